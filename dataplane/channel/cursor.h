@@ -1,0 +1,76 @@
+/* The two ends of a log, as stages see them. store/queue implements both; tests use memory. */
+#pragma once
+
+#include "dataplane/message/message.h"
+
+/* Reads a log in order. One thread reads and seeks; any thread may release. */
+struct cursor {
+    const struct cursor_operations *operations;
+};
+
+struct cursor_operations {
+    /* Moves to the first message that reaches past `position`. Messages at or before it may still
+     * follow, and readers skip them. */
+    void (*seek)(struct cursor *cursor, uint64_t position);
+    /* Sets `*message`, for the caller to release, or to NULL when there is nothing yet; the
+     * reader's waker is woken when there is. False if the log is damaged. */
+    bool (*next)(struct cursor *cursor, struct message **message, struct error *error);
+    /* This reader will never again need what lies at or before `position`. */
+    void (*release)(struct cursor *cursor, uint64_t position);
+};
+
+static inline void cursor_seek(struct cursor *cursor, uint64_t position)
+{
+    cursor->operations->seek(cursor, position);
+}
+
+static inline bool cursor_next(struct cursor *cursor, struct message **message, struct error *error)
+{
+    return cursor->operations->next(cursor, message, error);
+}
+
+static inline void cursor_release(struct cursor *cursor, uint64_t position)
+{
+    cursor->operations->release(cursor, position);
+}
+
+/* Where a payload lies in its log. Payloads from a `first` to a `last` form one unit, and a unit
+ * that a new `first` interrupts is discarded. */
+struct log_mark {
+    uint64_t through;
+    bool first;
+    bool last;
+};
+
+/* Writes a log. One thread appends; any thread may ask for positions. */
+struct appender {
+    const struct appender_operations *operations;
+};
+
+struct appender_operations {
+    /* After a false, the writer's waker is woken when room returns. */
+    bool (*has_room)(struct appender *appender);
+    /* Only with room. Takes over the caller's reference. Readers see the message at once. */
+    void (*append)(struct appender *appender, struct message *message, struct log_mark mark);
+    /* The end of the last whole unit appended, and of the last one on disk; 0 if there was none. */
+    uint64_t (*position)(const struct appender *appender);
+    uint64_t (*durable_position)(const struct appender *appender);
+};
+
+static inline bool appender_has_room(struct appender *appender)
+{
+    return appender->operations->has_room(appender);
+}
+
+static inline uint64_t appender_position(const struct appender *appender)
+{
+    return appender->operations->position(appender);
+}
+
+static inline uint64_t appender_durable_position(const struct appender *appender)
+{
+    return appender->operations->durable_position(appender);
+}
+
+/* Appends a well-formed log message under the mark that its header implies. */
+void appender_append_log(struct appender *appender, struct message *message);

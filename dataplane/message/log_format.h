@@ -1,0 +1,94 @@
+/* Log messages: committed transactions, in commit order.
+ *
+ * A position is the end of a commit record. A message covers the interval (after, through], with
+ * or without rows, so a reader can always tell a repeat or a gap. It holds whole transactions, or
+ * one piece of a large one; all pieces share one interval. It also holds the descriptor of every
+ * table that it mentions, so it can be read with no other message at hand.
+ *
+ *     body     header, u32 table count, (u32 size, descriptor) for each, then entries
+ *     header   u64 incarnation, u64 after, u64 through, u32 piece, u8 flags
+ *     entry    u8 kind, u32 table index, u32 size, content
+ *
+ *     BEGIN                   u64 position, u32 xid, u64 commit time, u64 version, origin, NUL
+ *     INSERT, UPDATE, DELETE  u8 old row's kind, u32 its size, old row, new row
+ *     TRUNCATE                nothing
+ *     RELOAD, GONE            the reason, NUL
+ *     FRAGMENT                u8 kind, u32 size of the whole content, its next bytes
+ *
+ * Every piece starts with its transaction's BEGIN. Content too large for one message is split
+ * into fragments, which the reader joins. */
+#pragma once
+
+#include "dataplane/message/message.h"
+
+enum {
+    LOG_HEADER_SIZE = 29,
+    LOG_ENTRY_HEAD_SIZE = 9,
+    /* One change, old and new row together. PostgreSQL takes no larger statement. */
+    LOG_CHANGE_SIZE_LIMIT = 1 << 30,
+};
+
+enum log_flag {
+    LOG_MORE = 1,    /* Another piece follows. */
+    LOG_FOREIGN = 2, /* Some transaction in it has an origin. */
+};
+
+struct log_header {
+    /* Changes whenever capture cannot continue its previous stream. */
+    uint64_t incarnation;
+    uint64_t after;
+    uint64_t through;
+    uint32_t piece;
+    uint8_t flags;
+};
+
+enum change_kind {
+    CHANGE_BEGIN = 1,
+    CHANGE_INSERT,
+    CHANGE_UPDATE,
+    CHANGE_DELETE,
+    CHANGE_TRUNCATE,
+    /* The table's contents changed in a way that rows do not describe, or it is new. */
+    CHANGE_RELOAD,
+    /* No table has this name any more, or it left its partitioned parent. */
+    CHANGE_GONE,
+    CHANGE_FRAGMENT,
+};
+
+enum old_row {
+    OLD_ROW_ABSENT, /* An insert, or an update that kept its key. */
+    OLD_ROW_KEY,    /* Full width, with every column but the key's null. */
+    OLD_ROW_FULL,
+};
+
+struct transaction {
+    uint64_t position;
+    uint32_t xid;
+    int64_t commit_time; /* Microseconds since 1970. */
+    uint64_t version;    /* Orders writes among peers. The commit time, for a local write. */
+    const char *origin;  /* The node where it first happened; "" for the source itself. */
+};
+
+void log_header_write(const struct log_header *header, uint8_t bytes[LOG_HEADER_SIZE]);
+
+/* For a sealed or verified message. Fails if it is not a well-formed start of a log message. */
+bool log_header_read(const struct message *message, struct log_header *header, struct error *error);
+
+/* Where a consumer stands in a stream. */
+struct log_place {
+    uint64_t incarnation;
+    uint64_t position;
+    uint32_t next_piece;    /* Not zero while a transaction is partly read. */
+    uint64_t piece_through; /* That transaction's position. */
+};
+
+enum log_verdict {
+    LOG_TAKE,    /* And drop its transactions up to the position held before the call. */
+    LOG_RESTART, /* As LOG_TAKE, after discarding the pieces read so far. */
+    LOG_SKIP,    /* Seen already. */
+    LOG_BROKEN,  /* A gap, or another stream. */
+};
+
+/* Judges the next message, and moves the place over it if it is taken. */
+enum log_verdict log_admit(struct log_place *place, const struct log_header *header,
+                           struct error *error);

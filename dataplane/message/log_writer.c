@@ -1,0 +1,271 @@
+#include "dataplane/message/log_writer.h"
+
+#include <assert.h>
+
+enum {
+    ROW_HEAD_SIZE = 5,
+    FRAGMENT_THRESHOLD = 4 * LOG_MESSAGE_TARGET_SIZE
+};
+
+struct log_writer {
+    struct log_header header; /* Of the message being built; `through` is the last commit. */
+    struct buffer entries;
+    GQueue finished;
+
+    struct buffer descriptors;
+    GHashTable *table_indexes; /* From a retained table to its index, plus one. */
+
+    struct transaction transaction;
+    bool begin_written;
+    size_t transaction_start; /* Offsets into `entries`. */
+    size_t entry_start;
+    struct table *entry_table;
+};
+
+struct log_writer *log_writer_new(uint64_t incarnation, uint64_t position)
+{
+    struct log_writer *writer = g_new0(struct log_writer, 1);
+    writer->header.incarnation = incarnation;
+    writer->header.after = position;
+    writer->header.through = position;
+    writer->table_indexes = g_hash_table_new_full(NULL, NULL, table_release, NULL);
+    return writer;
+}
+
+void log_writer_free(struct log_writer *writer)
+{
+    if (writer == NULL)
+        return;
+    g_queue_clear_full(&writer->finished, message_release);
+    g_hash_table_unref(writer->table_indexes);
+    buffer_free(&writer->descriptors);
+    buffer_free(&writer->entries);
+    g_free(writer);
+}
+
+uint64_t log_writer_position(const struct log_writer *writer)
+{
+    return writer->header.through;
+}
+
+static uint32_t table_index(struct log_writer *writer, struct table *table)
+{
+    unsigned number = GPOINTER_TO_UINT(g_hash_table_lookup(writer->table_indexes, table));
+    if (number == 0) {
+        number = g_hash_table_size(writer->table_indexes) + 1;
+        g_hash_table_insert(writer->table_indexes, table_retain(table), GUINT_TO_POINTER(number));
+        put_u32(&writer->descriptors, (uint32_t)table->encoded.size);
+        put_slice(&writer->descriptors, table->encoded);
+    }
+    return number - 1;
+}
+
+static void seal(struct log_writer *writer, const struct log_header *header, size_t entries_size)
+{
+    uint8_t head[LOG_HEADER_SIZE + sizeof(uint32_t)];
+    log_header_write(header, head);
+    store_u32(head + LOG_HEADER_SIZE, g_hash_table_size(writer->table_indexes));
+    const struct slice parts[] = {
+        {head, sizeof head},
+        buffer_slice(&writer->descriptors),
+        {writer->entries.bytes, entries_size},
+    };
+    g_queue_push_tail(&writer->finished, message_new(MESSAGE_LOG, parts, G_N_ELEMENTS(parts)));
+}
+
+static void start_message(struct log_writer *writer)
+{
+    buffer_reset(&writer->entries);
+    buffer_reset(&writer->descriptors);
+    g_hash_table_remove_all(writer->table_indexes);
+    writer->header.flags = 0;
+    writer->transaction_start = 0;
+    writer->begin_written = false;
+}
+
+void log_writer_flush(struct log_writer *writer)
+{
+    if (writer->header.through == writer->header.after)
+        return;
+    seal(writer, &writer->header, writer->entries.size);
+    writer->header.after = writer->header.through;
+    writer->header.piece = 0;
+    start_message(writer);
+}
+
+static bool is_full(const struct log_writer *writer)
+{
+    return writer->entries.size + writer->descriptors.size >= LOG_MESSAGE_TARGET_SIZE;
+}
+
+/* Pieces hold one transaction alone, so those before the open one leave first. The descriptors
+ * stay, because the open transaction's entries refer to them by index. */
+static void seal_earlier_transactions(struct log_writer *writer)
+{
+    if (writer->header.through == writer->header.after)
+        return;
+    seal(writer, &writer->header, writer->transaction_start);
+    writer->header.after = writer->header.through;
+    writer->entries.size -= writer->transaction_start;
+    memmove(writer->entries.bytes, writer->entries.bytes + writer->transaction_start,
+            writer->entries.size);
+    writer->transaction_start = 0;
+}
+
+static void seal_piece(struct log_writer *writer)
+{
+    seal_earlier_transactions(writer);
+    struct log_header header = writer->header;
+    header.through = writer->transaction.position;
+    header.flags |= LOG_MORE;
+    seal(writer, &header, writer->entries.size);
+    writer->header.piece++;
+    start_message(writer);
+}
+
+static void open_entry(struct log_writer *writer, enum change_kind kind, uint32_t table)
+{
+    writer->entry_start = writer->entries.size;
+    uint8_t *head = buffer_extend(&writer->entries, LOG_ENTRY_HEAD_SIZE);
+    store_u8(head, (uint8_t)kind);
+    store_u32(head + 1, table);
+}
+
+static size_t content_size(const struct log_writer *writer)
+{
+    return writer->entries.size - writer->entry_start - LOG_ENTRY_HEAD_SIZE;
+}
+
+static void close_entry(struct log_writer *writer)
+{
+    store_u32(writer->entries.bytes + writer->entry_start + 5, (uint32_t)content_size(writer));
+}
+
+static void write_begin(struct log_writer *writer)
+{
+    const struct transaction *transaction = &writer->transaction;
+    open_entry(writer, CHANGE_BEGIN, 0);
+    put_u64(&writer->entries, transaction->position);
+    put_u32(&writer->entries, transaction->xid);
+    put_u64(&writer->entries, (uint64_t)transaction->commit_time);
+    put_u64(&writer->entries, transaction->version);
+    put_string(&writer->entries, transaction->origin);
+    close_entry(writer);
+    if (transaction->origin[0] != '\0')
+        writer->header.flags |= LOG_FOREIGN;
+    writer->begin_written = true;
+}
+
+/* A transaction is cut only once it is large itself, and only before a further change, so small
+ * ones stay whole and no last piece is empty. */
+static void open_change(struct log_writer *writer, enum change_kind kind, struct table *table)
+{
+    size_t own_size = writer->entries.size - writer->transaction_start;
+    if (writer->begin_written &&
+        (own_size >= LOG_MESSAGE_TARGET_SIZE || writer->descriptors.size >= FRAGMENT_THRESHOLD))
+        seal_piece(writer);
+    if (!writer->begin_written)
+        write_begin(writer);
+    writer->entry_table = table;
+    open_entry(writer, kind, table_index(writer, table));
+}
+
+void log_writer_begin(struct log_writer *writer, const struct transaction *transaction)
+{
+    assert(transaction->position > writer->header.through);
+    writer->transaction = *transaction;
+    writer->transaction_start = writer->entries.size;
+    writer->begin_written = false;
+}
+
+void log_writer_commit(struct log_writer *writer)
+{
+    writer->header.through = writer->transaction.position;
+    writer->transaction_start = writer->entries.size;
+    if (writer->header.piece > 0 || is_full(writer))
+        log_writer_flush(writer);
+}
+
+void log_writer_abandon(struct log_writer *writer)
+{
+    writer->entries.size = writer->transaction_start;
+    writer->header.piece = 0;
+    writer->begin_written = false;
+}
+
+struct buffer *log_writer_begin_row(struct log_writer *writer, enum change_kind kind,
+                                    struct table *table, enum old_row old_kind)
+{
+    open_change(writer, kind, table);
+    store_u8(buffer_extend(&writer->entries, ROW_HEAD_SIZE), (uint8_t)old_kind);
+    return &writer->entries;
+}
+
+void log_writer_new_row(struct log_writer *writer)
+{
+    store_u32(writer->entries.bytes + writer->entry_start + LOG_ENTRY_HEAD_SIZE + 1,
+              (uint32_t)(content_size(writer) - ROW_HEAD_SIZE));
+}
+
+/* Takes the open entry out of the message, and writes it again in parts. */
+static void fragment_entry(struct log_writer *writer)
+{
+    struct buffer whole = writer->entries;
+    uint8_t kind = whole.bytes[writer->entry_start];
+    size_t size = content_size(writer);
+    struct reader content =
+        reader_of((struct slice){whole.bytes + writer->entry_start + LOG_ENTRY_HEAD_SIZE, size});
+    struct table *table = table_retain(writer->entry_table);
+    writer->entries = (struct buffer){0};
+    put_bytes(&writer->entries, whole.bytes, writer->entry_start);
+    while (content.left > 0) {
+        open_change(writer, CHANGE_FRAGMENT, table);
+        put_u8(&writer->entries, kind);
+        put_u32(&writer->entries, (uint32_t)size);
+        put_slice(&writer->entries,
+                  read_slice(&content, MIN(content.left, (size_t)LOG_MESSAGE_TARGET_SIZE)));
+        close_entry(writer);
+    }
+    table_release(table);
+    buffer_free(&whole);
+}
+
+bool log_writer_end_row(struct log_writer *writer)
+{
+    if (content_size(writer) > LOG_CHANGE_SIZE_LIMIT)
+        return false;
+    if (content_size(writer) > FRAGMENT_THRESHOLD)
+        fragment_entry(writer);
+    else
+        close_entry(writer);
+    return true;
+}
+
+void log_writer_truncate(struct log_writer *writer, struct table *table)
+{
+    open_change(writer, CHANGE_TRUNCATE, table);
+    close_entry(writer);
+}
+
+void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct table *table,
+                       const char *reason)
+{
+    open_change(writer, kind, table);
+    put_string(&writer->entries, reason);
+    close_entry(writer);
+}
+
+bool log_writer_has_changes(const struct log_writer *writer)
+{
+    return writer->entries.size > 0;
+}
+
+bool log_writer_ready(const struct log_writer *writer)
+{
+    return writer->finished.length > 0;
+}
+
+struct message *log_writer_take(struct log_writer *writer)
+{
+    return g_queue_pop_head(&writer->finished);
+}

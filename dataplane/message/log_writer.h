@@ -1,0 +1,55 @@
+/* Builds log messages from transactions. Small transactions share a message; a large one is cut
+ * into pieces. Finished messages wait inside until they are taken, so take them between changes
+ * to keep memory bounded. One thread. */
+#pragma once
+
+#include "dataplane/message/log_format.h"
+#include "dataplane/message/table.h"
+
+/* Messages are finished at about this size. */
+enum {
+    LOG_MESSAGE_TARGET_SIZE = 128 << 10
+};
+
+struct log_writer;
+
+/* The first message will cover from `position`. */
+struct log_writer *log_writer_new(uint64_t incarnation, uint64_t position);
+void log_writer_free(struct log_writer *writer);
+
+/* The position of the last commit written, whether or not its message is finished. */
+uint64_t log_writer_position(const struct log_writer *writer);
+
+/* Positions must rise. A transaction that ends with no change leaves no entry, but still moves the
+ * interval. `transaction->origin` is borrowed until the commit. */
+void log_writer_begin(struct log_writer *writer, const struct transaction *transaction);
+void log_writer_commit(struct log_writer *writer);
+
+/* Forgets the open transaction, from any point inside it. Pieces already finished are never
+ * completed, so no reader applies them. */
+void log_writer_abandon(struct log_writer *writer);
+
+/* A row change. Append the old row's fields (row.h), if any, to the returned buffer; call
+ * `log_writer_new_row`; append the new row's, if any; call `log_writer_end_row`, which returns
+ * false past LOG_CHANGE_SIZE_LIMIT. The writer retains the table for as long as it needs it. */
+struct buffer *log_writer_begin_row(struct log_writer *writer, enum change_kind kind,
+                                    struct table *table, enum old_row old_kind);
+void log_writer_new_row(struct log_writer *writer);
+bool log_writer_end_row(struct log_writer *writer);
+
+/* Write the tables of one TRUNCATE statement one after another. */
+void log_writer_truncate(struct log_writer *writer, struct table *table);
+
+/* CHANGE_RELOAD or CHANGE_GONE. The reason completes "the table ...", as "was rewritten". */
+void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct table *table,
+                       const char *reason);
+
+/* Between transactions: whether a flush would finish a message that holds changes. */
+bool log_writer_has_changes(const struct log_writer *writer);
+
+/* Between transactions: finishes the current message, if the interval has moved at all. */
+void log_writer_flush(struct log_writer *writer);
+
+/* Whether a finished message waits, and the oldest such, for the caller to release. */
+bool log_writer_ready(const struct log_writer *writer);
+struct message *log_writer_take(struct log_writer *writer);

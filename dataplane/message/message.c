@@ -1,0 +1,81 @@
+#include "dataplane/message/message.h"
+
+#include "dataplane/base/checksum.h"
+
+enum {
+    CHECKSUM_OFFSET = 4,
+    VERSION_OFFSET = 8,
+    KIND_OFFSET = 9
+};
+
+struct message *message_allocate(size_t size)
+{
+    struct message *message = g_malloc(sizeof *message + size);
+    atomic_init(&message->references, 1);
+    message->size = size;
+    return message;
+}
+
+static uint32_t frame_checksum(const struct message *message)
+{
+    return checksum(message->bytes + VERSION_OFFSET, message->size - VERSION_OFFSET);
+}
+
+struct message *message_new(enum message_kind kind, const struct slice *parts, size_t count)
+{
+    size_t size = MESSAGE_FRAME_SIZE;
+    for (size_t index = 0; index < count; index++)
+        size += parts[index].size;
+    assert(size <= MESSAGE_SIZE_LIMIT);
+
+    struct message *message = message_allocate(size);
+    uint8_t *at = message->bytes + MESSAGE_FRAME_SIZE;
+    for (size_t index = 0; index < count; index++) {
+        if (parts[index].size > 0)
+            at = mempcpy(at, parts[index].bytes, parts[index].size);
+    }
+    store_u32(message->bytes, (uint32_t)size);
+    message->bytes[VERSION_OFFSET] = MESSAGE_VERSION;
+    message->bytes[KIND_OFFSET] = (uint8_t)kind;
+    store_u32(message->bytes + CHECKSUM_OFFSET, frame_checksum(message));
+    return message;
+}
+
+struct message *message_retain(struct message *message)
+{
+    atomic_fetch_add_explicit(&message->references, 1, memory_order_relaxed);
+    return message;
+}
+
+void message_release(void *message)
+{
+    struct message *shared = message;
+    if (shared != NULL && atomic_fetch_sub(&shared->references, 1) == 1)
+        g_free(shared);
+}
+
+bool message_verify(const struct message *message, struct error *error)
+{
+    if (message->size < MESSAGE_FRAME_SIZE || load_u32(message->bytes) != message->size ||
+        load_u32(message->bytes + CHECKSUM_OFFSET) != frame_checksum(message))
+        return fail(error, ERROR_OPERATOR,
+                    "a message of %zu bytes fails its checksum; test the memory of both machines, "
+                    "then restart this node to have it sent again",
+                    message->size);
+    if (message->bytes[VERSION_OFFSET] != MESSAGE_VERSION)
+        return fail(error, ERROR_OPERATOR,
+                    "a message has format version %u, and this program reads version %u; run the "
+                    "same release of Tailrace on every node",
+                    message->bytes[VERSION_OFFSET], MESSAGE_VERSION);
+    return true;
+}
+
+enum message_kind message_kind(const struct message *message)
+{
+    return message->bytes[KIND_OFFSET];
+}
+
+struct slice message_body(const struct message *message)
+{
+    return (struct slice){message->bytes + MESSAGE_FRAME_SIZE, message->size - MESSAGE_FRAME_SIZE};
+}

@@ -1,0 +1,125 @@
+#include "dataplane/message/table.h"
+
+#include <assert.h>
+#include <glib.h>
+#include <xxhash.h>
+
+static void put_name(struct buffer *buffer, struct qualified_name name)
+{
+    put_string(buffer, name.schema);
+    put_string(buffer, name.name);
+}
+
+static struct qualified_name read_name(struct reader *reader)
+{
+    const char *schema = read_string(reader);
+    return (struct qualified_name){schema, read_string(reader)};
+}
+
+struct table *table_new(const struct table_shape *shape)
+{
+    struct buffer buffer = {0};
+    put_name(&buffer, shape->name);
+    put_u16(&buffer, (uint16_t)shape->ancestor_count);
+    for (size_t index = 0; index < shape->ancestor_count; index++)
+        put_name(&buffer, shape->ancestors[index]);
+    put_u16(&buffer, (uint16_t)shape->column_count);
+    for (size_t index = 0; index < shape->column_count; index++) {
+        const struct column *column = &shape->columns[index];
+        put_string(&buffer, column->name);
+        put_name(&buffer, column->type);
+        put_u32(&buffer, (uint32_t)column->type_modifier);
+        put_u8(&buffer, column->flags);
+    }
+    struct table *table = table_decode(buffer_slice(&buffer));
+    assert(table != NULL);
+    buffer_free(&buffer);
+    return table;
+}
+
+static void read_ancestors(struct reader *reader, struct table_shape *shape)
+{
+    size_t count = read_u16(reader);
+    reader->failed |= count > reader->left;
+    shape->ancestor_count = reader->failed ? 0 : count;
+    struct qualified_name *ancestors = g_new(struct qualified_name, shape->ancestor_count);
+    for (size_t index = 0; index < shape->ancestor_count; index++)
+        ancestors[index] = read_name(reader);
+    shape->ancestors = ancestors;
+}
+
+static void read_columns(struct reader *reader, struct table_shape *shape)
+{
+    size_t count = read_u16(reader);
+    reader->failed |= count > TABLE_COLUMN_LIMIT;
+    shape->column_count = reader->failed ? 0 : count;
+    struct column *columns = g_new(struct column, shape->column_count);
+    for (size_t index = 0; index < shape->column_count; index++) {
+        columns[index].name = read_string(reader);
+        columns[index].type = read_name(reader);
+        columns[index].type_modifier = (int32_t)read_u32(reader);
+        columns[index].flags = read_u8(reader);
+    }
+    shape->columns = columns;
+}
+
+struct table *table_decode(struct slice encoded)
+{
+    struct table *table = g_new0(struct table, 1);
+    atomic_init(&table->references, 1);
+    table->encoded = (struct slice){g_memdup2(encoded.bytes, encoded.size), encoded.size};
+    table->fingerprint = table_fingerprint(encoded);
+
+    struct reader reader = reader_of(table->encoded);
+    table->shape.name = read_name(&reader);
+    read_ancestors(&reader, &table->shape);
+    read_columns(&reader, &table->shape);
+    if (reader_finished(&reader))
+        return table;
+    table_release(table);
+    return NULL;
+}
+
+uint64_t table_fingerprint(struct slice encoded)
+{
+    return XXH3_64bits(encoded.bytes, encoded.size);
+}
+
+struct table *table_retain(struct table *table)
+{
+    atomic_fetch_add_explicit(&table->references, 1, memory_order_relaxed);
+    return table;
+}
+
+void table_release(void *table)
+{
+    struct table *shared = table;
+    if (shared == NULL || atomic_fetch_sub(&shared->references, 1) != 1)
+        return;
+    g_free((void *)shared->shape.ancestors);
+    g_free((void *)shared->shape.columns);
+    g_free((void *)shared->encoded.bytes);
+    g_free(shared);
+}
+
+static void append_part(GString *text, const char *part)
+{
+    bool plain = !g_ascii_isdigit(part[0]) &&
+                 part[strspn(part, "abcdefghijklmnopqrstuvwxyz0123456789_")] == '\0';
+    if (plain) {
+        g_string_append(text, part);
+        return;
+    }
+    g_autoptr(GString) doubled = g_string_new(part);
+    g_string_replace(doubled, "\"", "\"\"", 0);
+    g_string_append_printf(text, "\"%s\"", doubled->str);
+}
+
+char *qualified_name_text(struct qualified_name name)
+{
+    GString *text = g_string_new(NULL);
+    append_part(text, name.schema);
+    g_string_append_c(text, '.');
+    append_part(text, name.name);
+    return g_string_free(text, FALSE);
+}

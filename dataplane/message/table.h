@@ -1,0 +1,65 @@
+/* A table's descriptor: what its rows hold, by names that mean the same on any server.
+ * Immutable, and shared between threads by counting references. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "dataplane/base/bytes.h"
+
+/* PostgreSQL's own limit. */
+enum {
+    TABLE_COLUMN_LIMIT = 1600
+};
+
+struct qualified_name {
+    const char *schema;
+    const char *name;
+};
+
+enum column_flag {
+    /* Part of the columns that tell rows apart. A table may have none. */
+    COLUMN_KEY = 1,
+    COLUMN_GENERATED = 2,
+    /* Generated on reading, so always null in rows. */
+    COLUMN_VIRTUAL = 4,
+};
+
+struct column {
+    const char *name;
+    struct qualified_name type; /* As declared, in pg_type's spelling: pg_catalog.int4. */
+    int32_t type_modifier;
+    uint8_t flags;
+};
+
+struct table_shape {
+    struct qualified_name name;
+    /* The partitioned tables that it belongs to, nearest first. */
+    const struct qualified_name *ancestors;
+    size_t ancestor_count;
+    /* In the source's order, without the dropped ones. */
+    const struct column *columns;
+    size_t column_count;
+};
+
+struct table {
+    struct table_shape shape; /* Its strings point into `encoded`. */
+    struct slice encoded;
+    uint64_t fingerprint; /* Of `encoded`. */
+    atomic_uint references;
+};
+
+/* Copies everything. */
+struct table *table_new(const struct table_shape *shape);
+
+/* Copies the bytes. NULL if they are malformed. */
+struct table *table_decode(struct slice encoded);
+
+uint64_t table_fingerprint(struct slice encoded);
+struct table *table_retain(struct table *table);
+
+/* NULL is allowed. Untyped, to serve as the release function of GLib containers. */
+void table_release(void *table);
+
+/* The name as SQL would take it, quoted only where it must be: for messages, and as a key that no
+ * other table shares. The caller frees it with g_free. */
+char *qualified_name_text(struct qualified_name name);

@@ -1,0 +1,55 @@
+/* A node's end of the network: one stage that carries lanes to its peers, over QUIC on one port.
+ *
+ * There is one link for each peer. A link authenticates with the shared key, dials for as long as
+ * it is down, and takes a call from the other side just as well: one end that can dial is enough.
+ * While it is up, each of its lanes that the peer also has is in session. */
+#pragma once
+
+#include "dataplane/channel/lane.h"
+#include "dataplane/port/port.h"
+#include "dataplane/quic/key.h"
+#include "dataplane/runtime/counter.h"
+#include "dataplane/runtime/health.h"
+#include "dataplane/runtime/runner.h"
+
+/* The strings and the key are copied. The port and the waker are borrowed for the endpoint's life.
+ */
+struct endpoint_options {
+    const char *cluster;
+    const char *node;
+    const struct key *key;
+    struct port *port;
+    struct waker *waker; /* Of the thread that runs the stage. */
+};
+
+struct link_counters {
+    struct counter up; /* 1 or 0. */
+    struct counter connections;
+    struct counter bytes_sent;
+    struct counter bytes_received;
+    struct counter round_trip; /* Smoothed, in nanoseconds. */
+    struct counter packet_size;
+};
+
+struct endpoint;
+struct link;
+
+struct endpoint *endpoint_new(const struct endpoint_options *options, struct error *error);
+
+/* After the stage has stopped. Tells the peers, so that they need not wait for a timeout. */
+void endpoint_free(struct endpoint *endpoint);
+
+/* Before the stage starts. `address` is "host:port", and a name is resolved off the stage's
+ * thread. The endpoint owns the link. */
+struct link *endpoint_add_link(struct endpoint *endpoint, const char *peer, const char *address,
+                               struct error *error);
+
+/* Before the stage starts. Makes the endpoint the lane's carrier; the lane must outlive it. */
+void link_add_lane(struct link *link, struct lane *lane);
+
+struct stage endpoint_stage(struct endpoint *endpoint);
+
+/* Any thread. While the link is down, its health says why: ERROR_UNAVAILABLE for a silent peer,
+ * and ERROR_OPERATOR for a wrong key, another cluster or an unknown protocol version. */
+struct health *link_health(struct link *link);
+const struct link_counters *link_counters(const struct link *link);
