@@ -1,0 +1,56 @@
+/* Capture: from a source's WAL to log messages in its send queue.
+ *
+ * A stage reads, decodes and assembles. A thread beside it does all that blocks: it connects,
+ * seeds or restores the catalog mirror, learns how far the source has flushed, writes checkpoints
+ * and advances the slot. An absent database is retried for ever. Anything that capture cannot
+ * follow stops it before the transaction is published, and its health says why. */
+#pragma once
+
+#include "capture/filter/selection.h"
+#include "dataplane/channel/cursor.h"
+#include "dataplane/runtime/counter.h"
+#include "dataplane/runtime/health.h"
+#include "dataplane/runtime/runner.h"
+#include "store/pg/pg.h"
+
+/* All borrowed, for the capture's life. */
+struct capture_options {
+    const char *cluster;
+    /* Its state holds the checkpoint, and its halt ends capture's thread. */
+    const struct database *database;
+    const char *slot; /* Physical. Set-up makes it. */
+    uint64_t incarnation;
+    /* A table is captured if any of these matches it. */
+    const struct selection *const *selections;
+    size_t selection_count;
+    struct appender *queue;
+    struct waker *waker; /* Of the thread that runs the stage. */
+};
+
+struct capture_counters {
+    /* 1 once every commit from now on is sure to be captured, so that a load may take a snapshot.
+     */
+    struct counter ready;
+    struct counter flushed; /* The source's flush position, as last heard. */
+    struct counter read; /* Every whole record below this is in the queue, if it belongs there. */
+    struct counter slot; /* How far the slot has been advanced. */
+    struct counter transactions;
+    struct counter rows;
+};
+
+struct capture;
+
+/* Touches neither the database nor the disk. */
+struct capture *capture_new(const struct capture_options *options);
+
+struct stage capture_stage(struct capture *capture);
+
+/* Starts the thread, once set-up is done. The stage may already be running. */
+void capture_start(struct capture *capture);
+
+/* After the halt is raised and the stage has stopped. NULL is allowed. */
+void capture_free(struct capture *capture);
+
+/* Any thread. */
+struct health *capture_health(struct capture *capture);
+const struct capture_counters *capture_counters(const struct capture *capture);

@@ -1,0 +1,38 @@
+/* Codecs: from a value as PostgreSQL stores it to the same value as its send function gives it.
+ * They trust nothing: every length and offset is checked against the bytes given. */
+#pragma once
+
+#include "dataplane/base/bytes.h"
+#include "dataplane/base/error.h"
+
+/* A row of pg_type. */
+struct type_facts {
+    const char *name;
+    int16_t length;   /* typlen */
+    char alignment;   /* typalign */
+    char kind;        /* typtype */
+    uint32_t element; /* typelem, for a true array; otherwise 0. */
+    uint32_t base;    /* typbasetype */
+};
+
+/* The catalogs as of the row being decoded. What it returns is borrowed until they change. */
+struct type_catalog {
+    void *self;
+    bool (*find_type)(void *self, uint32_t type, struct type_facts *facts);
+    /* By the OID of its pg_enum row. NULL if there is none. */
+    const char *(*find_enum_label)(void *self, uint32_t label);
+};
+
+struct codec;
+
+/* NULL if the type is not decoded; the error names it, and the caller adds the table and column.
+ * The catalog is borrowed for the codec's life. Enum labels are looked up at each use. */
+struct codec *codec_new(const struct type_catalog *catalog, uint32_t type, struct error *error);
+
+/* NULL is allowed. */
+void codec_free(struct codec *codec);
+
+/* Appends the wire form. `value` is the `typlen` bytes of a fixed-length type, or what follows the
+ * header of a varlena, decompressed and joined. It need not be aligned. */
+bool codec_encode(const struct codec *codec, struct slice value, struct buffer *wire,
+                  struct error *error);

@@ -1,0 +1,183 @@
+#include "capture/filter/selection.h"
+
+#include <fnmatch.h>
+
+/* Each part is a pattern for fnmatch. */
+struct pattern {
+    char *schema;
+    char *name;
+    char *typed;
+};
+
+struct selection {
+    GArray *included;
+    GArray *excluded;
+    char *text;
+};
+
+static void clear_pattern(void *item)
+{
+    struct pattern *pattern = item;
+    g_free(pattern->schema);
+    g_free(pattern->name);
+    g_free(pattern->typed);
+}
+
+static bool is_separator(char character)
+{
+    return character == ',' || g_ascii_isspace(character);
+}
+
+/* Reads up to a dot, a separator or the end. NULL if a quote is left open. */
+static char *read_part(const char **at)
+{
+    GString *part = g_string_new(NULL);
+    bool quoted = false;
+    for (; **at != '\0' && (quoted || (**at != '.' && !is_separator(**at))); (*at)++) {
+        char character = **at;
+        if (character == '"' && !(quoted && (*at)[1] == '"')) {
+            quoted = !quoted;
+            continue;
+        }
+        if (character == '"')
+            (*at)++;
+        if (strchr(quoted ? "*?[\\" : "[\\", character) != NULL)
+            g_string_append_c(part, '\\');
+        g_string_append_c(part, quoted ? character : g_ascii_tolower(character));
+    }
+    return g_string_free(part, quoted);
+}
+
+static bool read_pattern(const char **at, GArray *patterns, struct error *error)
+{
+    const char *start = *at;
+    struct pattern pattern = {.name = read_part(at)};
+    if (pattern.name != NULL && **at == '.') {
+        (*at)++;
+        pattern.schema = pattern.name;
+        pattern.name = read_part(at);
+    } else {
+        pattern.schema = g_strdup(g_strcmp0(pattern.name, "*") == 0 ? "*" : "public");
+    }
+    pattern.typed = g_strndup(start, (size_t)(*at - start));
+    g_array_append_val(patterns, pattern);
+    if (pattern.name == NULL)
+        return fail(error, ERROR_USAGE, "the pattern %s has a double quote that is never closed",
+                    pattern.typed);
+    if (**at == '.' || pattern.schema[0] == '\0' || pattern.name[0] == '\0')
+        return fail(
+            error, ERROR_USAGE,
+            "the pattern that starts with %s is not SCHEMA.TABLE; write it as public.orders "
+            "or public.*, with double quotes around a name that holds a dot",
+            pattern.typed);
+    return true;
+}
+
+static bool read_patterns(const char *text, GArray *patterns, struct error *error)
+{
+    g_array_set_clear_func(patterns, clear_pattern);
+    for (const char *at = text; *at != '\0';) {
+        if (is_separator(*at))
+            at++;
+        else if (!read_pattern(&at, patterns, error))
+            return false;
+    }
+    return true;
+}
+
+static int compare_patterns(const void *left, const void *right)
+{
+    const struct pattern *one = left;
+    const struct pattern *other = right;
+    int order = strcmp(one->schema, other->schema);
+    return order != 0 ? order : strcmp(one->name, other->name);
+}
+
+static void append_patterns(GString *text, GArray *patterns, const char *sign)
+{
+    g_array_sort(patterns, compare_patterns);
+    for (unsigned index = 0; index < patterns->len; index++) {
+        const struct pattern *pattern = &g_array_index(patterns, struct pattern, index);
+        g_string_append_printf(text, "%s%s%s.%s", text->len > 0 ? ", " : "", sign, pattern->schema,
+                               pattern->name);
+    }
+}
+
+struct selection *selection_new(const char *tables, const char *exclude, struct error *error)
+{
+    struct selection *selection = g_new0(struct selection, 1);
+    selection->included = g_array_new(FALSE, FALSE, sizeof(struct pattern));
+    selection->excluded = g_array_new(FALSE, FALSE, sizeof(struct pattern));
+    if (!read_patterns(tables, selection->included, error) ||
+        !read_patterns(exclude != NULL ? exclude : "", selection->excluded, error)) {
+        selection_free(selection);
+        return NULL;
+    }
+    GString *text = g_string_new(NULL);
+    append_patterns(text, selection->included, "");
+    append_patterns(text, selection->excluded, "not ");
+    selection->text = g_string_free(text, FALSE);
+    return selection;
+}
+
+void selection_free(struct selection *selection)
+{
+    if (selection == NULL)
+        return;
+    g_array_unref(selection->included);
+    g_array_unref(selection->excluded);
+    g_free(selection->text);
+    g_free(selection);
+}
+
+static bool matches_name(const struct pattern *pattern, struct qualified_name name)
+{
+    return fnmatch(pattern->schema, name.schema, 0) == 0 &&
+           fnmatch(pattern->name, name.name, 0) == 0;
+}
+
+static bool matches_table(const struct pattern *pattern, const struct table_shape *shape)
+{
+    for (size_t index = 0; index < shape->ancestor_count; index++) {
+        if (matches_name(pattern, shape->ancestors[index]))
+            return true;
+    }
+    return matches_name(pattern, shape->name);
+}
+
+static bool any_matches(const GArray *patterns, const struct table_shape *shape)
+{
+    for (unsigned index = 0; index < patterns->len; index++) {
+        if (matches_table(&g_array_index(patterns, struct pattern, index), shape))
+            return true;
+    }
+    return false;
+}
+
+bool selection_matches(const struct selection *selection, const struct table_shape *shape)
+{
+    const char *schema = shape->name.schema;
+    if (g_str_has_prefix(schema, "pg_") || strcmp(schema, "information_schema") == 0 ||
+        strcmp(schema, "tailrace") == 0)
+        return false;
+    return any_matches(selection->included, shape) && !any_matches(selection->excluded, shape);
+}
+
+const char *selection_text(const struct selection *selection)
+{
+    return selection->text;
+}
+
+GPtrArray *selection_unmatched(const struct selection *selection, const GPtrArray *tables)
+{
+    GPtrArray *unmatched = g_ptr_array_new();
+    for (unsigned index = 0; index < selection->included->len; index++) {
+        const struct pattern *pattern = &g_array_index(selection->included, struct pattern, index);
+        bool matched = false;
+        for (unsigned table = 0; table < tables->len && !matched; table++)
+            matched = matches_table(pattern, &((const struct table *)tables->pdata[table])->shape);
+        if (!matched)
+            g_ptr_array_add(unmatched, pattern->typed);
+    }
+    return unmatched;
+}

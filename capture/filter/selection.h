@@ -1,0 +1,28 @@
+/* Which tables a subscription covers. Immutable once built, so any thread may ask.
+ *
+ * Patterns are separated by commas or spaces. Each is SCHEMA.TABLE, or TABLE for one in public, or
+ * a lone * for the whole database. As in SQL, letters fold to lower case outside double quotes;
+ * there, too, * stands for any run of characters and ? for any one. A partition follows its
+ * parents. System schemas and the schema `tailrace` never match. */
+#pragma once
+
+#include <glib.h>
+
+#include "dataplane/base/error.h"
+#include "dataplane/message/table.h"
+
+struct selection;
+
+/* `exclude` may be NULL. */
+struct selection *selection_new(const char *tables, const char *exclude, struct error *error);
+void selection_free(struct selection *selection);
+
+/* Reads only the shape's name and ancestors. */
+bool selection_matches(const struct selection *selection, const struct table_shape *shape);
+
+/* The same for every spelling of the same patterns. Borrowed. */
+const char *selection_text(const struct selection *selection);
+
+/* The `tables` patterns that match none of `tables` (of struct table), as borrowed strings in an
+ * array for g_ptr_array_unref. */
+GPtrArray *selection_unmatched(const struct selection *selection, const GPtrArray *tables);

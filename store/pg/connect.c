@@ -1,0 +1,163 @@
+/* Opening a connection, and making sure that it is to the right place. */
+#include <inttypes.h>
+#include <poll.h>
+
+#include "store/pg/session.h"
+#include "store/state/state.h"
+
+enum {
+    CONNECT_TIMEOUT_MILLISECONDS = 10000
+};
+
+static const char identity_state_name[] = "database";
+
+static void ignore_notice(void *context, const char *text)
+{
+    (void)context;
+    (void)text;
+}
+
+static void start_connecting(struct pg *pg, enum pg_mode mode, const char *purpose)
+{
+    static const char *const replication[] = {"false", "database", "true"};
+    g_autofree char *name = g_strdup_printf("tailrace %s %s", pg->database->node, purpose);
+    /* What comes before dbname is a default that the user's string can override. The keepalives
+     * find a server that has vanished without a word in about half a minute. */
+    const char *const settings[][2] = {
+        {"keepalives_idle", "15"},
+        {"keepalives_interval", "5"},
+        {"keepalives_count", "3"},
+        {"application_name", name},
+        {"dbname", pg->database->connection_string},
+        {"client_encoding", "UTF8"},
+        {"replication", mode == PG_MODE_SQL ? "" : replication[mode]},
+    };
+    const char *keywords[G_N_ELEMENTS(settings) + 1] = {0};
+    const char *values[G_N_ELEMENTS(settings) + 1] = {0};
+    for (size_t index = 0; index < G_N_ELEMENTS(settings); index++) {
+        keywords[index] = settings[index][0];
+        values[index] = settings[index][1];
+    }
+    pg->connection = PQconnectStartParams(keywords, values, 1);
+    PQsetErrorVerbosity(pg->connection, PQERRORS_VERBOSE);
+    PQsetNoticeProcessor(pg->connection, ignore_notice, NULL);
+}
+
+/* libpq gives a failed connection's SQLSTATE only inside its verbose text. */
+static bool fail_to_connect(struct pg *pg, struct error *error)
+{
+    const char *verbose = PQerrorMessage(pg->connection);
+    g_autoptr(GRegex) noise = g_regex_new("\\b[0-9][0-9A-Z]{4}: |LOCATION: .*", 0, 0, NULL);
+    g_autofree char *valid = g_utf8_make_valid(verbose, -1);
+    g_autofree char *text = g_strchomp(g_regex_replace_literal(noise, valid, -1, 0, "", 0, NULL));
+    const char *fix = NULL;
+    if (strstr(verbose, " 42501: ") != NULL)
+        fix =
+            "grant the role what it lacks: CONNECT on the database, or ALTER ROLE ... REPLICATION";
+    else if (strstr(verbose, " 28000: ") != NULL || strstr(verbose, " 28P01: ") != NULL ||
+             PQconnectionNeedsPassword(pg->connection))
+        fix = "check the role and password in `database`, and the server's pg_hba.conf";
+    else if (strstr(verbose, " 3D000: ") != NULL)
+        fix = "create the database, or correct its name in `database`";
+    return fail(error, fix != NULL ? ERROR_OPERATOR : ERROR_UNAVAILABLE,
+                "cannot connect to the database of node %s: %s%s%s", pg->database->node, text,
+                fix != NULL ? "; " : "", fix != NULL ? fix : "");
+}
+
+static bool finish_connecting(struct pg *pg, struct error *error)
+{
+    PostgresPollingStatusType status = PGRES_POLLING_WRITING;
+    while (status != PGRES_POLLING_OK) {
+        if (status == PGRES_POLLING_FAILED || PQstatus(pg->connection) == CONNECTION_BAD)
+            return fail_to_connect(pg, error);
+        if (!pg_wait(pg, status == PGRES_POLLING_READING ? POLLIN : POLLOUT,
+                     CONNECT_TIMEOUT_MILLISECONDS, error))
+            return fail_within(error, "cannot connect to the database of node %s",
+                               pg->database->node);
+        status = PQconnectPoll(pg->connection);
+    }
+    PQsetErrorVerbosity(pg->connection, PQERRORS_TERSE);
+    return PQsetnonblocking(pg->connection, 1) == 0 || pg_fail(pg, NULL, error);
+}
+
+/* A pooler makes up the process id that it announces. This runs before anything is set, since a
+ * setting would leak to the pooler's other clients. */
+static bool identify(struct pg *pg, struct error *error)
+{
+    g_autoptr(PGresult) result =
+        pg_query(pg,
+                 "SELECT pg_catalog.pg_backend_pid(), s.system_identifier, d.oid, d.datname,"
+                 " current_user, pg_catalog.current_setting('search_path')"
+                 " FROM pg_catalog.pg_control_system() s, pg_catalog.pg_database d"
+                 " WHERE d.datname OPERATOR(pg_catalog.=) pg_catalog.current_database()",
+                 NULL, error);
+    if (result == NULL)
+        return false;
+    if (pg_number(result, 0, 0) != PQbackendPID(pg->connection))
+        return fail(error, ERROR_OPERATOR,
+                    "the `database` of node %s goes through a connection pooler, which would hand "
+                    "Tailrace's session settings to other clients; give the host and port of the "
+                    "PostgreSQL server itself",
+                    pg->database->node);
+    struct pg_identity *identity = &pg->identity;
+    identity->system_identifier = (uint64_t)pg_number(result, 0, 1);
+    identity->database_oid = (uint32_t)pg_number(result, 0, 2);
+    g_strlcpy(identity->database_name, PQgetvalue(result, 0, 3), sizeof identity->database_name);
+    g_strlcpy(identity->user, PQgetvalue(result, 0, 4), sizeof identity->user);
+    identity->search_path = g_strdup(PQgetvalue(result, 0, 5));
+    return true;
+}
+
+static bool settle_session(struct pg *pg, struct error *error)
+{
+    /* Through pg_settings, since transaction_timeout exists only from version 17. */
+    return pg_run(pg,
+                  "SET search_path = pg_catalog, pg_temp; SET row_security = off;"
+                  " SET synchronous_commit = local; SET jit = off;"
+                  " SET default_transaction_isolation = 'read committed';"
+                  " SET standard_conforming_strings = on; SET client_min_messages = error;"
+                  " SET client_connection_check_interval = '1s';"
+                  " SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN"
+                  " ('statement_timeout', 'lock_timeout', 'idle_in_transaction_session_timeout',"
+                  " 'idle_session_timeout', 'transaction_timeout')",
+                  NULL, error);
+}
+
+/* Stored as "SYSTEM OID NAME". The name is only for the message: a database can be renamed. */
+static bool check_data_dir(struct pg *pg, struct error *error)
+{
+    struct state *state = pg->database->state;
+    const struct pg_identity *identity = &pg->identity;
+    g_autofree char *numbers =
+        g_strdup_printf("%" PRIu64 " %u ", identity->system_identifier, identity->database_oid);
+    g_autofree char *stored = NULL;
+    if (!state_get_text(state, identity_state_name, &stored, error))
+        return false;
+    if (stored == NULL) {
+        stored = g_strconcat(numbers, identity->database_name, NULL);
+        return state_put_text(state, identity_state_name, stored, error);
+    }
+    if (g_str_has_prefix(stored, numbers))
+        return true;
+    g_auto(GStrv) parts = g_strsplit(stored, " ", 3);
+    return fail(error, ERROR_OPERATOR,
+                "the data_dir %s belongs to another database: \"%s\" (OID %s) on the server with "
+                "system identifier %s, while node %s connects to \"%s\" (OID %u) on %" PRIu64
+                "; correct `database`, or give the node a new, empty data_dir",
+                state_directory(state), parts[2], parts[1], parts[0], pg->database->node,
+                identity->database_name, identity->database_oid, identity->system_identifier);
+}
+
+struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
+                      struct error *error)
+{
+    g_autoptr(pg_handle) pg = g_new0(struct pg, 1);
+    pg->database = database;
+    start_connecting(pg, mode, purpose);
+    if (!finish_connecting(pg, error))
+        return NULL;
+    if (mode != PG_MODE_PHYSICAL && !(identify(pg, error) && settle_session(pg, error) &&
+                                      (database->state == NULL || check_data_dir(pg, error))))
+        return NULL;
+    return g_steal_pointer(&pg);
+}

@@ -1,0 +1,233 @@
+#include "store/pg/pg.h"
+
+#include <poll.h>
+
+#include "store/pg/session.h"
+
+void pg_close(struct pg *pg)
+{
+    if (pg == NULL)
+        return;
+    PQfinish(pg->connection);
+    g_free(pg->identity.search_path);
+    g_free(pg);
+}
+
+PGconn *pg_connection(struct pg *pg)
+{
+    return pg->connection;
+}
+
+const struct pg_identity *pg_identity(const struct pg *pg)
+{
+    return &pg->identity;
+}
+
+const char *pg_sqlstate(const struct pg *pg)
+{
+    return pg->sqlstate;
+}
+
+static bool is_passing(const char *sqlstate)
+{
+    static const char *const prefixes[] = {
+        "08",    /* Connection exceptions. */
+        "40",    /* Deadlocks and serialization failures. */
+        "57",    /* Shutdowns and cancellations. */
+        "53300", /* Too many connections. */
+        "55006", /* An object in use, such as a slot. */
+        "55P03", /* A lock timeout. */
+    };
+    /* A protocol violation is how the server reports a malformed value. */
+    if (strcmp(sqlstate, "08P01") == 0)
+        return false;
+    for (size_t index = 0; index < G_N_ELEMENTS(prefixes); index++) {
+        if (g_str_has_prefix(sqlstate, prefixes[index]))
+            return true;
+    }
+    return false;
+}
+
+bool pg_fail(struct pg *pg, const PGresult *result, struct error *error)
+{
+    const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    g_strlcpy(pg->sqlstate, sqlstate != NULL ? sqlstate : "", sizeof pg->sqlstate);
+    if (sqlstate == NULL)
+        return fail(error, ERROR_UNAVAILABLE, "lost the connection to the database of node %s: %s",
+                    pg->database->node, PQerrorMessage(pg->connection));
+    const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+    const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+    return fail(error, is_passing(sqlstate) ? ERROR_UNAVAILABLE : ERROR_OPERATOR,
+                "the database of node %s says: %s%s%.300s%s%s (SQLSTATE %s)", pg->database->node,
+                PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), detail != NULL ? ". " : "",
+                detail != NULL ? detail : "", hint != NULL ? " Hint: " : "",
+                hint != NULL ? hint : "", sqlstate);
+}
+
+bool pg_wait(struct pg *pg, short events, int timeout_milliseconds, struct error *error)
+{
+    struct pollfd watched[] = {
+        {.fd = PQsocket(pg->connection), .events = events},
+        {.fd = halt_descriptor(pg->database->halt), .events = POLLIN},
+    };
+    if (watched[0].fd < 0)
+        return pg_fail(pg, NULL, error);
+    int ready = poll(watched, G_N_ELEMENTS(watched), timeout_milliseconds);
+    if (halt_raised(pg->database->halt))
+        return fail(error, ERROR_UNAVAILABLE, "stopping");
+    if (ready == 0)
+        return fail(error, ERROR_UNAVAILABLE, "no answer in %d seconds",
+                    timeout_milliseconds / 1000);
+    return true;
+}
+
+static bool take_input(struct pg *pg, short events, struct error *error)
+{
+    if (!pg_wait(pg, events, -1, error))
+        return false;
+    return PQconsumeInput(pg->connection) == 1 || pg_fail(pg, NULL, error);
+}
+
+static bool send_all(struct pg *pg, struct error *error)
+{
+    int unsent;
+    while ((unsent = PQflush(pg->connection)) == 1) {
+        if (!take_input(pg, POLLIN | POLLOUT, error))
+            return false;
+    }
+    return unsent == 0 || pg_fail(pg, NULL, error);
+}
+
+static bool await_result(struct pg *pg, struct error *error)
+{
+    while (PQisBusy(pg->connection)) {
+        if (!take_input(pg, POLLIN, error))
+            return false;
+    }
+    return true;
+}
+
+static bool begins_copy(const PGresult *result)
+{
+    ExecStatusType status = PQresultStatus(result);
+    return status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH;
+}
+
+/* Reads every result, so that the connection is ready again, and reports the first failure. */
+static PGresult *collect(struct pg *pg, struct error *error)
+{
+    g_autoptr(PGresult) last = NULL;
+    struct error later;
+    bool failed = false;
+    if (!send_all(pg, error))
+        return NULL;
+    while (last == NULL || !begins_copy(last)) {
+        if (!await_result(pg, failed ? &later : error))
+            return NULL;
+        PGresult *result = PQgetResult(pg->connection);
+        if (result == NULL)
+            break;
+        PQclear(last);
+        last = result;
+        if (!failed && PQresultStatus(result) == PGRES_FATAL_ERROR)
+            failed = !pg_fail(pg, result, error);
+    }
+    if (last == NULL)
+        pg_fail(pg, NULL, error);
+    return failed ? NULL : g_steal_pointer(&last);
+}
+
+static PGresult *query(struct pg *pg, const char *sql, const char *const *arguments, bool binary,
+                       struct error *error)
+{
+    int count = arguments != NULL ? (int)g_strv_length((char **)arguments) : 0;
+    int sent = count == 0 && !binary ? PQsendQuery(pg->connection, sql)
+                                     : PQsendQueryParams(pg->connection, sql, count, NULL,
+                                                         arguments, NULL, NULL, binary);
+    pg->sqlstate[0] = '\0';
+    if (sent == 1)
+        return collect(pg, error);
+    pg_fail(pg, NULL, error);
+    return NULL;
+}
+
+PGresult *pg_query(struct pg *pg, const char *sql, const char *const *arguments,
+                   struct error *error)
+{
+    return query(pg, sql, arguments, false, error);
+}
+
+PGresult *pg_query_binary(struct pg *pg, const char *sql, const char *const *arguments,
+                          struct error *error)
+{
+    return query(pg, sql, arguments, true, error);
+}
+
+bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct error *error)
+{
+    g_autoptr(PGresult) result = pg_query(pg, sql, arguments, error);
+    return result != NULL;
+}
+
+char *pg_value(struct pg *pg, const char *sql, const char *const *arguments, struct error *error)
+{
+    g_autoptr(PGresult) result = pg_query(pg, sql, arguments, error);
+    if (result == NULL)
+        return NULL;
+    return g_strdup(PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "");
+}
+
+bool pg_copy_read(struct pg *pg, struct buffer *buffer, size_t enough, bool *done,
+                  struct error *error)
+{
+    *done = false;
+    while (buffer->size < enough) {
+        char *row = NULL;
+        int size = PQgetCopyData(pg->connection, &row, 1);
+        if (size < 0) {
+            g_autoptr(PGresult) result = collect(pg, error);
+            *done = true;
+            return result != NULL;
+        }
+        put_bytes(buffer, row, (size_t)size);
+        PQfreemem(row);
+        if (size == 0 && !take_input(pg, POLLIN, error))
+            return false;
+    }
+    return true;
+}
+
+bool pg_copy_write(struct pg *pg, struct slice bytes, struct error *error)
+{
+    if (PQputCopyData(pg->connection, (const char *)bytes.bytes, (int)bytes.size) != 1)
+        return pg_fail(pg, NULL, error);
+    return send_all(pg, error);
+}
+
+bool pg_copy_end(struct pg *pg, uint64_t *rows, struct error *error)
+{
+    if (PQputCopyEnd(pg->connection, NULL) != 1)
+        return pg_fail(pg, NULL, error);
+    g_autoptr(PGresult) result = collect(pg, error);
+    if (result != NULL)
+        *rows = g_ascii_strtoull(PQcmdTuples(result), NULL, 10);
+    return result != NULL;
+}
+
+void sql_append_identifier(GString *sql, const char *identifier)
+{
+    g_string_append_c(sql, '"');
+    for (const char *at = identifier; *at != '\0'; at++) {
+        if (*at == '"')
+            g_string_append_c(sql, '"');
+        g_string_append_c(sql, *at);
+    }
+    g_string_append_c(sql, '"');
+}
+
+void sql_append_name(GString *sql, struct qualified_name name)
+{
+    sql_append_identifier(sql, name.schema);
+    g_string_append_c(sql, '.');
+    sql_append_identifier(sql, name.name);
+}

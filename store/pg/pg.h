@@ -1,0 +1,108 @@
+/* Connections to PostgreSQL, for threads that may block. Every wait ends when the connection's
+ * halt is raised. A connection belongs to one thread at a time.
+ *
+ * A failure that retrying can mend (a lost connection, a server that is starting, a lock timeout, a
+ * deadlock) is ERROR_UNAVAILABLE, and any other is ERROR_OPERATOR. */
+#pragma once
+
+#include <glib.h>
+#include <libpq-fe.h>
+
+#include "dataplane/base/bytes.h"
+#include "dataplane/base/error.h"
+#include "dataplane/message/table.h"
+#include "dataplane/runtime/halt.h"
+
+struct state;
+
+/* A node's database. All borrowed, for the life of its connections. */
+struct database {
+    const char *node;
+    const char *connection_string;
+    /* If set, each connection is checked against the database that the data_dir belongs to. The
+     * first one records it. */
+    struct state *state;
+    const struct halt *halt; /* May be NULL. */
+};
+
+enum pg_mode {
+    PG_MODE_SQL,
+    PG_MODE_LOGICAL,  /* replication=database: takes replication commands, and SQL without
+                         parameters. */
+    PG_MODE_PHYSICAL, /* replication=true: replication commands only. Checks no identity. */
+};
+
+struct pg;
+
+/* Refuses a pooler. The session speaks UTF-8, has `row_security` off, `synchronous_commit` local,
+ * no inherited timeouts, and only pg_catalog on its search path. `purpose` ends its
+ * application_name. */
+struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
+                      struct error *error);
+
+/* NULL is allowed. */
+void pg_close(struct pg *pg);
+
+/* Borrowed, and in libpq's non-blocking mode. */
+PGconn *pg_connection(struct pg *pg);
+
+/* What the connection found out. Not for PG_MODE_PHYSICAL. */
+struct pg_identity {
+    uint64_t system_identifier;
+    uint32_t database_oid;
+    char database_name[64];
+    char user[64];
+    /* The one that the role and the database would have had. */
+    char *search_path;
+};
+
+const struct pg_identity *pg_identity(const struct pg *pg);
+
+/* The parameters of a query, as text. */
+#define PG_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Runs `sql` and returns its last result, for the caller to clear, or NULL. With NULL `arguments`
+ * it may hold several statements. A COPY returns as soon as it has begun. */
+PGresult *pg_query(struct pg *pg, const char *sql, const char *const *arguments,
+                   struct error *error);
+
+/* The same, with the results in binary. One statement. */
+PGresult *pg_query_binary(struct pg *pg, const char *sql, const char *const *arguments,
+                          struct error *error);
+
+bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct error *error);
+
+/* The first column of the first row, for g_free; "" if it is null or there is no row. */
+char *pg_value(struct pg *pg, const char *sql, const char *const *arguments, struct error *error);
+
+/* The SQLSTATE of the last failed query; "" if the server sent none. */
+const char *pg_sqlstate(const struct pg *pg);
+
+/* After a COPY TO has begun: appends rows until the buffer holds `enough` bytes or `*done`. */
+bool pg_copy_read(struct pg *pg, struct buffer *buffer, size_t enough, bool *done,
+                  struct error *error);
+
+/* After a COPY FROM has begun. */
+bool pg_copy_write(struct pg *pg, struct slice bytes, struct error *error);
+bool pg_copy_end(struct pg *pg, uint64_t *rows, struct error *error);
+
+/* Describes a failed result, or with NULL the connection's own failure. Always returns false. */
+bool pg_fail(struct pg *pg, const PGresult *result, struct error *error);
+
+static inline bool pg_flag(const PGresult *result, int row, int column)
+{
+    return PQgetvalue(result, row, column)[0] == 't';
+}
+
+static inline int64_t pg_number(const PGresult *result, int row, int column)
+{
+    return g_ascii_strtoll(PQgetvalue(result, row, column), NULL, 10);
+}
+
+/* For building statements. Always quoted. */
+void sql_append_identifier(GString *sql, const char *identifier);
+void sql_append_name(GString *sql, struct qualified_name name);
+
+typedef struct pg pg_handle;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(pg_handle, pg_close)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)

@@ -1,0 +1,14 @@
+/* What the files of store/pg share. */
+#pragma once
+
+#include "store/pg/pg.h"
+
+struct pg {
+    PGconn *connection;
+    const struct database *database;
+    struct pg_identity identity;
+    char sqlstate[6];
+};
+
+/* Sleeps until the socket is ready. Fails on the halt, or after the timeout unless that is -1. */
+bool pg_wait(struct pg *pg, short events, int timeout_milliseconds, struct error *error);
