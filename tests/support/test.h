@@ -1,0 +1,37 @@
+/* All that a Criterion test needs. Benchmarks include the other headers one by one. */
+#pragma once
+
+#include <criterion/criterion.h>
+#include <glib.h>
+#include <unistd.h>
+
+#include "tests/support/child.h"
+#include "tests/support/scratch.h"
+#include "tests/support/server.h"
+#include "tests/support/settings.h"
+#include "tests/support/sql.h"
+
+/* Skips the test, giving the reason as for printf. Under CI=true it fails instead. */
+#define skip_test(...)                   \
+    do {                                 \
+        if (test_in_ci())                \
+            cr_assert_fail(__VA_ARGS__); \
+        cr_skip_test(__VA_ARGS__);       \
+    } while (0)
+
+static inline void require_postgresql(int version)
+{
+    if (!server_version_installed(version))
+        skip_test("PostgreSQL %d is not installed; run deploy/install --tests", version);
+}
+
+static inline void require_root(void)
+{
+    if (geteuid() != 0)
+        skip_test("this test needs root; tests/run gets it through sudo");
+}
+
+static inline void assert_contains(const char *text, const char *part)
+{
+    cr_assert(strstr(text, part) != NULL, "\"%s\" is not in \"%s\"", part, text);
+}
