@@ -15,24 +15,40 @@ struct type_facts {
     uint32_t base;    /* typbasetype */
 };
 
+/* A row of pg_attribute, for a composite type. */
+struct field_facts {
+    uint32_t type;  /* atttypid; 0 once the field is dropped. */
+    int16_t length; /* attlen */
+    char alignment; /* attalign */
+};
+
 /* The catalogs as of the row being decoded. What it returns is borrowed until they change. */
 struct type_catalog {
     void *self;
     bool (*find_type)(void *self, uint32_t type, struct type_facts *facts);
     /* By the OID of its pg_enum row. NULL if there is none. */
     const char *(*find_enum_label)(void *self, uint32_t label);
+
+    /* The rest may be NULL, and then users' types of that kind are not decoded. */
+
+    /* The rngsubtype of a range or a multirange type, or 0 if there is none. */
+    uint32_t (*find_range_subtype)(void *self, uint32_t type);
+    /* A composite type's field number `index` + 1, dropped or not. False past the last. */
+    bool (*find_field)(void *self, uint32_t type, size_t index, struct field_facts *facts);
 };
 
 struct codec;
 
 /* NULL if the type is not decoded; the error names it, and the caller adds the table and column.
- * The catalog is borrowed for the codec's life. Enum labels are looked up at each use. */
+ * The catalog is borrowed for the codec's life. Enum labels are looked up at each use, but the
+ * fields of composite types only now: make the codec again when those change. */
 struct codec *codec_new(const struct type_catalog *catalog, uint32_t type, struct error *error);
 
 /* NULL is allowed. */
 void codec_free(struct codec *codec);
 
 /* Appends the wire form. `value` is the `typlen` bytes of a fixed-length type, or what follows the
- * header of a varlena, decompressed and joined. It need not be aligned. */
+ * header of a varlena, decompressed and joined. It need not be aligned. Text stays in the source's
+ * encoding. On failure `wire` is as it was. */
 bool codec_encode(const struct codec *codec, struct slice value, struct buffer *wire,
                   struct error *error);

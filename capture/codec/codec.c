@@ -1,0 +1,178 @@
+/* Builds the codec of a type from the catalogs: a tree, whose leaves are scalars and enums. */
+#include "capture/codec/codec.h"
+
+#include <glib.h>
+
+#include "capture/codec/encoder.h"
+
+enum {
+    /* Types within types. It bounds our recursion, even over catalogs that hold a cycle. */
+    NESTING_LIMIT = 100,
+    FIELD_LIMIT = 1600,
+};
+
+static struct codec *build(const struct type_catalog *catalog, uint32_t type, unsigned depth,
+                           struct error *error);
+
+static bool refuse(const struct codec *codec, struct error *error)
+{
+    return fail(error, ERROR_OPERATOR,
+                "type %s is not decoded from the WAL; exclude the table, or give the column "
+                "another type",
+                codec->name);
+}
+
+static uint32_t range_subtype(const struct type_catalog *catalog, uint32_t type)
+{
+    static const struct {
+        uint32_t range, multirange, subtype;
+    } built_in[] = {
+        {3904, 4451, 23},   /* int4 */
+        {3906, 4532, 1700}, /* numeric */
+        {3908, 4533, 1114}, /* timestamp */
+        {3910, 4534, 1184}, /* timestamptz */
+        {3912, 4535, 1082}, /* date */
+        {3926, 4536, 20},   /* int8 */
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(built_in); index++) {
+        if (type == built_in[index].range || type == built_in[index].multirange)
+            return built_in[index].subtype;
+    }
+    return catalog->find_range_subtype ? catalog->find_range_subtype(catalog->self, type) : 0;
+}
+
+static bool build_element(struct codec *codec, container_encoder *encode, uint32_t element,
+                          unsigned depth, struct error *error)
+{
+    if (element == 0)
+        return refuse(codec, error);
+    codec->encode_container = encode;
+    codec->element = build(codec->catalog, element, depth + 1, error);
+    return codec->element != NULL || fail_within(error, "in type %s", codec->name);
+}
+
+static bool build_fields(struct codec *codec, unsigned depth, struct error *error)
+{
+    const struct type_catalog *catalog = codec->catalog;
+    if (catalog->find_field == NULL)
+        return refuse(codec, error);
+    codec->encode_container = encode_composite;
+    struct field_facts facts;
+    size_t count = 0;
+    while (count < FIELD_LIMIT && catalog->find_field(catalog->self, codec->type, count, &facts))
+        count++;
+    codec->fields = g_new0(struct codec_field, count);
+    codec->field_count = count;
+    for (size_t index = 0; index < count; index++) {
+        struct codec_field *field = &codec->fields[index];
+        catalog->find_field(catalog->self, codec->type, index, &field->facts);
+        if (field->facts.type == 0)
+            continue;
+        field->codec = build(catalog, field->facts.type, depth + 1, error);
+        if (field->codec == NULL)
+            return fail_within(error, "in type %s", codec->name);
+    }
+    return true;
+}
+
+static bool build_parts(struct codec *codec, const struct type_facts *facts, unsigned depth,
+                        struct error *error)
+{
+    switch (facts->kind) {
+    case 'e':
+        codec->encode_container = encode_enum;
+        return true;
+    case 'c':
+        return build_fields(codec, depth, error);
+    case 'r':
+    case 'm':
+        return build_element(codec, facts->kind == 'r' ? encode_range : encode_multirange,
+                             range_subtype(codec->catalog, codec->type), depth, error);
+    case 'b':
+        return build_element(codec, encode_array, facts->element, depth, error);
+    default:
+        return refuse(codec, error);
+    }
+}
+
+static struct codec *allocate(uint32_t type, const char *name, int16_t length, char alignment)
+{
+    struct codec *codec = g_new0(struct codec, 1);
+    codec->type = type;
+    codec->name = g_strdup(name);
+    codec->length = length;
+    codec->alignment = (uint8_t)alignment_bytes(alignment);
+    return codec;
+}
+
+static struct codec *build_domain(const struct type_catalog *catalog, uint32_t type,
+                                  const struct type_facts *facts, unsigned depth,
+                                  struct error *error)
+{
+    struct codec *codec = build(catalog, facts->base, depth + 1, error);
+    if (codec == NULL)
+        fail_within(error, "in domain %s", facts->name);
+    else
+        codec->type = type;
+    return codec;
+}
+
+static struct codec *build(const struct type_catalog *catalog, uint32_t type, unsigned depth,
+                           struct error *error)
+{
+    const struct scalar_type *scalar = scalar_type_find(type);
+    if (scalar != NULL) {
+        struct codec *codec = allocate(type, scalar->name, scalar->length, scalar->alignment);
+        codec->encode_scalar = scalar->encode;
+        return codec;
+    }
+    struct type_facts facts;
+    if (!catalog->find_type(catalog->self, type, &facts)) {
+        fail(error, ERROR_OPERATOR, "the catalogs have no type with OID %u", type);
+        return NULL;
+    }
+    if (depth > NESTING_LIMIT) {
+        fail(error, ERROR_OPERATOR, "type %s lies within more than %d others", facts.name,
+             NESTING_LIMIT);
+        return NULL;
+    }
+    if (facts.kind == 'd')
+        return build_domain(catalog, type, &facts, depth, error);
+    struct codec *codec = allocate(type, facts.name, facts.length, facts.alignment);
+    codec->catalog = catalog;
+    if (build_parts(codec, &facts, depth, error))
+        return codec;
+    codec_free(codec);
+    return NULL;
+}
+
+struct codec *codec_new(const struct type_catalog *catalog, uint32_t type, struct error *error)
+{
+    return build(catalog, type, 0, error);
+}
+
+void codec_free(struct codec *codec)
+{
+    if (codec == NULL)
+        return;
+    for (size_t index = 0; index < codec->field_count; index++)
+        codec_free(codec->fields[index].codec);
+    codec_free(codec->element);
+    g_free(codec->fields);
+    g_free(codec->name);
+    g_free(codec);
+}
+
+bool codec_encode(const struct codec *codec, struct slice value, struct buffer *wire,
+                  struct error *error)
+{
+    size_t start = wire->size;
+    error->kind = ERROR_NONE;
+    if (codec_append(codec, value, wire, error))
+        return true;
+    wire->size = start;
+    if (error->kind != ERROR_NONE)
+        return false;
+    return fail(error, ERROR_OPERATOR, "a stored value of type %s, of %zu bytes, is malformed",
+                codec->name, value.size);
+}

@@ -1,0 +1,120 @@
+#include "capture/codec/live_catalog.h"
+
+enum question {
+    QUESTION_TYPE,
+    QUESTION_LABEL,
+    QUESTION_SUBTYPE,
+    QUESTION_FIELDS,
+    QUESTION_COUNT
+};
+
+static const char *const queries[QUESTION_COUNT] = {
+    [QUESTION_TYPE] = "SELECT format_type(oid, NULL), typlen, typalign, typtype,"
+                      " CASE typsubscript WHEN 'array_subscript_handler'::regproc THEN typelem END,"
+                      " typbasetype FROM pg_type WHERE oid = $1",
+    [QUESTION_LABEL] = "SELECT enumlabel FROM pg_enum WHERE oid = $1",
+    [QUESTION_SUBTYPE] = "SELECT rngsubtype FROM pg_range WHERE $1 IN (rngtypid, rngmultitypid)",
+    [QUESTION_FIELDS] = "SELECT atttypid, attlen, attalign FROM pg_attribute"
+                        " JOIN pg_type t ON attrelid = typrelid"
+                        " WHERE t.oid = $1 AND attnum > 0 ORDER BY attnum",
+};
+
+struct live_catalog {
+    struct type_catalog types;
+    struct pg *pg;
+    GHashTable *answers[QUESTION_COUNT]; /* From an OID to a PGresult. */
+    struct error failure;
+};
+
+/* Borrowed. NULL, which libpq takes for a result with no rows, if the query fails. */
+static const PGresult *ask(struct live_catalog *catalog, enum question question, uint32_t oid)
+{
+    PGresult *result = g_hash_table_lookup(catalog->answers[question], GUINT_TO_POINTER(oid));
+    if (result != NULL)
+        return result;
+    g_autofree char *text = g_strdup_printf("%u", oid);
+    result = pg_query(catalog->pg, queries[question], PG_ARGUMENTS(text), &catalog->failure);
+    if (result != NULL)
+        g_hash_table_insert(catalog->answers[question], GUINT_TO_POINTER(oid), result);
+    return result;
+}
+
+static bool find_type(void *self, uint32_t type, struct type_facts *facts)
+{
+    const PGresult *result = ask(self, QUESTION_TYPE, type);
+    if (PQntuples(result) == 0)
+        return false;
+    *facts = (struct type_facts){.name = PQgetvalue(result, 0, 0),
+                                 .length = (int16_t)pg_number(result, 0, 1),
+                                 .alignment = PQgetvalue(result, 0, 2)[0],
+                                 .kind = PQgetvalue(result, 0, 3)[0],
+                                 .element = (uint32_t)pg_number(result, 0, 4),
+                                 .base = (uint32_t)pg_number(result, 0, 5)};
+    return true;
+}
+
+static const char *find_enum_label(void *self, uint32_t label)
+{
+    const PGresult *result = ask(self, QUESTION_LABEL, label);
+    return PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : NULL;
+}
+
+static uint32_t find_range_subtype(void *self, uint32_t type)
+{
+    const PGresult *result = ask(self, QUESTION_SUBTYPE, type);
+    return PQntuples(result) > 0 ? (uint32_t)pg_number(result, 0, 0) : 0;
+}
+
+static bool find_field(void *self, uint32_t type, size_t index, struct field_facts *facts)
+{
+    const PGresult *result = ask(self, QUESTION_FIELDS, type);
+    if (index >= (size_t)PQntuples(result))
+        return false;
+    int row = (int)index;
+    *facts = (struct field_facts){.type = (uint32_t)pg_number(result, row, 0),
+                                  .length = (int16_t)pg_number(result, row, 1),
+                                  .alignment = PQgetvalue(result, row, 2)[0]};
+    return true;
+}
+
+static void clear_result(void *result)
+{
+    PQclear(result);
+}
+
+struct live_catalog *live_catalog_new(struct pg *pg)
+{
+    struct live_catalog *catalog = g_new0(struct live_catalog, 1);
+    catalog->types =
+        (struct type_catalog){catalog, find_type, find_enum_label, find_range_subtype, find_field};
+    catalog->pg = pg;
+    for (size_t question = 0; question < QUESTION_COUNT; question++)
+        catalog->answers[question] = g_hash_table_new_full(NULL, NULL, NULL, clear_result);
+    return catalog;
+}
+
+void live_catalog_free(struct live_catalog *catalog)
+{
+    if (catalog == NULL)
+        return;
+    for (size_t question = 0; question < QUESTION_COUNT; question++)
+        g_hash_table_unref(catalog->answers[question]);
+    g_free(catalog);
+}
+
+const struct type_catalog *live_catalog_types(struct live_catalog *catalog)
+{
+    return &catalog->types;
+}
+
+bool live_catalog_decodes(struct live_catalog *catalog, uint32_t type, struct error *error)
+{
+    catalog->failure.kind = ERROR_NONE;
+    struct codec *codec = codec_new(&catalog->types, type, error);
+    bool decoded = codec != NULL;
+    codec_free(codec);
+    if (catalog->failure.kind == ERROR_NONE)
+        return decoded;
+    *error = catalog->failure;
+    return false;
+}
