@@ -1,9 +1,44 @@
 /* A port moves UDP datagrams, and knows nothing of what they hold. */
 #pragma once
 
-#include "dataplane/base/error.h"
+#include <stddef.h>
 
-struct port;
+#include "dataplane/base/error.h"
+#include "dataplane/port/address.h"
+#include "dataplane/runtime/waker.h"
+
+enum {
+    /* What an Ethernet frame of 1500 bytes holds, under IPv6 and UDP. */
+    DATAGRAM_SIZE_LIMIT = 1452,
+    PORT_BURST_LIMIT = 44, /* Fills one 64 KB send of the kernel's. */
+};
+
+struct datagram {
+    const uint8_t *bytes;
+    size_t size;
+    union address peer;
+    bool alone; /* When sending: the peer's port has `needs_single_datagrams`. */
+};
+
+/* One thread at a time uses a port. */
+struct port {
+    const struct port_operations *operations;
+    union address address;
+    /* It taps a kernel interface. A virtual one hands it a sender's train of datagrams (GSO) still
+     * joined, with nothing to say where to cut. */
+    bool needs_single_datagrams;
+};
+
+/* None but `close` may block. */
+struct port_operations {
+    /* Returns how many datagrams it has put at `*datagrams`. They last until the next call. */
+    unsigned (*receive)(struct port *port, uint64_t now, const struct datagram **datagrams);
+    /* Takes up to PORT_BURST_LIMIT. What it cannot send is lost, as on any network. */
+    void (*send)(struct port *port, uint64_t now, const struct datagram *datagrams, unsigned count);
+    /* Before a sleep: adds what tells it that `receive` may have something. */
+    void (*rest)(struct port *port, uint64_t now, struct rest *rest);
+    void (*close)(struct port *port);
+};
 
 /* `address` is this node's own "host:port". */
 struct port *port_open_socket(const char *address, struct error *error);

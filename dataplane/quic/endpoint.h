@@ -36,11 +36,12 @@ struct link;
 
 struct endpoint *endpoint_new(const struct endpoint_options *options, struct error *error);
 
-/* After the stage has stopped. Tells the peers, so that they need not wait for a timeout. */
+/* After the stage has stopped, and while the port, the lanes and their users' wakers still exist.
+ * Tells the peers, so that they need not wait for a timeout. NULL is allowed. */
 void endpoint_free(struct endpoint *endpoint);
 
 /* Before the stage starts. `address` is "host:port", and a name is resolved off the stage's
- * thread. The endpoint owns the link. */
+ * thread; with NULL, this end only takes calls. The endpoint owns the link. */
 struct link *endpoint_add_link(struct endpoint *endpoint, const char *peer, const char *address,
                                struct error *error);
 
@@ -50,6 +51,7 @@ void link_add_lane(struct link *link, struct lane *lane);
 struct stage endpoint_stage(struct endpoint *endpoint);
 
 /* Any thread. While the link is down, its health says why: ERROR_UNAVAILABLE for a silent peer,
- * and ERROR_OPERATOR for a wrong key, another cluster or an unknown protocol version. */
+ * and ERROR_OPERATOR for a wrong key, another cluster or an unknown protocol version. Silence is
+ * reported only from half a second after the start. */
 struct health *link_health(struct link *link);
 const struct link_counters *link_counters(const struct link *link);

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "dataplane/base/bytes.h"
 #include "dataplane/base/error.h"
 
 enum {
@@ -17,3 +18,6 @@ struct key {
 bool key_generate(const char *path, struct error *error);
 
 bool key_load(const char *path, struct key *key, struct error *error);
+
+/* A secret for one `purpose`, bound to `context`. It reveals nothing of the key. */
+struct key key_derive(const struct key *key, const char *purpose, struct slice context);

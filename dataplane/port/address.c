@@ -1,0 +1,84 @@
+#include "dataplane/port/address.h"
+
+#include <glib.h>
+#include <netdb.h>
+#include <stdint.h>
+#include <string.h>
+
+socklen_t address_size(const union address *address)
+{
+    return address->any.sa_family == AF_INET6 ? sizeof address->v6 : sizeof address->v4;
+}
+
+bool address_equal(const union address *left, const union address *right)
+{
+    if (left->any.sa_family != right->any.sa_family)
+        return false;
+    if (left->any.sa_family == AF_INET6)
+        return left->v6.sin6_port == right->v6.sin6_port &&
+               IN6_ARE_ADDR_EQUAL(&left->v6.sin6_addr, &right->v6.sin6_addr);
+    return left->v4.sin_port == right->v4.sin_port &&
+           left->v4.sin_addr.s_addr == right->v4.sin_addr.s_addr;
+}
+
+/* Returns the host, for the caller to free, or NULL if the text is malformed. */
+static char *host_of(const char *text)
+{
+    const char *colon = strrchr(text, ':');
+    if (colon == NULL || !g_ascii_string_to_unsigned(colon + 1, 10, 1, UINT16_MAX, NULL, NULL))
+        return NULL;
+    size_t length = (size_t)(colon - text);
+    if (length > 2 && text[0] == '[' && colon[-1] == ']')
+        return g_strndup(text + 1, length - 2);
+    return length > 0 && strcspn(text, ":[] \t") == length ? g_strndup(text, length) : NULL;
+}
+
+bool address_check(const char *text, struct error *error)
+{
+    g_autofree char *host = host_of(text);
+    return host != NULL ||
+           fail(error, ERROR_USAGE,
+                "\"%s\" is not an address; write a host and a port from 1 to 65535, as in "
+                "192.0.2.1:7400, db1.example.com:7400 or [2001:db8::1]:7400",
+                text);
+}
+
+/* Returns a code of getaddrinfo. */
+static int look_up(const char *text, int family, int flags, union address *address)
+{
+    g_autofree char *host = host_of(text);
+    if (host == NULL)
+        return EAI_NONAME;
+    struct addrinfo hints = {
+        .ai_family = family, .ai_socktype = SOCK_DGRAM, .ai_flags = flags | AI_NUMERICSERV};
+    struct addrinfo *answers = NULL;
+    int code = getaddrinfo(host, strrchr(text, ':') + 1, &hints, &answers);
+    if (code != 0)
+        return code;
+    const struct addrinfo *best = answers;
+    for (const struct addrinfo *answer = answers; answer != NULL; answer = answer->ai_next) {
+        if (best->ai_family != AF_INET && answer->ai_family == AF_INET)
+            best = answer;
+    }
+    memset(address, 0, sizeof *address);
+    memcpy(address, best->ai_addr, MIN(best->ai_addrlen, sizeof *address));
+    freeaddrinfo(answers);
+    return 0;
+}
+
+bool address_parse(const char *text, union address *address)
+{
+    return look_up(text, AF_UNSPEC, AI_NUMERICHOST, address) == 0;
+}
+
+bool address_resolve(const char *text, int family, union address *address, struct error *error)
+{
+    if (!address_check(text, error))
+        return false;
+    int code = look_up(text, family, 0, address);
+    const char *kind = family == AF_INET ? "IPv4" : family == AF_INET6 ? "IPv6" : "IP";
+    return code == 0 || fail(error, ERROR_UNAVAILABLE,
+                             "cannot resolve %s to an %s address: %s; check the name in `address`, "
+                             "and this machine's name service",
+                             text, kind, gai_strerror(code));
+}

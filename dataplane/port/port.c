@@ -1,0 +1,7 @@
+#include "dataplane/port/port.h"
+
+void port_close(struct port *port)
+{
+    if (port != NULL)
+        port->operations->close(port);
+}

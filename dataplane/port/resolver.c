@@ -1,0 +1,125 @@
+#include "dataplane/port/resolver.h"
+
+#include <glib.h>
+#include <pthread.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/thread.h"
+
+#define REFRESH_SPAN SECOND
+
+struct resolver {
+    char *text;
+    int family;
+    struct thread thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool busy; /* A look-up is wanted or under way. */
+    bool stopping;
+    bool abandoned; /* The thread frees the resolver. */
+    bool known;
+    uint64_t answered_at;
+    union address address;
+    struct error error;
+};
+
+static void destroy(struct resolver *resolver)
+{
+    pthread_cond_destroy(&resolver->changed);
+    pthread_mutex_destroy(&resolver->lock);
+    g_free(resolver->text);
+    g_free(resolver);
+}
+
+/* Called with the lock, which it lets go meanwhile. */
+static void look_up(struct resolver *resolver)
+{
+    union address address;
+    struct error error = {0};
+    pthread_mutex_unlock(&resolver->lock);
+    bool found = address_resolve(resolver->text, resolver->family, &address, &error);
+    pthread_mutex_lock(&resolver->lock);
+    if (found)
+        resolver->address = address;
+    resolver->known |= found;
+    resolver->error = error;
+    resolver->answered_at = clock_now();
+    resolver->busy = false;
+}
+
+static void *run(void *argument)
+{
+    struct resolver *resolver = argument;
+    pthread_mutex_lock(&resolver->lock);
+    while (!resolver->stopping) {
+        if (resolver->busy)
+            look_up(resolver);
+        else
+            pthread_cond_wait(&resolver->changed, &resolver->lock);
+    }
+    bool abandoned = resolver->abandoned;
+    pthread_mutex_unlock(&resolver->lock);
+    if (abandoned)
+        destroy(resolver);
+    return NULL;
+}
+
+struct resolver *resolver_new(const char *text, int family, struct error *error)
+{
+    if (!address_check(text, error))
+        return NULL;
+    union address address = {0};
+    bool numeric = address_parse(text, &address);
+    if (numeric && address.any.sa_family != family) {
+        fail(error, ERROR_USAGE,
+             "%s and this node's own address are of different IP versions; give all nodes IPv4 "
+             "addresses, or all IPv6",
+             text);
+        return NULL;
+    }
+    struct resolver *resolver = g_new(struct resolver, 1);
+    *resolver = (struct resolver){.text = g_strdup(text),
+                                  .family = family,
+                                  .busy = !numeric,
+                                  .known = numeric,
+                                  .address = address};
+    pthread_mutex_init(&resolver->lock, NULL);
+    pthread_cond_init(&resolver->changed, NULL);
+    if (!numeric)
+        thread_start(&resolver->thread, "resolver", run, resolver);
+    return resolver;
+}
+
+void resolver_free(struct resolver *resolver)
+{
+    if (resolver == NULL)
+        return;
+    pthread_mutex_lock(&resolver->lock);
+    bool abandoned = resolver->busy;
+    resolver->abandoned = abandoned;
+    resolver->stopping = true;
+    if (abandoned)
+        pthread_detach(resolver->thread.handle);
+    pthread_cond_signal(&resolver->changed);
+    pthread_mutex_unlock(&resolver->lock);
+    if (abandoned)
+        return;
+    thread_join(&resolver->thread);
+    destroy(resolver);
+}
+
+bool resolver_read(struct resolver *resolver, union address *address, struct error *error)
+{
+    pthread_mutex_lock(&resolver->lock);
+    if (resolver->thread.started && clock_now() - resolver->answered_at >= REFRESH_SPAN) {
+        resolver->busy = true;
+        pthread_cond_signal(&resolver->changed);
+    }
+    bool known = resolver->known;
+    *address = resolver->address;
+    if (!known)
+        *error = resolver->error;
+    pthread_mutex_unlock(&resolver->lock);
+    return known;
+}

@@ -1,0 +1,81 @@
+#include "dataplane/quic/card.h"
+
+#include <gnutls/gnutls.h>
+
+enum {
+    MAGIC_SIZE = 8,
+    PROOF_SIZE = 16
+};
+
+static const struct slice magic = {(const uint8_t *)"tailrace", MAGIC_SIZE};
+
+void card_write(const struct card *card, const struct key *key, struct buffer *buffer)
+{
+    buffer->size = 0;
+    put_slice(buffer, magic);
+    put_u32(buffer, card->version);
+    put_string(buffer, card->cluster);
+    put_string(buffer, card->from);
+    put_string(buffer, card->to);
+    put_u64(buffer, card->lost);
+    struct key proof = key_derive(key, "card", buffer_slice(buffer));
+    put_bytes(buffer, proof.bytes, PROOF_SIZE);
+}
+
+bool card_read(struct slice bytes, struct card *card)
+{
+    struct reader reader = reader_of(bytes);
+    if (!slice_equal(read_slice(&reader, MAGIC_SIZE), magic))
+        return false;
+    *card = (struct card){.bytes = bytes};
+    card->version = read_u32(&reader);
+    card->cluster = read_string(&reader);
+    card->from = read_string(&reader);
+    card->to = read_string(&reader);
+    if (strlen(card->cluster) > CARD_NAME_LIMIT || strlen(card->from) > CARD_NAME_LIMIT ||
+        strlen(card->to) > CARD_NAME_LIMIT)
+        return false;
+    if (card->version != PROTOCOL_VERSION)
+        return !reader.failed;
+    card->lost = read_u64(&reader);
+    read_slice(&reader, PROOF_SIZE);
+    return reader_finished(&reader);
+}
+
+static bool proves(const struct card *card, const struct key *key)
+{
+    struct slice proven = {card->bytes.bytes, card->bytes.size - PROOF_SIZE};
+    struct key proof = key_derive(key, "card", proven);
+    return gnutls_memcmp(proof.bytes, proven.bytes + proven.size, PROOF_SIZE) == 0;
+}
+
+bool card_check(const struct card *card, const struct card *expected, const struct key *key,
+                struct error *error)
+{
+    if (strcmp(card->cluster, expected->cluster) != 0)
+        return fail(error, ERROR_OPERATOR,
+                    "node %s belongs to cluster \"%s\", and this node to \"%s\"; give both the "
+                    "same configuration file, or correct `address` if it leads to another "
+                    "installation",
+                    card->from, card->cluster, expected->cluster);
+    if (strcmp(card->from, expected->from) != 0 || strcmp(card->to, expected->to) != 0)
+        return fail(error, ERROR_OPERATOR,
+                    "node %s answers at the address of node %s; correct `address` in the "
+                    "configuration file",
+                    card->from, expected->from);
+    if (card->version != PROTOCOL_VERSION)
+        return fail(error, ERROR_OPERATOR,
+                    "node %s speaks protocol version %u, and this node version %d; run the same "
+                    "release of Tailrace on every node",
+                    card->from, card->version, PROTOCOL_VERSION);
+    return proves(card, key) ||
+           fail(error, ERROR_OPERATOR,
+                "node %s has a different key; copy one `key_file` to both machines, and restart "
+                "the node whose file changed",
+                card->from);
+}
+
+struct key card_handshake_key(struct slice bytes, const struct key *key)
+{
+    return key_derive(key, "handshake", bytes);
+}

@@ -1,0 +1,470 @@
+#include "dataplane/quic/connection.h"
+
+#include <ngtcp2/ngtcp2.h>
+#include <ngtcp2/ngtcp2_crypto.h>
+#include <ngtcp2/ngtcp2_crypto_gnutls.h>
+
+/* A path whose packet size has shrunk still passes the small packets that keep a connection alive.
+ * Ending one whose data stands still lets the next start again from 1200 bytes. */
+#define STALL_TIMEOUT (5 * SECOND)
+
+enum {
+    ID_SIZE = 12, /* The id, and random bytes. */
+    /* Smaller than any real packet, so that a reset is never answered by another. */
+    RESET_SIZE = 29,
+    PART_LIMIT = 32,
+    LONG_HEADER = 0x80,
+};
+
+struct connection {
+    struct connection_state state;
+    struct connection_host *host;
+    ngtcp2_conn *quic;
+    gnutls_session_t tls;
+    ngtcp2_crypto_conn_ref reference;
+    struct key handshake_key;
+    uint64_t id;
+    uint64_t call_id; /* What the caller uses until it has heard from us. */
+    bool server;
+    bool peer_knows_end;
+    bool may_write;
+    size_t opened_streams;
+    size_t turn; /* The stream that is first in the next packet. */
+    uint64_t deadline;
+    uint64_t stalled_since; /* NEVER while no data is in flight, and after any progress. */
+};
+
+/* ---- Without a connection ---- */
+
+bool packet_read(const struct datagram *datagram, struct packet *packet)
+{
+    *packet = (struct packet){.datagram = datagram};
+    if (datagram->size <= ID_SIZE)
+        return false;
+    if ((datagram->bytes[0] & LONG_HEADER) == 0) {
+        packet->established = true;
+        packet->id = load_u64(datagram->bytes + 1);
+        return true;
+    }
+    ngtcp2_pkt_hd header;
+    if (ngtcp2_pkt_decode_hd_long(&header, datagram->bytes, datagram->size) < 0 ||
+        header.version != NGTCP2_PROTO_VER_V1 || header.dcid.datalen != ID_SIZE ||
+        header.scid.datalen != ID_SIZE)
+        return false;
+    packet->id = load_u64(header.dcid.data);
+    if (header.type == NGTCP2_PKT_INITIAL && datagram->size >= NGTCP2_MAX_UDP_PAYLOAD_SIZE)
+        packet->card = (struct slice){header.token.base, header.token.len};
+    return true;
+}
+
+static int make_reset_token(const struct connection_host *host, const ngtcp2_cid *cid,
+                            uint8_t *token)
+{
+    return ngtcp2_crypto_generate_stateless_reset_token(token, host->reset_secret.bytes, KEY_SIZE,
+                                                        cid);
+}
+
+void packet_reset(struct connection_host *host, const struct packet *packet, uint64_t now)
+{
+    if (packet->datagram->size <= RESET_SIZE)
+        return;
+    ngtcp2_cid cid;
+    uint8_t token[NGTCP2_STATELESS_RESET_TOKENLEN];
+    uint8_t noise[RESET_SIZE - sizeof token];
+    ngtcp2_cid_init(&cid, packet->datagram->bytes + 1, ID_SIZE);
+    tls_random(noise, sizeof noise);
+    if (make_reset_token(host, &cid, token) == 0 &&
+        ngtcp2_pkt_write_stateless_reset(outbox_space(&host->outbox), RESET_SIZE, token, noise,
+                                         sizeof noise) == RESET_SIZE)
+        outbox_post(&host->outbox, RESET_SIZE, &packet->datagram->peer, true, now);
+}
+
+static ngtcp2_pkt_hd header_of(const struct packet *call)
+{
+    ngtcp2_pkt_hd header;
+    ngtcp2_pkt_decode_hd_long(&header, call->datagram->bytes, call->datagram->size);
+    return header;
+}
+
+void packet_refuse(struct connection_host *host, const struct packet *call, struct slice card,
+                   uint64_t now)
+{
+    ngtcp2_pkt_hd header = header_of(call);
+    ngtcp2_ssize size = ngtcp2_crypto_write_connection_close(
+        outbox_space(&host->outbox), NGTCP2_MAX_UDP_PAYLOAD_SIZE, header.version, &header.scid,
+        &header.dcid, NGTCP2_CONNECTION_REFUSED, card.bytes, card.size);
+    if (size > 0)
+        outbox_post(&host->outbox, (size_t)size, &call->datagram->peer, true, now);
+}
+
+/* ---- ngtcp2's callbacks ---- */
+
+/* The low two bits of a stream's ID say who opened it, and that it runs one way. */
+static int64_t stream_id(size_t stream, bool from_server)
+{
+    return (int64_t)(stream << 2U | (from_server ? 3U : 2U));
+}
+
+static int on_stream_data(ngtcp2_conn *quic, uint32_t flags, int64_t stream, uint64_t offset,
+                          const uint8_t *bytes, size_t size, void *self, void *unused)
+{
+    (void)quic, (void)flags, (void)offset, (void)unused;
+    struct connection_state *state = &((struct connection *)self)->state;
+    state->ended |= !streams_receive(state->streams, (size_t)stream >> 2U,
+                                     (struct slice){bytes, size}, &state->cause);
+    return state->ended ? NGTCP2_ERR_CALLBACK_FAILURE : 0;
+}
+
+static int on_acknowledged(ngtcp2_conn *quic, int64_t stream, uint64_t offset, uint64_t size,
+                           void *self, void *unused)
+{
+    (void)quic, (void)offset, (void)unused;
+    struct connection *connection = self;
+    streams_acknowledged(connection->state.streams, (size_t)stream >> 2U, size);
+    if (size > 0)
+        connection->stalled_since = NEVER;
+    return 0;
+}
+
+static void on_random(uint8_t *bytes, size_t size, const ngtcp2_rand_ctx *unused)
+{
+    (void)unused;
+    tls_random(bytes, size);
+}
+
+static ngtcp2_cid make_cid(uint64_t id)
+{
+    ngtcp2_cid cid = {.datalen = ID_SIZE};
+    store_u64(cid.data, id);
+    tls_random(cid.data + sizeof id, ID_SIZE - sizeof id);
+    return cid;
+}
+
+static int on_new_cid(ngtcp2_conn *quic, ngtcp2_cid *cid, uint8_t *token, size_t size, void *self)
+{
+    (void)quic, (void)size;
+    const struct connection *connection = self;
+    *cid = make_cid(connection->id);
+    return make_reset_token(connection->host, cid, token) == 0 ? 0 : NGTCP2_ERR_CALLBACK_FAILURE;
+}
+
+static ngtcp2_conn *quic_of(ngtcp2_crypto_conn_ref *reference)
+{
+    return ((struct connection *)reference->user_data)->quic;
+}
+
+static const ngtcp2_callbacks callbacks = {
+    .client_initial = ngtcp2_crypto_client_initial_cb,
+    .recv_client_initial = ngtcp2_crypto_recv_client_initial_cb,
+    .recv_crypto_data = ngtcp2_crypto_recv_crypto_data_cb,
+    .recv_retry = ngtcp2_crypto_recv_retry_cb,
+    .encrypt = ngtcp2_crypto_encrypt_cb,
+    .decrypt = ngtcp2_crypto_decrypt_cb,
+    .hp_mask = ngtcp2_crypto_hp_mask_cb,
+    .update_key = ngtcp2_crypto_update_key_cb,
+    .delete_crypto_aead_ctx = ngtcp2_crypto_delete_crypto_aead_ctx_cb,
+    .delete_crypto_cipher_ctx = ngtcp2_crypto_delete_crypto_cipher_ctx_cb,
+    .get_path_challenge_data = ngtcp2_crypto_get_path_challenge_data_cb,
+    .version_negotiation = ngtcp2_crypto_version_negotiation_cb,
+    .recv_stream_data = on_stream_data,
+    .acked_stream_data_offset = on_acknowledged,
+    .rand = on_random,
+    .get_new_connection_id = on_new_cid,
+};
+
+/* ---- Beginning and ending ---- */
+
+static ngtcp2_path path_to(const struct connection *connection, const union address *peer)
+{
+    union address *own = &connection->host->outbox.port->address;
+    return (ngtcp2_path){.local = {&own->any, address_size(own)},
+                         .remote = {(struct sockaddr *)&peer->any, address_size(peer)}};
+}
+
+static struct connection *allocate(const struct connection_options *options,
+                                   const union address *peer, ngtcp2_settings *settings,
+                                   ngtcp2_transport_params *parameters, uint64_t now)
+{
+    ngtcp2_settings_default(settings);
+    settings->initial_ts = now;
+    settings->initial_rtt = 100 * MILLISECOND;
+    settings->handshake_timeout = CONNECTION_TIMEOUT;
+    settings->max_tx_udp_payload_size = DATAGRAM_SIZE_LIMIT;
+    ngtcp2_transport_params_default(parameters);
+    parameters->initial_max_streams_uni = STREAM_LIMIT;
+    parameters->initial_max_stream_data_uni = STREAM_WINDOW;
+    /* No shared window, which full lanes could use up. Each stream's own bounds the memory. */
+    parameters->initial_max_data = NGTCP2_MAX_VARINT;
+    parameters->max_idle_timeout = CONNECTION_TIMEOUT;
+    parameters->active_connection_id_limit = 4;
+
+    struct connection *connection = g_new(struct connection, 1);
+    *connection = (struct connection){
+        .state = {.streams = streams_new(options->lanes), .peer = *peer},
+        .host = options->host,
+        .reference = {quic_of, connection},
+        .handshake_key = options->handshake_key,
+        .id = options->id,
+        .call_id = options->id,
+        .may_write = true,
+        .deadline = NEVER,
+        .stalled_since = NEVER,
+    };
+    return connection;
+}
+
+/* Frees the connection on failure, which includes having no `quic`. */
+static struct connection *attach_tls(struct connection *connection, uint64_t now)
+{
+    bool server = connection->server;
+    connection->tls = tls_session_new(connection->host->tls, server, &connection->handshake_key);
+    if (connection->quic == NULL || connection->tls == NULL ||
+        (server ? ngtcp2_crypto_gnutls_configure_server_session(connection->tls)
+                : ngtcp2_crypto_gnutls_configure_client_session(connection->tls)) != 0) {
+        connection_close(connection, now);
+        return NULL;
+    }
+    gnutls_session_set_ptr(connection->tls, &connection->reference);
+    ngtcp2_conn_set_tls_native_handle(connection->quic, connection->tls);
+    ngtcp2_conn_set_keep_alive_timeout(connection->quic, CONNECTION_KEEP_ALIVE);
+    return connection;
+}
+
+struct connection *connection_dial(const struct connection_options *options,
+                                   const union address *peer, struct slice card, uint64_t now)
+{
+    ngtcp2_settings settings;
+    ngtcp2_transport_params parameters;
+    struct connection *connection = allocate(options, peer, &settings, &parameters, now);
+    settings.token = (ngtcp2_vec){(uint8_t *)card.bytes, card.size};
+    ngtcp2_cid own = make_cid(options->id);
+    ngtcp2_cid invented = {.datalen = ID_SIZE};
+    tls_random(invented.data, ID_SIZE);
+    ngtcp2_path path = path_to(connection, peer);
+    if (ngtcp2_conn_client_new(&connection->quic, &invented, &own, &path, NGTCP2_PROTO_VER_V1,
+                               &callbacks, &settings, &parameters, NULL, connection) != 0)
+        connection->quic = NULL;
+    return attach_tls(connection, now);
+}
+
+struct connection *connection_answer(const struct connection_options *options,
+                                     const struct packet *call, uint64_t now)
+{
+    ngtcp2_settings settings;
+    ngtcp2_transport_params parameters;
+    const union address *peer = &call->datagram->peer;
+    struct connection *connection = allocate(options, peer, &settings, &parameters, now);
+    connection->server = true;
+    connection->call_id = call->id;
+    ngtcp2_pkt_hd header = header_of(call);
+    ngtcp2_cid own = make_cid(options->id);
+    parameters.original_dcid = header.dcid;
+    parameters.stateless_reset_token_present =
+        make_reset_token(options->host, &own, parameters.stateless_reset_token) == 0;
+    ngtcp2_path path = path_to(connection, peer);
+    if (ngtcp2_conn_server_new(&connection->quic, &header.scid, &own, &path, header.version,
+                               &callbacks, &settings, &parameters, NULL, connection) != 0)
+        connection->quic = NULL;
+    return attach_tls(connection, now);
+}
+
+void connection_close(struct connection *connection, uint64_t now)
+{
+    if (connection->state.authenticated && !connection->peer_knows_end) {
+        struct outbox *outbox = &connection->host->outbox;
+        ngtcp2_connection_close_error reason;
+        ngtcp2_connection_close_error_default(&reason);
+        ngtcp2_ssize size = ngtcp2_conn_write_connection_close(
+            connection->quic, NULL, NULL, outbox_space(outbox), DATAGRAM_SIZE_LIMIT, &reason, now);
+        if (size > 0)
+            outbox_post(outbox, (size_t)size, &connection->state.peer, true, now);
+    }
+    ngtcp2_conn_del(connection->quic);
+    if (connection->tls != NULL)
+        gnutls_deinit(connection->tls);
+    streams_free(connection->state.streams);
+    g_free(connection);
+}
+
+/* `code` is an error of ngtcp2's. The first cause stays. */
+static void end(struct connection *connection, int code)
+{
+    struct connection_state *state = &connection->state;
+    if (state->ended)
+        return;
+    state->ended = true;
+    const char *cause = ngtcp2_strerror(code);
+    if (code == NGTCP2_ERR_IDLE_CLOSE) {
+        cause = "the peer fell silent";
+    } else if (code == NGTCP2_ERR_DRAINING) {
+        ngtcp2_connection_close_error reason;
+        ngtcp2_conn_get_connection_close_error(connection->quic, &reason);
+        if (reason.error_code == NGTCP2_CONNECTION_REFUSED)
+            state->refusal = (struct slice){reason.reason, reason.reasonlen};
+        connection->peer_knows_end = true;
+        cause = "the peer closed it, or has restarted";
+    }
+    fail(&state->cause, ERROR_UNAVAILABLE, "%s", cause);
+}
+
+/* ---- Running ---- */
+
+const struct connection_state *connection_state(const struct connection *connection)
+{
+    return &connection->state;
+}
+
+bool connection_owns(const struct connection *connection, const struct packet *packet)
+{
+    return packet->id == connection->id ||
+           (!packet->established && packet->id == connection->call_id);
+}
+
+void connection_receive(struct connection *connection, const struct datagram *datagram,
+                        uint64_t now)
+{
+    struct connection_state *state = &connection->state;
+    if (state->ended)
+        return;
+    /* A server follows a caller whose address changes. A caller keeps to the one that it dialled,
+     * even if the answers come from another of the server's. */
+    ngtcp2_path path = path_to(connection, connection->server ? &datagram->peer : &state->peer);
+    int code =
+        ngtcp2_conn_read_pkt(connection->quic, &path, NULL, datagram->bytes, datagram->size, now);
+    connection->may_write = true;
+    if (code != 0) {
+        end(connection, code);
+    } else if (!state->authenticated && ngtcp2_conn_get_handshake_completed(connection->quic)) {
+        state->authenticated = true;
+        state->peer_id = load_u64(ngtcp2_conn_get_dcid(connection->quic)->data);
+    }
+}
+
+static void grant(void *self, size_t stream, uint64_t size)
+{
+    const struct connection *connection = self;
+    ngtcp2_conn_extend_max_stream_offset(connection->quic, stream_id(stream, !connection->server),
+                                         size);
+}
+
+static void open_streams(struct connection *connection)
+{
+    while (connection->opened_streams < streams_count(connection->state.streams)) {
+        int64_t opened;
+        int code = ngtcp2_conn_open_uni_stream(connection->quic, &opened, NULL);
+        if (code != 0) {
+            end(connection, code);
+            return;
+        }
+        connection->opened_streams++;
+        connection->may_write = true;
+    }
+}
+
+/* Offers a stream's unsent bytes to the packet. NGTCP2_ERR_WRITE_MORE means that it has room left.
+ */
+static ngtcp2_ssize offer(struct connection *connection, size_t stream, ngtcp2_path *path,
+                          uint8_t *space, uint64_t now)
+{
+    struct streams *streams = connection->state.streams;
+    struct slice parts[PART_LIMIT];
+    size_t count;
+    while ((count = streams_unsent(streams, stream, DATAGRAM_SIZE_LIMIT, parts, PART_LIMIT)) > 0) {
+        ngtcp2_vec vectors[PART_LIMIT];
+        for (size_t index = 0; index < count; index++)
+            vectors[index] = (ngtcp2_vec){(uint8_t *)parts[index].bytes, parts[index].size};
+        ngtcp2_ssize taken = -1;
+        ngtcp2_ssize size =
+            ngtcp2_conn_writev_stream(connection->quic, path, NULL, space, DATAGRAM_SIZE_LIMIT,
+                                      &taken, NGTCP2_WRITE_STREAM_FLAG_MORE,
+                                      stream_id(stream, connection->server), vectors, count, now);
+        if (taken > 0) {
+            streams_sent(streams, stream, (size_t)taken);
+            connection->turn = stream + 1;
+        }
+        if (size != NGTCP2_ERR_WRITE_MORE && size != NGTCP2_ERR_STREAM_DATA_BLOCKED)
+            return size;
+        if (taken <= 0)
+            break;
+    }
+    return NGTCP2_ERR_WRITE_MORE;
+}
+
+/* Streams take turns, packet by packet. Returns whether it wrote one. */
+static bool write_packet(struct connection *connection, bool alone, uint64_t now)
+{
+    struct outbox *outbox = &connection->host->outbox;
+    uint8_t *space = outbox_space(outbox);
+    ngtcp2_path_storage storage;
+    ngtcp2_path_storage_zero(&storage);
+    size_t count = connection->opened_streams;
+    size_t first = connection->turn;
+    ngtcp2_ssize size = NGTCP2_ERR_WRITE_MORE;
+    for (size_t step = 0; step < count && size == NGTCP2_ERR_WRITE_MORE; step++)
+        size = offer(connection, (first + step) % count, &storage.path, space, now);
+    if (size == NGTCP2_ERR_WRITE_MORE)
+        size = ngtcp2_conn_write_pkt(connection->quic, &storage.path, NULL, space,
+                                     DATAGRAM_SIZE_LIMIT, now);
+    if (size < 0)
+        end(connection, (int)size);
+    if (size <= 0)
+        return false;
+    memcpy(&connection->state.peer, storage.path.remote.addr, storage.path.remote.addrlen);
+    connection->state.bytes_sent += (size_t)size;
+    outbox_post(outbox, (size_t)size, &connection->state.peer, alone, now);
+    return true;
+}
+
+static unsigned write_burst(struct connection *connection, bool alone, uint64_t now)
+{
+    struct connection_state *state = &connection->state;
+    unsigned count = 0;
+    while (count < PORT_BURST_LIMIT && write_packet(connection, alone, now))
+        count++;
+    if (state->ended)
+        return count;
+    ngtcp2_conn_update_pkt_tx_time(connection->quic, now);
+    connection->may_write = count == PORT_BURST_LIMIT;
+    connection->deadline = ngtcp2_conn_get_expiry(connection->quic);
+    if (streams_in_flight(state->streams) > 0)
+        connection->stalled_since = MIN(connection->stalled_since, now);
+
+    ngtcp2_conn_stat statistics;
+    ngtcp2_conn_get_conn_stat(connection->quic, &statistics);
+    state->round_trip = statistics.smoothed_rtt;
+    state->packet_size = ngtcp2_conn_get_path_max_tx_udp_payload_size(connection->quic);
+    return count;
+}
+
+static void run_timers(struct connection *connection, uint64_t now)
+{
+    int code = ngtcp2_conn_handle_expiry(connection->quic, now);
+    connection->may_write = true;
+    if (code != 0) {
+        end(connection, code);
+    } else if (now > connection->stalled_since && now - connection->stalled_since > STALL_TIMEOUT) {
+        connection->state.ended = true;
+        fail(&connection->state.cause, ERROR_UNAVAILABLE, "large packets no longer get through");
+    }
+}
+
+unsigned connection_poll(struct connection *connection, bool alone, uint64_t now)
+{
+    struct connection_state *state = &connection->state;
+    if (!state->ended && now >= connection->deadline)
+        run_timers(connection, now);
+    if (!state->ended)
+        open_streams(connection);
+    if (state->ended)
+        return 0;
+    unsigned work = streams_deliver(state->streams, grant, connection);
+    work += streams_collect(state->streams);
+    if (work > 0 || connection->may_write)
+        work += write_burst(connection, alone, now);
+    return work;
+}
+
+uint64_t connection_deadline(const struct connection *connection)
+{
+    return connection->deadline;
+}

@@ -1,0 +1,61 @@
+/* The lanes of one connection, as byte streams. Nothing here knows the QUIC library.
+ *
+ * Each end sends one stream for each of its lanes: u8 length, the lane's name, then messages. A
+ * lane's session begins when the peer's stream of that name arrives, so a lane that one end lacks
+ * never opens. A first stream, with no name, says that this end has taken the connection into use.
+ * Streams are numbered from 0 in each direction. */
+#pragma once
+
+#include "dataplane/channel/lane.h"
+
+enum {
+    STREAM_LIMIT = 1024,
+    /* How far a sender may run ahead of a full lane. */
+    STREAM_WINDOW = 4 << 20,
+};
+
+struct streams;
+
+/* `lanes` is borrowed. No lane is touched before `streams_start`. */
+struct streams *streams_new(const GPtrArray *lanes);
+void streams_free(struct streams *streams);
+
+/* Takes the lanes over. At most one `streams` of a link is started at a time. */
+void streams_start(struct streams *streams);
+
+/* Ends the lanes' sessions, if it had started, and never touches them again. */
+void streams_stop(struct streams *streams);
+
+/* ---- Receiving ---- */
+
+/* The next bytes of a stream. Fails if they break the framing. */
+bool streams_receive(struct streams *streams, size_t stream, struct slice bytes,
+                     struct error *error);
+
+/* Whether the peer has sent on any stream. */
+bool streams_heard(const struct streams *streams);
+
+/* Lets the peer send `size` more bytes on a stream. */
+typedef void (*streams_grant)(void *context, size_t stream, uint64_t size);
+
+/* Begins sessions, moves waiting messages into lanes that have room, and grants what that frees.
+ * Returns how much it did. */
+unsigned streams_deliver(struct streams *streams, streams_grant grant, void *context);
+
+/* ---- Sending ---- */
+
+/* How many streams this end sends: 0 unless started. */
+size_t streams_count(const struct streams *streams);
+
+/* Takes a bounded amount from the lanes, and returns how many messages. */
+unsigned streams_collect(struct streams *streams);
+
+/* Fills `parts` with unsent bytes, about `size` at most, and returns how many parts. The bytes
+ * stay in place until they are acknowledged. */
+size_t streams_unsent(struct streams *streams, size_t stream, size_t size, struct slice *parts,
+                      size_t limit);
+void streams_sent(struct streams *streams, size_t stream, size_t size);
+void streams_acknowledged(struct streams *streams, size_t stream, uint64_t size);
+
+/* Bytes that were sent and are not yet acknowledged. */
+uint64_t streams_in_flight(const struct streams *streams);
