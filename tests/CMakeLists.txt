@@ -15,7 +15,11 @@ add_dependencies(test_support test_guardian)
 add_library(test_hooks OBJECT support/criterion/hooks.c)
 target_link_libraries(test_hooks PUBLIC test_support PkgConfig::criterion)
 
+# tests/run reads this list, and starts from its end, where the slowest programs are.
+file(WRITE ${CMAKE_BINARY_DIR}/test_programs "")
+
 function(add_test_program name)
+    file(APPEND ${CMAKE_BINARY_DIR}/test_programs "${name}_tests\n")
     add_executable(${name}_tests ${ARGN})
     target_link_libraries(${name}_tests PRIVATE test_hooks)
     target_compile_definitions(${name}_tests PRIVATE TAILRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
