@@ -142,13 +142,13 @@ static int transact(struct environment *environment, unsigned flags, store_work 
     return code;
 }
 
-static int double_map(struct environment *environment)
+static int map_again(struct environment *environment, size_t growth_factor)
 {
     MDB_envinfo facts;
     pthread_rwlock_wrlock(&environment->map_lock);
     int code = mdb_env_info(environment->handle, &facts);
     if (code == 0)
-        code = mdb_env_set_mapsize(environment->handle, facts.me_mapsize * 2);
+        code = mdb_env_set_mapsize(environment->handle, facts.me_mapsize * growth_factor);
     pthread_rwlock_unlock(&environment->map_lock);
     return code;
 }
@@ -165,8 +165,14 @@ bool environment_write(struct environment *environment, store_work work, void *c
 {
     int code;
     while ((code = transact(environment, 0, work, context)) == MDB_MAP_FULL &&
-           (code = double_map(environment)) == 0)
+           (code = map_again(environment, 2)) == 0)
         continue;
+    return code == 0 || fail_store(environment, code, error);
+}
+
+bool environment_shed_pages(struct environment *environment, struct error *error)
+{
+    int code = map_again(environment, 1);
     return code == 0 || fail_store(environment, code, error);
 }
 

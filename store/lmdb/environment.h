@@ -44,6 +44,10 @@ bool environment_read(struct environment *environment, store_work work, void *co
 bool environment_write(struct environment *environment, store_work work, void *context,
                        struct error *error);
 
+/* Drops the pages that reading has added to this process's resident memory. It waits for open
+ * transactions, so call it on the thread that writes. */
+bool environment_shed_pages(struct environment *environment, struct error *error);
+
 /* Stores `head` followed by `body`. On SHELF_LOG, the key must be the highest. */
 int shelf_put(struct store_transaction *transaction, enum shelf shelf, struct slice key,
               struct slice head, struct slice body);

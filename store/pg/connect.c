@@ -123,21 +123,28 @@ static bool settle_session(struct pg *pg, struct error *error)
                   NULL, error);
 }
 
-/* Stored as "SYSTEM OID NAME". The name is only for the message: a database can be renamed. */
+/* A claim is "SYSTEM OID NAME". The name is only for messages: a database can be renamed. */
+static char *claim_numbers(const struct pg_identity *identity)
+{
+    return g_strdup_printf("%" PRIu64 " %u ", identity->system_identifier, identity->database_oid);
+}
+
+bool pg_claim_data_dir(struct pg *pg, struct error *error)
+{
+    g_autofree char *numbers = claim_numbers(&pg->identity);
+    g_autofree char *claim = g_strconcat(numbers, pg->identity.database_name, NULL);
+    return state_put_text(pg->database->state, identity_state_name, claim, error);
+}
+
 static bool check_data_dir(struct pg *pg, struct error *error)
 {
     struct state *state = pg->database->state;
     const struct pg_identity *identity = &pg->identity;
-    g_autofree char *numbers =
-        g_strdup_printf("%" PRIu64 " %u ", identity->system_identifier, identity->database_oid);
+    g_autofree char *numbers = claim_numbers(identity);
     g_autofree char *stored = NULL;
     if (!state_get_text(state, identity_state_name, &stored, error))
         return false;
-    if (stored == NULL) {
-        stored = g_strconcat(numbers, identity->database_name, NULL);
-        return state_put_text(state, identity_state_name, stored, error);
-    }
-    if (g_str_has_prefix(stored, numbers))
+    if (stored == NULL || g_str_has_prefix(stored, numbers))
         return true;
     g_auto(GStrv) parts = g_strsplit(stored, " ", 3);
     return fail(error, ERROR_OPERATOR,

@@ -19,8 +19,7 @@ struct state;
 struct database {
     const char *node;
     const char *connection_string;
-    /* If set, each connection is checked against the database that the data_dir belongs to. The
-     * first one records it. */
+    /* If set, each connection is checked against the database that has claimed the data_dir. */
     struct state *state;
     const struct halt *halt; /* May be NULL. */
 };
@@ -57,6 +56,9 @@ struct pg_identity {
 };
 
 const struct pg_identity *pg_identity(const struct pg *pg);
+
+/* Ties the data_dir to this connection's database, from set-up on. */
+bool pg_claim_data_dir(struct pg *pg, struct error *error);
 
 /* The parameters of a query, as text. */
 #define PG_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})

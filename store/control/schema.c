@@ -1,0 +1,136 @@
+#include "store/control/schema.h"
+
+static const char definitions[] =
+    "CREATE TABLE tailrace.format (version integer PRIMARY KEY);\n"
+    "CREATE TABLE tailrace.progress (\n"
+    "    cluster text, subscription text,\n"
+    "    epoch bigint NOT NULL DEFAULT 0,\n"
+    "    incarnation bigint NOT NULL DEFAULT 0,\n"
+    "    generation bigint NOT NULL DEFAULT 0,\n"
+    "    position pg_lsn NOT NULL DEFAULT '0/0',\n"
+    "    PRIMARY KEY (cluster, subscription)) WITH (fillfactor = 10);\n"
+    "CREATE TABLE tailrace.tables (\n"
+    "    cluster text, subscription text, table_name text,\n"
+    "    state text NOT NULL,\n"
+    "    position pg_lsn NOT NULL,\n"
+    "    PRIMARY KEY (cluster, subscription, table_name));\n"
+    "CREATE TABLE tailrace.exceptions (\n"
+    "    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,\n"
+    "    recorded_at timestamptz NOT NULL DEFAULT now(),\n"
+    "    cluster text NOT NULL, subscription text NOT NULL, table_name text NOT NULL,\n"
+    "    source_position pg_lsn NOT NULL,\n"
+    "    operation text NOT NULL, reason text NOT NULL, applied boolean NOT NULL,\n"
+    "    message text NOT NULL);\n"
+    "CREATE FUNCTION tailrace.empty_tables(tables regclass[]) RETURNS void LANGUAGE plpgsql AS $$\n"
+    "DECLARE\n"
+    "    names text[] := ARRAY(SELECT CASE WHEN relkind = 'r' THEN 'ONLY ' ELSE '' END\n"
+    "        || oid::regclass::text FROM pg_class WHERE oid = ANY (tables::oid[]));\n"
+    "    name text;\n"
+    "BEGIN\n"
+    "    EXECUTE 'TRUNCATE ' || array_to_string(names, ', ');\n"
+    "EXCEPTION WHEN feature_not_supported OR insufficient_privilege THEN\n"
+    "    -- A foreign key from some other table forbids TRUNCATE, even under the replica role.\n"
+    "    FOREACH name IN ARRAY names LOOP EXECUTE 'DELETE FROM ' || name; END LOOP;\n"
+    "END $$;\n";
+
+static const char *const objects[] = {
+    "TABLE tailrace.format",     "TABLE tailrace.progress",        "TABLE tailrace.tables",
+    "TABLE tailrace.exceptions", "FUNCTION tailrace.empty_tables",
+};
+
+bool control_schema_exists(struct pg *pg, bool *exists, struct error *error)
+{
+    g_autoptr(PGresult) found =
+        pg_query(pg,
+                 "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid"
+                 " AND relname = 'format') FROM pg_namespace n WHERE nspname = 'tailrace'",
+                 NULL, error);
+    if (found == NULL)
+        return false;
+    *exists = PQntuples(found) > 0;
+    if (!*exists)
+        return true;
+    if (!pg_flag(found, 0, 0))
+        return fail(error, ERROR_OPERATOR,
+                    "the database has a schema named tailrace that Tailrace did not make, and it "
+                    "needs the name; rename that one, as in ALTER SCHEMA tailrace RENAME TO other");
+    g_autofree char *version =
+        pg_value(pg, "SELECT max(version) FROM tailrace.format", NULL, error);
+    if (version == NULL)
+        return fail_within(error, "cannot read the control schema; let the role own the schema "
+                                  "tailrace and all that is in it");
+    if (g_ascii_strtoll(version, NULL, 10) != CONTROL_SCHEMA_VERSION)
+        return fail(error, ERROR_OPERATOR,
+                    "the control schema has format version %s, and this program reads version %d; "
+                    "it was left untouched, so run the release of Tailrace that made it",
+                    version, CONTROL_SCHEMA_VERSION);
+    return true;
+}
+
+char *control_schema_sql(const char *owner)
+{
+    g_autoptr(GString) role = g_string_new(NULL);
+    sql_append_identifier(role, owner);
+    GString *sql = g_string_new(NULL);
+    g_string_printf(sql, "BEGIN;\nCREATE SCHEMA tailrace AUTHORIZATION %s;\n%s", role->str,
+                    definitions);
+    g_string_append_printf(sql, "INSERT INTO tailrace.format VALUES (%d);\n",
+                           CONTROL_SCHEMA_VERSION);
+    for (size_t index = 0; index < G_N_ELEMENTS(objects); index++)
+        g_string_append_printf(sql, "ALTER %s OWNER TO %s;\n", objects[index], role->str);
+    g_string_append(sql, "COMMIT;");
+    return g_string_free(sql, FALSE);
+}
+
+/* Without CASCADE, so that a user's view on one of them is not lost in silence. */
+static char *drop_sql(void)
+{
+    GString *sql = g_string_new(NULL);
+    for (size_t index = 0; index < G_N_ELEMENTS(objects); index++)
+        g_string_append_printf(sql, "DROP %s;\n", objects[index]);
+    g_string_append(sql, "DROP SCHEMA tailrace;");
+    return g_string_free(sql, FALSE);
+}
+
+bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool *whole,
+                            struct error *error)
+{
+    bool exists = false;
+    *sql = NULL;
+    if (!control_schema_exists(pg, &exists, error))
+        return false;
+    if (!exists)
+        return true;
+    g_autoptr(PGresult) use =
+        pg_query(pg,
+                 "SELECT EXISTS (SELECT FROM tailrace.progress WHERE cluster <> $1),"
+                 " EXISTS (SELECT FROM tailrace.progress WHERE cluster = $1), quote_literal($1)",
+                 PG_ARGUMENTS(cluster), error);
+    if (use == NULL)
+        return false;
+    *whole = !pg_flag(use, 0, 0);
+    const char *name = PQgetvalue(use, 0, 2);
+    if (*whole)
+        *sql = drop_sql();
+    else if (pg_flag(use, 0, 1))
+        *sql = g_strdup_printf("DELETE FROM tailrace.exceptions WHERE cluster = %s;\n"
+                               "DELETE FROM tailrace.tables WHERE cluster = %s;\n"
+                               "DELETE FROM tailrace.progress WHERE cluster = %s;",
+                               name, name, name);
+    return true;
+}
+
+void control_list_table(GString *literal, const char *sql_name)
+{
+    if (literal->len == 0)
+        g_string_append_c(literal, '{');
+    else
+        literal->str[literal->len - 1] = ',';
+    g_string_append_c(literal, '"');
+    for (const char *at = sql_name; *at != '\0'; at++) {
+        if (*at == '"' || *at == '\\')
+            g_string_append_c(literal, '\\');
+        g_string_append_c(literal, *at);
+    }
+    g_string_append(literal, "\"}");
+}

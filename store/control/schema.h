@@ -1,0 +1,26 @@
+/* The control schema `tailrace`, which every target has. Installations that share a database share
+ * the schema, and keep their rows apart by cluster name. */
+#pragma once
+
+#include "store/pg/pg.h"
+
+enum {
+    CONTROL_SCHEMA_VERSION = 1
+};
+
+/* Fails on a schema of that name that is not ours, or whose version is unknown. */
+bool control_schema_exists(struct pg *pg, bool *exists, struct error *error);
+
+/* The statements that create it for `owner`, in one transaction, for g_free. */
+char *control_schema_sql(const char *owner);
+
+/* The statements that undo a cluster's use of it: all of it, unless another cluster has rows there.
+ * `*sql` is for g_free, and NULL if there is nothing to undo. */
+bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool *whole,
+                            struct error *error);
+
+/* Takes a regclass[]. Truncates where it can, and otherwise deletes. */
+#define CONTROL_EMPTY_TABLES_SQL "SELECT tailrace.empty_tables($1::pg_catalog.regclass[])"
+
+/* Adds a table to the literal for that statement, which starts as an empty string. */
+void control_list_table(GString *literal, const char *sql_name);
