@@ -1,0 +1,90 @@
+#include "capture/snapshot/identity.h"
+
+#include "dataplane/base/log.h"
+
+/* Followed by a table's OID. The value is two relreplident letters: the user's, then ours. */
+#define STATE_PREFIX "identity/"
+
+static char wanted_identity(const struct source_table *source)
+{
+    if (source->has_primary_key)
+        return 'd';
+    return source->identity_index != NULL ? 'i' : 'f';
+}
+
+char *identity_sql(const struct source_table *source)
+{
+    GString *sql = g_string_new("ALTER TABLE ONLY ");
+    sql_append_name(sql, source->table->shape.name);
+    g_string_append(sql, " REPLICA IDENTITY ");
+    if (wanted_identity(source) == 'i') {
+        g_string_append(sql, "USING INDEX ");
+        sql_append_identifier(sql, source->identity_index);
+    } else {
+        g_string_append(sql, wanted_identity(source) == 'd' ? "DEFAULT" : "FULL");
+    }
+    g_string_append_c(sql, ';');
+    return g_string_free(sql, FALSE);
+}
+
+bool identity_remember(struct state *state, const struct source_table *source, struct error *error)
+{
+    g_autofree char *name = g_strdup_printf(STATE_PREFIX "%u", source->oid);
+    g_autofree char *earlier = NULL;
+    if (!state_get_text(state, name, &earlier, error))
+        return false;
+    char letters[] = {source->identity, wanted_identity(source), '\0'};
+    if (earlier != NULL && earlier[1] == source->identity)
+        letters[0] = earlier[0];
+    return state_put_text(state, name, letters, error);
+}
+
+bool identity_alter(struct pg *pg, const char *sql, struct error *error)
+{
+    g_autofree char *bounded = g_strconcat("SET LOCAL lock_timeout = '500ms'; ", sql, NULL);
+    if (pg_run(pg, bounded, NULL, error))
+        return true;
+    if (strcmp(pg_sqlstate(pg), "55P03") == 0)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "another transaction holds a lock that this needs, so let it end: %s", sql);
+    return fail_within(error, "have the table's owner run %s It failed here", sql);
+}
+
+bool identity_ensure(struct pg *pg, struct state *state, const struct inventory *inventory,
+                     const char *log_subject, struct error *error)
+{
+    for (unsigned index = 0; index < inventory->tables->len; index++) {
+        const struct source_table *source = inventory->tables->pdata[index];
+        if (source->identity_usable)
+            continue;
+        g_autofree char *sql = identity_sql(source);
+        if (!identity_remember(state, source, error) || !identity_alter(pg, sql, error))
+            return false;
+        log_info(log_subject, "ran %s", sql);
+    }
+    return true;
+}
+
+GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, struct error *error)
+{
+    g_autoptr(GPtrArray) names = state_names(state, STATE_PREFIX, error);
+    g_autoptr(GPtrArray) statements = g_ptr_array_new_with_free_func(g_free);
+    for (unsigned index = 0; names != NULL && index < names->len; index++) {
+        const char *name = names->pdata[index];
+        g_autofree char *letters = NULL;
+        if (!state_get_text(state, name, &letters, error))
+            return NULL;
+        /* An identity whose index had been dropped behaved as NOTHING. */
+        g_autofree char *sql =
+            pg_value(pg,
+                     "SELECT format('ALTER TABLE ONLY %s REPLICA IDENTITY %s;', oid::regclass,"
+                     " CASE left($2, 1) WHEN 'd' THEN 'DEFAULT' ELSE 'NOTHING' END)"
+                     " FROM pg_class WHERE oid = $1 AND relreplident::text = right($2, 1)",
+                     PG_ARGUMENTS(name + strlen(STATE_PREFIX), letters), error);
+        if (sql == NULL)
+            return NULL;
+        if (sql[0] != '\0')
+            g_ptr_array_add(statements, g_steal_pointer(&sql));
+    }
+    return names != NULL ? g_steal_pointer(&statements) : NULL;
+}

@@ -1,0 +1,23 @@
+/* Replica identity: without one, a table's updates and deletes are logged with nothing to find the
+ * row by. Each change is noted in the node's state before it is made, so that it can be undone. */
+#pragma once
+
+#include "capture/snapshot/inventory.h"
+#include "store/state/state.h"
+
+/* For a table whose identity is not usable: its primary key, else a unique index on columns that
+ * are never null, else FULL. The caller frees the statement with g_free. */
+char *identity_sql(const struct source_table *source);
+
+bool identity_remember(struct state *state, const struct source_table *source, struct error *error);
+
+/* Runs an ALTER TABLE under a short lock timeout: while it waits for its lock, the application's
+ * own statements wait behind it. */
+bool identity_alter(struct pg *pg, const char *sql, struct error *error);
+
+/* Remembers and sets the identity of each table that needs one. */
+bool identity_ensure(struct pg *pg, struct state *state, const struct inventory *inventory,
+                     const char *log_subject, struct error *error);
+
+/* The statements that restore the tables that are still as we set them, for g_ptr_array_unref. */
+GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, struct error *error);

@@ -1,0 +1,241 @@
+#include "capture/snapshot/inventory.h"
+
+enum {
+    RELATION_OID,
+    RELATION_SCHEMA,
+    RELATION_NAME,
+    RELATION_KIND,
+    RELATION_PERSISTENCE,
+    RELATION_PARENT,
+};
+
+static const char relations_sql[] =
+    "SELECT c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, i.inhparent"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " LEFT JOIN pg_inherits i ON c.relispartition AND i.inhrelid = c.oid"
+    " WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' ORDER BY c.oid";
+
+enum {
+    FACT_IDENTITY,
+    FACT_HAS_PRIMARY_KEY,
+    FACT_HAS_IDENTITY_INDEX,
+    FACT_CANDIDATE_INDEX,
+    FACT_OWNED,
+    FACT_READABLE,
+    FACT_ROW_SECURITY,
+};
+
+#define USABLE_INDEX "x.indrelid = c.oid AND x.indisvalid AND x.indimmediate"
+#define KEY_COLUMNS "(x.indkey::int2[])[0 : x.indnkeyatts - 1]"
+
+static const char facts_sql[] =
+    "SELECT c.relreplident,"
+    " EXISTS (SELECT FROM pg_index x WHERE " USABLE_INDEX " AND x.indisprimary),"
+    " EXISTS (SELECT FROM pg_index x WHERE " USABLE_INDEX " AND x.indisreplident),"
+    " (SELECT i.relname FROM pg_index x JOIN pg_class i ON i.oid = x.indexrelid"
+    "  WHERE " USABLE_INDEX " AND x.indisunique AND x.indpred IS NULL AND x.indexprs IS NULL"
+    "  AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid"
+    "   AND a.attnum = ANY (" KEY_COLUMNS ") AND NOT a.attnotnull)"
+    "  ORDER BY x.indnkeyatts, i.oid LIMIT 1),"
+    " pg_has_role(c.relowner, 'USAGE'),"
+    " has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),"
+    " row_security_active(c.oid)"
+    " FROM pg_class c WHERE c.oid = ANY ('{%s}') ORDER BY c.oid";
+
+enum {
+    COLUMN_TABLE,
+    COLUMN_NAME,
+    COLUMN_TYPE,
+    COLUMN_TYPE_SCHEMA,
+    COLUMN_TYPE_NAME,
+    COLUMN_MODIFIER,
+    COLUMN_GENERATION,
+    COLUMN_IN_KEY,
+};
+
+static const char columns_sql[] =
+    "SELECT c.oid, a.attname, t.oid, n.nspname, t.typname, a.atttypmod, a.attgenerated,"
+    " (SELECT true FROM pg_index x WHERE " USABLE_INDEX " AND a.attnum = ANY (" KEY_COLUMNS ")"
+    "  AND CASE c.relreplident WHEN 'i' THEN x.indisreplident WHEN 'n' THEN false"
+    "  ELSE x.indisprimary END)"
+    " FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid"
+    " JOIN pg_type t ON t.oid = a.atttypid JOIN pg_namespace n ON n.oid = t.typnamespace"
+    " WHERE c.oid = ANY ('{%s}') AND a.attnum > 0 AND NOT a.attisdropped"
+    " ORDER BY c.oid, a.attnum";
+
+struct reading {
+    PGresult *relations;
+    GHashTable *rows_by_oid; /* From an OID's text to its row, plus one. */
+    GArray *ancestors;       /* Scratch, of struct qualified_name. */
+    GArray *selected_rows;
+    GString *selected_oids;
+    PGresult *facts;
+    PGresult *columns;
+    int next_column;
+};
+
+static void free_source_table(void *item)
+{
+    struct source_table *source = item;
+    table_release(source->table);
+    g_free(source->label);
+    g_free(source->column_types);
+    g_free(source->identity_index);
+    g_free(source);
+}
+
+void inventory_free(struct inventory *inventory)
+{
+    if (inventory == NULL)
+        return;
+    g_ptr_array_unref(inventory->tables);
+    g_ptr_array_unref(inventory->left_out);
+    g_free(inventory);
+}
+
+static struct qualified_name name_at(const struct reading *reading, int row)
+{
+    return (struct qualified_name){PQgetvalue(reading->relations, row, RELATION_SCHEMA),
+                                   PQgetvalue(reading->relations, row, RELATION_NAME)};
+}
+
+/* Without columns. Valid until the next call. */
+static struct table_shape shape_at(struct reading *reading, int row)
+{
+    g_array_set_size(reading->ancestors, 0);
+    for (int child = row;;) {
+        const char *parent = PQgetvalue(reading->relations, child, RELATION_PARENT);
+        child = GPOINTER_TO_INT(g_hash_table_lookup(reading->rows_by_oid, parent)) - 1;
+        if (child < 0)
+            break;
+        struct qualified_name name = name_at(reading, child);
+        g_array_append_val(reading->ancestors, name);
+    }
+    return (struct table_shape){.name = name_at(reading, row),
+                                .ancestors = (void *)reading->ancestors->data,
+                                .ancestor_count = reading->ancestors->len};
+}
+
+static void select_relations(struct reading *reading, const struct selection *selection,
+                             GPtrArray *left_out)
+{
+    const PGresult *relations = reading->relations;
+    for (int row = 0; row < PQntuples(relations); row++)
+        g_hash_table_insert(reading->rows_by_oid, PQgetvalue(relations, row, RELATION_OID),
+                            GINT_TO_POINTER(row + 1));
+    for (int row = 0; row < PQntuples(relations); row++) {
+        char kind = PQgetvalue(relations, row, RELATION_KIND)[0];
+        struct table_shape shape = shape_at(reading, row);
+        if (kind == 'p' || !selection_matches(selection, &shape))
+            continue;
+        if (kind == 'f' || PQgetvalue(relations, row, RELATION_PERSISTENCE)[0] == 'u') {
+            g_autofree char *label = qualified_name_text(shape.name);
+            g_ptr_array_add(left_out,
+                            g_strdup_printf("%s is %s table, so its rows are not in the "
+                                            "WAL and it is not replicated",
+                                            label, kind == 'f' ? "a foreign" : "an unlogged"));
+            continue;
+        }
+        g_array_append_val(reading->selected_rows, row);
+        g_string_append_printf(reading->selected_oids, "%s%s",
+                               reading->selected_oids->len > 0 ? "," : "",
+                               PQgetvalue(relations, row, RELATION_OID));
+    }
+}
+
+static struct column column_at(const PGresult *columns, int row)
+{
+    char generation = PQgetvalue(columns, row, COLUMN_GENERATION)[0];
+    return (struct column){
+        .name = PQgetvalue(columns, row, COLUMN_NAME),
+        .type = {PQgetvalue(columns, row, COLUMN_TYPE_SCHEMA),
+                 PQgetvalue(columns, row, COLUMN_TYPE_NAME)},
+        .type_modifier = (int32_t)pg_number(columns, row, COLUMN_MODIFIER),
+        .flags = (uint8_t)((pg_flag(columns, row, COLUMN_IN_KEY) ? COLUMN_KEY : 0) |
+                           (generation != '\0' ? COLUMN_GENERATED : 0) |
+                           (generation == 'v' ? COLUMN_VIRTUAL : 0)),
+    };
+}
+
+static void describe(struct reading *reading, int row, struct source_table *source)
+{
+    int first = reading->next_column;
+    while (reading->next_column < PQntuples(reading->columns) &&
+           pg_number(reading->columns, reading->next_column, COLUMN_TABLE) == source->oid)
+        reading->next_column++;
+    struct table_shape shape = shape_at(reading, row);
+    shape.column_count = (size_t)(reading->next_column - first);
+    g_autofree struct column *columns = g_new(struct column, shape.column_count);
+    source->column_types = g_new(uint32_t, shape.column_count);
+    for (int at = first; at < reading->next_column; at++) {
+        columns[at - first] = column_at(reading->columns, at);
+        source->column_types[at - first] = (uint32_t)pg_number(reading->columns, at, COLUMN_TYPE);
+    }
+    shape.columns = columns;
+    source->table = table_new(&shape);
+    source->label = qualified_name_text(shape.name);
+}
+
+static struct source_table *build_table(struct reading *reading, int index)
+{
+    int row = g_array_index(reading->selected_rows, int, index);
+    const PGresult *facts = reading->facts;
+    struct source_table *source = g_new0(struct source_table, 1);
+    source->oid = (uint32_t)pg_number(reading->relations, row, RELATION_OID);
+    describe(reading, row, source);
+    source->identity = PQgetvalue(facts, index, FACT_IDENTITY)[0];
+    source->has_primary_key = pg_flag(facts, index, FACT_HAS_PRIMARY_KEY);
+    source->identity_usable =
+        source->identity == 'f' || (source->identity == 'd' && source->has_primary_key) ||
+        (source->identity == 'i' && pg_flag(facts, index, FACT_HAS_IDENTITY_INDEX));
+    if (!PQgetisnull(facts, index, FACT_CANDIDATE_INDEX))
+        source->identity_index = g_strdup(PQgetvalue(facts, index, FACT_CANDIDATE_INDEX));
+    source->owned = pg_flag(facts, index, FACT_OWNED);
+    source->readable = pg_flag(facts, index, FACT_READABLE);
+    source->under_row_security = pg_flag(facts, index, FACT_ROW_SECURITY);
+    return source;
+}
+
+static bool read_catalogs(struct pg *pg, const struct selection *selection, struct reading *reading,
+                          struct inventory *inventory, struct error *error)
+{
+    if ((reading->relations = pg_query(pg, relations_sql, NULL, error)) == NULL)
+        return false;
+    select_relations(reading, selection, inventory->left_out);
+    g_autofree char *facts = g_strdup_printf(facts_sql, reading->selected_oids->str);
+    g_autofree char *columns = g_strdup_printf(columns_sql, reading->selected_oids->str);
+    if ((reading->facts = pg_query(pg, facts, NULL, error)) == NULL ||
+        (reading->columns = pg_query(pg, columns, NULL, error)) == NULL)
+        return false;
+    for (int index = 0; index < PQntuples(reading->facts); index++)
+        g_ptr_array_add(inventory->tables, build_table(reading, index));
+    return true;
+}
+
+struct inventory *inventory_take(struct pg *pg, const struct selection *selection,
+                                 struct error *error)
+{
+    bool own_snapshot = PQtransactionStatus(pg_connection(pg)) == PQTRANS_IDLE;
+    if (own_snapshot && !pg_run(pg, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", NULL, error))
+        return NULL;
+    g_autoptr(inventory_handle) inventory = g_new0(struct inventory, 1);
+    inventory->tables = g_ptr_array_new_with_free_func(free_source_table);
+    inventory->left_out = g_ptr_array_new_with_free_func(g_free);
+    struct reading reading = {
+        .rows_by_oid = g_hash_table_new(g_str_hash, g_str_equal),
+        .ancestors = g_array_new(FALSE, FALSE, sizeof(struct qualified_name)),
+        .selected_rows = g_array_new(FALSE, FALSE, sizeof(int)),
+        .selected_oids = g_string_new(NULL),
+    };
+    bool read = read_catalogs(pg, selection, &reading, inventory, error);
+    PQclear(reading.relations);
+    PQclear(reading.facts);
+    PQclear(reading.columns);
+    g_hash_table_unref(reading.rows_by_oid);
+    g_array_unref(reading.ancestors);
+    g_array_unref(reading.selected_rows);
+    g_string_free(reading.selected_oids, TRUE);
+    if (!read || (own_snapshot && !pg_run(pg, "COMMIT", NULL, error)))
+        return NULL;
+    return g_steal_pointer(&inventory);
+}
