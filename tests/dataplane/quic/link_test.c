@@ -1,0 +1,288 @@
+/* How links come up, go down and explain themselves. All spans are simulated time. */
+#include "dataplane/quic/link.h"
+#include "tests/dataplane/quic/simulation.h"
+
+TestSuite(link, .timeout = 300);
+
+enum dialling {
+    EAST_DIALS = 1,
+    WEST_DIALS = 2,
+    BOTH_DIAL = 3
+};
+
+static struct node_options options_for(unsigned index, unsigned dialling)
+{
+    struct node_options options = index == 0 ? EAST : WEST;
+    if ((dialling & (1U << index)) == 0)
+        options.peer_address = NULL;
+    return options;
+}
+
+static bool both_up(const struct simulation *simulation)
+{
+    return node_is_up(&simulation->nodes[0]) && node_is_up(&simulation->nodes[1]);
+}
+
+static struct simulation *linked_pair(unsigned dialling)
+{
+    struct simulation *simulation = simulation_new(test_seed());
+    simulation_start(simulation, 0, options_for(0, dialling));
+    simulation_start(simulation, 1, options_for(1, dialling));
+    simulate_until(simulation, 100 * MILLISECOND, both_up(simulation));
+    return simulation;
+}
+
+static void assert_never_disturbed(const struct simulation *simulation)
+{
+    cr_assert(both_up(simulation));
+    for (unsigned index = 0; index < 2; index++) {
+        cr_assert_eq(node_connections(&simulation->nodes[index]), 1);
+        cr_assert_eq(node_problem(&simulation->nodes[index]).kind, ERROR_NONE);
+    }
+}
+
+Test(link, one_end_that_dials_is_enough_and_an_idle_link_is_quiet)
+{
+    for (unsigned dialling = EAST_DIALS; dialling <= BOTH_DIAL; dialling++) {
+        g_autoptr(simulation_handle) simulation = linked_pair(dialling);
+        simulation_run(simulation, 5 * SECOND);
+        simulation->packets = simulation->wakes = 0;
+        simulation_run(simulation, 60 * SECOND);
+        assert_never_disturbed(simulation);
+        cr_assert_lt(simulation->packets, UINT64_C(60) * 25);
+        cr_assert_lt(simulation->wakes, UINT64_C(60) * 60);
+    }
+}
+
+Test(link, crossing_calls_settle_on_one_connection)
+{
+    for (uint32_t round = 0; round < (test_full() ? 500U : 30U); round++) {
+        g_autoptr(simulation_handle) simulation = simulation_new(test_seed() + round);
+        simulation->delay = (round % 3 == 0 ? 350 : 1) * MILLISECOND;
+        simulation->jitter = 30 * MILLISECOND;
+        simulation->duplication = 0.3;
+        simulation_start(simulation, round % 2, round % 2 ? WEST : EAST);
+        simulation_run(simulation, round % 5 * 10 * MILLISECOND);
+        simulation_start(simulation, 1 - round % 2, round % 2 ? EAST : WEST);
+        simulation_run(simulation, 15 * SECOND);
+        assert_never_disturbed(simulation);
+    }
+}
+
+Test(link, a_restarted_peer_is_found_without_a_timeout)
+{
+    const uint64_t absences[] = {0, 300 * MILLISECOND, 1700 * MILLISECOND, 20 * SECOND};
+    for (unsigned dialling = EAST_DIALS; dialling <= BOTH_DIAL; dialling++) {
+        g_autoptr(simulation_handle) simulation = linked_pair(dialling);
+        for (unsigned round = 0; round < 2 * G_N_ELEMENTS(absences); round++) {
+            struct node *survivor = &simulation->nodes[1 - round % 2];
+            uint64_t before = node_connections(survivor);
+            node_kill(&simulation->nodes[round % 2]);
+            simulation_run(simulation, absences[round / 2]);
+            simulation_start(simulation, round % 2, options_for(round % 2, dialling));
+            simulate_until(simulation, 300 * MILLISECOND,
+                           both_up(simulation) && node_connections(survivor) > before);
+            simulation_run(simulation, SECOND);
+            cr_assert_eq(node_connections(survivor), before + 1);
+        }
+    }
+}
+
+Test(link, a_frozen_peer_shows_as_down_and_comes_back)
+{
+    for (unsigned index = 0; index < 2; index++) {
+        g_autoptr(simulation_handle) simulation = linked_pair(BOTH_DIAL);
+        struct node *survivor = &simulation->nodes[1 - index];
+        simulation->nodes[index].frozen = true;
+        simulate_until(simulation, 4 * SECOND, !node_is_up(survivor));
+        cr_assert_eq(node_problem(survivor).kind, ERROR_UNAVAILABLE);
+        assert_contains(node_problem(survivor).text, "does not answer at 192.0.2.");
+        simulation_run(simulation, 10 * SECOND);
+        simulation->nodes[index].frozen = false;
+        simulate_until(simulation, 500 * MILLISECOND, both_up(simulation));
+        cr_assert_eq(node_problem(survivor).kind, ERROR_NONE);
+    }
+}
+
+Test(link, a_peer_that_stops_says_so)
+{
+    g_autoptr(simulation_handle) simulation = linked_pair(BOTH_DIAL);
+    node_stop(&simulation->nodes[1]);
+    simulate_until(simulation, 10 * MILLISECOND, !node_is_up(&simulation->nodes[0]));
+    cr_assert_eq(node_problem(&simulation->nodes[0]).kind, ERROR_UNAVAILABLE);
+}
+
+static void assert_steady_refusal(struct simulation *simulation, const char *east_text,
+                                  const char *west_text)
+{
+    simulation_run(simulation, 300 * MILLISECOND);
+    const char *texts[] = {east_text, west_text};
+    for (uint64_t end = simulation->now + 10 * SECOND; simulation->now < end;) {
+        for (unsigned index = 0; index < 2; index++) {
+            struct error problem = node_problem(&simulation->nodes[index]);
+            if (texts[index] != NULL &&
+                (problem.kind != ERROR_OPERATOR || strstr(problem.text, texts[index]) == NULL))
+                cr_assert_fail("expected \"%s\", not \"%s\"", texts[index], problem.text);
+        }
+        simulation_step(simulation, end);
+    }
+    cr_assert_eq(node_connections(&simulation->nodes[0]), 0);
+}
+
+Test(link, a_wrong_key_is_named_at_both_ends_until_it_is_put_right)
+{
+    for (unsigned dialling = EAST_DIALS; dialling <= BOTH_DIAL; dialling++) {
+        g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+        struct node_options wrong = options_for(1, dialling);
+        wrong.key = 1;
+        simulation_start(simulation, 0, options_for(0, dialling));
+        struct node *west = simulation_start(simulation, 1, wrong);
+        assert_steady_refusal(simulation, "west has a different key; copy",
+                              "east has a different key; copy");
+        node_kill(west);
+        simulation_start(simulation, 1, options_for(1, dialling));
+        simulate_until(simulation, 300 * MILLISECOND, both_up(simulation));
+        assert_never_disturbed(simulation);
+    }
+}
+
+Test(link, another_cluster_is_named_while_it_is_there)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    struct node_options other = options_for(1, EAST_DIALS);
+    other.cluster = "bank";
+    struct node *east = simulation_start(simulation, 0, EAST);
+    struct node *west = simulation_start(simulation, 1, other);
+    assert_steady_refusal(simulation, "west belongs to cluster \"bank\"",
+                          "east belongs to cluster \"shop\"");
+    node_kill(west);
+    simulate_until(simulation, 4 * SECOND, node_problem(east).kind == ERROR_UNAVAILABLE);
+}
+
+Test(link, another_node_or_one_that_expects_no_call_is_named)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    simulation_start(simulation, 0, EAST);
+    struct node *other =
+        simulation_start(simulation, 1, (struct node_options){.name = "north", .peer = "east"});
+    assert_steady_refusal(simulation, "north answers at the address of node west", NULL);
+    node_kill(other);
+    simulation_start(simulation, 1, (struct node_options){.name = "west", .peer = "south"});
+    simulation_run(simulation, 4 * SECOND);
+    assert_steady_refusal(simulation, "west expects no link from this node", NULL);
+}
+
+/* Plays node west by hand: one call with the given card, from the second address. */
+static void call_east(struct simulation *simulation, uint32_t version, struct key handshake_key)
+{
+    struct port *port = &simulation->nodes[1].port;
+    struct error error;
+    g_autofree struct connection_host *host = g_new0(struct connection_host, 1);
+    g_autoptr(GPtrArray) lanes = g_ptr_array_new();
+    host->tls = tls_new(&error);
+    host->outbox.port = port;
+    struct buffer card = {0};
+    card_write(&(struct card){version, "shop", "west", "east", 0, {0}}, &(struct key){0}, &card);
+    struct connection *connection =
+        connection_dial(&(struct connection_options){host, lanes, 1, handshake_key},
+                        &simulation->nodes[0].port.address, buffer_slice(&card), simulation->now);
+    connection_poll(connection, true, simulation->now);
+    outbox_flush(&host->outbox, simulation->now);
+    connection_close(connection, simulation->now);
+    buffer_free(&card);
+    tls_free(host->tls);
+}
+
+Test(link, an_unknown_protocol_version_is_named)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    struct node *east = simulation_start(simulation, 0, EAST);
+    call_east(simulation, PROTOCOL_VERSION + 1, (struct key){0});
+    simulate_until(simulation, 10 * MILLISECOND, node_problem(east).kind == ERROR_OPERATOR);
+    assert_contains(node_problem(east).text, "protocol version 2, and this node version 1; run");
+}
+
+/* Returns how many packets east answers a call with: none, unless its handshake goes on. */
+static uint64_t answers_to_call(struct key handshake_key)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    simulation_start(simulation, 0, options_for(0, WEST_DIALS));
+    call_east(simulation, PROTOCOL_VERSION, handshake_key);
+    simulation->packets = 0;
+    simulation_run(simulation, SECOND);
+    return simulation->packets;
+}
+
+Test(link, a_good_card_without_the_key_gets_no_handshake)
+{
+    struct buffer card = {0};
+    struct key key = {0};
+    card_write(&(struct card){PROTOCOL_VERSION, "shop", "west", "east", 0, {0}}, &key, &card);
+    cr_assert_gt(answers_to_call(card_handshake_key(buffer_slice(&card), &key)), 0);
+    cr_assert_eq(answers_to_call((struct key){{1}}), 0);
+    buffer_free(&card);
+}
+
+/* A packet that was really sent: whole, cut short, with a byte changed, or mostly noise. */
+static void inject_garbage(struct simulation *simulation, const GPtrArray *recording)
+{
+    GRand *random = simulation->random;
+    size_t size;
+    const uint8_t *real =
+        g_bytes_get_data(recording->pdata[g_rand_int_range(random, 0, (int)recording->len)], &size);
+    uint8_t bytes[DATAGRAM_SIZE_LIMIT];
+    memcpy(bytes, real, size);
+    size_t place = g_rand_int(random) % (g_rand_boolean(random) ? MIN(size, 90) : size);
+    int kind = g_rand_int_range(random, 0, 4);
+    size_t end = kind == 0 ? size : kind == 1 ? place + 1 : 0;
+    for (size_t index = place; index < end; index++)
+        bytes[index] = (uint8_t)g_rand_int(random);
+    int target = g_rand_int_range(random, 0, 2);
+    node_inject(&simulation->nodes[target],
+                &simulation->nodes[g_rand_boolean(random) ? 2 : !target],
+                (struct slice){bytes, kind == 2 ? place : size});
+}
+
+Test(link, garbage_replays_and_strangers_never_disturb_a_working_link)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    g_autoptr(GPtrArray) recording = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    simulation->recording = recording;
+    simulation_start(simulation, 0, EAST);
+    struct node *west = simulation_start(simulation, 1, WEST);
+    simulation_run(simulation, SECOND);
+    simulation->recording = NULL;
+    struct node_options stranger = WEST;
+    stranger.key = 1;
+    simulation_start(simulation, 2, stranger);
+    for (unsigned round = 0; round < (test_full() ? 100000U : 4000U); round++) {
+        inject_garbage(simulation, recording);
+        simulation_run(simulation, 2 * MILLISECOND);
+    }
+    simulation_run(simulation, 10 * SECOND);
+    assert_never_disturbed(simulation);
+    cr_assert_eq(lane_receive(west->lanes[0], NULL), LANE_OPENED);
+}
+
+Test(link, bad_addresses_and_names_are_refused)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    struct node *east = simulation_start(simulation, 0, EAST);
+    g_autofree char *long_name = g_strnfill(CARD_NAME_LIMIT + 1, 'n');
+    const char *cases[][3] = {
+        {"north", "192.0.2.3", "is not an address"},
+        {"north", "192.0.2.3:0", "is not an address"},
+        {"north", "192.0.2.3:65536", "is not an address"},
+        {"north", ":7400", "is not an address"},
+        {"north", "2001:db8::1:7400", "is not an address"},
+        {"north", "[2001:db8::1]:7400", "different IP versions"},
+        {"west", WEST_ADDRESS, "two nodes are named west"},
+        {long_name, WEST_ADDRESS, "longer than 127 bytes"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
+        struct error error;
+        cr_assert_null(endpoint_add_link(east->endpoint, cases[index][0], cases[index][1], &error));
+        cr_assert_eq(error.kind, ERROR_USAGE);
+        assert_contains(error.text, cases[index][2]);
+    }
+}
