@@ -2,15 +2,21 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+/* One to eight hexadecimal digits, and then `ending`. Returns their number, or 0. */
+static size_t half_length(const char *text, char ending)
+{
+    size_t length = strspn(text, "0123456789ABCDEFabcdef");
+    return length <= 8 && text[length] == ending ? length : 0;
+}
 
 uint64_t lsn_parse(const char *text)
 {
-    char *end = NULL;
-    uint64_t high = strtoull(text, &end, 16);
-    if (*end != '/')
+    size_t length = half_length(text, '/');
+    if (length == 0 || half_length(text + length + 1, '\0') == 0)
         return 0;
-    uint64_t low = strtoull(end + 1, &end, 16);
-    return *end == '\0' && high <= UINT32_MAX && low <= UINT32_MAX ? high << 32 | low : 0;
+    return (uint64_t)strtoul(text, NULL, 16) << 32 | strtoul(text + length + 1, NULL, 16);
 }
 
 struct lsn_text lsn_text(uint64_t lsn)
