@@ -75,7 +75,8 @@ bool ring_has_room(struct ring *ring)
 
 bool ring_half_full(struct ring *ring)
 {
-    return !uses_less_than(ring, ring->capacity / 2, ring->weight_limit / 2);
+    return !uses_less_than(ring, ring->capacity - ring->capacity / 2,
+                           ring->weight_limit - ring->weight_limit / 2);
 }
 
 void ring_push(struct ring *ring, struct ring_entry entry)
