@@ -1,8 +1,6 @@
 #include "capture/filter/selection.h"
 
-#include <fnmatch.h>
-
-/* Each part is a pattern for fnmatch. */
+/* In each part, a backslash makes the next byte stand for itself. */
 struct pattern {
     char *schema;
     char *name;
@@ -41,7 +39,7 @@ static char *read_part(const char **at)
         }
         if (character == '"')
             (*at)++;
-        if (strchr(quoted ? "*?[\\" : "[\\", character) != NULL)
+        if (strchr(quoted ? "*?.,\\" : "\\", character) != NULL)
             g_string_append_c(part, '\\');
         g_string_append_c(part, quoted ? character : g_ascii_tolower(character));
     }
@@ -98,6 +96,8 @@ static void append_patterns(GString *text, GArray *patterns, const char *sign)
     g_array_sort(patterns, compare_patterns);
     for (unsigned index = 0; index < patterns->len; index++) {
         const struct pattern *pattern = &g_array_index(patterns, struct pattern, index);
+        if (index > 0 && compare_patterns(pattern - 1, pattern) == 0)
+            continue;
         g_string_append_printf(text, "%s%s%s.%s", text->len > 0 ? ", " : "", sign, pattern->schema,
                                pattern->name);
     }
@@ -130,10 +130,41 @@ void selection_free(struct selection *selection)
     g_free(selection);
 }
 
+static const char *next_character(const char *text)
+{
+    return g_utf8_find_next_char(text, NULL);
+}
+
+/* Not fnmatch, for which ? is a byte or a character depending on the process's locale. On a
+ * mismatch, the latest * takes one more character. */
+static bool matches_part(const char *pattern, const char *name)
+{
+    const char *after_star = NULL;
+    const char *star_end = NULL;
+    while (*name != '\0') {
+        const char *literal = *pattern == '\\' ? pattern + 1 : pattern;
+        if (*pattern == '*') {
+            after_star = ++pattern;
+            star_end = name;
+        } else if (*pattern == '?') {
+            pattern++;
+            name = next_character(name);
+        } else if (*literal == *name) {
+            pattern = literal + 1;
+            name++;
+        } else if (after_star != NULL) {
+            pattern = after_star;
+            name = star_end = next_character(star_end);
+        } else {
+            return false;
+        }
+    }
+    return pattern[strspn(pattern, "*")] == '\0';
+}
+
 static bool matches_name(const struct pattern *pattern, struct qualified_name name)
 {
-    return fnmatch(pattern->schema, name.schema, 0) == 0 &&
-           fnmatch(pattern->name, name.name, 0) == 0;
+    return matches_part(pattern->schema, name.schema) && matches_part(pattern->name, name.name);
 }
 
 static bool matches_table(const struct pattern *pattern, const struct table_shape *shape)
