@@ -234,7 +234,8 @@ int shelf_find(struct store_transaction *transaction, enum shelf shelf, struct s
         return code;
     MDB_val name = to_lmdb(*key);
     MDB_val stored;
-    code = mdb_cursor_get(cursor, &name, &stored, MDB_SET_RANGE);
+    /* LMDB refuses to look for an empty key. */
+    code = mdb_cursor_get(cursor, &name, &stored, key->size > 0 ? MDB_SET_RANGE : MDB_FIRST);
     mdb_cursor_close(cursor);
     if (code != 0)
         return code;
