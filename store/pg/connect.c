@@ -43,6 +43,16 @@ static void start_connecting(struct pg *pg, enum pg_mode mode, const char *purpo
     PQsetNoticeProcessor(pg->connection, ignore_notice, NULL);
 }
 
+/* Only PQping tells a string that libpq rejects from a server that is away. It is asked only when
+ * the failure came before any socket was open, so it has nothing to wait for. */
+static bool string_is_invalid(const struct pg *pg)
+{
+    return PQstatus(pg->connection) == CONNECTION_BAD &&
+           PQpingParams((const char *[]){"dbname", "connect_timeout", NULL},
+                        (const char *[]){pg->database->connection_string, "2", NULL},
+                        1) == PQPING_NO_ATTEMPT;
+}
+
 /* libpq gives a failed connection's SQLSTATE only inside its verbose text. */
 static bool fail_to_connect(struct pg *pg, struct error *error)
 {
@@ -59,6 +69,8 @@ static bool fail_to_connect(struct pg *pg, struct error *error)
         fix = "check the role and password in `database`, and the server's pg_hba.conf";
     else if (strstr(verbose, " 3D000: ") != NULL)
         fix = "create the database, or correct its name in `database`";
+    else if (strstr(verbose, "unsupported startup parameter") != NULL)
+        fix = "that is a connection pooler; give the host and port of the PostgreSQL server itself";
     return fail(error, fix != NULL ? ERROR_OPERATOR : ERROR_UNAVAILABLE,
                 "cannot connect to the database of node %s: %s%s%s", pg->database->node, text,
                 fix != NULL ? "; " : "", fix != NULL ? fix : "");
@@ -66,6 +78,9 @@ static bool fail_to_connect(struct pg *pg, struct error *error)
 
 static bool finish_connecting(struct pg *pg, struct error *error)
 {
+    if (string_is_invalid(pg))
+        return fail(error, ERROR_OPERATOR, "correct the `database` of node %s: %s",
+                    pg->database->node, PQerrorMessage(pg->connection));
     PostgresPollingStatusType status = PGRES_POLLING_WRITING;
     while (status != PGRES_POLLING_OK) {
         if (status == PGRES_POLLING_FAILED || PQstatus(pg->connection) == CONNECTION_BAD)

@@ -113,28 +113,44 @@ static bool begins_copy(const PGresult *result)
     return status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH;
 }
 
-/* Reads every result, so that the connection is ready again, and reports the first failure. */
+/* After a failure, reads on until the connection is ready again or is lost. The first failure
+ * stays the one that is reported. */
+static void discard_results(struct pg *pg)
+{
+    char sqlstate[sizeof pg->sqlstate];
+    memcpy(sqlstate, pg->sqlstate, sizeof sqlstate);
+    struct error later;
+    while (await_result(pg, &later)) {
+        g_autoptr(PGresult) result = PQgetResult(pg->connection);
+        if (result == NULL || begins_copy(result))
+            break;
+    }
+    memcpy(pg->sqlstate, sqlstate, sizeof sqlstate);
+}
+
+/* Reads every result, so that the connection is ready again, and returns the last. */
 static PGresult *collect(struct pg *pg, struct error *error)
 {
     g_autoptr(PGresult) last = NULL;
-    struct error later;
-    bool failed = false;
     if (!send_all(pg, error))
         return NULL;
     while (last == NULL || !begins_copy(last)) {
-        if (!await_result(pg, failed ? &later : error))
+        if (!await_result(pg, error))
             return NULL;
         PGresult *result = PQgetResult(pg->connection);
         if (result == NULL)
             break;
         PQclear(last);
         last = result;
-        if (!failed && PQresultStatus(result) == PGRES_FATAL_ERROR)
-            failed = !pg_fail(pg, result, error);
+        if (PQresultStatus(result) == PGRES_FATAL_ERROR) {
+            pg_fail(pg, result, error);
+            discard_results(pg);
+            return NULL;
+        }
     }
     if (last == NULL)
         pg_fail(pg, NULL, error);
-    return failed ? NULL : g_steal_pointer(&last);
+    return g_steal_pointer(&last);
 }
 
 static PGresult *query(struct pg *pg, const char *sql, const char *const *arguments, bool binary,
