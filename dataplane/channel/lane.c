@@ -62,10 +62,10 @@ static void send_straight_to(struct lane *lane, struct lane *other)
     atomic_store(&lane->session, 1);
 }
 
-void lane_join(struct lane *one, struct lane *other)
+void lane_join(struct lane *left, struct lane *right)
 {
-    send_straight_to(one, other);
-    send_straight_to(other, one);
+    send_straight_to(left, right);
+    send_straight_to(right, left);
 }
 
 void lane_set_user(struct lane *lane, struct waker *waker)

@@ -26,7 +26,7 @@ const char *lane_name(const struct lane *lane);
 
 /* Joins the two ends inside one process, in a session that never ends. Call it before anything
  * else, and free neither end until both users have stopped. */
-void lane_join(struct lane *one, struct lane *other);
+void lane_join(struct lane *left, struct lane *right);
 
 /* ---- For the user ---- */
 

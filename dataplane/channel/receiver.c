@@ -159,7 +159,7 @@ static bool receive_one(struct receiver *receiver)
     struct error error;
     if (event == LANE_OPENED || event == LANE_CLOSED) {
         receiver->resumed = false;
-    } else if (event == LANE_MESSAGE && !accept_message(receiver, message, &error)) {
+    } else if (message != NULL && !accept_message(receiver, message, &error)) {
         health_set(receiver->options.health, &error);
         receiver->broken = true;
     }
