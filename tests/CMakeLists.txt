@@ -45,3 +45,5 @@ if(sources)
     target_compile_definitions(system_tests PRIVATE TAILRACE_PROGRAM="$<TARGET_FILE:tailrace>")
     add_dependencies(system_tests tailrace)
 endif()
+
+add_subdirectory(dataplane/port)
