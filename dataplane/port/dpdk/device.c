@@ -192,7 +192,8 @@ static bool probe(struct dpdk_port *self, const char *description, struct error 
         code = rte_eth_dev_info_get(self->device, &information);
     if (code != 0)
         return eal_fail(error, "open it", -code, fix_for(self));
-    if (information.nb_rx_queues > 0)
+    struct rte_eth_dev_owner owner = {.name = "tailrace"};
+    if (rte_eth_dev_owner_new(&owner.id) != 0 || rte_eth_dev_owner_set(self->device, &owner) != 0)
         return fail(error, ERROR_USAGE, "another node uses it; give each node a device of its own");
     self->probed = information.device;
     return true;
