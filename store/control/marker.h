@@ -1,6 +1,8 @@
 /* The transactional logical messages that Tailrace writes into a database's log. */
 #pragma once
 
+#include <glib.h>
+
 #define MARKER_PREFIX "tailrace"
 
 /* Begins each of our own writes. It is followed by "CLUSTER NODE": the node where they first
@@ -9,3 +11,13 @@
 
 /* Committed by `wait`. Capture passes such a commit on at once, although it has no rows. */
 #define MARKER_WAIT "wait"
+
+/* Takes the content, and returns the message's position. */
+#define MARKER_EMIT_SQL \
+    "SELECT pg_catalog.pg_logical_emit_message(true, '" MARKER_PREFIX "', $1::pg_catalog.text)"
+
+/* The content of an origin marker, for g_free. */
+static inline char *marker_origin(const char *cluster, const char *node)
+{
+    return g_strconcat(MARKER_ORIGIN, cluster, " ", node, NULL);
+}

@@ -20,7 +20,8 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
                             struct error *error);
 
 /* Takes a regclass[]. Truncates where it can, and otherwise deletes. */
-#define CONTROL_EMPTY_TABLES_SQL "SELECT tailrace.empty_tables($1::pg_catalog.regclass[])"
+#define CONTROL_EMPTY_TABLES_SQL \
+    "SELECT tailrace.empty_tables($1::pg_catalog.text::pg_catalog.regclass[])"
 
 /* Adds a table to the literal for that statement, which starts as an empty string. */
 void control_list_table(GString *literal, const char *sql_name);

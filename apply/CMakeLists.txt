@@ -1,0 +1,1 @@
+add_floor(apply ABOVE store)

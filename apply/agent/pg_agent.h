@@ -1,0 +1,16 @@
+/* The agent for a PostgreSQL target: prepared statements, pipelined on one connection.
+ *
+ * A transaction starts with our origin marker and ends by moving the progress row, which the server
+ * refuses unless the row is as expected. COMMIT is sent only once every row count has been checked,
+ * and is asynchronous: what a crash of the target loses is still in the queues. */
+#pragma once
+
+#include "apply/agent/agent.h"
+#include "store/control/progress.h"
+
+/* Gives a connection the settings under which rows are written, by apply and by loads. */
+bool pg_agent_prepare_session(struct pg *pg, struct error *error);
+
+/* Takes over the connection, even on failure. The key's strings are borrowed. */
+struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
+                           const struct progress *progress, struct error *error);

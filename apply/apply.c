@@ -1,0 +1,146 @@
+#include "apply/apply.h"
+
+#include "apply/run.h"
+
+/* Each mailbox is filled by one thread and emptied by the other, and its flag passes it over. */
+struct apply {
+    struct apply_options options;
+    struct apply_counters counters;
+
+    _Atomic(struct run *) started;
+    _Atomic(struct table *) question;
+    atomic_bool answered;
+    struct binding *answer;
+    uint64_t answer_position;
+    atomic_bool interrupted;
+    atomic_bool ended;
+    struct apply_outcome outcome;
+
+    struct table *asked; /* The owner's reference. */
+    struct run *run;     /* The stage's. */
+    bool asking;
+};
+
+struct apply *apply_new(const struct apply_options *options)
+{
+    struct apply *apply = g_new0(struct apply, 1);
+    apply->options = *options;
+    return apply;
+}
+
+static void empty_mailboxes(struct apply *apply)
+{
+    table_release(atomic_exchange(&apply->question, NULL));
+    g_clear_pointer(&apply->asked, table_release);
+    g_clear_pointer(&apply->answer, binding_free);
+    atomic_store(&apply->answered, false);
+    atomic_store(&apply->interrupted, false);
+}
+
+void apply_free(struct apply *apply)
+{
+    if (apply == NULL)
+        return;
+    empty_mailboxes(apply);
+    run_free(apply->run);
+    run_free(atomic_load(&apply->started));
+    table_release(apply->outcome.table);
+    g_free(apply);
+}
+
+const struct apply_counters *apply_counters(const struct apply *apply)
+{
+    return &apply->counters;
+}
+
+void apply_start(struct apply *apply, struct agent *agent, uint64_t incarnation, uint64_t position)
+{
+    empty_mailboxes(apply);
+    counter_set(&apply->counters.going, 0);
+    counter_set(&apply->counters.position, position);
+    counter_set(&apply->counters.stored, position);
+    atomic_store(&apply->started,
+                 run_new(&apply->options, &apply->counters, agent, incarnation, position));
+    waker_wake(apply->options.waker);
+}
+
+struct table *apply_question(struct apply *apply)
+{
+    if (apply->asked == NULL)
+        apply->asked = atomic_exchange(&apply->question, NULL);
+    return apply->asked;
+}
+
+void apply_answer(struct apply *apply, struct binding *binding, uint64_t loaded_position)
+{
+    g_clear_pointer(&apply->asked, table_release);
+    apply->answer = binding;
+    apply->answer_position = loaded_position;
+    atomic_store(&apply->answered, true);
+    waker_wake(apply->options.waker);
+}
+
+void apply_interrupt(struct apply *apply)
+{
+    atomic_store(&apply->interrupted, true);
+    waker_wake(apply->options.waker);
+}
+
+bool apply_collect(struct apply *apply, struct apply_outcome *outcome)
+{
+    if (!atomic_exchange(&apply->ended, false))
+        return false;
+    *outcome = apply->outcome;
+    apply->outcome.table = NULL;
+    return true;
+}
+
+static unsigned pass_questions(struct apply *apply)
+{
+    if (apply->asking && atomic_load(&apply->answered)) {
+        run_answer(apply->run, g_steal_pointer(&apply->answer), apply->answer_position);
+        atomic_store(&apply->answered, false);
+        apply->asking = false;
+        return 1;
+    }
+    if (!apply->asking && run_question(apply->run) != NULL) {
+        atomic_store(&apply->question, table_retain(run_question(apply->run)));
+        apply->asking = true;
+        waker_wake(apply->options.owner);
+    }
+    return 0;
+}
+
+static unsigned apply_poll(void *self, uint64_t now)
+{
+    struct apply *apply = self;
+    if (apply->run == NULL && atomic_load(&apply->started) != NULL)
+        apply->run = atomic_exchange(&apply->started, NULL);
+    if (apply->run == NULL)
+        return 0;
+    if (atomic_load(&apply->interrupted)) {
+        apply->outcome = (struct apply_outcome){.kind = APPLY_INTERRUPTED};
+    } else {
+        unsigned work = run_poll(apply->run, now);
+        if (!run_take_outcome(apply->run, &apply->outcome))
+            return work + pass_questions(apply);
+    }
+    g_clear_pointer(&apply->run, run_free);
+    apply->asking = false;
+    atomic_store(&apply->ended, true);
+    waker_wake(apply->options.owner);
+    return 1;
+}
+
+static void apply_rest(void *self, uint64_t now, struct rest *rest)
+{
+    (void)now;
+    struct apply *apply = self;
+    if (apply->run != NULL)
+        run_rest(apply->run, rest);
+}
+
+struct stage apply_stage(struct apply *apply)
+{
+    return (struct stage){.self = apply, .poll = apply_poll, .rest = apply_rest};
+}

@@ -1,0 +1,78 @@
+/* Apply: the stage that takes a subscription's log from its receive queue to the target.
+ *
+ * Whole source transactions are gathered into one target transaction for as long as the agent is
+ * busy, so batches grow with a backlog and shrink to one without. A batch that fails is rolled back
+ * and replayed row by row. When something cannot be applied, all that came before it is committed,
+ * and then apply halts and tells its owner, who alone decides what becomes of a table.
+ *
+ * The owner is one thread that may block. It starts a run, answers questions, and collects the
+ * outcome; it is woken for each. */
+#pragma once
+
+#include "apply/agent/agent.h"
+#include "dataplane/channel/cursor.h"
+#include "dataplane/runtime/counter.h"
+#include "dataplane/runtime/runner.h"
+
+/* All borrowed, for apply's life. */
+struct apply_options {
+    struct cursor *cursor;
+    const char *source;  /* The origin of transactions that name none. */
+    struct waker *waker; /* Of the thread that runs the stage. */
+    struct waker *owner;
+};
+
+struct apply_counters {
+    struct counter position; /* All up to here is visible on the target. */
+    struct counter stored;   /* The progress row, which trails over intervals with no rows. */
+    struct counter transactions;
+    struct counter rows;
+    struct counter batches;
+    struct counter replays;
+    struct counter waiting_since; /* The commit time of the oldest change read but not applied. */
+    struct counter latency;       /* Of the last change applied, in microseconds. */
+    struct counter going;         /* 1 once this run has committed, or found nothing to do. */
+};
+
+enum apply_outcome_kind {
+    APPLY_INTERRUPTED,
+    APPLY_FAILED,   /* See the error. */
+    APPLY_REJECTED, /* The target would not take one change. */
+    APPLY_UNBOUND,  /* A change for a table that the owner gave no binding for. */
+    APPLY_NOTICE,   /* CHANGE_RELOAD or CHANGE_GONE. The error's text is its reason. */
+};
+
+struct apply_outcome {
+    enum apply_outcome_kind kind;
+    struct error error;
+    struct table *table; /* For the last three. The owner releases it. */
+    enum change_kind change;
+    uint64_t position;
+    const char *reason; /* For APPLY_REJECTED: as in tailrace.exceptions. */
+};
+
+struct apply;
+
+struct apply *apply_new(const struct apply_options *options);
+
+/* After the stage has stopped. NULL is allowed. */
+void apply_free(struct apply *apply);
+
+struct stage apply_stage(struct apply *apply);
+const struct apply_counters *apply_counters(const struct apply *apply);
+
+/* While no run is on. Takes over the agent, and frees it when the run ends. */
+void apply_start(struct apply *apply, struct agent *agent, uint64_t incarnation, uint64_t position);
+
+/* The table that apply waits to hear about, or NULL. Borrowed until the answer. */
+struct table *apply_question(struct apply *apply);
+
+/* Takes over the binding, which may be NULL. Changes up to `loaded_position` are skipped: the
+ * table's load has them. */
+void apply_answer(struct apply *apply, struct binding *binding, uint64_t loaded_position);
+
+/* Ends the run soon, dropping whatever has not been committed. An open question needs no answer. */
+void apply_interrupt(struct apply *apply);
+
+/* True, once, when the run has ended. */
+bool apply_collect(struct apply *apply, struct apply_outcome *outcome);

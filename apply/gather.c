@@ -1,0 +1,285 @@
+#include "apply/gather.h"
+
+#include "apply/plan/planner.h"
+
+/* What the owner has said of a descriptor. */
+struct known_table {
+    uint64_t fingerprint; /* First, as the key. */
+    struct table *table;
+    struct planned_table *planned; /* NULL without a binding. */
+    uint64_t loaded_position;
+};
+
+struct gatherer {
+    struct cursor *cursor;
+    const char *source;
+    struct planner *planner;
+    GHashTable *known;
+    struct table *question;
+
+    struct log_place place;
+    struct log_reader reader;
+    GPtrArray *message_tables; /* Of struct known_table; NULL until needed. */
+    bool in_message;
+    uint64_t skip_through; /* The message may start with transactions that are applied. */
+    struct change change;
+    bool change_held; /* It was read, and has to wait. */
+    struct transaction transaction;
+
+    struct caution caution;
+    struct batch_span span;
+    GString *origin;
+    bool mid_transaction;
+    bool enough;
+};
+
+static void free_known(void *item)
+{
+    table_release(((struct known_table *)item)->table);
+    g_free(item);
+}
+
+struct gatherer *gatherer_new(struct cursor *cursor, const char *source, uint64_t incarnation,
+                              uint64_t position)
+{
+    struct gatherer *gatherer = g_new0(struct gatherer, 1);
+    gatherer->cursor = cursor;
+    gatherer->source = source;
+    gatherer->planner = planner_new();
+    gatherer->known = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_known, NULL);
+    gatherer->message_tables = g_ptr_array_new();
+    gatherer->origin = g_string_new(source);
+    gatherer->place.incarnation = incarnation;
+    gatherer_rewind(gatherer, position, (struct caution){0});
+    return gatherer;
+}
+
+void gatherer_free(struct gatherer *gatherer)
+{
+    planner_free(gatherer->planner);
+    g_hash_table_unref(gatherer->known);
+    table_release(gatherer->question);
+    log_reader_clear(&gatherer->reader);
+    g_ptr_array_unref(gatherer->message_tables);
+    g_string_free(gatherer->origin, TRUE);
+    g_free(gatherer);
+}
+
+void gatherer_rewind(struct gatherer *gatherer, uint64_t position, struct caution caution)
+{
+    batch_free(planner_take(gatherer->planner));
+    cursor_seek(gatherer->cursor, position);
+    gatherer->place =
+        (struct log_place){.incarnation = gatherer->place.incarnation, .position = position};
+    gatherer->span = (struct batch_span){.through = position};
+    gatherer->caution = caution;
+    gatherer->in_message = false;
+    gatherer->change_held = false;
+    gatherer->mid_transaction = false;
+    gatherer->enough = false;
+}
+
+struct table *gatherer_question(const struct gatherer *gatherer)
+{
+    return gatherer->question;
+}
+
+void gatherer_answer(struct gatherer *gatherer, struct binding *binding, uint64_t loaded_position)
+{
+    struct known_table *known = g_new0(struct known_table, 1);
+    known->table = g_steal_pointer(&gatherer->question);
+    known->fingerprint = known->table->fingerprint;
+    known->planned = binding != NULL ? planner_adopt(gatherer->planner, binding) : NULL;
+    known->loaded_position = loaded_position;
+    g_hash_table_add(gatherer->known, known);
+}
+
+const struct batch_span *gatherer_span(const struct gatherer *gatherer)
+{
+    return &gatherer->span;
+}
+
+bool gatherer_can_commit(const struct gatherer *gatherer)
+{
+    return !gatherer->mid_transaction;
+}
+
+struct batch *gatherer_take(struct gatherer *gatherer)
+{
+    struct batch *batch = planner_take(gatherer->planner);
+    batch->origin = g_strdup(gatherer->origin->str);
+    batch->span = gatherer->span;
+    batch->commits = gatherer_can_commit(gatherer);
+    if (batch->commits)
+        gatherer->span = (struct batch_span){.through = gatherer->span.through};
+    gatherer->enough = false;
+    return batch;
+}
+
+static const char *origin_of(const struct gatherer *gatherer, const struct transaction *transaction)
+{
+    return transaction->origin[0] != '\0' ? transaction->origin : gatherer->source;
+}
+
+static bool must_start_batch(const struct gatherer *gatherer, const struct transaction *next)
+{
+    const struct caution *caution = &gatherer->caution;
+    return planner_is_full(gatherer->planner) || next->position == caution->barrier ||
+           gatherer->span.row_by_row != (next->position <= caution->row_by_row_until) ||
+           strcmp(origin_of(gatherer, next), gatherer->origin->str) != 0;
+}
+
+static enum gathered begin_transaction(struct gatherer *gatherer)
+{
+    const struct transaction *next = &gatherer->change.transaction;
+    struct batch_span *span = &gatherer->span;
+    if (gatherer->reader.header.piece == 0) {
+        if (gatherer->mid_transaction)
+            span->through = MAX(span->through, gatherer->transaction.position);
+        gatherer->mid_transaction = false;
+        gatherer->enough = span->transactions > 0 && must_start_batch(gatherer, next);
+        if (gatherer->enough)
+            return GATHERED_ENOUGH;
+    }
+    gatherer->transaction = *next;
+    gatherer->mid_transaction = true;
+    return GATHERED_SOME;
+}
+
+static void count_change(struct gatherer *gatherer)
+{
+    const struct transaction *transaction = &gatherer->transaction;
+    struct batch_span *span = &gatherer->span;
+    span->rows++;
+    if (span->last == transaction->position)
+        return;
+    if (span->transactions++ == 0) {
+        span->first = transaction->position;
+        span->first_commit_time = transaction->commit_time;
+        span->row_by_row = transaction->position <= gatherer->caution.row_by_row_until;
+        g_string_assign(gatherer->origin, origin_of(gatherer, transaction));
+    }
+    span->last = transaction->position;
+    span->last_commit_time = transaction->commit_time;
+}
+
+static enum gathered obstruct(struct gatherer *gatherer, enum apply_outcome_kind kind,
+                              struct table *table, struct apply_outcome *obstacle)
+{
+    obstacle->kind = kind;
+    obstacle->table = table != NULL ? table_retain(table) : NULL;
+    obstacle->change = gatherer->change.kind;
+    obstacle->position = gatherer->mid_transaction ? gatherer->transaction.position : 0;
+    return GATHERED_OBSTACLE;
+}
+
+static const struct known_table *find_table(struct gatherer *gatherer, uint32_t index)
+{
+    if (gatherer->message_tables->pdata[index] == NULL) {
+        uint64_t fingerprint = table_fingerprint(log_reader_table(&gatherer->reader, index));
+        gatherer->message_tables->pdata[index] = g_hash_table_lookup(gatherer->known, &fingerprint);
+    }
+    return gatherer->message_tables->pdata[index];
+}
+
+static enum gathered ask(struct gatherer *gatherer, struct apply_outcome *obstacle)
+{
+    gatherer->question = table_decode(log_reader_table(&gatherer->reader, gatherer->change.table));
+    if (gatherer->question != NULL)
+        return GATHERED_QUESTION;
+    fail(&obstacle->error, ERROR_OPERATOR,
+         "a table's descriptor is malformed; run the same release of Tailrace on every node");
+    return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
+}
+
+static enum gathered gather_change(struct gatherer *gatherer, struct apply_outcome *obstacle)
+{
+    const struct change *change = &gatherer->change;
+    uint64_t position = gatherer->transaction.position;
+    if (position <= gatherer->skip_through)
+        return GATHERED_SOME;
+    const struct known_table *known = find_table(gatherer, change->table);
+    if (known == NULL)
+        return ask(gatherer, obstacle);
+    if (position <= known->loaded_position)
+        return GATHERED_SOME;
+    if (change->kind == CHANGE_RELOAD || change->kind == CHANGE_GONE) {
+        fail(&obstacle->error, ERROR_OPERATOR, "%s", change->reason);
+        return obstruct(gatherer, APPLY_NOTICE, known->table, obstacle);
+    }
+    if (known->planned == NULL)
+        return obstruct(gatherer, APPLY_UNBOUND, known->table, obstacle);
+    count_change(gatherer);
+    if (!planner_add(gatherer->planner, known->planned, change, position, gatherer->span.row_by_row,
+                     &obstacle->error))
+        return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
+    return GATHERED_SOME;
+}
+
+static enum gathered finish_message(struct gatherer *gatherer)
+{
+    const struct log_header *header = &gatherer->reader.header;
+    gatherer->in_message = false;
+    gatherer->mid_transaction = (header->flags & LOG_MORE) != 0;
+    if (!gatherer->mid_transaction)
+        gatherer->span.through = header->through;
+    gatherer->enough = planner_is_full(gatherer->planner);
+    return gatherer->enough ? GATHERED_ENOUGH : GATHERED_SOME;
+}
+
+static enum gathered read_changes(struct gatherer *gatherer, struct apply_outcome *obstacle)
+{
+    for (;;) {
+        enum log_step step =
+            gatherer->change_held
+                ? LOG_STEP_CHANGE
+                : log_reader_next(&gatherer->reader, &gatherer->change, &obstacle->error);
+        if (step == LOG_STEP_END)
+            return finish_message(gatherer);
+        if (step == LOG_STEP_MALFORMED)
+            return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
+        enum gathered result = gatherer->change.kind == CHANGE_BEGIN
+                                   ? begin_transaction(gatherer)
+                                   : gather_change(gatherer, obstacle);
+        gatherer->change_held = result != GATHERED_SOME;
+        if (gatherer->change_held)
+            return result;
+    }
+}
+
+static enum gathered open_message(struct gatherer *gatherer, struct message *message,
+                                  struct apply_outcome *obstacle)
+{
+    struct log_header header;
+    if (!log_header_read(message, &header, &obstacle->error))
+        return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
+    gatherer->skip_through = gatherer->place.position;
+    enum log_verdict verdict = log_admit(&gatherer->place, &header, &obstacle->error);
+    if (verdict == LOG_SKIP)
+        return GATHERED_SOME;
+    if (verdict == LOG_RESTART)
+        return GATHERED_ABANDONED;
+    if (verdict == LOG_BROKEN || !log_reader_open(&gatherer->reader, message, &obstacle->error))
+        return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
+    g_ptr_array_set_size(gatherer->message_tables, 0);
+    g_ptr_array_set_size(gatherer->message_tables, (int)log_reader_table_count(&gatherer->reader));
+    gatherer->in_message = true;
+    /* The end of a transaction in pieces may be long in coming, and must not hold others back. */
+    gatherer->enough =
+        header.piece == 0 && (header.flags & LOG_MORE) != 0 && gatherer->span.transactions > 0;
+    return gatherer->enough ? GATHERED_ENOUGH : read_changes(gatherer, obstacle);
+}
+
+enum gathered gatherer_read(struct gatherer *gatherer, struct apply_outcome *obstacle)
+{
+    if (gatherer->enough)
+        return GATHERED_ENOUGH;
+    if (gatherer->question != NULL)
+        return GATHERED_QUESTION;
+    if (gatherer->in_message)
+        return read_changes(gatherer, obstacle);
+    g_autoptr(message_handle) message = NULL;
+    if (!cursor_next(gatherer->cursor, &message, &obstacle->error))
+        return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
+    return message != NULL ? open_message(gatherer, message, obstacle) : GATHERED_ALL;
+}

@@ -1,0 +1,47 @@
+/* Gathering: reads the log, and decides which source transactions share a target transaction. It
+ * knows nothing of the agent; run.c takes what it has gathered, and rewinds it after a failure. */
+#pragma once
+
+#include "apply/apply.h"
+
+/* How to read after a rewind. */
+struct caution {
+    uint64_t row_by_row_until; /* Transactions up to here are not folded. */
+    uint64_t barrier;          /* This transaction must be the first of its batch. */
+};
+
+enum gathered {
+    GATHERED_SOME,      /* Call again. */
+    GATHERED_ALL,       /* The log has no more for now. */
+    GATHERED_ENOUGH,    /* Nothing more is read until the batch is taken. */
+    GATHERED_QUESTION,  /* Or until the question is answered. */
+    GATHERED_OBSTACLE,  /* Or until a rewind: see the outcome. */
+    GATHERED_ABANDONED, /* Likewise. The pieces read so far will never be completed. */
+};
+
+struct gatherer;
+
+/* The cursor and the source's name are borrowed. */
+struct gatherer *gatherer_new(struct cursor *cursor, const char *source, uint64_t incarnation,
+                              uint64_t position);
+
+/* After the batches that it made. */
+void gatherer_free(struct gatherer *gatherer);
+
+/* Reads at most one message. Fills `*obstacle` on GATHERED_OBSTACLE. */
+enum gathered gatherer_read(struct gatherer *gatherer, struct apply_outcome *obstacle);
+
+struct table *gatherer_question(const struct gatherer *gatherer);
+void gatherer_answer(struct gatherer *gatherer, struct binding *binding, uint64_t loaded_position);
+
+/* The target transaction so far, batches already taken included. */
+const struct batch_span *gatherer_span(const struct gatherer *gatherer);
+
+/* Whether the span ends with a whole transaction. */
+bool gatherer_can_commit(const struct gatherer *gatherer);
+
+/* For the caller to free. It commits if it can, and then a new span begins. */
+struct batch *gatherer_take(struct gatherer *gatherer);
+
+/* Drops what is gathered, and reads again from `position`. */
+void gatherer_rewind(struct gatherer *gatherer, uint64_t position, struct caution caution);

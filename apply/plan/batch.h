@@ -1,0 +1,49 @@
+/* A batch: statements with their parameters, ready for an agent to send. It belongs to one
+ * transaction on the target, which a large source transaction spreads over several batches. */
+#pragma once
+
+#include "apply/plan/statement.h"
+#include "dataplane/message/log_format.h"
+
+enum {
+    ANY_ROW_COUNT = -1
+};
+
+struct step {
+    struct statement *statement; /* Borrowed from the planner, or held by the batch. */
+    size_t parameters;           /* Where its fields (row.h) start in the batch's. */
+    int64_t expected_rows;
+    /* For saying what failed. */
+    const struct binding *binding;
+    enum change_kind kind;
+    uint64_t position; /* Its source transaction; 0 for rows folded from several. */
+};
+
+/* What is known of the target transaction so far. */
+struct batch_span {
+    uint64_t first; /* The positions of its first and last source transactions with changes. */
+    uint64_t last;
+    uint64_t through; /* Where the target stands once it commits. */
+    int64_t first_commit_time;
+    int64_t last_commit_time;
+    uint64_t transactions;
+    uint64_t rows;
+    bool row_by_row;
+};
+
+struct batch {
+    GArray *steps;
+    struct buffer parameters;
+    GPtrArray *own_statements;
+    char *origin; /* The node where the changes first happened. */
+    struct batch_span span;
+    bool commits;
+};
+
+struct batch *batch_new(void);
+
+/* NULL is allowed. */
+void batch_free(struct batch *batch);
+
+/* Adds a step, and returns the buffer to append its parameters to. */
+struct buffer *batch_add(struct batch *batch, struct step step);

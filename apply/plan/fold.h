@@ -1,0 +1,38 @@
+/* Folding: the net effect of many changes on the rows of one table.
+ *
+ * A folded row keeps the precondition of its first change, even if the rest undo it, so that a
+ * conflict on the target is found just as it would be row by row. Keys are compared by their
+ * bytes. Equal keys in different bytes (1.0 and 1.00) are safe as two rows, because the source
+ * always names a row by the bytes that it has, and deletes are written before inserts. */
+#pragma once
+
+#include <glib.h>
+
+#include "dataplane/base/arena.h"
+#include "dataplane/message/log_format.h"
+
+struct folded_row {
+    struct slice key;
+    bool existed;          /* The target must have had the key before. */
+    bool removed;          /* The row that existed was deleted, whatever came after. */
+    bool present;          /* There is a row at the end. */
+    struct slice fields[]; /* Its latest values; the key's, in any case. */
+};
+
+struct fold {
+    size_t column_count;
+    GPtrArray *rows; /* In the order of their first change. */
+    GHashTable *by_key;
+};
+
+void fold_init(struct fold *fold);
+void fold_free(struct fold *fold);
+
+/* Its rows lie in the arena, which the caller resets. */
+void fold_clear(struct fold *fold);
+
+/* Adds a change that keeps its key. The bytes of the key and the fields are borrowed until the
+ * clear. A NULL `key` is an insert into a table that has none. False, changing nothing, if it
+ * cannot follow the row's earlier changes, as an insert cannot follow an insert. */
+bool fold_add(struct fold *fold, struct arena *arena, enum change_kind kind,
+              const struct slice *key, const struct slice *fields);

@@ -1,0 +1,286 @@
+#include "apply/plan/planner.h"
+
+#include "apply/plan/route.h"
+#include "dataplane/base/lsn.h"
+#include "dataplane/message/row.h"
+#include "store/control/schema.h"
+
+enum {
+    BATCH_CHANGE_LIMIT = 100000,
+    BATCH_BYTE_LIMIT = 16 << 20,
+    /* A larger row goes by itself, so that no array nears the server's limit of 1 GB. */
+    FOLDED_ROW_LIMIT = 1 << 20,
+    TEXT_TYPE = 25,
+};
+
+/* The rows waiting for one target table. Its descriptor can change in mid-batch, so this belongs to
+ * the name, and holds rows of one descriptor at a time. */
+struct waiting {
+    struct fold fold;
+    struct route *route;
+    bool listed;
+};
+
+struct planned_table {
+    struct route route;
+    struct waiting *waiting;
+    GArray *key_columns; /* Of size_t. */
+};
+
+struct planner {
+    GPtrArray *tables;
+    GHashTable *waiting_by_name;
+    unsigned statement_count;
+    struct statement *empty_tables;
+
+    struct batch *batch;
+    GPtrArray *listed; /* Of struct waiting, in the order first touched. */
+    GPtrArray *held;   /* The messages that folded rows point into. */
+    struct arena arena;
+    GString *truncated; /* The tables of the TRUNCATE being read. */
+    struct step truncate_step;
+    size_t changes;
+    size_t bytes;
+
+    struct slice old_fields[TABLE_COLUMN_LIMIT];
+    struct slice new_fields[TABLE_COLUMN_LIMIT];
+};
+
+static void free_table(void *item)
+{
+    struct planned_table *table = item;
+    route_free(&table->route);
+    g_array_unref(table->key_columns);
+    g_free(table);
+}
+
+static void free_waiting(void *item)
+{
+    fold_free(&((struct waiting *)item)->fold);
+    g_free(item);
+}
+
+struct planner *planner_new(void)
+{
+    struct planner *planner = g_new0(struct planner, 1);
+    planner->tables = g_ptr_array_new_with_free_func(free_table);
+    planner->waiting_by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_waiting);
+    planner->empty_tables = statement_new(CONTROL_EMPTY_TABLES_SQL, (const Oid[]){TEXT_TYPE, 0});
+    planner->batch = batch_new();
+    planner->listed = g_ptr_array_new();
+    planner->held = g_ptr_array_new_with_free_func(message_release);
+    planner->truncated = g_string_new(NULL);
+    return planner;
+}
+
+void planner_free(struct planner *planner)
+{
+    if (planner == NULL)
+        return;
+    batch_free(planner->batch);
+    g_ptr_array_unref(planner->listed);
+    g_ptr_array_unref(planner->held);
+    g_string_free(planner->truncated, TRUE);
+    arena_free(&planner->arena);
+    statement_free(planner->empty_tables);
+    g_hash_table_unref(planner->waiting_by_name);
+    g_ptr_array_unref(planner->tables);
+    g_free(planner);
+}
+
+struct planned_table *planner_adopt(struct planner *planner, struct binding *binding)
+{
+    struct planned_table *table = g_new0(struct planned_table, 1);
+    route_init(&table->route, binding, &planner->statement_count);
+    table->key_columns = g_array_new(FALSE, FALSE, sizeof(size_t));
+    for (size_t index = 0; index < binding->table->shape.column_count; index++) {
+        if (binding->columns[index].key)
+            g_array_append_val(table->key_columns, index);
+    }
+    table->waiting = g_hash_table_lookup(planner->waiting_by_name, binding->label);
+    if (table->waiting == NULL) {
+        table->waiting = g_new0(struct waiting, 1);
+        fold_init(&table->waiting->fold);
+        g_hash_table_insert(planner->waiting_by_name, g_strdup(binding->label), table->waiting);
+    }
+    g_ptr_array_add(planner->tables, table);
+    return table;
+}
+
+static void write_waiting(struct planner *planner, struct waiting *waiting)
+{
+    if (waiting->fold.rows->len == 0)
+        return;
+    route_write_fold(waiting->route, &waiting->fold, planner->batch);
+    fold_clear(&waiting->fold);
+}
+
+static void write_all_waiting(struct planner *planner)
+{
+    for (unsigned index = 0; index < planner->listed->len; index++) {
+        struct waiting *waiting = planner->listed->pdata[index];
+        write_waiting(planner, waiting);
+        waiting->listed = false;
+    }
+    g_ptr_array_set_size(planner->listed, 0);
+}
+
+/* Tables that refer to one another can be truncated only together. */
+static void write_truncate(struct planner *planner)
+{
+    if (planner->truncated->len == 0)
+        return;
+    struct buffer *parameters = batch_add(planner->batch, planner->truncate_step);
+    put_be32(parameters, (uint32_t)planner->truncated->len);
+    put_bytes(parameters, planner->truncated->str, planner->truncated->len);
+    g_string_truncate(planner->truncated, 0);
+}
+
+static void add_truncate(struct planner *planner, const struct binding *binding, uint64_t position)
+{
+    write_all_waiting(planner);
+    if (position != planner->truncate_step.position)
+        write_truncate(planner);
+    control_list_table(planner->truncated, binding->sql_name);
+    planner->truncate_step = (struct step){.statement = planner->empty_tables,
+                                           .expected_rows = ANY_ROW_COUNT,
+                                           .binding = binding,
+                                           .kind = CHANGE_TRUNCATE,
+                                           .position = position};
+}
+
+static bool split_fields(struct slice row, size_t count, bool may_be_unchanged,
+                         struct slice *fields)
+{
+    if (!row_split(row, count, fields))
+        return false;
+    for (size_t index = 0; index < count; index++) {
+        if (field_is_text(fields[index]) ||
+            (!may_be_unchanged && field_word(fields[index]) == FIELD_UNCHANGED))
+            return false;
+    }
+    return true;
+}
+
+/* Fills in what the source left out because it had not changed: the old key, or a large key. */
+static bool read_row_change(struct planner *planner, const struct planned_table *table,
+                            const struct change *change, struct row_change *row)
+{
+    size_t count = table->route.binding->table->shape.column_count;
+    bool has_old = change->old_kind != OLD_ROW_ABSENT;
+    bool has_new = change->kind != CHANGE_DELETE;
+    if ((has_old && !split_fields(change->old_row, count, false, planner->old_fields)) ||
+        (has_new &&
+         !split_fields(change->new_row, count, change->kind == CHANGE_UPDATE, planner->new_fields)))
+        return false;
+    row->old_fields = has_old ? planner->old_fields : planner->new_fields;
+    row->new_fields = has_new ? planner->new_fields : planner->old_fields;
+    row->old_is_full = change->old_kind == OLD_ROW_FULL;
+    for (unsigned place = 0; has_new && place < table->key_columns->len; place++) {
+        size_t index = g_array_index(table->key_columns, size_t, place);
+        if (field_word(planner->new_fields[index]) != FIELD_UNCHANGED)
+            continue;
+        if (!has_old)
+            return false;
+        planner->new_fields[index] = planner->old_fields[index];
+    }
+    return change->kind == CHANGE_INSERT || table->key_columns->len > 0 || row->old_is_full;
+}
+
+static bool keeps_key(const struct planned_table *table, const struct row_change *row)
+{
+    for (unsigned place = 0; row->old_fields != row->new_fields && place < table->key_columns->len;
+         place++) {
+        size_t index = g_array_index(table->key_columns, size_t, place);
+        if (!slice_equal(row->old_fields[index], row->new_fields[index]))
+            return false;
+    }
+    return true;
+}
+
+static struct slice key_of(struct planner *planner, const struct planned_table *table,
+                           const struct slice *fields)
+{
+    const size_t *columns = (const size_t *)table->key_columns->data;
+    if (table->key_columns->len == 1)
+        return fields[columns[0]];
+    size_t size = 0;
+    for (unsigned place = 0; place < table->key_columns->len; place++)
+        size += fields[columns[place]].size;
+    uint8_t *key = arena_allocate(&planner->arena, size);
+    uint8_t *at = key;
+    for (unsigned place = 0; place < table->key_columns->len; place++)
+        at = mempcpy(at, fields[columns[place]].bytes, fields[columns[place]].size);
+    return (struct slice){key, size};
+}
+
+static bool try_to_fold(struct planner *planner, struct planned_table *table,
+                        const struct row_change *row, struct message *holder)
+{
+    const struct binding *binding = table->route.binding;
+    if (binding->by_key ? !keeps_key(table, row) : row->kind != CHANGE_INSERT)
+        return false;
+    struct waiting *waiting = table->waiting;
+    if (waiting->route != &table->route) {
+        write_waiting(planner, waiting);
+        waiting->route = &table->route;
+        waiting->fold.column_count = binding->table->shape.column_count;
+    }
+    if (!waiting->listed)
+        g_ptr_array_add(planner->listed, waiting);
+    waiting->listed = true;
+    if (planner->held->len == 0 || planner->held->pdata[planner->held->len - 1] != holder) {
+        g_ptr_array_add(planner->held, message_retain(holder));
+        planner->bytes += holder->size;
+    }
+    struct slice key =
+        binding->by_key ? key_of(planner, table, row->new_fields) : (struct slice){0};
+    return fold_add(&waiting->fold, &planner->arena, row->kind, binding->by_key ? &key : NULL,
+                    row->new_fields);
+}
+
+bool planner_add(struct planner *planner, struct planned_table *table, const struct change *change,
+                 uint64_t position, bool row_by_row, struct error *error)
+{
+    const struct binding *binding = table->route.binding;
+    planner->changes++;
+    if (change->kind == CHANGE_TRUNCATE) {
+        add_truncate(planner, binding, position);
+        return true;
+    }
+    write_truncate(planner);
+    struct row_change row = {.kind = change->kind, .position = position};
+    if (!read_row_change(planner, table, change, &row))
+        return fail(error, ERROR_OPERATOR,
+                    "a change to %s at " LSN_FORMAT " does not match its descriptor; run the same "
+                    "release of Tailrace on every node",
+                    binding->label, LSN_PARTS(position));
+    bool foldable = !row_by_row && !binding->observed &&
+                    change->old_row.size + change->new_row.size < FOLDED_ROW_LIMIT;
+    if (foldable && try_to_fold(planner, table, &row, change->holder))
+        return true;
+    if (binding->observed)
+        write_all_waiting(planner);
+    write_waiting(planner, table->waiting);
+    route_write_change(&table->route, &row, planner->batch);
+    return true;
+}
+
+bool planner_is_full(const struct planner *planner)
+{
+    return planner->changes >= BATCH_CHANGE_LIMIT ||
+           planner->bytes + planner->batch->parameters.size >= BATCH_BYTE_LIMIT;
+}
+
+struct batch *planner_take(struct planner *planner)
+{
+    write_all_waiting(planner);
+    write_truncate(planner);
+    g_ptr_array_set_size(planner->held, 0);
+    arena_reset(&planner->arena);
+    planner->changes = 0;
+    planner->bytes = 0;
+    struct batch *batch = planner->batch;
+    planner->batch = batch_new();
+    return batch;
+}

@@ -1,0 +1,229 @@
+#include "apply/plan/statement.h"
+
+/* The target table is always `t`. A value is `$N`, or in a set `s.vN`. */
+struct composer {
+    const struct binding *binding;
+    const struct statement_form *form;
+    GString *sql;
+    size_t written_count;
+    size_t matched_count;
+};
+
+typedef void (*column_writer)(struct composer *composer, const struct bound_column *column,
+                              size_t parameter);
+
+/* Calls `writer` for each column with that usage, with `separator` in between. */
+static void for_columns(struct composer *composer, enum usage usage, const char *separator,
+                        column_writer writer)
+{
+    size_t first = usage == USAGE_WRITE ? 1 : composer->written_count + 1;
+    size_t parameter = first;
+    for (size_t index = 0; index < composer->binding->table->shape.column_count; index++) {
+        if ((composer->form->usages[index] & usage) == 0)
+            continue;
+        g_string_append(composer->sql, parameter > first ? separator : "");
+        writer(composer, &composer->binding->columns[index], parameter++);
+    }
+}
+
+static void write_name(struct composer *composer, const struct bound_column *column,
+                       size_t parameter)
+{
+    (void)parameter;
+    g_string_append(composer->sql, column->sql_name);
+}
+
+static void write_stored(struct composer *composer, const struct bound_column *column,
+                         size_t parameter)
+{
+    (void)parameter;
+    g_string_append_printf(composer->sql, "t.%s", column->sql_name);
+}
+
+static void write_value(struct composer *composer, const struct bound_column *column,
+                        size_t parameter)
+{
+    (void)column;
+    g_string_append_printf(composer->sql, composer->form->for_set ? "s.v%zu" : "$%zu", parameter);
+}
+
+static void write_assignment(struct composer *composer, const struct bound_column *column,
+                             size_t parameter)
+{
+    g_string_append_printf(composer->sql, "%s = ", column->sql_name);
+    write_value(composer, column, parameter);
+}
+
+/* An identity column is an integer, and the only one matched by key without an index. */
+static void write_equality(struct composer *composer, const struct bound_column *column,
+                           size_t parameter)
+{
+    g_string_append_printf(composer->sql, "t.%s%s %s ", column->sql_name, column->base_cast,
+                           column->equality != NULL ? column->equality : "OPERATOR(pg_catalog.=)");
+    write_value(composer, column, parameter);
+    g_string_append(composer->sql, column->base_cast);
+}
+
+static void write_index_condition(struct composer *composer, const struct bound_column *column,
+                                  size_t parameter)
+{
+    if (column->equality == NULL)
+        return;
+    g_string_append(composer->sql, " AND ");
+    write_equality(composer, column, parameter);
+}
+
+/* In a select list unnest streams its rows, and leaves composite values whole. */
+static void write_set(struct composer *composer)
+{
+    g_string_append(composer->sql, "(SELECT ");
+    for (size_t number = 1; number <= composer->written_count + composer->matched_count; number++)
+        g_string_append_printf(composer->sql, "%spg_catalog.unnest($%zu) AS v%zu",
+                               number > 1 ? ", " : "", number, number);
+    g_string_append(composer->sql, ") s");
+}
+
+/* With no unique key there may be twins, of which exactly one must change. Rows are compared by
+ * their bytes, which needs no equality operator, takes nulls as equal, and tells 1.0 from 1.00. */
+static void write_search(struct composer *composer)
+{
+    GString *sql = composer->sql;
+    g_string_append_printf(sql,
+                           "(t.tableoid, t.ctid) OPERATOR(pg_catalog.=) (SELECT t.tableoid, t.ctid"
+                           " FROM %s t WHERE ROW(",
+                           composer->binding->sql_rows);
+    for_columns(composer, USAGE_MATCH, ", ", write_stored);
+    g_string_append(sql, ")::pg_catalog.record OPERATOR(pg_catalog.*=) ROW(");
+    for_columns(composer, USAGE_MATCH, ", ", write_value);
+    g_string_append(sql, ")::pg_catalog.record");
+    for_columns(composer, USAGE_MATCH, "", write_index_condition);
+    g_string_append(sql, " LIMIT 1)");
+}
+
+/* `joiner` is the word that brings the set into this kind of statement. */
+static void write_condition(struct composer *composer, const char *joiner)
+{
+    if (composer->form->for_set) {
+        g_string_append(composer->sql, joiner);
+        write_set(composer);
+    }
+    g_string_append(composer->sql, " WHERE ");
+    if (composer->binding->by_key)
+        for_columns(composer, USAGE_MATCH, " AND ", write_equality);
+    else
+        write_search(composer);
+}
+
+/* `kept` names further columns, which take their values from `t`. */
+static void write_insert(struct composer *composer, const GPtrArray *kept)
+{
+    GString *sql = composer->sql;
+    g_string_append_printf(sql, "INSERT INTO %s", composer->binding->sql_name);
+    if (composer->written_count > 0) {
+        g_string_append(sql, " (");
+        for_columns(composer, USAGE_WRITE, ", ", write_name);
+        for (unsigned index = 0; kept != NULL && index < kept->len; index++)
+            g_string_append_printf(sql, ", %s", (const char *)kept->pdata[index]);
+        g_string_append(sql, ") OVERRIDING SYSTEM VALUE");
+    }
+    g_string_append(sql, " SELECT ");
+    for_columns(composer, USAGE_WRITE, ", ", write_value);
+    for (unsigned index = 0; kept != NULL && index < kept->len; index++)
+        g_string_append_printf(sql, ", t.%s", (const char *)kept->pdata[index]);
+    if (composer->form->for_set) {
+        g_string_append(sql, " FROM ");
+        write_set(composer);
+    }
+}
+
+static void write_delete(struct composer *composer)
+{
+    g_string_append_printf(composer->sql, "DELETE FROM %s t", composer->binding->sql_rows);
+    write_condition(composer, " USING ");
+}
+
+static void write_replace(struct composer *composer)
+{
+    const struct binding *binding = composer->binding;
+    g_autoptr(GPtrArray) kept = g_ptr_array_new();
+    g_ptr_array_extend(kept, binding->other_columns, NULL, NULL);
+    for (size_t index = 0; index < binding->table->shape.column_count; index++) {
+        if (binding->columns[index].written && (composer->form->usages[index] & USAGE_WRITE) == 0)
+            g_ptr_array_add(kept, binding->columns[index].sql_name);
+    }
+    g_string_append(composer->sql, "WITH t AS (");
+    write_delete(composer);
+    g_string_append(composer->sql, " RETURNING t.*) ");
+    write_insert(composer, kept);
+    g_string_append(composer->sql, " FROM t");
+}
+
+static void write_statement(struct composer *composer)
+{
+    const char *rows = composer->binding->sql_rows;
+    switch (composer->form->verb) {
+    case VERB_INSERT:
+        write_insert(composer, NULL);
+        break;
+    case VERB_UPDATE:
+        g_string_append_printf(composer->sql, "UPDATE %s t SET ", rows);
+        for_columns(composer, USAGE_WRITE, ", ", write_assignment);
+        write_condition(composer, " FROM ");
+        break;
+    case VERB_DELETE:
+        write_delete(composer);
+        break;
+    case VERB_FIND:
+        g_string_append_printf(composer->sql, "SELECT FROM %s t", rows);
+        write_condition(composer, ", ");
+        break;
+    case VERB_REPLACE:
+        write_replace(composer);
+        break;
+    }
+}
+
+static size_t add_types(const struct composer *composer, enum usage usage, GArray *types)
+{
+    size_t before = types->len;
+    for (size_t index = 0; index < composer->binding->table->shape.column_count; index++) {
+        const struct bound_column *column = &composer->binding->columns[index];
+        Oid type = composer->form->for_set ? column->array_type : column->type;
+        if ((composer->form->usages[index] & usage) != 0)
+            g_array_append_val(types, type);
+    }
+    return types->len - before;
+}
+
+struct statement *statement_for_rows(const struct binding *binding,
+                                     const struct statement_form *form)
+{
+    struct statement *statement = g_new0(struct statement, 1);
+    struct composer composer = {.binding = binding, .form = form, .sql = g_string_new(NULL)};
+    statement->types = g_array_new(FALSE, FALSE, sizeof(Oid));
+    composer.written_count = add_types(&composer, USAGE_WRITE, statement->types);
+    composer.matched_count = add_types(&composer, USAGE_MATCH, statement->types);
+    write_statement(&composer);
+    statement->sql = g_string_free(composer.sql, FALSE);
+    return statement;
+}
+
+struct statement *statement_new(const char *sql, const Oid *types)
+{
+    struct statement *statement = g_new0(struct statement, 1);
+    statement->sql = g_strdup(sql);
+    statement->types = g_array_new(FALSE, FALSE, sizeof(Oid));
+    for (; types != NULL && *types != 0; types++)
+        g_array_append_val(statement->types, *types);
+    return statement;
+}
+
+void statement_free(void *statement)
+{
+    struct statement *self = statement;
+    if (self == NULL)
+        return;
+    g_free(self->sql);
+    g_array_unref(self->types);
+    g_free(self);
+}

@@ -1,0 +1,43 @@
+/* The SQL that writes rows, for one row or for a set. A set's columns are passed as arrays. */
+#pragma once
+
+#include "apply/schema/binding.h"
+
+enum verb {
+    VERB_INSERT = 'i',
+    VERB_UPDATE = 'u',
+    VERB_DELETE = 'd',
+    VERB_FIND = 'f', /* Only counts the rows that match. */
+    /* A delete and an insert, for the columns that UPDATE refuses to set. One row only. */
+    VERB_REPLACE = 'r',
+};
+
+/* What a statement does with a column. Its parameters are the written columns and then the matched
+ * ones, each in the descriptor's order. */
+enum usage {
+    USAGE_WRITE = 1,
+    USAGE_MATCH = 2
+};
+
+struct statement_form {
+    enum verb verb;
+    bool for_set;
+    const uint8_t *usages; /* One for each column. */
+};
+
+struct statement {
+    char *sql;
+    GArray *types; /* Of Oid. */
+    char name[16]; /* Empty for one that is not worth preparing. */
+    bool prepared;
+};
+
+/* Sets need `binding->by_key`, unless they are inserts. */
+struct statement *statement_for_rows(const struct binding *binding,
+                                     const struct statement_form *form);
+
+/* `types` ends with 0. */
+struct statement *statement_new(const char *sql, const Oid *types);
+
+/* Untyped, to serve as the release function of GLib containers. */
+void statement_free(void *statement);

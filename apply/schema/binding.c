@@ -1,0 +1,383 @@
+#include "apply/schema/binding.h"
+
+#define NAMED_TABLE(alias, schema, name)                                                 \
+    "pg_class " alias " WHERE " alias ".relname = " name " AND " alias ".relnamespace =" \
+    " (SELECT oid FROM pg_namespace WHERE nspname = " schema ")"
+
+enum {
+    RELATION_OID,
+    RELATION_KIND,
+    RELATION_WRITABLE,
+    RELATION_ROW_SECURITY,
+    RELATION_OBSERVED,
+    RELATION_CHECKS_BY_FUNCTION,
+    RELATION_UNATTACHED,
+    RELATION_PERSISTENCE,
+};
+
+static const char relation_sql[] =
+    "SELECT c.oid, c.relkind,"
+    " has_schema_privilege(c.relnamespace, 'USAGE') AND (SELECT bool_and(has_table_privilege("
+    "  c.oid, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p),"
+    " row_security_active(c.oid),"
+    " EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('A', 'R'))"
+    "  OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled IN ('A', 'R')),"
+    " EXISTS (SELECT FROM pg_constraint k JOIN pg_depend d ON d.objid = k.oid"
+    "  AND d.classid = 'pg_constraint'::regclass AND d.refclassid = 'pg_proc'::regclass"
+    "  WHERE k.conrelid = c.oid),"
+    " NOT c.relispartition AND EXISTS (SELECT FROM " NAMED_TABLE(
+        "p", "$3", "$4") "),"
+                         " c.relpersistence FROM " NAMED_TABLE("c", "$1", "$2");
+
+enum {
+    COLUMN_NAME,
+    COLUMN_TYPE,
+    COLUMN_ARRAY_TYPE,
+    COLUMN_TYPE_SCHEMA,
+    COLUMN_TYPE_NAME,
+    COLUMN_MODIFIER,
+    COLUMN_TYPE_TEXT,
+    COLUMN_IS_GENERATED,
+    COLUMN_ALWAYS_IDENTITY,
+    COLUMN_NEEDS_VALUE,
+    COLUMN_BASE_CAST,
+};
+
+static const char columns_sql[] =
+    "SELECT a.attname, t.oid, t.typarray, n.nspname, t.typname, a.atttypmod,"
+    " format_type(t.oid, a.atttypmod), a.attgenerated <> '', a.attidentity = 'a',"
+    " a.attnotnull AND NOT a.atthasdef AND a.attidentity = '' AND t.typdefault IS NULL,"
+    " CASE WHEN t.typtype = 'd' THEN (WITH RECURSIVE chain(type) AS (SELECT t.typbasetype UNION ALL"
+    "  SELECT typbasetype FROM chain JOIN pg_type ON oid = type WHERE typtype = 'd')"
+    "  SELECT '::' || format_type(oid, -1) FROM chain JOIN pg_type ON oid = type"
+    "  WHERE typtype <> 'd') END"
+    " FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid"
+    " JOIN pg_namespace n ON n.oid = t.typnamespace"
+    " WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
+
+enum {
+    INDEX_OID,
+    INDEX_UNIQUE,
+    INDEX_COLUMN,
+    INDEX_NOT_NULL,
+    INDEX_EQUALITY
+};
+
+/* A row for each key column of each plain B-tree, the most telling indexes first. */
+static const char indexes_sql[] =
+    "SELECT x.indexrelid, x.indisunique AND x.indimmediate, a.attname, a.attnotnull,"
+    " (SELECT format('OPERATOR(%I.%s)', n.nspname, o.oprname) FROM pg_opclass k"
+    "  JOIN pg_amop m ON m.amopfamily = k.opcfamily AND m.amopstrategy = 3"
+    "  AND m.amoplefttype = k.opcintype AND m.amoprighttype = k.opcintype"
+    "  JOIN pg_operator o ON o.oid = m.amopopr JOIN pg_namespace n ON n.oid = o.oprnamespace"
+    "  WHERE k.oid = x.indclass[place])"
+    " FROM pg_index x JOIN pg_class i ON i.oid = x.indexrelid"
+    " JOIN pg_am am ON am.oid = i.relam AND am.amname = 'btree',"
+    " generate_series(0, x.indnkeyatts - 1) place, pg_attribute a"
+    " WHERE x.indrelid = $1 AND x.indisvalid AND x.indpred IS NULL AND x.indexprs IS NULL"
+    " AND a.attrelid = x.indrelid AND a.attnum = x.indkey[place]"
+    " ORDER BY NOT x.indisprimary, NOT x.indisunique, x.indexrelid, place";
+
+void binding_free(void *binding)
+{
+    struct binding *self = binding;
+    if (self == NULL)
+        return;
+    for (size_t index = 0; index < self->table->shape.column_count; index++) {
+        g_free(self->columns[index].sql_name);
+        g_free(self->columns[index].equality);
+        g_free(self->columns[index].base_cast);
+    }
+    g_free(self->columns);
+    g_ptr_array_unref(self->other_columns);
+    g_free(self->label);
+    g_free(self->sql_name);
+    g_free(self->sql_rows);
+    table_release(self->table);
+    g_free(self);
+}
+
+static char *quoted(const char *identifier)
+{
+    GString *sql = g_string_new(NULL);
+    sql_append_identifier(sql, identifier);
+    return g_string_free(sql, FALSE);
+}
+
+static struct binding *start_binding(struct table *table)
+{
+    struct binding *binding = g_new0(struct binding, 1);
+    binding->table = table_retain(table);
+    binding->label = qualified_name_text(table->shape.name);
+    binding->columns = g_new0(struct bound_column, table->shape.column_count);
+    binding->other_columns = g_ptr_array_new_with_free_func(g_free);
+    GString *name = g_string_new(NULL);
+    sql_append_name(name, table->shape.name);
+    binding->sql_name = g_string_free(name, FALSE);
+    return binding;
+}
+
+static bool bind_relation(struct binding *binding, const PGresult *relation, const char *user,
+                          struct error *error)
+{
+    const char *label = binding->label;
+    char kind = PQgetvalue(relation, 0, RELATION_KIND)[0];
+    if (kind != 'r' && kind != 'p')
+        return fail(error, ERROR_OPERATOR,
+                    "%s is not an ordinary table on the target; replace it with one, or add it to "
+                    "`exclude`",
+                    label);
+    if (PQgetvalue(relation, 0, RELATION_PERSISTENCE)[0] == 'u')
+        return fail(
+            error, ERROR_OPERATOR,
+            "%s is unlogged on the target, where a crash would empty it; run ALTER TABLE %s "
+            "SET LOGGED there",
+            label, label);
+    if (!pg_flag(relation, 0, RELATION_WRITABLE))
+        return fail(error, ERROR_OPERATOR,
+                    "role %s lacks privileges on %s at the target; GRANT USAGE on its schema, and "
+                    "GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON %s TO %s",
+                    user, label, label, user);
+    if (pg_flag(relation, 0, RELATION_ROW_SECURITY))
+        return fail(
+            error, ERROR_OPERATOR,
+            "row-level security on %s at the target would hide rows from role %s; run ALTER "
+            "ROLE %s BYPASSRLS",
+            label, user, user);
+    if (pg_flag(relation, 0, RELATION_UNATTACHED)) {
+        g_autofree char *parent = qualified_name_text(binding->table->shape.ancestors[0]);
+        return fail(error, ERROR_OPERATOR,
+                    "%s is a partition of %s on the source but not on the target; attach it there",
+                    label, parent);
+    }
+    binding->sql_rows = g_strconcat(kind == 'r' ? "ONLY " : "", binding->sql_name, NULL);
+    binding->observed = pg_flag(relation, 0, RELATION_OBSERVED);
+    binding->checks_by_function = pg_flag(relation, 0, RELATION_CHECKS_BY_FUNCTION);
+    return true;
+}
+
+static bool is_built_in(struct qualified_name type, const char *name)
+{
+    return strcmp(type.schema, "pg_catalog") == 0 && strcmp(type.name, name) == 0;
+}
+
+static bool type_fits(const struct column *source, struct qualified_name type, int64_t modifier)
+{
+    bool same =
+        strcmp(source->type.schema, type.schema) == 0 && strcmp(source->type.name, type.name) == 0;
+    bool both_text = (is_built_in(type, "text") || is_built_in(type, "varchar")) &&
+                     (is_built_in(source->type, "text") || is_built_in(source->type, "varchar"));
+    bool wider = both_text && source->type_modifier >= 0 && modifier > source->type_modifier;
+    return (same || both_text) && (modifier == source->type_modifier || modifier < 0 || wider);
+}
+
+static bool bind_column(struct binding *binding, size_t index, const PGresult *columns, int row,
+                        struct error *error)
+{
+    const struct column *source = &binding->table->shape.columns[index];
+    struct qualified_name type = {PQgetvalue(columns, row, COLUMN_TYPE_SCHEMA),
+                                  PQgetvalue(columns, row, COLUMN_TYPE_NAME)};
+    if (!type_fits(source, type, pg_number(columns, row, COLUMN_MODIFIER)))
+        return fail(error, ERROR_OPERATOR,
+                    "column \"%s\" of %s is %s on the target, and has another type or size (%s) on "
+                    "the source; alter the target's to match",
+                    source->name, binding->label, PQgetvalue(columns, row, COLUMN_TYPE_TEXT),
+                    source->type.name);
+    bool generated = pg_flag(columns, row, COLUMN_IS_GENERATED);
+    if (generated ? (source->flags & COLUMN_GENERATED) == 0 : (source->flags & COLUMN_VIRTUAL) != 0)
+        return fail(error, ERROR_OPERATOR,
+                    "column \"%s\" of %s is generated on the %s only; define it alike on both",
+                    source->name, binding->label, generated ? "target" : "source");
+    binding->columns[index] = (struct bound_column){
+        .sql_name = quoted(source->name),
+        .type = (uint32_t)pg_number(columns, row, COLUMN_TYPE),
+        .array_type = (uint32_t)pg_number(columns, row, COLUMN_ARRAY_TYPE),
+        .written = !generated,
+        .key = (source->flags & COLUMN_KEY) != 0,
+        .always_identity = pg_flag(columns, row, COLUMN_ALWAYS_IDENTITY),
+        .base_cast = g_strdup(PQgetvalue(columns, row, COLUMN_BASE_CAST)),
+    };
+    return true;
+}
+
+/* From a source column's name to its index, plus one. */
+static GHashTable *index_columns(const struct table_shape *shape)
+{
+    GHashTable *numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t index = 0; index < shape->column_count; index++)
+        g_hash_table_insert(numbers, (char *)shape->columns[index].name,
+                            GSIZE_TO_POINTER(index + 1));
+    return numbers;
+}
+
+static bool bind_columns(struct binding *binding, GHashTable *numbers, const PGresult *columns,
+                         struct error *error)
+{
+    const char *unfilled = NULL;
+    for (int row = 0; row < PQntuples(columns); row++) {
+        const char *name = PQgetvalue(columns, row, COLUMN_NAME);
+        size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, name));
+        if (number > 0 && !bind_column(binding, number - 1, columns, row, error))
+            return false;
+        if (number == 0 && pg_flag(columns, row, COLUMN_NEEDS_VALUE))
+            unfilled = name;
+        if (number == 0 && !pg_flag(columns, row, COLUMN_IS_GENERATED))
+            g_ptr_array_add(binding->other_columns, quoted(name));
+    }
+    const struct table_shape *shape = &binding->table->shape;
+    for (size_t index = 0; index < shape->column_count; index++) {
+        if (binding->columns[index].sql_name == NULL)
+            return fail(error, ERROR_OPERATOR,
+                        "%s has no column \"%s\" (%s) on the target; add it there as it is on the "
+                        "source, with ALTER TABLE",
+                        binding->label, shape->columns[index].name,
+                        shape->columns[index].type.name);
+    }
+    if (unfilled != NULL)
+        return fail(error, ERROR_OPERATOR,
+                    "column \"%s\" of %s is only on the target, and is NOT NULL with no default; "
+                    "drop it there, or give it a default",
+                    unfilled, binding->label);
+    return true;
+}
+
+/* The rows [first, end) of the index query are one index. */
+struct index_rows {
+    const PGresult *result;
+    GHashTable *numbers;
+    int first;
+    int end;
+};
+
+static struct bound_column *indexed_column(struct binding *binding, const struct index_rows *rows,
+                                           int row)
+{
+    const char *name = PQgetvalue(rows->result, row, INDEX_COLUMN);
+    size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(rows->numbers, name));
+    return number > 0 ? &binding->columns[number - 1] : NULL;
+}
+
+static size_t key_count(const struct binding *binding)
+{
+    size_t count = 0;
+    for (size_t index = 0; index < binding->table->shape.column_count; index++)
+        count += binding->columns[index].key;
+    return count;
+}
+
+static bool covers_key_exactly(struct binding *binding, const struct index_rows *rows)
+{
+    g_autoptr(GHashTable) covered = g_hash_table_new(NULL, NULL);
+    for (int row = rows->first; row < rows->end; row++) {
+        struct bound_column *column = indexed_column(binding, rows, row);
+        if (column == NULL || !column->key)
+            return false;
+        g_hash_table_add(covered, column);
+    }
+    return pg_flag(rows->result, rows->first, INDEX_UNIQUE) &&
+           g_hash_table_size(covered) == key_count(binding);
+}
+
+/* Takes the leading columns whose old values are always known and never null. */
+static bool adopt_index(struct binding *binding, const struct index_rows *rows)
+{
+    bool keyless = key_count(binding) == 0;
+    int row = rows->first;
+    for (; row < rows->end; row++) {
+        struct bound_column *column = indexed_column(binding, rows, row);
+        if (column == NULL || !(column->key || (keyless && column->written &&
+                                                pg_flag(rows->result, row, INDEX_NOT_NULL))))
+            break;
+        g_free(column->equality);
+        column->equality = g_strdup(PQgetvalue(rows->result, row, INDEX_EQUALITY));
+    }
+    return row > rows->first;
+}
+
+static bool next_index(struct index_rows *rows)
+{
+    rows->first = rows->end;
+    while (rows->end < PQntuples(rows->result) &&
+           pg_number(rows->result, rows->end, INDEX_OID) ==
+               pg_number(rows->result, rows->first, INDEX_OID))
+        rows->end++;
+    return rows->end > rows->first;
+}
+
+static void bind_index(struct binding *binding, GHashTable *numbers, const PGresult *indexes)
+{
+    struct index_rows rows = {indexes, numbers, 0, 0};
+    while (!binding->by_key && next_index(&rows))
+        binding->by_key = covers_key_exactly(binding, &rows) && adopt_index(binding, &rows);
+    rows.end = 0;
+    while (!binding->by_key && next_index(&rows) && !adopt_index(binding, &rows))
+        continue;
+}
+
+static enum fit bind_all(struct pg *pg, struct binding *binding, struct error *error)
+{
+    const struct table_shape *shape = &binding->table->shape;
+    struct qualified_name parent =
+        shape->ancestor_count > 0 ? shape->ancestors[0] : (struct qualified_name){"", ""};
+    g_autoptr(PGresult) relation = pg_query(
+        pg, relation_sql,
+        PG_ARGUMENTS(shape->name.schema, shape->name.name, parent.schema, parent.name), error);
+    if (relation == NULL)
+        return FIT_UNKNOWN;
+    if (PQntuples(relation) == 0) {
+        fail(error, ERROR_OPERATOR,
+             "the table %s is missing on the target; create it there, as with `pg_dump "
+             "--schema-only --table`, or add it to `exclude`",
+             binding->label);
+        return FIT_MISSING;
+    }
+    const char *oid = PQgetvalue(relation, 0, RELATION_OID);
+    g_autoptr(PGresult) columns = pg_query(pg, columns_sql, PG_ARGUMENTS(oid), error);
+    g_autoptr(PGresult) indexes =
+        columns != NULL ? pg_query(pg, indexes_sql, PG_ARGUMENTS(oid), error) : NULL;
+    if (indexes == NULL)
+        return FIT_UNKNOWN;
+    g_autoptr(GHashTable) numbers = index_columns(shape);
+    if (!bind_relation(binding, relation, pg_identity(pg)->user, error) ||
+        !bind_columns(binding, numbers, columns, error))
+        return FIT_BAD;
+    bind_index(binding, numbers, indexes);
+    return FIT_GOOD;
+}
+
+enum fit binding_new(struct pg *pg, struct table *table, struct binding **binding,
+                     struct error *error)
+{
+    g_autoptr(binding_handle) started = start_binding(table);
+    enum fit fit = bind_all(pg, started, error);
+    *binding = fit == FIT_GOOD ? g_steal_pointer(&started) : NULL;
+    return fit;
+}
+
+bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error)
+{
+    g_autofree char *sql = g_strdup_printf("SELECT true FROM %s LIMIT 1", binding->sql_rows);
+    g_autofree char *occupied = pg_value(pg, sql, NULL, error);
+    if (occupied != NULL && occupied[0] != '\0')
+        return fail(error, ERROR_OPERATOR,
+                    "the table %s already holds rows on the target, and a load never overwrites "
+                    "them; if they are not needed, run TRUNCATE %s there, or else add it to "
+                    "`exclude`",
+                    binding->label, binding->label);
+    return occupied != NULL;
+}
+
+bool binding_require_detached(struct pg *pg, const struct table *table, struct error *error)
+{
+    struct qualified_name name = table->shape.name;
+    g_autofree char *attached =
+        pg_value(pg, "SELECT c.relispartition FROM " NAMED_TABLE("c", "$1", "$2"),
+                 PG_ARGUMENTS(name.schema, name.name), error);
+    if (attached == NULL || attached[0] != 't')
+        return attached != NULL;
+    g_autofree char *label = qualified_name_text(name);
+    return fail(error, ERROR_OPERATOR,
+                "the partition %s was dropped, renamed or detached on the source, and its rows "
+                "would linger in the target's parent table; do the same on the target",
+                label);
+}

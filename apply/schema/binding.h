@@ -1,0 +1,58 @@
+/* A binding: how a source table's columns land in the target table of the same name.
+ *
+ * Values travel in binary, so types must agree. A difference that could change a value in silence,
+ * as a narrower numeric would by rounding, is refused like a missing column. */
+#pragma once
+
+#include "store/pg/pg.h"
+
+struct bound_column {
+    char *sql_name;
+    uint32_t type;
+    uint32_t array_type; /* 0 for a type that is itself an array. */
+    bool written;        /* False where the target generates the value. */
+    bool key;
+    bool always_identity; /* UPDATE cannot set it. */
+    /* The operator by which an index can find the value, as SQL; NULL if none should be used. */
+    char *equality;
+    char *base_cast; /* "::TYPE" for a domain, and otherwise "". */
+};
+
+struct binding {
+    struct table *table;
+    char *label;                  /* As qualified_name_text gives it. */
+    char *sql_name;               /* Quoted. */
+    char *sql_rows;               /* The same, with ONLY where the table has rows of its own. */
+    struct bound_column *columns; /* One for each of the descriptor's. */
+    GPtrArray *other_columns;     /* The quoted names of the target's further writable columns. */
+    /* A unique index on the target covers exactly the key, so a key finds at most one row. */
+    bool by_key;
+    /* Triggers or rules fire even for the replica role, and must see every change in order. */
+    bool observed;
+    /* A check calls a user's function, which may read other tables. */
+    bool checks_by_function;
+};
+
+enum fit {
+    FIT_GOOD,
+    FIT_MISSING, /* There is no such table. */
+    FIT_BAD,     /* The table is there, but cannot take the rows. */
+    FIT_UNKNOWN, /* The question could not be asked. */
+};
+
+/* Sets `*binding` on FIT_GOOD, and `*error` otherwise. Retains the table. */
+enum fit binding_new(struct pg *pg, struct table *table, struct binding **binding,
+                     struct error *error);
+
+/* NULL is allowed. Untyped, to serve as the release function of GLib containers. */
+void binding_free(void *binding);
+
+/* Fails, saying what to do, if the target table holds a row. */
+bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error);
+
+/* For a partition that left its parent on the source: fails while the target's is still attached,
+ * since the parent would go on showing its rows. */
+bool binding_require_detached(struct pg *pg, const struct table *table, struct error *error);
+
+typedef struct binding binding_handle;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(binding_handle, binding_free)
