@@ -4,6 +4,8 @@
 #include <ngtcp2/ngtcp2_crypto.h>
 #include <ngtcp2/ngtcp2_crypto_gnutls.h>
 
+#include "dataplane/quic/heap.h"
+
 /* A path whose packet size has shrunk still passes the small packets that keep a connection alive.
  * Ending one whose data stands still lets the next start again from 1200 bytes. */
 #define STALL_TIMEOUT (5 * SECOND)
@@ -14,12 +16,16 @@ enum {
     RESET_SIZE = 29,
     PART_LIMIT = 32,
     LONG_HEADER = 0x80,
+    /* Far above what a window's worth of packets, out of order or in flight, takes. */
+    HEAP_LIMIT_PER_STREAM = 4 * STREAM_WINDOW,
 };
 
 struct connection {
     struct connection_state state;
     struct connection_host *host;
     ngtcp2_conn *quic;
+    struct heap heap;
+    ngtcp2_mem allocator;
     gnutls_session_t tls;
     ngtcp2_crypto_conn_ref reference;
     struct key handshake_key;
@@ -202,6 +208,8 @@ static struct connection *allocate(const struct connection_options *options,
     *connection = (struct connection){
         .state = {.streams = streams_new(options->lanes), .peer = *peer},
         .host = options->host,
+        .allocator = {&connection->heap, heap_allocate, heap_release, heap_allocate_zeroed,
+                      heap_resize},
         .reference = {quic_of, connection},
         .handshake_key = options->handshake_key,
         .id = options->id,
@@ -242,7 +250,8 @@ struct connection *connection_dial(const struct connection_options *options,
     tls_random(invented.data, ID_SIZE);
     ngtcp2_path path = path_to(connection, peer);
     if (ngtcp2_conn_client_new(&connection->quic, &invented, &own, &path, NGTCP2_PROTO_VER_V1,
-                               &callbacks, &settings, &parameters, NULL, connection) != 0)
+                               &callbacks, &settings, &parameters, &connection->allocator,
+                               connection) != 0)
         connection->quic = NULL;
     return attach_tls(connection, now);
 }
@@ -263,7 +272,8 @@ struct connection *connection_answer(const struct connection_options *options,
         make_reset_token(options->host, &own, parameters.stateless_reset_token) == 0;
     ngtcp2_path path = path_to(connection, peer);
     if (ngtcp2_conn_server_new(&connection->quic, &header.scid, &own, &path, header.version,
-                               &callbacks, &settings, &parameters, NULL, connection) != 0)
+                               &callbacks, &settings, &parameters, &connection->allocator,
+                               connection) != 0)
         connection->quic = NULL;
     return attach_tls(connection, now);
 }
@@ -280,6 +290,7 @@ void connection_close(struct connection *connection, uint64_t now)
             outbox_post(outbox, (size_t)size, &connection->state.peer, true, now);
     }
     ngtcp2_conn_del(connection->quic);
+    heap_clear(&connection->heap);
     if (connection->tls != NULL)
         gnutls_deinit(connection->tls);
     streams_free(connection->state.streams);
@@ -445,6 +456,9 @@ static void run_timers(struct connection *connection, uint64_t now)
     } else if (now > connection->stalled_since && now - connection->stalled_since > STALL_TIMEOUT) {
         connection->state.ended = true;
         fail(&connection->state.cause, ERROR_UNAVAILABLE, "large packets no longer get through");
+    } else if (connection->heap.size > (connection->opened_streams + 1) * HEAP_LIMIT_PER_STREAM) {
+        connection->state.ended = true;
+        fail(&connection->state.cause, ERROR_UNAVAILABLE, "it was renewed to give back memory");
     }
 }
 
