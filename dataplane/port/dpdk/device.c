@@ -199,14 +199,24 @@ static bool probe(struct dpdk_port *self, const char *description, struct error 
     return true;
 }
 
+/* It has no cache, which only the EAL's own threads would get. */
+static struct rte_mempool *make_pool(const struct dpdk_port *self, int socket)
+{
+    g_autofree char *name = g_strdup_printf("frames%u", eal_serial());
+    /* Without huge pages, buffers are otherwise spread out to keep each within a page. af_xdp
+     * takes them to be packed, and silently drops frames in those beyond the end it reckons. */
+    unsigned flags = self->is_pci ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+    return rte_mempool_create(name, self->copies ? COPYING_POOL_SIZE : POOL_SIZE,
+                              sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0,
+                              sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL,
+                              rte_pktmbuf_init, NULL, socket, flags);
+}
+
 /* Returns 0 or a negated errno. */
 static int configure(struct dpdk_port *self)
 {
     int socket = rte_eth_dev_socket_id(self->device);
-    g_autofree char *pool_name = g_strdup_printf("frames%u", eal_serial());
-    /* No cache: only the EAL's own threads would get one. */
-    self->pool = rte_pktmbuf_pool_create(pool_name, self->copies ? COPYING_POOL_SIZE : POOL_SIZE, 0,
-                                         0, RTE_MBUF_DEFAULT_BUF_SIZE, socket);
+    self->pool = make_pool(self, socket);
     if (self->pool == NULL)
         return -rte_errno;
     uint16_t receive_size = DESCRIPTOR_COUNT;

@@ -1,5 +1,6 @@
 #include "dataplane/port/dpdk/eal.h"
 
+#include <bpf/libbpf.h>
 #include <glib.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -7,6 +8,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <xdp/libxdp.h>
 
 #include "dataplane/runtime/thread.h"
 
@@ -98,6 +100,9 @@ static void *initialise(void *unused)
     (void)unused;
     rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_log}));
     rte_log_set_global_level(RTE_LOG_ERR);
+    /* Under af_xdp these chatter even when all is well, and the driver logs their failures. */
+    libbpf_set_print(NULL);
+    libxdp_set_print(NULL);
     unsigned count = g_strv_length(eal.arguments);
     g_autofree char **shuffled = g_memdup2(eal.arguments, (count + 1) * sizeof(char *));
     if (rte_eal_init((int)count, shuffled) < 0)
