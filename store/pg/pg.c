@@ -18,6 +18,11 @@ PGconn *pg_connection(struct pg *pg)
     return pg->connection;
 }
 
+const struct database *pg_database(const struct pg *pg)
+{
+    return pg->database;
+}
+
 const struct pg_identity *pg_identity(const struct pg *pg)
 {
     return &pg->identity;

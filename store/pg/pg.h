@@ -45,6 +45,9 @@ void pg_close(struct pg *pg);
 /* Borrowed, and in libpq's non-blocking mode. */
 PGconn *pg_connection(struct pg *pg);
 
+/* The one that it was opened with. */
+const struct database *pg_database(const struct pg *pg);
+
 /* What the connection found out. Not for PG_MODE_PHYSICAL. */
 struct pg_identity {
     uint64_t system_identifier;
