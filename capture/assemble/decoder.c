@@ -1,0 +1,406 @@
+#include "capture/assemble/decoder.h"
+
+#include "capture/wal/outcome.h"
+#include "dataplane/base/lsn.h"
+#include "store/control/marker.h"
+
+enum {
+    LOG_PARAMETER_CHANGE = 0x60,
+    WAL_LEVEL_OFFSET = 20,
+    WAL_LEVEL_LOGICAL = 2,
+    STANDBY_RUNNING_TRANSACTIONS = 0x10,
+    OLDEST_RUNNING_OFFSET = 16,
+    ORIGIN_SIZE_LIMIT = 255,
+};
+
+static const char malformed[] = "it is malformed";
+
+struct decoder {
+    struct decoder_options options;
+    struct mirror *mirror;
+    struct relations *relations;
+    struct pendings *pendings;
+    struct emitter *emitter;
+
+    uint64_t position;
+    uint64_t previous;
+    /* The record lies before `position`: it is read only for the sake of open transactions. */
+    bool rereading;
+    struct reader saved_changes; /* The mirror's pending ones, not yet reached. */
+    struct record_parts parts;
+
+    bool emitting;
+    bool awaited;
+    struct outcome outcome;
+    struct merge merge;
+};
+
+struct decoder *decoder_new(const struct decoder_options *options, struct error *error)
+{
+    struct decoder *decoder = g_new0(struct decoder, 1);
+    decoder->options = *options;
+    decoder->mirror = options->mirror;
+    decoder->relations =
+        relations_new(decoder->mirror->catalog, options->selections, options->selection_count);
+    decoder->pendings = pendings_new();
+    if (options->log != NULL)
+        decoder->emitter = emitter_new(decoder->mirror, decoder->relations, options->log);
+    decoder->position = options->place.position;
+    decoder->previous = options->place.previous;
+    decoder->rereading = options->place.restart < decoder->position;
+    decoder->saved_changes = reader_of(buffer_slice(&decoder->mirror->pending));
+    mirror_record(decoder->mirror);
+    if (relations_check_storage(decoder->relations, error))
+        return decoder;
+    decoder_free(decoder);
+    return NULL;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (decoder == NULL)
+        return;
+    emitter_free(decoder->emitter);
+    merge_free(&decoder->merge);
+    pendings_free(decoder->pendings);
+    relations_free(decoder->relations);
+    g_free(decoder);
+}
+
+/* Queues the catalog changes in a journal, up to those of the record at `position`. */
+static void queue_catalog_changes(struct decoder *decoder, struct reader *journal,
+                                  uint64_t position)
+{
+    struct journal_entry entry;
+    for (struct reader ahead = *journal; journal_read(&ahead, &entry); *journal = ahead) {
+        if (entry.action != JOURNAL_PENDING)
+            continue;
+        if (entry.place > position)
+            return;
+        struct pending_head head = {
+            .position = entry.place, .kind = PENDING_CATALOG, .catalog = (uint8_t)entry.catalog};
+        pending_append(pendings_open(decoder->pendings, (uint32_t)entry.subject, entry.place), head,
+                       entry.old, entry.new);
+    }
+}
+
+static bool take_catalog_record(struct decoder *decoder, const struct wal_record *record,
+                                const struct heap_record *heap, struct error *error)
+{
+    struct slice changes;
+    if (decoder->rereading)
+        return true;
+    if (!mirror_follow_heap(decoder->mirror, record, heap, &changes, error))
+        return false;
+    struct reader journal = reader_of(changes);
+    queue_catalog_changes(decoder, &journal, record->start);
+    return true;
+}
+
+static bool queue_batch(struct pending *pending, struct pending_head head,
+                        const struct heap_record *heap)
+{
+    struct reader data = reader_of(heap->block->data);
+    for (uint32_t index = 0; index < heap->count && !data.failed; index++) {
+        head.shares_toast = !heap->ends_batch || index + 1 < heap->count;
+        pending_append(pending, head, (struct slice){0}, heap_next_inserted(heap, &data));
+    }
+    return reader_finished(&data);
+}
+
+static bool queue_rows(struct decoder *decoder, const struct wal_record *record,
+                       const struct heap_record *heap)
+{
+    const struct relation *relation = relations_in_file(decoder->relations, heap->block->file);
+    if (relation != NULL && (relation->role == ROLE_IGNORED ||
+                             (relation->role == ROLE_TOAST && heap->action == HEAP_DELETE)))
+        return true;
+    struct pending *pending = pendings_open(decoder->pendings, record->xid, record->start);
+    /* A seed needs only to know where each open transaction began. */
+    if (decoder->emitter == NULL)
+        return true;
+    struct pending_head head = {
+        .position = record->start,
+        .file = heap->block->file,
+        .kind = heap->speculative ? PENDING_SPECULATIVE : PENDING_INSERT,
+        .old_kind = (uint8_t)heap->old_kind,
+    };
+    if (heap->action == HEAP_MULTI_INSERT)
+        return queue_batch(pending, head, heap);
+    if (heap->action != HEAP_INSERT)
+        head.kind = heap->action == HEAP_UPDATE ? PENDING_UPDATE : PENDING_DELETE;
+    pending_append(pending, head, heap->old_tuple, heap->block->data);
+    return true;
+}
+
+static bool take_heap(struct decoder *decoder, const struct wal_record *record, struct error *error)
+{
+    struct heap_record heap;
+    if (!heap_record_read(record, &decoder->parts, &heap))
+        return record_fail(record, malformed, error);
+    if (heap.action == HEAP_TRUNCATE && heap.database == decoder->options.database)
+        pending_append(pendings_open(decoder->pendings, record->xid, record->start),
+                       (struct pending_head){.position = record->start, .kind = PENDING_TRUNCATE},
+                       (struct slice){0}, heap.list);
+    if (heap.block == NULL || heap.block->database != decoder->options.database)
+        return true;
+    if (heap.action == HEAP_CONFIRM || heap.action == HEAP_CANCEL) {
+        struct pending *pending = pendings_find(decoder->pendings, record->xid);
+        if (pending != NULL)
+            pending_decide(pending, heap.block->file, heap.action == HEAP_CONFIRM);
+        return true;
+    }
+    if (!heap.logical && pages_catalog(decoder->mirror->pages, heap.block->file) != CATALOG_COUNT)
+        return take_catalog_record(decoder, record, &heap, error);
+    if (!heap.logical && heap.action != HEAP_DELETE)
+        return true;
+    return queue_rows(decoder, record, &heap) || record_fail(record, malformed, error);
+}
+
+/* Index 0 is the transaction itself, and the rest are its subtransactions. */
+static size_t part_count(const struct outcome *outcome)
+{
+    return 1 + outcome->subtransactions.size / sizeof(uint32_t);
+}
+
+static struct pending *find_part(struct decoder *decoder, size_t index)
+{
+    const struct outcome *outcome = &decoder->outcome;
+    return pendings_find(decoder->pendings, index == 0 ? outcome->xid
+                                                       : load_u32(outcome->subtransactions.bytes +
+                                                                  (index - 1) * sizeof(uint32_t)));
+}
+
+static void end_transaction(struct decoder *decoder)
+{
+    for (size_t index = 0; index < part_count(&decoder->outcome); index++)
+        pendings_drop(decoder->pendings, find_part(decoder, index));
+    struct reader files = reader_of(decoder->outcome.dropped_files);
+    while (files.left > 0 && !decoder->rereading) {
+        uint32_t tablespace = read_u32(&files);
+        uint32_t database = read_u32(&files);
+        uint64_t file = file_key(tablespace, read_u32(&files));
+        if (database != decoder->options.database)
+            continue;
+        pages_forget(decoder->mirror->pages, file);
+        relations_forget(decoder->relations, file);
+    }
+}
+
+static void begin_emitting(struct decoder *decoder, const struct wal_record *record)
+{
+    struct transaction transaction = {
+        .position = record->end,
+        .xid = decoder->outcome.xid,
+        .commit_time = decoder->outcome.time,
+        .version = (uint64_t)decoder->outcome.time,
+        .origin = "",
+    };
+    for (size_t index = 0; index < part_count(&decoder->outcome); index++) {
+        struct pending *pending = find_part(decoder, index);
+        if (pending == NULL)
+            continue;
+        merge_add(&decoder->merge, pending);
+        decoder->awaited |= pending->awaited;
+        if (pending->origin != NULL && transaction.origin[0] == '\0')
+            transaction.origin = pending->origin;
+    }
+    emitter_begin(decoder->emitter, &decoder->merge, &transaction);
+    decoder->emitting = true;
+}
+
+static bool take_outcome(struct decoder *decoder, const struct wal_record *record,
+                         struct error *error)
+{
+    struct outcome *outcome = &decoder->outcome;
+    if (!outcome_read(record, decoder->parts.main, decoder->options.version, outcome))
+        return record_fail(record, "it is malformed or unknown", error);
+    if (outcome->kind == OUTCOME_COMMIT && outcome->database == decoder->options.database &&
+        !decoder->rereading && decoder->emitter != NULL)
+        begin_emitting(decoder, record);
+    else if (outcome->kind != OUTCOME_NONE)
+        end_transaction(decoder);
+    return true;
+}
+
+static bool skip_text(struct reader *reader, const char *text)
+{
+    struct slice expected = {(const uint8_t *)text, strlen(text)};
+    return slice_equal(read_slice(reader, expected.size), expected) && !reader->failed;
+}
+
+/* The node that an origin marker of this cluster names, for g_free; otherwise NULL. */
+static char *read_origin(struct slice content, const char *cluster)
+{
+    struct reader reader = reader_of(content);
+    if (!skip_text(&reader, MARKER_ORIGIN) || !skip_text(&reader, cluster) ||
+        !skip_text(&reader, " ") || reader.left == 0 || reader.left > ORIGIN_SIZE_LIMIT)
+        return NULL;
+    for (size_t index = 0; index < reader.left; index++) {
+        if (!g_ascii_isgraph(reader.at[index]))
+            return NULL;
+    }
+    return g_strndup((const char *)reader.at, reader.left);
+}
+
+/* Any user can write a logical message, so one that is not a marker means nothing. */
+static void take_message(struct decoder *decoder, const struct wal_record *record)
+{
+    struct reader reader = reader_of(decoder->parts.main);
+    uint32_t database = read_u32(&reader);
+    bool transactional = read_u8(&reader) != 0;
+    read_slice(&reader, 3);
+    size_t prefix_size = read_u64(&reader);
+    size_t content_size = read_u64(&reader);
+    struct slice prefix = read_slice(&reader, prefix_size);
+    struct slice content = read_slice(&reader, content_size);
+    if (reader.failed || database != decoder->options.database || !transactional ||
+        !slice_equal(prefix, (struct slice){(const uint8_t *)MARKER_PREFIX, sizeof MARKER_PREFIX}))
+        return;
+    bool awaited =
+        slice_equal(content, (struct slice){(const uint8_t *)MARKER_WAIT, strlen(MARKER_WAIT)});
+    g_autofree char *origin = read_origin(content, decoder->options.cluster);
+    if (!awaited && origin == NULL)
+        return;
+    struct pending *pending = pendings_open(decoder->pendings, record->xid, record->start);
+    pending->awaited |= awaited;
+    if (pending->origin == NULL)
+        pending->origin = g_steal_pointer(&origin);
+}
+
+static uint32_t main_word(const struct decoder *decoder, size_t offset)
+{
+    struct reader reader = reader_of(decoder->parts.main);
+    read_slice(&reader, offset);
+    return read_u32(&reader);
+}
+
+static bool check_relation_map(struct decoder *decoder, struct error *error)
+{
+    struct reader reader = reader_of(decoder->parts.main);
+    if (read_u32(&reader) != decoder->options.database || decoder->rereading)
+        return true;
+    uint32_t tablespace = read_u32(&reader);
+    read_u64(&reader); /* The map's size and magic number. */
+    for (uint32_t count = read_u32(&reader); count > 0 && !reader.failed; count--) {
+        uint32_t oid = read_u32(&reader);
+        if (!mirror_check_move(decoder->mirror, oid, file_key(tablespace, read_u32(&reader)),
+                               error))
+            return false;
+    }
+    return true;
+}
+
+static bool fail_at(const struct wal_record *record, const char *event, struct error *error)
+{
+    return fail(error, ERROR_OPERATOR, "at " LSN_FORMAT " in the WAL, %s; " FIX_START_AFRESH,
+                LSN_PARTS(record->start), event);
+}
+
+static bool dispatch(struct decoder *decoder, const struct wal_record *record, struct error *error)
+{
+    switch (record->manager) {
+    case MANAGER_HEAP:
+    case MANAGER_HEAP2:
+        return take_heap(decoder, record, error);
+    case MANAGER_TRANSACTION:
+        return take_outcome(decoder, record, error);
+    case MANAGER_MESSAGE:
+        take_message(decoder, record);
+        return true;
+    case MANAGER_STANDBY:
+        if (record->info == STANDBY_RUNNING_TRANSACTIONS &&
+            decoder->parts.main.size > OLDEST_RUNNING_OFFSET + sizeof(uint32_t))
+            pendings_purge(decoder->pendings, main_word(decoder, OLDEST_RUNNING_OFFSET));
+        return true;
+    case MANAGER_RELATION_MAP:
+        return check_relation_map(decoder, error);
+    case MANAGER_DATABASE:
+        return main_word(decoder, 0) != decoder->options.database ||
+               fail_at(record, "the database was dropped or moved to another tablespace", error);
+    default:
+        return record->info != LOG_PARAMETER_CHANGE ||
+               main_word(decoder, WAL_LEVEL_OFFSET) >= WAL_LEVEL_LOGICAL ||
+               fail_at(record,
+                       "wal_level was lowered below logical, so later changes were not logged in "
+                       "full; set it back",
+                       error);
+    }
+}
+
+static bool concerns_us(uint8_t manager)
+{
+    const unsigned managers = 1U << MANAGER_LOG | 1U << MANAGER_TRANSACTION |
+                              1U << MANAGER_DATABASE | 1U << MANAGER_RELATION_MAP |
+                              1U << MANAGER_STANDBY | 1U << MANAGER_HEAP2 | 1U << MANAGER_HEAP |
+                              1U << MANAGER_MESSAGE;
+    return manager <= MANAGER_MESSAGE && (managers >> manager & 1) != 0;
+}
+
+static bool advance(struct decoder *decoder, const struct wal_record *record, struct error *error)
+{
+    decoder->rereading = record->start < decoder->position;
+    if (decoder->rereading) {
+        queue_catalog_changes(decoder, &decoder->saved_changes, record->start);
+        return true;
+    }
+    if (decoder->previous != 0 && record->previous != decoder->previous)
+        return fail_at(record,
+                       "the log is not the one that capture read before: the source went back in "
+                       "time, as when it is restored from a backup",
+                       error);
+    decoder->position = record->end;
+    decoder->previous = record->start;
+    return true;
+}
+
+bool decoder_take(struct decoder *decoder, const struct wal_record *record, struct error *error)
+{
+    if (!advance(decoder, record, error))
+        return false;
+    if (!concerns_us(record->manager))
+        return true;
+    if (!record_split(record, &decoder->parts))
+        return record_fail(record, malformed, error);
+    if (!decoder->rereading && !mirror_follow_images(decoder->mirror, decoder->options.database,
+                                                     record, &decoder->parts, error))
+        return false;
+    return dispatch(decoder, record, error);
+}
+
+bool decoder_emit(struct decoder *decoder, struct error *error)
+{
+    bool done = false;
+    if (!emitter_step(decoder->emitter, &done, error))
+        return false;
+    if (done)
+        end_transaction(decoder);
+    decoder->emitting = !done;
+    return true;
+}
+
+bool decoder_is_emitting(const struct decoder *decoder)
+{
+    return decoder->emitting;
+}
+
+bool decoder_take_awaited(struct decoder *decoder)
+{
+    bool awaited = decoder->awaited;
+    decoder->awaited = false;
+    return awaited;
+}
+
+struct decoder_place decoder_place(const struct decoder *decoder)
+{
+    /* Until a new record comes, the open transactions may not all have been met again. */
+    if (decoder->position == decoder->options.place.position)
+        return decoder->options.place;
+    return (struct decoder_place){decoder->position, decoder->previous,
+                                  pendings_first_position(decoder->pendings, decoder->position)};
+}
+
+struct emitted decoder_totals(const struct decoder *decoder)
+{
+    return emitter_totals(decoder->emitter);
+}

@@ -1,0 +1,51 @@
+/* From WAL records to transactions in a log. One thread at a time.
+ *
+ * Rows wait with their transaction, undecoded, until it commits. Those of tables that are known
+ * not to be selected are dropped at once. If such a table comes into a selection meanwhile it is
+ * reloaded, from a snapshot that waits for every transaction then open. */
+#pragma once
+
+#include "capture/assemble/emitter.h"
+
+/* Where a decoder stands, between transactions. */
+struct decoder_place {
+    uint64_t position; /* The mirror reflects every record before this. */
+    uint64_t previous; /* The start of the last of them; 0 if that is not known. */
+    uint64_t restart;  /* The first record that an open transaction needs. */
+};
+
+/* All borrowed, for the decoder's life. */
+struct decoder_options {
+    const char *cluster;
+    uint32_t version;
+    uint32_t database;
+    const struct selection *const *selections;
+    size_t selection_count;
+    struct mirror *mirror;
+    /* NULL while seeding: only the mirror's physical layer moves, and commits are discarded. */
+    struct log_writer *log;
+    /* Give it the records from `restart` on. */
+    struct decoder_place place;
+};
+
+struct decoder;
+
+/* Fails if a selected table cannot be captured at all. */
+struct decoder *decoder_new(const struct decoder_options *options, struct error *error);
+
+/* NULL is allowed. */
+void decoder_free(struct decoder *decoder);
+
+/* After a failure of either of these, the decoder can only be freed. The log is left between
+ * transactions, without the one that failed. */
+bool decoder_take(struct decoder *decoder, const struct wal_record *record, struct error *error);
+bool decoder_emit(struct decoder *decoder, struct error *error);
+
+/* While it is, call `decoder_emit`, and keep the last record's bytes as they are. */
+bool decoder_is_emitting(const struct decoder *decoder);
+
+/* Whether a commit has carried the marker of `wait` since the last call. */
+bool decoder_take_awaited(struct decoder *decoder);
+
+struct decoder_place decoder_place(const struct decoder *decoder);
+struct emitted decoder_totals(const struct decoder *decoder);

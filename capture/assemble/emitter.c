@@ -1,0 +1,188 @@
+#include "capture/assemble/emitter.h"
+
+#include "capture/assemble/notices.h"
+#include "capture/assemble/row_writer.h"
+#include "dataplane/base/lsn.h"
+
+enum {
+    CHANGES_A_STEP = 128
+};
+
+struct emitter {
+    struct mirror *mirror;
+    struct relations *relations;
+    struct log_writer *log;
+    struct notices *notices;
+    struct merge *merge;
+    bool publishing;
+    uint64_t rows; /* Of this transaction. */
+    struct emitted totals;
+    struct row_writer row_writer;
+};
+
+struct emitter *emitter_new(struct mirror *mirror, struct relations *relations,
+                            struct log_writer *log)
+{
+    struct emitter *emitter = g_new0(struct emitter, 1);
+    emitter->mirror = mirror;
+    emitter->relations = relations;
+    emitter->log = log;
+    emitter->notices = notices_new(mirror->catalog, relations);
+    emitter->row_writer.log = log;
+    emitter->row_writer.catalog = mirror->catalog;
+    return emitter;
+}
+
+void emitter_free(struct emitter *emitter)
+{
+    if (emitter == NULL)
+        return;
+    notices_free(emitter->notices);
+    row_writer_free(&emitter->row_writer);
+    g_free(emitter);
+}
+
+struct emitted emitter_totals(const struct emitter *emitter)
+{
+    return emitter->totals;
+}
+
+void emitter_begin(struct emitter *emitter, struct merge *merge,
+                   const struct transaction *transaction)
+{
+    emitter->merge = merge;
+    emitter->rows = 0;
+    emitter->publishing = transaction->position > log_writer_position(emitter->log);
+    if (emitter->publishing)
+        log_writer_begin(emitter->log, transaction);
+}
+
+static bool fail_to_follow(const struct pending_change *change, const char *fault,
+                           struct error *error)
+{
+    return fail(error, ERROR_OPERATOR,
+                "cannot follow the change at " LSN_FORMAT ": %s; " FIX_START_AFRESH,
+                LSN_PARTS(change->head.position), fault);
+}
+
+static bool change_catalog(struct emitter *emitter, const struct pending_change *change,
+                           struct error *error)
+{
+    struct catalog *catalog = emitter->mirror->catalog;
+    enum catalog_kind kind = change->head.catalog;
+    union catalog_row old;
+    union catalog_row new;
+    bool has_old = catalog_parse(catalog, kind, change->old, &old);
+    bool has_new = catalog_parse(catalog, kind, change->new, &new);
+    if (emitter->publishing && (has_old || has_new))
+        notices_observe(emitter->notices, kind, has_old ? &old : NULL, has_new ? &new : NULL);
+    if (!catalog_change(catalog, kind, change->old, change->new))
+        return fail_to_follow(change, "a catalog row is malformed", error);
+    if (kind != CATALOG_CLASS || !has_old || !has_new ||
+        old.class.file_number == new.class.file_number)
+        return true;
+    return mirror_check_move(emitter->mirror, new.class.oid,
+                             catalog_file(catalog, &new.class, new.class.file_number), error);
+}
+
+static void write_truncates(struct emitter *emitter, struct slice oids)
+{
+    for (struct reader reader = reader_of(oids); reader.left > 0;) {
+        g_autoptr(relation_handle) relation = relation_new(emitter->relations, read_u32(&reader));
+        notices_truncated(emitter->notices, relation->oid);
+        if (relation->role == ROLE_TABLE && notices_admit(emitter->notices, relation))
+            log_writer_truncate(emitter->log, relation->table);
+    }
+}
+
+/* An update that logs no old row has kept its key, or has none. Only the catalog can tell. */
+static bool is_identified(const struct relation *relation, const struct pending_head *head)
+{
+    if (head->kind == PENDING_INSERT || head->old_kind == OLD_ROW_FULL)
+        return true;
+    return relation->logs_key && (head->kind == PENDING_UPDATE || head->old_kind == OLD_ROW_KEY);
+}
+
+static bool write_row(struct emitter *emitter, const struct relation *relation,
+                      const struct pending_change *change, struct error *error)
+{
+    if (change->head.kind == PENDING_SPECULATIVE || !notices_admit(emitter->notices, relation))
+        return true;
+    if (!is_identified(relation, &change->head)) {
+        notices_reload(emitter->notices, relation->oid,
+                       "had an update or delete without a usable replica identity");
+        return true;
+    }
+    if (change->head.kind == PENDING_INSERT &&
+        !row_writer_has_values(&emitter->row_writer, relation, change->new)) {
+        notices_reload(emitter->notices, relation->oid, "had a large value that was not captured");
+        return true;
+    }
+    emitter->rows++;
+    return row_writer_write(&emitter->row_writer, relation, change, error);
+}
+
+static bool route_row(struct emitter *emitter, const struct pending_change *change,
+                      struct error *error)
+{
+    const struct pending_head *head = &change->head;
+    const struct relation *relation = relations_in_file(emitter->relations, head->file);
+    /* Mapped catalogs have no file in pg_class, and their deletes look like a keyless table's. */
+    if (relation == NULL)
+        return (head->kind == PENDING_DELETE && head->old_kind == OLD_ROW_ABSENT) ||
+               fail_to_follow(change, "the catalogs know no table in its file", error);
+    if (relation->role == ROLE_TOAST)
+        return head->kind != PENDING_INSERT || toast_add(&emitter->row_writer.toast, change->new) ||
+               fail_to_follow(change, "a chunk of a large value is out of place", error);
+    if (relation->role == ROLE_REWRITE)
+        notices_reload(emitter->notices, relation->rewrites, "was rewritten");
+    if (relation->role != ROLE_TABLE)
+        return true;
+    bool written = write_row(emitter, relation, change, error);
+    if (!head->shares_toast)
+        toast_forget(&emitter->row_writer.toast);
+    return written;
+}
+
+static bool take_change(struct emitter *emitter, const struct pending_change *change,
+                        struct error *error)
+{
+    if (change->head.kind == PENDING_CATALOG)
+        return change_catalog(emitter, change, error);
+    if (!emitter->publishing)
+        return true;
+    if (change->head.kind != PENDING_TRUNCATE)
+        return route_row(emitter, change, error);
+    write_truncates(emitter, change->new);
+    return true;
+}
+
+static void finish(struct emitter *emitter)
+{
+    toast_forget(&emitter->row_writer.toast);
+    if (emitter->publishing)
+        log_writer_commit(emitter->log);
+    emitter->totals.transactions += emitter->rows > 0;
+    emitter->totals.rows += emitter->rows;
+}
+
+bool emitter_step(struct emitter *emitter, bool *done, struct error *error)
+{
+    *done = false;
+    for (unsigned count = 0; count < CHANGES_A_STEP && !*done; count++) {
+        struct pending_change change;
+        bool fine = merge_next(emitter->merge, &change)
+                        ? take_change(emitter, &change, error)
+                        : notices_write_next(emitter->notices, emitter->log, done, error);
+        if (!fine) {
+            if (emitter->publishing)
+                log_writer_abandon(emitter->log);
+            return false;
+        }
+        if (log_writer_ready(emitter->log))
+            break;
+    }
+    if (*done)
+        finish(emitter);
+    return true;
+}

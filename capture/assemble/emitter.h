@@ -1,0 +1,34 @@
+/* Walks a committed transaction in WAL order, a bounded step at a time: catalog changes move the
+ * mirror's logical layer, and each row is decoded as that then stands. Table locks keep other
+ * transactions from changing a table's layout in between, so DDL among rows needs nothing more. */
+#pragma once
+
+#include "capture/assemble/pending.h"
+#include "capture/catalog/mirror.h"
+#include "capture/catalog/relation.h"
+#include "dataplane/message/log_writer.h"
+
+struct emitter;
+
+/* All borrowed. */
+struct emitter *emitter_new(struct mirror *mirror, struct relations *relations,
+                            struct log_writer *log);
+
+/* NULL is allowed. */
+void emitter_free(struct emitter *emitter);
+
+/* Borrows the merge and the origin until it is done. A transaction that the log holds already only
+ * moves the mirror. */
+void emitter_begin(struct emitter *emitter, struct merge *merge,
+                   const struct transaction *transaction);
+
+/* Returns early when the log has a message to take. After a failure the transaction is abandoned,
+ * the mirror is part-way through it, and neither may be used again. */
+bool emitter_step(struct emitter *emitter, bool *done, struct error *error);
+
+struct emitted {
+    uint64_t transactions; /* That had rows. */
+    uint64_t rows;
+};
+
+struct emitted emitter_totals(const struct emitter *emitter);

@@ -1,0 +1,257 @@
+#include "capture/assemble/notices.h"
+
+static const char swapped[] = "had its file exchanged for another";
+
+struct touched {
+    struct relation *before;
+    struct relation *after; /* Set as its GONE is considered. */
+    bool existed;
+    const char *reload;
+    bool rewriting; /* VACUUM FULL, CLUSTER or ALTER TABLE has announced its next file. */
+    bool moved;     /* To another file, which nothing explains so far. */
+};
+
+struct notices {
+    const struct catalog *catalog;
+    const struct relations *relations;
+    GPtrArray *touched; /* In order of first touch. */
+    GHashTable *by_oid;
+    unsigned step; /* Each table has one for GONE, and then one for RELOAD. */
+};
+
+static void free_touched(void *item)
+{
+    struct touched *touched = item;
+    relation_free(touched->before);
+    relation_free(touched->after);
+    g_free(touched);
+}
+
+struct notices *notices_new(const struct catalog *catalog, const struct relations *relations)
+{
+    struct notices *notices = g_new0(struct notices, 1);
+    notices->catalog = catalog;
+    notices->relations = relations;
+    notices->touched = g_ptr_array_new_with_free_func(free_touched);
+    notices->by_oid = g_hash_table_new(NULL, NULL);
+    return notices;
+}
+
+void notices_free(struct notices *notices)
+{
+    g_ptr_array_unref(notices->touched);
+    g_hash_table_unref(notices->by_oid);
+    g_free(notices);
+}
+
+static void start_over(struct notices *notices)
+{
+    if (notices->touched->len == 0)
+        return;
+    g_ptr_array_set_size(notices->touched, 0);
+    g_hash_table_remove_all(notices->by_oid);
+    notices->step = 0;
+}
+
+static struct touched *touch(struct notices *notices, uint32_t oid)
+{
+    struct touched *touched = g_hash_table_lookup(notices->by_oid, GUINT_TO_POINTER(oid));
+    if (touched != NULL)
+        return touched;
+    union catalog_row row;
+    touched = g_new0(struct touched, 1);
+    touched->before = relation_new(notices->relations, oid);
+    touched->existed = catalog_find(notices->catalog, CATALOG_CLASS, oid, 0, &row);
+    g_ptr_array_add(notices->touched, touched);
+    g_hash_table_insert(notices->by_oid, GUINT_TO_POINTER(oid), touched);
+    return touched;
+}
+
+/* With its partitions, which are selected by its name. */
+static void touch_family(struct notices *notices, uint32_t head)
+{
+    GQueue waiting = G_QUEUE_INIT;
+    g_queue_push_tail(&waiting, GUINT_TO_POINTER(head));
+    while (waiting.length > 0) {
+        uint32_t oid = GPOINTER_TO_UINT(g_queue_pop_head(&waiting));
+        union catalog_row row;
+        touch(notices, oid);
+        if (!catalog_find(notices->catalog, CATALOG_CLASS, oid, 0, &row) || row.class.kind != 'p')
+            continue;
+        for (uint32_t child = 0;
+             (child = catalog_linked(notices->catalog, LINK_CHILD, oid, child)) != 0;)
+            g_queue_push_tail(&waiting, GUINT_TO_POINTER(child));
+    }
+}
+
+void notices_reload(struct notices *notices, uint32_t oid, const char *reason)
+{
+    struct touched *touched = touch(notices, oid);
+    if (touched->reload == NULL)
+        touched->reload = reason;
+}
+
+void notices_truncated(struct notices *notices, uint32_t oid)
+{
+    touch(notices, oid)->moved = false;
+}
+
+static void observe_move(struct notices *notices, const struct class_row *old,
+                         const struct class_row *new)
+{
+    uint64_t file = catalog_file(notices->catalog, new, new->file_number);
+    if (file == catalog_file(notices->catalog, old, old->file_number))
+        return;
+    struct touched *touched = touch(notices, new->oid);
+    uint32_t holder = catalog_linked(notices->catalog, LINK_FILE, file, 0);
+    if (touched->rewriting || new->rewrites != 0) {
+        touched->rewriting = false;
+    } else if (holder != 0) {
+        notices_reload(notices, new->oid, swapped);
+        notices_reload(notices, holder, swapped);
+    } else if (old->tablespace == new->tablespace) {
+        touched->moved = true;
+    }
+}
+
+static void observe_class(struct notices *notices, const struct class_row *old,
+                          const struct class_row *new)
+{
+    const struct class_row *either = old != NULL ? old : new;
+    if (either->persistence == 't' || (either->kind != 'r' && either->kind != 'p'))
+        return;
+    touch(notices, either->oid);
+    if (old == NULL && new->rewrites != 0)
+        touch(notices, new->rewrites)->rewriting = true;
+    if (old == NULL || new == NULL)
+        return;
+    if (strcmp(old->name, new->name) != 0 || old->schema != new->schema ||
+        old->is_partition != new->is_partition)
+        touch_family(notices, new->oid);
+    observe_move(notices, old, new);
+}
+
+static void observe_schema(struct notices *notices, const struct name_row *old,
+                           const struct name_row *new)
+{
+    if (strcmp(old->name, new->name) == 0)
+        return;
+    for (uint32_t oid = 0;
+         (oid = catalog_linked(notices->catalog, LINK_SCHEMA, old->oid, oid)) != 0;)
+        touch_family(notices, oid);
+}
+
+void notices_observe(struct notices *notices, enum catalog_kind kind, const union catalog_row *old,
+                     const union catalog_row *new)
+{
+    const union catalog_row *either = old != NULL ? old : new;
+    if (kind == CATALOG_CLASS) {
+        observe_class(notices, old != NULL ? &old->class : NULL, new != NULL ? &new->class : NULL);
+    } else if (kind == CATALOG_ATTRIBUTE) {
+        touch(notices, either->attribute.table);
+        if (new != NULL &&new->attribute.has_missing &&
+            (old == NULL || !old->attribute.has_missing))
+            notices_reload(notices, new->attribute.table, "gained a column with a default");
+    } else if (kind == CATALOG_INDEX) {
+        touch(notices, either->index.table);
+    } else if (kind == CATALOG_INHERITS) {
+        touch_family(notices, either->inherits.child);
+    } else if (kind == CATALOG_NAMESPACE && old != NULL && new != NULL) {
+        observe_schema(notices, &old->named, &new->named);
+    }
+}
+
+static bool same_name(const struct relation *left, const struct relation *right)
+{
+    return strcmp(left->table->shape.name.name, right->table->shape.name.name) == 0 &&
+           strcmp(left->table->shape.name.schema, right->table->shape.name.schema) == 0;
+}
+
+bool notices_admit(struct notices *notices, const struct relation *relation)
+{
+    struct touched *touched =
+        notices->touched->len > 0
+            ? g_hash_table_lookup(notices->by_oid, GUINT_TO_POINTER(relation->oid))
+            : NULL;
+    if (touched == NULL)
+        return true;
+    if (touched->reload == NULL &&
+        (touched->before->role != ROLE_TABLE || !same_name(touched->before, relation)))
+        touched->reload = "was written under another name";
+    return touched->reload == NULL;
+}
+
+static bool keeps_ancestors(const struct relation *before, const struct relation *after)
+{
+    size_t count = before->ancestors->len;
+    return count == 0 ||
+           (count <= after->ancestors->len &&
+            memcmp(before->ancestors->data, after->ancestors->data, count * sizeof(uint32_t)) == 0);
+}
+
+static const char *why_unselected(const struct notices *notices, const struct relation *before)
+{
+    union catalog_row row;
+    if (!catalog_find(notices->catalog, CATALOG_CLASS, before->oid, 0, &row))
+        return "was dropped";
+    if (row.class.persistence != 'p')
+        return "became unlogged";
+    if (before->ancestors->len > 0 && !row.class.is_partition)
+        return "was detached from its parent";
+    return "was renamed or moved out of the selection";
+}
+
+static const char *why_gone(const struct notices *notices, const struct touched *touched)
+{
+    const struct relation *before = touched->before;
+    const struct relation *after = touched->after;
+    if (before->role != ROLE_TABLE)
+        return NULL;
+    if (after->role != ROLE_TABLE)
+        return why_unselected(notices, before);
+    if (!same_name(before, after))
+        return "was renamed";
+    if (!keeps_ancestors(before, after))
+        return "was detached from its parent";
+    if (relations_selected_apart(notices->relations, before->table, after->table))
+        return "was renamed or moved out of the selection";
+    return NULL;
+}
+
+static const char *why_reloaded(const struct notices *notices, const struct touched *touched)
+{
+    if (touched->after->role != ROLE_TABLE)
+        return NULL;
+    if (!touched->existed)
+        return "was created";
+    if (touched->before->role != ROLE_TABLE)
+        return "came into the selection";
+    const char *gone = why_gone(notices, touched);
+    if (gone != NULL)
+        return gone;
+    if (relations_selected_apart(notices->relations, touched->after->table, touched->before->table))
+        return "came into the selection";
+    if (touched->reload != NULL)
+        return touched->reload;
+    return touched->moved ? swapped : NULL;
+}
+
+bool notices_write_next(struct notices *notices, struct log_writer *log, bool *done,
+                        struct error *error)
+{
+    unsigned count = notices->touched->len;
+    *done = notices->step == 2 * count;
+    if (*done) {
+        start_over(notices);
+        return true;
+    }
+    bool first_round = notices->step < count;
+    struct touched *touched = notices->touched->pdata[notices->step++ % count];
+    if (first_round)
+        touched->after = relation_new(notices->relations, touched->before->oid);
+    const char *reason = first_round ? why_gone(notices, touched) : why_reloaded(notices, touched);
+    if (reason != NULL)
+        log_writer_notice(log, first_round ? CHANGE_GONE : CHANGE_RELOAD,
+                          (first_round ? touched->before : touched->after)->table, reason);
+    return relation_check_storage(notices->relations, touched->after, error);
+}

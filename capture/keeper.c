@@ -1,0 +1,327 @@
+#include "capture/keeper.h"
+
+#include "capture/seed.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/lsn.h"
+#include "dataplane/runtime/thread.h"
+
+#define ABSENT_PAUSE (200 * MILLISECOND)
+#define OPERATOR_PAUSE SECOND
+/* The send queue does not say when it has committed. */
+#define DURABLE_PAUSE (20 * MILLISECOND)
+
+struct offer {
+    struct decoder_place place;
+    uint64_t published;
+    struct buffer journal;
+};
+
+struct keeper {
+    const struct capture_options *options;
+    struct capture_counters *counters;
+    struct problems *problems;
+    struct thread thread;
+    struct waker *waker;
+
+    /* Between the threads. */
+    _Atomic(struct pipeline *) pipeline;
+    _Atomic(struct doorbell *) doorbell;
+    atomic_bool doorbell_wanted;
+    atomic_bool offered; /* While it is set, `offer` is the keeper's. */
+    struct offer offer;
+
+    struct pg *pg;
+    struct checkpoint checkpoint; /* The one on disk, if `has_checkpoint`. */
+    bool has_checkpoint;
+    bool running; /* The stage has been given its pipeline. */
+    bool given_up;
+    uint64_t advanced;
+};
+
+static uint64_t queued_position(const struct keeper *keeper)
+{
+    return appender_position(keeper->options->queue);
+}
+
+static bool load_checkpoint(struct keeper *keeper, struct error *error)
+{
+    struct state *state = keeper->options->database->state;
+    const struct checkpoint *checkpoint = &keeper->checkpoint;
+    if (!checkpoint_load(state, &keeper->checkpoint, &keeper->has_checkpoint, error))
+        return false;
+    if (!keeper->has_checkpoint)
+        return queued_position(keeper) == 0 ||
+               fail(error, ERROR_OPERATOR,
+                    "the send queue in the data_dir %s has content, but capture has no checkpoint "
+                    "to continue it from; " FIX_START_AFRESH,
+                    state_directory(state));
+    if (checkpoint->incarnation != keeper->options->incarnation)
+        return fail(error, ERROR_OPERATOR,
+                    "capture's checkpoint in the data_dir %s belongs to another "
+                    "stream; " FIX_START_AFRESH,
+                    state_directory(state));
+    if (MAX(queued_position(keeper), checkpoint->start) < checkpoint->published)
+        return fail(error, ERROR_OPERATOR,
+                    "the send queue in the data_dir %s ends before capture's checkpoint "
+                    "at " LSN_FORMAT ", so it was deleted or replaced; put it back, "
+                    "or " FIX_START_AFRESH,
+                    state_directory(state), LSN_PARTS(checkpoint->published));
+    return true;
+}
+
+/* Whether this is still the log that the checkpoint was taken in. */
+static bool check_history(struct keeper *keeper, const struct survey *survey, struct error *error)
+{
+    const struct wal_identity *known = &keeper->checkpoint.identity;
+    if (survey->identity.timeline != known->timeline)
+        return fail(error, ERROR_OPERATOR,
+                    "the source is on timeline %u, and capture followed timeline %u to " LSN_FORMAT
+                    "; it cannot follow a promotion or a point-in-time recovery, "
+                    "so " FIX_START_AFRESH,
+                    survey->identity.timeline, known->timeline,
+                    LSN_PARTS(keeper->checkpoint.place.position));
+    if (survey->identity.segment_size != known->segment_size ||
+        survey->identity.version != known->version)
+        return fail(error, ERROR_OPERATOR,
+                    "the source's WAL was reset or upgraded since capture's "
+                    "checkpoint; " FIX_START_AFRESH);
+    return true;
+}
+
+/* `seen` was known before the survey was taken. */
+static bool check_time(struct keeper *keeper, const struct survey *survey, uint64_t seen,
+                       struct error *error)
+{
+    if (survey->flushed >= seen)
+        return true;
+    /* Its log will grow past that position again, and must not be taken for the old one. */
+    keeper->given_up = true;
+    return fail(error, ERROR_OPERATOR,
+                "the source went back in time, as when it is restored from a backup: its WAL ends "
+                "at " LSN_FORMAT ", and capture has seen " LSN_FORMAT "; " FIX_START_AFRESH,
+                LSN_PARTS(survey->flushed), LSN_PARTS(seen));
+}
+
+static bool check_slot(struct keeper *keeper, struct error *error)
+{
+    const char *slot = keeper->options->slot;
+    const char *fix = keeper->has_checkpoint ? FIX_START_AFRESH
+                                             : "drop it if it exists, and run `tailrace setup`";
+    g_autoptr(PGresult) result =
+        pg_query(keeper->pg,
+                 "SELECT restart_lsn, wal_status = 'lost' FROM pg_replication_slots"
+                 " WHERE slot_name = $1 AND slot_type = 'physical'",
+                 PG_ARGUMENTS(slot), error);
+    if (result == NULL)
+        return false;
+    if (PQntuples(result) == 0)
+        return fail(error, ERROR_OPERATOR,
+                    "the physical replication slot %s is missing from the source, so nothing holds "
+                    "the WAL for capture; %s",
+                    slot, fix);
+    uint64_t held = lsn_parse(PQgetvalue(result, 0, 0));
+    if (held == 0 || pg_flag(result, 0, 1))
+        return fail(error, ERROR_OPERATOR,
+                    "the replication slot %s was invalidated, and holds no WAL; raise the source's "
+                    "max_slot_wal_keep_size, then %s",
+                    slot, fix);
+    if (keeper->has_checkpoint && held > keeper->checkpoint.place.restart)
+        return fail(error, ERROR_OPERATOR,
+                    "the replication slot %s holds the WAL only from " LSN_FORMAT ", and capture "
+                    "needs it from " LSN_FORMAT ", so it was advanced or made again; %s",
+                    slot, LSN_PARTS(held), LSN_PARTS(keeper->checkpoint.place.restart), fix);
+    keeper->advanced = held;
+    counter_set(&keeper->counters->slot, held);
+    return true;
+}
+
+static bool start_pipeline(struct keeper *keeper, const struct survey *survey, struct error *error)
+{
+    if (!keeper->has_checkpoint && !seed_run(keeper->options, keeper->pg, survey, keeper->problems,
+                                             &keeper->checkpoint, error))
+        return false;
+    keeper->has_checkpoint = true;
+    struct pipeline *pipeline = pipeline_open(keeper->options, survey, &keeper->checkpoint, error);
+    if (pipeline == NULL)
+        return false;
+    atomic_store(&keeper->pipeline, pipeline);
+    keeper->running = true;
+    counter_set(&keeper->counters->ready, 1);
+    return true;
+}
+
+static bool connect_to_source(struct keeper *keeper, struct error *error)
+{
+    if (!keeper->running && !load_checkpoint(keeper, error))
+        return false;
+    uint64_t seen = MAX(MAX(counter_read(&keeper->counters->flushed), queued_position(keeper)),
+                        keeper->checkpoint.place.position);
+    struct survey survey;
+    keeper->pg = pg_connect(keeper->options->database, PG_MODE_SQL, "capture", error);
+    if (keeper->pg == NULL || !survey_take(keeper->pg, !keeper->has_checkpoint, &survey, error))
+        return false;
+    if (keeper->has_checkpoint &&
+        !(check_history(keeper, &survey, error) && check_time(keeper, &survey, seen, error)))
+        return false;
+    return check_slot(keeper, error) && (keeper->running || start_pipeline(keeper, &survey, error));
+}
+
+static void disconnect(struct keeper *keeper)
+{
+    pg_close(keeper->pg);
+    keeper->pg = NULL;
+}
+
+/* The stage reads only as far as a doorbell says, so each is opened on a server just checked. */
+static bool open_doorbell(struct keeper *keeper, struct error *error)
+{
+    disconnect(keeper);
+    if (!connect_to_source(keeper, error))
+        return false;
+    struct doorbell *doorbell =
+        doorbell_open(keeper->options->database, &keeper->checkpoint.identity, error);
+    if (doorbell == NULL)
+        return false;
+    atomic_store(&keeper->doorbell_wanted, false);
+    atomic_store(&keeper->doorbell, doorbell);
+    waker_wake(keeper->options->waker);
+    return true;
+}
+
+static bool advance_slot(struct keeper *keeper, struct error *error)
+{
+    uint64_t target = keeper->checkpoint.place.restart;
+    if (keeper->advanced >= target)
+        return true;
+    struct lsn_text text = lsn_text(target);
+    if (!pg_run(keeper->pg, "SELECT pg_replication_slot_advance($1, $2)",
+                PG_ARGUMENTS(keeper->options->slot, text.text), error)) {
+        /* It has the better explanation, if it has one. */
+        if (error->kind == ERROR_OPERATOR)
+            check_slot(keeper, error);
+        return false;
+    }
+    keeper->advanced = target;
+    counter_set(&keeper->counters->slot, target);
+    return true;
+}
+
+static bool save_offer(struct keeper *keeper, struct error *error)
+{
+    struct state *state = keeper->options->database->state;
+    struct offer *offer = &keeper->offer;
+    if (!atomic_load(&keeper->offered) ||
+        offer->published >
+            MAX(appender_durable_position(keeper->options->queue), keeper->checkpoint.start))
+        return true;
+    struct checkpoint next = keeper->checkpoint;
+    next.place = offer->place;
+    next.published = offer->published;
+    if (!checkpoint_save(state, &next, buffer_slice(&offer->journal), error))
+        return false;
+    keeper->checkpoint = next;
+    buffer_free(&offer->journal);
+    atomic_store(&keeper->offered, false);
+    return checkpoint_compact(state, &keeper->checkpoint, error);
+}
+
+static bool work(struct keeper *keeper, struct error *error)
+{
+    if (!save_offer(keeper, error))
+        return false;
+    if (atomic_load(&keeper->doorbell_wanted) && !open_doorbell(keeper, error))
+        return false;
+    return (keeper->pg != NULL || connect_to_source(keeper, error)) && advance_slot(keeper, error);
+}
+
+static void await_work(struct keeper *keeper)
+{
+    waker_arm(keeper->waker);
+    struct rest rest;
+    rest_start(&rest, NEVER);
+    rest_watch(&rest, halt_descriptor(keeper->options->database->halt), POLLIN);
+    if (atomic_load(&keeper->offered))
+        rest_no_later_than(&rest, clock_now() + DURABLE_PAUSE);
+    if (atomic_load(&keeper->doorbell_wanted))
+        rest_no_later_than(&rest, 0);
+    waker_sleep(keeper->waker, &rest);
+}
+
+static void *run(void *argument)
+{
+    struct keeper *keeper = argument;
+    const struct halt *halt = keeper->options->database->halt;
+    while (!keeper->given_up && !halt_raised(halt)) {
+        struct error error;
+        bool worked = work(keeper, &error);
+        if (halt_raised(halt))
+            break;
+        problems_set(keeper->problems, PROBLEM_OF_KEEPER, worked ? NULL : &error);
+        if (worked) {
+            await_work(keeper);
+            continue;
+        }
+        disconnect(keeper);
+        halt_pause(halt, error.kind == ERROR_UNAVAILABLE ? ABSENT_PAUSE : OPERATOR_PAUSE);
+    }
+    disconnect(keeper);
+    return NULL;
+}
+
+struct keeper *keeper_new(const struct capture_options *options, struct capture_counters *counters,
+                          struct problems *problems)
+{
+    struct keeper *keeper = g_new0(struct keeper, 1);
+    keeper->options = options;
+    keeper->counters = counters;
+    keeper->problems = problems;
+    keeper->waker = waker_new();
+    atomic_init(&keeper->doorbell_wanted, true);
+    return keeper;
+}
+
+void keeper_start(struct keeper *keeper)
+{
+    thread_start(&keeper->thread, "capture keeper", run, keeper);
+}
+
+void keeper_free(struct keeper *keeper)
+{
+    thread_join(&keeper->thread);
+    pipeline_close(keeper_take_pipeline(keeper));
+    doorbell_close(keeper_take_doorbell(keeper));
+    buffer_free(&keeper->offer.journal);
+    waker_free(keeper->waker);
+    g_free(keeper);
+}
+
+struct pipeline *keeper_take_pipeline(struct keeper *keeper)
+{
+    return atomic_exchange(&keeper->pipeline, NULL);
+}
+
+struct doorbell *keeper_take_doorbell(struct keeper *keeper)
+{
+    return atomic_exchange(&keeper->doorbell, NULL);
+}
+
+void keeper_replace_doorbell(struct keeper *keeper)
+{
+    atomic_store(&keeper->doorbell_wanted, true);
+    waker_wake(keeper->waker);
+}
+
+bool keeper_checkpoint(struct keeper *keeper, struct pipeline *pipeline)
+{
+    if (atomic_load(&keeper->offered))
+        return false;
+    keeper->offer = (struct offer){
+        .place = decoder_place(pipeline->decoder),
+        .published = log_writer_position(pipeline->log),
+        .journal = pipeline->mirror->journal,
+    };
+    pipeline->mirror->journal = (struct buffer){0};
+    atomic_store(&keeper->offered, true);
+    waker_wake(keeper->waker);
+    return true;
+}

@@ -1,0 +1,31 @@
+/* The thread that does all of capture's blocking work, and the stage's dealings with it.
+ *
+ * It keeps two rules. A checkpoint is written only once the send queue has on disk all that was
+ * decoded before it. The slot is advanced only to the restart point of a written checkpoint. */
+#pragma once
+
+#include "capture/pipeline.h"
+#include "capture/problems.h"
+#include "capture/source/doorbell.h"
+
+struct keeper;
+
+/* All borrowed. It sets the counters `ready` and `slot`. */
+struct keeper *keeper_new(const struct capture_options *options, struct capture_counters *counters,
+                          struct problems *problems);
+void keeper_start(struct keeper *keeper);
+
+/* After the halt is raised. */
+void keeper_free(struct keeper *keeper);
+
+/* The rest is for the stage, and never blocks. These two give NULL until there is one, which the
+ * stage then owns. The stage is woken when there is. */
+struct pipeline *keeper_take_pipeline(struct keeper *keeper);
+struct doorbell *keeper_take_doorbell(struct keeper *keeper);
+
+/* Asks for another, once the one taken has ended. */
+void keeper_replace_doorbell(struct keeper *keeper);
+
+/* False while it is still busy with the checkpoint before. Otherwise takes the mirror's journal.
+ * Call it between transactions. */
+bool keeper_checkpoint(struct keeper *keeper, struct pipeline *pipeline);

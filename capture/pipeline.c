@@ -1,0 +1,51 @@
+#include "capture/pipeline.h"
+
+#include "capture/source/files.h"
+
+static bool assemble(struct pipeline *pipeline, const struct capture_options *options,
+                     const struct survey *survey, const struct checkpoint *checkpoint,
+                     struct error *error)
+{
+    struct wal_source *source = wal_files_open(survey->wal_directory, &survey->identity, error);
+    if (source == NULL)
+        return false;
+    pipeline->reader = wal_reader_new(source, &survey->identity, checkpoint->place.restart);
+    pipeline->mirror = checkpoint_load_mirror(options->database->state, checkpoint, error);
+    if (pipeline->mirror == NULL)
+        return false;
+    pipeline->log = log_writer_new(options->incarnation,
+                                   MAX(appender_position(options->queue), checkpoint->start));
+    struct decoder_options decoder_options = {
+        .cluster = options->cluster,
+        .version = survey->identity.version,
+        .database = survey->database,
+        .selections = options->selections,
+        .selection_count = options->selection_count,
+        .mirror = pipeline->mirror,
+        .log = pipeline->log,
+        .place = checkpoint->place,
+    };
+    pipeline->decoder = decoder_new(&decoder_options, error);
+    return pipeline->decoder != NULL;
+}
+
+struct pipeline *pipeline_open(const struct capture_options *options, const struct survey *survey,
+                               const struct checkpoint *checkpoint, struct error *error)
+{
+    struct pipeline *pipeline = g_new0(struct pipeline, 1);
+    if (assemble(pipeline, options, survey, checkpoint, error))
+        return pipeline;
+    pipeline_close(pipeline);
+    return NULL;
+}
+
+void pipeline_close(struct pipeline *pipeline)
+{
+    if (pipeline == NULL)
+        return;
+    decoder_free(pipeline->decoder);
+    log_writer_free(pipeline->log);
+    mirror_free(pipeline->mirror);
+    wal_reader_free(pipeline->reader);
+    g_free(pipeline);
+}

@@ -1,0 +1,20 @@
+/* Reader, decoder and log writer, restored from a checkpoint. The keeper builds it, since that
+ * blocks, and the stage runs it. */
+#pragma once
+
+#include "capture/capture.h"
+#include "capture/checkpoint.h"
+#include "capture/survey.h"
+
+struct pipeline {
+    struct wal_reader *reader;
+    struct mirror *mirror;
+    struct decoder *decoder;
+    struct log_writer *log;
+};
+
+struct pipeline *pipeline_open(const struct capture_options *options, const struct survey *survey,
+                               const struct checkpoint *checkpoint, struct error *error);
+
+/* NULL is allowed. */
+void pipeline_close(struct pipeline *pipeline);

@@ -1,0 +1,43 @@
+/* The facts of PostgreSQL's WAL that more than one file needs. Little-endian, 8-byte aligned. */
+#pragma once
+
+#include <stdint.h>
+
+/* How a message ends when the stream cannot be continued. */
+#define FIX_START_AFRESH \
+    "run `tailrace remove`, and start again with an empty data_dir and empty target tables"
+
+enum {
+    WAL_OLDEST_VERSION = 15,
+    WAL_NEWEST_VERSION = 18,
+    WAL_PAGE_SIZE = 8192,
+    WAL_SHORT_HEADER_SIZE = 24,
+    WAL_LONG_HEADER_SIZE = 40,
+    WAL_RECORD_HEADER_SIZE = 24,
+    HEAP_PAGE_SIZE = 8192,
+};
+
+enum resource_manager {
+    MANAGER_LOG = 0,
+    MANAGER_TRANSACTION = 1,
+    MANAGER_DATABASE = 4,
+    MANAGER_RELATION_MAP = 7,
+    MANAGER_STANDBY = 8,
+    MANAGER_HEAP2 = 9,
+    MANAGER_HEAP = 10,
+    MANAGER_MESSAGE = 21,
+};
+
+/* Whose WAL it is, and how it is cut. */
+struct wal_identity {
+    uint64_t system_identifier;
+    uint32_t timeline;
+    uint32_t segment_size;
+    uint32_t version; /* The major one. */
+};
+
+/* A relation's file within one database. A number is unique only within its tablespace. */
+static inline uint64_t file_key(uint32_t tablespace, uint32_t number)
+{
+    return (uint64_t)tablespace << 32 | number;
+}
