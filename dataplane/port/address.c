@@ -1,5 +1,6 @@
 #include "dataplane/port/address.h"
 
+#include <assert.h>
 #include <glib.h>
 #include <netdb.h>
 #include <stdint.h>
@@ -55,6 +56,7 @@ static int look_up(const char *text, int family, int flags, union address *addre
     int code = getaddrinfo(host, strrchr(text, ':') + 1, &hints, &answers);
     if (code != 0)
         return code;
+    assert(answers != NULL);
     const struct addrinfo *best = answers;
     for (const struct addrinfo *answer = answers; answer != NULL; answer = answer->ai_next) {
         if (best->ai_family != AF_INET && answer->ai_family == AF_INET)

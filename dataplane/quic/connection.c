@@ -111,6 +111,7 @@ static int64_t stream_id(size_t stream, bool from_server)
     return (int64_t)(stream << 2U | (from_server ? 3U : 2U));
 }
 
+/* NOLINTNEXTLINE(readability-function-size): the library sets the parameters. */
 static int on_stream_data(ngtcp2_conn *quic, uint32_t flags, int64_t stream, uint64_t offset,
                           const uint8_t *bytes, size_t size, void *self, void *unused)
 {

@@ -12,7 +12,7 @@
 #include "dataplane/port/ethernet.h"
 
 /* No interrupt tells of a frame, so a sleep is a fraction of the silence so far. Sleeps of the
- * longest span cost about 1% of a core. */
+ * longest span cost 2 to 3% of a core. */
 #define SHORTEST_SLEEP (20 * MICROSECOND)
 #define LONGEST_SLEEP MILLISECOND
 
@@ -265,6 +265,8 @@ static bool open_device(struct dpdk_port *self, const char *device, struct error
     if (g_str_has_prefix(name, "net_memif") &&
         (self->memif = memif_prepare(arguments, error)) == NULL)
         return false;
+    if (self->memif != NULL)
+        arguments = memif_arguments(self->memif);
     g_autofree char *description = g_strconcat(self->name, arguments, NULL);
     if (!eal_start(self->is_pci ? description : NULL, error))
         return false;

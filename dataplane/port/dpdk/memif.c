@@ -21,6 +21,7 @@
 
 struct memif {
     bool server;
+    char *arguments;
     int lock; /* A server's hold on its socket's path, or -1. */
     uint16_t device;
     bool started; /* Changed under the guard, by the one thread that starts the device. */
@@ -63,6 +64,20 @@ static bool claim_path(struct memif *memif, const char *path, struct error *erro
                 path, g_strerror(errno));
 }
 
+/* The driver keeps one record for each path, and a server that finds a client's there never
+ * listens. Spelling a client's path differently lets both be in one process, in either order. */
+static char *respell_path(const char *arguments, const char *path)
+{
+    GString *text = g_string_new(arguments);
+    g_string_replace(text, ",socket=", g_path_is_absolute(path) ? ",socket=/." : ",socket=./", 1);
+    return g_string_free(text, FALSE);
+}
+
+const char *memif_arguments(const struct memif *memif)
+{
+    return memif->arguments;
+}
+
 struct memif *memif_prepare(const char *arguments, struct error *error)
 {
     g_auto(GStrv) list = g_strsplit(arguments, ",", -1);
@@ -71,9 +86,11 @@ struct memif *memif_prepare(const char *arguments, struct error *error)
     const char *role = argument_value(list, "role=", "client");
     struct memif *memif = g_new0(struct memif, 1);
     memif->server = strcmp(role, "server") == 0;
+    memif->arguments =
+        is_file && !memif->server ? respell_path(arguments, path) : g_strdup(arguments);
     memif->lock = -1;
     memif->halt = halt_new();
-    size_t path_limit = sizeof((struct sockaddr_un){0}.sun_path) - 2;
+    size_t path_limit = sizeof((struct sockaddr_un){0}.sun_path) - sizeof "./" - 1;
     if (!memif->server && strcmp(role, "client") != 0)
         fail(error, ERROR_USAGE, "role=%s is unknown; write role=server or role=client", role);
     else if (strlen(path) > path_limit)
@@ -167,5 +184,6 @@ void memif_free(struct memif *memif)
     if (memif->lock >= 0)
         close(memif->lock);
     halt_free(memif->halt);
+    g_free(memif->arguments);
     g_free(memif);
 }

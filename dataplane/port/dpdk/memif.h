@@ -8,8 +8,11 @@
 
 struct memif;
 
-/* Before the device is probed. `arguments` are those after its name, as "role=server,socket=…". */
+/* Before the device is probed. `arguments` are those after its name, as ",role=server". */
 struct memif *memif_prepare(const char *arguments, struct error *error);
+
+/* The arguments to probe it with. */
+const char *memif_arguments(const struct memif *memif);
 
 /* In place of rte_eth_dev_start, under the guard. A client succeeds even if its server is not there
  * yet. */

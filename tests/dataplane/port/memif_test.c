@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "dataplane/base/clock.h"
+#include "dataplane/port/port.h"
 #include "tests/dataplane/port/peers.h"
 
 TestSuite(memif, .timeout = 600);
@@ -97,6 +99,36 @@ Test(memif, a_frozen_server_holds_up_neither_a_clients_start_nor_its_stop)
     peer_await(&peers[1], "flowing");
     peer_stop(&peers[0]);
     peer_stop(&peers[1]);
+}
+
+static struct port *open_here(struct peer peer)
+{
+    struct error error;
+    struct port *port = port_open_dpdk(
+        &(struct dpdk_options){.device = peer.device, .address = peer.address}, &error);
+    cr_assert_not_null(port, "%s", error.text);
+    return port;
+}
+
+Test(memif, both_ends_fit_in_one_process_and_can_be_opened_again)
+{
+    for (unsigned round = 0; round < 4; round++) {
+        struct port *first = open_here(round % 2 == 0 ? client() : server());
+        struct port *second = open_here(round % 2 == 0 ? server() : client());
+        struct datagram hello = {(const uint8_t *)"hello", 5, second->address, false};
+        const struct datagram *received;
+        uint64_t limit = clock_now() + TEST_PATIENCE_SECONDS * SECOND;
+        while (second->operations->receive(second, clock_now(), &received) == 0) {
+            cr_assert_lt(clock_now(), limit);
+            first->operations->receive(first, clock_now(), &received);
+            first->operations->send(first, clock_now(), &hello, 1);
+            g_usleep(1000);
+        }
+        cr_assert_eq(received->size, hello.size);
+        cr_assert_arr_eq(received->bytes, hello.bytes, hello.size);
+        port_close(first);
+        port_close(second);
+    }
 }
 
 static void assert_refused(const char *description, const char *cause)
