@@ -84,14 +84,16 @@ static unsigned listen_to_source(struct capture *capture)
     if (capture->doorbell == NULL)
         return 0;
     uint64_t before = capture->flushed;
-    bool alive = doorbell_poll(capture->doorbell, &capture->flushed);
+    enum doorbell_news news = doorbell_poll(capture->doorbell, &capture->flushed);
     counter_set(&capture->counters.flushed, capture->flushed);
-    if (!alive) {
+    if (capture->flushed != before && capture->reading == WAL_CAUGHT_UP)
+        capture->reading = WAL_AGAIN;
+    if (news == DOORBELL_ENDED) {
         doorbell_close(capture->doorbell);
         capture->doorbell = NULL;
         keeper_replace_doorbell(capture->keeper);
     }
-    return capture->flushed != before;
+    return news != DOORBELL_QUIET;
 }
 
 /* Returns whether no finished message is left. */
@@ -217,9 +219,6 @@ static unsigned poll_capture(void *self, uint64_t now)
     unsigned work = listen_to_source(capture);
     if (capture->pipeline == NULL && !take_pipeline(capture))
         return work;
-    /* The reader has not yet seen the new position. */
-    if (work > 0 && capture->reading == WAL_CAUGHT_UP)
-        capture->reading = WAL_AGAIN;
     while (deliver(capture, &work) && !capture->stopped && work < STEPS_A_POLL) {
         unsigned done = step(capture, now);
         if (done == 0)

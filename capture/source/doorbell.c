@@ -65,29 +65,31 @@ static bool hear(struct doorbell *doorbell, struct slice message)
     return kind == 'k' && read_u8(&reader) != 0;
 }
 
-bool doorbell_poll(struct doorbell *doorbell, uint64_t *flushed)
+enum doorbell_news doorbell_poll(struct doorbell *doorbell, uint64_t *flushed)
 {
     PGconn *connection = pg_connection(doorbell->pg);
     bool alive = PQconsumeInput(connection) == 1;
     bool asked = false;
+    enum doorbell_news news = DOORBELL_QUIET;
     char *message = NULL;
     int size;
     while ((size = PQgetCopyData(connection, &message, 1)) > 0) {
         asked |= hear(doorbell, (struct slice){(const uint8_t *)message, (size_t)size});
         PQfreemem(message);
+        news = DOORBELL_RANG;
     }
     *flushed = MAX(*flushed, doorbell->flushed);
     if (!alive || size < 0)
-        return false;
+        return DOORBELL_ENDED;
     if (asked) {
         uint8_t status[STATUS_SIZE] = {'r'};
         store_be64(status + 1, doorbell->received);
         if (PQputCopyData(connection, (const char *)status, sizeof status) < 0)
-            return false;
+            return DOORBELL_ENDED;
     }
     int unsent = asked || doorbell->unsent ? PQflush(connection) : 0;
     doorbell->unsent = unsent == 1;
-    return unsent >= 0;
+    return unsent < 0 ? DOORBELL_ENDED : news;
 }
 
 void doorbell_rest(struct doorbell *doorbell, struct rest *rest)

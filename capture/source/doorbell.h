@@ -19,7 +19,14 @@ struct doorbell *doorbell_open(const struct database *database, const struct wal
 /* NULL is allowed. */
 void doorbell_close(struct doorbell *doorbell);
 
-/* Never blocks. Raises `*flushed` to what it has heard. False once the connection has ended. */
-bool doorbell_poll(struct doorbell *doorbell, uint64_t *flushed);
+enum doorbell_news {
+    DOORBELL_QUIET,
+    DOORBELL_RANG, /* Poll again before resting: TLS may hold bytes that the socket does not show.
+                    */
+    DOORBELL_ENDED,
+};
+
+/* Never blocks. Raises `*flushed` to what it has heard. */
+enum doorbell_news doorbell_poll(struct doorbell *doorbell, uint64_t *flushed);
 
 void doorbell_rest(struct doorbell *doorbell, struct rest *rest);
