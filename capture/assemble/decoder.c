@@ -1,5 +1,6 @@
 #include "capture/assemble/decoder.h"
 
+#include "capture/assemble/new_files.h"
 #include "capture/wal/outcome.h"
 #include "dataplane/base/lsn.h"
 #include "store/control/marker.h"
@@ -20,6 +21,7 @@ struct decoder {
     struct mirror *mirror;
     struct relations *relations;
     struct pendings *pendings;
+    struct new_files *new_files;
     struct emitter *emitter;
 
     uint64_t position;
@@ -43,6 +45,7 @@ struct decoder *decoder_new(const struct decoder_options *options, struct error 
     decoder->relations =
         relations_new(decoder->mirror->catalog, options->selections, options->selection_count);
     decoder->pendings = pendings_new();
+    decoder->new_files = new_files_new(decoder->mirror->catalog, decoder->relations);
     if (options->log != NULL)
         decoder->emitter = emitter_new(decoder->mirror, decoder->relations, options->log);
     decoder->position = options->place.position;
@@ -63,6 +66,7 @@ void decoder_free(struct decoder *decoder)
     emitter_free(decoder->emitter);
     merge_free(&decoder->merge);
     pendings_free(decoder->pendings);
+    new_files_free(decoder->new_files);
     relations_free(decoder->relations);
     g_free(decoder);
 }
@@ -81,6 +85,11 @@ static void queue_catalog_changes(struct decoder *decoder, struct reader *journa
             .position = entry.place, .kind = PENDING_CATALOG, .catalog = (uint8_t)entry.catalog};
         pending_append(pendings_open(decoder->pendings, (uint32_t)entry.subject, entry.place), head,
                        entry.old, entry.new);
+        union catalog_row row;
+        if (entry.catalog == CATALOG_CLASS &&
+            catalog_parse(decoder->mirror->catalog, CATALOG_CLASS, entry.new, &row))
+            new_files_observe(decoder->new_files, (uint32_t)entry.subject, &row.class,
+                              entry.old.size == 0);
     }
 }
 
@@ -108,12 +117,19 @@ static bool queue_batch(struct pending *pending, struct pending_head head,
     return reader_finished(&data);
 }
 
+static bool is_wanted(struct decoder *decoder, const struct heap_record *heap)
+{
+    const struct relation *relation = relations_in_file(decoder->relations, heap->block->file);
+    if (relation == NULL)
+        return new_files_admit(decoder->new_files, heap->block->file);
+    return relation->role == ROLE_TOAST ? heap->action != HEAP_DELETE
+                                        : relation->role != ROLE_IGNORED;
+}
+
 static bool queue_rows(struct decoder *decoder, const struct wal_record *record,
                        const struct heap_record *heap)
 {
-    const struct relation *relation = relations_in_file(decoder->relations, heap->block->file);
-    if (relation != NULL && (relation->role == ROLE_IGNORED ||
-                             (relation->role == ROLE_TOAST && heap->action == HEAP_DELETE)))
+    if (!is_wanted(decoder, heap))
         return true;
     struct pending *pending = pendings_open(decoder->pendings, record->xid, record->start);
     /* A seed needs only to know where each open transaction began. */
@@ -173,8 +189,13 @@ static struct pending *find_part(struct decoder *decoder, size_t index)
 
 static void end_transaction(struct decoder *decoder)
 {
-    for (size_t index = 0; index < part_count(&decoder->outcome); index++)
-        pendings_drop(decoder->pendings, find_part(decoder, index));
+    for (size_t index = 0; index < part_count(&decoder->outcome); index++) {
+        struct pending *pending = find_part(decoder, index);
+        if (pending == NULL)
+            continue;
+        new_files_end(decoder->new_files, pending->xid);
+        pendings_drop(decoder->pendings, pending);
+    }
     struct reader files = reader_of(decoder->outcome.dropped_files);
     while (files.left > 0 && !decoder->rereading) {
         uint32_t tablespace = read_u32(&files);

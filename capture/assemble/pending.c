@@ -60,8 +60,6 @@ struct pending *pendings_open(struct pendings *pendings, uint32_t xid, uint64_t 
 
 void pendings_drop(struct pendings *pendings, struct pending *pending)
 {
-    if (pending == NULL)
-        return;
     pendings->recent = NULL;
     g_hash_table_remove(pendings->by_xid, GUINT_TO_POINTER(pending->xid));
     g_queue_unlink(&pendings->open, &pending->link);

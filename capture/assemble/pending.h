@@ -57,7 +57,6 @@ struct pending *pendings_find(struct pendings *pendings, uint32_t xid);
 /* Begins one at `position` if there is none. */
 struct pending *pendings_open(struct pendings *pendings, uint32_t xid, uint64_t position);
 
-/* NULL is allowed. */
 void pendings_drop(struct pendings *pendings, struct pending *pending);
 
 /* Drops those before `oldest_running`: a crash ended them, and wrote no abort. */
