@@ -74,7 +74,12 @@ static const char *const workload[] = {
     "BEGIN; TRUNCATE plain CASCADE; ROLLBACK",
     "VACUUM FULL docs",
     "UPDATE docs SET raw = noise(60) WHERE id = 1",
-    "CLUSTER docs USING docs_pkey",
+    "CLUSTER docs USING docs_pkey; INSERT INTO docs VALUES (8, 0, noise(70))",
+    "BEGIN; TRUNCATE docs; SAVEPOINT s; CLUSTER docs; ROLLBACK TO s;"
+    " INSERT INTO docs VALUES (1, 0, noise(70)); COMMIT",
+    "ALTER TABLE child ADD doc text; INSERT INTO child VALUES (3, noise(2000)); TRUNCATE child;"
+    " INSERT INTO child VALUES (3, noise(2001))",
+    "CREATE MATERIALIZED VIEW seen AS SELECT * FROM docs",
     "VACUUM (FULL, ANALYZE) pg_class, pg_attribute, pg_type, pg_namespace, pg_index, pg_enum",
     "CHECKPOINT",
     "ALTER TABLE plain ADD late text; INSERT INTO plain VALUES (4, 4, 'late')",

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "store/state/state.h"
 #include "tests/support/test.h"
 
 struct rig {
