@@ -190,6 +190,10 @@ static void travel(struct trip *trip, int transactions)
 {
     static const size_t shapes[][2] = {{4, 100},   {4, 100},    {4, 100},
                                        {60, 3000}, {600, 3000}, {6, NOISE_SIZE}};
+    if (test_full())
+        transactions *= 20;
+    else if (test_light())
+        transactions /= 2;
     for (int count = 0; count < transactions; count++) {
         const size_t *shape = shapes[below(trip, G_N_ELEMENTS(shapes))];
         write_transaction(trip, below(trip, shape[0]), shape[1], below(trip, 4) > 0);
@@ -209,7 +213,7 @@ Test(log_messages, round_trip_with_pieces_fragments_and_abandoned_transactions)
 {
     struct trip trip;
     trip_open(&trip, 5, 3);
-    travel(&trip, test_full() ? 20000 : 600);
+    travel(&trip, 600);
     trip_close(&trip);
 }
 
@@ -217,7 +221,7 @@ Test(log_messages, round_trip_with_many_wide_tables)
 {
     struct trip trip;
     trip_open(&trip, 400, 150);
-    travel(&trip, test_full() ? 3000 : 200);
+    travel(&trip, 200);
     trip_close(&trip);
 }
 
