@@ -1,10 +1,12 @@
 /* A channel between processes, over DPDK's memif. */
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "dataplane/base/clock.h"
 #include "dataplane/port/port.h"
+#include "dataplane/runtime/thread.h"
 #include "tests/dataplane/port/peers.h"
 
 TestSuite(memif, .timeout = 600);
@@ -129,6 +131,47 @@ Test(memif, both_ends_fit_in_one_process_and_can_be_opened_again)
         port_close(first);
         port_close(second);
     }
+}
+
+struct flood {
+    struct port *port;
+    union address target;
+    atomic_bool stopping;
+};
+
+static void *run_flood(void *argument)
+{
+    static const uint8_t bytes[DATAGRAM_SIZE_LIMIT];
+    struct flood *flood = argument;
+    struct datagram burst[PORT_BURST_LIMIT];
+    for (size_t index = 0; index < PORT_BURST_LIMIT; index++)
+        burst[index] = (struct datagram){bytes, sizeof bytes, flood->target, false};
+    while (!atomic_load(&flood->stopping)) {
+        const struct datagram *received;
+        flood->port->operations->receive(flood->port, clock_now(), &received);
+        flood->port->operations->send(flood->port, clock_now(), burst, PORT_BURST_LIMIT);
+    }
+    return NULL;
+}
+
+/* A survivor that sleeps is seldom inside a burst when the rings go. This one nearly always is. */
+Test(memif, a_port_that_never_rests_outlives_disconnects)
+{
+    struct flood flood = {.port = open_here(server())};
+    cr_assert(address_parse(client().address, &flood.target));
+    struct thread thread;
+    thread_start(&thread, "flood", run_flood, &flood);
+    for (unsigned round = 0; round < (test_light() ? 20U : 150U); round++) {
+        struct port *port = open_here(client());
+        const struct datagram *received;
+        for (unsigned count = 0; count < 500;)
+            count += port->operations->receive(port, clock_now(), &received);
+        cr_assert_eq(received->size, DATAGRAM_SIZE_LIMIT);
+        port_close(port);
+    }
+    atomic_store(&flood.stopping, true);
+    thread_join(&thread);
+    port_close(flood.port);
 }
 
 static void assert_refused(const char *description, const char *cause)
