@@ -1,3 +1,11 @@
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
 #include "capture/source/files.h"
 #include "tests/support/test.h"
 
@@ -23,4 +31,39 @@ Test(files, only_this_servers_files_pass)
     other.system_identifier++;
     cr_assert_not(wal_files_check(scratch_folder(), &other, start + 100, &error));
     assert_contains(error.text, "not those of the server");
+}
+
+Test(files, an_unreadable_file_names_the_fix)
+{
+    const struct wal_identity identity = {.timeline = 1, .segment_size = 1 << 20};
+    cr_assert_eq(chmod(scratch_write("000000010000000000000001", "bytes"), 0), 0);
+    struct error error;
+    struct slice bytes;
+    struct wal_source *source = wal_files_open(scratch_folder(), &identity, &error);
+    cr_assert_not_null(source, "%s", error.text);
+    setfsuid(65534); /* Root could read it. For anyone else this does nothing. */
+    bool fetched = source->operations->fetch(source, 1 << 20, 2 << 20, &bytes, &error);
+    setfsuid(geteuid());
+    cr_assert_not(fetched);
+    assert_contains(error.text, "as the server's operating system user");
+    source->operations->close(source);
+}
+
+/* As a container runtime does, for this test's own process. */
+Test(files, a_refusal_of_io_uring_names_the_fix)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {G_N_ELEMENTS(rules), rules};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+        skip_test("this kernel has no seccomp filters");
+    struct error error;
+    cr_assert_null(wal_files_open("", &(struct wal_identity){0}, &error));
+    cr_assert_eq(error.kind, ERROR_OPERATOR);
+    assert_contains(error.text, "seccomp profile");
 }
