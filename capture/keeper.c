@@ -9,6 +9,8 @@
 #define OPERATOR_PAUSE SECOND
 /* The send queue does not say when it has committed. */
 #define DURABLE_PAUSE (20 * MILLISECOND)
+/* A smart shutdown waits for every SQL connection to end, so an idle one is closed. */
+#define IDLE_SPAN (3 * SECOND)
 
 struct offer {
     struct decoder_place place;
@@ -31,6 +33,7 @@ struct keeper {
     struct offer offer;
 
     struct pg *pg;
+    uint64_t idle_at;
     struct checkpoint checkpoint; /* The one on disk, if `has_checkpoint`. */
     bool has_checkpoint;
     bool running; /* The stage has been given its pipeline. */
@@ -154,9 +157,11 @@ static bool connect_to_source(struct keeper *keeper, struct error *error)
 {
     if (!keeper->running && !load_checkpoint(keeper, error))
         return false;
+    /* Not the end of the last record: after a switch, that is ahead of the flush for a moment. */
     uint64_t seen = MAX(MAX(counter_read(&keeper->counters->flushed), queued_position(keeper)),
-                        keeper->checkpoint.place.position);
+                        keeper->checkpoint.place.previous);
     struct survey survey;
+    keeper->idle_at = clock_now() + IDLE_SPAN;
     keeper->pg = pg_connect(keeper->options->database, PG_MODE_SQL, "capture", error);
     if (keeper->pg == NULL || !survey_take(keeper->pg, !keeper->has_checkpoint, &survey, error))
         return false;
@@ -193,6 +198,9 @@ static bool advance_slot(struct keeper *keeper, struct error *error)
     uint64_t target = keeper->checkpoint.place.restart;
     if (keeper->advanced >= target)
         return true;
+    if (keeper->pg == NULL && !connect_to_source(keeper, error))
+        return false;
+    keeper->idle_at = clock_now() + IDLE_SPAN;
     struct lsn_text text = lsn_text(target);
     if (!pg_run(keeper->pg, "SELECT pg_replication_slot_advance($1, $2)",
                 PG_ARGUMENTS(keeper->options->slot, text.text), error)) {
@@ -231,14 +239,16 @@ static bool work(struct keeper *keeper, struct error *error)
         return false;
     if (atomic_load(&keeper->doorbell_wanted) && !open_doorbell(keeper, error))
         return false;
-    return (keeper->pg != NULL || connect_to_source(keeper, error)) && advance_slot(keeper, error);
+    return advance_slot(keeper, error);
 }
 
 static void await_work(struct keeper *keeper)
 {
+    if (clock_now() >= keeper->idle_at)
+        disconnect(keeper);
     waker_arm(keeper->waker);
     struct rest rest;
-    rest_start(&rest, NEVER);
+    rest_start(&rest, keeper->pg != NULL ? keeper->idle_at : NEVER);
     rest_watch(&rest, halt_descriptor(keeper->options->database->halt), POLLIN);
     if (atomic_load(&keeper->offered))
         rest_no_later_than(&rest, clock_now() + DURABLE_PAUSE);

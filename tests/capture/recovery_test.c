@@ -132,6 +132,17 @@ Test(recovery, a_full_queue_holds_capture_but_not_the_server)
     rig_free(rig);
 }
 
+Test(recovery, an_idle_capture_lets_a_smart_shutdown_finish)
+{
+    struct rig *rig = start();
+    rig_await_checkpoint(rig);
+    child_check(.arguments = STRINGS(server_program(rig->server, "pg_ctl"), "stop", "-m", "smart",
+                                     "-D", server_data_folder(rig->server)),
+                .as_postgres = true);
+    cr_expect_eq(rig_await_problem(rig, "cannot connect"), ERROR_UNAVAILABLE);
+    rig_free(rig);
+}
+
 Test(recovery, the_doorbell_is_never_a_synchronous_standby)
 {
     struct rig *rig = prepare(
