@@ -37,11 +37,11 @@ foreach(floor dataplane store capture apply ctl)
     endif()
 endforeach()
 
-# These drive the program as a user does. They link `store` for its JSON and SQL libraries.
+# These drive the program as a user does. They link `ctl` for its JSON and SQL libraries.
 file(GLOB sources CONFIGURE_DEPENDS system/*.c)
 if(sources)
     add_test_program(system ${sources})
-    target_link_libraries(system_tests PRIVATE store)
+    target_link_libraries(system_tests PRIVATE ctl)
     target_compile_definitions(system_tests PRIVATE TAILRACE_PROGRAM="$<TARGET_FILE:tailrace>")
     add_dependencies(system_tests tailrace)
 endif()

@@ -1,5 +1,6 @@
 #include "apply/agent/pg_agent.h"
 
+#include "apply/session.h"
 #include "dataplane/message/row.h"
 #include "store/control/marker.h"
 
@@ -63,22 +64,6 @@ struct pg_agent {
     int lengths[PARAMETER_LIMIT];
     int formats[PARAMETER_LIMIT];
 };
-
-bool pg_agent_prepare_session(struct pg *pg, struct error *error)
-{
-    if (!pg_run(pg, "SET session_replication_role = replica", NULL, error))
-        return fail_within(error,
-                           "the target's triggers and foreign keys must stay off for replicated "
-                           "rows; run GRANT SET ON PARAMETER session_replication_role TO %s",
-                           pg_identity(pg)->user);
-    /* Users' check functions rely on the database's own search path. A standby site is often
-     * read-only by default, which is meant for everybody else. */
-    const char *path = pg_identity(pg)->search_path;
-    return pg_run(pg,
-                  "SELECT set_config('default_transaction_read_only', 'off', false),"
-                  " set_config('search_path', concat('pg_catalog', ', ' || nullif($1, '')), false)",
-                  PG_ARGUMENTS(path), error);
-}
 
 /* ---- Sending ---- */
 
@@ -385,7 +370,8 @@ struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
         " SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;"
         " SET enable_memoize = off; SET enable_bitmapscan = off;"
         " SET max_parallel_workers_per_gather = 0";
-    if (!pg_run(pg, settings, NULL, error) ||
+    if (!progress_join(pg, key, error) || !pg_run(pg, settings, NULL, error) ||
+        !session_become_replica(pg, error) || !session_use_own_path(pg, false, error) ||
         (PQenterPipelineMode(pg_connection(pg)) != 1 && !pg_fail(pg, NULL, error))) {
         pg_close(pg);
         return NULL;

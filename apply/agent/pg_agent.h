@@ -8,9 +8,6 @@
 #include "apply/agent/agent.h"
 #include "store/control/progress.h"
 
-/* Gives a connection the settings under which rows are written, by apply and by loads. */
-bool pg_agent_prepare_session(struct pg *pg, struct error *error);
-
 /* Takes over the connection, even on failure. The key's strings are borrowed. */
 struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
                            const struct progress *progress, struct error *error);

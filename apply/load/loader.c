@@ -1,22 +1,21 @@
 #include "apply/load/loader.h"
 
+#include "apply/session.h"
 #include "store/control/marker.h"
 #include "store/control/schema.h"
 
 bool loader_begin(struct pg *pg, const char *cluster, const char *source, struct error *error)
 {
     g_autofree char *marker = marker_origin(cluster, source);
-    return pg_run(pg, "BEGIN", NULL, error) &&
+    return pg_run(pg, "BEGIN", NULL, error) && session_use_own_path(pg, true, error) &&
            pg_run(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(marker), error);
 }
 
-bool loader_truncate(struct pg *pg, const GPtrArray *bindings, struct error *error)
+bool loader_truncate(struct pg *pg, const struct binding *binding, struct error *error)
 {
     g_autoptr(GString) tables = g_string_new(NULL);
-    for (unsigned index = 0; index < bindings->len; index++)
-        control_list_table(tables, ((const struct binding *)bindings->pdata[index])->sql_name);
-    return bindings->len == 0 ||
-           pg_run(pg, CONTROL_EMPTY_TABLES_SQL, PG_ARGUMENTS(tables->str), error);
+    control_list_table(tables, binding->sql_name);
+    return pg_run(pg, CONTROL_EMPTY_TABLES_SQL, PG_ARGUMENTS(tables->str), error);
 }
 
 bool loader_delete_rows(struct pg *pg, const struct binding *binding, struct error *error)

@@ -1,5 +1,5 @@
 /* Writes a load into the target, in the caller's transaction, on a connection that
- * pg_agent_prepare_session has set up. */
+ * has become a replica (session.h). */
 #pragma once
 
 #include "apply/schema/binding.h"
@@ -7,8 +7,8 @@
 /* Begins the transaction, marked as ours and as coming from `source`. */
 bool loader_begin(struct pg *pg, const char *cluster, const char *source, struct error *error);
 
-/* Gives back the space that an interrupted load left in these tables (of struct binding). */
-bool loader_truncate(struct pg *pg, const GPtrArray *bindings, struct error *error);
+/* Gives back the space that an interrupted load left in the table. */
+bool loader_truncate(struct pg *pg, const struct binding *binding, struct error *error);
 
 /* For a reload. Readers keep seeing the old rows until the transaction commits. */
 bool loader_delete_rows(struct pg *pg, const struct binding *binding, struct error *error);

@@ -39,17 +39,6 @@ bool identity_remember(struct state *state, const struct source_table *source, s
     return state_put_text(state, name, letters, error);
 }
 
-bool identity_alter(struct pg *pg, const char *sql, struct error *error)
-{
-    g_autofree char *bounded = g_strconcat("SET LOCAL lock_timeout = '500ms'; ", sql, NULL);
-    if (pg_run(pg, bounded, NULL, error))
-        return true;
-    if (strcmp(pg_sqlstate(pg), "55P03") == 0)
-        return fail(error, ERROR_UNAVAILABLE,
-                    "another transaction holds a lock that this needs, so let it end: %s", sql);
-    return fail_within(error, "have the table's owner run %s It failed here", sql);
-}
-
 bool identity_ensure(struct pg *pg, struct state *state, const struct inventory *inventory,
                      const char *log_subject, struct error *error)
 {
@@ -58,8 +47,12 @@ bool identity_ensure(struct pg *pg, struct state *state, const struct inventory 
         if (source->identity_usable)
             continue;
         g_autofree char *sql = identity_sql(source);
-        if (!identity_remember(state, source, error) || !identity_alter(pg, sql, error))
+        if (!identity_remember(state, source, error))
             return false;
+        if (!pg_run_briefly(pg, sql, error))
+            return fail_within(error,
+                               "%s needs a replica identity, which its owner can set with \"%s\"",
+                               source->label, sql);
         log_info(log_subject, "ran %s", sql);
     }
     return true;

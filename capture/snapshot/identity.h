@@ -11,10 +11,6 @@ char *identity_sql(const struct source_table *source);
 
 bool identity_remember(struct state *state, const struct source_table *source, struct error *error);
 
-/* Runs an ALTER TABLE under a short lock timeout: while it waits for its lock, the application's
- * own statements wait behind it. */
-bool identity_alter(struct pg *pg, const char *sql, struct error *error);
-
 /* Remembers and sets the identity of each table that needs one. */
 bool identity_ensure(struct pg *pg, struct state *state, const struct inventory *inventory,
                      const char *log_subject, struct error *error);

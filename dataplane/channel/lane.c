@@ -129,14 +129,6 @@ void lane_send(struct lane *lane, struct message *message)
     ring_push(lane->outgoing, (struct ring_entry){message, lane->user_session, message->size});
 }
 
-static void sleep_until(struct lane *lane, const struct halt *halt, uint64_t deadline)
-{
-    struct rest rest;
-    rest_start(&rest, deadline);
-    rest_watch(&rest, halt_descriptor(halt), POLLIN);
-    waker_sleep(lane->user, &rest);
-}
-
 enum lane_event lane_await(struct lane *lane, const struct halt *halt, uint64_t deadline,
                            struct message **message)
 {
@@ -146,7 +138,7 @@ enum lane_event lane_await(struct lane *lane, const struct halt *halt, uint64_t 
         event = lane_receive(lane, message);
         if (event != LANE_IDLE || clock_now() >= deadline)
             break;
-        sleep_until(lane, halt, deadline);
+        halt_sleep(halt, lane->user, deadline);
     }
     waker_disarm(lane->user);
     return event;
@@ -162,7 +154,7 @@ bool lane_await_room(struct lane *lane, const struct halt *halt)
             waker_disarm(lane->user);
             return !interrupted;
         }
-        sleep_until(lane, halt, NEVER);
+        halt_sleep(halt, lane->user, NEVER);
     }
 }
 

@@ -54,3 +54,11 @@ bool halt_pause(const struct halt *halt, uint64_t span)
     ppoll(&watched, 1, &timeout, NULL);
     return !halt_raised(halt);
 }
+
+void halt_sleep(const struct halt *halt, struct waker *waker, uint64_t deadline)
+{
+    struct rest rest;
+    rest_start(&rest, deadline);
+    rest_watch(&rest, halt_descriptor(halt), POLLIN);
+    waker_sleep(waker, &rest);
+}

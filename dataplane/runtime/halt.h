@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "dataplane/runtime/waker.h"
+
 struct halt;
 
 struct halt *halt_new(void);
@@ -21,3 +23,6 @@ int halt_descriptor(const struct halt *halt);
 
 /* Sleeps for `span` nanoseconds. Returns false, early, if the halt is raised. */
 bool halt_pause(const struct halt *halt, uint64_t span);
+
+/* Sleeps on an armed waker, until it is woken, the deadline passes or the halt is raised. */
+void halt_sleep(const struct halt *halt, struct waker *waker, uint64_t deadline);

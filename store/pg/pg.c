@@ -190,6 +190,17 @@ bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct
     return result != NULL;
 }
 
+bool pg_run_briefly(struct pg *pg, const char *sql, struct error *error)
+{
+    g_autofree char *bounded = g_strconcat("SET LOCAL lock_timeout = '500ms'; ", sql, NULL);
+    if (pg_run(pg, bounded, NULL, error))
+        return true;
+    if (strcmp(pg->sqlstate, "55P03") == 0)
+        fail(error, ERROR_UNAVAILABLE,
+             "another transaction holds a lock that it needs; let that one end, or end it");
+    return false;
+}
+
 char *pg_value(struct pg *pg, const char *sql, const char *const *arguments, struct error *error)
 {
     g_autoptr(PGresult) result = pg_query(pg, sql, arguments, error);

@@ -77,6 +77,10 @@ PGresult *pg_query_binary(struct pg *pg, const char *sql, const char *const *arg
 
 bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct error *error);
 
+/* For DDL, in one transaction with a short lock timeout: while it waits for a lock, the
+ * application's own statements wait behind it. */
+bool pg_run_briefly(struct pg *pg, const char *sql, struct error *error);
+
 /* The first column of the first row, for g_free; "" if it is null or there is no row. */
 char *pg_value(struct pg *pg, const char *sql, const char *const *arguments, struct error *error);
 

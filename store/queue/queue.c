@@ -8,9 +8,10 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/counter.h"
+#include "dataplane/runtime/halt.h"
 #include "dataplane/runtime/ring.h"
 #include "dataplane/runtime/thread.h"
-#include "store/queue/journal.h"
+#include "store/queue/ledger.h"
 
 /* No latency depends on a commit, so they are kept rare: each competes with the database's own. */
 #define GATHER_SPAN (50 * MILLISECOND)
@@ -157,7 +158,7 @@ static struct message *take_live(struct queue_cursor *cursor)
 static bool take_stored(struct queue_cursor *cursor, struct message **message, struct error *error)
 {
     struct queue *queue = cursor->queue;
-    if (!journal_read(queue->environment, &cursor->sequence, message, error))
+    if (!ledger_read(queue->environment, &cursor->sequence, message, error))
         return false;
     if (*message == NULL) {
         *message = take_live(cursor);
@@ -173,7 +174,7 @@ static bool next(struct cursor *interface, struct message **message, struct erro
     struct queue *queue = cursor->queue;
     *message = NULL;
     if (cursor->seeking &&
-        !journal_seek(queue->environment, cursor->seek_position, &cursor->sequence, error))
+        !ledger_seek(queue->environment, cursor->seek_position, &cursor->sequence, error))
         return false;
     cursor->seeking = false;
     uint64_t appended = counter_read(&queue->appended_sequence);
@@ -221,7 +222,7 @@ static void collect_group(struct queue *queue)
     size_t weight = 0;
     const struct ring_entry *entry;
     while (weight < RING_WEIGHT_LIMIT && (entry = ring_peek(queue->unwritten)) != NULL) {
-        struct journal_entry collected = {
+        struct ledger_entry collected = {
             entry->item,
             {entry->tag >> TAG_BITS, (entry->tag & TAG_FIRST) != 0, (entry->tag & TAG_LAST) != 0},
         };
@@ -232,7 +233,7 @@ static void collect_group(struct queue *queue)
     queue->committed_bytes += weight;
 }
 
-static void publish(struct queue *queue, const struct journal_summary *summary)
+static void publish(struct queue *queue, const struct ledger_summary *summary)
 {
     uint64_t deleted = queue->committed_bytes - summary->bytes;
     atomic_fetch_add(&queue->touched_bytes, deleted - counter_read(&queue->deleted_bytes));
@@ -246,15 +247,15 @@ static bool commit_group(struct queue *queue, struct error *error)
 {
     collect_group(queue);
     uint64_t released = released_by_all(queue);
-    g_autofree struct journal_cursor *cursors = g_new(struct journal_cursor, queue->cursors->len);
+    g_autofree struct ledger_cursor *cursors = g_new(struct ledger_cursor, queue->cursors->len);
     for (unsigned index = 0; index < queue->cursors->len; index++) {
         const struct queue_cursor *cursor = queue->cursors->pdata[index];
-        cursors[index] = (struct journal_cursor){cursor->name, atomic_load(&cursor->released)};
+        cursors[index] = (struct ledger_cursor){cursor->name, atomic_load(&cursor->released)};
     }
-    const struct journal_commit commit = {(void *)queue->group->data, queue->group->len, cursors,
-                                          queue->cursors->len, released};
-    struct journal_summary summary;
-    if (!journal_commit(queue->environment, &commit, &summary, &queue->trim_unfinished, error))
+    const struct ledger_commit commit = {(void *)queue->group->data, queue->group->len, cursors,
+                                         queue->cursors->len, released};
+    struct ledger_summary summary;
+    if (!ledger_commit(queue->environment, &commit, &summary, &queue->trim_unfinished, error))
         return false;
     g_array_set_size(queue->group, 0);
     publish(queue, &summary);
@@ -265,13 +266,6 @@ static bool commit_group(struct queue *queue, struct error *error)
     return true;
 }
 
-static void sleep_until(struct waker *waker, uint64_t deadline)
-{
-    struct rest rest;
-    rest_start(&rest, deadline);
-    waker_sleep(waker, &rest);
-}
-
 static void gather(struct queue *queue, uint64_t span, bool can_hurry)
 {
     uint64_t deadline = clock_now() + span;
@@ -280,7 +274,7 @@ static void gather(struct queue *queue, uint64_t span, bool can_hurry)
         if (atomic_load(&queue->stopping) || clock_now() >= deadline ||
             (can_hurry && atomic_exchange(&queue->hurried, false)))
             return;
-        sleep_until(queue->when_gathering, deadline);
+        halt_sleep(NULL, queue->when_gathering, deadline);
     }
 }
 
@@ -293,7 +287,7 @@ static bool work_once(struct queue *queue, struct error *error)
     }
     if (!has_work(queue)) {
         if (!atomic_load(&queue->stopping))
-            sleep_until(queue->when_idle, NEVER);
+            halt_sleep(NULL, queue->when_idle, NEVER);
         return true;
     }
     waker_disarm(queue->when_idle);
@@ -332,16 +326,16 @@ static void free_cursor(void *item)
 
 static void clear_entry(void *entry)
 {
-    message_release(((struct journal_entry *)entry)->message);
+    message_release(((struct ledger_entry *)entry)->message);
 }
 
 struct queue *queue_open(const struct queue_options *options, struct error *error)
 {
     static const struct appender_operations operations = {has_room, append, position,
                                                           durable_position};
-    struct journal_summary summary;
+    struct ledger_summary summary;
     struct environment *environment = environment_open(options->directory, error);
-    if (environment == NULL || !journal_recover(environment, &summary, error)) {
+    if (environment == NULL || !ledger_recover(environment, &summary, error)) {
         environment_close(environment);
         return NULL;
     }
@@ -357,7 +351,7 @@ struct queue *queue_open(const struct queue_options *options, struct error *erro
     queue->unwritten = ring_new(RING_CAPACITY, RING_WEIGHT_LIMIT);
     ring_set_reader(queue->unwritten, queue->when_idle);
     ring_set_writer(queue->unwritten, queue->writer);
-    queue->group = g_array_new(FALSE, FALSE, sizeof(struct journal_entry));
+    queue->group = g_array_new(FALSE, FALSE, sizeof(struct ledger_entry));
     g_array_set_clear_func(queue->group, clear_entry);
 
     queue->committed_bytes = summary.bytes;
@@ -383,7 +377,7 @@ struct cursor *queue_cursor(struct queue *queue, const char *name, struct waker 
     /* An unreadable position counts as none, which only keeps more. */
     uint64_t released = 0;
     struct error error;
-    if (!journal_released(queue->environment, name, &released, &error))
+    if (!ledger_released(queue->environment, name, &released, &error))
         health_set(queue->health, &error);
     atomic_init(&cursor->released, released);
     return &cursor->interface;

@@ -5,7 +5,7 @@
 #include "dataplane/channel/cursor.h"
 #include "store/lmdb/environment.h"
 
-struct journal_summary {
+struct ledger_summary {
     uint64_t first_sequence; /* Nothing is stored below it. */
     uint64_t next_sequence;
     uint64_t unit_sequence; /* Where the unfinished unit starts; else `next_sequence`. */
@@ -14,42 +14,42 @@ struct journal_summary {
     uint64_t bytes;
 };
 
-struct journal_entry {
+struct ledger_entry {
     struct message *message;
     struct log_mark mark;
 };
 
-struct journal_cursor {
+struct ledger_cursor {
     const char *name;
     uint64_t released;
 };
 
 /* All borrowed. */
-struct journal_commit {
-    const struct journal_entry *entries; /* They take the next sequence numbers. */
+struct ledger_commit {
+    const struct ledger_entry *entries; /* They take the next sequence numbers. */
     size_t entry_count;
-    const struct journal_cursor *cursors; /* They replace the stored ones. */
+    const struct ledger_cursor *cursors; /* They replace the stored ones. */
     size_t cursor_count;
     uint64_t released; /* Payloads up to here are deleted, a bounded amount at a time. */
 };
 
 /* Discards a unit that was left unfinished. */
-bool journal_recover(struct environment *environment, struct journal_summary *summary,
-                     struct error *error);
+bool ledger_recover(struct environment *environment, struct ledger_summary *summary,
+                    struct error *error);
 
 /* Updates `*summary` on success. `*more` says that released payloads remain. */
-bool journal_commit(struct environment *environment, const struct journal_commit *commit,
-                    struct journal_summary *summary, bool *more, struct error *error);
+bool ledger_commit(struct environment *environment, const struct ledger_commit *commit,
+                   struct ledger_summary *summary, bool *more, struct error *error);
 
 /* 0 for a cursor that is not stored. */
-bool journal_released(struct environment *environment, const char *cursor, uint64_t *released,
-                      struct error *error);
+bool ledger_released(struct environment *environment, const char *cursor, uint64_t *released,
+                     struct error *error);
 
 /* The sequence number from which the payloads reach past `position`. */
-bool journal_seek(struct environment *environment, uint64_t position, uint64_t *sequence,
-                  struct error *error);
+bool ledger_seek(struct environment *environment, uint64_t position, uint64_t *sequence,
+                 struct error *error);
 
 /* Copies the first payload at or after `*sequence`, and moves `*sequence` past it. With none left,
  * `*message` is NULL and `*sequence` is the next that will be stored. */
-bool journal_read(struct environment *environment, uint64_t *sequence, struct message **message,
-                  struct error *error);
+bool ledger_read(struct environment *environment, uint64_t *sequence, struct message **message,
+                 struct error *error);

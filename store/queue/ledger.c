@@ -1,4 +1,4 @@
-#include "store/queue/journal.h"
+#include "store/queue/ledger.h"
 
 /* A stored value is the u64 position that its payload reaches, and then the payload. */
 enum {
@@ -32,10 +32,10 @@ static int find(struct store_transaction *transaction, uint64_t sequence, struct
     return 0;
 }
 
-static int read_summary(struct store_transaction *transaction, struct journal_summary *summary)
+static int read_summary(struct store_transaction *transaction, struct ledger_summary *summary)
 {
     struct slice value;
-    *summary = (struct journal_summary){0};
+    *summary = (struct ledger_summary){0};
     int code = shelf_get(transaction, SHELF_NAMED, slice_of_text(summary_name), &value);
     if (code != 0)
         return code == MDB_NOTFOUND ? 0 : code;
@@ -58,7 +58,7 @@ static int put_named(struct store_transaction *transaction, const char *name, st
 }
 
 static int write_summary(struct store_transaction *transaction,
-                         const struct journal_summary *summary)
+                         const struct ledger_summary *summary)
 {
     struct buffer value = {0};
     put_u64(&value, summary->first_sequence);
@@ -72,7 +72,7 @@ static int write_summary(struct store_transaction *transaction,
 
 /* Discarded units leave holes in the numbering, so a missing entry is no fault. */
 static int erase(struct store_transaction *transaction, uint64_t sequence,
-                 struct journal_summary *summary)
+                 struct ledger_summary *summary)
 {
     uint8_t key[sizeof sequence];
     store_be64(key, sequence);
@@ -86,8 +86,7 @@ static int erase(struct store_transaction *transaction, uint64_t sequence,
 }
 
 /* All in one transaction, so that no reader sees a later piece after missing an earlier one. */
-static int discard_unfinished(struct store_transaction *transaction,
-                              struct journal_summary *summary)
+static int discard_unfinished(struct store_transaction *transaction, struct ledger_summary *summary)
 {
     int code = 0;
     for (; code == 0 && summary->unit_sequence < summary->next_sequence; summary->unit_sequence++)
@@ -97,7 +96,7 @@ static int discard_unfinished(struct store_transaction *transaction,
 
 static int recover(struct store_transaction *transaction, void *context)
 {
-    struct journal_summary *summary = context;
+    struct ledger_summary *summary = context;
     int code = read_summary(transaction, summary);
     if (code != 0 || summary->unit_sequence == summary->next_sequence)
         return code;
@@ -105,14 +104,14 @@ static int recover(struct store_transaction *transaction, void *context)
     return code != 0 ? code : write_summary(transaction, summary);
 }
 
-bool journal_recover(struct environment *environment, struct journal_summary *summary,
-                     struct error *error)
+bool ledger_recover(struct environment *environment, struct ledger_summary *summary,
+                    struct error *error)
 {
     return environment_write(environment, recover, summary, error);
 }
 
-static int append(struct store_transaction *transaction, const struct journal_entry *entry,
-                  struct journal_summary *summary)
+static int append(struct store_transaction *transaction, const struct ledger_entry *entry,
+                  struct ledger_summary *summary)
 {
     int code = entry->mark.first ? discard_unfinished(transaction, summary) : 0;
     if (code != 0)
@@ -133,7 +132,7 @@ static int append(struct store_transaction *transaction, const struct journal_en
 }
 
 /* Stored positions never fall, so this is a binary search. */
-static int first_past(struct store_transaction *transaction, const struct journal_summary *summary,
+static int first_past(struct store_transaction *transaction, const struct ledger_summary *summary,
                       uint64_t position, uint64_t *sequence)
 {
     uint64_t low = summary->first_sequence;
@@ -154,21 +153,21 @@ static int first_past(struct store_transaction *transaction, const struct journa
 }
 
 struct commit_work {
-    const struct journal_commit *commit;
-    struct journal_summary summary;
+    const struct ledger_commit *commit;
+    struct ledger_summary summary;
     bool more;
 };
 
 static int trim(struct store_transaction *transaction, struct commit_work *work)
 {
-    struct journal_summary *summary = &work->summary;
+    struct ledger_summary *summary = &work->summary;
     struct stored oldest;
     int code = find(transaction, summary->first_sequence, &oldest);
     if (code != 0 || oldest.through > work->commit->released)
         return code == MDB_NOTFOUND ? 0 : code;
     uint64_t end = 0;
     code = first_past(transaction, summary, work->commit->released, &end);
-    const struct journal_summary before = *summary;
+    const struct ledger_summary before = *summary;
     while (code == 0 && summary->first_sequence < end &&
            before.bytes - summary->bytes < TRIM_STEP_BYTES &&
            before.messages - summary->messages < TRIM_STEP_MESSAGES)
@@ -177,7 +176,7 @@ static int trim(struct store_transaction *transaction, struct commit_work *work)
     return code;
 }
 
-static int write_cursors(struct store_transaction *transaction, const struct journal_commit *commit)
+static int write_cursors(struct store_transaction *transaction, const struct ledger_commit *commit)
 {
     struct buffer value = {0};
     for (size_t index = 0; index < commit->cursor_count; index++) {
@@ -203,8 +202,8 @@ static int commit_all(struct store_transaction *transaction, void *context)
     return code != 0 ? code : write_summary(transaction, &work->summary);
 }
 
-bool journal_commit(struct environment *environment, const struct journal_commit *commit,
-                    struct journal_summary *summary, bool *more, struct error *error)
+bool ledger_commit(struct environment *environment, const struct ledger_commit *commit,
+                   struct ledger_summary *summary, bool *more, struct error *error)
 {
     struct commit_work work = {.commit = commit};
     if (!environment_write(environment, commit_all, &work, error))
@@ -238,8 +237,8 @@ static int read_released(struct store_transaction *transaction, void *context)
     return reader.failed ? MDB_CORRUPTED : 0;
 }
 
-bool journal_released(struct environment *environment, const char *cursor, uint64_t *released,
-                      struct error *error)
+bool ledger_released(struct environment *environment, const char *cursor, uint64_t *released,
+                     struct error *error)
 {
     struct lookup lookup = {.cursor = cursor};
     bool read = environment_read(environment, read_released, &lookup, error);
@@ -250,14 +249,14 @@ bool journal_released(struct environment *environment, const char *cursor, uint6
 static int seek(struct store_transaction *transaction, void *context)
 {
     struct lookup *lookup = context;
-    struct journal_summary summary;
+    struct ledger_summary summary;
     int code = read_summary(transaction, &summary);
     return code != 0 ? code
                      : first_past(transaction, &summary, lookup->position, &lookup->sequence);
 }
 
-bool journal_seek(struct environment *environment, uint64_t position, uint64_t *sequence,
-                  struct error *error)
+bool ledger_seek(struct environment *environment, uint64_t position, uint64_t *sequence,
+                 struct error *error)
 {
     struct lookup lookup = {.position = position};
     bool read = environment_read(environment, seek, &lookup, error);
@@ -271,7 +270,7 @@ static int copy_next(struct store_transaction *transaction, void *context)
     struct stored stored;
     int code = find(transaction, lookup->sequence, &stored);
     if (code == MDB_NOTFOUND) {
-        struct journal_summary summary;
+        struct ledger_summary summary;
         code = read_summary(transaction, &summary);
         lookup->sequence = summary.next_sequence;
     } else if (code == 0) {
@@ -282,8 +281,8 @@ static int copy_next(struct store_transaction *transaction, void *context)
     return code;
 }
 
-bool journal_read(struct environment *environment, uint64_t *sequence, struct message **message,
-                  struct error *error)
+bool ledger_read(struct environment *environment, uint64_t *sequence, struct message **message,
+                 struct error *error)
 {
     struct lookup lookup = {.sequence = *sequence};
     bool read = environment_read(environment, copy_next, &lookup, error);

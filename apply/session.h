@@ -1,0 +1,11 @@
+/* The settings under which rows are written to a target, by apply and by loads alike. */
+#pragma once
+
+#include "store/pg/pg.h"
+
+/* Turns the target's triggers and foreign keys off: the source has already run them. */
+bool session_become_replica(struct pg *pg, struct error *error);
+
+/* Puts the database's own search path behind pg_catalog, since users' check functions rely on it.
+ * From then on, a statement of ours must qualify every function that it calls. */
+bool session_use_own_path(struct pg *pg, bool for_transaction, struct error *error);

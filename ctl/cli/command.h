@@ -1,0 +1,76 @@
+/* Commands are data: one table drives parsing, help, the command line and the command socket. */
+#pragma once
+
+#include "ctl/node/node.h"
+
+enum option {
+    OPTION_SQL = 1,
+    OPTION_TIMEOUT = 2,
+    OPTION_DATABASES = 4, /* --from and --to */
+};
+
+struct invocation {
+    const struct command *command;
+    char *argument; /* The one after the command, or NULL. */
+    char *config_path;
+    char *node;
+    char *from;
+    char *to;
+    double timeout; /* In seconds; negative for none. */
+    bool json;
+    bool yes;
+    bool sql;
+    bool help;
+    bool version;
+};
+
+/* What a command has to say. With --json the report is printed, and otherwise the text. */
+struct outcome {
+    json_t *report; /* An object, to which "ok" and "error" are added. */
+    GString *text;
+    struct error error;
+};
+
+struct command {
+    const char *name;
+    const char *usage; /* What follows the name. */
+    const char *summary;
+    const char *help;
+    unsigned options;
+    bool takes_argument;
+    bool (*run)(const struct invocation *invocation, struct outcome *outcome);
+    /* Inside a running node, for its socket; NULL if the command makes no sense there. */
+    bool (*serve)(struct node *node, const struct invocation *invocation, int client,
+                  struct outcome *outcome);
+};
+
+/* `words` start with the program's name. Clear the invocation whatever the result. */
+bool invocation_parse(const char *const *words, struct invocation *invocation, struct error *error);
+void invocation_clear(struct invocation *invocation);
+
+/* For one command, or with NULL for the program. For g_free. */
+char *command_help(const struct command *command);
+
+struct outcome outcome_new(void);
+
+/* Completes the report, and returns it as a new reference. */
+json_t *outcome_report(struct outcome *outcome, bool succeeded);
+void outcome_clear(struct outcome *outcome);
+
+/* A socket_handler, whose context is a node. */
+json_t *command_serve(void *node, const char *line, int client);
+
+bool run_check(const struct invocation *invocation, struct outcome *outcome);
+bool run_setup(const struct invocation *invocation, struct outcome *outcome);
+bool run_nodes(const struct invocation *invocation, struct outcome *outcome);
+bool run_keygen(const struct invocation *invocation, struct outcome *outcome);
+bool run_wait(const struct invocation *invocation, struct outcome *outcome);
+bool run_status(const struct invocation *invocation, struct outcome *outcome);
+bool run_remove(const struct invocation *invocation, struct outcome *outcome);
+
+bool serve_check(struct node *node, const struct invocation *invocation, int client,
+                 struct outcome *outcome);
+bool serve_wait(struct node *node, const struct invocation *invocation, int client,
+                struct outcome *outcome);
+bool serve_status(struct node *node, const struct invocation *invocation, int client,
+                  struct outcome *outcome);

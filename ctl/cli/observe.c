@@ -1,0 +1,113 @@
+/* The commands that ask a running node: status and wait. Each has a half on either side of the
+ * command socket. */
+#include "ctl/cli/scope.h"
+#include "ctl/monitor/status.h"
+#include "ctl/monitor/wait.h"
+#include "ctl/node/report.h"
+#include "ctl/socket/socket.h"
+#include "dataplane/base/clock.h"
+
+#define ANSWER_PATIENCE (15 * SECOND)
+#define RECONNECT_PAUSE (20 * MILLISECOND)
+/* `run --from --to`, started just before, may not have written its file yet. */
+#define CONFIG_PATIENCE (2 * SECOND)
+
+/* The first answer from any chosen node that runs on this machine, as a new reference. */
+static json_t *ask_any(const struct scope *scope, const char *line, uint64_t deadline,
+                       struct error *error)
+{
+    struct error problem = {0};
+    for (unsigned index = 0; index < scope->nodes->len; index++) {
+        const char *data_dir = ((const struct node_config *)scope->nodes->pdata[index])->data_dir;
+        json_t *answer = socket_request(data_dir, line, deadline, error);
+        if (answer != NULL)
+            return answer;
+        if (error->kind != ERROR_UNAVAILABLE || socket_is_served(data_dir))
+            problem = *error;
+    }
+    if (problem.kind != ERROR_NONE)
+        *error = problem;
+    else if (scope->whole)
+        fail(error, ERROR_UNAVAILABLE,
+             "no node of %s is running on this machine; start one with `tailrace run`",
+             scope->config->path);
+    else
+        fail(error, ERROR_UNAVAILABLE,
+             "node %s is not running on this machine; start it with `tailrace run`",
+             ((const struct node_config *)scope->nodes->pdata[0])->name);
+    return NULL;
+}
+
+static bool take_verdict(const json_t *answer, struct error *error)
+{
+    bool passing = strcmp(member_text(answer, "error_kind"), "unavailable") == 0;
+    return json_is_true(json_object_get(answer, "ok")) ||
+           fail(error, passing ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s",
+                member_text(answer, "error"));
+}
+
+bool run_status(const struct invocation *invocation, struct outcome *outcome)
+{
+    g_auto(scope_handle) scope;
+    if (!scope_load(invocation, &scope, &outcome->error))
+        return false;
+    json_auto_t *answer = ask_any(&scope, "status", clock_now() + ANSWER_PATIENCE, &outcome->error);
+    if (answer == NULL || !take_verdict(answer, &outcome->error))
+        return false;
+    g_autofree char *text = status_render(answer);
+    g_string_append(outcome->text, text);
+    json_object_update(outcome->report, answer);
+    return true;
+}
+
+bool serve_status(struct node *node, const struct invocation *invocation, int client,
+                  struct outcome *outcome)
+{
+    (void)invocation;
+    (void)client;
+    json_object_update_new(outcome->report, status_gather(node));
+    return true;
+}
+
+static uint64_t deadline_of(const struct invocation *invocation)
+{
+    return invocation->timeout < 0 ? NEVER
+                                   : clock_now() + (uint64_t)(invocation->timeout * (double)SECOND);
+}
+
+static bool wait_once(const struct scope *scope, uint64_t deadline, struct error *error)
+{
+    uint64_t now = clock_now();
+    g_autofree char *line =
+        deadline == NEVER ? g_strdup("wait")
+                          : g_strdup_printf("wait --timeout %.3f",
+                                            (double)(MAX(deadline, now) - now) / (double)SECOND);
+    json_auto_t *answer =
+        ask_any(scope, line, deadline == NEVER ? NEVER : deadline + 5 * SECOND, error);
+    return answer != NULL && take_verdict(answer, error);
+}
+
+bool run_wait(const struct invocation *invocation, struct outcome *outcome)
+{
+    uint64_t deadline = deadline_of(invocation);
+    uint64_t config_deadline = MIN(deadline, clock_now() + CONFIG_PATIENCE);
+    while (config_find(invocation->config_path) == NULL && clock_now() < config_deadline)
+        halt_pause(NULL, RECONNECT_PAUSE);
+    g_auto(scope_handle) scope;
+    if (!scope_load(invocation, &scope, &outcome->error))
+        return false;
+    while (!wait_once(&scope, deadline, &outcome->error)) {
+        if (outcome->error.kind != ERROR_UNAVAILABLE)
+            return false;
+        if (clock_now() + RECONNECT_PAUSE >= deadline)
+            return fail_within(&outcome->error, "timed out");
+        halt_pause(NULL, RECONNECT_PAUSE);
+    }
+    return true;
+}
+
+bool serve_wait(struct node *node, const struct invocation *invocation, int client,
+                struct outcome *outcome)
+{
+    return wait_for_cluster(node, deadline_of(invocation), client, &outcome->error);
+}

@@ -1,0 +1,145 @@
+/* The commands that work on databases and files, with no node running: check, setup, remove and
+ * keygen. */
+#include "ctl/cli/plan.h"
+#include "ctl/cli/scope.h"
+#include "ctl/setup/removal.h"
+#include "ctl/setup/setup.h"
+#include "ctl/socket/socket.h"
+#include "dataplane/quic/key.h"
+
+static void inspect_key(const struct config *config, struct inspection *inspection)
+{
+    struct key key;
+    struct error error;
+    if (config->key_file != NULL && inspection->sites->len > 0 &&
+        !key_load(config->key_file, &key, &error))
+        inspection_add(inspection, FINDING_PROBLEM, inspection->sites->pdata[0], "%s", error.text);
+}
+
+static bool check_sites(const struct config *config, const GPtrArray *sites, struct outcome *outcome)
+{
+    g_autoptr(inspection_handle) inspection = inspect(sites);
+    inspect_key(config, inspection);
+    plan_report(inspection, outcome->report);
+    plan_render(inspection, FINDING_PROBLEM, "Problems", outcome->text);
+    plan_render(inspection, FINDING_WARNING, "Warnings", outcome->text);
+    plan_render(inspection, FINDING_CHANGE, "Set-up would", outcome->text);
+    unsigned count = inspection_count(inspection, FINDING_PROBLEM);
+    if (count > 0)
+        return fail(&outcome->error, ERROR_OPERATOR, "%u problem%s would stop replication", count,
+                    count == 1 ? "" : "s");
+    g_string_append(outcome->text, "Nothing stands in the way of replication.\n");
+    return true;
+}
+
+bool run_check(const struct invocation *invocation, struct outcome *outcome)
+{
+    g_auto(scope_handle) scope;
+    return scope_load(invocation, &scope, &outcome->error) &&
+           scope_open_sites(&scope, scope.generated != NULL ? SITE_UNOPENED : SITE_EXISTING, NULL,
+                            &outcome->error) &&
+           check_sites(scope.config, scope.sites, outcome);
+}
+
+bool serve_check(struct node *node, const struct invocation *invocation, int client,
+                 struct outcome *outcome)
+{
+    (void)client;
+    const struct site *own = node_site(node);
+    struct config *config = (struct config *)own->config; /* Unopened sites do not change it. */
+    const struct node_config *only = NULL;
+    if (invocation->node != NULL &&
+        (only = config_node(config, invocation->node, &outcome->error)) == NULL)
+        return false;
+    g_autoptr(GPtrArray) sites = g_ptr_array_new_with_free_func(site_close);
+    for (unsigned index = 0; index < config->nodes->len; index++) {
+        if (only != NULL && only != config->nodes->pdata[index])
+            continue;
+        struct site *site = site_open(config, config->nodes->pdata[index], SITE_UNOPENED,
+                                      own->database.halt, &outcome->error);
+        if (site == NULL)
+            return false;
+        g_ptr_array_add(sites, site);
+    }
+    return check_sites(config, sites, outcome);
+}
+
+/* Problems do not stop this: a role that lacks the rights to set up is what it is for. */
+static bool print_statements(const struct inspection *plan, struct outcome *outcome)
+{
+    for (unsigned index = 0; index < plan->sites->len; index++) {
+        const struct inspected_site *at = plan->sites->pdata[index];
+        if (at->pg == NULL) {
+            outcome->error = at->absence;
+            return false;
+        }
+        g_autofree char *database =
+            g_strdelimit(g_strdup(pg_identity(at->pg)->database_name), "\r\n", ' ');
+        g_string_append_printf(outcome->text, "%s-- For node %s, in database %s:\n",
+                               index > 0 ? "\n" : "", at->site->node->name, database);
+        for (unsigned place = 0; place < plan->findings->len; place++) {
+            const struct finding *finding = plan->findings->pdata[place];
+            if (finding->node == at->site->node && finding->kind == FINDING_CHANGE)
+                g_string_append_printf(outcome->text, "%s\n", finding->sql);
+            else if (finding->node == at->site->node)
+                g_string_append_printf(outcome->text, "-- %s: %s\n",
+                                       finding->kind == FINDING_PROBLEM ? "Problem" : "Warning",
+                                       finding->text);
+        }
+    }
+    return setup_remember(plan, &outcome->error);
+}
+
+bool run_setup(const struct invocation *invocation, struct outcome *outcome)
+{
+    struct error *error = &outcome->error;
+    g_auto(scope_handle) scope;
+    if (!scope_load(invocation, &scope, error) || !scope_open_sites(&scope, SITE_CREATE, NULL, error))
+        return false;
+    g_autoptr(inspection_handle) plan = inspect(scope.sites);
+    plan_report(plan, outcome->report);
+    if (invocation->sql)
+        return print_statements(plan, outcome);
+    if (!plan_check_problems(plan, error) ||
+        !plan_confirm(plan, plan_setup_footnote(plan), invocation->yes, NULL, error) ||
+        !setup_perform(plan, error))
+        return false;
+    g_string_append(outcome->text, "Set-up is done. Start replicating with `tailrace run`.\n");
+    return true;
+}
+
+bool run_remove(const struct invocation *invocation, struct outcome *outcome)
+{
+    struct error *error = &outcome->error;
+    g_auto(scope_handle) scope;
+    if (!scope_load(invocation, &scope, error))
+        return false;
+    for (unsigned index = 0; index < scope.nodes->len; index++) {
+        const struct node_config *node = scope.nodes->pdata[index];
+        if (socket_is_served(node->data_dir))
+            return fail(error, ERROR_OPERATOR, "node %s is running; stop it first", node->name);
+    }
+    if (!scope_open_sites(&scope, SITE_EXISTING, NULL, error))
+        return false;
+    g_autoptr(inspection_handle) plan = removal_plan(scope.sites);
+    plan_report(plan, outcome->report);
+    if (!plan_check_problems(plan, error) || !plan_confirm(plan, "", invocation->yes, NULL, error) ||
+        !removal_perform(plan, error))
+        return false;
+    g_string_append(outcome->text, inspection_count(plan, FINDING_CHANGE) > 0
+                                       ? "Removed. The replicated rows are still there.\n"
+                                       : "There was nothing to remove.\n");
+    return true;
+}
+
+bool run_keygen(const struct invocation *invocation, struct outcome *outcome)
+{
+    if (invocation->argument == NULL)
+        return fail(&outcome->error, ERROR_USAGE, "name the file to write: tailrace keygen FILE");
+    if (!key_generate(invocation->argument, &outcome->error))
+        return false;
+    g_string_printf(outcome->text,
+                    "Wrote %s. Copy it to every machine, and name it as `key_file` under [cluster].\n",
+                    invocation->argument);
+    return true;
+}

@@ -1,0 +1,215 @@
+/* `run`. The nodes listen first, so that `status` answers even while a database is away. Those that
+ * were set up earlier then start at once, and the rest after an inspection and the user's consent. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "ctl/cli/plan.h"
+#include "ctl/cli/scope.h"
+#include "ctl/config/pair.h"
+#include "ctl/setup/removal.h"
+#include "ctl/setup/setup.h"
+#include "ctl/socket/socket.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
+#include "dataplane/runtime/thread.h"
+
+#define RETRY_PAUSE (250 * MILLISECOND)
+
+struct process {
+    struct scope scope;
+    struct halt *halt;
+    struct thread signals;
+    struct network *network;
+    GPtrArray *nodes; /* In the order of the scope's sites. */
+    GPtrArray *sockets;
+    bool only_ours; /* The generated file, and its data_dirs, can go if set-up never began. */
+};
+
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+static void *await_signal(void *halt)
+{
+    sigset_t signals = stop_signals();
+    int received = 0;
+    sigwait(&signals, &received);
+    halt_raise(halt);
+    return NULL;
+}
+
+static bool open_nodes(struct process *process, struct error *error)
+{
+    struct scope *scope = &process->scope;
+    if (!scope_open_sites(scope, SITE_CREATE, process->halt, error))
+        return false;
+    process->network = scope->whole ? network_new_local()
+                                    : network_open(scope->config, scope->nodes->pdata[0], error);
+    bool opened = process->network != NULL;
+    for (unsigned index = 0; opened && index < scope->sites->len; index++) {
+        struct node *node = NULL;
+        opened = node_new(scope->sites->pdata[index], process->network, &node, error);
+        g_ptr_array_add(process->nodes, node);
+    }
+    return opened;
+}
+
+static bool listen_nodes(struct process *process, struct error *error)
+{
+    for (unsigned index = 0; index < process->nodes->len; index++) {
+        if (!node_listen(process->nodes->pdata[index], error))
+            return false;
+    }
+    for (unsigned index = 0; index < process->nodes->len; index++) {
+        struct node *node = process->nodes->pdata[index];
+        struct socket_server *server =
+            socket_serve(node_site(node)->node->data_dir, process->halt, command_serve, node, error);
+        if (server == NULL)
+            return false;
+        g_ptr_array_add(process->sockets, server);
+    }
+    return true;
+}
+
+/* Shows in `status` which databases are away. Returns whether that is all that is wrong. */
+static bool note_absences(struct process *process, const struct inspection *plan)
+{
+    unsigned absent = 0;
+    for (unsigned index = 0; index < plan->sites->len; index++) {
+        const struct inspected_site *at = plan->sites->pdata[index];
+        struct health *health = node_health(process->nodes->pdata[index]);
+        bool away = at->pg == NULL && at->absence.kind == ERROR_UNAVAILABLE;
+        if (away && !halt_raised(process->halt))
+            health_set(health, &at->absence);
+        else if (!away)
+            health_clear(health);
+        absent += away;
+    }
+    return absent > 0 && absent == inspection_count(plan, FINDING_PROBLEM);
+}
+
+static bool set_up(struct process *process, bool yes, struct error *error)
+{
+    for (; !halt_raised(process->halt); halt_pause(process->halt, RETRY_PAUSE)) {
+        g_autoptr(inspection_handle) plan = inspect(process->scope.sites);
+        if (note_absences(process, plan) || halt_raised(process->halt))
+            continue;
+        if (!plan_check_problems(plan, error) ||
+            !plan_confirm(plan, plan_setup_footnote(plan), yes, process->halt, error))
+            return false;
+        yes = true;
+        process->only_ours = false;
+        if (setup_perform(plan, error))
+            return true;
+        if (error->kind != ERROR_UNAVAILABLE)
+            return false;
+        health_set(node_health(process->nodes->pdata[0]), error);
+    }
+    return true;
+}
+
+/* The parts would say the same through `status`, but a wrong `database` is better met at the start.
+ * One that is merely away is left to them. */
+static bool check_databases(const struct process *process, struct error *error)
+{
+    for (unsigned index = 0; index < process->scope.sites->len; index++) {
+        const struct site *site = process->scope.sites->pdata[index];
+        g_autoptr(pg_handle) pg = pg_connect(&site->database, PG_MODE_SQL, "check", error);
+        if (pg == NULL && error->kind != ERROR_UNAVAILABLE)
+            return false;
+    }
+    return true;
+}
+
+static bool start_nodes(struct process *process, bool yes, struct error *error)
+{
+    const GPtrArray *sites = process->scope.sites;
+    bool approved = true;
+    for (unsigned index = 0; index < sites->len; index++)
+        approved &= site_is_approved(sites->pdata[index]);
+    if (!approved && !set_up(process, yes, error))
+        return false;
+    for (unsigned index = 0; index < sites->len && !halt_raised(process->halt); index++) {
+        const struct site *site = sites->pdata[index];
+        if (!site_fix_directions(site, error))
+            return false;
+        log_info(site->node->name, "running, with its data in %s", site->node->data_dir);
+        node_start(process->nodes->pdata[index]);
+    }
+    return !approved || check_databases(process, error);
+}
+
+static bool write_generated(struct process *process, struct error *error)
+{
+    const struct scope *scope = &process->scope;
+    if (scope->generated == NULL)
+        return true;
+    for (unsigned index = 0; index < scope->nodes->len; index++) {
+        const char *data_dir = ((const struct node_config *)scope->nodes->pdata[index])->data_dir;
+        if (g_file_test(data_dir, G_FILE_TEST_EXISTS) &&
+            !g_file_test(PAIR_CONFIG_PATH, G_FILE_TEST_EXISTS))
+            return fail(error, ERROR_USAGE,
+                        "%s is left from an earlier run, whose configuration file is gone; put that "
+                        "back, or run this in another folder",
+                        data_dir);
+    }
+    process->only_ours = pair_write(scope->generated, error);
+    return process->only_ours;
+}
+
+/* Or a mistyped --from would stand in the way of the corrected command. */
+static void delete_generated(const struct scope *scope)
+{
+    struct error ignored;
+    for (unsigned index = 0; index < scope->nodes->len; index++) {
+        const char *data_dir = ((const struct node_config *)scope->nodes->pdata[index])->data_dir;
+        g_autofree char *parent = g_path_get_dirname(data_dir);
+        removal_delete_files(data_dir, &ignored);
+        rmdir(parent);
+    }
+    unlink(PAIR_CONFIG_PATH);
+}
+
+static void shut_down(struct process *process)
+{
+    halt_raise(process->halt);
+    for (unsigned index = 0; index < process->nodes->len; index++)
+        node_stop(process->nodes->pdata[index]);
+    g_ptr_array_unref(process->sockets);
+    network_free(process->network);
+    for (unsigned index = 0; index < process->nodes->len; index++)
+        node_free(process->nodes->pdata[index]);
+    g_ptr_array_unref(process->nodes);
+    if (process->only_ours)
+        delete_generated(&process->scope);
+    scope_clear(&process->scope);
+    pthread_kill(process->signals.handle, SIGINT); /* In case it is still waiting. */
+    thread_join(&process->signals);
+    halt_free(process->halt);
+}
+
+bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
+{
+    struct error *error = &outcome->error;
+    struct process process = {.halt = halt_new(),
+                              .nodes = g_ptr_array_new(),
+                              .sockets = g_ptr_array_new_with_free_func(socket_server_close)};
+    sigset_t signals = stop_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    thread_start(&process.signals, "signals", await_signal, process.halt);
+
+    bool ran = scope_load(invocation, &process.scope, error) && write_generated(&process, error) &&
+               open_nodes(&process, error) && listen_nodes(&process, error) &&
+               start_nodes(&process, invocation->yes, error);
+    while (ran && halt_pause(process.halt, 3600 * SECOND))
+        continue;
+    if (ran)
+        log_info("tailrace", "stopping");
+    shut_down(&process);
+    return ran;
+}

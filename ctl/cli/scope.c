@@ -1,0 +1,80 @@
+#include "ctl/cli/scope.h"
+
+#include "ctl/config/pair.h"
+#include "ctl/socket/socket.h"
+
+static bool load_config(const struct invocation *invocation, struct scope *scope,
+                        struct error *error)
+{
+    if (invocation->from != NULL) {
+        scope->config = pair_config(invocation->from, invocation->to, &scope->generated, error);
+        return scope->config != NULL;
+    }
+    const char *path = config_find(invocation->config_path);
+    if (path == NULL)
+        return fail(error, ERROR_USAGE,
+                    "there is no ./tailrace.conf or /etc/tailrace/tailrace.conf; name a "
+                    "configuration file with -c, or see `tailrace --help`");
+    scope->config = config_load(path, error);
+    return scope->config != NULL;
+}
+
+bool scope_load(const struct invocation *invocation, struct scope *scope, struct error *error)
+{
+    *scope = (struct scope){.nodes = g_ptr_array_new(),
+                            .sites = g_ptr_array_new_with_free_func(site_close)};
+    const char *name = invocation->argument != NULL ? invocation->argument : invocation->node;
+    if (invocation->node != NULL && g_ascii_strcasecmp(name, invocation->node) != 0)
+        return fail(error, ERROR_USAGE, "two nodes are named, %s and %s; name one", invocation->node,
+                    name);
+    if (!load_config(invocation, scope, error))
+        return false;
+    scope->whole = name == NULL;
+    if (scope->whole) {
+        g_ptr_array_extend(scope->nodes, scope->config->nodes, NULL, NULL);
+        return true;
+    }
+    const struct node_config *node = config_node(scope->config, name, error);
+    if (node != NULL)
+        g_ptr_array_add(scope->nodes, (void *)node);
+    return node != NULL;
+}
+
+static bool check_apart(const struct scope *scope, unsigned count, struct error *error)
+{
+    const struct node_config *node = scope->nodes->pdata[count];
+    for (unsigned index = 0; index < count; index++) {
+        const struct site *earlier = scope->sites->pdata[index];
+        if (earlier->database.state != NULL && strcmp(earlier->node->data_dir, node->data_dir) == 0)
+            return fail(error, ERROR_USAGE,
+                        "nodes %s and %s have the same data_dir, %s; give each its own, or if they "
+                        "are on different machines, name the one that is on this",
+                        earlier->node->name, node->name, node->data_dir);
+    }
+    return true;
+}
+
+bool scope_open_sites(struct scope *scope, enum site_access access, const struct halt *halt,
+                      struct error *error)
+{
+    for (unsigned index = 0; index < scope->nodes->len; index++) {
+        const struct node_config *node = scope->nodes->pdata[index];
+        bool running = access != SITE_CREATE && socket_is_served(node->data_dir);
+        if (!check_apart(scope, index, error))
+            return false;
+        struct site *site =
+            site_open(scope->config, node, running ? SITE_UNOPENED : access, halt, error);
+        if (site == NULL)
+            return false;
+        g_ptr_array_add(scope->sites, site);
+    }
+    return true;
+}
+
+void scope_clear(struct scope *scope)
+{
+    g_ptr_array_unref(scope->sites);
+    g_ptr_array_unref(scope->nodes);
+    config_free(scope->config);
+    g_free(scope->generated);
+}

@@ -1,0 +1,24 @@
+/* What a command works on: the configuration, and the nodes of it that the user has chosen. */
+#pragma once
+
+#include "ctl/cli/command.h"
+
+struct scope {
+    struct config *config;
+    GPtrArray *nodes; /* Of struct node_config: the one named, or all. */
+    GPtrArray *sites; /* Theirs, once opened. */
+    bool whole;       /* No node was named. */
+    char *generated;  /* The text of a configuration made from --from and --to. */
+};
+
+/* Clear the scope whatever the result. */
+bool scope_load(const struct invocation *invocation, struct scope *scope, struct error *error);
+
+/* The data_dir of a running node is left unopened, unless `access` is SITE_CREATE. */
+bool scope_open_sites(struct scope *scope, enum site_access access, const struct halt *halt,
+                      struct error *error);
+
+void scope_clear(struct scope *scope);
+
+typedef struct scope scope_handle;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(scope_handle, scope_clear)

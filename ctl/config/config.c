@@ -1,0 +1,310 @@
+#include "ctl/config/config.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "ctl/config/nearest.h"
+#include "ctl/config/sections.h"
+#include "ctl/config/values.h"
+
+#define DEFAULT_QUEUE_LIMIT (UINT64_C(32) << 30)
+
+/* Failure sticks, so that a section's keys can be read one after another. */
+struct builder {
+    struct config *config;
+    const struct section *section;
+    struct error *error;
+    bool failed;
+};
+
+static void free_node(void *item)
+{
+    struct node_config *node = item;
+    g_free(node->name);
+    g_free(node->database);
+    g_free(node->data_dir);
+    g_free(node->address);
+    g_free(node->device);
+    g_free(node->gateway);
+    g_free(node->netmask);
+    g_array_unref(node->cores);
+    g_free(node);
+}
+
+static void free_subscription(void *item)
+{
+    struct subscription_config *subscription = item;
+    g_free(subscription->name);
+    g_ptr_array_unref(subscription->targets);
+    selection_free(subscription->selection);
+    g_free(subscription);
+}
+
+void config_free(struct config *config)
+{
+    if (config == NULL)
+        return;
+    g_ptr_array_unref(config->subscriptions);
+    g_ptr_array_unref(config->nodes);
+    g_free(config->path);
+    g_free(config->cluster);
+    g_free(config->key_file);
+    g_free(config);
+}
+
+/* Call it when a check of `key` has filled in the error. */
+static void blame(struct builder *builder, const char *key)
+{
+    const struct setting *setting = section_get(builder->section, key);
+    fail_within(builder->error, "%s:%d", builder->config->path,
+                setting != NULL ? setting->line : builder->section->line);
+    builder->failed = true;
+}
+
+/* Borrowed. NULL if it is absent, or after any failure. */
+static const char *optional(struct builder *builder, const char *key)
+{
+    const struct setting *setting = section_get(builder->section, key);
+    if (builder->failed || setting == NULL)
+        return NULL;
+    if (setting->missing_variable == NULL)
+        return setting->value;
+    fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; export that variable", key,
+         setting->missing_variable);
+    blame(builder, key);
+    return NULL;
+}
+
+static const char *required(struct builder *builder, const char *key)
+{
+    const char *value = optional(builder, key);
+    if (value == NULL && !builder->failed) {
+        fail(builder->error, ERROR_USAGE, "%s has no `%s`; add that line to its section",
+             builder->section->name, key);
+        blame(builder, key);
+    }
+    return value;
+}
+
+static char *absolute_path(const struct builder *builder, const char *path)
+{
+    g_autofree char *file = g_canonicalize_filename(builder->config->path, NULL);
+    g_autofree char *folder = g_path_get_dirname(file);
+    return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
+}
+
+static void build_cluster(struct builder *builder)
+{
+    const char *name = optional(builder, "name");
+    if (name != NULL && !config_check_name(name, builder->error))
+        blame(builder, "name");
+    builder->config->cluster = g_strdup(name);
+    builder->config->key_file = absolute_path(builder, optional(builder, "key_file"));
+}
+
+static void build_database(struct builder *builder, struct node_config *node)
+{
+    const struct setting *setting = section_get(builder->section, "database");
+    if (setting != NULL && setting->missing_variable != NULL) {
+        struct builder deferred = {builder->config, builder->section, &node->database_problem, false};
+        optional(&deferred, "database");
+        return;
+    }
+    node->database = g_strdup(required(builder, "database"));
+    if (node->database != NULL && !check_connection_string(node->database, builder->error))
+        blame(builder, "database");
+}
+
+static void build_node(struct builder *builder)
+{
+    struct node_config *node = g_new0(struct node_config, 1);
+    g_ptr_array_add(builder->config->nodes, node);
+    node->name = g_strdup(builder->section->name);
+    node->cores = g_array_new(FALSE, FALSE, sizeof(int));
+    node->queue_limit = DEFAULT_QUEUE_LIMIT;
+    build_database(builder, node);
+    node->data_dir = absolute_path(builder, required(builder, "data_dir"));
+    node->address = g_strdup(optional(builder, "address"));
+    node->device = g_strdup(optional(builder, "device"));
+    node->gateway = g_strdup(optional(builder, "gateway"));
+    node->netmask = g_strdup(optional(builder, "netmask"));
+    const char *cores = optional(builder, "cores");
+    if (cores != NULL && !parse_cores(cores, node->cores, builder->error))
+        blame(builder, "cores");
+    const char *limit = optional(builder, "queue_limit");
+    if (limit != NULL && !parse_size(limit, &node->queue_limit, builder->error))
+        blame(builder, "queue_limit");
+}
+
+static bool add_target(const struct config *config, struct subscription_config *subscription,
+                       const char *name, struct error *error)
+{
+    const struct node_config *target = config_node(config, name, error);
+    if (target == NULL)
+        return false;
+    if (target == subscription->source || subscription_has_target(subscription, target))
+        return fail(error, ERROR_USAGE, "node %s is in subscription %s twice; name it once", name,
+                    subscription->name);
+    g_ptr_array_add(subscription->targets, (void *)target);
+    return true;
+}
+
+static void build_targets(struct builder *builder, struct subscription_config *subscription)
+{
+    const char *list = required(builder, "target");
+    g_auto(GStrv) names = g_strsplit_set(list != NULL ? list : "", ", \t", -1);
+    for (char **name = names; *name != NULL && !builder->failed; name++) {
+        if (**name != '\0' && !add_target(builder->config, subscription, *name, builder->error))
+            blame(builder, "target");
+    }
+    if (!builder->failed && subscription->targets->len == 0) {
+        fail(builder->error, ERROR_USAGE, "`target` names no node; add one");
+        blame(builder, "target");
+    }
+}
+
+static void build_selection(struct builder *builder, struct subscription_config *subscription)
+{
+    const char *tables = required(builder, "tables");
+    const char *exclude = optional(builder, "exclude");
+    if (builder->failed)
+        return;
+    subscription->selection = selection_new(tables, exclude, builder->error);
+    if (subscription->selection != NULL)
+        return;
+    struct error ignored;
+    struct selection *included = selection_new(tables, NULL, &ignored);
+    blame(builder, included != NULL ? "exclude" : "tables");
+    selection_free(included);
+}
+
+static void build_subscription(struct builder *builder)
+{
+    struct subscription_config *subscription = g_new0(struct subscription_config, 1);
+    g_ptr_array_add(builder->config->subscriptions, subscription);
+    subscription->name = g_strdup(builder->section->name);
+    subscription->targets = g_ptr_array_new();
+    const char *source = required(builder, "source");
+    if (source != NULL &&
+        (subscription->source = config_node(builder->config, source, builder->error)) == NULL)
+        blame(builder, "source");
+    build_targets(builder, subscription);
+    build_selection(builder, subscription);
+}
+
+/* Kind by kind, so that a subscription may stand above its nodes. */
+static bool build(struct config *config, const GPtrArray *sections, struct error *error)
+{
+    static void (*const builders[])(struct builder *) = {build_cluster, build_node,
+                                                         build_subscription};
+    struct builder builder = {.config = config, .error = error};
+    for (size_t kind = 0; kind < G_N_ELEMENTS(builders); kind++) {
+        for (unsigned index = 0; index < sections->len && !builder.failed; index++) {
+            builder.section = sections->pdata[index];
+            if (builder.section->kind == kind)
+                builders[kind](&builder);
+        }
+    }
+    if (config->cluster == NULL)
+        config->cluster = g_strdup("default");
+    if (!builder.failed && config->subscriptions->len == 0)
+        return fail(error, ERROR_USAGE,
+                    "%s has nothing to replicate; add a [subscription NAME] with `source`, `target` "
+                    "and `tables`",
+                    config->path);
+    return !builder.failed;
+}
+
+struct config *config_parse(const char *path, const char *text, struct error *error)
+{
+    g_autoptr(GPtrArray) sections = sections_parse(path, text, error);
+    if (sections == NULL)
+        return NULL;
+    g_autoptr(config_handle) config = g_new0(struct config, 1);
+    config->path = g_strdup(path);
+    config->nodes = g_ptr_array_new_with_free_func(free_node);
+    config->subscriptions = g_ptr_array_new_with_free_func(free_subscription);
+    return build(config, sections, error) ? g_steal_pointer(&config) : NULL;
+}
+
+const char *config_find(const char *given)
+{
+    static const char *const places[] = {"tailrace.conf", "/etc/tailrace/tailrace.conf"};
+    const char *named = given != NULL ? given : g_getenv("TAILRACE_CONFIG");
+    if (named != NULL && named[0] != '\0')
+        return named;
+    for (size_t index = 0; index < G_N_ELEMENTS(places); index++) {
+        if (g_file_test(places[index], G_FILE_TEST_EXISTS))
+            return places[index];
+    }
+    return NULL;
+}
+
+struct config *config_load(const char *path, struct error *error)
+{
+    g_autofree char *text = g_malloc0(CONFIG_SIZE_LIMIT + 2);
+    FILE *file = fopen(path, "re");
+    size_t size = file != NULL ? fread(text, 1, CONFIG_SIZE_LIMIT + 1, file) : 0;
+    int code = file == NULL || ferror(file) ? errno : 0;
+    if (file != NULL)
+        fclose(file);
+    const char *end = NULL;
+    if (code != 0)
+        fail(error, ERROR_USAGE, "cannot read %s: %s; name the configuration file with -c", path,
+             g_strerror(code));
+    else if (size > CONFIG_SIZE_LIMIT)
+        fail(error, ERROR_USAGE, "%s is larger than 1 MB; is it the configuration file?", path);
+    else if (!g_utf8_validate_len(text, size, &end))
+        fail(error, ERROR_USAGE, "%s is not UTF-8 text, from byte %td on; save it as UTF-8", path,
+             end - text);
+    else
+        return config_parse(path, text, error);
+    return NULL;
+}
+
+const struct node_config *config_node(const struct config *config, const char *name,
+                                      struct error *error)
+{
+    struct nearest nearest = {.typed = name};
+    for (unsigned index = 0; index < config->nodes->len; index++) {
+        const struct node_config *node = config->nodes->pdata[index];
+        nearest_offer(&nearest, node->name);
+        if (nearest.distance == 0)
+            return node;
+    }
+    if (nearest.name == NULL)
+        fail(error, ERROR_USAGE, "there is no node %s; add a section [node %s]", name, name);
+    else
+        fail(error, ERROR_USAGE, "there is no node %s; did you mean %s?", name, nearest.name);
+    return NULL;
+}
+
+bool subscription_has_target(const struct subscription_config *subscription,
+                             const struct node_config *node)
+{
+    return g_ptr_array_find(subscription->targets, node, NULL);
+}
+
+unsigned config_roles(const struct config *config, const struct node_config *node)
+{
+    unsigned roles = 0;
+    for (unsigned index = 0; index < config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = config->subscriptions->pdata[index];
+        roles |= subscription->source == node ? ROLE_SOURCE : 0U;
+        roles |= subscription_has_target(subscription, node) ? ROLE_TARGET : 0U;
+    }
+    return roles;
+}
+
+bool subscription_turn(struct subscription_config *subscription, const char *source)
+{
+    for (unsigned index = 0; index < subscription->targets->len; index++) {
+        const struct node_config *target = subscription->targets->pdata[index];
+        if (strcmp(target->name, source) != 0)
+            continue;
+        subscription->targets->pdata[index] = (void *)subscription->source;
+        subscription->source = target;
+        return true;
+    }
+    return false;
+}

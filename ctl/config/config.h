@@ -1,0 +1,62 @@
+/* The configuration: one file that describes every node. Its failures are all ERROR_USAGE, and name
+ * the file and the line. */
+#pragma once
+
+#include "capture/filter/selection.h"
+#include "store/topology/topology.h"
+
+struct node_config {
+    char *name;
+    char *database;
+    struct error database_problem; /* Why `database` cannot be used on this machine, if so. */
+    char *data_dir;                /* Absolute. */
+    char *address;                 /* This and the next three may be NULL. */
+    char *device;
+    char *gateway;
+    char *netmask;
+    GArray *cores; /* Of int. Empty to share the machine. */
+    uint64_t queue_limit;
+};
+
+struct subscription_config {
+    char *name;
+    const struct node_config *source;
+    GPtrArray *targets; /* Of struct node_config. */
+    struct selection *selection;
+};
+
+struct config {
+    char *path;
+    char *cluster;
+    char *key_file; /* Absolute, or NULL. */
+    GPtrArray *nodes;
+    GPtrArray *subscriptions;
+};
+
+/* `given` if it is not NULL, else $TAILRACE_CONFIG, else the first of the usual places that has a
+ * file, else NULL. Borrowed. */
+const char *config_find(const char *given);
+
+struct config *config_load(const char *path, struct error *error);
+
+/* Relative paths in the text start from the folder of `path`, which need not exist. */
+struct config *config_parse(const char *path, const char *text, struct error *error);
+
+/* NULL is allowed. */
+void config_free(struct config *config);
+
+/* Borrowed. The error suggests the nearest name. */
+const struct node_config *config_node(const struct config *config, const char *name,
+                                      struct error *error);
+
+/* A set of enum role. */
+unsigned config_roles(const struct config *config, const struct node_config *node);
+
+bool subscription_has_target(const struct subscription_config *subscription,
+                             const struct node_config *node);
+
+/* Makes one of its targets the source, and the source a target. False if it has no such target. */
+bool subscription_turn(struct subscription_config *subscription, const char *source);
+
+typedef struct config config_handle;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(config_handle, config_free)

@@ -1,0 +1,13 @@
+/* "Did you mean": the name that a typing mistake was most likely meant to be. */
+#pragma once
+
+#include <stddef.h>
+
+/* Zeroed but for `typed`. Offer each candidate; `name` is then the best, borrowed. */
+struct nearest {
+    const char *typed;
+    const char *name;
+    size_t distance;
+};
+
+void nearest_offer(struct nearest *nearest, const char *candidate);

@@ -1,0 +1,249 @@
+#include "ctl/config/sections.h"
+
+#include <ini.h>
+#include <string.h>
+
+#include "ctl/config/nearest.h"
+
+static const char *const kind_names[] = {"cluster", "node", "subscription"};
+
+/* `choices` lists the values that work, and `planned` those that the interface reserves. A key with
+ * "" for its choices is reserved whole. */
+static const struct key_rule {
+    enum section_kind kind;
+    const char *key;
+    const char *choices;
+    const char *planned;
+} key_rules[] = {
+    {SECTION_CLUSTER, "name", NULL, NULL},
+    {SECTION_CLUSTER, "key_file", NULL, NULL},
+    {SECTION_CLUSTER, "transport", "udp", "tcp"},
+    {SECTION_NODE, "database", NULL, NULL},
+    {SECTION_NODE, "data_dir", NULL, NULL},
+    {SECTION_NODE, "address", NULL, NULL},
+    {SECTION_NODE, "device", NULL, NULL},
+    {SECTION_NODE, "gateway", NULL, NULL},
+    {SECTION_NODE, "netmask", NULL, NULL},
+    {SECTION_NODE, "cores", NULL, NULL},
+    {SECTION_NODE, "queue_limit", NULL, NULL},
+    {SECTION_NODE, "log", "auto, files", "stream, pgoutput"},
+    {SECTION_NODE, "http", "", NULL},
+    {SECTION_SUBSCRIPTION, "source", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "target", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "tables", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "exclude", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "mode", "one-way", "two-way, peer-to-peer"},
+    {SECTION_SUBSCRIPTION, "load", "auto", "manual, none"},
+    {SECTION_SUBSCRIPTION, "ddl", "apply", "stop, ignore"},
+    {SECTION_SUBSCRIPTION, "reload", "auto", "manual"},
+    {SECTION_SUBSCRIPTION, "on_conflict", "stop", "ignore, force"},
+    {SECTION_SUBSCRIPTION, "conflict_rule", "key", "changed, all"},
+    {SECTION_SUBSCRIPTION, "winner", "", NULL},
+    {SECTION_SUBSCRIPTION, "foreign_keys", "skip", "check"},
+    {SECTION_SUBSCRIPTION, "ok_sqlstates", "", NULL},
+};
+
+struct parser {
+    const char *rest; /* Of the text. */
+    int line;
+    int heading_line; /* Of a heading that no setting has followed yet, or 0. */
+    GPtrArray *sections;
+    struct error *error;
+    int error_line;
+};
+
+static void free_setting(void *item)
+{
+    struct setting *setting = item;
+    g_free(setting->value);
+    g_free(setting->missing_variable);
+    g_free(setting);
+}
+
+static void free_section(void *item)
+{
+    struct section *section = item;
+    g_free(section->name);
+    g_hash_table_unref(section->settings);
+    g_free(section);
+}
+
+const struct setting *section_get(const struct section *section, const char *key)
+{
+    const struct setting *setting = g_hash_table_lookup(section->settings, key);
+    return setting != NULL && (setting->value[0] != '\0' || setting->missing_variable != NULL)
+               ? setting
+               : NULL;
+}
+
+bool config_check_name(const char *name, struct error *error)
+{
+    size_t length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-");
+    if (length == 0 || name[length] != '\0' || length > CONFIG_NAME_LIMIT)
+        return fail(error, ERROR_USAGE,
+                    "\"%s\" cannot be a name; use 1 to %d letters, digits, _ and -", name,
+                    CONFIG_NAME_LIMIT);
+    return true;
+}
+
+static bool read_kind(const char *word, enum section_kind *kind, struct error *error)
+{
+    if (g_ascii_strcasecmp(word, "publication") == 0 || g_ascii_strcasecmp(word, "queue") == 0)
+        return fail(error, ERROR_USAGE, "this release has no [%s] sections; remove it", word);
+    struct nearest nearest = {.typed = word};
+    for (size_t index = 0; index < G_N_ELEMENTS(kind_names); index++) {
+        nearest_offer(&nearest, kind_names[index]);
+        *kind = (enum section_kind)index;
+        if (nearest.distance == 0)
+            return true;
+    }
+    return fail(error, ERROR_USAGE, "unknown section [%s]; did you mean [%s]?", word, nearest.name);
+}
+
+static bool open_section(struct parser *parser, const char *heading)
+{
+    g_autofree char *word = g_strstrip(g_strdup(heading));
+    size_t word_length = strcspn(word, " \t");
+    g_autofree char *name = g_strstrip(g_strdup(word + word_length));
+    word[word_length] = '\0';
+    enum section_kind kind = SECTION_CLUSTER;
+    if (!read_kind(word, &kind, parser->error))
+        return false;
+    if ((kind == SECTION_CLUSTER) != (name[0] == '\0'))
+        return fail(parser->error, ERROR_USAGE, "write this heading as [%s%s]", kind_names[kind],
+                    kind == SECTION_CLUSTER ? "" : " NAME");
+    if (kind != SECTION_CLUSTER && !config_check_name(name, parser->error))
+        return false;
+    for (unsigned index = 0; index < parser->sections->len; index++) {
+        const struct section *earlier = parser->sections->pdata[index];
+        if (earlier->kind == kind && g_ascii_strcasecmp(earlier->name, name) == 0)
+            return fail(parser->error, ERROR_USAGE,
+                        "[%s] is already on line %d; join the two, or rename one", heading,
+                        earlier->line);
+    }
+    struct section *section = g_new(struct section, 1);
+    *section = (struct section){kind, g_steal_pointer(&name), parser->heading_line,
+                                g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_setting)};
+    g_ptr_array_add(parser->sections, section);
+    return true;
+}
+
+static const struct key_rule *find_rule(enum section_kind kind, const char *key, struct error *error)
+{
+    struct nearest nearest = {.typed = key};
+    const struct key_rule *elsewhere = NULL;
+    for (size_t index = 0; index < G_N_ELEMENTS(key_rules); index++) {
+        const struct key_rule *rule = &key_rules[index];
+        bool same = g_ascii_strcasecmp(rule->key, key) == 0;
+        if (rule->kind == kind && same)
+            return rule;
+        if (rule->kind == kind)
+            nearest_offer(&nearest, rule->key);
+        else if (same)
+            elsewhere = rule;
+    }
+    if (elsewhere != NULL)
+        fail(error, ERROR_USAGE, "`%s` belongs in a [%s] section, not in [%s]; move it there", key,
+             kind_names[elsewhere->kind], kind_names[kind]);
+    else
+        fail(error, ERROR_USAGE, "unknown key `%s` in [%s]; did you mean `%s`?", key,
+             kind_names[kind], nearest.name);
+    return NULL;
+}
+
+static bool is_among(const char *value, const char *choices)
+{
+    g_auto(GStrv) words = g_strsplit(choices != NULL ? choices : "", ", ", -1);
+    g_autofree char *lower = g_ascii_strdown(value, -1);
+    return g_strv_contains((const char *const *)words, lower);
+}
+
+static bool check_choice(const struct key_rule *rule, const char *value, struct error *error)
+{
+    if (rule->choices == NULL || value[0] == '\0' || is_among(value, rule->choices))
+        return true;
+    if (rule->choices[0] == '\0')
+        return fail(error, ERROR_USAGE, "this release does not have `%s`; remove the line",
+                    rule->key);
+    return fail(error, ERROR_USAGE, "%s `%s = %s`; choose from: %s",
+                is_among(value, rule->planned) ? "this release does not have" : "there is no",
+                rule->key, value, rule->choices);
+}
+
+static gboolean append_variable(const GMatchInfo *match, GString *result, void *context)
+{
+    struct setting *setting = context;
+    g_autofree char *name = g_match_info_fetch(match, 1);
+    const char *value = g_getenv(name);
+    if (value != NULL)
+        g_string_append(result, value);
+    else if (setting->missing_variable == NULL)
+        setting->missing_variable = g_steal_pointer(&name);
+    return FALSE;
+}
+
+static bool add_setting(struct parser *parser, const char *key, const char *value)
+{
+    if (parser->sections->len == 0)
+        return fail(parser->error, ERROR_USAGE,
+                    "`%s` comes before any section; put a heading such as [node NAME] above it", key);
+    struct section *section = parser->sections->pdata[parser->sections->len - 1];
+    const struct key_rule *rule = find_rule(section->kind, key, parser->error);
+    if (rule == NULL)
+        return false;
+    const struct setting *earlier = g_hash_table_lookup(section->settings, rule->key);
+    if (earlier != NULL)
+        return fail(parser->error, ERROR_USAGE, "`%s` is already set on line %d; keep one of them",
+                    rule->key, earlier->line);
+    struct setting *setting = g_new0(struct setting, 1);
+    g_autoptr(GRegex) variable = g_regex_new("\\$\\{(\\w+)\\}", G_REGEX_RAW, 0, NULL);
+    setting->value = g_regex_replace_eval(variable, value, -1, 0, 0, append_variable, setting, NULL);
+    setting->line = parser->line;
+    g_hash_table_insert(section->settings, (char *)rule->key, setting);
+    return check_choice(rule, setting->value, parser->error);
+}
+
+static int on_setting(void *context, const char *heading, const char *key, const char *value)
+{
+    struct parser *parser = context;
+    if (parser->heading_line != 0 && !open_section(parser, heading))
+        parser->error_line = parser->heading_line;
+    else if (!add_setting(parser, key, value))
+        parser->error_line = parser->line;
+    parser->heading_line = 0;
+    return parser->error_line == 0;
+}
+
+/* inih tells its handler neither line numbers nor where a section starts, so they are noted here. */
+static char *next_line(char *line, int capacity, void *context)
+{
+    struct parser *parser = context;
+    if (parser->rest[0] == '\0')
+        return NULL;
+    size_t length = strcspn(parser->rest, "\n");
+    g_strlcpy(line, parser->rest, MIN(length + 1, (size_t)capacity));
+    parser->rest += length + (parser->rest[length] != '\0');
+    parser->line++;
+    if (line[strspn(line, " \t\xEF\xBB\xBF")] == '[')
+        parser->heading_line = parser->line;
+    return line;
+}
+
+GPtrArray *sections_parse(const char *path, const char *text, struct error *error)
+{
+    g_autoptr(GPtrArray) sections = g_ptr_array_new_with_free_func(free_section);
+    struct parser parser = {.rest = text, .sections = sections, .error = error};
+    ini_allow_multiline = false; /* Or an indented key would continue the value above it. */
+    ini_inline_comment_prefixes = ";#";
+    ini_stop_on_first_error = true;
+    ini_use_stack = false;
+    ini_initial_alloc = ini_max_line = (int)strlen(text) + 8;
+    int failed_line = ini_parse_stream(next_line, &parser, on_setting, &parser);
+    if (failed_line == 0)
+        return g_steal_pointer(&sections);
+    if (parser.error_line == 0)
+        fail(error, ERROR_USAGE, "this is neither a [section] nor `key = value`; a comment starts "
+                                 "with ; or #, and a value cannot go on to a second line");
+    fail_within(error, "%s:%d", path, parser.error_line != 0 ? parser.error_line : failed_line);
+    return NULL;
+}

@@ -1,0 +1,35 @@
+/* The configuration file as sections of settings, each with its line. This level knows which keys
+ * and choices exist; config.c knows what they mean. */
+#pragma once
+
+#include <glib.h>
+
+#include "dataplane/base/error.h"
+
+enum { CONFIG_NAME_LIMIT = 32, CONFIG_SIZE_LIMIT = 1 << 20 };
+
+enum section_kind { SECTION_CLUSTER, SECTION_NODE, SECTION_SUBSCRIPTION };
+
+struct setting {
+    char *value; /* With ${NAME} replaced. */
+    /* The first variable that was not set. It is an error only where the value is used, since one
+     * machine need not know another's passwords. */
+    char *missing_variable;
+    int line;
+};
+
+struct section {
+    enum section_kind kind;
+    char *name; /* "" for the cluster. */
+    int line;
+    GHashTable *settings; /* By key. */
+};
+
+/* Of struct section, for g_ptr_array_unref. `path` is only for messages. */
+GPtrArray *sections_parse(const char *path, const char *text, struct error *error);
+
+/* NULL if the key is absent or its value is empty. */
+const struct setting *section_get(const struct section *section, const char *key);
+
+/* Letters, digits, _ and -, up to CONFIG_NAME_LIMIT of them. */
+bool config_check_name(const char *name, struct error *error);

@@ -1,0 +1,16 @@
+/* The values in the configuration file that are more than text. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+#include "dataplane/base/error.h"
+
+/* "2-5" or "2,4,6", appended to `cores` (of int). */
+bool parse_cores(const char *text, GArray *cores, struct error *error);
+
+/* "512MB" or "10 GiB". As in PostgreSQL, every unit is a power of 1024. */
+bool parse_size(const char *text, uint64_t *bytes, struct error *error);
+
+/* Whether libpq would take it. The message never repeats a password. */
+bool check_connection_string(const char *text, struct error *error);

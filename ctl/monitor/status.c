@@ -1,0 +1,94 @@
+#include "ctl/monitor/status.h"
+
+#include "ctl/node/report.h"
+
+/* Moves a node's list into the cluster's. */
+static void hoist(json_t *status, json_t *report, const char *name)
+{
+    json_array_extend(json_object_get(status, name), json_object_get(report, name));
+    json_object_del(report, name);
+}
+
+static void add_node(json_t *status, struct node *asker, const struct node_config *node)
+{
+    json_t *report = node_ask(asker, node, NODE_FULL_REPORT);
+    if (report == NULL)
+        report = json_pack("{ss ss sn}", "name", node->name, "state", "unreachable", "capture");
+    hoist(status, report, "links");
+    hoist(status, report, "subscriptions");
+    hoist(status, report, "problems");
+    json_object_del(report, "instance");
+    json_object_del(json_object_get(report, "capture"), "mark");
+    json_array_append_new(json_object_get(status, "nodes"), report);
+}
+
+static json_t *find_subscription(const json_t *status, const char *name, const char *target)
+{
+    const json_t *subscriptions = json_object_get(status, "subscriptions");
+    for (size_t index = 0; index < json_array_size(subscriptions); index++) {
+        json_t *report = json_array_get(subscriptions, index);
+        if (strcmp(member_text(report, "name"), name) == 0 &&
+            strcmp(member_text(report, "target"), target) == 0)
+            return report;
+    }
+    return NULL;
+}
+
+/* A target knows the age only of changes that have reached it. That it lacks none takes the source's
+ * word, and without that the lag is unknown. */
+static void add_lag(json_t *report, const json_t *capture)
+{
+    uint64_t applied = member_position(report, "position");
+    uint64_t queued = member_position(json_object_get(capture, "queue"), "position");
+    uint64_t read = member_position(capture, "read");
+    uint64_t flushed = member_position(capture, "flushed");
+    if (applied == 0 || flushed == 0) {
+        json_object_set_new(report, "lag_bytes", json_null());
+        return;
+    }
+    uint64_t reached = applied >= queued ? MAX(applied, read) : applied;
+    uint64_t behind = flushed > reached ? flushed - reached : 0;
+    json_object_set_new(report, "lag_bytes", json_integer((json_int_t)behind));
+    bool flowing = strcmp(member_text(capture, "state"), "capturing") == 0 &&
+                   strcmp(member_text(report, "state"), "replicating") == 0;
+    if (flowing && json_is_null(json_object_get(report, "lag_seconds")))
+        json_object_set_new(report, "lag_seconds",
+                            behind == 0 ? json_real(0)
+                                        : json_copy(json_object_get(report, "latency_seconds")));
+}
+
+static bool complete_subscription(json_t *status, const struct subscription_config *subscription)
+{
+    const char *source = subscription->source->name;
+    const json_t *capture =
+        json_object_get(find_by_member(json_object_get(status, "nodes"), "name", source), "capture");
+    bool healthy = json_is_object(capture);
+    for (unsigned index = 0; index < subscription->targets->len; index++) {
+        const char *target = ((const struct node_config *)subscription->targets->pdata[index])->name;
+        json_t *report = find_subscription(status, subscription->name, target);
+        if (report == NULL) {
+            report = json_pack("{ss ss ss ss sn sn}", "name", subscription->name, "source", source,
+                               "target", target, "state", "unknown", "position", "lag_seconds");
+            json_array_append_new(json_object_get(status, "subscriptions"), report);
+            healthy = false;
+        }
+        add_lag(report, capture);
+        if (!json_is_object(capture) && strcmp(member_text(report, "state"), "replicating") == 0)
+            json_object_set_new(report, "state", json_string("retrying"));
+    }
+    return healthy;
+}
+
+json_t *status_gather(struct node *node)
+{
+    const struct config *config = node_site(node)->config;
+    json_t *status = json_pack("{ss sb s[] s[] s[] s[]}", "cluster", config->cluster, "healthy",
+                               false, "nodes", "links", "subscriptions", "problems");
+    for (unsigned index = 0; index < config->nodes->len; index++)
+        add_node(status, node, config->nodes->pdata[index]);
+    bool healthy = json_array_size(json_object_get(status, "problems")) == 0;
+    for (unsigned index = 0; index < config->subscriptions->len; index++)
+        healthy &= complete_subscription(status, config->subscriptions->pdata[index]);
+    json_object_set_new(status, "healthy", json_boolean(healthy));
+    return status;
+}

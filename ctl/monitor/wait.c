@@ -1,0 +1,170 @@
+#include "ctl/monitor/wait.h"
+
+#include "ctl/node/report.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/lsn.h"
+
+enum { FIRST_PAUSE_MILLISECONDS = 2, PAUSE_LIMIT_MILLISECONDS = 20 };
+
+/* Parts try again about once a second, so a problem may be on show although it was just mended. */
+#define OPERATOR_GRACE (2500 * MILLISECOND)
+
+struct watched_node {
+    json_t *report; /* The latest; NULL if it did not answer. */
+    char *instance; /* The one that gave the ticket. */
+    uint64_t ticket;
+    uint64_t mark; /* 0 until it is committed. */
+};
+
+struct watch {
+    struct node *asker;
+    const struct config *config;
+    struct watched_node *nodes; /* In the order of the configuration. */
+    char *problem;              /* The first that needs an operator, and since when. */
+    uint64_t problem_since;
+};
+
+static struct watched_node *watched(const struct watch *watch, const struct node_config *node)
+{
+    unsigned index = 0;
+    g_ptr_array_find(watch->config->nodes, node, &index);
+    return &watch->nodes[index];
+}
+
+static void refresh(struct watch *watch, const struct node_config *node)
+{
+    struct watched_node *state = watched(watch, node);
+    unsigned roles = config_roles(watch->config, node);
+    bool needs_ticket = (roles & ROLE_SOURCE) != 0 && state->ticket == 0;
+    json_decref(state->report);
+    state->report = node_ask(watch->asker, node, needs_ticket ? NODE_MARK : NODE_BRIEF_REPORT);
+    if (state->report == NULL || state->mark != 0)
+        return;
+    const char *instance = member_text(state->report, "instance");
+    const json_t *mark = json_object_get(json_object_get(state->report, "capture"), "mark");
+    if (needs_ticket) {
+        g_free(state->instance);
+        state->instance = g_strdup(instance);
+        state->ticket = member_count(state->report, "ticket");
+    } else if (g_strcmp0(instance, state->instance) != 0) {
+        state->ticket = 0;
+    } else if (member_count(mark, "ticket") >= state->ticket) {
+        state->mark = member_position(mark, "position");
+    }
+}
+
+static const json_t *find_problem(const struct watch *watch, const char *kind)
+{
+    for (unsigned index = 0; index < watch->config->nodes->len; index++) {
+        const json_t *problem =
+            find_by_member(json_object_get(watch->nodes[index].report, "problems"), "kind", kind);
+        if (problem != NULL)
+            return problem;
+    }
+    return NULL;
+}
+
+static bool check_no_operator_needed(struct watch *watch, bool last_look, struct error *error)
+{
+    const json_t *problem = find_problem(watch, "needs_operator");
+    const char *message = problem != NULL ? member_text(problem, "message") : NULL;
+    if (g_strcmp0(message, watch->problem) != 0) {
+        g_free(watch->problem);
+        watch->problem = g_strdup(message);
+        watch->problem_since = clock_now();
+    }
+    if (problem == NULL || (!last_look && clock_now() - watch->problem_since < OPERATOR_GRACE))
+        return true;
+    return fail(error, ERROR_OPERATOR, "%s: %s", member_text(problem, "part"), message);
+}
+
+static bool check_arrived(const struct watch *watch, const struct subscription_config *subscription,
+                          const struct node_config *target, struct error *error)
+{
+    const struct watched_node *source = watched(watch, subscription->source);
+    const json_t *target_report = watched(watch, target)->report;
+    if (source->report == NULL || target_report == NULL)
+        return fail(error, ERROR_UNAVAILABLE, "node %s cannot be reached",
+                    source->report == NULL ? subscription->source->name : target->name);
+    if (source->mark == 0)
+        return fail(error, ERROR_UNAVAILABLE, "node %s has not reached its database",
+                    subscription->source->name);
+    const json_t *report =
+        find_by_member(json_object_get(target_report, "subscriptions"), "name", subscription->name);
+    uint64_t position = member_position(report, "position");
+    if (position >= source->mark && strcmp(member_text(report, "state"), "replicating") == 0)
+        return true;
+    return fail(error, ERROR_UNAVAILABLE,
+                "subscription %s is %s on node %s, at " LSN_FORMAT " of " LSN_FORMAT,
+                subscription->name, report != NULL ? member_text(report, "state") : "unknown",
+                target->name, LSN_PARTS(position), LSN_PARTS(source->mark));
+}
+
+static bool check_all_arrived(const struct watch *watch, struct error *error)
+{
+    for (unsigned index = 0; index < watch->config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = watch->config->subscriptions->pdata[index];
+        for (unsigned target = 0; target < subscription->targets->len; target++) {
+            if (!check_arrived(watch, subscription, subscription->targets->pdata[target], error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static void forget_marks(struct watch *watch)
+{
+    for (unsigned index = 0; index < watch->config->nodes->len; index++)
+        watch->nodes[index].ticket = watch->nodes[index].mark = 0;
+}
+
+/* What a node applies it may send on, after its own mark. Each relay therefore takes a pass. */
+static unsigned count_passes(const struct config *config)
+{
+    unsigned passes = 1;
+    for (unsigned index = 0; index < config->nodes->len; index++)
+        passes += config_roles(config, config->nodes->pdata[index]) == (ROLE_SOURCE | ROLE_TARGET);
+    return passes;
+}
+
+static bool follow_marks(struct watch *watch, uint64_t deadline, int client, struct error *error)
+{
+    struct pollfd ends[] = {
+        {.fd = client},
+        {.fd = halt_descriptor(node_site(watch->asker)->database.halt), .events = POLLIN},
+    };
+    for (int pause = FIRST_PAUSE_MILLISECONDS;; pause = MIN(pause + 1, PAUSE_LIMIT_MILLISECONDS)) {
+        bool last_look = clock_now() >= deadline;
+        for (unsigned index = 0; index < watch->config->nodes->len; index++)
+            refresh(watch, watch->config->nodes->pdata[index]);
+        if (check_all_arrived(watch, error))
+            return true;
+        if (!check_no_operator_needed(watch, last_look, error))
+            return false;
+        if (last_look || poll(ends, G_N_ELEMENTS(ends), pause) > 0)
+            break;
+    }
+    const json_t *problem = find_problem(watch, "retrying");
+    if (problem != NULL)
+        fail(error, ERROR_UNAVAILABLE, "%s; %s: %s", error->text, member_text(problem, "part"),
+             member_text(problem, "message"));
+    return false;
+}
+
+bool wait_for_cluster(struct node *node, uint64_t deadline, int client, struct error *error)
+{
+    const struct config *config = node_site(node)->config;
+    struct watch watch = {node, config, g_new0(struct watched_node, config->nodes->len), NULL, 0};
+    bool arrived = true;
+    for (unsigned pass = count_passes(config); arrived && pass > 0; pass--) {
+        forget_marks(&watch);
+        arrived = follow_marks(&watch, deadline, client, error);
+    }
+    for (unsigned index = 0; index < config->nodes->len; index++) {
+        json_decref(watch.nodes[index].report);
+        g_free(watch.nodes[index].instance);
+    }
+    g_free(watch.nodes);
+    g_free(watch.problem);
+    return arrived;
+}

@@ -1,0 +1,9 @@
+/* `wait`: marks the log of every source, and follows the marks to every target. */
+#pragma once
+
+#include "ctl/node/node.h"
+
+/* Blocks until all is there. Fails with ERROR_OPERATOR as soon as some node needs an operator, and
+ * with ERROR_UNAVAILABLE, saying what was still awaited, at the deadline, on the node's halt, or
+ * when the socket `client` hangs up. */
+bool wait_for_cluster(struct node *node, uint64_t deadline, int client, struct error *error);

@@ -1,0 +1,131 @@
+#include "ctl/node/book.h"
+
+#include <pthread.h>
+
+#include "ctl/node/report.h"
+#include "dataplane/base/lsn.h"
+
+struct book {
+    struct progress_key key;
+    pthread_mutex_t lock; /* For changes and reports. The thread that changes reads without it. */
+    GHashTable *entries;
+};
+
+struct book *book_new(const struct progress_key *key)
+{
+    struct book *book = g_new0(struct book, 1);
+    book->key = *key;
+    pthread_mutex_init(&book->lock, NULL);
+    book->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return book;
+}
+
+void book_free(struct book *book)
+{
+    g_hash_table_unref(book->entries);
+    pthread_mutex_destroy(&book->lock);
+    g_free(book);
+}
+
+static void put_entry(struct book *book, const char *table, struct book_entry entry)
+{
+    if (entry.state == TABLE_UNKNOWN)
+        g_hash_table_remove(book->entries, table);
+    else
+        g_hash_table_insert(book->entries, g_strdup(table), g_memdup2(&entry, sizeof entry));
+}
+
+bool book_read(struct book *book, struct pg *pg, struct error *error)
+{
+    g_autoptr(PGresult) rows = progress_tables(pg, &book->key, error);
+    if (rows == NULL)
+        return false;
+    pthread_mutex_lock(&book->lock);
+    g_hash_table_remove_all(book->entries);
+    for (int row = 0; row < PQntuples(rows); row++)
+        put_entry(book, PQgetvalue(rows, row, 0),
+                  (struct book_entry){table_state_parse(PQgetvalue(rows, row, 1)),
+                                      lsn_parse(PQgetvalue(rows, row, 2))});
+    pthread_mutex_unlock(&book->lock);
+    return true;
+}
+
+struct book_entry book_find(const struct book *book, const char *table)
+{
+    const struct book_entry *entry = g_hash_table_lookup(book->entries, table);
+    return entry != NULL ? *entry : (struct book_entry){TABLE_UNKNOWN, 0};
+}
+
+static int compare_labels(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+GPtrArray *book_tables(const struct book *book)
+{
+    GPtrArray *tables = g_ptr_array_new_with_free_func(g_free);
+    GHashTableIter walk;
+    void *table = NULL;
+    g_hash_table_iter_init(&walk, book->entries);
+    while (g_hash_table_iter_next(&walk, &table, NULL))
+        g_ptr_array_add(tables, g_strdup(table));
+    g_ptr_array_sort(tables, compare_labels);
+    return tables;
+}
+
+static gboolean entry_needs_load(void *table, void *entry, void *unused)
+{
+    (void)table;
+    (void)unused;
+    return table_needs_load(((const struct book_entry *)entry)->state);
+}
+
+bool book_needs_load(const struct book *book)
+{
+    return g_hash_table_find(book->entries, entry_needs_load, NULL) != NULL;
+}
+
+bool book_note(struct book *book, struct pg *pg, const char *table, enum table_event event,
+               uint64_t position, struct error *error)
+{
+    struct book_entry entry = book_find(book, table);
+    struct table_step step = table_step(entry.state, event);
+    if (step.state == entry.state)
+        return true;
+    entry.state = step.state;
+    if ((step.requests & TABLE_TAKE_POSITION) != 0)
+        entry.position = position;
+    if (!progress_store_table(pg, &book->key, table,
+                              entry.state != TABLE_UNKNOWN ? table_state_name(entry.state) : NULL,
+                              entry.position, error))
+        return false;
+    pthread_mutex_lock(&book->lock);
+    put_entry(book, table, entry);
+    pthread_mutex_unlock(&book->lock);
+    return true;
+}
+
+json_t *book_report(struct book *book, bool names)
+{
+    json_int_t counts[TABLE_ABSENT + 1] = {0};
+    json_t *report = json_object();
+    json_t *list = json_object();
+    GHashTableIter walk;
+    void *table = NULL;
+    void *entry = NULL;
+    pthread_mutex_lock(&book->lock);
+    g_hash_table_iter_init(&walk, book->entries);
+    while (g_hash_table_iter_next(&walk, &table, &entry)) {
+        enum table_state state = ((const struct book_entry *)entry)->state;
+        counts[state]++;
+        if (names && state != TABLE_ABSENT)
+            json_object_set_new(list, table, json_string(table_state_name(state)));
+    }
+    pthread_mutex_unlock(&book->lock);
+    for (enum table_state state = TABLE_WAITING; state < TABLE_ABSENT; state++)
+        json_object_set_new(report, table_state_name(state), json_integer(counts[state]));
+    if (names)
+        json_object_set(report, "list", list);
+    json_decref(list);
+    return report;
+}

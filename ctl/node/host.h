@@ -1,0 +1,32 @@
+/* What a node gives to its parts: its site, its network, and threads for their stages. */
+#pragma once
+
+#include <jansson.h>
+
+#include "ctl/node/network.h"
+#include "ctl/setup/site.h"
+#include "store/queue/queue.h"
+
+struct host {
+    struct site *site;
+    struct network *network;
+    GPtrArray *runners; /* One for each of the node's `cores`, or one that is not pinned. */
+    unsigned next_runner;
+};
+
+/* Each pipeline takes the next, in turn, so that they spread over the cores. */
+struct runner *host_next_runner(struct host *host);
+
+struct lane *host_lane(const struct host *host, const struct node_config *peer, const char *kind,
+                       const char *name);
+
+/* The queue of that name in the node's data_dir, not yet started. */
+struct queue *host_queue(const struct host *host, const char *name, struct runner *writer,
+                         struct error *error);
+
+/* One that speaks as "NODE PART NAME". */
+struct health *host_health(const struct host *host, const char *part, const char *name);
+
+/* What the two ends of a subscription's channel must agree on. */
+uint64_t subscription_terms(const struct subscription_config *subscription, uint64_t incarnation,
+                            uint64_t generation);

@@ -1,0 +1,24 @@
+/* A source's side of `wait`: a thread that commits a logical message on request. Everything that the
+ * source had committed before the request lies before that message in the log, and is flushed by
+ * its commit. Requests never block: they take a ticket, and the report shows which are done. */
+#pragma once
+
+#include <jansson.h>
+
+#include "store/pg/pg.h"
+
+struct marker;
+
+/* The database is borrowed. */
+struct marker *marker_new(const struct database *database);
+void marker_start(struct marker *marker);
+
+/* After the halt is raised. */
+void marker_stop(struct marker *marker);
+void marker_free(struct marker *marker);
+
+/* Any thread. Returns the ticket. */
+uint64_t marker_request(struct marker *marker);
+
+/* Any thread: the highest "ticket" that is done, and the "position" of a message that serves it. */
+json_t *marker_report(struct marker *marker, json_t *problems);

@@ -1,0 +1,127 @@
+#include "ctl/node/network.h"
+
+struct network {
+    GHashTable *lanes; /* By "NODE PEER NAME". */
+    GHashTable *links; /* By struct node_config. */
+    const struct config *config;
+    const struct node_config *node;
+    struct key key;
+    struct port *port;
+    struct endpoint *endpoint;
+};
+
+static void free_lane(void *lane)
+{
+    lane_free(lane);
+}
+
+struct network *network_new_local(void)
+{
+    struct network *network = g_new0(struct network, 1);
+    network->lanes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_lane);
+    network->links = g_hash_table_new(NULL, NULL);
+    return network;
+}
+
+static bool check_addresses(const struct config *config, struct error *error)
+{
+    if (config->key_file == NULL)
+        return fail(error, ERROR_USAGE,
+                    "nodes in separate processes need a key; run `tailrace keygen FILE`, copy the "
+                    "file to every machine, and name it as `key_file` under [cluster] in %s",
+                    config->path);
+    for (unsigned index = 0; index < config->nodes->len; index++) {
+        const struct node_config *node = config->nodes->pdata[index];
+        if (node->address == NULL)
+            return fail(error, ERROR_USAGE,
+                        "nodes in separate processes need addresses; add `address = HOST:PORT` under "
+                        "[node %s] in %s, or run them all in one with `tailrace run`",
+                        node->name, config->path);
+    }
+    return true;
+}
+
+static struct port *open_port(const struct node_config *node, struct error *error)
+{
+    if (node->device == NULL)
+        return port_open_socket(node->address, error);
+    return port_open_dpdk(&(struct dpdk_options){.device = node->device,
+                                                 .address = node->address,
+                                                 .gateway = node->gateway,
+                                                 .netmask = node->netmask},
+                          error);
+}
+
+struct network *network_open(const struct config *config, const struct node_config *node,
+                             struct error *error)
+{
+    struct network *network = network_new_local();
+    network->config = config;
+    network->node = node;
+    if (check_addresses(config, error) && key_load(config->key_file, &network->key, error) &&
+        (network->port = open_port(node, error)) != NULL)
+        return network;
+    network_free(network);
+    return NULL;
+}
+
+void network_free(struct network *network)
+{
+    if (network == NULL)
+        return;
+    if (network->endpoint != NULL)
+        endpoint_free(network->endpoint);
+    port_close(network->port);
+    g_hash_table_unref(network->lanes);
+    g_hash_table_unref(network->links);
+    g_free(network);
+}
+
+bool network_is_remote(const struct network *network)
+{
+    return network->port != NULL;
+}
+
+bool network_attach(struct network *network, struct runner *runner, struct error *error)
+{
+    network->endpoint = endpoint_new(&(struct endpoint_options){.cluster = network->config->cluster,
+                                                                .node = network->node->name,
+                                                                .key = &network->key,
+                                                                .port = network->port,
+                                                                .waker = runner_waker(runner)},
+                                     error);
+    if (network->endpoint == NULL)
+        return false;
+    for (unsigned index = 0; index < network->config->nodes->len; index++) {
+        const struct node_config *peer = network->config->nodes->pdata[index];
+        if (peer == network->node)
+            continue;
+        struct link *link = endpoint_add_link(network->endpoint, peer->name, peer->address, error);
+        if (link == NULL)
+            return false;
+        g_hash_table_insert(network->links, (void *)peer, link);
+    }
+    runner_add(runner, endpoint_stage(network->endpoint));
+    return true;
+}
+
+struct lane *network_lane(struct network *network, const struct node_config *node,
+                          const struct node_config *peer, const char *kind, const char *name)
+{
+    g_autofree char *full_name = g_strconcat(kind, "/", name, NULL);
+    struct lane *lane = lane_new(full_name);
+    g_hash_table_insert(network->lanes, g_strjoin(" ", node->name, peer->name, full_name, NULL),
+                        lane);
+    g_autofree char *other_key = g_strjoin(" ", peer->name, node->name, full_name, NULL);
+    struct lane *other_end = g_hash_table_lookup(network->lanes, other_key);
+    if (other_end != NULL)
+        lane_join(lane, other_end);
+    else if (network_is_remote(network))
+        link_add_lane(network_link(network, peer), lane);
+    return lane;
+}
+
+struct link *network_link(const struct network *network, const struct node_config *peer)
+{
+    return g_hash_table_lookup(network->links, peer);
+}

@@ -1,0 +1,28 @@
+/* How the nodes of this process reach the others: directly if all of them are here, and otherwise
+ * through one node's endpoint. It owns every lane, so free it after the nodes have stopped. */
+#pragma once
+
+#include "ctl/config/config.h"
+#include "dataplane/quic/endpoint.h"
+
+struct network;
+
+struct network *network_new_local(void);
+
+/* Opens the node's port. The config is borrowed. */
+struct network *network_open(const struct config *config, const struct node_config *node,
+                             struct error *error);
+
+/* NULL is allowed. */
+void network_free(struct network *network);
+
+/* Whether there is an endpoint to run. If so, `network_attach` comes before any lane. */
+bool network_is_remote(const struct network *network);
+bool network_attach(struct network *network, struct runner *runner, struct error *error);
+
+/* `node`'s end of the lane named `kind`/`name` between it and `peer`. */
+struct lane *network_lane(struct network *network, const struct node_config *node,
+                          const struct node_config *peer, const char *kind, const char *name);
+
+/* NULL if the peer is in this process. */
+struct link *network_link(const struct network *network, const struct node_config *peer);

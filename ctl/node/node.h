@@ -1,0 +1,38 @@
+/* A running node. It can be a source and a target at once, and a process can hold any number.
+ *
+ * Life: new, listen, start, stop, free. Take all the nodes of a process through each step before the
+ * next, since they wake one another's threads; free the network between the last two. */
+#pragma once
+
+#include "ctl/node/host.h"
+
+struct node;
+
+/* The site, whose data_dir is open, and the network are borrowed. After a failure `*node` is still
+ * to be stopped and freed. */
+bool node_new(struct site *site, struct network *network, struct node **node, struct error *error);
+
+/* Begins to run its stages and to answer other nodes, but does not touch its database. */
+bool node_listen(struct node *node, struct error *error);
+
+/* Once set-up is done. */
+void node_start(struct node *node);
+
+/* After the site's halt is raised. */
+void node_stop(struct node *node);
+void node_free(struct node *node);
+
+const struct site *node_site(const struct node *node);
+
+/* For what keeps it from starting. */
+struct health *node_health(struct node *node);
+
+enum node_question {
+    NODE_BRIEF_REPORT,
+    NODE_FULL_REPORT, /* With the name of every table. */
+    NODE_MARK,        /* A brief report, with the "ticket" of a new marker (marker.h). */
+};
+
+/* Any thread that may block. Asks any node of the configuration, this one included. Returns a new
+ * reference, or NULL if there is no answer. */
+json_t *node_ask(struct node *node, const struct node_config *whom, enum node_question question);

@@ -1,0 +1,215 @@
+#include "ctl/node/provider.h"
+
+#include "capture/snapshot/identity.h"
+#include "capture/snapshot/snapshot.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/message/load_format.h"
+#include "dataplane/runtime/thread.h"
+
+/* How long a survey waits for capture to be ready, before it passes on the reason why not. */
+#define READY_PATIENCE (2 * SECOND)
+#define READY_PAUSE (5 * MILLISECOND)
+
+struct provider {
+    struct provider_options options;
+    struct thread thread;
+    struct waker *waker;
+    uint64_t request;
+    struct pg *snapshot;
+    struct inventory *inventory; /* In that snapshot. */
+    struct buffer content;
+};
+
+struct provider *provider_new(const struct provider_options *options)
+{
+    struct provider *provider = g_new0(struct provider, 1);
+    provider->options = *options;
+    provider->waker = waker_new();
+    lane_set_user(options->lane, provider->waker);
+    return provider;
+}
+
+static void end_request(struct provider *provider)
+{
+    g_clear_pointer(&provider->snapshot, pg_close);
+    g_clear_pointer(&provider->inventory, inventory_free);
+    buffer_free(&provider->content);
+}
+
+static bool send_step(struct provider *provider, enum load_step step, struct slice content,
+                      struct error *error)
+{
+    if (!lane_await_room(provider->options.lane, provider->options.database->halt))
+        return fail(error, ERROR_UNAVAILABLE, "the load was cancelled");
+    lane_send(provider->options.lane,
+              load_message_new(&(struct load_message){step, provider->request, content}));
+    return true;
+}
+
+static bool send_content(struct provider *provider, enum load_step step, struct error *error)
+{
+    bool sent = send_step(provider, step, buffer_slice(&provider->content), error);
+    buffer_reset(&provider->content);
+    return sent;
+}
+
+/* A snapshot from before that could leave commits between it and the start of the stream. */
+static bool await_capture(struct provider *provider, struct error *error)
+{
+    struct capture *capture = provider->options.capture;
+    uint64_t deadline = clock_now() + READY_PATIENCE;
+    while (counter_read(&capture_counters(capture)->ready) == 0) {
+        if (clock_now() < deadline && halt_pause(provider->options.database->halt, READY_PAUSE))
+            continue;
+        return fail(error, ERROR_UNAVAILABLE, "capture on node %s has not started yet",
+                    provider->options.database->node);
+    }
+    return true;
+}
+
+/* Identity is set here, before any snapshot, so that it also reaches tables made after set-up. */
+static bool take_live_inventory(struct provider *provider, struct error *error)
+{
+    const struct database *database = provider->options.database;
+    const struct selection *selection = provider->options.subscription->selection;
+    g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "survey", error);
+    if (pg == NULL || (provider->inventory = inventory_take(pg, selection, error)) == NULL)
+        return false;
+    return identity_ensure(pg, database->state, provider->inventory, database->node, error);
+}
+
+static bool take_snapshot(struct provider *provider, uint64_t *position, struct error *error)
+{
+    provider->snapshot = pg_connect(provider->options.database, PG_MODE_LOGICAL, "load", error);
+    if (provider->snapshot == NULL || !snapshot_begin(provider->snapshot, position, error))
+        return false;
+    provider->inventory =
+        inventory_take(provider->snapshot, provider->options.subscription->selection, error);
+    return provider->inventory != NULL;
+}
+
+static bool survey(struct provider *provider, bool with_snapshot, struct error *error)
+{
+    uint64_t position = 0;
+    if (!await_capture(provider, error) ||
+        !(with_snapshot ? take_snapshot(provider, &position, error)
+                        : take_live_inventory(provider, error)))
+        return false;
+    const GPtrArray *tables = provider->inventory->tables;
+    for (unsigned index = 0; index < tables->len; index++) {
+        struct slice encoded = ((const struct source_table *)tables->pdata[index])->table->encoded;
+        put_u32(&provider->content, (uint32_t)encoded.size);
+        put_slice(&provider->content, encoded);
+        if ((provider->content.size >= LOAD_CHUNK_SIZE || index + 1 == tables->len) &&
+            !send_content(provider, LOAD_TABLES, error))
+            return false;
+    }
+    put_u64(&provider->content, provider->options.incarnation);
+    put_u64(&provider->content, provider->options.generation);
+    put_u64(&provider->content, position);
+    put_string(&provider->content, selection_text(provider->options.subscription->selection));
+    return send_content(provider, LOAD_SURVEYED, error);
+}
+
+static bool send_rows(struct provider *provider, struct error *error)
+{
+    /* One row may be far larger than a message. */
+    struct reader rows = reader_of(buffer_slice(&provider->content));
+    while (rows.left > 0) {
+        if (!send_step(provider, LOAD_ROWS,
+                       read_slice(&rows, MIN(rows.left, 2 * (size_t)LOAD_CHUNK_SIZE)), error))
+            return false;
+    }
+    buffer_reset(&provider->content);
+    return true;
+}
+
+static bool copy_table(struct provider *provider, const struct source_table *source,
+                       struct slice wanted, struct error *error)
+{
+    if (!snapshot_copy(provider->snapshot, source, wanted, error))
+        return false;
+    for (bool done = false; !done;) {
+        if (!pg_copy_read(provider->snapshot, &provider->content, LOAD_CHUNK_SIZE, &done, error))
+            return fail_within(error, "cannot read %s for its load", source->label);
+        if (!send_rows(provider, error))
+            return false;
+    }
+    return send_content(provider, LOAD_TABLE_END, error);
+}
+
+static bool copy(struct provider *provider, struct slice request, struct error *error)
+{
+    if (provider->snapshot == NULL)
+        return fail(error, ERROR_UNAVAILABLE, "the load's snapshot has ended");
+    const GPtrArray *surveyed = provider->inventory->tables;
+    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    g_autoptr(GArray) columns = g_array_new(FALSE, FALSE, sizeof(struct slice));
+    for (struct reader reader = reader_of(request); reader.left > 0;) {
+        uint32_t index = read_u32(&reader);
+        struct slice wanted = read_slice(&reader, read_u32(&reader));
+        if (reader.failed || index >= surveyed->len)
+            return load_fail_malformed(error);
+        g_ptr_array_add(tables, surveyed->pdata[index]);
+        g_array_append_val(columns, wanted);
+    }
+    bool copied = snapshot_lock(provider->snapshot, tables, error);
+    for (unsigned index = 0; copied && index < tables->len; index++)
+        copied = copy_table(provider, tables->pdata[index],
+                            g_array_index(columns, struct slice, index), error);
+    return copied;
+}
+
+static void answer(struct provider *provider, const struct message *message)
+{
+    struct load_message request = {0};
+    struct error error;
+    bool answered = load_message_read(message, &request, &error);
+    provider->request = request.request;
+    if (answered && request.step == LOAD_COPY) {
+        answered = copy(provider, request.content, &error);
+    } else if (answered && request.step == LOAD_SURVEY) {
+        end_request(provider);
+        bool with_snapshot = request.content.size > 0 && request.content.bytes[0] != 0;
+        answered = survey(provider, with_snapshot, &error);
+        if (answered && with_snapshot)
+            return;
+    }
+    end_request(provider);
+    if (answered)
+        return;
+    put_u8(&provider->content, (uint8_t)error.kind);
+    put_string(&provider->content, error.text);
+    send_content(provider, LOAD_FAILED, &error);
+}
+
+static void *provide(void *argument)
+{
+    struct provider *provider = argument;
+    const struct halt *halt = provider->options.database->halt;
+    while (!halt_raised(halt)) {
+        g_autoptr(message_handle) message = NULL;
+        if (lane_await(provider->options.lane, halt, NEVER, &message) == LANE_MESSAGE)
+            answer(provider, message);
+        else
+            end_request(provider);
+    }
+    end_request(provider);
+    return NULL;
+}
+
+void provider_start(struct provider *provider)
+{
+    thread_start(&provider->thread, "provider", provide, provider);
+}
+
+void provider_stop(struct provider *provider)
+{
+    thread_join(&provider->thread);
+}
+
+void provider_free(struct provider *provider)
+{
+    waker_free(provider->waker);
+    g_free(provider);
+}

@@ -1,0 +1,26 @@
+/* The source's side of loads: a thread that answers one target's surveys and copies for one
+ * subscription (dataplane/message/load_format.h). It decides nothing, and keeps no state. */
+#pragma once
+
+#include "capture/capture.h"
+#include "ctl/config/config.h"
+#include "dataplane/channel/lane.h"
+
+/* All borrowed, for the provider's life. */
+struct provider_options {
+    const struct database *database;
+    const struct subscription_config *subscription;
+    struct capture *capture;
+    struct lane *lane;
+    uint64_t incarnation;
+    uint64_t generation;
+};
+
+struct provider;
+
+struct provider *provider_new(const struct provider_options *options);
+void provider_start(struct provider *provider);
+
+/* After the halt is raised. */
+void provider_stop(struct provider *provider);
+void provider_free(struct provider *provider);

@@ -1,0 +1,62 @@
+#include "ctl/node/report.h"
+
+#include "dataplane/base/lsn.h"
+
+json_t *report_text(const char *text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return json_string(valid);
+}
+
+json_t *report_position(uint64_t position)
+{
+    return position != 0 ? json_string(lsn_text(position).text) : json_null();
+}
+
+json_t *report_count(const struct counter *counter)
+{
+    return json_integer((json_int_t)counter_read(counter));
+}
+
+json_t *report_queue(const struct queue *queue)
+{
+    struct queue_report report = queue_report(queue);
+    return json_pack("{sI sI so sb}", "messages", (json_int_t)report.messages, "bytes",
+                     (json_int_t)report.bytes, "position", report_position(report.position), "full",
+                     report.full);
+}
+
+void report_problem(json_t *problems, struct health *health)
+{
+    struct error problem;
+    if (health_read(health, &problem))
+        json_array_append_new(
+            problems, json_pack("{so ss ss}", "part", report_text(health_subject(health)), "kind",
+                                problem.kind == ERROR_UNAVAILABLE ? "retrying" : "needs_operator",
+                                "message", problem.text));
+}
+
+const char *member_text(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text != NULL ? text : "";
+}
+
+uint64_t member_count(const json_t *object, const char *name)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, name));
+}
+
+uint64_t member_position(const json_t *object, const char *name)
+{
+    return lsn_parse(member_text(object, name));
+}
+
+json_t *find_by_member(const json_t *array, const char *name, const char *value)
+{
+    for (size_t index = 0; index < json_array_size(array); index++) {
+        if (strcmp(member_text(json_array_get(array, index), name), value) == 0)
+            return json_array_get(array, index);
+    }
+    return NULL;
+}

@@ -1,0 +1,29 @@
+/* The pieces that every part's JSON report is made of. Each returns a new reference. */
+#pragma once
+
+#include <jansson.h>
+
+#include "dataplane/runtime/counter.h"
+#include "dataplane/runtime/health.h"
+#include "store/queue/queue.h"
+
+/* Any bytes become valid text. */
+json_t *report_text(const char *text);
+
+/* As PostgreSQL writes it; null for 0. */
+json_t *report_position(uint64_t position);
+
+json_t *report_count(const struct counter *counter);
+json_t *report_queue(const struct queue *queue);
+
+/* Adds to the array `problems`, if there is one: its part, its kind ("retrying" or
+ * "needs_operator") and its message. */
+void report_problem(json_t *problems, struct health *health);
+
+/* For reading reports. A missing member gives "", 0 and 0. */
+const char *member_text(const json_t *object, const char *name);
+uint64_t member_count(const json_t *object, const char *name);
+uint64_t member_position(const json_t *object, const char *name);
+
+/* The first element of `array` whose member `name` is `value`, borrowed; or NULL. */
+json_t *find_by_member(const json_t *array, const char *name, const char *value);

@@ -1,0 +1,204 @@
+#include "ctl/node/source.h"
+
+#include "capture/capture.h"
+#include "capture/filter/log_filter.h"
+#include "ctl/node/marker.h"
+#include "ctl/node/provider.h"
+#include "ctl/node/report.h"
+#include "dataplane/channel/sender.h"
+
+/* One subscription's way to one target. */
+struct outlet {
+    const struct subscription_config *subscription;
+    const struct node_config *target;
+    struct health *health;
+    struct log_filter *filter;
+    struct sender *sender;
+    struct provider *provider;
+};
+
+struct source {
+    struct host *host;
+    struct runner *runner;
+    uint64_t incarnation;
+    GPtrArray *subscriptions;
+    GPtrArray *selections;
+    struct queue *queue;
+    struct capture *capture;
+    struct marker *marker;
+    GPtrArray *outlets;
+};
+
+static void free_outlet(void *item)
+{
+    struct outlet *outlet = item;
+    provider_free(outlet->provider);
+    sender_free(outlet->sender);
+    log_filter_free(outlet->filter);
+    health_free(outlet->health);
+    g_free(outlet);
+}
+
+static void add_outlet(struct source *source, const struct subscription_config *subscription,
+                       const struct node_config *target, uint64_t generation)
+{
+    struct host *host = source->host;
+    struct waker *waker = runner_waker(source->runner);
+    g_autofree char *name = g_strconcat(subscription->name, " to ", target->name, NULL);
+    struct outlet *outlet = g_new0(struct outlet, 1);
+    outlet->subscription = subscription;
+    outlet->target = target;
+    outlet->health = host_health(host, "send", name);
+    outlet->filter = log_filter_new(subscription->selection, target->name);
+
+    struct lane *log_lane = host_lane(host, target, "log", subscription->name);
+    lane_set_user(log_lane, waker);
+    outlet->sender = sender_new(&(struct sender_options){
+        .cursor = queue_cursor(source->queue, name, waker),
+        .lane = log_lane,
+        .health = outlet->health,
+        .terms = subscription_terms(subscription, source->incarnation, generation),
+        .filter = log_filter_apply,
+        .filter_context = outlet->filter,
+    });
+    runner_add(source->runner, sender_stage(outlet->sender));
+    outlet->provider = provider_new(&(struct provider_options){
+        .database = &host->site->database,
+        .subscription = subscription,
+        .capture = source->capture,
+        .lane = host_lane(host, target, "load", subscription->name),
+        .incarnation = source->incarnation,
+        .generation = generation,
+    });
+    g_ptr_array_add(source->outlets, outlet);
+}
+
+static bool add_outlets(struct source *source, struct error *error)
+{
+    struct state *state = source->host->site->database.state;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (unsigned index = 0; index < source->subscriptions->len; index++) {
+        const struct subscription_config *subscription = source->subscriptions->pdata[index];
+        uint64_t generation = 0;
+        if (!topology_generation(state, subscription->name, selection_text(subscription->selection),
+                                 &generation, error))
+            return false;
+        for (unsigned target = 0; target < subscription->targets->len; target++)
+            add_outlet(source, subscription, subscription->targets->pdata[target], generation);
+        g_ptr_array_add(names, subscription->name);
+    }
+    return topology_retire_others(state, names, error);
+}
+
+static bool assemble(struct source *source, struct error *error)
+{
+    struct site *site = source->host->site;
+    for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
+        struct subscription_config *subscription = site->config->subscriptions->pdata[index];
+        if (subscription->source != site->node)
+            continue;
+        g_ptr_array_add(source->subscriptions, subscription);
+        g_ptr_array_add(source->selections, subscription->selection);
+    }
+    if (!topology_incarnation(site->database.state, &source->incarnation, error) ||
+        (source->queue = host_queue(source->host, "send", source->runner, error)) == NULL)
+        return false;
+    source->capture = capture_new(&(struct capture_options){
+        .cluster = site->config->cluster,
+        .database = &site->database,
+        .slot = site->slot,
+        .incarnation = source->incarnation,
+        .selections = (const struct selection *const *)source->selections->pdata,
+        .selection_count = source->selections->len,
+        .queue = queue_appender(source->queue),
+        .waker = runner_waker(source->runner),
+    });
+    runner_add(source->runner, capture_stage(source->capture));
+    return add_outlets(source, error);
+}
+
+struct source *source_new(struct host *host, struct error *error)
+{
+    struct source *source = g_new0(struct source, 1);
+    source->host = host;
+    source->runner = host_next_runner(host);
+    source->subscriptions = g_ptr_array_new();
+    source->selections = g_ptr_array_new();
+    source->marker = marker_new(&host->site->database);
+    source->outlets = g_ptr_array_new_with_free_func(free_outlet);
+    if (!assemble(source, error)) {
+        source_free(source);
+        return NULL;
+    }
+    return source;
+}
+
+void source_start(struct source *source)
+{
+    queue_start(source->queue);
+    capture_start(source->capture);
+    marker_start(source->marker);
+    for (unsigned index = 0; index < source->outlets->len; index++)
+        provider_start(((struct outlet *)source->outlets->pdata[index])->provider);
+}
+
+void source_stop(struct source *source)
+{
+    if (source == NULL)
+        return;
+    marker_stop(source->marker);
+    for (unsigned index = 0; index < source->outlets->len; index++)
+        provider_stop(((struct outlet *)source->outlets->pdata[index])->provider);
+}
+
+void source_free(struct source *source)
+{
+    if (source == NULL)
+        return;
+    g_ptr_array_unref(source->outlets);
+    capture_free(source->capture);
+    queue_close(source->queue);
+    marker_free(source->marker);
+    g_ptr_array_unref(source->selections);
+    g_ptr_array_unref(source->subscriptions);
+    g_free(source);
+}
+
+uint64_t source_request_mark(struct source *source)
+{
+    return marker_request(source->marker);
+}
+
+static json_t *report_outlets(struct source *source, json_t *problems)
+{
+    json_t *reports = json_array();
+    for (unsigned index = 0; index < source->outlets->len; index++) {
+        const struct outlet *outlet = source->outlets->pdata[index];
+        const struct sender_counters *counters = sender_counters(outlet->sender);
+        report_problem(problems, outlet->health);
+        json_array_append_new(
+            reports, json_pack("{ss ss so so}", "subscription", outlet->subscription->name, "target",
+                               outlet->target->name, "bytes", report_count(&counters->bytes),
+                               "released", report_position(counter_read(&counters->released))));
+    }
+    return reports;
+}
+
+json_t *source_report(struct source *source, json_t *problems)
+{
+    const struct capture_counters *counters = capture_counters(source->capture);
+    struct error problem;
+    const char *state = counter_read(&counters->ready) != 0 ? "capturing" : "starting";
+    if (health_read(capture_health(source->capture), &problem))
+        state = problem.kind == ERROR_UNAVAILABLE ? "retrying" : "stopped";
+    report_problem(problems, capture_health(source->capture));
+    report_problem(problems, queue_health(source->queue));
+    return json_pack("{ss ss so so so so so so so so}", "state", state, "log", "files", "read",
+                     report_position(counter_read(&counters->read)), "flushed",
+                     report_position(counter_read(&counters->flushed)), "slot",
+                     report_position(counter_read(&counters->slot)), "transactions",
+                     report_count(&counters->transactions), "rows", report_count(&counters->rows),
+                     "queue", report_queue(source->queue), "mark",
+                     marker_report(source->marker, problems), "sending",
+                     report_outlets(source, problems));
+}

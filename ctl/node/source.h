@@ -1,0 +1,24 @@
+/* A node's work as a source: one capture and one send queue, and for each target of each of its
+ * subscriptions a sender and a provider of loads. */
+#pragma once
+
+#include "ctl/node/host.h"
+
+struct source;
+
+/* Adds its stages to the host's runners. The host is borrowed. */
+struct source *source_new(struct host *host, struct error *error);
+
+/* Once set-up is done: begins to use the database. */
+void source_start(struct source *source);
+
+/* After the halt is raised and the runners have stopped. Free it only once every node of the
+ * process has stopped, since their lanes wake its threads. Both allow NULL. */
+void source_stop(struct source *source);
+void source_free(struct source *source);
+
+/* Any thread; see marker.h. */
+uint64_t source_request_mark(struct source *source);
+
+/* Any thread. Adds to `problems`. */
+json_t *source_report(struct source *source, json_t *problems);

@@ -1,0 +1,118 @@
+#include "ctl/node/survey.h"
+
+#include "dataplane/base/clock.h"
+
+#define OPEN_PATIENCE SECOND
+
+static bool fail_unreachable(const struct surveyor *surveyor, struct error *error)
+{
+    return fail(error, ERROR_UNAVAILABLE,
+                "node %s does not answer for this subscription; check that it runs, with the same "
+                "configuration file",
+                surveyor->source);
+}
+
+/* Drops the answers to earlier requests on the way. */
+static bool await_open(struct surveyor *surveyor, struct error *error)
+{
+    uint64_t deadline = clock_now() + OPEN_PATIENCE;
+    for (;;) {
+        g_autoptr(message_handle) stale = NULL;
+        if (lane_await(surveyor->lane, surveyor->halt, lane_is_open(surveyor->lane) ? 0 : deadline,
+                       &stale) == LANE_IDLE)
+            return lane_is_open(surveyor->lane) || fail_unreachable(surveyor, error);
+    }
+}
+
+bool surveyor_send(struct surveyor *surveyor, enum load_step step, struct slice content,
+                   struct error *error)
+{
+    if (!lane_is_open(surveyor->lane) || !lane_has_room(surveyor->lane))
+        return fail_unreachable(surveyor, error);
+    lane_send(surveyor->lane,
+              load_message_new(&(struct load_message){step, surveyor->request, content}));
+    return true;
+}
+
+void surveyor_cancel(struct surveyor *surveyor)
+{
+    struct error ignored; /* The end of a session cancels too. */
+    surveyor_send(surveyor, LOAD_CANCEL, (struct slice){0}, &ignored);
+}
+
+bool surveyor_receive(struct surveyor *surveyor, struct load_message *answer,
+                      struct message **holder, struct error *error)
+{
+    do {
+        g_clear_pointer(holder, message_release);
+        if (lane_await(surveyor->lane, surveyor->halt, NEVER, holder) != LANE_MESSAGE)
+            return fail(error, ERROR_UNAVAILABLE, "the link to node %s was lost during a load",
+                        surveyor->source);
+        if (!load_message_read(*holder, answer, error))
+            return false;
+    } while (answer->request != surveyor->request);
+    if (answer->step != LOAD_FAILED)
+        return true;
+    struct reader content = reader_of(answer->content);
+    bool passing = read_u8(&content) == ERROR_UNAVAILABLE;
+    return fail(error, passing ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s", read_string(&content));
+}
+
+void survey_free(struct survey *survey)
+{
+    if (survey == NULL)
+        return;
+    g_hash_table_unref(survey->by_label);
+    g_ptr_array_unref(survey->tables);
+    g_ptr_array_unref(survey->labels);
+    g_free(survey->definition);
+    g_free(survey);
+}
+
+static bool add_tables(struct survey *survey, struct slice content)
+{
+    for (struct reader reader = reader_of(content); reader.left > 0;) {
+        struct table *table = table_decode(read_slice(&reader, read_u32(&reader)));
+        if (table == NULL)
+            return false;
+        char *label = qualified_name_text(table->shape.name);
+        g_ptr_array_add(survey->tables, table);
+        g_ptr_array_add(survey->labels, label);
+        g_hash_table_insert(survey->by_label, label, table);
+    }
+    return true;
+}
+
+static bool finish(struct survey *survey, struct slice content)
+{
+    struct reader reader = reader_of(content);
+    survey->incarnation = read_u64(&reader);
+    survey->generation = read_u64(&reader);
+    survey->position = read_u64(&reader);
+    survey->definition = g_strdup(read_string(&reader));
+    return reader_finished(&reader);
+}
+
+struct survey *surveyor_ask(struct surveyor *surveyor, bool with_snapshot, struct error *error)
+{
+    const uint8_t flag = with_snapshot;
+    surveyor->request++;
+    if (!await_open(surveyor, error) ||
+        !surveyor_send(surveyor, LOAD_SURVEY, (struct slice){&flag, 1}, error))
+        return NULL;
+    g_autoptr(survey_handle) survey = g_new0(struct survey, 1);
+    survey->tables = g_ptr_array_new_with_free_func(table_release);
+    survey->labels = g_ptr_array_new_with_free_func(g_free);
+    survey->by_label = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(message_handle) holder = NULL;
+    struct load_message answer;
+    while (surveyor_receive(surveyor, &answer, &holder, error)) {
+        if (answer.step == LOAD_SURVEYED && finish(survey, answer.content))
+            return g_steal_pointer(&survey);
+        if (answer.step != LOAD_TABLES || !add_tables(survey, answer.content)) {
+            load_fail_malformed(error);
+            break;
+        }
+    }
+    return NULL;
+}

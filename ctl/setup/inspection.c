@@ -1,0 +1,96 @@
+#include "ctl/setup/inspection.h"
+
+static void free_finding(void *item)
+{
+    struct finding *finding = item;
+    g_free(finding->text);
+    g_free(finding->sql);
+    g_free(finding);
+}
+
+static void free_inspected(void *item)
+{
+    struct inspected_site *inspected = item;
+    pg_close(inspected->pg);
+    g_hash_table_unref(inspected->inventories);
+    g_free(inspected);
+}
+
+static void free_inventory(void *inventory)
+{
+    inventory_free(inventory);
+}
+
+void inspection_free(struct inspection *inspection)
+{
+    if (inspection == NULL)
+        return;
+    g_ptr_array_unref(inspection->sites);
+    g_ptr_array_unref(inspection->findings);
+    g_free(inspection);
+}
+
+struct finding *inspection_add(struct inspection *inspection, enum finding_kind kind,
+                               const struct inspected_site *at, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    struct error clean;
+    fail(&clean, ERROR_OPERATOR, "%s", text);
+    struct finding *finding = g_new(struct finding, 1);
+    *finding = (struct finding){kind, at->site->node, g_strdup(clean.text), NULL};
+    g_ptr_array_add(inspection->findings, finding);
+    return finding;
+}
+
+unsigned inspection_count(const struct inspection *inspection, enum finding_kind kind)
+{
+    unsigned count = 0;
+    for (unsigned index = 0; index < inspection->findings->len; index++)
+        count += ((const struct finding *)inspection->findings->pdata[index])->kind == kind;
+    return count;
+}
+
+static void inspect_role(struct inspection *inspection, enum role role)
+{
+    for (unsigned index = 0; index < inspection->sites->len; index++) {
+        struct inspected_site *at = inspection->sites->pdata[index];
+        if (at->pg == NULL || (config_roles(at->site->config, at->site->node) & role) == 0)
+            continue;
+        struct error error;
+        if (role == ROLE_SOURCE ? inspect_source(inspection, at, &error)
+                                : inspect_target(inspection, at, &error))
+            continue;
+        inspection_add(inspection, FINDING_PROBLEM, at, "%s", error.text);
+        at->absence = error;
+        g_clear_pointer(&at->pg, pg_close);
+    }
+}
+
+struct inspection *inspection_begin(const GPtrArray *sites)
+{
+    struct inspection *inspection = g_new0(struct inspection, 1);
+    inspection->sites = g_ptr_array_new_with_free_func(free_inspected);
+    inspection->findings = g_ptr_array_new_with_free_func(free_finding);
+    for (unsigned index = 0; index < sites->len; index++) {
+        struct inspected_site *at = g_new0(struct inspected_site, 1);
+        at->site = sites->pdata[index];
+        at->inventories = g_hash_table_new_full(NULL, NULL, NULL, free_inventory);
+        at->pg = pg_connect(&at->site->database, PG_MODE_SQL, "check", &at->absence);
+        g_ptr_array_add(inspection->sites, at);
+        if (at->pg == NULL)
+            inspection_add(inspection, FINDING_PROBLEM, at, "%s", at->absence.text);
+    }
+    return inspection;
+}
+
+struct inspection *inspect(const GPtrArray *sites)
+{
+    struct inspection *inspection = inspection_begin(sites);
+    /* Sources first: their tables are what the targets are held against. */
+    inspect_role(inspection, ROLE_SOURCE);
+    inspect_role(inspection, ROLE_TARGET);
+    return inspection;
+}

@@ -1,0 +1,47 @@
+/* An inspection of databases, changing nothing: what would stop replication, what deserves a
+ * warning, and what set-up would change. `check`, `setup` and the first `run` all start here. */
+#pragma once
+
+#include "capture/snapshot/inventory.h"
+#include "ctl/setup/site.h"
+
+enum finding_kind { FINDING_PROBLEM, FINDING_WARNING, FINDING_CHANGE };
+
+struct finding {
+    enum finding_kind kind;
+    const struct node_config *node;
+    char *text;
+    char *sql; /* For a change, unless it is only a standing permission. */
+};
+
+struct inspected_site {
+    struct site *site;
+    struct pg *pg;          /* NULL if it could not be reached. */
+    struct error absence;   /* Why not. */
+    GHashTable *inventories; /* By struct subscription_config, for those that it is the source of. */
+};
+
+struct inspection {
+    GPtrArray *sites; /* Of struct inspected_site. */
+    GPtrArray *findings;
+};
+
+/* `sites` (of struct site) are borrowed. A target's tables are compared with the source's only if
+ * both are among them. */
+struct inspection *inspect(const GPtrArray *sites);
+
+/* NULL is allowed. */
+void inspection_free(struct inspection *inspection);
+
+unsigned inspection_count(const struct inspection *inspection, enum finding_kind kind);
+
+/* For the files that do the inspecting. Beginning only connects; adding returns the finding. */
+struct inspection *inspection_begin(const GPtrArray *sites);
+struct finding *inspection_add(struct inspection *inspection, enum finding_kind kind,
+                               const struct inspected_site *at, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+bool inspect_source(struct inspection *inspection, struct inspected_site *at, struct error *error);
+bool inspect_target(struct inspection *inspection, struct inspected_site *at, struct error *error);
+
+typedef struct inspection inspection_handle;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(inspection_handle, inspection_free)

@@ -1,0 +1,131 @@
+#include "ctl/setup/removal.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "capture/snapshot/identity.h"
+#include "store/control/schema.h"
+
+/* With no data_dir here, there is no lock to prove that the node is stopped. */
+static bool check_stopped(struct inspected_site *at, struct error *error)
+{
+    g_autofree char *running = pg_value(
+        at->pg,
+        "SELECT true FROM pg_stat_activity WHERE datname = current_database()"
+        " AND pid <> pg_backend_pid() AND starts_with(application_name, 'tailrace ' || $1 || ' ')",
+        PG_ARGUMENTS(at->site->node->name), error);
+    if (running != NULL && running[0] != '\0')
+        return fail(error, ERROR_OPERATOR, "the node is still running somewhere; stop it first");
+    return running != NULL;
+}
+
+static bool plan_slot(struct inspection *plan, struct inspected_site *at, struct error *error)
+{
+    site_name_slot(at->site, at->pg);
+    g_autofree char *sql = pg_value(at->pg,
+                                    "SELECT format('SELECT pg_drop_replication_slot(%L);', slot_name)"
+                                    " FROM pg_replication_slots WHERE slot_name = $1",
+                                    PG_ARGUMENTS(at->site->slot), error);
+    if (sql != NULL && sql[0] != '\0')
+        inspection_add(plan, FINDING_CHANGE, at, "drop the replication slot %s", at->site->slot)
+            ->sql = g_strdup(sql);
+    return sql != NULL;
+}
+
+static bool plan_control_schema(struct inspection *plan, struct inspected_site *at,
+                                struct error *error)
+{
+    unsigned roles = config_roles(at->site->config, at->site->node) | at->site->approved;
+    char *sql = NULL;
+    bool whole = false;
+    if ((roles & ROLE_TARGET) != 0 &&
+        !control_schema_removal(at->pg, at->site->config->cluster, &sql, &whole, error))
+        return false;
+    if (sql != NULL)
+        inspection_add(plan, FINDING_CHANGE, at, "%s",
+                       whole ? "drop the schema tailrace, with its progress and exceptions"
+                             : "delete this cluster's rows from the schema tailrace")
+            ->sql = sql;
+    return true;
+}
+
+static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, struct error *error)
+{
+    const char *data_dir = at->site->node->data_dir;
+    struct state *state = at->site->database.state;
+    if (state == NULL) {
+        if (inspection_count(plan, FINDING_CHANGE) > 0)
+            inspection_add(plan, FINDING_WARNING, at,
+                           "its data_dir %s is not on this machine; if it has one elsewhere, run "
+                           "`tailrace -n %s remove` there too",
+                           data_dir, at->site->node->name);
+        return check_stopped(at, error);
+    }
+    g_autoptr(GPtrArray) statements = identity_undo_sql(at->pg, state, error);
+    for (unsigned index = 0; statements != NULL && index < statements->len; index++) {
+        const char *sql = statements->pdata[index];
+        inspection_add(plan, FINDING_CHANGE, at, "run %s", sql)->sql = g_strdup(sql);
+    }
+    inspection_add(plan, FINDING_CHANGE, at,
+                   "delete the queues and the restart state in %s, with any changes not yet applied",
+                   data_dir);
+    return statements != NULL;
+}
+
+struct inspection *removal_plan(const GPtrArray *sites)
+{
+    struct inspection *plan = inspection_begin(sites);
+    for (unsigned index = 0; index < plan->sites->len; index++) {
+        struct inspected_site *at = plan->sites->pdata[index];
+        struct error error;
+        if (at->pg != NULL && !(plan_slot(plan, at, &error) && plan_control_schema(plan, at, &error) &&
+                                plan_data_dir(plan, at, &error)))
+            inspection_add(plan, FINDING_PROBLEM, at, "%s", error.text);
+    }
+    return plan;
+}
+
+static int delete_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    (void)facts;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+bool removal_delete_files(const char *data_dir, struct error *error)
+{
+    static const char *const ours[] = {"queues", "state", "ctl.sock", "lock"};
+    for (size_t index = 0; index < G_N_ELEMENTS(ours); index++) {
+        g_autofree char *path = g_build_filename(data_dir, ours[index], NULL);
+        if (nftw(path, delete_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+            return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
+                        g_strerror(errno));
+    }
+    rmdir(data_dir);
+    return true;
+}
+
+static bool undo_at(const struct inspection *plan, const struct inspected_site *at,
+                    struct error *error)
+{
+    for (unsigned index = 0; index < plan->findings->len; index++) {
+        const struct finding *finding = plan->findings->pdata[index];
+        if (finding->node == at->site->node && finding->sql != NULL &&
+            !pg_run_briefly(at->pg, finding->sql, error))
+            return fail_within(error, "cannot %s", finding->text);
+    }
+    return at->site->database.state == NULL ||
+           removal_delete_files(at->site->node->data_dir, error);
+}
+
+bool removal_perform(const struct inspection *plan, struct error *error)
+{
+    for (unsigned index = 0; index < plan->sites->len; index++) {
+        if (!undo_at(plan, plan->sites->pdata[index], error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,127 @@
+#include "ctl/setup/site.h"
+
+#include <xxhash.h>
+
+#include "dataplane/base/log.h"
+
+static const char slot_state_name[] = "slot";
+
+static bool takes_part(const struct subscription_config *subscription,
+                       const struct node_config *node)
+{
+    return subscription->source == node || subscription_has_target(subscription, node);
+}
+
+static bool apply_direction(const struct site *site, struct subscription_config *subscription,
+                            struct error *error)
+{
+    g_autofree char *source = NULL;
+    if (!topology_source(site->database.state, subscription->name, &source, error))
+        return false;
+    if (source == NULL || strcmp(source, subscription->source->name) == 0)
+        return true;
+    if (!subscription_turn(subscription, source))
+        return fail(error, ERROR_USAGE,
+                    "subscription %s was set up with node %s as its source, which %s no longer has "
+                    "in it; put that back, or give the new subscription another name",
+                    subscription->name, source, site->config->path);
+    log_warning(site->node->name,
+                "the source of subscription %s stays %s, as stored in the data_dir, although %s "
+                "says otherwise",
+                subscription->name, source, site->config->path);
+    return true;
+}
+
+static bool open_data_dir(struct site *site, struct config *config, struct error *error)
+{
+    g_autofree char *slot = NULL;
+    site->database.state = state_open(site->node->data_dir, error);
+    if (site->database.state == NULL ||
+        !topology_check_owner(site->database.state, config->cluster, site->node->name,
+                              &site->approved, error) ||
+        !state_get_text(site->database.state, slot_state_name, &slot, error))
+        return false;
+    g_strlcpy(site->slot, slot != NULL ? slot : "", sizeof site->slot);
+    for (unsigned index = 0; index < config->subscriptions->len; index++) {
+        struct subscription_config *subscription = config->subscriptions->pdata[index];
+        if (takes_part(subscription, site->node) && !apply_direction(site, subscription, error))
+            return false;
+    }
+    return true;
+}
+
+struct site *site_open(struct config *config, const struct node_config *node,
+                       enum site_access access, const struct halt *halt, struct error *error)
+{
+    if (node->database == NULL) {
+        *error = node->database_problem;
+        return NULL;
+    }
+    struct site *site = g_new0(struct site, 1);
+    site->config = config;
+    site->node = node;
+    site->database =
+        (struct database){.node = node->name, .connection_string = node->database, .halt = halt};
+    g_autofree char *lock = g_build_filename(node->data_dir, "lock", NULL);
+    bool opens = access == SITE_CREATE ||
+                 (access == SITE_EXISTING && g_file_test(lock, G_FILE_TEST_EXISTS));
+    if (!opens || open_data_dir(site, config, error))
+        return site;
+    site_close(site);
+    return NULL;
+}
+
+void site_close(void *site)
+{
+    state_close(((struct site *)site)->database.state);
+    g_free(site);
+}
+
+bool site_is_approved(const struct site *site)
+{
+    return (config_roles(site->config, site->node) & ~site->approved) == 0;
+}
+
+bool site_fix_directions(const struct site *site, struct error *error)
+{
+    for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = site->config->subscriptions->pdata[index];
+        g_autofree char *stored = NULL;
+        if (!topology_source(site->database.state, subscription->name, &stored, error))
+            return false;
+        if (stored == NULL && takes_part(subscription, site->node) &&
+            !topology_set_source(site->database.state, subscription->name,
+                                 subscription->source->name, error))
+            return false;
+    }
+    return true;
+}
+
+bool site_approve(struct site *site, struct pg *pg, struct error *error)
+{
+    unsigned roles = config_roles(site->config, site->node);
+    site_name_slot(site, pg);
+ if (!state_put_text(site->database.state, slot_state_name, site->slot, error) || !pg_claim_data_dir(pg, error) || !site_fix_directions(site, error) ||
+        !topology_approve(site->database.state, site->config->cluster, site->node->name, roles,
+                          error))
+        return false;
+    site->approved |= roles;
+    return true;
+}
+
+/* Slots belong to the whole server, and their names have 63 lower-case letters at most. The hash
+ * keeps apart what those cannot, such as two databases whose nodes are named alike. */
+void site_name_slot(struct site *site, const struct pg *pg)
+{
+    if (site->slot[0] != '\0')
+        return;
+    g_autofree char *names = g_strconcat(site->config->cluster, " ", site->node->name, NULL);
+    g_autofree char *lower = g_strdelimit(g_ascii_strdown(names, -1), " -", '_');
+    g_snprintf(site->slot, sizeof site->slot, "tailrace_%.45s_%08x", lower,
+               XXH32(names, strlen(names), pg_identity(pg)->database_oid));
+}
+
+char *site_queue_directory(const struct site *site, const char *queue)
+{
+    return g_build_filename(site->node->data_dir, "queues", queue, NULL);
+}

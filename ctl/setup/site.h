@@ -1,0 +1,42 @@
+/* A site: one node's database and data_dir, as every command that touches them needs them. */
+#pragma once
+
+#include "ctl/config/config.h"
+#include "store/pg/pg.h"
+
+struct site {
+    const struct config *config;
+    const struct node_config *node;
+    struct database database; /* Its state is NULL where the data_dir was not opened. */
+    unsigned approved;        /* The roles that it has been set up for. */
+    char slot[64]; /* Its name; "" until set-up, or `site_name_slot`. */
+};
+
+enum site_access {
+    SITE_CREATE,   /* Open the data_dir, making it if it is missing. */
+    SITE_EXISTING, /* Open it only if it exists. */
+    SITE_UNOPENED,
+};
+
+/* Opening a data_dir locks it, and applies the directions stored in it to `config`. The config and
+ * the halt are borrowed. */
+struct site *site_open(struct config *config, const struct node_config *node,
+                       enum site_access access, const struct halt *halt, struct error *error);
+
+/* Untyped, to serve as the release function of GLib containers. */
+void site_close(void *site);
+
+/* Whether it has been set up for all that the configuration asks of it. */
+bool site_is_approved(const struct site *site);
+
+/* Records that set-up is done: the database, the roles, and each subscription's direction. */
+bool site_approve(struct site *site, struct pg *pg, struct error *error);
+
+/* Stores the direction of each of its subscriptions that has none yet. */
+bool site_fix_directions(const struct site *site, struct error *error);
+
+/* Fills in `slot`, unless it is known. */
+void site_name_slot(struct site *site, const struct pg *pg);
+
+/* The folder of one of its queues, or with NULL of them all, for g_free. */
+char *site_queue_directory(const struct site *site, const char *queue);

@@ -1,0 +1,39 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "ctl/socket/address.h"
+#include "ctl/socket/lines.h"
+#include "ctl/socket/socket.h"
+
+enum { ANSWER_LIMIT = 256 << 20 };
+
+json_t *socket_request(const char *data_dir, const char *line, uint64_t deadline,
+                       struct error *error)
+{
+    int descriptor = socket_at(data_dir, connect);
+    if (descriptor < 0) {
+        if (errno == EACCES)
+            fail(error, ERROR_OPERATOR,
+                 "no permission to reach %s/" SOCKET_FILE "; run this as the user that runs the node",
+                 data_dir);
+        else
+            fail(error, ERROR_UNAVAILABLE, "nothing listens on %s/" SOCKET_FILE, data_dir);
+        return NULL;
+    }
+    struct lines lines = lines_open(descriptor, NULL);
+    g_autofree char *text =
+        lines_write(&lines, line, deadline) ? lines_read(&lines, ANSWER_LIMIT, deadline) : NULL;
+    lines_close(&lines);
+    json_t *answer = text != NULL ? json_loads(text, 0, NULL) : NULL;
+    if (answer == NULL)
+        fail(error, ERROR_UNAVAILABLE, "the node at %s/" SOCKET_FILE " gave no answer", data_dir);
+    return answer;
+}
+
+bool socket_is_served(const char *data_dir)
+{
+    int descriptor = socket_at(data_dir, connect);
+    if (descriptor >= 0)
+        close(descriptor);
+    return descriptor >= 0;
+}

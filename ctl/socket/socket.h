@@ -1,0 +1,30 @@
+/* The command socket, ctl.sock in a data_dir: a command on each line, and a line of JSON in answer.
+ * Only the data_dir's owner can reach it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "dataplane/base/error.h"
+#include "dataplane/runtime/halt.h"
+
+enum { SOCKET_LINE_LIMIT = 4096, SOCKET_CLIENT_LIMIT = 64 };
+
+/* Runs on the client's own thread, and may block. Returns a new reference. `client` is the
+ * connection, to be watched for a hang-up only. */
+typedef json_t *(*socket_handler)(void *context, const char *line, int client);
+
+struct socket_server;
+
+/* The caller holds the data_dir's lock, so a socket that is already there is stale. */
+struct socket_server *socket_serve(const char *data_dir, const struct halt *halt,
+                                   socket_handler handler, void *context, struct error *error);
+
+/* After the halt is raised. Untyped, to serve as the release function of GLib containers. */
+void socket_server_close(void *server);
+
+/* Returns the answer as a new reference. ERROR_UNAVAILABLE means that no node listens there, or that
+ * it stopped or was silent until the deadline. */
+json_t *socket_request(const char *data_dir, const char *line, uint64_t deadline,
+                       struct error *error);
+
+bool socket_is_served(const char *data_dir);

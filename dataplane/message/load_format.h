@@ -1,0 +1,39 @@
+/* Load messages: a target asks its source which tables there are, and for their rows. They are
+ * flow-controlled by their lane, and never queued.
+ *
+ * The body is u8 step, u64 request, and the step's content. A survey opens a request and cancels
+ * any earlier one, whose answers the target then drops. */
+#pragma once
+
+#include "dataplane/message/message.h"
+
+/* Rows and descriptors are sent in messages of about this size. */
+enum { LOAD_CHUNK_SIZE = 128 << 10 };
+
+enum load_step {
+    /* From the target. */
+    LOAD_SURVEY = 1, /* u8: whether to take a snapshot, and hold it for a copy. */
+    LOAD_COPY,       /* For each table: u32 its index in the survey, u32 size, a byte a column. */
+    LOAD_CANCEL,
+    /* From the source. */
+    LOAD_TABLES,    /* (u32 size, descriptor) for some of the tables. */
+    LOAD_SURVEYED,  /* u64 incarnation, u64 generation, u64 snapshot position, definition, NUL. */
+    LOAD_ROWS,      /* The next bytes of the current table's binary COPY. */
+    LOAD_TABLE_END, /* The next table of the copy follows. */
+    LOAD_FAILED,    /* u8 error kind, text, NUL. */
+};
+
+struct load_message {
+    enum load_step step;
+    uint64_t request;
+    struct slice content;
+};
+
+struct message *load_message_new(const struct load_message *load);
+
+/* Verifies the message. The content is borrowed from it. */
+bool load_message_read(const struct message *message, struct load_message *load,
+                       struct error *error);
+
+/* For content that makes no sense. Always returns false. */
+bool load_fail_malformed(struct error *error);
