@@ -231,6 +231,8 @@ static const char *why_reloaded(const struct notices *notices, const struct touc
         return gone;
     if (relations_selected_apart(notices->relations, touched->after->table, touched->before->table))
         return "came into the selection";
+    if (touched->before->ancestors->len == 0 && touched->after->ancestors->len > 0)
+        return "was attached to a parent";
     if (touched->reload != NULL)
         return touched->reload;
     return touched->moved ? swapped : NULL;

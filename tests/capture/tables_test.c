@@ -89,6 +89,11 @@ Test(tables, partitions_follow_their_parents)
     rig_expect(rig, "ALTER TABLE top DETACH PARTITION \"both\" CONCURRENTLY",
                "gone public.both was detached from its parent\n"
                "reload public.both was detached from its parent\n");
+    rig_expect(rig, "ALTER TABLE top ATTACH PARTITION \"both\" FOR VALUES IN ('b')",
+               "reload public.both was attached to a parent\n");
+    rig_expect(rig, "ALTER TABLE top DETACH PARTITION \"both\"",
+               "gone public.both was detached from its parent\n"
+               "reload public.both was detached from its parent\n");
     rig_expect(rig, "ALTER TABLE middle DETACH PARTITION leaf",
                "gone public.leaf was detached from its parent\n");
     rig_expect(rig, "CREATE TABLE heir () INHERITS (\"both\"); INSERT INTO heir VALUES ('b')", "");
