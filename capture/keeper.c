@@ -73,36 +73,37 @@ static bool load_checkpoint(struct keeper *keeper, struct error *error)
 }
 
 /* Whether this is still the log that the checkpoint was taken in. */
-static bool check_history(struct keeper *keeper, const struct survey *survey, struct error *error)
+static bool check_history(struct keeper *keeper, const struct source_facts *facts,
+                          struct error *error)
 {
     const struct wal_identity *known = &keeper->checkpoint.identity;
-    if (survey->identity.timeline != known->timeline)
+    if (facts->identity.timeline != known->timeline)
         return fail(error, ERROR_OPERATOR,
                     "the source is on timeline %u, and capture followed timeline %u to " LSN_FORMAT
                     "; it cannot follow a promotion or a point-in-time recovery, "
                     "so " FIX_START_AFRESH,
-                    survey->identity.timeline, known->timeline,
+                    facts->identity.timeline, known->timeline,
                     LSN_PARTS(keeper->checkpoint.place.position));
-    if (survey->identity.segment_size != known->segment_size ||
-        survey->identity.version != known->version)
+    if (facts->identity.segment_size != known->segment_size ||
+        facts->identity.version != known->version)
         return fail(error, ERROR_OPERATOR,
                     "the source's WAL was reset or upgraded since capture's "
                     "checkpoint; " FIX_START_AFRESH);
     return true;
 }
 
-/* `seen` was known before the survey was taken. */
-static bool check_time(struct keeper *keeper, const struct survey *survey, uint64_t seen,
+/* `seen` was known before the facts were read. */
+static bool check_time(struct keeper *keeper, const struct source_facts *facts, uint64_t seen,
                        struct error *error)
 {
-    if (survey->flushed >= seen)
+    if (facts->flushed >= seen)
         return true;
     /* Its log will grow past that position again, and must not be taken for the old one. */
     keeper->given_up = true;
     return fail(error, ERROR_OPERATOR,
                 "the source went back in time, as when it is restored from a backup: its WAL ends "
                 "at " LSN_FORMAT ", and capture has seen " LSN_FORMAT "; " FIX_START_AFRESH,
-                LSN_PARTS(survey->flushed), LSN_PARTS(seen));
+                LSN_PARTS(facts->flushed), LSN_PARTS(seen));
 }
 
 static bool check_slot(struct keeper *keeper, struct error *error)
@@ -138,13 +139,14 @@ static bool check_slot(struct keeper *keeper, struct error *error)
     return true;
 }
 
-static bool start_pipeline(struct keeper *keeper, const struct survey *survey, struct error *error)
+static bool start_pipeline(struct keeper *keeper, const struct source_facts *facts,
+                           struct error *error)
 {
-    if (!keeper->has_checkpoint && !seed_run(keeper->options, keeper->pg, survey, keeper->problems,
-                                             &keeper->checkpoint, error))
+    if (!keeper->has_checkpoint &&
+        !seed_run(keeper->options, keeper->pg, facts, keeper->problems, &keeper->checkpoint, error))
         return false;
     keeper->has_checkpoint = true;
-    struct pipeline *pipeline = pipeline_open(keeper->options, survey, &keeper->checkpoint, error);
+    struct pipeline *pipeline = pipeline_open(keeper->options, facts, &keeper->checkpoint, error);
     if (pipeline == NULL)
         return false;
     atomic_store(&keeper->pipeline, pipeline);
@@ -160,15 +162,16 @@ static bool connect_to_source(struct keeper *keeper, struct error *error)
     /* Not the end of the last record: after a switch, that is ahead of the flush for a moment. */
     uint64_t seen = MAX(MAX(counter_read(&keeper->counters->flushed), queued_position(keeper)),
                         keeper->checkpoint.place.previous);
-    struct survey survey;
+    struct source_facts facts;
     keeper->idle_at = clock_now() + IDLE_SPAN;
     keeper->pg = pg_connect(keeper->options->database, PG_MODE_SQL, "capture", error);
-    if (keeper->pg == NULL || !survey_take(keeper->pg, !keeper->has_checkpoint, &survey, error))
+    if (keeper->pg == NULL ||
+        !source_facts_read(keeper->pg, !keeper->has_checkpoint, &facts, error))
         return false;
     if (keeper->has_checkpoint &&
-        !(check_history(keeper, &survey, error) && check_time(keeper, &survey, seen, error)))
+        !(check_history(keeper, &facts, error) && check_time(keeper, &facts, seen, error)))
         return false;
-    return check_slot(keeper, error) && (keeper->running || start_pipeline(keeper, &survey, error));
+    return check_slot(keeper, error) && (keeper->running || start_pipeline(keeper, &facts, error));
 }
 
 static void disconnect(struct keeper *keeper)

@@ -3,13 +3,13 @@
 #include "capture/source/files.h"
 
 static bool assemble(struct pipeline *pipeline, const struct capture_options *options,
-                     const struct survey *survey, const struct checkpoint *checkpoint,
+                     const struct source_facts *facts, const struct checkpoint *checkpoint,
                      struct error *error)
 {
-    struct wal_source *source = wal_files_open(survey->wal_directory, &survey->identity, error);
+    struct wal_source *source = wal_files_open(facts->wal_directory, &facts->identity, error);
     if (source == NULL)
         return false;
-    pipeline->reader = wal_reader_new(source, &survey->identity, checkpoint->place.restart);
+    pipeline->reader = wal_reader_new(source, &facts->identity, checkpoint->place.restart);
     pipeline->mirror = checkpoint_load_mirror(options->database->state, checkpoint, error);
     if (pipeline->mirror == NULL)
         return false;
@@ -17,8 +17,8 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
                                    MAX(appender_position(options->queue), checkpoint->start));
     struct decoder_options decoder_options = {
         .cluster = options->cluster,
-        .version = survey->identity.version,
-        .database = survey->database,
+        .version = facts->identity.version,
+        .database = facts->database,
         .selections = options->selections,
         .selection_count = options->selection_count,
         .mirror = pipeline->mirror,
@@ -29,11 +29,12 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
     return pipeline->decoder != NULL;
 }
 
-struct pipeline *pipeline_open(const struct capture_options *options, const struct survey *survey,
+struct pipeline *pipeline_open(const struct capture_options *options,
+                               const struct source_facts *facts,
                                const struct checkpoint *checkpoint, struct error *error)
 {
     struct pipeline *pipeline = g_new0(struct pipeline, 1);
-    if (assemble(pipeline, options, survey, checkpoint, error))
+    if (assemble(pipeline, options, facts, checkpoint, error))
         return pipeline;
     pipeline_close(pipeline);
     return NULL;

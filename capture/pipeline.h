@@ -4,7 +4,7 @@
 
 #include "capture/capture.h"
 #include "capture/checkpoint.h"
-#include "capture/survey.h"
+#include "capture/source_facts.h"
 
 struct pipeline {
     struct wal_reader *reader;
@@ -13,7 +13,8 @@ struct pipeline {
     struct log_writer *log;
 };
 
-struct pipeline *pipeline_open(const struct capture_options *options, const struct survey *survey,
+struct pipeline *pipeline_open(const struct capture_options *options,
+                               const struct source_facts *facts,
                                const struct checkpoint *checkpoint, struct error *error);
 
 /* NULL is allowed. */

@@ -1,7 +1,7 @@
 #include "capture/requirements.h"
 
 #include "capture/source/files.h"
-#include "capture/survey.h"
+#include "capture/source_facts.h"
 #include "dataplane/base/lsn.h"
 
 /* One connection is the doorbell, and another takes snapshots, with a temporary slot. */
@@ -13,7 +13,7 @@ struct inquiry {
     struct pg *pg;
     bool seeding;
     GPtrArray *problems;
-    struct survey *survey;
+    struct source_facts *facts;
     /* What the answers so far allow. */
     bool has_log;
     bool sees_directory;
@@ -25,7 +25,7 @@ struct inquiry {
 static bool check_version(struct inquiry *inquiry)
 {
     int version = PQserverVersion(pg_connection(inquiry->pg)) / 10000;
-    inquiry->survey->identity.version = (uint32_t)version;
+    inquiry->facts->identity.version = (uint32_t)version;
     if (version >= WAL_OLDEST_VERSION && version <= WAL_NEWEST_VERSION)
         return true;
     add_problem(inquiry, "the source is PostgreSQL %d, and capture reads the WAL of %d to %d; %s",
@@ -64,8 +64,8 @@ static bool check_settings(struct inquiry *inquiry, struct error *error)
         pg_number(result, 0, 5) != 8)
         add_problem(inquiry, "the source was built with unusual page sizes or alignment; use a "
                              "64-bit build of PostgreSQL with its default 8 kB pages");
-    inquiry->survey->identity.segment_size = (uint32_t)pg_number(result, 0, 6);
-    inquiry->survey->tablespace = (uint32_t)pg_number(result, 0, 7);
+    inquiry->facts->identity.segment_size = (uint32_t)pg_number(result, 0, 6);
+    inquiry->facts->tablespace = (uint32_t)pg_number(result, 0, 7);
     return true;
 }
 
@@ -105,7 +105,7 @@ static bool check_privileges(struct inquiry *inquiry, struct error *error)
 
 static bool check_files(struct inquiry *inquiry, struct error *error)
 {
-    struct survey *survey = inquiry->survey;
+    struct source_facts *facts = inquiry->facts;
     g_autoptr(PGresult) result =
         pg_query(inquiry->pg,
                  "SELECT f, left(pg_walfile_name(f), 8), current_setting('data_directory')"
@@ -113,12 +113,12 @@ static bool check_files(struct inquiry *inquiry, struct error *error)
                  NULL, error);
     if (result == NULL)
         return false;
-    survey->flushed = lsn_parse(PQgetvalue(result, 0, 0));
-    survey->identity.timeline = (uint32_t)g_ascii_strtoull(PQgetvalue(result, 0, 1), NULL, 16);
-    g_snprintf(survey->wal_directory, sizeof survey->wal_directory, "%s/pg_wal",
+    facts->flushed = lsn_parse(PQgetvalue(result, 0, 0));
+    facts->identity.timeline = (uint32_t)g_ascii_strtoull(PQgetvalue(result, 0, 1), NULL, 16);
+    g_snprintf(facts->wal_directory, sizeof facts->wal_directory, "%s/pg_wal",
                PQgetvalue(result, 0, 2));
     struct error problem;
-    if (!wal_files_check(survey->wal_directory, &survey->identity, survey->flushed, &problem))
+    if (!wal_files_check(facts->wal_directory, &facts->identity, facts->flushed, &problem))
         add_problem(inquiry, "%s", problem.text);
     return true;
 }
@@ -126,7 +126,7 @@ static bool check_files(struct inquiry *inquiry, struct error *error)
 /* What must hold whenever capture runs. */
 static bool check_server(struct inquiry *inquiry, struct error *error)
 {
-    *inquiry->survey = (struct survey){
+    *inquiry->facts = (struct source_facts){
         .identity.system_identifier = pg_identity(inquiry->pg)->system_identifier,
         .database = pg_identity(inquiry->pg)->database_oid,
     };
@@ -182,7 +182,7 @@ static void check_replication_connection(struct inquiry *inquiry)
 static void check_io_uring(struct inquiry *inquiry)
 {
     struct error problem;
-    struct wal_source *source = wal_files_open("", &inquiry->survey->identity, &problem);
+    struct wal_source *source = wal_files_open("", &inquiry->facts->identity, &problem);
     if (source != NULL)
         source->operations->close(source);
     else
@@ -191,8 +191,8 @@ static void check_io_uring(struct inquiry *inquiry)
 
 bool capture_check_requirements(struct pg *pg, GPtrArray *problems, struct error *error)
 {
-    struct survey survey;
-    struct inquiry inquiry = {.pg = pg, .seeding = true, .problems = problems, .survey = &survey};
+    struct source_facts facts;
+    struct inquiry inquiry = {.pg = pg, .seeding = true, .problems = problems, .facts = &facts};
     if (!check_server(&inquiry, error) || !check_room(&inquiry, error))
         return false;
     if (inquiry.can_replicate)
@@ -201,10 +201,10 @@ bool capture_check_requirements(struct pg *pg, GPtrArray *problems, struct error
     return true;
 }
 
-bool survey_take(struct pg *pg, bool seeding, struct survey *survey, struct error *error)
+bool source_facts_read(struct pg *pg, bool seeding, struct source_facts *facts, struct error *error)
 {
     g_autoptr(GPtrArray) problems = g_ptr_array_new_with_free_func(g_free);
-    struct inquiry inquiry = {.pg = pg, .seeding = seeding, .problems = problems, .survey = survey};
+    struct inquiry inquiry = {.pg = pg, .seeding = seeding, .problems = problems, .facts = facts};
     if (!check_server(&inquiry, error))
         return false;
     if (problems->len == 0)

@@ -14,7 +14,7 @@ enum {
 struct seed {
     const struct capture_options *options;
     struct pg *pg;
-    const struct survey *survey;
+    const struct source_facts *facts;
     struct problems *problems;
     struct mirror *mirror;
     uint64_t backup_start;
@@ -225,15 +225,15 @@ static bool decode_to_snapshot(struct seed *seed, struct wal_reader *reader,
 
 static bool follow_log(struct seed *seed, struct decoder_place *place, struct error *error)
 {
-    const struct survey *survey = seed->survey;
-    struct wal_source *source = wal_files_open(survey->wal_directory, &survey->identity, error);
+    const struct source_facts *facts = seed->facts;
+    struct wal_source *source = wal_files_open(facts->wal_directory, &facts->identity, error);
     if (source == NULL)
         return false;
-    struct wal_reader *reader = wal_reader_new(source, &survey->identity, seed->backup_start);
+    struct wal_reader *reader = wal_reader_new(source, &facts->identity, seed->backup_start);
     struct decoder_options options = {
         .cluster = seed->options->cluster,
-        .version = survey->identity.version,
-        .database = survey->database,
+        .version = facts->identity.version,
+        .database = facts->database,
         .mirror = seed->mirror,
         .place = {.position = seed->backup_start, .restart = seed->backup_start},
     };
@@ -265,17 +265,18 @@ static bool fill_catalog(struct seed *seed, enum catalog_kind kind, struct error
     return true;
 }
 
-bool seed_run(const struct capture_options *options, struct pg *pg, const struct survey *survey,
-              struct problems *problems, struct checkpoint *checkpoint, struct error *error)
+bool seed_run(const struct capture_options *options, struct pg *pg,
+              const struct source_facts *facts, struct problems *problems,
+              struct checkpoint *checkpoint, struct error *error)
 {
     struct seed seed = {.options = options,
                         .pg = pg,
-                        .survey = survey,
+                        .facts = facts,
                         .problems = problems,
-                        .mirror = mirror_new(survey->tablespace)};
+                        .mirror = mirror_new(facts->tablespace)};
     mirror_record(seed.mirror);
-    *checkpoint = (struct checkpoint){.identity = survey->identity,
-                                      .tablespace = survey->tablespace,
+    *checkpoint = (struct checkpoint){.identity = facts->identity,
+                                      .tablespace = facts->tablespace,
                                       .incarnation = options->incarnation};
     bool seeded = for_each_catalog(&seed, read_layout, error) &&
                   for_each_catalog(&seed, locate, error) && copy_files(&seed, error) &&

@@ -12,9 +12,10 @@
 #include "capture/capture.h"
 #include "capture/checkpoint.h"
 #include "capture/problems.h"
-#include "capture/survey.h"
+#include "capture/source_facts.h"
 
 /* Blocks, and writes the first checkpoint. The slot must be holding the WAL already. Says in
  * `problems` what it waits for. After a failure, close `pg`. */
-bool seed_run(const struct capture_options *options, struct pg *pg, const struct survey *survey,
-              struct problems *problems, struct checkpoint *checkpoint, struct error *error);
+bool seed_run(const struct capture_options *options, struct pg *pg,
+              const struct source_facts *facts, struct problems *problems,
+              struct checkpoint *checkpoint, struct error *error);

@@ -4,7 +4,7 @@
 #include "capture/wal/format.h"
 #include "store/pg/pg.h"
 
-struct survey {
+struct source_facts {
     struct wal_identity identity;
     uint32_t database;
     uint32_t tablespace;
@@ -13,4 +13,5 @@ struct survey {
 };
 
 /* Fails with whatever would stop capture now. A seed needs more privileges than a restart. */
-bool survey_take(struct pg *pg, bool seeding, struct survey *survey, struct error *error);
+bool source_facts_read(struct pg *pg, bool seeding, struct source_facts *facts,
+                       struct error *error);
