@@ -9,6 +9,11 @@
 
 #define DEFAULT_QUEUE_LIMIT (UINT64_C(32) << 30)
 
+/* Each has a connection for its runner to watch, of REST_DESCRIPTOR_LIMIT in all. */
+enum {
+    SUBSCRIPTION_LIMIT = 200
+};
+
 /* Failure sticks, so that a section's keys can be read one after another. */
 struct builder {
     struct config *config;
@@ -69,8 +74,8 @@ static const char *optional(struct builder *builder, const char *key)
         return NULL;
     if (setting->missing_variable == NULL)
         return setting->value;
-    fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; export that variable", key,
-         setting->missing_variable);
+    fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; export that variable",
+         key, setting->missing_variable);
     blame(builder, key);
     return NULL;
 }
@@ -86,8 +91,13 @@ static const char *required(struct builder *builder, const char *key)
     return value;
 }
 
-static char *absolute_path(const struct builder *builder, const char *path)
+static char *absolute_path(struct builder *builder, const char *key, const char *path)
 {
+    if (path != NULL && path[0] == '~') {
+        fail(builder->error, ERROR_USAGE,
+             "~ is not expanded here; write ${HOME} or the whole path");
+        blame(builder, key);
+    }
     g_autofree char *file = g_canonicalize_filename(builder->config->path, NULL);
     g_autofree char *folder = g_path_get_dirname(file);
     return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
@@ -99,14 +109,15 @@ static void build_cluster(struct builder *builder)
     if (name != NULL && !config_check_name(name, builder->error))
         blame(builder, "name");
     builder->config->cluster = g_strdup(name);
-    builder->config->key_file = absolute_path(builder, optional(builder, "key_file"));
+    builder->config->key_file = absolute_path(builder, "key_file", optional(builder, "key_file"));
 }
 
 static void build_database(struct builder *builder, struct node_config *node)
 {
     const struct setting *setting = section_get(builder->section, "database");
     if (setting != NULL && setting->missing_variable != NULL) {
-        struct builder deferred = {builder->config, builder->section, &node->database_problem, false};
+        struct builder deferred = {builder->config, builder->section, &node->database_problem,
+                                   false};
         optional(&deferred, "database");
         return;
     }
@@ -123,7 +134,7 @@ static void build_node(struct builder *builder)
     node->cores = g_array_new(FALSE, FALSE, sizeof(int));
     node->queue_limit = DEFAULT_QUEUE_LIMIT;
     build_database(builder, node);
-    node->data_dir = absolute_path(builder, required(builder, "data_dir"));
+    node->data_dir = absolute_path(builder, "data_dir", required(builder, "data_dir"));
     node->address = g_strdup(optional(builder, "address"));
     node->device = g_strdup(optional(builder, "device"));
     node->gateway = g_strdup(optional(builder, "gateway"));
@@ -163,19 +174,34 @@ static void build_targets(struct builder *builder, struct subscription_config *s
     }
 }
 
+/* "public.*" could be a pattern in quotes, or a table whose name has a dot and a star. */
+static bool check_patterns(const char *key, const char *patterns, struct error *error)
+{
+    if (g_regex_match_simple("^\"[^\"]*[.*,][^\"]*\"$", patterns, G_REGEX_RAW, 0))
+        return fail(
+            error, ERROR_USAGE,
+            "in %s the double quotes make one table's name of it all; leave them out, or if "
+            "that is meant, put the schema before it",
+            patterns);
+    if (patterns[strspn(patterns, ", \t")] == '\0')
+        return fail(error, ERROR_USAGE, "`%s` has no pattern; add one, such as public.*", key);
+    struct selection *selection = selection_new(patterns, NULL, error);
+    selection_free(selection);
+    return selection != NULL;
+}
+
 static void build_selection(struct builder *builder, struct subscription_config *subscription)
 {
     const char *tables = required(builder, "tables");
     const char *exclude = optional(builder, "exclude");
     if (builder->failed)
         return;
-    subscription->selection = selection_new(tables, exclude, builder->error);
-    if (subscription->selection != NULL)
-        return;
-    struct error ignored;
-    struct selection *included = selection_new(tables, NULL, &ignored);
-    blame(builder, included != NULL ? "exclude" : "tables");
-    selection_free(included);
+    if (!check_patterns("tables", tables, builder->error))
+        blame(builder, "tables");
+    else if (exclude != NULL && !check_patterns("exclude", exclude, builder->error))
+        blame(builder, "exclude");
+    else
+        subscription->selection = selection_new(tables, exclude, builder->error);
 }
 
 static void build_subscription(struct builder *builder)
@@ -205,13 +231,18 @@ static bool build(struct config *config, const GPtrArray *sections, struct error
                 builders[kind](&builder);
         }
     }
+    if (!builder.failed && config->subscriptions->len > SUBSCRIPTION_LIMIT)
+        return fail(error, ERROR_USAGE,
+                    "%s has more than %d subscriptions; join those with the same source and target",
+                    config->path, SUBSCRIPTION_LIMIT);
     if (config->cluster == NULL)
         config->cluster = g_strdup("default");
     if (!builder.failed && config->subscriptions->len == 0)
-        return fail(error, ERROR_USAGE,
-                    "%s has nothing to replicate; add a [subscription NAME] with `source`, `target` "
-                    "and `tables`",
-                    config->path);
+        return fail(
+            error, ERROR_USAGE,
+            "%s has nothing to replicate; add a [subscription NAME] with `source`, `target` "
+            "and `tables`",
+            config->path);
     return !builder.failed;
 }
 

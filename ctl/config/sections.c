@@ -128,7 +128,8 @@ static bool open_section(struct parser *parser, const char *heading)
     return true;
 }
 
-static const struct key_rule *find_rule(enum section_kind kind, const char *key, struct error *error)
+static const struct key_rule *find_rule(enum section_kind kind, const char *key,
+                                        struct error *error)
 {
     struct nearest nearest = {.typed = key};
     const struct key_rule *elsewhere = NULL;
@@ -182,11 +183,22 @@ static gboolean append_variable(const GMatchInfo *match, GString *result, void *
     return FALSE;
 }
 
+/* Quotes around a whole value are not part of it. In table patterns double quotes are SQL's. */
+static char *unquote(const char *key, const char *value)
+{
+    size_t length = strlen(value);
+    bool has_patterns = strcmp(key, "tables") == 0 || strcmp(key, "exclude") == 0;
+    bool quoted = (value[0] == '\'' || (value[0] == '"' && !has_patterns)) &&
+                  strchr(value + 1, value[0]) == value + length - 1;
+    return quoted ? g_strndup(value + 1, length - 2) : g_strdup(value);
+}
+
 static bool add_setting(struct parser *parser, const char *key, const char *value)
 {
     if (parser->sections->len == 0)
         return fail(parser->error, ERROR_USAGE,
-                    "`%s` comes before any section; put a heading such as [node NAME] above it", key);
+                    "`%s` comes before any section; put a heading such as [node NAME] above it",
+                    key);
     struct section *section = parser->sections->pdata[parser->sections->len - 1];
     const struct key_rule *rule = find_rule(section->kind, key, parser->error);
     if (rule == NULL)
@@ -197,7 +209,8 @@ static bool add_setting(struct parser *parser, const char *key, const char *valu
                     rule->key, earlier->line);
     struct setting *setting = g_new0(struct setting, 1);
     g_autoptr(GRegex) variable = g_regex_new("\\$\\{(\\w+)\\}", G_REGEX_RAW, 0, NULL);
-    setting->value = g_regex_replace_eval(variable, value, -1, 0, 0, append_variable, setting, NULL);
+    g_autofree char *bare = unquote(rule->key, value);
+    setting->value = g_regex_replace_eval(variable, bare, -1, 0, 0, append_variable, setting, NULL);
     setting->line = parser->line;
     g_hash_table_insert(section->settings, (char *)rule->key, setting);
     return check_choice(rule, setting->value, parser->error);
@@ -214,15 +227,18 @@ static int on_setting(void *context, const char *heading, const char *key, const
     return parser->error_line == 0;
 }
 
-/* inih tells its handler neither line numbers nor where a section starts, so they are noted here. */
+/* inih tells its handler neither line numbers nor where a section starts, so they are noted here.
+ */
 static char *next_line(char *line, int capacity, void *context)
 {
     struct parser *parser = context;
     if (parser->rest[0] == '\0')
         return NULL;
-    size_t length = strcspn(parser->rest, "\n");
+    size_t length = strcspn(parser->rest, "\r\n");
     g_strlcpy(line, parser->rest, MIN(length + 1, (size_t)capacity));
-    parser->rest += length + (parser->rest[length] != '\0');
+    parser->rest += length;
+    parser->rest += parser->rest[0] == '\r';
+    parser->rest += parser->rest[0] == '\n';
     parser->line++;
     if (line[strspn(line, " \t\xEF\xBB\xBF")] == '[')
         parser->heading_line = parser->line;
@@ -242,8 +258,9 @@ GPtrArray *sections_parse(const char *path, const char *text, struct error *erro
     if (failed_line == 0)
         return g_steal_pointer(&sections);
     if (parser.error_line == 0)
-        fail(error, ERROR_USAGE, "this is neither a [section] nor `key = value`; a comment starts "
-                                 "with ; or #, and a value cannot go on to a second line");
+        fail(error, ERROR_USAGE,
+             "this is neither a [section] nor `key = value`; a comment starts "
+             "with ; or #, and a value cannot go on to a second line");
     fail_within(error, "%s:%d", path, parser.error_line != 0 ? parser.error_line : failed_line);
     return NULL;
 }

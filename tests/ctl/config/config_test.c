@@ -1,0 +1,158 @@
+#include "ctl/config/config.h"
+#include "tests/support/test.h"
+
+static const char clean[] = "[cluster]\n"
+                            "name = shop\n"
+                            "key_file = key\n"
+                            "[node east]\n"
+                            "database = host=/run/postgresql dbname=shop\n"
+                            "data_dir = /var/lib/tailrace/east\n"
+                            "cores = 2-4,7\n"
+                            "queue_limit = 10GB\n"
+                            "[node west]\n"
+                            "database = postgresql://tailrace@db2/shop\n"
+                            "data_dir = west\n"
+                            "[subscription orders]\n"
+                            "source = east\n"
+                            "target = west\n"
+                            "tables = public.*\n"
+                            "exclude = public.scratch_*\n"
+                            "mode = one-way\n";
+
+static const char *edited(const char *old, const char *new)
+{
+    GString *text = g_string_new(clean);
+    cr_assert_gt(g_string_replace(text, old, new, 0), 0, "no %s", old);
+    return scratch_keep(g_string_free(text, FALSE));
+}
+
+static const char *summary(const char *text)
+{
+    struct error error;
+    g_autoptr(config_handle) config = config_parse("/etc/tailrace/t.conf", text, &error);
+    cr_assert_not_null(config, "%s in:\n%s", error.text, text);
+    const struct node_config *east = config->nodes->pdata[0];
+    const struct subscription_config *orders = config->subscriptions->pdata[0];
+    const struct node_config *target = orders->targets->pdata[0];
+    return scratch_keep(
+        g_strdup_printf("%s|%s|%s|%s|%u cores to %d|%lu|%s>%s|%s|%s|%s", config->cluster,
+                        config->key_file, east->database, east->data_dir, east->cores->len,
+                        g_array_index(east->cores, int, east->cores->len - 1),
+                        east->queue_limit >> 30, orders->source->name, target->name,
+                        target->database, target->data_dir, selection_text(orders->selection)));
+}
+
+static const char *complaint(const char *text)
+{
+    struct error error;
+    cr_assert_null(config_parse("t.conf", text, &error), "accepted:\n%s", text);
+    cr_assert_eq(error.kind, ERROR_USAGE);
+    return scratch_keep(g_strdup(error.text));
+}
+
+Test(config, reads_every_value_and_places_relative_paths_beside_the_file)
+{
+    assert_contains(
+        summary(clean),
+        "shop|/etc/tailrace/key|host=/run/postgresql dbname=shop|/var/lib/tailrace/east|"
+        "4 cores to 7|10|east>west|postgresql://tailrace@db2/shop|/etc/tailrace/west|");
+}
+
+Test(config, reads_the_same_as_people_save_and_type_it)
+{
+    g_autofree char *padding = g_strnfill(5000, ' ');
+    g_autofree char *long_line = g_strconcat("name =", padding, NULL);
+    const char *const variants[][2] = {
+        {"\n", "\r\n"},
+        {"\n", "\r"},
+        {"[cluster]", "\xEF\xBB\xBF[cluster]"},
+        {"\n", "\n    "},
+        {" = ", "\t=\t"},
+        {" = ", "="},
+        {" = ", ": "},
+        {"\n", "   ; a comment\n\n"},
+        {"\n", " # a comment\n# another\n"},
+        {"[node east]", "[ Node   east ]"},
+        {"data_dir", "DATA_DIR"},
+        {"source = east", "source = East"},
+        {"one-way\n", "One-Way"},
+        {"10GB", "10 GiB"},
+        {"2-4,7", "2 - 4, 7"},
+        {"name =", long_line},
+        {"name = shop", "name = \"shop\""},
+        {"= west\n", "= 'west'\n"},
+        {"= /var/lib/tailrace/east", "= \"/var/lib/tailrace/east/\""},
+        {"host=/run/postgresql dbname=shop", "\"host=/run/postgresql dbname=shop\""},
+        {"= public.*", "= 'public.*'"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(variants); index++)
+        cr_assert_str_eq(summary(edited(variants[index][0], variants[index][1])), summary(clean));
+}
+
+Test(config, names_the_file_the_line_and_the_fix)
+{
+    const char *const mistakes[][3] = {
+        {"data_dir = west", "datadir = west",
+         "t.conf:11: unknown key `datadir` in [node]; did you mean `data_dir`?"},
+        {"[node west]", "[nod west]", "t.conf:9: unknown section [nod]; did you mean [node]?"},
+        {"[node west]", "[node]", "t.conf:9: write this heading as [node NAME]"},
+        {"[node west]", "[node east]", "t.conf:9: [node east] is already on line 4"},
+        {"[node west]", "[node we.st]", "t.conf:9: \"we.st\" cannot be a name"},
+        {"[node west]", "[node west", "t.conf:9: this is neither"},
+        {"[cluster]\n", "", "t.conf:1: `name` comes before any section"},
+        {"target = west", "target = wets", "t.conf:14: there is no node wets; did you mean west?"},
+        {"target = west", "target = east", "t.conf:14: node east is in subscription orders twice"},
+        {"data_dir = west\n", "", "t.conf:9: west has no `data_dir`"},
+        {"mode = one-way", "mode = oneway",
+         "t.conf:17: there is no `mode = oneway`; choose from: one-way"},
+        {"mode = one-way", "mode = two-way",
+         "t.conf:17: this release does not have `mode = two-way`"},
+        {"mode = one-way", "cores = 1", "t.conf:17: `cores` belongs in a [node] section"},
+        {"mode = one-way", "source = west", "t.conf:17: `source` is already set on line 13"},
+        {"2-4,7", "4-2", "t.conf:7: `cores = 4-2` is not a list"},
+        {"10GB", "10", "t.conf:8: \"10\" is not a size"},
+        {"public.scratch_*", "\"open", "t.conf:16: the pattern"},
+        {"= public.*", "= \"public.*\"", "t.conf:15: in \"public.*\""},
+        {"= public.*", "= ,", "t.conf:15: `tables` has no pattern"},
+        {"= west\n[sub", "= ~/west\n[sub", "t.conf:11: ~ is not expanded"},
+        {"dbname=shop", "dbnme=shop", "t.conf:5: libpq cannot read this connection string"},
+        {"name = shop", "name = ${TAILRACE_UNSET}",
+         "t.conf:2: `name` uses ${TAILRACE_UNSET}, which is not set"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(mistakes); index++)
+        assert_contains(complaint(edited(mistakes[index][0], mistakes[index][1])),
+                        mistakes[index][2]);
+    g_autoptr(GString) many = g_string_new(clean);
+    for (int index = 0; index < 200; index++)
+        g_string_append_printf(many, "[subscription s%d]\nsource=east\ntarget=west\ntables=t\n",
+                               index);
+    assert_contains(complaint(many->str), "more than 200 subscriptions");
+    assert_contains(complaint(""), "has nothing to replicate");
+    cr_assert_null(strstr(complaint(edited("dbname=shop", "password=open sesame")), "sesame"));
+}
+
+Test(config, takes_variables_and_needs_a_password_only_where_it_is_used)
+{
+    g_setenv("TAILRACE_TEST_NAME", "sh", TRUE);
+    cr_assert_str_eq(summary(edited("= shop", "= ${TAILRACE_TEST_NAME}op")), summary(clean));
+
+    struct error error;
+    g_autoptr(config_handle) config =
+        config_parse("t.conf", edited("tailrace@", "tailrace:${TAILRACE_UNSET}@"), &error);
+    const struct node_config *west = config->nodes->pdata[1];
+    cr_assert_null(west->database);
+    assert_contains(west->database_problem.text, "t.conf:10: `database` uses ${TAILRACE_UNSET}");
+}
+
+Test(config, refuses_what_is_not_a_text_file)
+{
+    struct error error;
+    const char *path = scratch_path("wide.conf");
+    cr_assert(g_file_set_contents(path, "\xFF\xFE[\0c\0", 6, NULL));
+    cr_assert_null(config_load(path, &error));
+    assert_contains(error.text, "save it as UTF-8");
+    cr_assert_null(config_load("/dev/zero", &error));
+    assert_contains(error.text, "larger than 1 MB");
+    cr_assert_null(config_load(scratch_folder(), &error));
+    assert_contains(error.text, "Is a directory");
+}
