@@ -1,0 +1,57 @@
+/* Apply against a real target, stepped by hand, with a log that the test writes. */
+#pragma once
+
+#include "apply/apply.h"
+#include "dataplane/message/log_writer.h"
+#include "store/control/progress.h"
+#include "store/queue/queue.h"
+#include "tests/support/test.h"
+
+struct rig {
+    const char *target; /* A connection string. */
+    struct database database;
+    struct progress_key key;
+    struct pg *control;
+    struct queue *queue;
+    struct apply *apply;
+    struct log_writer *writer;
+    GPtrArray *tables;
+    uint64_t position; /* Of the last transaction begun. */
+    bool running;
+    struct apply_outcome outcome;
+};
+
+/* The target gets the control schema, and then `schema`. */
+struct rig *rig_new(const char *schema);
+void rig_free(struct rig *rig);
+
+/* A table in public, with columns as "id:int4:key doc:text". Types are int4, text and _int4. */
+struct table *rig_table(struct rig *rig, const char *name, const char *columns);
+
+void rig_begin(struct rig *rig);
+void rig_commit(struct rig *rig);
+
+/* Rows are values between commas, where N is null and U unchanged. Either may be NULL. The old row
+ * counts as full if the table has no key. */
+void rig_change(struct rig *rig, enum change_kind kind, struct table *table, const char *old_row,
+                const char *new_row);
+
+/* A transaction of one change. */
+void rig_write(struct rig *rig, enum change_kind kind, struct table *table, const char *old_row,
+               const char *new_row);
+
+/* Moves the finished messages to the queue. */
+void rig_publish(struct rig *rig);
+
+/* Claims the subscription, and starts a run. */
+void rig_start(struct rig *rig);
+
+/* One poll of apply. False once the run has ended, with its outcome in the rig. */
+bool rig_step(struct rig *rig);
+
+/* Publishes all, starts a run unless one is on, and steps until all is applied (true) or the run
+ * ends. */
+bool rig_apply(struct rig *rig);
+
+/* The table's rows in order, as "(1,a) (2,b)". */
+const char *rig_rows(struct rig *rig, const char *table);
