@@ -1,0 +1,16 @@
+/* A benchmark starts its own servers, adds its figures to the report, and verifies its copies. To
+ * add one, give it a file here and a line in perf/main.c. */
+#pragma once
+
+#include "perf/harness/report.h"
+
+struct run {
+    int version;      /* Of PostgreSQL. */
+    bool quick;       /* Small and short: shows that all works, but its figures mean little. */
+    unsigned backlog; /* Transactions to catch up on, or 0 for each workload's own number. */
+    struct report *report;
+};
+
+void benchmark_catch_up(const struct run *run);
+void benchmark_restart(const struct run *run);
+void benchmark_idle(const struct run *run);

@@ -1,0 +1,98 @@
+/* What each node costs with nothing to do: after its load, and again after a backlog, which shows
+ * whether it gives its memory back. */
+#include <glib.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "perf/benchmarks/benchmark.h"
+#include "perf/harness/nodes.h"
+#include "tests/support/settings.h"
+
+enum {
+    BACKLOG = 100000,
+    QUICK_BACKLOG = 5000,
+    SETTLE_SECONDS = 2,
+    WATCH_SECONDS = 5,
+    QUICK_WATCH_SECONDS = 1,
+    GOAL_SOCKET_PERCENT = 2,
+    GOAL_MEMIF_PERCENT = 5,
+    GOAL_MEGABYTES = 100
+};
+
+/* Of all its threads, in the kernel and out of it. */
+static double processor_seconds(pid_t pid)
+{
+    clockid_t clock = 0;
+    struct timespec used;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        test_abort("cannot read the processor time of process %d", pid);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
+static double resident_megabytes(pid_t pid)
+{
+    static const char label[] = "VmRSS:";
+    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
+    g_autofree char *text = NULL;
+    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, label) : NULL;
+    if (line == NULL)
+        test_abort("process %d has ended", pid);
+    return strtod(line + strlen(label), NULL) * 1024 / 1e6;
+}
+
+static void watch(const struct run *run, const struct cluster *cluster, const char *phase)
+{
+    double before[NODES_COUNT];
+    g_usleep((gulong)SETTLE_SECONDS * G_USEC_PER_SEC);
+    g_autoptr(GTimer) timer = g_timer_new();
+    for (unsigned node = 0; node < NODES_COUNT; node++)
+        before[node] = processor_seconds(child_pid(cluster->nodes[node].process));
+    g_usleep((gulong)(run->quick ? QUICK_WATCH_SECONDS : WATCH_SECONDS) * G_USEC_PER_SEC);
+
+    for (unsigned node = 0; node < NODES_COUNT; node++) {
+        pid_t pid = child_pid(cluster->nodes[node].process);
+        struct figure processor = {
+            .unit = "%",
+            .decimals = 2,
+            .value = 100 * (processor_seconds(pid) - before[node]) / g_timer_elapsed(timer, NULL),
+            .goal = GOAL_UNDER,
+            .bound = cluster->layout == OVER_MEMIF ? GOAL_MEMIF_PERCENT : GOAL_SOCKET_PERCENT};
+        struct figure memory = {.unit = "MB",
+                                .value = resident_megabytes(pid),
+                                .goal = GOAL_UNDER,
+                                .bound = GOAL_MEGABYTES};
+        g_autofree char *name = g_strdup_printf("idle after %s, %s, %s", phase,
+                                                nodes_port(cluster->layout), nodes_role(node));
+        report_add(run->report, processor, "%s: CPU", name);
+        report_add(run->report, memory, "%s: memory", name);
+    }
+}
+
+static void measure_layout(const struct run *run, enum layout layout)
+{
+    report_progress("idle: %s", nodes_port(layout));
+    unsigned backlog = run->quick ? QUICK_BACKLOG : BACKLOG;
+    struct database source = database_new(run->version, &tpcb_workload);
+    struct database target = database_new(run->version, &tpcb_workload);
+    tpcb_workload.fill(source.server, source.address, backlog);
+    struct cluster *cluster = nodes_new(&source, &target, layout);
+    watch(run, cluster, "load");
+
+    nodes_stop(cluster);
+    tpcb_workload.write(source.address, backlog);
+    database_mark(&source);
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    watch(run, cluster, "backlog");
+
+    nodes_stop(cluster);
+    database_verify(&target, database_digest(&source));
+    database_end(&target);
+    database_end(&source);
+}
+
+void benchmark_idle(const struct run *run)
+{
+    measure_layout(run, OVER_SOCKETS);
+    measure_layout(run, OVER_MEMIF);
+}

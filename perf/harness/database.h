@@ -1,0 +1,29 @@
+/* A workload's database, on a server of its own. Every server has the same settings. */
+#pragma once
+
+#include "perf/workloads/workload.h"
+
+struct database {
+    struct server *server;
+    const char *address; /* A connection string. */
+};
+
+/* With the workload's tables, empty. */
+struct database database_new(int version, const struct workload *workload);
+
+/* Stops the server and deletes its files, which would otherwise still be written out. */
+void database_end(const struct database *database);
+
+/* Does now the vacuuming and writing that would otherwise fall into somebody's measurement. */
+void database_settle(const struct database *database);
+
+/* Commits a row after all that was committed so far, flushes them, and returns its number. */
+unsigned database_mark(const struct database *source);
+
+/* Calls `start`, and returns the seconds from then until the marked row is visible. */
+double database_time_arrival(const struct database *target, unsigned mark, void (*start)(void *),
+                             void *context);
+
+/* Ends the run, with a failure, unless the copy has this digest from database_digest. */
+void database_verify(const struct database *copy, const char *digest);
+const char *database_digest(const struct database *database);

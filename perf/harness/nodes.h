@@ -1,0 +1,22 @@
+/* What benchmarks add to tests/system/cluster.h. */
+#pragma once
+
+#include "perf/harness/database.h"
+#include "tests/system/cluster.h"
+
+enum {
+    NODES_SOURCE,
+    NODES_TARGET,
+    NODES_COUNT
+};
+
+/* Two processes with default settings. Returns once the rows are loaded, with both running. */
+struct cluster *nodes_new(const struct database *source, const struct database *target,
+                          enum layout layout);
+
+/* Waits until the target has everything, and stops both. */
+void nodes_stop(struct cluster *cluster);
+
+/* Words for the names of figures. */
+const char *nodes_port(enum layout layout);
+const char *nodes_role(unsigned node);

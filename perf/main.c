@@ -1,0 +1,111 @@
+#include <glib.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "perf/benchmarks/benchmark.h"
+#include "tests/support/server.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+static const struct benchmark {
+    const char *name;
+    const char *summary;
+    void (*perform)(const struct run *run);
+} benchmarks[] = {
+    {"catch-up", "A backlog, beside built-in logical replication", benchmark_catch_up},
+    {"restart", "From starting a killed node until commits arrive again", benchmark_restart},
+    {"idle", "Processor time and memory with nothing to do", benchmark_idle},
+};
+
+struct options {
+    gboolean quick;
+    int backlog;
+    int version;
+    char *json_path;
+    GStrv names; /* NULL for all. */
+};
+
+static char *summary(void)
+{
+    GString *text =
+        g_string_new("Runs these benchmarks, or those named. It fails if a copy differs "
+                     "from its source,\nbut not for a missed goal.\n");
+    for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++)
+        g_string_append_printf(text, "\n  %-10s%s", benchmarks[index].name,
+                               benchmarks[index].summary);
+    return g_string_free(text, false);
+}
+
+static bool is_benchmark(const char *name)
+{
+    for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++) {
+        if (g_str_equal(benchmarks[index].name, name))
+            return true;
+    }
+    return false;
+}
+
+/* Returns what is wrong, for g_free, or NULL. */
+static char *parse(char **words, struct options *options)
+{
+    const GOptionEntry entries[] = {
+        {"quick", 0, 0, G_OPTION_ARG_NONE, &options->quick, "Small sizes and few repeats", NULL},
+        {"backlog", 0, 0, G_OPTION_ARG_INT, &options->backlog, "Transactions to catch up on", "N"},
+        {"postgresql", 0, 0, G_OPTION_ARG_INT, &options->version,
+         "Its version (default: 18 if installed, else 15)", "NN"},
+        {"json", 0, 0, G_OPTION_ARG_FILENAME, &options->json_path,
+         "Where the figures go (perf/run: build/perf.json)", "FILE"},
+        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->names, NULL, NULL},
+        G_OPTION_ENTRY_NULL};
+    g_autoptr(GOptionContext) context = g_option_context_new("[BENCHMARK...]");
+    g_autofree char *text = summary();
+    g_auto(GStrv) copy = g_strdupv(words);
+    g_autoptr(GError) error = NULL;
+    g_option_context_set_summary(context, text);
+    g_option_context_add_main_entries(context, entries, NULL);
+    if (!g_option_context_parse_strv(context, &copy, &error))
+        return g_strdup(error->message);
+    if (options->backlog < 0)
+        return g_strdup("--backlog takes a number of transactions");
+    if (!server_version_installed(options->version))
+        return g_strdup_printf("PostgreSQL %d is not installed", options->version);
+    for (char **name = options->names; name != NULL && *name != NULL; name++) {
+        if (!is_benchmark(*name))
+            return g_strdup_printf("there is no benchmark `%s`", *name);
+    }
+    return NULL;
+}
+
+static bool perform(const struct options *options)
+{
+    struct run run = {options->version, options->quick, (unsigned)options->backlog,
+                      report_new(options->version, options->quick)};
+    for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++) {
+        if (options->names == NULL ||
+            g_strv_contains((const char *const *)options->names, benchmarks[index].name))
+            benchmarks[index].perform(&run);
+    }
+    report_print(run.report);
+    bool written = options->json_path == NULL || report_write(run.report, options->json_path);
+    report_free(run.report);
+    return written;
+}
+
+int main(int count, char **words)
+{
+    (void)count;
+    struct options options = {.version = server_version_installed(SERVER_NEWEST_VERSION)
+                                             ? SERVER_NEWEST_VERSION
+                                             : SERVER_OLDEST_VERSION};
+    g_autofree char *problem = parse(words, &options);
+    int status = EXIT_USAGE;
+    if (problem != NULL)
+        fprintf(stderr, "%s; see `perf/run --help`\n", problem);
+    else
+        status = perform(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
+    g_free(options.json_path);
+    g_strfreev(options.names);
+    return status;
+}
