@@ -178,6 +178,10 @@ static unsigned hear_agent(struct run *run)
     } else if (event->kind == AGENT_DISCONNECTED) {
         set_back(run, &(struct apply_outcome){.kind = APPLY_FAILED, .error = event->error});
         run->state = RUN_HALTED;
+    } else if (event->kind == AGENT_SPENT) {
+        if (run->state != RUN_GOING)
+            return 0;
+        set_back(run, &(struct apply_outcome){.kind = APPLY_INTERRUPTED});
     }
     return event->kind != AGENT_NOTHING;
 }

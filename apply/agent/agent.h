@@ -12,6 +12,8 @@ enum agent_event_kind {
     /* The target transaction is lost. Nothing further commits until `abort` has finished. */
     AGENT_FAILED,
     AGENT_DISCONNECTED,
+    /* Nothing is open, and a new agent would need less memory than this one holds. */
+    AGENT_SPENT,
 };
 
 struct agent_event {

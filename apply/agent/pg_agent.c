@@ -1,13 +1,23 @@
 #include "apply/agent/pg_agent.h"
 
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "apply/session.h"
 #include "dataplane/message/row.h"
+#include "dataplane/runtime/thread.h"
 #include "store/control/marker.h"
 
 enum {
     /* Per poll. */
     STEP_BURST = 256,
     RESULT_BURST = 1024,
+    /* Without blocking, libpq moves the rest of its buffer down after every partial write, which
+     * takes quadratic time. A statement larger than this is sent by a thread that may block. */
+    LARGE_STEP_SIZE = 1 << 20,
+    /* Nor does it ever shrink that buffer, so a connection that has sent this much is renewed. */
+    HUGE_STEP_SIZE = 24 << 20,
     PARAMETER_LIMIT = 2 * TABLE_COLUMN_LIMIT,
     BIGINT_TYPE = 20,
     TEXT_TYPE = 25,
@@ -55,7 +65,14 @@ struct pg_agent {
     bool failed;
     bool broken; /* libpq refused to queue something. */
     bool unflushed;
+    bool inflated;
+    bool spent; /* Inflated, and it has committed since: a new agent will not just do the same. */
     struct batch_span committing;
+
+    /* Until the courier has raised `delivered`, the agent is its alone. */
+    struct thread courier;
+    struct halt *delivered;
+    int socket;
 
     GArray *awaited;
     unsigned next_awaited;
@@ -148,16 +165,64 @@ static void send_advance(struct pg_agent *agent)
     send_control(agent, CONTROL_ADVANCE, AWAIT_ADVANCE);
 }
 
+static struct slice next_parameters(const struct pg_agent *agent)
+{
+    const struct batch *batch = agent->batch;
+    const struct step *step = &g_array_index(batch->steps, struct step, agent->next_step);
+    size_t end =
+        agent->next_step + 1 < batch->steps->len ? step[1].parameters : batch->parameters.size;
+    return end > step->parameters
+               ? (struct slice){batch->parameters.bytes + step->parameters, end - step->parameters}
+               : (struct slice){0};
+}
+
+static void send_step(struct pg_agent *agent)
+{
+    const struct step *step = &g_array_index(agent->batch->steps, struct step, agent->next_step);
+    send_statement(agent, (struct awaited){AWAIT_STEP, step->statement, agent->next_step},
+                   next_parameters(agent));
+    agent->next_step++;
+}
+
+static void *send_large_step(void *argument)
+{
+    struct pg_agent *agent = argument;
+    agent->inflated |= next_parameters(agent).size > HUGE_STEP_SIZE;
+    PQsetnonblocking(agent->connection, 0);
+    send_step(agent);
+    agent->broken |= PQsetnonblocking(agent->connection, 1) != 0;
+    halt_raise(agent->delivered);
+    return NULL;
+}
+
+static void dismiss_courier(struct pg_agent *agent)
+{
+    thread_join(&agent->courier);
+    g_clear_pointer(&agent->delivered, halt_free);
+}
+
+static void flush(struct pg_agent *agent)
+{
+    int unsent = agent->unflushed ? PQflush(agent->connection) : 0;
+    agent->broken |= unsent < 0;
+    agent->unflushed = unsent > 0;
+}
+
+/* Leaves less than two large steps' worth in libpq's buffer. */
 static void send_some(struct pg_agent *agent)
 {
     struct batch *batch = agent->batch;
     unsigned end = agent->failed ? 0 : MIN(batch->steps->len, agent->next_step + STEP_BURST);
-    for (; agent->next_step < end; agent->next_step++) {
-        const struct step *step = &g_array_index(batch->steps, struct step, agent->next_step);
-        struct reader fields = reader_of(buffer_slice(&batch->parameters));
-        read_slice(&fields, step->parameters);
-        send_statement(agent, (struct awaited){AWAIT_STEP, step->statement, agent->next_step},
-                       (struct slice){fields.at, fields.left});
+    for (size_t queued = 0; agent->next_step < end && queued < LARGE_STEP_SIZE; send_step(agent)) {
+        queued += next_parameters(agent).size;
+        if (next_parameters(agent).size <= LARGE_STEP_SIZE)
+            continue;
+        flush(agent);
+        if (!agent->unflushed) {
+            agent->delivered = halt_new();
+            thread_start(&agent->courier, "courier", send_large_step, agent);
+        }
+        return;
     }
     if (!agent->failed && agent->next_step < batch->steps->len)
         return;
@@ -172,6 +237,7 @@ static void finish_batch(struct pg_agent *agent)
     if (agent->batch->commits && !agent->failed) {
         send_control(agent, CONTROL_COMMIT, AWAIT_COMMIT);
         send_sync(agent, AWAIT_SYNC);
+        agent->spent = agent->inflated;
         agent->committing = agent->batch->span;
         agent->sent_position = agent->committing.through;
         agent->in_transaction = false;
@@ -263,52 +329,56 @@ static void receive_some(struct pg_agent *agent, struct agent_event *event)
     }
 }
 
-static void flush(struct pg_agent *agent)
-{
-    int unsent = agent->unflushed ? PQflush(agent->connection) : 0;
-    agent->broken |= unsent < 0;
-    agent->unflushed = unsent > 0;
-}
-
 /* ---- The interface ---- */
+
+static bool agent_is_quiet(const struct agent *interface)
+{
+    const struct pg_agent *agent = (const struct pg_agent *)interface;
+    return agent->batch == NULL && agent->awaited->len == 0;
+}
 
 static void agent_poll(struct agent *interface, struct agent_event *event)
 {
     struct pg_agent *agent = (struct pg_agent *)interface;
     event->kind = AGENT_NOTHING;
+    if (agent->delivered != NULL && !halt_raised(agent->delivered))
+        return;
+    dismiss_courier(agent);
     flush(agent);
-    if (agent->batch != NULL && !agent->batch_sent && !agent->unflushed) {
-        send_some(agent);
-        flush(agent);
+    if (agent->batch != NULL && !agent->batch_sent && !agent->unflushed && !agent->broken) {
         event->kind = AGENT_WORKED;
+        send_some(agent);
+        if (agent->delivered != NULL)
+            return;
+        flush(agent);
     }
     /* An idle connection is read too: its socket stays readable once the server has gone. */
     if (agent->awaited->len == 0 || PQisBusy(agent->connection))
         agent->broken |= PQconsumeInput(agent->connection) != 1;
     receive_some(agent, event);
-    if (event->kind <= AGENT_WORKED &&
-        (agent->broken || PQstatus(agent->connection) != CONNECTION_OK)) {
+    if (event->kind > AGENT_WORKED)
+        return;
+    if (agent->broken || PQstatus(agent->connection) != CONNECTION_OK) {
         pg_fail(agent->pg, NULL, &event->error);
         event->kind = AGENT_DISCONNECTED;
+    } else if (agent->spent && !agent->in_transaction && agent_is_quiet(interface)) {
+        event->kind = AGENT_SPENT;
     }
 }
 
 static void agent_rest(struct agent *interface, struct rest *rest)
 {
     struct pg_agent *agent = (struct pg_agent *)interface;
-    rest_watch(rest, PQsocket(agent->connection), agent->unflushed ? POLLIN | POLLOUT : POLLIN);
+    if (agent->delivered != NULL)
+        rest_watch(rest, halt_descriptor(agent->delivered), POLLIN);
+    else
+        rest_watch(rest, agent->socket, agent->unflushed ? POLLIN | POLLOUT : POLLIN);
 }
 
 static bool agent_is_ready(const struct agent *interface)
 {
     const struct pg_agent *agent = (const struct pg_agent *)interface;
     return agent->batch == NULL && !agent->failed;
-}
-
-static bool agent_is_quiet(const struct agent *interface)
-{
-    const struct pg_agent *agent = (const struct pg_agent *)interface;
-    return agent->batch == NULL && agent->awaited->len == 0;
 }
 
 static void agent_submit(struct agent *interface, struct batch *batch)
@@ -335,7 +405,11 @@ static void agent_abort(struct agent *interface)
 static void agent_free(struct agent *interface)
 {
     struct pg_agent *agent = (struct pg_agent *)interface;
+    if (agent->delivered != NULL)
+        shutdown(agent->socket, SHUT_RDWR); /* Ends the courier's wait. */
+    dismiss_courier(agent);
     pg_close(agent->pg);
+    close(agent->socket);
     batch_free(agent->batch);
     for (size_t index = 0; index < G_N_ELEMENTS(agent->controls); index++)
         statement_free(agent->controls[index]);
@@ -380,6 +454,9 @@ struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
     agent->interface.operations = &operations;
     agent->pg = pg;
     agent->connection = pg_connection(pg);
+    /* A copy, because libpq closes its own on an error, and the number may then be reused. */
+    agent->socket = fcntl(PQsocket(agent->connection), F_DUPFD_CLOEXEC, 0);
+    agent->broken = agent->socket < 0;
     agent->key = *key;
     agent->epoch = progress->epoch;
     agent->position = progress->position;

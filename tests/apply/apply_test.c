@@ -200,3 +200,42 @@ Test(apply, a_gap_in_the_log_stops_it)
     cr_assert_str_eq(rig_rows(rig, "t"), "");
     rig_free(rig);
 }
+
+Test(apply, a_huge_value_arrives_whole_and_then_the_connection_is_renewed)
+{
+    struct rig *rig = rig_new(plain_schema);
+    struct table *table = rig_table(rig, "t", plain_columns);
+    g_autofree char *row = g_strnfill(30000002, 'x');
+    row[0] = '1';
+    row[1] = ',';
+    rig_write(rig, CHANGE_INSERT, table, NULL, row);
+    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    cr_assert_str_eq(sql_value(rig->target, "SELECT doc = repeat('x', 30000000) FROM t"), "t");
+    for (int step = 0; step < 1000 && rig_step(rig); step++)
+        continue;
+    cr_assert_not(rig->running);
+    cr_assert_eq(rig->outcome.kind, APPLY_INTERRUPTED);
+    rig_free(rig);
+}
+
+Test(apply, can_be_interrupted_while_a_large_value_is_stuck_on_its_way)
+{
+    struct rig *rig = rig_new(plain_schema);
+    struct table *table = rig_table(rig, "t", plain_columns);
+    PGconn *blocker = sql_connect(rig->target);
+    sql_session_run(blocker, "BEGIN; LOCK t");
+    g_autofree char *row = g_strnfill(5000002, 'x');
+    row[0] = '1';
+    row[1] = ',';
+    rig_write(rig, CHANGE_INSERT, table, NULL, row);
+    rig_publish(rig);
+    rig_start(rig);
+    while (sql_value(rig->target, "SELECT count(*) FROM pg_locks WHERE NOT granted")[0] == '0')
+        cr_assert(rig_step(rig));
+    apply_interrupt(rig->apply);
+    cr_assert_not(rig_step(rig));
+    PQfinish(blocker);
+    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    cr_assert_str_eq(sql_value(rig->target, "SELECT length(doc) FROM t"), "5000000");
+    rig_free(rig);
+}
