@@ -32,7 +32,7 @@ static void show_logs(const struct cluster *cluster)
 
 #define give_up(cluster, ...) (show_logs(cluster), test_abort(__VA_ARGS__))
 
-static unsigned free_port(void)
+unsigned cluster_free_port(void)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;
@@ -54,7 +54,8 @@ struct cluster_node *cluster_add_node(struct cluster *cluster, const char *name,
 {
     g_assert(cluster->node_count < CLUSTER_NODE_LIMIT);
     struct cluster_node *node = &cluster->nodes[cluster->node_count++];
-    *node = (struct cluster_node){name, database, path_in(cluster, name), "", free_port(), NULL};
+    *node = (struct cluster_node){name, database, path_in(cluster, name), "", cluster_free_port(),
+                                  NULL};
     return node;
 }
 

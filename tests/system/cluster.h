@@ -48,6 +48,9 @@ struct cluster_node *cluster_add_node(struct cluster *cluster, const char *name,
                                       const char *database);
 void cluster_write(const struct cluster *cluster);
 
+/* A UDP port that nothing has on the loopback interface. */
+unsigned cluster_free_port(void);
+
 /* Each acts on the node's process, or with NULL on all. Starting is `run --yes`, and waits for
  * nothing. Stopping is SIGTERM, and requires exit status 0. */
 void cluster_start(struct cluster *cluster, struct cluster_node *node);

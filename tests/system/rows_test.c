@@ -1,0 +1,164 @@
+/* Runs the cases of tests/cases/rows.sql, whose header gives the rules. */
+#include "tests/system/shop.h"
+
+enum {
+    /* The cases are dealt among this many tests, each with servers of its own. */
+    SHARES = 4,
+    CASES_AT_LEAST = 25
+};
+
+enum section {
+    BOTH,
+    BEFORE,
+    AFTER
+};
+
+struct trial {
+    struct cluster *cluster;
+    bool from_behind;
+    enum section section;
+    PGconn *first, *second, *target;
+    GHashTable *source_versions, *target_versions;
+};
+
+/* From each stored version of a row, to its table and contents. */
+static GHashTable *row_versions(const char *database)
+{
+    GHashTable *versions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    PGconn *session = sql_connect(database);
+    PGresult *tables = sql_session_query(
+        session, "SELECT format('SELECT %%L || '' '' || xmin || '' '' || md5(ROW(t.*)::text), %%1$L"
+                 " FROM ONLY %%1$s t', oid::regclass) FROM pg_class"
+                 " WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace");
+    for (int table = 0; table < PQntuples(tables); table++) {
+        PGresult *rows = sql_session_query(session, "%s", PQgetvalue(tables, table, 0));
+        for (int row = 0; row < PQntuples(rows); row++)
+            g_hash_table_insert(versions, g_strdup(PQgetvalue(rows, row, 0)),
+                                g_strdup(PQgetvalue(rows, row, 1)));
+        PQclear(rows);
+    }
+    PQclear(tables);
+    PQfinish(session);
+    return versions;
+}
+
+static unsigned count_survivors(GHashTable *before, GHashTable *after, const char *table)
+{
+    unsigned count = 0;
+    GHashTableIter walk;
+    void *version = NULL;
+    void *its_table = NULL;
+    g_hash_table_iter_init(&walk, before);
+    while (g_hash_table_iter_next(&walk, &version, &its_table))
+        count += g_str_equal(its_table, table) && g_hash_table_contains(after, version);
+    return count;
+}
+
+static void check_untouched_rows(const struct trial *trial, const char *name)
+{
+    g_autoptr(GHashTable) source = row_versions(EAST(trial->cluster)->database);
+    g_autoptr(GHashTable) target = row_versions(WEST(trial->cluster)->database);
+    g_autoptr(GList) tables = g_hash_table_get_values(trial->source_versions);
+    for (const GList *table = tables; table != NULL; table = table->next)
+        cr_expect_geq(count_survivors(trial->target_versions, target, table->data),
+                      count_survivors(trial->source_versions, source, table->data),
+                      "%s: untouched rows of %s were written again", name, (char *)table->data);
+}
+
+static void subscribe(struct trial *trial)
+{
+    cluster_start(trial->cluster, NULL);
+    cluster_converge(trial->cluster);
+    trial->source_versions = row_versions(EAST(trial->cluster)->database);
+    trial->target_versions = row_versions(WEST(trial->cluster)->database);
+    if (trial->from_behind)
+        cluster_stop(trial->cluster, NULL);
+}
+
+static void run_line(struct trial *trial, const char *line)
+{
+    if (g_str_equal(line, "-- both")) {
+        trial->section = BOTH;
+    } else if (g_str_equal(line, "-- before")) {
+        trial->section = BEFORE;
+    } else if (g_str_equal(line, "-- after")) {
+        trial->section = AFTER;
+        subscribe(trial);
+    } else if (g_str_has_prefix(line, "2: ")) {
+        sql_session_run(trial->second, "%s", line + 3);
+    } else if (line[0] != '\0') {
+        sql_session_run(trial->first, "%s", line);
+        if (trial->section == BOTH)
+            sql_session_run(trial->target, "%s", line);
+    }
+}
+
+/* The text starts with the case's name. */
+static void run_case(struct server *from, struct server *to, const char *text, bool from_behind)
+{
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    const char *name = text_of("%s %s", lines[0], from_behind ? "behind" : "live");
+    fprintf(stderr, "%s, from PostgreSQL %d\n", name, server_version(from));
+    const char *source = server_create_database(from, name);
+    const char *target = server_create_database(to, name);
+    struct trial trial = {.cluster = cluster_new(ONE_PROCESS, source, target),
+                          .from_behind = from_behind,
+                          .first = sql_connect(source),
+                          .second = sql_connect(source),
+                          .target = sql_connect(target)};
+    for (char **line = lines + 1; *line != NULL; line++)
+        run_line(&trial, *line);
+    cr_assert_eq(trial.section, AFTER, "%s has no section \"after\"", name);
+    if (from_behind)
+        cluster_start(trial.cluster, NULL);
+    cluster_finish(trial.cluster);
+    check_untouched_rows(&trial, name);
+    cluster_command(trial.cluster, 0, "remove", "--yes");
+    g_hash_table_unref(trial.source_versions);
+    g_hash_table_unref(trial.target_versions);
+    PQfinish(trial.first);
+    PQfinish(trial.second);
+    PQfinish(trial.target);
+}
+
+/* Bit 0 of a variant chooses the source, and bit 1 whether Tailrace is behind. A sample has two
+ * variants that differ in both; a light one has one. */
+static void run_share(unsigned share)
+{
+    require_postgresql(18);
+    struct server *servers[] = {server_new(.version = 15), server_new(.version = 18)};
+    g_auto(GStrv) cases =
+        g_strsplit(file_text(TAILRACE_SOURCE_DIR "/tests/cases/rows.sql"), "\n-- case ", -1);
+    unsigned count = g_strv_length(cases) - 1;
+    cr_assert_geq(count, CASES_AT_LEAST);
+    g_autoptr(GRand) random = g_rand_new_with_seed(test_seed() + share);
+    for (unsigned index = share; index < count; index += SHARES) {
+        unsigned drawn = g_rand_int(random) % 4;
+        for (unsigned variant = 0; variant < 4; variant++) {
+            if (test_full() || variant == drawn || (variant == (drawn ^ 3) && !test_light()))
+                run_case(servers[variant & 1], servers[~variant & 1],
+                         text_of("%d-%s", server_version(servers[variant & 1]), cases[index + 1]),
+                         (variant & 2) != 0);
+        }
+    }
+}
+
+Test(rows, first_share)
+{
+    run_share(0);
+}
+
+Test(rows, second_share)
+{
+    run_share(1);
+}
+
+Test(rows, third_share)
+{
+    run_share(2);
+}
+
+Test(rows, fourth_share)
+{
+    run_share(3);
+}

@@ -1,0 +1,65 @@
+#include "tests/system/shop.h"
+
+struct shop shop_between(enum layout layout, struct server *source, struct server *target)
+{
+    struct shop shop = {source, server_create_database(source, "shop"),
+                        server_create_database(target, "copy"), NULL};
+    shop_run_on_both(&shop, "CREATE TABLE orders (id int PRIMARY KEY, amount int, note text)");
+    sql_run(shop.source, "INSERT INTO orders SELECT g, g, 'first' FROM generate_series(1, %d) g",
+            SHOP_FIRST_ROWS);
+    shop.cluster = cluster_new(layout, shop.source, shop.target);
+    return shop;
+}
+
+struct shop shop_new(enum layout layout)
+{
+    struct server *server = server_new();
+    return shop_between(layout, server, server);
+}
+
+struct shop shop_running(enum layout layout)
+{
+    struct shop shop = shop_new(layout);
+    cluster_start(shop.cluster, NULL);
+    cluster_converge(shop.cluster);
+    return shop;
+}
+
+void shop_run_on_both(const struct shop *shop, const char *sql)
+{
+    sql_run(shop->source, "%s", sql);
+    sql_run(shop->target, "%s", sql);
+}
+
+void shop_trade(const struct shop *shop)
+{
+    sql_run(shop->source, "INSERT INTO orders (id, amount) SELECT max(id) + 1, 0 FROM orders;"
+                          "UPDATE orders SET amount = amount + 1 WHERE id = 1");
+}
+
+void shop_expect_stop(const struct shop *shop, const char *cause, const char *fix)
+{
+    assert_contains(cluster_await_problem(shop->cluster, "needs_operator", cause), fix);
+    assert_contains(cluster_command(shop->cluster, 1, "wait", "--timeout", "0.3"), cause);
+}
+
+const char *text_of(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return scratch_keep(text);
+}
+
+const char *file_text(const char *path)
+{
+    char *text = NULL;
+    cr_assert(g_file_get_contents(path, &text, NULL, NULL), "cannot read %s", path);
+    return scratch_keep(text);
+}
+
+void file_write(const char *path, const char *text)
+{
+    cr_assert(g_file_set_contents(path, text, -1, NULL), "cannot write %s", path);
+}

@@ -1,0 +1,41 @@
+/* What most system tests start from: two databases with the table `orders`, which has rows in the
+ * source only, and a cluster between them that is not yet started. */
+#pragma once
+
+#include "tests/support/test.h"
+#include "tests/system/cluster.h"
+
+struct shop {
+    struct server *server; /* The source's. */
+    const char *source;
+    const char *target;
+    struct cluster *cluster;
+};
+
+enum {
+    SHOP_FIRST_ROWS = 100
+};
+
+/* Both databases are in one server, which is quicker. */
+struct shop shop_new(enum layout layout);
+struct shop shop_between(enum layout layout, struct server *source, struct server *target);
+
+/* A new shop that has been started and loaded. */
+struct shop shop_running(enum layout layout);
+
+void shop_run_on_both(const struct shop *shop, const char *sql);
+
+/* Commits an insert of one row, and an update, on the source. */
+void shop_trade(const struct shop *shop);
+
+/* Requires that `status` shows a problem that needs the operator, with both the cause and the fix,
+ * and that `wait` fails with it. */
+void shop_expect_stop(const struct shop *shop, const char *cause, const char *fix);
+
+const char *text_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const char *file_text(const char *path);
+void file_write(const char *path, const char *text);
+
+#define assert_value(database, expected, ...)                                    \
+    cr_assert_str_eq(sql_value(database, __VA_ARGS__), expected, "%s is not %s", \
+                     text_of(__VA_ARGS__), expected)
