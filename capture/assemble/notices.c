@@ -218,6 +218,26 @@ static const char *why_gone(const struct notices *notices, const struct touched 
     return NULL;
 }
 
+/* Targets match columns by name, so a name that comes to stand for other values would keep its old
+ * ones there. The catalog forgets what a dropped column was called. */
+static const char *why_columns_differ(const struct relation *before, const struct relation *after)
+{
+    bool any_dropped = false;
+    size_t old_column = 0; /* An attribute's own name lasts only until the catalog changes. */
+    for (size_t index = 0; index < after->attribute_count; index++) {
+        const struct attribute *attribute = &after->attributes[index];
+        bool existed = index < before->attribute_count && !before->attributes[index].dropped;
+        const char *old_name = existed ? before->table->shape.columns[old_column++].name : NULL;
+        if (attribute->dropped)
+            any_dropped = true;
+        else if (!existed && any_dropped)
+            return "gained a column that may have a dropped one's name";
+        else if (existed && strcmp(old_name, attribute->name) != 0)
+            return "had a column renamed";
+    }
+    return NULL;
+}
+
 static const char *why_reloaded(const struct notices *notices, const struct touched *touched)
 {
     if (touched->after->role != ROLE_TABLE)
@@ -235,7 +255,7 @@ static const char *why_reloaded(const struct notices *notices, const struct touc
         return "was attached to a parent";
     if (touched->reload != NULL)
         return touched->reload;
-    return touched->moved ? swapped : NULL;
+    return touched->moved ? swapped : why_columns_differ(touched->before, touched->after);
 }
 
 bool notices_write_next(struct notices *notices, struct log_writer *log, bool *done,

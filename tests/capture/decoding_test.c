@@ -135,8 +135,11 @@ static void compare(struct server_options options, enum pace pace)
             "CREATE TABLE plain AS SELECT 1 AS id; TRUNCATE plain");
     if (pace == FROM_BEHIND)
         rig_start(rig);
-    const char *captured = rig_changes(rig);
-    assert_same_changes(captured, oracle_changes(rig->source));
+    /* The oracle knows only rows. */
+    g_autoptr(GString) captured = g_string_new(rig_changes(rig));
+    cr_assert_eq(g_string_replace(captured, "reload public.indexed had a column renamed\n", "", 0),
+                 1);
+    assert_same_changes(captured->str, oracle_changes(rig->source));
     rig_free(rig);
 }
 

@@ -71,7 +71,15 @@ Test(schema, a_dropped_or_renamed_column)
     shop_expect_stop(&shop, "has no column \"remark\"", "add it there");
     mend_target(&shop, "ALTER TABLE orders ADD remark text, DROP note");
 
-    sql_run(shop.source, "ALTER TABLE orders DROP remark; ALTER TABLE orders ADD remark text");
+    shop_run_on_both(&shop, "ALTER TABLE orders ADD blank text");
+    cluster_converge(shop.cluster);
+    sql_run(shop.source, "ALTER TABLE orders RENAME remark TO held;"
+                         "ALTER TABLE orders RENAME blank TO remark;"
+                         "ALTER TABLE orders RENAME held TO blank");
+    cluster_converge(shop.cluster);
+
+    sql_run(shop.source, "ALTER TABLE orders DROP blank");
+    sql_run(shop.source, "ALTER TABLE orders ADD blank text");
     cluster_converge(shop.cluster);
     sql_run(shop.source, "ALTER TABLE orders DROP remark");
     shop_trade(&shop);
