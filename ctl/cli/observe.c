@@ -7,7 +7,6 @@
 #include "ctl/socket/socket.h"
 #include "dataplane/base/clock.h"
 
-#define ANSWER_PATIENCE (15 * SECOND)
 #define RECONNECT_PAUSE (20 * MILLISECOND)
 /* `run --from --to`, started just before, may not have written its file yet. */
 #define CONFIG_PATIENCE (2 * SECOND)
@@ -51,7 +50,8 @@ bool run_status(const struct invocation *invocation, struct outcome *outcome)
     g_auto(scope_handle) scope;
     if (!scope_load(invocation, &scope, &outcome->error))
         return false;
-    json_auto_t *answer = ask_any(&scope, "status", clock_now() + ANSWER_PATIENCE, &outcome->error);
+    json_auto_t *answer =
+        ask_any(&scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &outcome->error);
     if (answer == NULL || !take_verdict(answer, &outcome->error))
         return false;
     g_autofree char *text = status_render(answer);

@@ -1,6 +1,7 @@
 #include "ctl/cli/scope.h"
 
 #include "ctl/config/pair.h"
+#include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
 
 static bool load_config(const struct invocation *invocation, struct scope *scope,
@@ -25,8 +26,8 @@ bool scope_load(const struct invocation *invocation, struct scope *scope, struct
                             .sites = g_ptr_array_new_with_free_func(site_close)};
     const char *name = invocation->argument != NULL ? invocation->argument : invocation->node;
     if (invocation->node != NULL && g_ascii_strcasecmp(name, invocation->node) != 0)
-        return fail(error, ERROR_USAGE, "two nodes are named, %s and %s; name one", invocation->node,
-                    name);
+        return fail(error, ERROR_USAGE, "two nodes are named, %s and %s; name one",
+                    invocation->node, name);
     if (!load_config(invocation, scope, error))
         return false;
     scope->whole = name == NULL;
@@ -54,13 +55,33 @@ static bool check_apart(const struct scope *scope, unsigned count, struct error 
     return true;
 }
 
+/* A running node has its data_dir locked, so it is asked for the directions that are stored there.
+ */
+static bool adopt_directions(const struct scope *scope, const struct node_config *node,
+                             struct error *error)
+{
+    json_auto_t *status =
+        socket_request(node->data_dir, "status", clock_now() + SCOPE_ANSWER_PATIENCE, error);
+    if (status == NULL)
+        return fail_within(error, "cannot ask the running node %s", node->name);
+    for (unsigned index = 0; index < scope->config->subscriptions->len; index++) {
+        struct subscription_config *subscription = scope->config->subscriptions->pdata[index];
+        const json_t *report =
+            find_by_member(json_object_get(status, "subscriptions"), "name", subscription->name);
+        if (report != NULL && !site_impose_source(scope->config, node, subscription,
+                                                  member_text(report, "source"), error))
+            return false;
+    }
+    return true;
+}
+
 bool scope_open_sites(struct scope *scope, enum site_access access, const struct halt *halt,
                       struct error *error)
 {
     for (unsigned index = 0; index < scope->nodes->len; index++) {
         const struct node_config *node = scope->nodes->pdata[index];
         bool running = access != SITE_CREATE && socket_is_served(node->data_dir);
-        if (!check_apart(scope, index, error))
+        if (!check_apart(scope, index, error) || (running && !adopt_directions(scope, node, error)))
             return false;
         struct site *site =
             site_open(scope->config, node, running ? SITE_UNOPENED : access, halt, error);

@@ -2,6 +2,10 @@
 #pragma once
 
 #include "ctl/cli/command.h"
+#include "dataplane/base/clock.h"
+
+/* For a running node's answer to `status`. */
+#define SCOPE_ANSWER_PATIENCE (15 * SECOND)
 
 struct scope {
     struct config *config;

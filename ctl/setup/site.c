@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "dataplane/base/log.h"
+#include "store/lmdb/environment.h"
 
 static const char slot_state_name[] = "slot";
 
@@ -12,23 +13,44 @@ static bool takes_part(const struct subscription_config *subscription,
     return subscription->source == node || subscription_has_target(subscription, node);
 }
 
-static bool apply_direction(const struct site *site, struct subscription_config *subscription,
-                            struct error *error)
+bool site_impose_source(const struct config *config, const struct node_config *node,
+                        struct subscription_config *subscription, const char *source,
+                        struct error *error)
 {
-    g_autofree char *source = NULL;
-    if (!topology_source(site->database.state, subscription->name, &source, error))
-        return false;
-    if (source == NULL || strcmp(source, subscription->source->name) == 0)
+    if (strcmp(source, subscription->source->name) == 0)
         return true;
     if (!subscription_turn(subscription, source))
         return fail(error, ERROR_USAGE,
                     "subscription %s was set up with node %s as its source, which %s no longer has "
                     "in it; put that back, or give the new subscription another name",
-                    subscription->name, source, site->config->path);
-    log_warning(site->node->name,
+                    subscription->name, source, config->path);
+    log_warning(node->name,
                 "the source of subscription %s stays %s, as stored in the data_dir, although %s "
                 "says otherwise",
-                subscription->name, source, site->config->path);
+                subscription->name, source, config->path);
+    return true;
+}
+
+static bool apply_direction(const struct site *site, struct subscription_config *subscription,
+                            struct error *error)
+{
+    g_autofree char *source = NULL;
+    return topology_source(site->database.state, subscription->name, &source, error) &&
+           (source == NULL ||
+            site_impose_source(site->config, site->node, subscription, source, error));
+}
+
+/* Only `run` opens the queues, but `check` must foresee its refusal, and `remove` must not delete
+ * what a later release wrote. */
+static bool check_queue_formats(const struct site *site, struct error *error)
+{
+    g_autofree char *parent = site_queue_directory(site, NULL);
+    g_autoptr(GDir) queues = g_dir_open(parent, 0, NULL);
+    for (const char *name = NULL; queues != NULL && (name = g_dir_read_name(queues)) != NULL;) {
+        g_autofree char *directory = site_queue_directory(site, name);
+        if (!environment_check_format(directory, error))
+            return false;
+    }
     return true;
 }
 
@@ -36,7 +58,7 @@ static bool open_data_dir(struct site *site, struct config *config, struct error
 {
     g_autofree char *slot = NULL;
     site->database.state = state_open(site->node->data_dir, error);
-    if (site->database.state == NULL ||
+    if (site->database.state == NULL || !check_queue_formats(site, error) ||
         !topology_check_owner(site->database.state, config->cluster, site->node->name,
                               &site->approved, error) ||
         !state_get_text(site->database.state, slot_state_name, &slot, error))
@@ -63,8 +85,8 @@ struct site *site_open(struct config *config, const struct node_config *node,
     site->database =
         (struct database){.node = node->name, .connection_string = node->database, .halt = halt};
     g_autofree char *lock = g_build_filename(node->data_dir, "lock", NULL);
-    bool opens = access == SITE_CREATE ||
-                 (access == SITE_EXISTING && g_file_test(lock, G_FILE_TEST_EXISTS));
+    bool opens =
+        access == SITE_CREATE || (access == SITE_EXISTING && g_file_test(lock, G_FILE_TEST_EXISTS));
     if (!opens || open_data_dir(site, config, error))
         return site;
     site_close(site);
@@ -101,7 +123,8 @@ bool site_approve(struct site *site, struct pg *pg, struct error *error)
 {
     unsigned roles = config_roles(site->config, site->node);
     site_name_slot(site, pg);
- if (!state_put_text(site->database.state, slot_state_name, site->slot, error) || !pg_claim_data_dir(pg, error) || !site_fix_directions(site, error) ||
+    if (!state_put_text(site->database.state, slot_state_name, site->slot, error) ||
+        !pg_claim_data_dir(pg, error) || !site_fix_directions(site, error) ||
         !topology_approve(site->database.state, site->config->cluster, site->node->name, roles,
                           error))
         return false;

@@ -9,7 +9,7 @@ struct site {
     const struct node_config *node;
     struct database database; /* Its state is NULL where the data_dir was not opened. */
     unsigned approved;        /* The roles that it has been set up for. */
-    char slot[64]; /* Its name; "" until set-up, or `site_name_slot`. */
+    char slot[64];            /* Its name; "" until set-up, or `site_name_slot`. */
 };
 
 enum site_access {
@@ -37,6 +37,12 @@ bool site_fix_directions(const struct site *site, struct error *error);
 
 /* Fills in `slot`, unless it is known. */
 void site_name_slot(struct site *site, const struct pg *pg);
+
+/* Turns the subscription, with a warning, if the source that the node has stored is not the file's.
+ */
+bool site_impose_source(const struct config *config, const struct node_config *node,
+                        struct subscription_config *subscription, const char *source,
+                        struct error *error);
 
 /* The folder of one of its queues, or with NULL of them all, for g_free. */
 char *site_queue_directory(const struct site *site, const char *queue);

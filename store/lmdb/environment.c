@@ -59,6 +59,12 @@ static bool check_format(const char *directory, struct error *error)
     return true;
 }
 
+bool environment_check_format(const char *directory, struct error *error)
+{
+    g_autofree char *path = g_build_filename(directory, "format", NULL);
+    return !g_file_test(path, G_FILE_TEST_EXISTS) || check_format(directory, error);
+}
+
 /* LMDB flushes its file, but not the entries that lead to it. */
 static int flush_directories(const char *directory)
 {

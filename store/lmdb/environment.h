@@ -26,6 +26,9 @@ struct environment;
 
 /* Creates `directory` if it is missing. Refuses an unknown format, and leaves it untouched. */
 struct environment *environment_open(const char *directory, struct error *error);
+
+/* That refusal alone. Opens and creates nothing. */
+bool environment_check_format(const char *directory, struct error *error);
 void environment_close(struct environment *environment);
 
 struct store_transaction {

@@ -290,6 +290,7 @@ Test(errors, an_unknown_format_of_the_data_dir_or_a_queue)
         file_write(path, "99");
         expect_refusal(&shop, 1, text_of("%s has format version 99", folders[index]),
                        "run the release");
+        cluster_command(shop.cluster, 1, "remove", "--yes");
         cr_assert_str_eq(file_text(path), "99");
         file_write(path, known);
     }
