@@ -18,7 +18,7 @@ enum {
     POLL_MICROSECONDS = 25000
 };
 
-static void show_logs(const struct cluster *cluster)
+void cluster_show_logs(const struct cluster *cluster)
 {
     for (unsigned index = 0; index < cluster->node_count; index++) {
         const struct cluster_node *node = &cluster->nodes[index];
@@ -30,7 +30,7 @@ static void show_logs(const struct cluster *cluster)
     }
 }
 
-#define give_up(cluster, ...) (show_logs(cluster), test_abort(__VA_ARGS__))
+#define give_up(cluster, ...) (cluster_show_logs(cluster), test_abort(__VA_ARGS__))
 
 unsigned cluster_free_port(void)
 {

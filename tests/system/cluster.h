@@ -73,6 +73,9 @@ const char *cluster_collect(const struct cluster *cluster, struct child *command
     cluster_json_with(cluster, status, STRINGS("--json", __VA_ARGS__))
 json_t *cluster_json_with(const struct cluster *cluster, int status, const char *const *words);
 
+/* Prints the end of each running node's log on standard error. */
+void cluster_show_logs(const struct cluster *cluster);
+
 /* Runs `wait`, and requires success. */
 void cluster_wait(const struct cluster *cluster);
 

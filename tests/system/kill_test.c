@@ -64,11 +64,10 @@ static void await_new_sums(struct bank *bank)
 {
     unsigned wanted = atomic_load(&bank->sums) + SUMS_BETWEEN_KILLS;
     for (int step = 0; atomic_load(&bank->sums) < wanted; step++) {
-        if (step == TEST_PATIENCE_SECONDS * 50)
-            test_abort("the target stands still:\n%s\n%s\n%s\n%s", child_errors(bank->pgbench),
-                       child_errors(EAST(bank->cluster)->process),
-                       child_errors(WEST(bank->cluster)->process),
-                       cluster_command(bank->cluster, 0, "status"));
+        if (step == TEST_PATIENCE_SECONDS * 50) {
+            cluster_show_logs(bank->cluster);
+            test_abort("the target stands still; pgbench says: %s", child_errors(bank->pgbench));
+        }
         g_usleep(10000);
     }
 }
@@ -164,18 +163,30 @@ static void build_gate(struct bank *bank)
         g_rand_int_range(bank->random, 1, 5000));
 }
 
-#define AT_GATE                                                                   \
-    " FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query LIKE 'COPY%%'" \
-    " AND pid NOT IN (SELECT pid FROM gate.passes)"
+/* Loaded after the accounts, and more than the link can hold, or a held load could have all of its
+ * rows on the way, and outlive its source. */
+static void add_ballast(const struct bank *bank)
+{
+    sql_run(bank->target, "CREATE TABLE weights (id int PRIMARY KEY, mass text COMPRESSION lz4)");
+    sql_run(bank->source,
+            "CREATE TABLE weights (id int PRIMARY KEY, mass text COMPRESSION lz4);"
+            "INSERT INTO weights SELECT generate_series(1, 24), repeat('w', 1000000)");
+}
 
 static const char *await_load_at_gate(const struct bank *bank)
 {
-    const char *pid = "";
-    while (pid[0] == '\0') {
-        sql_await(bank->target, "SELECT count(*) > 0" AT_GATE);
-        pid = sql_value(bank->target, "SELECT pid" AT_GATE);
+    for (int step = 0; step < TEST_PATIENCE_SECONDS * 10; step++) {
+        const char *pid = sql_value(
+            bank->target, "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+                          " AND query LIKE 'COPY%%' AND pid NOT IN (SELECT pid FROM gate.passes)");
+        if (pid[0] != '\0')
+            return pid;
+        if (atomic_load(&bank->sums) > 0)
+            break;
+        g_usleep(50000);
     }
-    return pid;
+    cluster_show_logs(bank->cluster);
+    test_abort("no new load reached the gate");
 }
 
 /* That a load was interrupted shows in another arriving at the gate, with nothing committed. */
@@ -198,6 +209,7 @@ static void run_kills(enum layout layout, int version)
 {
     struct bank bank = {0};
     open_bank(&bank, layout, version);
+    add_ballast(&bank);
     build_gate(&bank);
     cluster_start(bank.cluster, NULL);
     interrupt_loads(&bank);
@@ -259,12 +271,13 @@ Test(kill, a_frozen_apply_is_replaced_and_doubles_nothing)
     cluster_wait(cluster);
     await_new_sums(&bank);
 
+    cr_assert_null(strstr(child_errors(frozen), "warning west apply"));
     child_signal(frozen, SIGCONT);
-    cr_assert(child_await_text(frozen, "apply orders", TEST_PATIENCE_SECONDS));
+    cr_assert(child_await_text(frozen, "warning west apply", TEST_PATIENCE_SECONDS));
     await_new_sums(&bank);
     await_new_sums(&bank);
     child_signal(frozen, SIGTERM);
-    fputs(cluster_collect(cluster, frozen, 0), stderr);
+    cluster_collect(cluster, frozen, 0);
     await_new_sums(&bank);
     close_bank(&bank, 4 * SUMS_BETWEEN_KILLS);
 }

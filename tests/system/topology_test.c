@@ -163,7 +163,7 @@ Test(limits, cores_pins_the_stages)
     struct shop shop = shop_new(OVER_SOCKETS);
     WEST(shop.cluster)->settings = "cores = 1000";
     cluster_write(shop.cluster);
-    assert_contains(cluster_command(shop.cluster, 1, "run", "west", "--yes"), "1000");
+    assert_contains(cluster_command(shop.cluster, 2, "run", "west", "--yes"), "1000");
     WEST(shop.cluster)->settings = text_of("cores = %zu", core);
     resubscribe(shop.cluster, shop.cluster->subscriptions);
     cluster_wait(shop.cluster);
