@@ -142,10 +142,10 @@ static void require_alive(const struct cluster *cluster)
     }
 }
 
-static bool is_chosen(const struct cluster *cluster, const struct cluster_node *node,
-                      const struct cluster_node *chosen)
+static bool is_chosen(const struct cluster *cluster, const struct cluster_node *each,
+                      const struct cluster_node *node)
 {
-    return chosen == NULL || chosen == node || cluster->layout == ONE_PROCESS;
+    return node == NULL || node == each || cluster->layout == ONE_PROCESS;
 }
 
 void cluster_start(struct cluster *cluster, struct cluster_node *node)

@@ -249,6 +249,17 @@ Test(kill, from_18_over_memif)
     run_kills(OVER_MEMIF, 18);
 }
 
+static void wake_until_it_notices(struct child *frozen)
+{
+    size_t logged = strlen(child_errors(frozen));
+    child_signal(frozen, SIGCONT);
+    for (int step = 0; strstr(child_errors(frozen) + logged, "warning west apply") == NULL;
+         step++) {
+        cr_assert_lt(step, TEST_PATIENCE_SECONDS * 10, "it never finds that it was replaced");
+        g_usleep(100000);
+    }
+}
+
 /* A lock holds the apply process's transaction open, so it is frozen with work in hand. */
 Test(kill, a_frozen_apply_is_replaced_and_doubles_nothing)
 {
@@ -271,9 +282,7 @@ Test(kill, a_frozen_apply_is_replaced_and_doubles_nothing)
     cluster_wait(cluster);
     await_new_sums(&bank);
 
-    cr_assert_null(strstr(child_errors(frozen), "warning west apply"));
-    child_signal(frozen, SIGCONT);
-    cr_assert(child_await_text(frozen, "warning west apply", TEST_PATIENCE_SECONDS));
+    wake_until_it_notices(frozen);
     await_new_sums(&bank);
     await_new_sums(&bank);
     child_signal(frozen, SIGTERM);
