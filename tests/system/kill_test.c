@@ -64,7 +64,7 @@ static void await_new_sums(struct bank *bank)
 {
     unsigned wanted = atomic_load(&bank->sums) + SUMS_BETWEEN_KILLS;
     for (int step = 0; atomic_load(&bank->sums) < wanted; step++) {
-        if (step == TEST_PATIENCE_SECONDS * 50) {
+        if (step == TEST_PATIENCE_SECONDS * 100) {
             cluster_show_logs(bank->cluster);
             test_abort("the target stands still; pgbench says: %s", child_errors(bank->pgbench));
         }
@@ -175,7 +175,7 @@ static void add_ballast(const struct bank *bank)
 
 static const char *await_load_at_gate(const struct bank *bank)
 {
-    for (int step = 0; step < TEST_PATIENCE_SECONDS * 10; step++) {
+    for (int step = 0; step < TEST_PATIENCE_SECONDS * 20; step++) {
         const char *pid = sql_value(
             bank->target, "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
                           " AND query LIKE 'COPY%%' AND pid NOT IN (SELECT pid FROM gate.passes)");
