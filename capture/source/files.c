@@ -8,6 +8,18 @@
 
 #include "dataplane/base/lsn.h"
 
+/* liburing maps rings by raw system calls, so TSan takes a new ring at the address of a closed one
+ * for the same memory. These tell it of the order that the kernel gives the two. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+static char ring_addresses;
+#define NOTE_RING_CLOSING() __tsan_release(&ring_addresses)
+#define NOTE_RING_OPENED() __tsan_acquire(&ring_addresses)
+#else
+#define NOTE_RING_CLOSING() ((void)0)
+#define NOTE_RING_OPENED() ((void)0)
+#endif
+
 #define FIX_ACCESS                                                                              \
     "run Tailrace on the database's machine, as the server's operating system user, or in its " \
     "group if the data directory allows group access"
@@ -114,6 +126,7 @@ static void close_files(struct wal_source *source)
         while (io_uring_wait_cqe(&files->ring, &completion) == -EINTR)
             continue;
     }
+    NOTE_RING_CLOSING();
     io_uring_queue_exit(&files->ring);
     close_segment(source);
     g_free(files->bytes);
@@ -127,6 +140,7 @@ struct wal_source *wal_files_open(const char *directory, const struct wal_identi
     static const struct wal_source_operations operations = {fetch, close_segment, close_files};
     struct wal_files *files = g_new0(struct wal_files, 1);
     int code = io_uring_queue_init(2, &files->ring, 0);
+    NOTE_RING_OPENED();
     if (code < 0) {
         g_free(files);
         fail(error, ERROR_OPERATOR,
