@@ -1,5 +1,6 @@
 #include "apply/agent/pg_agent.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -234,6 +235,7 @@ static void send_some(struct pg_agent *agent)
 
 static void finish_batch(struct pg_agent *agent)
 {
+    assert(agent->batch != NULL);
     if (agent->batch->commits && !agent->failed) {
         send_control(agent, CONTROL_COMMIT, AWAIT_COMMIT);
         send_sync(agent, AWAIT_SYNC);
@@ -264,6 +266,7 @@ static bool count_is_right(const struct pg_agent *agent, const struct awaited *a
 {
     if (awaited->kind != AWAIT_STEP && awaited->kind != AWAIT_ADVANCE)
         return true;
+    assert(agent->batch != NULL);
     int64_t expected =
         awaited->kind == AWAIT_STEP
             ? g_array_index(agent->batch->steps, struct step, awaited->step).expected_rows

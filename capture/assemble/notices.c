@@ -1,5 +1,7 @@
 #include "capture/assemble/notices.h"
 
+#include <assert.h>
+
 static const char swapped[] = "had its file exchanged for another";
 
 struct touched {
@@ -118,6 +120,7 @@ static void observe_class(struct notices *notices, const struct class_row *old,
                           const struct class_row *new)
 {
     const struct class_row *either = old != NULL ? old : new;
+    assert(either != NULL);
     if (either->persistence == 't' || (either->kind != 'r' && either->kind != 'p'))
         return;
     touch(notices, either->oid);

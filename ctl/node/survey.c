@@ -105,7 +105,7 @@ struct survey *surveyor_ask(struct surveyor *surveyor, bool with_snapshot, struc
     survey->labels = g_ptr_array_new_with_free_func(g_free);
     survey->by_label = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(message_handle) holder = NULL;
-    struct load_message answer;
+    struct load_message answer = {0};
     while (surveyor_receive(surveyor, &answer, &holder, error)) {
         if (answer.step == LOAD_SURVEYED && finish(survey, answer.content))
             return g_steal_pointer(&survey);
