@@ -3,10 +3,6 @@
 
 #include <stdint.h>
 
-/* How a message ends when the stream cannot be continued. */
-#define FIX_START_AFRESH \
-    "run `tailrace remove`, and start again with an empty data_dir and empty target tables"
-
 enum {
     WAL_OLDEST_VERSION = 15,
     WAL_NEWEST_VERSION = 18,

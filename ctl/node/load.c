@@ -6,9 +6,11 @@
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 
-/* A transaction keeps a lock on every table that it has touched, and the servers' lock tables hold a
- * few thousand by default. More tables than this are loaded in several rounds. */
-enum { ROUND_TABLE_LIMIT = 1000 };
+/* A transaction keeps a lock on every table that it has touched, and the servers' lock tables hold
+ * a few thousand by default. More tables than this are loaded in several rounds. */
+enum {
+    ROUND_TABLE_LIMIT = 1000
+};
 
 struct chosen_table {
     uint32_t index; /* In the survey. */
@@ -29,8 +31,8 @@ static bool note(const struct load *load, const char *table, enum table_event ev
 
 /* ---- A table at which apply has halted ---- */
 
-/* The log's descriptor does not fit the target. If today's does, the target was altered ahead of the
- * log, and a reload gets past the changes in between. */
+/* The log's descriptor does not fit the target. If today's does, the target was altered ahead of
+ * the log, and a reload gets past the changes in between. */
 static bool check_fits_today(const struct load *load, const char *label, struct error *error)
 {
     struct error other;
@@ -76,7 +78,8 @@ bool load_consider(const struct load *load, const struct apply_outcome *halt, st
             return false;
         if (fit == FIT_BAD && try_binding(load, halt->table, error) == FIT_GOOD)
             return true;
-        log_warning(subject(load), "%s cannot take the queued changes, and will be reloaded", label);
+        log_warning(subject(load), "%s cannot take the queued changes, and will be reloaded",
+                    label);
     } else if (active) {
         if (halt->change == CHANGE_GONE && halt->table->shape.ancestor_count > 0 &&
             !check_partition_followed(load, halt->table, label, error))
@@ -94,14 +97,15 @@ static bool check_terms(const struct load *load, const struct survey *survey, st
     const char *source = load->subscription->source->name;
     const char *definition = selection_text(load->subscription->selection);
     if (strcmp(survey->definition, definition) != 0)
-        return fail(error, ERROR_OPERATOR,
-                    "the subscription covers \"%s\" here, but \"%s\" on node %s; give both the same "
-                    "configuration file, and restart the one that had the old",
-                    definition, survey->definition, source);
+        return fail(
+            error, ERROR_OPERATOR,
+            "the subscription covers \"%s\" here, but \"%s\" on node %s; give both the same "
+            "configuration file, and restart the one that had the old",
+            definition, survey->definition, source);
     if (load->progress->position != 0 && survey->incarnation != load->progress->incarnation)
         return fail(error, ERROR_OPERATOR,
-                    "node %s has begun a new stream, as after losing its data_dir, so changes since " LSN_FORMAT
-                    " may be missing; see \"Starting again\" in the manual",
+                    "node %s has begun a new stream, as after losing its data_dir, so changes "
+                    "since " LSN_FORMAT " may be missing; " FIX_START_AFRESH,
                     source, LSN_PARTS(load->progress->position));
     return true;
 }
@@ -114,8 +118,10 @@ static bool note_known_table(const struct load *load, const struct survey *surve
     if (!listed && survey->generation != generation)
         return note(load, label, TABLE_DESELECTED, 0, error);
     if (listed && survey->generation != generation && survey->generation != generation + 1) {
-        log_warning(subject(load), "%s may have been out of the subscription for a time, and will "
-                                   "be reloaded", label);
+        log_warning(subject(load),
+                    "%s may have been out of the subscription for a time, and will "
+                    "be reloaded",
+                    label);
         return note(load, label, TABLE_DOUBTED, 0, error);
     }
     if (listed || survey->position == 0)
@@ -131,8 +137,8 @@ static struct survey *survey_and_note(const struct load *load, bool with_snapsho
 {
     g_autoptr(survey_handle) survey = surveyor_ask(load->surveyor, with_snapshot, error);
     g_autoptr(GPtrArray) known = book_tables(load->book);
-    bool noted =
-        survey != NULL && check_terms(load, survey, error) && pg_run(load->pg, "BEGIN", NULL, error);
+    bool noted = survey != NULL && check_terms(load, survey, error) &&
+                 pg_run(load->pg, "BEGIN", NULL, error);
     for (unsigned index = 0; noted && index < known->len; index++)
         noted = note_known_table(load, survey, known->pdata[index], error);
     for (unsigned index = 0; noted && index < survey->labels->len; index++)
@@ -166,7 +172,8 @@ static GArray *choose(const struct load *load, const struct survey *survey, stru
 {
     g_autoptr(GArray) round = g_array_new(FALSE, FALSE, sizeof(struct chosen_table));
     g_array_set_clear_func(round, clear_chosen);
-    for (unsigned index = 0; index < survey->tables->len && round->len < ROUND_TABLE_LIMIT; index++) {
+    for (unsigned index = 0; index < survey->tables->len && round->len < ROUND_TABLE_LIMIT;
+         index++) {
         enum table_state state = book_find(load->book, survey->labels->pdata[index]).state;
         if (!table_needs_load(state))
             continue;
@@ -284,7 +291,8 @@ static bool load_round(const struct load *load, struct error *error)
     return true;
 }
 
-/* The first survey takes no snapshot, so that an unfit target costs the source little at each try. */
+/* The first survey takes no snapshot, so that an unfit target costs the source little at each try.
+ */
 bool load_settle(const struct load *load, struct error *error)
 {
     g_autoptr(survey_handle) survey = survey_and_note(load, false, error);

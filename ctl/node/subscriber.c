@@ -207,10 +207,11 @@ static struct pg *claim(struct subscriber *subscriber, struct progress *progress
     if (!exists) {
         fail(error, ERROR_OPERATOR,
              "the schema tailrace is gone from the target, and with it the record of what was "
-             "applied; see \"Starting again\" in the manual");
+             "applied; " FIX_START_AFRESH);
         return NULL;
     }
-    if (!session_become_replica(pg, error) || !progress_claim(pg, &subscriber->key, progress, error) ||
+    if (!session_become_replica(pg, error) ||
+        !progress_claim(pg, &subscriber->key, progress, error) ||
         !book_read(subscriber->book, pg, error))
         return NULL;
     return g_steal_pointer(&pg);
@@ -238,10 +239,10 @@ static bool load_if_needed(struct subscriber *subscriber, struct pg *pg, struct 
 static bool start_apply(struct subscriber *subscriber, const struct progress *progress,
                         struct error *error)
 {
-    receiver_start(subscriber->receiver,
-                   subscription_terms(subscriber->subscription, progress->incarnation,
-                                      progress->generation),
-                   progress->incarnation, progress->position);
+    receiver_start(
+        subscriber->receiver,
+        subscription_terms(subscriber->subscription, progress->incarnation, progress->generation),
+        progress->incarnation, progress->position);
     release(subscriber, progress->position); /* The claim's commit has flushed it. */
     struct pg *pg = pg_connect(subscriber->database, PG_MODE_SQL, "apply", error);
     struct agent *agent = pg != NULL ? pg_agent_new(pg, &subscriber->key, progress, error) : NULL;

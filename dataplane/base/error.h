@@ -4,6 +4,11 @@
 
 #include <stdbool.h>
 
+/* The fix for whatever has broken the stream for good. */
+#define FIX_START_AFRESH                                                                   \
+    "stop the nodes, run `tailrace remove`, empty the target's tables and run again (see " \
+    "\"Starting again\" in the manual)"
+
 enum error_kind {
     ERROR_NONE,
     ERROR_UNAVAILABLE, /* A database or peer is away. Retrying will mend it. */

@@ -29,18 +29,17 @@ bool log_header_read(const struct message *message, struct log_header *header, s
 static bool check_follows(const struct log_place *place, const struct log_header *header,
                           struct error *error)
 {
-    static const char fix[] = "stop the nodes, run `tailrace remove`, empty the target's tables "
-                              "and run again to load them afresh";
     if (header->incarnation != place->incarnation)
         return fail(error, ERROR_OPERATOR,
                     "the source began a new stream, so changes since " LSN_FORMAT
-                    " may be missing; %s",
-                    LSN_PARTS(place->position), fix);
+                    " may be missing; " FIX_START_AFRESH,
+                    LSN_PARTS(place->position));
     if (header->after > place->position)
         return fail(error, ERROR_OPERATOR,
                     "the changes from " LSN_FORMAT " to " LSN_FORMAT
-                    " are no longer in the queues, as when a target is restored from a backup; %s",
-                    LSN_PARTS(place->position), LSN_PARTS(header->after), fix);
+                    " are no longer in the queues, as when a target is restored from a "
+                    "backup; " FIX_START_AFRESH,
+                    LSN_PARTS(place->position), LSN_PARTS(header->after));
     if (header->through > place->position && header->piece != 0 &&
         (header->piece != place->next_piece || header->through != place->piece_through))
         return fail(error, ERROR_OPERATOR,
