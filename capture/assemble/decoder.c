@@ -129,12 +129,14 @@ static bool is_wanted(struct decoder *decoder, const struct heap_record *heap)
 static bool queue_rows(struct decoder *decoder, const struct wal_record *record,
                        const struct heap_record *heap)
 {
+    /* A seed knows no tables yet, and needs only to know where each open transaction began. */
+    if (decoder->emitter == NULL) {
+        pendings_open(decoder->pendings, record->xid, record->start);
+        return true;
+    }
     if (!is_wanted(decoder, heap))
         return true;
     struct pending *pending = pendings_open(decoder->pendings, record->xid, record->start);
-    /* A seed needs only to know where each open transaction began. */
-    if (decoder->emitter == NULL)
-        return true;
     struct pending_head head = {
         .position = record->start,
         .file = heap->block->file,

@@ -62,6 +62,35 @@ Test(recovery, a_seed_names_the_transactions_that_it_waits_for)
     rig_free(rig);
 }
 
+static void await_seed_behind(struct rig *rig, PGconn *writer)
+{
+    sql_await(rig->source,
+              "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND transactionid = '%s'",
+              sql_session_value(writer, "SELECT txid_current()"));
+}
+
+/* The server waits for two rounds of transactions. Those of a third are open at the snapshot. */
+Test(recovery, a_seed_keeps_rows_written_beside_an_open_change_to_their_table)
+{
+    struct rig *rig = prepare(server_new());
+    PGconn *first = sql_connect(rig->source);
+    PGconn *second = sql_connect(rig->source);
+    sql_session_run(first, "BEGIN; SELECT txid_current()");
+    rig_launch(rig);
+    await_seed_behind(rig, first);
+    sql_session_run(second, "BEGIN; GRANT SELECT ON t TO PUBLIC");
+    sql_session_run(first, "COMMIT");
+    await_seed_behind(rig, second);
+    sql_session_run(first, "BEGIN; INSERT INTO t VALUES ('early')");
+    sql_session_run(second, "COMMIT");
+    await_ready(rig);
+    sql_session_run(first, "INSERT INTO t VALUES ('late'); COMMIT");
+    PQfinish(first);
+    PQfinish(second);
+    cr_expect_str_eq(rig_changes(rig), "insert public.t (early)\ninsert public.t (late)\n");
+    rig_free(rig);
+}
+
 Test(recovery, a_seed_among_writers_and_ddl_misses_nothing_after_it)
 {
     struct rig *rig = prepare(server_new());
