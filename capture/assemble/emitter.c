@@ -90,7 +90,7 @@ static void write_truncates(struct emitter *emitter, struct slice oids)
     for (struct reader reader = reader_of(oids); reader.left > 0;) {
         g_autoptr(relation_handle) relation = relation_new(emitter->relations, read_u32(&reader));
         notices_truncated(emitter->notices, relation->oid);
-        if (relation->role == ROLE_TABLE && notices_admit(emitter->notices, relation))
+        if (notices_admit(emitter->notices, relation))
             log_writer_truncate(emitter->log, relation->table);
     }
 }
@@ -136,10 +136,8 @@ static bool route_row(struct emitter *emitter, const struct pending_change *chan
                fail_to_follow(change, "a chunk of a large value is out of place", error);
     if (relation->role == ROLE_REWRITE)
         notices_reload(emitter->notices, relation->rewrites, "was rewritten");
-    if (relation->role != ROLE_TABLE)
-        return true;
     bool written = write_row(emitter, relation, change, error);
-    if (!head->shares_toast)
+    if (!head->shares_toast && relation->role == ROLE_TABLE)
         toast_forget(&emitter->row_writer.toast);
     return written;
 }

@@ -9,8 +9,9 @@ struct touched {
     struct relation *after; /* Set as its GONE is considered. */
     bool existed;
     const char *reload;
-    bool rewriting; /* VACUUM FULL, CLUSTER or ALTER TABLE has announced its next file. */
-    bool moved;     /* To another file, which nothing explains so far. */
+    uint64_t judged; /* The catalog's generation at its last row or truncate. */
+    bool rewriting;  /* VACUUM FULL, CLUSTER or ALTER TABLE has announced its next file. */
+    bool moved;      /* To another file, which nothing explains so far. */
 };
 
 struct notices {
@@ -170,6 +171,32 @@ static bool same_name(const struct relation *left, const struct relation *right)
            strcmp(left->table->shape.name.schema, right->table->shape.name.schema) == 0;
 }
 
+static bool keeps_ancestors(const struct relation *before, const struct relation *after)
+{
+    size_t count = before->ancestors->len;
+    return count == 0 ||
+           (count <= after->ancestors->len &&
+            memcmp(before->ancestors->data, after->ancestors->data, count * sizeof(uint32_t)) == 0);
+}
+
+/* Whether a change would miss a target of the table as it was, or reach another. The transaction
+ * may yet put the table back, and then nothing else would show that. */
+static const char *why_misdirected(const struct notices *notices, const struct relation *before,
+                                   const struct relation *now)
+{
+    if (before->role != ROLE_TABLE)
+        return "came into the selection";
+    if (now->role != ROLE_TABLE ||
+        relations_selected_apart(notices->relations, before->table, now->table))
+        return "was written while it was out of the selection";
+    if (!same_name(before, now) ||
+        relations_selected_apart(notices->relations, now->table, before->table))
+        return "was written under another name";
+    if (!keeps_ancestors(before, now))
+        return "was written while it was detached from its parent";
+    return NULL;
+}
+
 bool notices_admit(struct notices *notices, const struct relation *relation)
 {
     struct touched *touched =
@@ -177,19 +204,11 @@ bool notices_admit(struct notices *notices, const struct relation *relation)
             ? g_hash_table_lookup(notices->by_oid, GUINT_TO_POINTER(relation->oid))
             : NULL;
     if (touched == NULL)
-        return true;
-    if (touched->reload == NULL &&
-        (touched->before->role != ROLE_TABLE || !same_name(touched->before, relation)))
-        touched->reload = "was written under another name";
+        return relation->role == ROLE_TABLE;
+    if (touched->reload == NULL && touched->judged != relation->generation)
+        touched->reload = why_misdirected(notices, touched->before, relation);
+    touched->judged = relation->generation;
     return touched->reload == NULL;
-}
-
-static bool keeps_ancestors(const struct relation *before, const struct relation *after)
-{
-    size_t count = before->ancestors->len;
-    return count == 0 ||
-           (count <= after->ancestors->len &&
-            memcmp(before->ancestors->data, after->ancestors->data, count * sizeof(uint32_t)) == 0);
 }
 
 static const char *why_unselected(const struct notices *notices, const struct relation *before)

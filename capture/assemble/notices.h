@@ -24,8 +24,9 @@ void notices_reload(struct notices *notices, uint32_t oid, const char *reason);
 /* A truncate explains the table's new file. */
 void notices_truncated(struct notices *notices, uint32_t oid);
 
-/* Whether a selected table's change should be sent. It is not if the table will be reloaded: a
- * target may lack it, or have another by that name. */
+/* Whether a table's change should be sent. It is not if the table will be reloaded: a target may
+ * lack it, or have another by that name. Ask also for a table that is not selected at this point,
+ * since it may be again by the commit. */
 bool notices_admit(struct notices *notices, const struct relation *relation);
 
 /* After the last change: writes at most one notice. Sets `*done` when there are no more, and is

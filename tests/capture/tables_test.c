@@ -100,6 +100,48 @@ Test(tables, partitions_follow_their_parents)
     rig_free(rig);
 }
 
+Test(tables, what_is_written_while_a_table_is_briefly_unselected_is_not_lost)
+{
+    struct rig *rig = start(15, "t, top, chosen.*",
+                            "CREATE TABLE t (k text PRIMARY KEY); CREATE SCHEMA chosen;"
+                            "CREATE TABLE chosen.c (k text);"
+                            "CREATE TABLE top (k text) PARTITION BY LIST (k);"
+                            "CREATE TABLE leaf PARTITION OF top DEFAULT");
+    const struct {
+        const char *table, *sql;
+    } cases[] = {
+        {"public.t",
+         "ALTER TABLE t RENAME TO x; INSERT INTO x VALUES ('a'); ALTER TABLE x RENAME TO t"},
+        {"public.t", "ALTER TABLE t RENAME TO x; TRUNCATE x; ALTER TABLE x RENAME TO t"},
+        {"chosen.c", "ALTER SCHEMA chosen RENAME TO x; INSERT INTO x.c VALUES ('a');"
+                     "ALTER SCHEMA x RENAME TO chosen"},
+        {"public.leaf", "ALTER TABLE top DETACH PARTITION leaf; INSERT INTO leaf VALUES ('a');"
+                        "ALTER TABLE top ATTACH PARTITION leaf DEFAULT"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
+        g_autofree char *expected = g_strdup_printf(
+            "reload %s was written while it was out of the selection\n", cases[index].table);
+        rig_expect(rig, cases[index].sql, expected);
+    }
+    rig_expect(rig,
+               "ALTER TABLE t RENAME TO x; ALTER TABLE x RENAME TO t; INSERT INTO t VALUES ('b')",
+               "insert public.t (b)\n");
+    rig_free(rig);
+}
+
+/* A subscription that names only the parent would filter those rows out. */
+Test(tables, a_partition_written_while_briefly_detached_is_reloaded)
+{
+    struct rig *rig = start(15, "*",
+                            "CREATE TABLE top (k text) PARTITION BY LIST (k);"
+                            "CREATE TABLE leaf PARTITION OF top DEFAULT");
+    rig_expect(rig,
+               "ALTER TABLE top DETACH PARTITION leaf; INSERT INTO leaf VALUES ('a');"
+               "ALTER TABLE top ATTACH PARTITION leaf DEFAULT",
+               "reload public.leaf was written while it was detached from its parent\n");
+    rig_free(rig);
+}
+
 Test(tables, descriptors_mark_keys_and_generated_columns)
 {
     struct rig *rig = start(18, "*",
