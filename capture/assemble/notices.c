@@ -132,6 +132,9 @@ static void observe_class(struct notices *notices, const struct class_row *old,
     if (strcmp(old->name, new->name) != 0 || old->schema != new->schema ||
         old->is_partition != new->is_partition)
         touch_family(notices, new->oid);
+    /* The rewrite that ends such a spell shows nothing if it has no rows. */
+    if (old->persistence != new->persistence || old->access_method != new->access_method)
+        notices_reload(notices, new->oid, "was not logged for a while");
     observe_move(notices, old, new);
 }
 

@@ -142,6 +142,18 @@ Test(tables, a_partition_written_while_briefly_detached_is_reloaded)
     rig_free(rig);
 }
 
+Test(tables, a_spell_without_logging_reloads_a_table_that_ends_empty)
+{
+    struct rig *rig = start(15, "*",
+                            "CREATE ACCESS METHOD other TYPE TABLE HANDLER heap_tableam_handler;"
+                            "CREATE TABLE t AS SELECT 'a' AS k; CREATE TABLE u (k text)");
+    rig_expect(rig, "ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED",
+               "reload public.t was not logged for a while\n");
+    rig_expect(rig, "ALTER TABLE u SET ACCESS METHOD other; ALTER TABLE u SET ACCESS METHOD heap",
+               "reload public.u was not logged for a while\n");
+    rig_free(rig);
+}
+
 Test(tables, descriptors_mark_keys_and_generated_columns)
 {
     struct rig *rig = start(18, "*",
