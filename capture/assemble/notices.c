@@ -138,6 +138,19 @@ static void observe_class(struct notices *notices, const struct class_row *old,
     observe_move(notices, old, new);
 }
 
+static void observe_attribute(struct notices *notices, const struct attribute_row *old,
+                              const struct attribute_row *new)
+{
+    touch(notices, (old != NULL ? old : new)->table);
+    if (new == NULL || new->dropped)
+        return;
+    if (new->has_missing && (old == NULL || !old->has_missing))
+        notices_reload(notices, new->table, "gained a column with a default");
+    /* At once, since targets match columns by name, and it may be changed back after some rows. */
+    if (old != NULL && strcmp(old->name, new->name) != 0)
+        notices_reload(notices, new->table, "had a column renamed");
+}
+
 static void observe_schema(struct notices *notices, const struct name_row *old,
                            const struct name_row *new)
 {
@@ -155,10 +168,8 @@ void notices_observe(struct notices *notices, enum catalog_kind kind, const unio
     if (kind == CATALOG_CLASS) {
         observe_class(notices, old != NULL ? &old->class : NULL, new != NULL ? &new->class : NULL);
     } else if (kind == CATALOG_ATTRIBUTE) {
-        touch(notices, either->attribute.table);
-        if (new != NULL &&new->attribute.has_missing &&
-            (old == NULL || !old->attribute.has_missing))
-            notices_reload(notices, new->attribute.table, "gained a column with a default");
+        observe_attribute(notices, old != NULL ? &old->attribute : NULL,
+                          new != NULL ? &new->attribute : NULL);
     } else if (kind == CATALOG_INDEX) {
         touch(notices, either->index.table);
     } else if (kind == CATALOG_INHERITS) {
@@ -248,17 +259,13 @@ static const char *why_gone(const struct notices *notices, const struct touched 
 static const char *why_columns_differ(const struct relation *before, const struct relation *after)
 {
     bool any_dropped = false;
-    size_t old_column = 0; /* An attribute's own name lasts only until the catalog changes. */
     for (size_t index = 0; index < after->attribute_count; index++) {
         const struct attribute *attribute = &after->attributes[index];
         bool existed = index < before->attribute_count && !before->attributes[index].dropped;
-        const char *old_name = existed ? before->table->shape.columns[old_column++].name : NULL;
         if (attribute->dropped)
             any_dropped = true;
         else if (!existed && any_dropped)
             return "gained a column that may have a dropped one's name";
-        else if (existed && strcmp(old_name, attribute->name) != 0)
-            return "had a column renamed";
     }
     return NULL;
 }

@@ -68,7 +68,7 @@ static const char *const workload[] = {
     "INSERT INTO plain VALUES (703)",
     "COMMIT PREPARED 'early'",
     "ROLLBACK PREPARED 'never'",
-    "2: ALTER TABLE indexed RENAME b TO e; UPDATE indexed SET e = 4; COMMIT",
+    "2: UPDATE indexed SET b = 4; ALTER TABLE indexed RENAME b TO e; COMMIT",
     "BEGIN; INSERT INTO child VALUES (1); TRUNCATE plain CASCADE; INSERT INTO plain VALUES (2);"
     " TRUNCATE plain, child, parts; INSERT INTO plain VALUES (3); COMMIT",
     "BEGIN; TRUNCATE plain CASCADE; ROLLBACK",

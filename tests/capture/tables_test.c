@@ -154,6 +154,17 @@ Test(tables, a_spell_without_logging_reloads_a_table_that_ends_empty)
     rig_free(rig);
 }
 
+Test(tables, no_row_is_sent_under_column_names_that_are_briefly_exchanged)
+{
+    struct rig *rig = start(15, "*", "CREATE TABLE t (a text, b text)");
+    const char *exchange =
+        "ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b;";
+    g_autofree char *sql =
+        g_strconcat(exchange, "INSERT INTO t VALUES ('1', '2');", exchange, NULL);
+    rig_expect(rig, sql, "reload public.t had a column renamed\n");
+    rig_free(rig);
+}
+
 Test(tables, descriptors_mark_keys_and_generated_columns)
 {
     struct rig *rig = start(18, "*",
