@@ -141,7 +141,6 @@ static void observe_class(struct notices *notices, const struct class_row *old,
 static void observe_attribute(struct notices *notices, const struct attribute_row *old,
                               const struct attribute_row *new)
 {
-    touch(notices, (old != NULL ? old : new)->table);
     if (new == NULL || new->dropped)
         return;
     if (new->has_missing && (old == NULL || !old->has_missing))
@@ -168,6 +167,7 @@ void notices_observe(struct notices *notices, enum catalog_kind kind, const unio
     if (kind == CATALOG_CLASS) {
         observe_class(notices, old != NULL ? &old->class : NULL, new != NULL ? &new->class : NULL);
     } else if (kind == CATALOG_ATTRIBUTE) {
+        touch(notices, either->attribute.table);
         observe_attribute(notices, old != NULL ? &old->attribute : NULL,
                           new != NULL ? &new->attribute : NULL);
     } else if (kind == CATALOG_INDEX) {
