@@ -150,6 +150,7 @@ static bool bind_relation(struct binding *binding, const PGresult *relation, con
                     "%s is a partition of %s on the source but not on the target; attach it there",
                     label, parent);
     }
+    binding->oid = (uint32_t)pg_number(relation, 0, RELATION_OID);
     binding->sql_rows = g_strconcat(kind == 'r' ? "ONLY " : "", binding->sql_name, NULL);
     binding->observed = pg_flag(relation, 0, RELATION_OBSERVED);
     binding->checks_by_function = pg_flag(relation, 0, RELATION_CHECKS_BY_FUNCTION);

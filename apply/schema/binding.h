@@ -21,6 +21,7 @@ struct bound_column {
 struct binding {
     struct table *table;
     char *label;                  /* As qualified_name_text gives it. */
+    uint32_t oid;                 /* Of the target's table. */
     char *sql_name;               /* Quoted. */
     char *sql_rows;               /* The same, with ONLY where the table has rows of its own. */
     struct bound_column *columns; /* One for each of the descriptor's. */

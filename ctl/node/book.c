@@ -45,7 +45,8 @@ bool book_read(struct book *book, struct pg *pg, struct error *error)
     for (int row = 0; row < PQntuples(rows); row++)
         put_entry(book, PQgetvalue(rows, row, 0),
                   (struct book_entry){table_state_parse(PQgetvalue(rows, row, 1)),
-                                      lsn_parse(PQgetvalue(rows, row, 2))});
+                                      lsn_parse(PQgetvalue(rows, row, 2)),
+                                      (uint32_t)pg_number(rows, row, 3)});
     pthread_mutex_unlock(&book->lock);
     return true;
 }
@@ -53,7 +54,7 @@ bool book_read(struct book *book, struct pg *pg, struct error *error)
 struct book_entry book_find(const struct book *book, const char *table)
 {
     const struct book_entry *entry = g_hash_table_lookup(book->entries, table);
-    return entry != NULL ? *entry : (struct book_entry){TABLE_UNKNOWN, 0};
+    return entry != NULL ? *entry : (struct book_entry){.state = TABLE_UNKNOWN};
 }
 
 static int compare_labels(const void *left, const void *right)
@@ -85,19 +86,18 @@ bool book_needs_load(const struct book *book)
     return g_hash_table_find(book->entries, entry_needs_load, NULL) != NULL;
 }
 
-bool book_note(struct book *book, struct pg *pg, const char *table, enum table_event event,
-               uint64_t position, struct error *error)
+static bool take_step(struct book *book, struct pg *pg, const char *table, struct book_entry entry,
+                      enum table_event event, uint64_t position, struct error *error)
 {
-    struct book_entry entry = book_find(book, table);
     struct table_step step = table_step(entry.state, event);
-    if (step.state == entry.state)
-        return true;
-    entry.state = step.state;
     if ((step.requests & TABLE_TAKE_POSITION) != 0)
         entry.position = position;
+    else if (step.state == entry.state)
+        return true;
+    entry.state = step.state;
     if (!progress_store_table(pg, &book->key, table,
                               entry.state != TABLE_UNKNOWN ? table_state_name(entry.state) : NULL,
-                              entry.position, error))
+                              entry.position, entry.oid, error))
         return false;
     pthread_mutex_lock(&book->lock);
     put_entry(book, table, entry);
@@ -105,25 +105,42 @@ bool book_note(struct book *book, struct pg *pg, const char *table, enum table_e
     return true;
 }
 
-json_t *book_report(struct book *book, bool names)
+bool book_note(struct book *book, struct pg *pg, const char *table, enum table_event event,
+               uint64_t position, struct error *error)
 {
-    json_int_t counts[TABLE_ABSENT + 1] = {0};
-    json_t *report = json_object();
+    return take_step(book, pg, table, book_find(book, table), event, position, error);
+}
+
+bool book_note_copied(struct book *book, struct pg *pg, const char *table, uint32_t oid,
+                      uint64_t position, struct error *error)
+{
+    struct book_entry entry = book_find(book, table);
+    entry.oid = oid;
+    return take_step(book, pg, table, entry, TABLE_COPIED, position, error);
+}
+
+json_t *book_report(struct book *book, uint64_t applied, bool names)
+{
+    static const char catching_up[] = "catching_up";
+    json_t *report = json_pack("{si}", catching_up, 0);
+    for (enum table_state state = TABLE_WAITING; state < TABLE_ABSENT; state++)
+        json_object_set_new(report, table_state_name(state), json_integer(0));
     json_t *list = json_object();
     GHashTableIter walk;
     void *table = NULL;
-    void *entry = NULL;
+    void *value = NULL;
     pthread_mutex_lock(&book->lock);
     g_hash_table_iter_init(&walk, book->entries);
-    while (g_hash_table_iter_next(&walk, &table, &entry)) {
-        enum table_state state = ((const struct book_entry *)entry)->state;
-        counts[state]++;
-        if (names && state != TABLE_ABSENT)
-            json_object_set_new(list, table, json_string(table_state_name(state)));
+    while (g_hash_table_iter_next(&walk, &table, &value)) {
+        const struct book_entry *entry = value;
+        bool ahead = entry->state == TABLE_ACTIVE && entry->position > applied;
+        const char *state = ahead ? catching_up : table_state_name(entry->state);
+        json_t *count = json_object_get(report, state);
+        json_integer_set(count, json_integer_value(count) + 1);
+        if (names && count != NULL)
+            json_object_set_new(list, table, json_string(state));
     }
     pthread_mutex_unlock(&book->lock);
-    for (enum table_state state = TABLE_WAITING; state < TABLE_ABSENT; state++)
-        json_object_set_new(report, table_state_name(state), json_integer(counts[state]));
     if (names)
         json_object_set(report, "list", list);
     json_decref(list);

@@ -9,7 +9,8 @@
 
 struct book_entry {
     enum table_state state;
-    uint64_t position; /* Of the snapshot that settled it last. */
+    uint64_t position; /* Of the snapshot or the notice that settled it last. */
+    uint32_t oid;      /* Of the target's table that holds our copy. */
 };
 
 struct book;
@@ -29,10 +30,15 @@ GPtrArray *book_tables(const struct book *book);
 
 bool book_needs_load(const struct book *book);
 
-/* Takes a step in the table's life, and stores it in the caller's transaction. `position` is that of
- * the current snapshot, if there is one. */
+/* Takes a step in the table's life, and stores it in the caller's transaction. `position` is that
+ * of the snapshot or the notice, if there is one. */
 bool book_note(struct book *book, struct pg *pg, const char *table, enum table_event event,
                uint64_t position, struct error *error);
 
-/* How many tables are in each state; and with `names`, under "list", the state of each. */
-json_t *book_report(struct book *book, bool names);
+/* TABLE_COPIED, into the target's table `oid`. */
+bool book_note_copied(struct book *book, struct pg *pg, const char *table, uint32_t oid,
+                      uint64_t position, struct error *error);
+
+/* How many tables are in each state; and with `names`, under "list", the state of each. A table
+ * whose load is later than `applied` is ahead of the others, and shows as "catching_up". */
+json_t *book_report(struct book *book, uint64_t applied, bool names);

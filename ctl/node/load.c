@@ -262,8 +262,8 @@ static bool copy_round(const struct load *load, const GArray *round, uint64_t po
             return fail_within(error, "cannot load %s", chosen->binding->label);
     }
     for (unsigned index = 0; index < round->len; index++) {
-        if (!note(load, g_array_index(round, struct chosen_table, index).binding->label,
-                  TABLE_COPIED, position, error))
+        const struct binding *binding = g_array_index(round, struct chosen_table, index).binding;
+        if (!book_note_copied(load->book, load->pg, binding->label, binding->oid, position, error))
             return false;
     }
     /* The first snapshot is where the stream starts. This commit is synchronous. */

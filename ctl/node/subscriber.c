@@ -355,6 +355,8 @@ json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_
                                            : json_null());
     json_object_set_new(report, "loaded_bytes", report_count(&subscriber->load_counters.bytes));
     json_object_set_new(report, "queue", report_queue(subscriber->queue));
-    json_object_set_new(report, "tables", book_report(subscriber->book, table_names));
+    json_object_set_new(
+        report, "tables",
+        book_report(subscriber->book, counter_read(&counters->position), table_names));
     return report;
 }

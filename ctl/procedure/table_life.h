@@ -15,10 +15,12 @@ enum table_state {
 };
 
 enum table_event {
-    TABLE_LISTED,   /* The source has it. */
-    TABLE_UNLISTED, /* The source does not, in a snapshot. */
-    TABLE_DOUBTED,  /* The log has something for it that rows cannot bring across. */
-    TABLE_CHOSEN,   /* Its turn to be copied has come. */
+    TABLE_LISTED,    /* The source has it. */
+    TABLE_UNLISTED,  /* The source does not, in a snapshot. */
+    TABLE_DOUBTED,   /* The log has something for it that rows cannot bring across. */
+    TABLE_GONE,      /* The log says that the source no longer has it. */
+    TABLE_EXCHANGED, /* The target's table of this name is not the one that we loaded. */
+    TABLE_CHOSEN,    /* Its turn to be copied has come. */
     TABLE_COPIED,
     TABLE_DESELECTED, /* The subscription no longer covers it. */
 };
@@ -27,7 +29,7 @@ enum table_request {
     TABLE_REQUIRE_EMPTY = 1,
     TABLE_TRUNCATE = 2,
     TABLE_REPLACE_ROWS = 4,
-    /* Changes up to the snapshot are accounted for, and apply is to skip them. */
+    /* Changes up to the snapshot or the notice are accounted for, and apply is to skip them. */
     TABLE_TAKE_POSITION = 8,
 };
 

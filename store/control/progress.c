@@ -4,6 +4,7 @@
 
 #include "dataplane/base/lsn.h"
 #include "store/control/marker.h"
+#include "store/control/schema.h"
 
 /* Every connection that writes for a subscription holds a shared advisory lock on these two keys,
  * which is how a later claim finds it. */
@@ -92,23 +93,56 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, uint64_t *flu
 
 PGresult *progress_tables(struct pg *pg, const struct progress_key *key, struct error *error)
 {
-    return pg_query(pg, "SELECT table_name, state, position FROM tailrace.tables" OUR_ROWS,
+    return pg_query(pg,
+                    "SELECT table_name, state, position, table_oid FROM tailrace.tables" OUR_ROWS,
                     PG_ARGUMENTS(key->cluster, key->subscription), error);
 }
 
 bool progress_store_table(struct pg *pg, const struct progress_key *key, const char *table,
-                          const char *state, uint64_t position, struct error *error)
+                          const char *state, uint64_t position, uint32_t oid, struct error *error)
 {
     if (state == NULL)
         return pg_run(pg, "DELETE FROM tailrace.tables" OUR_ROWS " AND table_name = $3",
                       PG_ARGUMENTS(key->cluster, key->subscription, table), error);
-    return pg_run(
-        pg,
-        "INSERT INTO tailrace.tables VALUES ($1, $2, $3, $4, $5)"
-        " ON CONFLICT (cluster, subscription, table_name)"
-        " DO UPDATE SET state = excluded.state, position = excluded.position",
-        PG_ARGUMENTS(key->cluster, key->subscription, table, state, lsn_text(position).text),
-        error);
+    return pg_run(pg,
+                  "INSERT INTO tailrace.tables VALUES ($1, $2, $3, $4, $5, $6)"
+                  " ON CONFLICT (cluster, subscription, table_name)"
+                  " DO UPDATE SET state = excluded.state, position = excluded.position,"
+                  " table_oid = excluded.table_oid",
+                  PG_ARGUMENTS(key->cluster, key->subscription, table, state,
+                               lsn_text(position).text, number_text(oid).text),
+                  error);
+}
+
+PGresult *progress_lost_tables(struct pg *pg, const struct progress_key *key, struct error *error)
+{
+    return pg_query(pg,
+                    "SELECT table_name FROM tailrace.tables" OUR_ROWS
+                    " AND CASE WHEN state = 'active'"
+                    " THEN to_regclass(table_name)::oid IS DISTINCT FROM table_oid END",
+                    PG_ARGUMENTS(key->cluster, key->subscription), error);
+}
+
+bool progress_require_sole_writer(struct pg *pg, const struct progress_key *key, const char *table,
+                                  struct error *error)
+{
+    g_autoptr(PGresult) other =
+        pg_query(pg,
+                 "SELECT cluster, subscription FROM tailrace.tables WHERE table_name = $3"
+                 " AND " CONTROL_OWNED_TABLE " AND (cluster, subscription) <> ($1, $2)",
+                 PG_ARGUMENTS(key->cluster, key->subscription, table), error);
+    if (PQntuples(other) == 0)
+        return other != NULL;
+    const char *cluster = PQgetvalue(other, 0, 0);
+    const char *subscription = PQgetvalue(other, 0, 1);
+    return fail(
+        error, ERROR_OPERATOR,
+        "%s is already fed by subscription %s of cluster %s, and a table can have only one; "
+        "exclude it from one of them, or resume or `tailrace remove` that cluster with its "
+        "own configuration file. If that subscription is gone for good, run DELETE FROM "
+        "tailrace.tables WHERE cluster = '%s' AND subscription = '%s' on the target, and "
+        "drop its source's slot unless another uses it",
+        table, subscription, cluster, cluster, subscription);
 }
 
 bool progress_record_exception(struct pg *pg, const struct progress_key *key,

@@ -41,12 +41,21 @@ bool progress_store(struct pg *pg, const struct progress_key *key, const struct 
 bool progress_flush(struct pg *pg, const struct progress_key *key, uint64_t *flushed,
                     struct error *error);
 
-/* Rows of (table_name, state, position), for the caller to clear. */
+/* Rows of (table_name, state, position, table_oid), for the caller to clear. */
 PGresult *progress_tables(struct pg *pg, const struct progress_key *key, struct error *error);
 
 /* In the caller's transaction. A NULL `state` forgets the table. */
 bool progress_store_table(struct pg *pg, const struct progress_key *key, const char *table,
-                          const char *state, uint64_t position, struct error *error);
+                          const char *state, uint64_t position, uint32_t oid, struct error *error);
+
+/* Rows of (table_name): the active tables that were dropped on the target, or exchanged for others.
+ */
+PGresult *progress_lost_tables(struct pg *pg, const struct progress_key *key, struct error *error);
+
+/* Fails if another subscription, of any cluster, writes the table: two would double its rows, and
+ * each one's reload would delete the other's. */
+bool progress_require_sole_writer(struct pg *pg, const struct progress_key *key, const char *table,
+                                  struct error *error);
 
 struct exception {
     const char *table;

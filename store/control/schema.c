@@ -13,7 +13,10 @@ static const char definitions[] =
     "    cluster text, subscription text, table_name text,\n"
     "    state text NOT NULL,\n"
     "    position pg_lsn NOT NULL,\n"
+    "    table_oid oid NOT NULL,\n"
     "    PRIMARY KEY (cluster, subscription, table_name));\n"
+    "CREATE UNIQUE INDEX one_writer ON tailrace.tables (table_name) WHERE " CONTROL_OWNED_TABLE
+    ";\n"
     "CREATE TABLE tailrace.exceptions (\n"
     "    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,\n"
     "    recorded_at timestamptz NOT NULL DEFAULT now(),\n"

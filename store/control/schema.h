@@ -19,6 +19,9 @@ char *control_schema_sql(const char *owner);
 bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool *whole,
                             struct error *error);
 
+/* The rows of tailrace.tables by which a subscription has a table to itself. */
+#define CONTROL_OWNED_TABLE "state IN ('loading', 'active', 'reloading')"
+
 /* Takes a regclass[]. Truncates where it can, and otherwise deletes. */
 #define CONTROL_EMPTY_TABLES_SQL \
     "SELECT tailrace.empty_tables($1::pg_catalog.text::pg_catalog.regclass[])"
