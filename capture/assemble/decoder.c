@@ -320,6 +320,12 @@ static bool fail_at(const struct wal_record *record, const char *event, struct e
                 LSN_PARTS(record->start), event);
 }
 
+static void end_crashed(void *context, uint32_t xid)
+{
+    struct decoder *decoder = context;
+    new_files_end(decoder->new_files, xid);
+}
+
 static bool dispatch(struct decoder *decoder, const struct wal_record *record, struct error *error)
 {
     switch (record->manager) {
@@ -334,7 +340,8 @@ static bool dispatch(struct decoder *decoder, const struct wal_record *record, s
     case MANAGER_STANDBY:
         if (record->info == STANDBY_RUNNING_TRANSACTIONS &&
             decoder->parts.main.size > OLDEST_RUNNING_OFFSET + sizeof(uint32_t))
-            pendings_purge(decoder->pendings, main_word(decoder, OLDEST_RUNNING_OFFSET));
+            pendings_purge(decoder->pendings, main_word(decoder, OLDEST_RUNNING_OFFSET),
+                           end_crashed, decoder);
         return true;
     case MANAGER_RELATION_MAP:
         return check_relation_map(decoder, error);

@@ -19,7 +19,8 @@ struct notices {
     const struct relations *relations;
     GPtrArray *touched; /* In order of first touch. */
     GHashTable *by_oid;
-    unsigned step; /* Each table has one for GONE, and then one for RELOAD. */
+    GHashTable *walked; /* The types whose holders are all marked for a reload. */
+    unsigned step;      /* Each table has one for GONE, and then one for RELOAD. */
 };
 
 static void free_touched(void *item)
@@ -37,6 +38,7 @@ struct notices *notices_new(const struct catalog *catalog, const struct relation
     notices->relations = relations;
     notices->touched = g_ptr_array_new_with_free_func(free_touched);
     notices->by_oid = g_hash_table_new(NULL, NULL);
+    notices->walked = g_hash_table_new(NULL, NULL);
     return notices;
 }
 
@@ -44,11 +46,19 @@ void notices_free(struct notices *notices)
 {
     g_ptr_array_unref(notices->touched);
     g_hash_table_unref(notices->by_oid);
+    g_hash_table_unref(notices->walked);
     g_free(notices);
+}
+
+static void forget_walks(struct notices *notices)
+{
+    if (g_hash_table_size(notices->walked) > 0)
+        g_hash_table_remove_all(notices->walked);
 }
 
 static void start_over(struct notices *notices)
 {
+    forget_walks(notices);
     if (notices->touched->len == 0)
         return;
     g_ptr_array_set_size(notices->touched, 0);
@@ -97,6 +107,65 @@ void notices_reload(struct notices *notices, uint32_t oid, const char *reason)
 void notices_truncated(struct notices *notices, uint32_t oid)
 {
     touch(notices, oid)->moved = false;
+}
+
+static void queue_type(struct notices *notices, GQueue *waiting, uint32_t type)
+{
+    if (type != 0 && g_hash_table_add(notices->walked, GUINT_TO_POINTER(type)))
+        g_queue_push_tail(waiting, GUINT_TO_POINTER(type));
+}
+
+/* Every table with a column that holds values of the type, at any depth. */
+static void reload_holders(struct notices *notices, uint32_t altered, const char *reason)
+{
+    const struct catalog *catalog = notices->catalog;
+    GQueue waiting = G_QUEUE_INIT;
+    queue_type(notices, &waiting, altered);
+    while (waiting.length > 0) {
+        uint32_t type = GPOINTER_TO_UINT(g_queue_pop_head(&waiting));
+        for (uint32_t oid = 0; (oid = catalog_linked(catalog, LINK_WRAPPER, type, oid)) != 0;)
+            queue_type(notices, &waiting, oid);
+        for (uint32_t oid = 0; (oid = catalog_linked(catalog, LINK_COLUMN, type, oid)) != 0;) {
+            union catalog_row row;
+            if (!catalog_find(catalog, CATALOG_CLASS, oid, 0, &row))
+                continue;
+            if (row.class.kind == 'r')
+                notices_reload(notices, oid, reason);
+            queue_type(notices, &waiting, row.class.row_type);
+        }
+    }
+}
+
+/* Any relation's columns are also the fields of its row type. */
+static void observe_field(struct notices *notices, const struct attribute_row *old,
+                          const struct attribute_row *new)
+{
+    bool retyped = old == NULL || old->type != new->type;
+    if (retyped && g_hash_table_contains(notices->walked, GUINT_TO_POINTER(new->type)))
+        forget_walks(notices); /* They missed this holder. */
+    union catalog_row owner;
+    if (!catalog_find(notices->catalog, CATALOG_CLASS, new->table, 0, &owner))
+        return;
+    /* A new relation counts its columns before they are entered; an altered one, after. */
+    bool altered = old == NULL ? new->number > owner.class.attribute_count
+                               : retyped || new->dropped || strcmp(old->name, new->name) != 0;
+    if (altered)
+        reload_holders(notices, owner.class.row_type,
+                       "holds a composite type whose fields changed");
+}
+
+/* What changes the meaning of stored values. A type is dropped only after its columns. */
+static void observe_types(struct notices *notices, enum catalog_kind kind,
+                          const union catalog_row *old, const union catalog_row *new)
+{
+    if (new == NULL)
+        return;
+    if (kind == CATALOG_ATTRIBUTE)
+        observe_field(notices, old != NULL ? &old->attribute : NULL, &new->attribute);
+    else if (kind == CATALOG_ENUM && old != NULL && strcmp(old->label.name, new->label.name) != 0)
+        reload_holders(notices, new->label.type, "holds an enum that had a label renamed");
+    else if (kind == CATALOG_TYPE || kind == CATALOG_RANGE)
+        forget_walks(notices); /* It may wrap a type that was walked. */
 }
 
 static void observe_move(struct notices *notices, const struct class_row *old,
@@ -164,6 +233,8 @@ void notices_observe(struct notices *notices, enum catalog_kind kind, const unio
                      const union catalog_row *new)
 {
     const union catalog_row *either = old != NULL ? old : new;
+    assert(either != NULL);
+    observe_types(notices, kind, old, new);
     if (kind == CATALOG_CLASS) {
         observe_class(notices, old != NULL ? &old->class : NULL, new != NULL ? &new->class : NULL);
     } else if (kind == CATALOG_ATTRIBUTE) {

@@ -71,14 +71,17 @@ void pendings_drop(struct pendings *pendings, struct pending *pending)
         free_pending(pending);
 }
 
-void pendings_purge(struct pendings *pendings, uint32_t oldest_running)
+void pendings_purge(struct pendings *pendings, uint32_t oldest_running,
+                    void (*ended)(void *context, uint32_t xid), void *context)
 {
     for (GList *link = pendings->open.head; link != NULL;) {
         struct pending *pending = link->data;
         link = link->next;
         /* Xids wrap around. */
-        if ((int32_t)(pending->xid - oldest_running) < 0)
-            pendings_drop(pendings, pending);
+        if ((int32_t)(pending->xid - oldest_running) >= 0)
+            continue;
+        ended(context, pending->xid);
+        pendings_drop(pendings, pending);
     }
 }
 

@@ -59,8 +59,10 @@ struct pending *pendings_open(struct pendings *pendings, uint32_t xid, uint64_t 
 
 void pendings_drop(struct pendings *pendings, struct pending *pending);
 
-/* Drops those before `oldest_running`: a crash ended them, and wrote no abort. */
-void pendings_purge(struct pendings *pendings, uint32_t oldest_running);
+/* Drops those before `oldest_running`: a crash ended them, and wrote no abort. Calls `ended` with
+ * `context` and the xid of each. */
+void pendings_purge(struct pendings *pendings, uint32_t oldest_running,
+                    void (*ended)(void *context, uint32_t xid), void *context);
 
 /* Where the oldest began, or `otherwise` if there is none. */
 uint64_t pendings_first_position(const struct pendings *pendings, uint64_t otherwise);

@@ -5,6 +5,7 @@
 enum {
     HEAP_ACCESS_METHOD = 2,
     ARRAY_SUBSCRIPT_HANDLER = 6179,
+    BUILT_IN_OID_LIMIT = 10000,
 };
 
 struct stored_row {
@@ -17,6 +18,7 @@ struct stored_link {
     enum link link;
     uint32_t to;
     uint64_t from;
+    unsigned count; /* Of the rows that make it: several columns may have one type. */
 };
 
 struct catalog {
@@ -66,7 +68,7 @@ static bool find_type(void *self, uint32_t type, struct type_facts *facts)
 static const char *find_enum_label(void *self, uint32_t label)
 {
     union catalog_row row;
-    return catalog_find(self, CATALOG_ENUM, label, 0, &row) ? row.named.name : NULL;
+    return catalog_find(self, CATALOG_ENUM, label, 0, &row) ? row.label.name : NULL;
 }
 
 static uint32_t find_range_subtype(void *self, uint32_t type)
@@ -176,11 +178,25 @@ uint64_t catalog_file(const struct catalog *catalog, const struct class_row *cla
 static void set_link(struct catalog *catalog, bool present, enum link link, uint64_t from,
                      uint32_t to)
 {
-    struct stored_link stored = {.link = link, .from = from, .to = to};
-    if (present)
-        g_tree_insert(catalog->links, g_memdup2(&stored, sizeof stored), NULL);
-    else
-        g_tree_remove(catalog->links, &stored);
+    struct stored_link wanted = {.link = link, .from = from, .to = to};
+    struct stored_link *stored = g_tree_lookup(catalog->links, &wanted);
+    if (present) {
+        if (stored == NULL) {
+            stored = g_memdup2(&wanted, sizeof wanted);
+            g_tree_insert(catalog->links, stored, stored);
+        }
+        stored->count++;
+    } else if (stored != NULL && --stored->count == 0) {
+        g_tree_remove(catalog->links, &wanted);
+    }
+}
+
+/* Most columns have built-in types, which never change. */
+static void set_type_link(struct catalog *catalog, bool present, enum link link, uint32_t type,
+                          uint32_t to)
+{
+    if (type >= BUILT_IN_OID_LIMIT)
+        set_link(catalog, present, link, type, to);
 }
 
 static void set_class_links(struct catalog *catalog, bool present, const struct class_row *class)
@@ -202,14 +218,22 @@ static void set_class_links(struct catalog *catalog, bool present, const struct 
 static void set_links(struct catalog *catalog, bool present, enum catalog_kind kind,
                       const union catalog_row *row)
 {
-    if (kind == CATALOG_CLASS)
+    if (kind == CATALOG_CLASS) {
         set_class_links(catalog, present, &row->class);
-    else if (kind == CATALOG_INDEX)
+    } else if (kind == CATALOG_ATTRIBUTE && !row->attribute.dropped) {
+        set_type_link(catalog, present, LINK_COLUMN, row->attribute.type, row->attribute.table);
+    } else if (kind == CATALOG_TYPE) {
+        set_type_link(catalog, present, LINK_WRAPPER, row->type.element, row->type.oid);
+        set_type_link(catalog, present, LINK_WRAPPER, row->type.base, row->type.oid);
+    } else if (kind == CATALOG_INDEX) {
         set_link(catalog, present, LINK_INDEX, row->index.table, row->index.oid);
-    else if (kind == CATALOG_INHERITS)
+    } else if (kind == CATALOG_INHERITS) {
         set_link(catalog, present, LINK_CHILD, row->inherits.parent, row->inherits.child);
-    else if (kind == CATALOG_RANGE)
+    } else if (kind == CATALOG_RANGE) {
         set_link(catalog, present, LINK_RANGE, row->range.multirange, row->range.oid);
+        set_type_link(catalog, present, LINK_WRAPPER, row->range.subtype, row->range.oid);
+        set_type_link(catalog, present, LINK_WRAPPER, row->range.oid, row->range.multirange);
+    }
 }
 
 static bool find_key(const struct catalog *catalog, enum catalog_kind kind, uint64_t key,

@@ -39,6 +39,8 @@ enum link {
     LINK_SCHEMA,   /* From a schema to its tables. */
     LINK_RANGE,    /* From a multirange type to its range type. */
     LINK_NOT_HEAP, /* From 0 to the tables of other access methods than heap. */
+    LINK_WRAPPER,  /* From a type, unless built in, to its arrays, domains, ranges or multirange. */
+    LINK_COLUMN,   /* From a type, unless built in, to the relations with a column of it. */
 };
 
 /* The lowest OID above `after` that `from` is linked to; 0 if there is none. */

@@ -31,6 +31,7 @@ static const struct field fields[] = {
     NUMBER(CATALOG_CLASS, "oid", class.oid),
     NAME(CATALOG_CLASS, "relname", class.name),
     NUMBER(CATALOG_CLASS, "relnamespace", class.schema),
+    NUMBER(CATALOG_CLASS, "reltype", class.row_type),
     NUMBER(CATALOG_CLASS, "relam", class.access_method),
     NUMBER(CATALOG_CLASS, "relfilenode", class.file_number),
     NUMBER(CATALOG_CLASS, "reltablespace", class.tablespace),
@@ -81,8 +82,9 @@ static const struct field fields[] = {
     NUMBER(CATALOG_INHERITS, "inhparent", inherits.parent),
     NUMBER(CATALOG_INHERITS, "inhseqno", inherits.sequence),
 
-    NUMBER(CATALOG_ENUM, "oid", named.oid),
-    NAME(CATALOG_ENUM, "enumlabel", named.name),
+    NUMBER(CATALOG_ENUM, "oid", label.oid),
+    NUMBER(CATALOG_ENUM, "enumtypid", label.type),
+    NAME(CATALOG_ENUM, "enumlabel", label.name),
 
     NUMBER(CATALOG_RANGE, "rngtypid", range.oid),
     NUMBER(CATALOG_RANGE, "rngsubtype", range.subtype),

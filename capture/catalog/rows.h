@@ -26,6 +26,7 @@ struct class_row {
     uint32_t oid;
     const char *name;
     uint32_t schema;
+    uint32_t row_type; /* 0 if it has none. */
     uint32_t access_method;
     uint32_t file_number; /* 0 for a mapped catalog, or without storage. */
     uint32_t tablespace;  /* 0 for the database's. */
@@ -65,9 +66,15 @@ struct type_row {
     char kind;
 };
 
-/* Of pg_namespace, or pg_enum. */
+/* Of pg_namespace. */
 struct name_row {
     uint32_t oid;
+    const char *name;
+};
+
+struct label_row {
+    uint32_t oid;
+    uint32_t type;
     const char *name;
 };
 
@@ -99,6 +106,7 @@ union catalog_row {
     struct attribute_row attribute;
     struct type_row type;
     struct name_row named;
+    struct label_row label;
     struct index_row index;
     struct inherits_row inherits;
     struct range_row range;

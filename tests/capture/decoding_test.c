@@ -139,6 +139,8 @@ static void compare(struct server_options options, enum pace pace)
     g_autoptr(GString) captured = g_string_new(rig_changes(rig));
     cr_assert_eq(g_string_replace(captured, "reload public.indexed had a column renamed\n", "", 0),
                  1);
+    const char *reshaped = "reload public.typed holds a composite type whose fields changed\n";
+    cr_assert_eq(g_string_replace(captured, reshaped, "", 0), 1);
     assert_same_changes(captured->str, oracle_changes(rig->source));
     rig_free(rig);
 }

@@ -1,6 +1,7 @@
 /* What capture says about tables and transactions, beyond their rows. */
 #include <malloc.h>
 
+#include "capture/assemble/pending.h"
 #include "tests/capture/rig.h"
 
 TestSuite(tables, .timeout = 300);
@@ -163,6 +164,107 @@ Test(tables, no_row_is_sent_under_column_names_that_are_briefly_exchanged)
         g_strconcat(exchange, "INSERT INTO t VALUES ('1', '2');", exchange, NULL);
     rig_expect(rig, sql, "reload public.t had a column renamed\n");
     rig_free(rig);
+}
+
+#define RELABELLED(table) "reload public." table " holds an enum that had a label renamed\n"
+#define RESHAPED(table) "reload public." table " holds a composite type whose fields changed\n"
+
+Test(tables, a_renamed_label_reloads_its_holders_at_any_depth)
+{
+    for (int version = 15; version <= 18; version += 3) {
+        struct rig *rig =
+            start(version, "public.*",
+                  "CREATE TYPE e AS ENUM ('a', 'b'); CREATE TYPE other AS ENUM ('a');"
+                  "CREATE DOMAIN d AS e; CREATE TYPE span AS RANGE (subtype = d, "
+                  "multirange_type_name = spans); CREATE TYPE c AS (f spans[]);"
+                  "CREATE SCHEMA aside; CREATE TABLE aside.unselected (f c);"
+                  "CREATE TABLE plain (k e, twin e); CREATE INDEX ON plain (k);"
+                  "CREATE TABLE deep (k aside.unselected[]); CREATE TABLE apart (k other)");
+        rig_expect(rig, "ALTER TABLE plain DROP twin", "");
+        rig_expect(rig,
+                   "ALTER TYPE e RENAME VALUE 'a' TO 'x'; ALTER TYPE e RENAME VALUE 'b' TO 'a';"
+                   "INSERT INTO plain VALUES ('a'); INSERT INTO apart VALUES ('a');"
+                   "ALTER TYPE e RENAME VALUE 'x' TO 'b'",
+                   "insert public.apart (a)\n" RELABELLED("plain") RELABELLED("deep"));
+        rig_await_checkpoint(rig);
+        rig_stop(rig);
+        rig_start(rig);
+        rig_expect(rig, "ALTER TYPE e RENAME VALUE 'a' TO 'z'",
+                   RELABELLED("plain") RELABELLED("deep"));
+        rig_expect(rig, "ALTER TABLE plain DROP k", "");
+        rig_expect(rig, "ALTER TYPE e RENAME VALUE 'z' TO 'a'", RELABELLED("deep"));
+        rig_free(rig);
+    }
+}
+
+Test(tables, a_table_that_takes_up_a_type_between_two_renames_is_reloaded)
+{
+    struct rig *rig =
+        start(15, "*", "CREATE TYPE e AS ENUM ('a'); CREATE TABLE t (); CREATE TABLE u ()");
+    rig_expect(rig,
+               "ALTER TYPE e RENAME VALUE 'a' TO 'b'; ALTER TABLE t ADD k e;"
+               "INSERT INTO t VALUES ('b'); ALTER TYPE e RENAME VALUE 'b' TO 'c';"
+               "CREATE DOMAIN d AS e; ALTER TABLE u ADD k d; ALTER TYPE e RENAME VALUE 'c' TO 'd'",
+               "insert public.t (b)\n" RELABELLED("t") RELABELLED("u"));
+    rig_free(rig);
+}
+
+Test(tables, changed_fields_reload_the_holders_of_a_composite)
+{
+    for (int version = 15; version <= 18; version += 3) {
+        struct rig *rig = start(version, "*",
+                                "CREATE TYPE e AS ENUM (); CREATE TYPE c AS (a text, b text, f e);"
+                                "CREATE TABLE t (k c[]); CREATE TABLE shape (a text, b text);"
+                                "CREATE TABLE u (k shape)");
+        rig_expect(rig, "ALTER TYPE c ADD ATTRIBUTE n text", RESHAPED("t"));
+        rig_expect(rig, "ALTER TYPE c RENAME ATTRIBUTE a TO x", RESHAPED("t"));
+        rig_expect(rig, "ALTER TYPE c DROP ATTRIBUTE b", RESHAPED("t"));
+        rig_expect(rig, "DROP TYPE e CASCADE", RESHAPED("t"));
+        rig_expect(rig, "ALTER TABLE shape ADD n text", RESHAPED("u"));
+        rig_expect(rig, "ALTER TABLE shape DROP b", RESHAPED("u"));
+        rig_expect(rig, "ALTER TABLE shape RENAME a TO x",
+                   RESHAPED("u") "reload public.shape had a column renamed\n");
+        rig_expect(rig, "ALTER TABLE shape ALTER x SET NOT NULL, ALTER n SET STATISTICS 5", "");
+        rig_expect(rig, "VACUUM FULL shape", "");
+        rig_expect(rig, "DROP TYPE c CASCADE", "");
+        rig_free(rig);
+    }
+}
+
+Test(tables, type_changes_that_keep_values_reload_nothing)
+{
+    struct rig *rig = start(18, "*", "CREATE TYPE e AS ENUM ('a', 'b'); CREATE TABLE t (k e)");
+    /* So many in one gap that the server renumbers the labels. */
+    rig_expect(rig,
+               "DO $$ BEGIN FOR i IN 1..40 LOOP "
+               "EXECUTE format('ALTER TYPE e ADD VALUE %L BEFORE %L', i, 'b'); END LOOP; END $$",
+               "");
+    rig_expect(rig, "CREATE TYPE c AS (f e); ALTER TYPE c ADD ATTRIBUTE g e; ALTER TABLE t ADD v c",
+               "");
+    rig_expect(rig, "CREATE TABLE u (k e, v c)", "reload public.u was created\n");
+    rig_expect(rig, "BEGIN; ALTER TYPE e RENAME VALUE 'a' TO 'x'; ROLLBACK", "");
+    rig_expect(rig, "CREATE TYPE unused AS (f e); DROP TYPE unused", "");
+    rig_expect(rig, "DROP TYPE c, e CASCADE", "");
+    rig_free(rig);
+}
+
+static void note_ended(void *context, uint32_t xid)
+{
+    g_string_append_printf(context, "%u ", xid);
+}
+
+Test(tables, a_purge_names_each_crashed_transaction)
+{
+    struct pendings *pendings = pendings_new();
+    g_autoptr(GString) ended = g_string_new("");
+    pendings_open(pendings, UINT32_MAX, 1);
+    pendings_open(pendings, 10, 2);
+    pendings_open(pendings, 9, 3);
+    pendings_purge(pendings, 10, note_ended, ended);
+    cr_expect_str_eq(ended->str, "4294967295 9 ");
+    cr_expect_null(pendings_find(pendings, 9));
+    cr_expect_not_null(pendings_find(pendings, 10));
+    pendings_free(pendings);
 }
 
 Test(tables, descriptors_mark_keys_and_generated_columns)
