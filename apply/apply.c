@@ -44,7 +44,7 @@ void apply_free(struct apply *apply)
     empty_mailboxes(apply);
     run_free(apply->run);
     run_free(atomic_load(&apply->started));
-    table_release(apply->outcome.table);
+    apply_outcome_clear(&apply->outcome);
     g_free(apply);
 }
 
@@ -90,8 +90,7 @@ bool apply_collect(struct apply *apply, struct apply_outcome *outcome)
 {
     if (!atomic_exchange(&apply->ended, false))
         return false;
-    *outcome = apply->outcome;
-    apply->outcome.table = NULL;
+    apply_outcome_move(outcome, &apply->outcome);
     return true;
 }
 
@@ -119,7 +118,7 @@ static unsigned apply_poll(void *self, uint64_t now)
     if (apply->run == NULL)
         return 0;
     if (atomic_load(&apply->interrupted)) {
-        apply->outcome = (struct apply_outcome){.kind = APPLY_INTERRUPTED};
+        apply_outcome_clear(&apply->outcome);
     } else {
         unsigned work = run_poll(apply->run, now);
         if (!run_take_outcome(apply->run, &apply->outcome))

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "apply/agent/agent.h"
+#include "apply/outcome.h"
 #include "dataplane/channel/cursor.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/runner.h"
@@ -32,23 +33,6 @@ struct apply_counters {
     struct counter waiting_since; /* The commit time of the oldest change read but not applied. */
     struct counter latency;       /* Of the last change applied, in microseconds. */
     struct counter going;         /* 1 once this run has committed, or found nothing to do. */
-};
-
-enum apply_outcome_kind {
-    APPLY_INTERRUPTED,
-    APPLY_FAILED,   /* See the error. */
-    APPLY_REJECTED, /* The target would not take one change. */
-    APPLY_UNBOUND,  /* A change for a table that the owner gave no binding for. */
-    APPLY_NOTICE,   /* CHANGE_RELOAD or CHANGE_GONE. The error's text is its reason. */
-};
-
-struct apply_outcome {
-    enum apply_outcome_kind kind;
-    struct error error;
-    struct table *table; /* For the last three. The owner releases it. */
-    enum change_kind change;
-    uint64_t position;
-    const char *reason; /* For APPLY_REJECTED: as in tailrace.exceptions. */
 };
 
 struct apply;
@@ -74,5 +58,5 @@ void apply_answer(struct apply *apply, struct binding *binding, uint64_t loaded_
 /* Ends the run soon, dropping whatever has not been committed. An open question needs no answer. */
 void apply_interrupt(struct apply *apply);
 
-/* True, once, when the run has ended. */
+/* True, once, when the run has ended. Moves its outcome into one that is valid or zeroed. */
 bool apply_collect(struct apply *apply, struct apply_outcome *outcome);

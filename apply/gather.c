@@ -168,7 +168,6 @@ static enum gathered obstruct(struct gatherer *gatherer, enum apply_outcome_kind
 {
     obstacle->kind = kind;
     obstacle->table = table != NULL ? table_retain(table) : NULL;
-    obstacle->change = gatherer->change.kind;
     obstacle->position = gatherer->mid_transaction ? gatherer->transaction.position : 0;
     return GATHERED_OBSTACLE;
 }
@@ -182,14 +181,35 @@ static const struct known_table *find_table(struct gatherer *gatherer, uint32_t 
     return gatherer->message_tables->pdata[index];
 }
 
-static enum gathered ask(struct gatherer *gatherer, struct apply_outcome *obstacle)
+static enum gathered refuse_descriptor(struct gatherer *gatherer, struct apply_outcome *obstacle)
 {
-    gatherer->question = table_decode(log_reader_table(&gatherer->reader, gatherer->change.table));
-    if (gatherer->question != NULL)
-        return GATHERED_QUESTION;
     fail(&obstacle->error, ERROR_OPERATOR,
          "a table's descriptor is malformed; run the same release of Tailrace on every node");
     return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
+}
+
+static struct table *decode_table(const struct gatherer *gatherer)
+{
+    return table_decode(log_reader_table(&gatherer->reader, gatherer->change.table));
+}
+
+static bool is_notice(const struct change *change)
+{
+    return change->kind == CHANGE_RELOAD || change->kind == CHANGE_GONE;
+}
+
+/* After its first notice, a transaction is read on only for the others: one halt serves them all.
+ */
+static enum gathered collect_notice(struct gatherer *gatherer, struct apply_outcome *obstacle)
+{
+    const struct change *change = &gatherer->change;
+    if (!is_notice(change))
+        return GATHERED_SOME;
+    struct table *table = decode_table(gatherer);
+    if (table == NULL)
+        return refuse_descriptor(gatherer, obstacle);
+    apply_outcome_add_notice(obstacle, change->kind, table, change->reason);
+    return GATHERED_SOME;
 }
 
 static enum gathered gather_change(struct gatherer *gatherer, struct apply_outcome *obstacle)
@@ -198,15 +218,18 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
     uint64_t position = gatherer->transaction.position;
     if (position <= gatherer->skip_through)
         return GATHERED_SOME;
+    if (obstacle->notices != NULL)
+        return collect_notice(gatherer, obstacle);
     const struct known_table *known = find_table(gatherer, change->table);
-    if (known == NULL)
-        return ask(gatherer, obstacle);
+    if (known == NULL) {
+        gatherer->question = decode_table(gatherer);
+        return gatherer->question != NULL ? GATHERED_QUESTION
+                                          : refuse_descriptor(gatherer, obstacle);
+    }
     if (position <= known->loaded_position)
         return GATHERED_SOME;
-    if (change->kind == CHANGE_RELOAD || change->kind == CHANGE_GONE) {
-        fail(&obstacle->error, ERROR_OPERATOR, "%s", change->reason);
-        return obstruct(gatherer, APPLY_NOTICE, known->table, obstacle);
-    }
+    if (is_notice(change))
+        return collect_notice(gatherer, obstacle);
     if (known->planned == NULL)
         return obstruct(gatherer, APPLY_UNBOUND, known->table, obstacle);
     count_change(gatherer);
@@ -227,6 +250,14 @@ static enum gathered finish_message(struct gatherer *gatherer)
     return gatherer->enough ? GATHERED_ENOUGH : GATHERED_SOME;
 }
 
+static bool ends_transaction(const struct gatherer *gatherer, enum log_step step)
+{
+    const struct log_header *header = &gatherer->reader.header;
+    if (step == LOG_STEP_END)
+        return (header->flags & LOG_MORE) == 0;
+    return step == LOG_STEP_CHANGE && gatherer->change.kind == CHANGE_BEGIN && header->piece == 0;
+}
+
 static enum gathered read_changes(struct gatherer *gatherer, struct apply_outcome *obstacle)
 {
     for (;;) {
@@ -234,6 +265,8 @@ static enum gathered read_changes(struct gatherer *gatherer, struct apply_outcom
             gatherer->change_held
                 ? LOG_STEP_CHANGE
                 : log_reader_next(&gatherer->reader, &gatherer->change, &obstacle->error);
+        if (obstacle->notices != NULL && ends_transaction(gatherer, step))
+            return obstruct(gatherer, APPLY_NOTICES, NULL, obstacle);
         if (step == LOG_STEP_END)
             return finish_message(gatherer);
         if (step == LOG_STEP_MALFORMED)
@@ -264,9 +297,9 @@ static enum gathered open_message(struct gatherer *gatherer, struct message *mes
     g_ptr_array_set_size(gatherer->message_tables, 0);
     g_ptr_array_set_size(gatherer->message_tables, (int)log_reader_table_count(&gatherer->reader));
     gatherer->in_message = true;
-    /* The end of a transaction in pieces may be long in coming, and must not hold others back. */
-    gatherer->enough =
-        header.piece == 0 && (header.flags & LOG_MORE) != 0 && gatherer->span.transactions > 0;
+    /* All before a transaction in pieces is committed first, even if it has no rows. The end may be
+     * long in coming, and a full queue takes the rest only once nothing older is left in it. */
+    gatherer->enough = header.piece == 0 && (header.flags & LOG_MORE) != 0;
     return gatherer->enough ? GATHERED_ENOUGH : read_changes(gatherer, obstacle);
 }
 

@@ -28,7 +28,8 @@ struct gatherer *gatherer_new(struct cursor *cursor, const char *source, uint64_
 /* After the batches that it made. */
 void gatherer_free(struct gatherer *gatherer);
 
-/* Reads at most one message. Fills `*obstacle` on GATHERED_OBSTACLE. */
+/* Reads at most one message. `*obstacle` is built up over the calls, and is complete on
+ * GATHERED_OBSTACLE. Clear it at a rewind. */
 enum gathered gatherer_read(struct gatherer *gatherer, struct apply_outcome *obstacle);
 
 struct table *gatherer_question(const struct gatherer *gatherer);

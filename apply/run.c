@@ -5,8 +5,8 @@
 #include "apply/run.h"
 
 #include "apply/gather.h"
+#include "apply/rejection.h"
 #include "dataplane/base/clock.h"
-#include "dataplane/base/lsn.h"
 
 /* An interval with no rows is visible at once, and worth a write to the target only this often. */
 #define EMPTY_STORE_SPAN SECOND
@@ -49,7 +49,8 @@ void run_free(struct run *run)
         return;
     run->agent->operations->free(run->agent);
     gatherer_free(run->gatherer);
-    table_release(run->outcome.table);
+    apply_outcome_clear(&run->outcome);
+    apply_outcome_clear(&run->obstacle);
     g_free(run);
 }
 
@@ -67,50 +68,19 @@ bool run_take_outcome(struct run *run, struct apply_outcome *outcome)
 {
     if (run->state != RUN_HALTED)
         return false;
-    *outcome = run->outcome;
-    run->outcome.table = NULL;
+    apply_outcome_move(outcome, &run->outcome);
     return true;
 }
 
 /* With NULL, reads again. A later call overrides an earlier one, as the agent's failures concern
- * earlier transactions than anything that the gatherer has met. Takes over the outcome's table. */
-static void set_back(struct run *run, const struct apply_outcome *outcome)
+ * earlier transactions than anything that the gatherer has met. Moves the outcome. */
+static void set_back(struct run *run, struct apply_outcome *outcome)
 {
-    table_release(run->outcome.table);
-    run->outcome = outcome != NULL ? *outcome : (struct apply_outcome){0};
+    if (outcome != NULL)
+        apply_outcome_move(&run->outcome, outcome);
+    apply_outcome_clear(&run->obstacle);
     run->halting = outcome != NULL;
     run->state = RUN_DRAINING;
-}
-
-static struct apply_outcome describe_rejection(const struct agent_event *event)
-{
-    static const char *const verbs[] = {[CHANGE_INSERT] = "an insert into",
-                                        [CHANGE_UPDATE] = "an update of",
-                                        [CHANGE_DELETE] = "a delete from",
-                                        [CHANGE_TRUNCATE] = "a truncate of"};
-    const struct step *step = &event->step;
-    struct apply_outcome outcome = {.kind = APPLY_REJECTED,
-                                    .table = table_retain(step->binding->table),
-                                    .change = step->kind,
-                                    .position = step->position,
-                                    .reason = "sqlerror"};
-    const char *cause = event->error.text;
-    const char *fix = "mend the cause on the target";
-    if (event->wrong_count && step->kind == CHANGE_INSERT) {
-        cause = "a trigger or rule on the target suppressed the row";
-    } else if (event->wrong_count) {
-        outcome.reason = "notfound";
-        cause = "the target does not have the row, so something else has changed the table";
-        fix = "put the row back on the target";
-    } else if (strcmp(event->sqlstate, "23505") == 0) {
-        outcome.reason = "duplicate";
-        fix = "delete the target's conflicting row";
-    }
-    fail(&outcome.error, ERROR_OPERATOR,
-         "%s %s, committed on the source at " LSN_FORMAT
-         ", cannot be applied: %s; %s, and apply will go on by itself",
-         verbs[step->kind], step->binding->label, LSN_PARTS(step->position), cause, fix);
-    return outcome;
 }
 
 static void on_failure(struct run *run, const struct agent_event *event)
@@ -126,7 +96,7 @@ static void on_failure(struct run *run, const struct agent_event *event)
         run->caution.barrier = event->step.position;
         set_back(run, NULL);
     } else {
-        struct apply_outcome rejection = describe_rejection(event);
+        struct apply_outcome rejection = rejection_describe(event);
         set_back(run, &rejection);
     }
 }
@@ -137,7 +107,6 @@ static void on_obstacle(struct run *run)
     uint64_t position = run->obstacle.position;
     if (span->transactions > 0 && position > span->first) {
         run->caution.barrier = position;
-        table_release(run->obstacle.table);
         set_back(run, NULL);
     } else {
         set_back(run, &run->obstacle);

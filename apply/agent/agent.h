@@ -21,7 +21,8 @@ struct agent_event {
     struct batch_span span;
     /* For a failure. The step's binding is NULL if it was none of the batch's own. */
     struct step step;
-    bool wrong_count; /* The statement ran, but not on as many rows as expected. */
+    struct slice parameters; /* The step's. Like its statement, valid until the next poll. */
+    bool wrong_count;        /* The statement ran, but not on as many rows as expected. */
     char sqlstate[6];
     struct error error;
 };

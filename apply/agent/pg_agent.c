@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "apply/session.h"
-#include "dataplane/message/row.h"
 #include "dataplane/runtime/thread.h"
 #include "store/control/marker.h"
 
@@ -97,13 +96,7 @@ static void send_statement(struct pg_agent *agent, struct awaited awaited, struc
     struct statement *statement = awaited.statement;
     int count = (int)statement->types->len;
     const Oid *types = (const Oid *)statement->types->data;
-    struct reader reader = reader_of(fields);
-    for (int index = 0; index < count; index++) {
-        struct slice field = read_field(&reader);
-        bool null = field_word(field) == FIELD_NULL;
-        agent->values[index] = null ? NULL : (const char *)field.bytes + FIELD_WORD_SIZE;
-        agent->lengths[index] = (int)(field.size - FIELD_WORD_SIZE);
-    }
+    pg_point_at_fields(fields, (size_t)count, agent->values, agent->lengths, agent->formats);
     if (statement->name[0] == '\0') {
         expect(agent,
                PQsendQueryParams(agent->connection, statement->sql, count, types, agent->values,
@@ -168,13 +161,7 @@ static void send_advance(struct pg_agent *agent)
 
 static struct slice next_parameters(const struct pg_agent *agent)
 {
-    const struct batch *batch = agent->batch;
-    const struct step *step = &g_array_index(batch->steps, struct step, agent->next_step);
-    size_t end =
-        agent->next_step + 1 < batch->steps->len ? step[1].parameters : batch->parameters.size;
-    return end > step->parameters
-               ? (struct slice){batch->parameters.bytes + step->parameters, end - step->parameters}
-               : (struct slice){0};
+    return batch_parameters(agent->batch, agent->next_step);
 }
 
 static void send_step(struct pg_agent *agent)
@@ -256,9 +243,11 @@ static void report_failure(struct pg_agent *agent, const struct awaited *awaited
     agent->failed = true;
     event->kind = AGENT_FAILED;
     event->span = of_batch ? agent->batch->span : agent->committing;
-    event->step = of_batch && awaited->step != UINT_MAX
-                      ? g_array_index(agent->batch->steps, struct step, awaited->step)
-                      : (struct step){0};
+    event->step = (struct step){0};
+    if (of_batch && awaited->step != UINT_MAX) {
+        event->step = g_array_index(agent->batch->steps, struct step, awaited->step);
+        event->parameters = batch_parameters(agent->batch, awaited->step);
+    }
 }
 
 static bool count_is_right(const struct pg_agent *agent, const struct awaited *awaited,
@@ -466,7 +455,5 @@ struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
     agent->sent_position = progress->position;
     agent->awaited = g_array_new(FALSE, FALSE, sizeof(struct awaited));
     define_controls(agent->controls);
-    for (size_t index = 0; index < PARAMETER_LIMIT; index++)
-        agent->formats[index] = 1;
     return &agent->interface;
 }

@@ -25,3 +25,12 @@ struct buffer *batch_add(struct batch *batch, struct step step)
     g_array_append_val(batch->steps, step);
     return &batch->parameters;
 }
+
+struct slice batch_parameters(const struct batch *batch, unsigned step)
+{
+    const struct step *steps = (const struct step *)batch->steps->data;
+    size_t start = steps[step].parameters;
+    size_t end = step + 1 < batch->steps->len ? steps[step + 1].parameters : batch->parameters.size;
+    return end > start ? (struct slice){batch->parameters.bytes + start, end - start}
+                       : (struct slice){0};
+}

@@ -47,3 +47,5 @@ void batch_free(struct batch *batch);
 
 /* Adds a step, and returns the buffer to append its parameters to. */
 struct buffer *batch_add(struct batch *batch, struct step step);
+
+struct slice batch_parameters(const struct batch *batch, unsigned step);

@@ -198,9 +198,12 @@ static size_t add_types(const struct composer *composer, enum usage usage, GArra
 struct statement *statement_for_rows(const struct binding *binding,
                                      const struct statement_form *form)
 {
-    struct statement *statement = g_new0(struct statement, 1);
+    struct statement *statement = statement_new(NULL, NULL);
+    for (size_t index = 0; index < binding->table->shape.column_count; index++) {
+        if ((form->usages[index] & USAGE_MATCH) != 0)
+            g_ptr_array_add(statement->matched, (char *)binding->table->shape.columns[index].name);
+    }
     struct composer composer = {.binding = binding, .form = form, .sql = g_string_new(NULL)};
-    statement->types = g_array_new(FALSE, FALSE, sizeof(Oid));
     composer.written_count = add_types(&composer, USAGE_WRITE, statement->types);
     composer.matched_count = add_types(&composer, USAGE_MATCH, statement->types);
     write_statement(&composer);
@@ -212,6 +215,7 @@ struct statement *statement_new(const char *sql, const Oid *types)
 {
     struct statement *statement = g_new0(struct statement, 1);
     statement->sql = g_strdup(sql);
+    statement->matched = g_ptr_array_new();
     statement->types = g_array_new(FALSE, FALSE, sizeof(Oid));
     for (; types != NULL && *types != 0; types++)
         g_array_append_val(statement->types, *types);
@@ -225,5 +229,6 @@ void statement_free(void *statement)
         return;
     g_free(self->sql);
     g_array_unref(self->types);
+    g_ptr_array_unref(self->matched);
     g_free(self);
 }

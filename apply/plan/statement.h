@@ -27,8 +27,9 @@ struct statement_form {
 
 struct statement {
     char *sql;
-    GArray *types; /* Of Oid. */
-    char name[16]; /* Empty for one that is not worth preparing. */
+    GArray *types;      /* Of Oid. */
+    GPtrArray *matched; /* The names of the columns that it matches, borrowed. */
+    char name[16];      /* Empty for one that is not worth preparing. */
     bool prepared;
 };
 

@@ -368,6 +368,26 @@ bool binding_require_empty(struct pg *pg, const struct binding *binding, struct 
     return occupied != NULL;
 }
 
+bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,
+                                   struct error *error)
+{
+    for (unsigned index = 0; index < binding->other_columns->len; index++) {
+        const char *column = binding->other_columns->pdata[index];
+        g_autofree char *sql = g_strdup_printf(
+            "SELECT true FROM %s WHERE num_nonnulls(%s) > 0 LIMIT 1", binding->sql_rows, column);
+        g_autofree char *filled = pg_value(pg, sql, NULL, error);
+        if (filled == NULL)
+            return false;
+        if (filled[0] != '\0')
+            return fail(error, ERROR_OPERATOR,
+                        "%s must be reloaded, which would lose the values of column %s, since only "
+                        "the target has it; save them if they are needed, and then drop the column "
+                        "or empty the table there",
+                        binding->label, column);
+    }
+    return true;
+}
+
 bool binding_require_detached(struct pg *pg, const struct table *table, struct error *error)
 {
     struct qualified_name name = table->shape.name;

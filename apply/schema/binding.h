@@ -51,6 +51,10 @@ void binding_free(void *binding);
 /* Fails, saying what to do, if the target table holds a row. */
 bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error);
 
+/* Before a reload: fails if columns that only the target has hold values, which it would lose. */
+bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,
+                                   struct error *error);
+
 /* For a partition that left its parent on the source: fails while the target's is still attached,
  * since the parent would go on showing its rows. */
 bool binding_require_detached(struct pg *pg, const struct table *table, struct error *error);

@@ -20,6 +20,18 @@ bool snapshot_begin(struct pg *pg, uint64_t *position, struct error *error)
     return pg_run(pg, drop, NULL, error);
 }
 
+char *snapshot_blocker(struct pg *other, struct pg *snapshot, struct error *error)
+{
+    g_autofree char *process = g_strdup_printf("%d", PQbackendPID(pg_connection(snapshot)));
+    return pg_value(other,
+                    "SELECT 'the load waits for ' || CASE WHEN blocker = 0"
+                    " THEN 'a prepared transaction on the source; see pg_prepared_xacts, and commit"
+                    " it or roll it back' ELSE format('the open transaction of process %s on the"
+                    " source; let it end, or run SELECT pg_terminate_backend(%1$s) there', blocker)"
+                    " END FROM unnest(pg_blocking_pids($1)) blocker",
+                    PG_ARGUMENTS(process), error);
+}
+
 static bool fail_changed(const char *what, struct error *error)
 {
     return fail(error, ERROR_UNAVAILABLE,

@@ -7,6 +7,10 @@
 /* Waits for the transactions that are writing now. */
 bool snapshot_begin(struct pg *pg, uint64_t *position, struct error *error);
 
+/* Asked through another connection: a sentence on what keeps the snapshot's connection waiting, for
+ * g_free; "" if no lock does. */
+char *snapshot_blocker(struct pg *other, struct pg *snapshot, struct error *error);
+
 /* Locks `tables` (of struct source_table, from an inventory in this snapshot). Fails, with
  * ERROR_UNAVAILABLE, if one was changed since in a way that would make it read wrongly. */
 bool snapshot_lock(struct pg *pg, const GPtrArray *tables, struct error *error);

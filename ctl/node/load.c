@@ -29,67 +29,6 @@ static bool note(const struct load *load, const char *table, enum table_event ev
     return book_note(load->book, load->pg, table, event, position, error);
 }
 
-/* ---- A table at which apply has halted ---- */
-
-/* The log's descriptor does not fit the target. If today's does, the target was altered ahead of
- * the log, and a reload gets past the changes in between. */
-static bool check_fits_today(const struct load *load, const char *label, struct error *error)
-{
-    struct error other;
-    g_autoptr(survey_handle) survey = surveyor_ask(load->surveyor, false, &other);
-    if (survey == NULL)
-        return false;
-    struct table *today = g_hash_table_lookup(survey->by_label, label);
-    g_autoptr(binding_handle) binding = NULL;
-    if (today == NULL || binding_new(load->pg, today, &binding, &other) == FIT_GOOD)
-        return true;
-    if (other.kind == ERROR_UNAVAILABLE)
-        *error = other;
-    return false;
-}
-
-static bool check_partition_followed(const struct load *load, const struct table *table,
-                                     const char *label, struct error *error)
-{
-    g_autoptr(survey_handle) survey = surveyor_ask(load->surveyor, false, error);
-    if (survey == NULL)
-        return false;
-    const struct table *today = g_hash_table_lookup(survey->by_label, label);
-    return (today != NULL && today->shape.ancestor_count > 0) ||
-           binding_require_detached(load->pg, table, error);
-}
-
-static enum fit try_binding(const struct load *load, struct table *table, struct error *error)
-{
-    g_autoptr(binding_handle) binding = NULL;
-    return binding_new(load->pg, table, &binding, error);
-}
-
-bool load_consider(const struct load *load, const struct apply_outcome *halt, struct error *error)
-{
-    g_autofree char *label = qualified_name_text(halt->table->shape.name);
-    bool active = book_find(load->book, label).state == TABLE_ACTIVE;
-    if (active && halt->kind == APPLY_UNBOUND) {
-        enum fit fit = try_binding(load, halt->table, error);
-        if (fit == FIT_GOOD || fit == FIT_UNKNOWN)
-            return fit == FIT_GOOD;
-        /* The operator may have mended it while the source was being asked. */
-        if (fit == FIT_BAD && !check_fits_today(load, label, error))
-            return false;
-        if (fit == FIT_BAD && try_binding(load, halt->table, error) == FIT_GOOD)
-            return true;
-        log_warning(subject(load), "%s cannot take the queued changes, and will be reloaded",
-                    label);
-    } else if (active) {
-        if (halt->change == CHANGE_GONE && halt->table->shape.ancestor_count > 0 &&
-            !check_partition_followed(load, halt->table, label, error))
-            return false;
-        log_warning(subject(load), "%s %s on the source%s", label, halt->error.text,
-                    halt->change == CHANGE_RELOAD ? ", and will be reloaded" : "");
-    }
-    return note(load, label, TABLE_DOUBTED, 0, error);
-}
-
 /* ---- Surveys ---- */
 
 static bool check_terms(const struct load *load, const struct survey *survey, struct error *error)
@@ -167,22 +106,37 @@ static int compare_chosen(const void *left, const void *right)
            ((const struct chosen_table *)right)->binding->checks_by_function;
 }
 
-/* The next round's tables, each found fit to be loaded. Changes nothing. */
+static bool check_loadable(const struct load *load, struct chosen_table *chosen,
+                           struct error *error)
+{
+    const struct binding *binding = chosen->binding;
+    if (book_find(load->book, binding->label).oid != binding->oid &&
+        !note(load, binding->label, TABLE_EXCHANGED, 0, error))
+        return false;
+    chosen->requests =
+        table_step(book_find(load->book, binding->label).state, TABLE_CHOSEN).requests;
+    if (!progress_require_sole_writer(load->pg, load->key, binding->label, error))
+        return false;
+    return (chosen->requests & TABLE_REQUIRE_EMPTY) != 0
+               ? binding_require_empty(load->pg, binding, error)
+               : binding_require_no_own_values(load->pg, binding, error);
+}
+
+/* The next round's tables, each found fit to be loaded. */
 static GArray *choose(const struct load *load, const struct survey *survey, struct error *error)
 {
     g_autoptr(GArray) round = g_array_new(FALSE, FALSE, sizeof(struct chosen_table));
     g_array_set_clear_func(round, clear_chosen);
     for (unsigned index = 0; index < survey->tables->len && round->len < ROUND_TABLE_LIMIT;
          index++) {
-        enum table_state state = book_find(load->book, survey->labels->pdata[index]).state;
-        if (!table_needs_load(state))
+        if (!table_needs_load(book_find(load->book, survey->labels->pdata[index]).state))
             continue;
-        struct chosen_table chosen = {index, NULL, table_step(state, TABLE_CHOSEN).requests};
+        struct chosen_table chosen = {.index = index};
         if (binding_new(load->pg, survey->tables->pdata[index], &chosen.binding, error) != FIT_GOOD)
             return NULL;
+        bool loadable = check_loadable(load, &chosen, error);
         g_array_append_val(round, chosen);
-        if ((chosen.requests & TABLE_REQUIRE_EMPTY) != 0 &&
-            !binding_require_empty(load->pg, chosen.binding, error))
+        if (!loadable)
             return NULL;
     }
     g_array_sort(round, compare_chosen);
@@ -236,6 +190,7 @@ static bool copy_table(const struct load *load, const struct chosen_table *chose
     g_autoptr(message_handle) holder = NULL;
     struct load_message answer;
     while (surveyor_receive(load->surveyor, &answer, &holder, error)) {
+        health_clear(load->health);
         if (answer.step == LOAD_TABLE_END) {
             uint64_t rows = 0;
             bool ended = pg_copy_end(load->pg, &rows, error);
@@ -299,12 +254,15 @@ bool load_settle(const struct load *load, struct error *error)
     g_autoptr(GArray) round = survey != NULL ? choose(load, survey, error) : NULL;
     if (round == NULL)
         return false;
-    health_clear(load->health);
+    /* A failure further on stays on show until rows flow, or it would seem to come and go. */
+    if (counter_read(&load->counters->failed) == 0)
+        health_clear(load->health);
     bool settled = true;
     counter_set(&load->counters->active, 1);
     while (settled && (load->progress->position == 0 || book_needs_load(load->book)))
         settled = load_round(load, error);
     counter_set(&load->counters->active, 0);
+    counter_set(&load->counters->failed, !settled);
     if (!settled)
         surveyor_cancel(load->surveyor);
     return settled;

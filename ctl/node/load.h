@@ -16,6 +16,7 @@ struct load_counters {
     struct counter active; /* 1 while rows are being copied, or a snapshot is awaited. */
     struct counter bytes;
     struct counter rows;
+    struct counter failed; /* 1 if the last load got past its checks, and then failed. */
 };
 
 /* All borrowed. The connection holds the subscription's claim, and has become a replica. */
@@ -30,8 +31,8 @@ struct load {
     struct load_counters *counters;
 };
 
-/* For a table at which apply has halted (APPLY_UNBOUND or APPLY_NOTICE): marks it for a load, or
- * finds that apply can go on, or fails until the operator has mended the target. */
+/* Before each run of apply, with the outcome of the last: marks tables for a load, or finds that
+ * apply can go on, or fails until the operator has mended the target. */
 bool load_consider(const struct load *load, const struct apply_outcome *halt, struct error *error);
 
 /* Compares the source's tables with the book, and loads until none is left to load. */

@@ -78,11 +78,28 @@ static bool take_live_inventory(struct provider *provider, struct error *error)
     return identity_ensure(pg, database->state, provider->inventory, database->node, error);
 }
 
+/* Only a courtesy, so its own failures are of no account. */
+static void explain_delay(void *context)
+{
+    struct provider *provider = context;
+    struct error error;
+    g_autoptr(pg_handle) pg = pg_connect(provider->options.database, PG_MODE_SQL, "survey", &error);
+    g_autofree char *blocker = pg != NULL ? snapshot_blocker(pg, provider->snapshot, &error) : NULL;
+    if (blocker != NULL && blocker[0] != '\0')
+        send_step(provider, LOAD_DELAYED, (struct slice){(uint8_t *)blocker, strlen(blocker) + 1},
+                  &error);
+}
+
 static bool take_snapshot(struct provider *provider, uint64_t *position, struct error *error)
 {
     provider->snapshot = pg_connect(provider->options.database, PG_MODE_LOGICAL, "load", error);
-    if (provider->snapshot == NULL || !snapshot_begin(provider->snapshot, position, error))
+    if (provider->snapshot == NULL)
         return false;
+    pg_watch_delays(provider->snapshot, explain_delay, provider);
+    if (!snapshot_begin(provider->snapshot, position, error))
+        return false;
+    /* So that the stream passes the snapshot, and its tables catch up, even on an idle source. */
+    marker_request(provider->options.marker);
     provider->inventory =
         inventory_take(provider->snapshot, provider->options.subscription->selection, error);
     return provider->inventory != NULL;

@@ -4,6 +4,7 @@
 
 #include "capture/capture.h"
 #include "ctl/config/config.h"
+#include "ctl/node/marker.h"
 #include "dataplane/channel/lane.h"
 
 /* All borrowed, for the provider's life. */
@@ -11,6 +12,7 @@ struct provider_options {
     const struct database *database;
     const struct subscription_config *subscription;
     struct capture *capture;
+    struct marker *marker;
     struct lane *lane;
     uint64_t incarnation;
     uint64_t generation;

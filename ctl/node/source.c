@@ -66,6 +66,7 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .database = &host->site->database,
         .subscription = subscription,
         .capture = source->capture,
+        .marker = source->marker,
         .lane = host_lane(host, target, "load", subscription->name),
         .incarnation = source->incarnation,
         .generation = generation,
@@ -176,10 +177,11 @@ static json_t *report_outlets(struct source *source, json_t *problems)
         const struct outlet *outlet = source->outlets->pdata[index];
         const struct sender_counters *counters = sender_counters(outlet->sender);
         report_problem(problems, outlet->health);
-        json_array_append_new(
-            reports, json_pack("{ss ss so so}", "subscription", outlet->subscription->name, "target",
-                               outlet->target->name, "bytes", report_count(&counters->bytes),
-                               "released", report_position(counter_read(&counters->released))));
+        json_array_append_new(reports,
+                              json_pack("{ss ss so so}", "subscription", outlet->subscription->name,
+                                        "target", outlet->target->name, "bytes",
+                                        report_count(&counters->bytes), "released",
+                                        report_position(counter_read(&counters->released))));
     }
     return reports;
 }

@@ -1,6 +1,7 @@
 #include "ctl/node/subscriber.h"
 
 #include "apply/agent/pg_agent.h"
+#include "apply/rejection.h"
 #include "apply/session.h"
 #include "ctl/node/load.h"
 #include "ctl/node/report.h"
@@ -13,6 +14,10 @@
 
 /* How often what has been applied is flushed, so that the queues can let go of it. */
 #define FLUSH_SPAN (250 * MILLISECOND)
+/* With very many tables the audit is rarer, so that it takes no more than this share of the time.
+ */
+#define AUDIT_SPAN SECOND
+#define AUDIT_COST_FACTOR 100
 #define FIRST_RETRY_SPAN (25 * MILLISECOND)
 #define RETRY_SPAN_LIMIT (800 * MILLISECOND)
 /* A load whose rows were refused has cost both servers work, and will fail until somebody acts. */
@@ -36,7 +41,8 @@ struct subscriber {
     struct counter applying; /* 1 while a run of apply is on. */
     struct counter flushed;
 
-    struct apply_outcome halt; /* Its table is set while that is still to be considered. */
+    struct apply_outcome halt; /* Of the last run, until it has been considered. */
+    uint64_t next_audit;
     uint64_t retry_span;
 };
 
@@ -62,6 +68,7 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
     subscriber->surveyor =
         (struct surveyor){.lane = host_lane(host, subscription->source, "load", subscription->name),
                           .halt = subscriber->database->halt,
+                          .health = subscriber->health,
                           .source = subscription->source->name};
     lane_set_user(subscriber->surveyor.lane, subscriber->waker);
 }
@@ -98,6 +105,8 @@ static bool answer_question(struct subscriber *subscriber, struct pg *pg, struct
     /* Why it does not fit is found out again if a change ever needs it. */
     if (entry.state == TABLE_ACTIVE && binding_new(pg, table, &binding, error) == FIT_UNKNOWN)
         return false;
+    if (binding != NULL && binding->oid != entry.oid)
+        g_clear_pointer(&binding, binding_free);
     apply_answer(subscriber->apply, binding, entry.position);
     return true;
 }
@@ -120,6 +129,19 @@ static bool flush_target(struct subscriber *subscriber, struct pg *pg, struct er
     return true;
 }
 
+/* Prepared statements follow a name to a new table, which lacks the rows of the old one. */
+static bool audit_tables(struct subscriber *subscriber, struct pg *pg, struct error *error)
+{
+    uint64_t start = clock_now();
+    if (start < subscriber->next_audit)
+        return true;
+    g_autoptr(PGresult) exchanged = progress_exchanged_tables(pg, &subscriber->key, error);
+    if (PQntuples(exchanged) > 0)
+        apply_interrupt(subscriber->apply);
+    subscriber->next_audit = start + MAX(AUDIT_SPAN, AUDIT_COST_FACTOR * (clock_now() - start));
+    return exchanged != NULL;
+}
+
 static bool tend(struct subscriber *subscriber, struct pg *pg, uint64_t *next_flush,
                  struct error *error)
 {
@@ -135,7 +157,7 @@ static bool tend(struct subscriber *subscriber, struct pg *pg, uint64_t *next_fl
     if (clock_now() < *next_flush)
         return true;
     *next_flush = clock_now() + FLUSH_SPAN;
-    return flush_target(subscriber, pg, error);
+    return flush_target(subscriber, pg, error) && audit_tables(subscriber, pg, error);
 }
 
 /* Returns once the run has ended, or on the halt. */
@@ -157,7 +179,7 @@ static bool serve(struct subscriber *subscriber, struct pg *pg, struct apply_out
 }
 
 static bool record_rejection(struct subscriber *subscriber, struct pg *pg,
-                             const struct apply_outcome *outcome, struct error *error)
+                             struct apply_outcome *outcome, struct error *error)
 {
     static const char *const operations[] = {[CHANGE_INSERT] = "insert",
                                              [CHANGE_UPDATE] = "update",
@@ -167,6 +189,7 @@ static bool record_rejection(struct subscriber *subscriber, struct pg *pg,
     g_autoptr(binding_handle) binding = NULL;
     if (binding_new(pg, outcome->table, &binding, error) != FIT_GOOD)
         return false;
+    rejection_name_row(outcome, pg);
     const struct exception exception = {binding->label, outcome->position,
                                         operations[outcome->change], outcome->reason,
                                         outcome->error.text};
@@ -180,9 +203,8 @@ static bool conclude(struct subscriber *subscriber, struct pg *pg, struct apply_
     case APPLY_INTERRUPTED:
         return true;
     case APPLY_UNBOUND:
-    case APPLY_NOTICE:
-        subscriber->halt = *outcome;
-        outcome->table = NULL;
+    case APPLY_NOTICES:
+        apply_outcome_move(&subscriber->halt, outcome);
         return true;
     case APPLY_REJECTED:
         if (!record_rejection(subscriber, pg, outcome, error))
@@ -228,9 +250,9 @@ static bool load_if_needed(struct subscriber *subscriber, struct pg *pg, struct 
                               .surveyor = &subscriber->surveyor,
                               .health = subscriber->health,
                               .counters = &subscriber->load_counters};
-    if (subscriber->halt.table != NULL && !load_consider(&load, &subscriber->halt, error))
+    if (!load_consider(&load, &subscriber->halt, error))
         return false;
-    g_clear_pointer(&subscriber->halt.table, table_release);
+    apply_outcome_clear(&subscriber->halt);
     bool needed = progress->position == 0 || book_needs_load(subscriber->book) ||
                   receiver_refused(subscriber->receiver);
     return !needed || load_settle(&load, error);
@@ -267,7 +289,7 @@ static bool attempt(struct subscriber *subscriber, struct error *error)
     bool sound = serve(subscriber, pg, &outcome, error);
     counter_set(&subscriber->applying, 0);
     sound = sound && conclude(subscriber, pg, &outcome, error);
-    table_release(outcome.table);
+    apply_outcome_clear(&outcome);
     return sound;
 }
 
@@ -307,7 +329,7 @@ void subscriber_free(struct subscriber *subscriber)
     receiver_free(subscriber->receiver);
     queue_close(subscriber->queue);
     book_free(subscriber->book);
-    table_release(subscriber->halt.table);
+    apply_outcome_clear(&subscriber->halt);
     health_free(subscriber->receiver_health);
     health_free(subscriber->health);
     waker_free(subscriber->waker);

@@ -50,7 +50,12 @@ bool surveyor_receive(struct surveyor *surveyor, struct load_message *answer,
                         surveyor->source);
         if (!load_message_read(*holder, answer, error))
             return false;
-    } while (answer->request != surveyor->request);
+        if (answer->step == LOAD_DELAYED) {
+            struct reader text = reader_of(answer->content);
+            fail(error, ERROR_UNAVAILABLE, "%s", read_string(&text));
+            health_set(surveyor->health, error);
+        }
+    } while (answer->request != surveyor->request || answer->step == LOAD_DELAYED);
     if (answer->step != LOAD_FAILED)
         return true;
     struct reader content = reader_of(answer->content);

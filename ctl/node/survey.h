@@ -4,18 +4,20 @@
 #include "dataplane/channel/lane.h"
 #include "dataplane/message/load_format.h"
 #include "dataplane/message/table.h"
+#include "dataplane/runtime/health.h"
 
 struct surveyor {
     struct lane *lane;
     const struct halt *halt;
     const char *source;
+    struct health *health; /* Shows what the source is waiting for. */
     uint64_t request;
 };
 
 /* What a source says that it has. */
 struct survey {
-    GPtrArray *tables;   /* Of struct table. */
-    GPtrArray *labels;   /* Theirs, in the same order. */
+    GPtrArray *tables;    /* Of struct table. */
+    GPtrArray *labels;    /* Theirs, in the same order. */
     GHashTable *by_label; /* Of struct table. */
     uint64_t incarnation;
     uint64_t generation;

@@ -8,7 +8,9 @@
 #include "dataplane/message/message.h"
 
 /* Rows and descriptors are sent in messages of about this size. */
-enum { LOAD_CHUNK_SIZE = 128 << 10 };
+enum {
+    LOAD_CHUNK_SIZE = 128 << 10
+};
 
 enum load_step {
     /* From the target. */
@@ -20,6 +22,7 @@ enum load_step {
     LOAD_SURVEYED,  /* u64 incarnation, u64 generation, u64 snapshot position, definition, NUL. */
     LOAD_ROWS,      /* The next bytes of the current table's binary COPY. */
     LOAD_TABLE_END, /* The next table of the copy follows. */
+    LOAD_DELAYED,   /* What the source is waiting for: text, NUL. The answer is still to come. */
     LOAD_FAILED,    /* u8 error kind, text, NUL. */
 };
 

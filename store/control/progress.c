@@ -114,12 +114,13 @@ bool progress_store_table(struct pg *pg, const struct progress_key *key, const c
                   error);
 }
 
-PGresult *progress_lost_tables(struct pg *pg, const struct progress_key *key, struct error *error)
+PGresult *progress_exchanged_tables(struct pg *pg, const struct progress_key *key,
+                                    struct error *error)
 {
     return pg_query(pg,
                     "SELECT table_name FROM tailrace.tables" OUR_ROWS
                     " AND CASE WHEN state = 'active'"
-                    " THEN to_regclass(table_name)::oid IS DISTINCT FROM table_oid END",
+                    " THEN to_regclass(table_name)::oid <> table_oid END",
                     PG_ARGUMENTS(key->cluster, key->subscription), error);
 }
 

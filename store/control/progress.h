@@ -48,9 +48,9 @@ PGresult *progress_tables(struct pg *pg, const struct progress_key *key, struct 
 bool progress_store_table(struct pg *pg, const struct progress_key *key, const char *table,
                           const char *state, uint64_t position, uint32_t oid, struct error *error);
 
-/* Rows of (table_name): the active tables that were dropped on the target, or exchanged for others.
- */
-PGresult *progress_lost_tables(struct pg *pg, const struct progress_key *key, struct error *error);
+/* Rows of (table_name): the active tables whose names now belong to other tables on the target. */
+PGresult *progress_exchanged_tables(struct pg *pg, const struct progress_key *key,
+                                    struct error *error);
 
 /* Fails if another subscription, of any cluster, writes the table: two would double its rows, and
  * each one's reload would delete the other's. */

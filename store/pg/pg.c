@@ -2,7 +2,12 @@
 
 #include <poll.h>
 
+#include "dataplane/message/row.h"
 #include "store/pg/session.h"
+
+enum {
+    DELAY_MILLISECONDS = 2000
+};
 
 void pg_close(struct pg *pg)
 {
@@ -88,8 +93,11 @@ bool pg_wait(struct pg *pg, short events, int timeout_milliseconds, struct error
 
 static bool take_input(struct pg *pg, short events, struct error *error)
 {
-    if (!pg_wait(pg, events, -1, error))
-        return false;
+    while (!pg_wait(pg, events, pg->on_delay != NULL ? DELAY_MILLISECONDS : -1, error)) {
+        if (pg->on_delay == NULL || PQsocket(pg->connection) < 0 || halt_raised(pg->database->halt))
+            return false;
+        pg->on_delay(pg->delay_context);
+    }
     return PQconsumeInput(pg->connection) == 1 || pg_fail(pg, NULL, error);
 }
 
@@ -182,6 +190,39 @@ PGresult *pg_query_binary(struct pg *pg, const char *sql, const char *const *arg
                           struct error *error)
 {
     return query(pg, sql, arguments, true, error);
+}
+
+PGresult *pg_query_fields(struct pg *pg, const char *sql, const GArray *types, struct slice fields,
+                          struct error *error)
+{
+    g_autofree const char **values = g_new(const char *, types->len);
+    g_autofree int *lengths = g_new(int, types->len);
+    g_autofree int *formats = g_new(int, types->len);
+    pg_point_at_fields(fields, types->len, values, lengths, formats);
+    if (PQsendQueryParams(pg->connection, sql, (int)types->len, (const Oid *)types->data, values,
+                          lengths, formats, 0) == 1)
+        return collect(pg, error);
+    pg_fail(pg, NULL, error);
+    return NULL;
+}
+
+void pg_point_at_fields(struct slice fields, size_t count, const char **values, int *lengths,
+                        int *formats)
+{
+    struct reader reader = reader_of(fields);
+    for (size_t index = 0; index < count; index++) {
+        struct slice field = read_field(&reader);
+        bool null = field_word(field) == FIELD_NULL;
+        values[index] = null ? NULL : (const char *)field.bytes + FIELD_WORD_SIZE;
+        lengths[index] = (int)(field.size - FIELD_WORD_SIZE);
+        formats[index] = 1;
+    }
+}
+
+void pg_watch_delays(struct pg *pg, void (*on_delay)(void *context), void *context)
+{
+    pg->on_delay = on_delay;
+    pg->delay_context = context;
 }
 
 bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct error *error)

@@ -75,6 +75,17 @@ PGresult *pg_query(struct pg *pg, const char *sql, const char *const *arguments,
 PGresult *pg_query_binary(struct pg *pg, const char *sql, const char *const *arguments,
                           struct error *error);
 
+/* One statement, whose parameters are binary fields (row.h) of `types` (of Oid). */
+PGresult *pg_query_fields(struct pg *pg, const char *sql, const GArray *types, struct slice fields,
+                          struct error *error);
+
+/* Fills libpq's three arrays for `count` such fields. */
+void pg_point_at_fields(struct slice fields, size_t count, const char **values, int *lengths,
+                        int *formats);
+
+/* From now on, a wait for the server calls this every two seconds that it lasts. */
+void pg_watch_delays(struct pg *pg, void (*on_delay)(void *context), void *context);
+
 bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct error *error);
 
 /* For DDL, in one transaction with a short lock timeout: while it waits for a lock, the

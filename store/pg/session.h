@@ -8,6 +8,8 @@ struct pg {
     const struct database *database;
     struct pg_identity identity;
     char sqlstate[6];
+    void (*on_delay)(void *context);
+    void *delay_context;
 };
 
 /* Sleeps until the socket is ready. Fails on the halt, or after the timeout unless that is -1. */

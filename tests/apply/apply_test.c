@@ -239,3 +239,21 @@ Test(apply, can_be_interrupted_while_a_large_value_is_stuck_on_its_way)
     cr_assert_str_eq(sql_value(rig->target, "SELECT length(doc) FROM t"), "5000000");
     rig_free(rig);
 }
+
+/* A full queue takes the rest of a large transaction only once all before it is released. */
+Test(apply, an_interval_with_no_rows_is_stored_before_a_transaction_in_pieces)
+{
+    struct rig *rig = rig_new(plain_schema);
+    struct table *table = rig_table(rig, "t", plain_columns);
+    rig_write(rig, CHANGE_INSERT, table, NULL, "1,a");
+    cr_assert(rig_apply(rig));
+    rig_begin(rig);
+    rig_commit(rig);
+    uint64_t empty = rig->position;
+    begin_large(rig, table, 20000);
+    for (int step = 0; step < 100000 && counter_read(&apply_counters(rig->apply)->stored) < empty;
+         step++)
+        cr_assert(rig_step(rig));
+    cr_assert_eq(stored_position(rig), empty);
+    rig_free(rig);
+}

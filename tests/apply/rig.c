@@ -39,7 +39,7 @@ void rig_free(struct rig *rig)
     queue_close(rig->queue);
     pg_close(rig->control);
     log_writer_free(rig->writer);
-    table_release(rig->outcome.table);
+    apply_outcome_clear(&rig->outcome);
     g_ptr_array_unref(rig->tables);
     g_free(rig);
 }
@@ -141,7 +141,7 @@ void rig_start(struct rig *rig)
                                        &rig->key, &progress, &error);
     cr_assert_not_null(agent, "%s", error.text);
     apply_start(rig->apply, agent, progress.incarnation, progress.position);
-    g_clear_pointer(&rig->outcome.table, table_release);
+    apply_outcome_clear(&rig->outcome);
     rig->running = true;
 }
 

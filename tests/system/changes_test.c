@@ -215,3 +215,13 @@ Test(conflict, a_delete_of_a_missing_row)
     expect_conflict("DELETE FROM orders WHERE id = 5", "DELETE FROM orders WHERE id = 5",
                     "delete notfound f", "put the row back", "INSERT INTO orders VALUES (5)");
 }
+
+Test(conflict, a_missing_row_is_named_by_its_key)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    sql_run(shop.target, "DELETE FROM orders WHERE id = 30");
+    sql_run(shop.source, "UPDATE orders SET note = 'changed' WHERE id = 30");
+    shop_expect_stop(&shop, "Key (id)=(30)", "SET session_replication_role = replica");
+    sql_run(shop.target, "INSERT INTO orders (id) VALUES (30)");
+    cluster_finish(shop.cluster);
+}

@@ -22,7 +22,10 @@ static void explore(enum table_state state, bool ours, int depth, bool *reached)
         bool activated = step.state == TABLE_ACTIVE && state != TABLE_ACTIVE;
         if (activated)
             cr_assert(event == TABLE_COPIED && (step.requests & TABLE_TAKE_POSITION) != 0);
-        explore(step.state, (ours || activated) && event != TABLE_DESELECTED, depth - 1, reached);
+        explore(step.state,
+                (ours || activated) && event != TABLE_DESELECTED &&
+                    !(event == TABLE_EXCHANGED && table_needs_load(state)),
+                depth - 1, reached);
     }
 }
 

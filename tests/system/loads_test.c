@@ -1,0 +1,122 @@
+/* Loads after the first: what they must not destroy or double, and what they say while they wait.
+ */
+#include "tests/system/shop.h"
+
+static const char create_orders[] =
+    "CREATE TABLE orders (id int PRIMARY KEY, amount int, note text)";
+static const char rewrite_orders[] = "ALTER TABLE orders ALTER amount TYPE int USING amount + 1";
+
+static unsigned count_in_log(const struct shop *shop, const char *text)
+{
+    g_auto(GStrv) parts = g_strsplit(child_errors(WEST(shop->cluster)->process), text, -1);
+    return g_strv_length(parts) - 1;
+}
+
+Test(loads, a_table_that_two_subscriptions_cover_is_fed_by_one)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    shop.cluster->subscriptions =
+        "[subscription one]\nsource = east\ntarget = west\ntables = *\n"
+        "[subscription two]\nsource = east\ntarget = west\ntables = log\n";
+    cluster_write(shop.cluster);
+    cluster_start(shop.cluster, NULL);
+    cluster_wait(shop.cluster);
+    sql_run(shop.target, "CREATE TABLE log (line int)");
+    sql_run(shop.source, "CREATE TABLE log (line int)");
+    shop_expect_stop(&shop, "public.log is already fed by subscription", "exclude it from one");
+    sql_run(shop.source, "INSERT INTO log VALUES (1)");
+    sql_await(shop.target, "SELECT count(*) > 0 FROM log");
+    cluster_command(shop.cluster, 1, "wait");
+    assert_value(shop.target, "1", "SELECT count(*) FROM log");
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(loads, a_table_made_anew_on_the_target_is_loaded_but_never_overwritten)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    shop_trade(&shop);
+    cluster_wait(shop.cluster);
+    sql_run(shop.target, "DROP TABLE orders; %s", create_orders);
+    sql_await(shop.target, "SELECT count(*) > %d FROM orders", SHOP_FIRST_ROWS);
+    cluster_converge(shop.cluster);
+
+    sql_run(shop.source, "DROP TABLE orders");
+    cluster_wait(shop.cluster);
+    sql_run(shop.target, "DROP TABLE orders; %s; INSERT INTO orders VALUES (1, 1, 'mine')",
+            create_orders);
+    sql_run(shop.source, "%s", create_orders);
+    shop_expect_stop(&shop, "already holds rows", "TRUNCATE");
+    assert_value(shop.target, "mine", "SELECT note FROM orders");
+    sql_run(shop.target, "TRUNCATE orders");
+    cluster_finish(shop.cluster);
+}
+
+Test(loads, a_reload_keeps_the_values_that_only_the_target_has)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    sql_run(shop.target,
+            "ALTER TABLE orders ADD own text; UPDATE orders SET own = 'x' WHERE id = 1");
+    sql_run(shop.source, "%s", rewrite_orders);
+    shop_expect_stop(&shop, "would lose the values of column \"own\"", "drop the column");
+    assert_value(shop.target, "x", "SELECT max(own) FROM orders");
+    sql_run(shop.target, "ALTER TABLE orders DROP own");
+    cluster_finish(shop.cluster);
+}
+
+Test(loads, a_reloaded_table_is_not_active_while_it_is_ahead_of_the_rest)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    shop_run_on_both(&shop, "CREATE TABLE other (id int PRIMARY KEY)");
+    cluster_start(shop.cluster, NULL);
+    cluster_wait(shop.cluster);
+    cluster_stop(shop.cluster, NULL);
+    sql_run(shop.source, "%s", rewrite_orders);
+    sql_run(shop.source, "INSERT INTO other VALUES (1)");
+    PGconn *holder = sql_connect(shop.target);
+    sql_session_run(holder, "BEGIN; LOCK other IN SHARE MODE");
+    cluster_start(shop.cluster, NULL);
+    cluster_await(shop.cluster, "subscriptions/0/tables/list/public.orders", "catching_up");
+    PQfinish(holder);
+    cluster_await(shop.cluster, "subscriptions/0/tables/active", "2");
+    cluster_finish(shop.cluster);
+}
+
+Test(loads, one_halt_serves_all_the_tables_that_a_transaction_drops_or_rewrites)
+{
+    static const char for_each[] =
+        "DO $$ BEGIN FOR n IN 1..40 LOOP EXECUTE format('%s', n); END LOOP; END $$";
+    struct shop shop = shop_new(ONE_PROCESS);
+    shop_run_on_both(&shop, text_of(for_each, "CREATE TABLE t%s (id int PRIMARY KEY)"));
+    sql_run(shop.source, for_each, "INSERT INTO t%s VALUES (1)");
+    cluster_start(shop.cluster, NULL);
+    cluster_wait(shop.cluster);
+    sql_run(shop.source, for_each, "ALTER TABLE t%s ALTER id TYPE int USING id + 1");
+    cluster_wait(shop.cluster);
+    cr_assert_eq(count_in_log(&shop, "loading 40 tables"), 1);
+    sql_run(shop.source, for_each, "DROP TABLE t%s");
+    cluster_wait(shop.cluster);
+    cr_assert_eq(count_in_log(&shop, "is gone from the source"), 40);
+    cr_assert_eq(count_in_log(&shop, "applying from"), 3);
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(loads, says_which_transaction_it_waits_for_and_fails_steadily_without_a_slot)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    PGconn *writer = sql_connect(shop.source);
+    sql_session_run(writer, "BEGIN; SELECT txid_current()");
+    sql_run(shop.source, "%s", rewrite_orders);
+    cluster_await_problem(shop.cluster, "retrying",
+                          text_of("open transaction of process %d", PQbackendPID(writer)));
+    sql_session_run(writer, "COMMIT");
+    cluster_converge(shop.cluster);
+
+    sql_await(shop.source, "SELECT count(*) = 1 FROM pg_replication_slots");
+    sql_session_run(writer,
+                    "SELECT pg_create_physical_replication_slot('taken' || n, false, true)"
+                    " FROM generate_series(2, current_setting('max_replication_slots')::int) n");
+    sql_run(shop.source, "%s", rewrite_orders);
+    assert_contains(cluster_command(shop.cluster, 1, "wait"), "max_replication_slots");
+    PQfinish(writer);
+    cluster_finish(shop.cluster);
+}
