@@ -1,12 +1,11 @@
 #include "ctl/setup/removal.h"
 
 #include <errno.h>
-#include <ftw.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "capture/snapshot/identity.h"
 #include "store/control/schema.h"
+#include "store/lmdb/environment.h"
 
 /* With no data_dir here, there is no lock to prove that the node is stopped. */
 static bool check_stopped(struct inspected_site *at, struct error *error)
@@ -87,20 +86,33 @@ struct inspection *removal_plan(const GPtrArray *sites)
     return plan;
 }
 
-static int delete_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
+static bool delete_queues(const char *data_dir, struct error *error)
 {
-    (void)facts;
-    (void)kind;
-    (void)place;
-    return remove(path);
+    g_autofree char *parent = g_build_filename(data_dir, "queues", NULL);
+    g_autoptr(GError) problem = NULL;
+    g_autoptr(GDir) queues = g_dir_open(parent, 0, &problem);
+    if (queues == NULL)
+        return problem->code == G_FILE_ERROR_NOENT || problem->code == G_FILE_ERROR_NOTDIR ||
+               fail(error, ERROR_OPERATOR, "%s; run as its owner", problem->message);
+    for (const char *name = NULL; (name = g_dir_read_name(queues)) != NULL;) {
+        g_autofree char *directory = g_build_filename(parent, name, NULL);
+        if (!environment_delete(directory, error))
+            return false;
+    }
+    rmdir(parent);
+    return true;
 }
 
+/* File by file, since the data_dir may be a folder that holds the user's files too. */
 bool removal_delete_files(const char *data_dir, struct error *error)
 {
-    static const char *const ours[] = {"queues", "state", "ctl.sock", "lock"};
+    g_autofree char *state = g_build_filename(data_dir, "state", NULL);
+    if (!delete_queues(data_dir, error) || !environment_delete(state, error))
+        return false;
+    static const char *const ours[] = {"ctl.sock", "lock"};
     for (size_t index = 0; index < G_N_ELEMENTS(ours); index++) {
         g_autofree char *path = g_build_filename(data_dir, ours[index], NULL);
-        if (nftw(path, delete_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+        if (unlink(path) != 0 && errno != ENOENT)
             return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
                         g_strerror(errno));
     }

@@ -131,6 +131,23 @@ void environment_close(struct environment *environment)
     g_free(environment);
 }
 
+/* The format file is made first and deleted last, so it marks a folder as ours throughout. */
+bool environment_delete(const char *directory, struct error *error)
+{
+    static const char *const files[] = {"data.mdb", "lock.mdb", "format"};
+    g_autofree char *mark = g_build_filename(directory, "format", NULL);
+    if (access(mark, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR))
+        return true;
+    for (size_t index = 0; index < G_N_ELEMENTS(files); index++) {
+        g_autofree char *path = g_build_filename(directory, files[index], NULL);
+        if (unlink(path) != 0 && errno != ENOENT)
+            return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
+                        g_strerror(errno));
+    }
+    rmdir(directory);
+    return true;
+}
+
 static int transact(struct environment *environment, unsigned flags, store_work work, void *context)
 {
     struct store_transaction transaction;

@@ -31,6 +31,10 @@ struct environment *environment_open(const char *directory, struct error *error)
 bool environment_check_format(const char *directory, struct error *error);
 void environment_close(struct environment *environment);
 
+/* Deletes an environment's own files, and the folder if that leaves it empty. A folder that holds
+ * no environment is left alone. */
+bool environment_delete(const char *directory, struct error *error);
+
 struct store_transaction {
     MDB_txn *handle;
     MDB_dbi shelves[2];
