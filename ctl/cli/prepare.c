@@ -6,6 +6,7 @@
 #include "ctl/setup/setup.h"
 #include "ctl/socket/socket.h"
 #include "dataplane/quic/key.h"
+#include "store/state/state.h"
 
 static void inspect_key(const struct config *config, struct inspection *inspection)
 {
@@ -16,10 +17,24 @@ static void inspect_key(const struct config *config, struct inspection *inspecti
         inspection_add(inspection, FINDING_PROBLEM, inspection->sites->pdata[0], "%s", error.text);
 }
 
-static bool check_sites(const struct config *config, const GPtrArray *sites, struct outcome *outcome)
+/* Only a node that was named is known to belong to this machine. */
+static void inspect_data_dirs(struct inspection *inspection, bool named)
+{
+    for (unsigned index = 0; index < inspection->sites->len; index++) {
+        const struct inspected_site *at = inspection->sites->pdata[index];
+        struct error error;
+        if (!state_check_directory(at->site->node->data_dir, &error))
+            inspection_add(inspection, named ? FINDING_PROBLEM : FINDING_WARNING, at, "%s%s",
+                           named ? "" : "if it is to run on this machine, it ", error.text);
+    }
+}
+
+static bool check_sites(const struct config *config, const GPtrArray *sites, bool named,
+                        struct outcome *outcome)
 {
     g_autoptr(inspection_handle) inspection = inspect(sites);
     inspect_key(config, inspection);
+    inspect_data_dirs(inspection, named);
     plan_report(inspection, outcome->report);
     plan_render(inspection, FINDING_PROBLEM, "Problems", outcome->text);
     plan_render(inspection, FINDING_WARNING, "Warnings", outcome->text);
@@ -38,7 +53,7 @@ bool run_check(const struct invocation *invocation, struct outcome *outcome)
     return scope_load(invocation, &scope, &outcome->error) &&
            scope_open_sites(&scope, scope.generated != NULL ? SITE_UNOPENED : SITE_EXISTING, NULL,
                             &outcome->error) &&
-           check_sites(scope.config, scope.sites, outcome);
+           check_sites(scope.config, scope.sites, !scope.whole, outcome);
 }
 
 bool serve_check(struct node *node, const struct invocation *invocation, int client,
@@ -61,7 +76,7 @@ bool serve_check(struct node *node, const struct invocation *invocation, int cli
             return false;
         g_ptr_array_add(sites, site);
     }
-    return check_sites(config, sites, outcome);
+    return check_sites(config, sites, only != NULL, outcome);
 }
 
 /* Problems do not stop this: a role that lacks the rights to set up is what it is for. */

@@ -126,6 +126,23 @@ static void build_database(struct builder *builder, struct node_config *node)
         blame(builder, "database");
 }
 
+static void build_address(struct builder *builder, struct node_config *node)
+{
+    node->address = g_strdup(optional(builder, "address"));
+    const GPtrArray *nodes = builder->config->nodes;
+    for (unsigned index = 0; node->address != NULL && index < nodes->len; index++) {
+        const struct node_config *other = nodes->pdata[index];
+        if (other == node || other->address == NULL ||
+            g_ascii_strcasecmp(other->address, node->address) != 0)
+            continue;
+        fail(builder->error, ERROR_USAGE,
+             "nodes %s and %s have the same `address`, %s; give each its own host or port",
+             other->name, node->name, node->address);
+        blame(builder, "address");
+        return;
+    }
+}
+
 static void build_node(struct builder *builder)
 {
     struct node_config *node = g_new0(struct node_config, 1);
@@ -135,7 +152,7 @@ static void build_node(struct builder *builder)
     node->queue_limit = DEFAULT_QUEUE_LIMIT;
     build_database(builder, node);
     node->data_dir = absolute_path(builder, "data_dir", required(builder, "data_dir"));
-    node->address = g_strdup(optional(builder, "address"));
+    build_address(builder, node);
     node->device = g_strdup(optional(builder, "device"));
     node->gateway = g_strdup(optional(builder, "gateway"));
     node->netmask = g_strdup(optional(builder, "netmask"));
@@ -281,8 +298,9 @@ struct config *config_load(const char *path, struct error *error)
         fclose(file);
     const char *end = NULL;
     if (code != 0)
-        fail(error, ERROR_USAGE, "cannot read %s: %s; name the configuration file with -c", path,
-             g_strerror(code));
+        fail(error, ERROR_USAGE, "cannot read %s: %s; %s", path, g_strerror(code),
+             code == EACCES ? "run as its owner, as with sudo -u"
+                            : "name the configuration file with -c");
     else if (size > CONFIG_SIZE_LIMIT)
         fail(error, ERROR_USAGE, "%s is larger than 1 MB; is it the configuration file?", path);
     else if (!g_utf8_validate_len(text, size, &end))

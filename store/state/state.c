@@ -26,16 +26,36 @@ struct access {
     GPtrArray *names;
 };
 
+static bool fail_directory(const char *data_dir, int code, struct error *error)
+{
+    return fail(error, ERROR_OPERATOR,
+                "cannot use the data_dir %s: %s; run as its owner, or choose a folder that this "
+                "user can write to",
+                data_dir, g_strerror(code));
+}
+
+/* A missing folder would be made in the nearest one above it that exists. */
+bool state_check_directory(const char *data_dir, struct error *error)
+{
+    g_autofree char *folder = g_canonicalize_filename(data_dir, NULL);
+    for (;;) {
+        g_autofree char *inside = g_build_filename(folder, ".", NULL);
+        if (access(inside, W_OK | X_OK) == 0)
+            return true;
+        if (errno != ENOENT)
+            return fail_directory(data_dir, errno, error);
+        char *parent = g_path_get_dirname(folder);
+        g_free(folder);
+        folder = parent;
+    }
+}
+
 static bool lock_directory(struct state *state, struct error *error)
 {
     g_autofree char *path = g_build_filename(state->directory, "lock", NULL);
     if (g_mkdir_with_parents(state->directory, 0700) != 0 ||
         (state->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
-        return fail(
-            error, ERROR_OPERATOR,
-            "cannot use the data_dir %s: %s; run as its owner, or choose a folder that this "
-            "user can write to",
-            state->directory, g_strerror(errno));
+        return fail_directory(state->directory, errno, error);
     uint64_t deadline = clock_now() + LOCK_PATIENCE;
     char holder[24] = "";
     while (flock(state->lock, LOCK_EX | LOCK_NB) != 0) {

@@ -12,6 +12,9 @@ struct state;
 /* Creates `data_dir` if it is missing. */
 struct state *state_open(const char *data_dir, struct error *error);
 
+/* Fails if this user could not create the data_dir, or write to it. Changes nothing. */
+bool state_check_directory(const char *data_dir, struct error *error);
+
 /* NULL is allowed. */
 void state_close(struct state *state);
 

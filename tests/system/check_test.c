@@ -19,3 +19,42 @@ Test(check, remove_spares_the_users_files_in_a_data_dir)
         child_check(.arguments = STRINGS("find", data_dir, "-type", "f", "-printf", "x")), "xxx");
     cr_assert_not(g_file_test(WEST(shop.cluster)->data_dir, G_FILE_TEST_EXISTS));
 }
+
+Test(check, two_nodes_with_one_address)
+{
+    struct cluster *cluster = cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
+    EAST(cluster)->settings = WEST(cluster)->settings = "address = 127.0.0.1:7400";
+    cluster_write(cluster);
+    assert_contains(cluster_command(cluster, 2, "check"),
+                    "tailrace.conf:10: nodes east and west have the same `address`");
+}
+
+/* Root may read and write anything, and another user may not reach the build folder. */
+static struct child_result check_unprivileged(const struct cluster *cluster, const char *option)
+{
+    const char *program = text_of("%s/tailrace", cluster->folder);
+    child_check(.arguments = STRINGS("install", TAILRACE_PROGRAM, program));
+    return child_run(.arguments =
+                         STRINGS(program, "--json", "-c", cluster->config_path, "check", option),
+                     .as_postgres = true);
+}
+
+Test(check, files_and_folders_that_this_user_may_not_use)
+{
+    struct cluster *cluster = cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
+    const char *closed = text_of("%s/closed", cluster->folder);
+    cr_assert_eq(mkdir(closed, 0555), 0);
+    EAST(cluster)->data_dir = text_of("%s/data/east", closed);
+    cluster_write(cluster);
+    cr_assert_eq(chmod(cluster->config_path, 0), 0);
+    assert_contains(check_unprivileged(cluster, NULL).output,
+                    "Permission denied; run as its owner");
+
+    cr_assert_eq(chmod(cluster->config_path, 0644), 0);
+    const char *cause = text_of("cannot use the data_dir %s: Permission", EAST(cluster)->data_dir);
+    json_t *report = report_parse(check_unprivileged(cluster, "--node=east").output);
+    assert_contains(report_at(report, "problems"), cause);
+    report = report_parse(check_unprivileged(cluster, NULL).output);
+    assert_contains(report_at(report, "warnings"), cause);
+    cr_assert_null(strstr(report_at(report, "problems"), "data_dir"));
+}
