@@ -199,11 +199,11 @@ const char *selection_text(const struct selection *selection)
     return selection->text;
 }
 
-GPtrArray *selection_unmatched(const struct selection *selection, const GPtrArray *tables)
+static GPtrArray *list_unmatched(const GArray *patterns, const GPtrArray *tables)
 {
     GPtrArray *unmatched = g_ptr_array_new();
-    for (unsigned index = 0; index < selection->included->len; index++) {
-        const struct pattern *pattern = &g_array_index(selection->included, struct pattern, index);
+    for (unsigned index = 0; index < patterns->len; index++) {
+        const struct pattern *pattern = &g_array_index(patterns, struct pattern, index);
         bool matched = false;
         for (unsigned table = 0; table < tables->len && !matched; table++)
             matched = matches_table(pattern, &((const struct table *)tables->pdata[table])->shape);
@@ -211,4 +211,15 @@ GPtrArray *selection_unmatched(const struct selection *selection, const GPtrArra
             g_ptr_array_add(unmatched, pattern->typed);
     }
     return unmatched;
+}
+
+GPtrArray *selection_unmatched(const struct selection *selection, const GPtrArray *tables)
+{
+    return list_unmatched(selection->included, tables);
+}
+
+GPtrArray *selection_unmatched_exclusions(const struct selection *selection,
+                                          const GPtrArray *tables)
+{
+    return list_unmatched(selection->excluded, tables);
 }

@@ -26,3 +26,7 @@ const char *selection_text(const struct selection *selection);
 /* The `tables` patterns that match none of `tables` (of struct table), as borrowed strings in an
  * array for g_ptr_array_unref. */
 GPtrArray *selection_unmatched(const struct selection *selection, const GPtrArray *tables);
+
+/* The same for the `exclude` patterns. */
+GPtrArray *selection_unmatched_exclusions(const struct selection *selection,
+                                          const GPtrArray *tables);

@@ -74,6 +74,41 @@ static void inspect_types(struct inspection *inspection, struct inspected_site *
     }
 }
 
+static void warn_unmatched(struct inspection *inspection, struct inspected_site *at,
+                           const struct subscription_config *subscription, const char *key,
+                           const GPtrArray *patterns)
+{
+    for (unsigned index = 0; index < patterns->len; index++) {
+        const char *pattern = patterns->pdata[index];
+        g_autofree char *lower = g_ascii_strdown(pattern, -1);
+        inspection_add(
+            inspection, FINDING_WARNING, at, "`%s` in `%s` of subscription %s matches no table yet%s",
+            pattern, key, subscription->name,
+            strcmp(lower, pattern) != 0 ? "; a name with capitals needs double quotes" : "");
+    }
+}
+
+/* The inventory will not do here: it lacks just the tables that were excluded. */
+static bool inspect_exclusions(struct inspection *inspection, struct inspected_site *at,
+                               const struct subscription_config *subscription, struct error *error)
+{
+    g_autoptr(PGresult) names = pg_query(
+        at->pg,
+        "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE relkind IN ('r', 'p', 'f') AND nspname !~ '^(pg_|information_schema$)'",
+        NULL, error);
+    if (names == NULL)
+        return false;
+    g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func(table_release);
+    for (int row = 0; row < PQntuples(names); row++) {
+        struct qualified_name name = {PQgetvalue(names, row, 0), PQgetvalue(names, row, 1)};
+        g_ptr_array_add(tables, table_new(&(struct table_shape){.name = name}));
+    }
+    g_autoptr(GPtrArray) unmatched = selection_unmatched_exclusions(subscription->selection, tables);
+    warn_unmatched(inspection, at, subscription, "exclude", unmatched);
+    return true;
+}
+
 static bool inspect_subscription(struct inspection *inspection, struct inspected_site *at,
                                  const struct subscription_config *subscription, GHashTable *seen,
                                  struct error *error)
@@ -97,12 +132,8 @@ static bool inspect_subscription(struct inspection *inspection, struct inspected
         inspection_add(inspection, FINDING_WARNING, at, "%s",
                        (const char *)inventory->left_out->pdata[index]);
     g_autoptr(GPtrArray) unmatched = selection_unmatched(subscription->selection, tables);
-    for (unsigned index = 0; index < unmatched->len; index++)
-        inspection_add(inspection, FINDING_WARNING, at,
-                       "`%s` in subscription %s matches no table yet; a name with capitals needs "
-                       "double quotes",
-                       (const char *)unmatched->pdata[index], subscription->name);
-    return true;
+    warn_unmatched(inspection, at, subscription, "tables", unmatched);
+    return inspect_exclusions(inspection, at, subscription, error);
 }
 
 bool inspect_source(struct inspection *inspection, struct inspected_site *at, struct error *error)

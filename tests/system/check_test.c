@@ -58,3 +58,18 @@ Test(check, files_and_folders_that_this_user_may_not_use)
     assert_contains(report_at(report, "warnings"), cause);
     cr_assert_null(strstr(report_at(report, "problems"), "data_dir"));
 }
+
+Test(check, patterns_that_match_nothing)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    sql_run(shop.source, "CREATE UNLOGGED TABLE scratch ()");
+    shop.cluster->subscriptions = "[subscription orders]\nsource = east\ntarget = west\n"
+                                  "tables = public.*, Sales\nexclude = scratch, scrach\n";
+    cluster_write(shop.cluster);
+    const char *text = cluster_command(shop.cluster, 0, "check");
+    assert_contains(text, "`scrach` in `exclude` of subscription orders matches no table yet\n");
+    assert_contains(
+        text,
+        "`Sales` in `tables` of subscription orders matches no table yet; a name with capitals");
+    cr_assert_null(strstr(text, "scratch"), "%s", text);
+}
