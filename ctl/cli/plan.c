@@ -21,6 +21,12 @@ void plan_report(const struct inspection *plan, json_t *report)
     }
 }
 
+const char *plan_fix_apart(const struct finding *finding)
+{
+    bool has_fix = finding->kind == FINDING_PROBLEM && finding->sql != NULL;
+    return has_fix && strstr(finding->text, finding->sql) == NULL ? finding->sql : NULL;
+}
+
 void plan_render(const struct inspection *plan, enum finding_kind kind, const char *heading,
                  GString *text)
 {
@@ -28,8 +34,11 @@ void plan_render(const struct inspection *plan, enum finding_kind kind, const ch
         g_string_append_printf(text, "%s:\n", heading);
     for (unsigned index = 0; index < plan->findings->len; index++) {
         const struct finding *finding = plan->findings->pdata[index];
-        if (finding->kind == kind)
-            g_string_append_printf(text, "  - %s: %s\n", finding->node->name, finding->text);
+        if (finding->kind != kind)
+            continue;
+        g_string_append_printf(text, "  - %s: %s\n", finding->node->name, finding->text);
+        if (plan_fix_apart(finding) != NULL)
+            g_string_append_printf(text, "      %s\n", finding->sql);
     }
 }
 

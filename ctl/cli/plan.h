@@ -21,3 +21,6 @@ bool plan_confirm(const struct inspection *plan, const char *footnote, bool yes,
 
 /* What agreeing to set-up also agrees to, or "". */
 const char *plan_setup_footnote(const struct inspection *plan);
+
+/* The statement that mends a problem, if its message does not hold it; otherwise NULL. Borrowed. */
+const char *plan_fix_apart(const struct finding *finding);

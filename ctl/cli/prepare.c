@@ -79,6 +79,14 @@ bool serve_check(struct node *node, const struct invocation *invocation, int cli
     return check_sites(config, sites, only != NULL, outcome);
 }
 
+static void print_comment(const struct finding *finding, GString *text)
+{
+    g_autofree char *line = g_strjoin(" ", finding->text, plan_fix_apart(finding), NULL);
+    g_string_append_printf(text, "-- %s: %s\n",
+                           finding->kind == FINDING_PROBLEM ? "Problem" : "Warning",
+                           g_strdelimit(line, "\r\n", ' '));
+}
+
 /* Problems do not stop this: a role that lacks the rights to set up is what it is for. */
 static bool print_statements(const struct inspection *plan, struct outcome *outcome)
 {
@@ -97,9 +105,7 @@ static bool print_statements(const struct inspection *plan, struct outcome *outc
             if (finding->node == at->site->node && finding->kind == FINDING_CHANGE)
                 g_string_append_printf(outcome->text, "%s\n", finding->sql);
             else if (finding->node == at->site->node)
-                g_string_append_printf(outcome->text, "-- %s: %s\n",
-                                       finding->kind == FINDING_PROBLEM ? "Problem" : "Warning",
-                                       finding->text);
+                print_comment(finding, outcome->text);
         }
     }
     return setup_remember(plan, &outcome->error);

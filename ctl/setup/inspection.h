@@ -11,7 +11,7 @@ struct finding {
     enum finding_kind kind;
     const struct node_config *node;
     char *text;
-    char *sql; /* For a change, unless it is only a standing permission. */
+    char *sql; /* A change, unless it is only a standing permission; or a problem's fix, if any. */
 };
 
 struct inspected_site {

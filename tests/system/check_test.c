@@ -1,4 +1,6 @@
 /* What `check` foresees, and what `remove` spares. */
+#include <signal.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "tests/system/shop.h"
@@ -72,4 +74,84 @@ Test(check, patterns_that_match_nothing)
         text,
         "`Sales` in `tables` of subscription orders matches no table yet; a name with capitals");
     cr_assert_null(strstr(text, "scratch"), "%s", text);
+}
+
+static const json_t *sole_problem(const json_t *report, const char *part)
+{
+    const json_t *problems = json_object_get(report, "problems");
+    cr_assert_eq(json_array_size(problems), 1, "%s", report_at(problems, ""));
+    assert_contains(report_at(problems, "0/message"), part);
+    return json_array_get(problems, 0);
+}
+
+static void expect_no_truncate(const json_t *report, const char *part)
+{
+    cr_assert_null(strstr(report_at(sole_problem(report, part), ""), "TRUNCATE"));
+}
+
+Test(check, a_table_has_one_writer)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    shop_run_on_both(&shop, "CREATE TABLE visits (id int PRIMARY KEY)");
+    struct child *first = cluster_spawn(shop.cluster, "run", "--yes");
+    cluster_wait(shop.cluster);
+    child_signal(first, SIGTERM);
+    cluster_collect(shop.cluster, first, 0);
+    expect_no_truncate(
+        cluster_json(shop.cluster, 1, "check", "--from", shop.source, "--to", shop.target),
+        "already fed by subscription orders of cluster shop");
+
+    shop.cluster->subscriptions =
+        text_of("[subscription again]\nsource = east\ntarget = west\ntables = *\n%s",
+                shop.cluster->subscriptions);
+    cluster_write(shop.cluster);
+    expect_no_truncate(cluster_json(shop.cluster, 1, "check"),
+                       "subscriptions again and orders would both write");
+}
+
+Test(check, a_pair_is_not_run_again_from_another_folder)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    struct cluster *other = cluster_new(ONE_PROCESS, shop.source, shop.target);
+    cr_assert(remove(shop.cluster->config_path) == 0 && remove(other->config_path) == 0);
+    const char *const *words = STRINGS("run", "--yes", "--from", shop.source, "--to", shop.target);
+    struct child *first = cluster_spawn_with(shop.cluster, words);
+    cr_assert(child_await_text(first, "running, with its data", 60));
+    cluster_wait(shop.cluster);
+    assert_contains(cluster_collect(other, cluster_spawn_with(other, words), 1), "already fed by");
+    assert_value(shop.source, "1", "SELECT count(*) FROM pg_replication_slots");
+    child_signal(first, SIGTERM);
+    cluster_collect(shop.cluster, first, 0);
+}
+
+Test(check, rows_on_the_target_are_one_problem_with_a_fix_that_works)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    expect_no_truncate(
+        cluster_json(shop.cluster, 1, "check", "--from", shop.source, "--to", shop.source),
+        "the same one");
+    expect_no_truncate(
+        cluster_json(shop.cluster, 1, "check", "--from", shop.target, "--to", shop.source),
+        "swapped?");
+
+    shop_run_on_both(&shop, "CREATE TABLE lines (id int REFERENCES orders) PARTITION BY LIST (id);"
+                            "CREATE TABLE \"Other lines\" PARTITION OF lines DEFAULT;"
+                            "DO $$ BEGIN FOR n IN 1..20 LOOP EXECUTE format('CREATE TABLE %I AS "
+                            "SELECT 1 id', repeat('t', 60) || n); END LOOP; END $$");
+    sql_run(shop.target,
+            "INSERT INTO orders VALUES (1); CREATE TABLE own (id int REFERENCES orders);"
+            "CREATE TABLE heir () INHERITS (orders); INSERT INTO heir VALUES (2)");
+    expect_no_truncate(cluster_json(shop.cluster, 1, "check"), "a foreign key of public.own");
+
+    sql_run(shop.target, "DROP TABLE own");
+    const json_t *problem =
+        sole_problem(cluster_json(shop.cluster, 1, "check"), "each of 21 tables");
+    assert_contains(report_at(problem, "message"),
+                    "already holds rows in the target, database copy on /");
+    const char *sql = report_at(problem, "sql");
+    cr_assert_gt(strlen(sql), 1024);
+    assert_contains(cluster_command(shop.cluster, 1, "check"), sql);
+    sql_run(shop.target, "%s", sql);
+    cluster_command(shop.cluster, 0, "check");
+    assert_value(shop.target, "1", "SELECT count(*) FROM heir");
 }
