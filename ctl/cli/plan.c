@@ -65,7 +65,8 @@ static bool ask(const struct halt *halt, struct error *error)
     char answer[64] = "";
     if (poll(watched, G_N_ELEMENTS(watched), -1) > 0 && !halt_raised(halt) &&
         fgets(answer, sizeof answer, stdin) != NULL &&
-        (g_ascii_strcasecmp(g_strstrip(answer), "y") == 0 || g_ascii_strcasecmp(answer, "yes") == 0))
+        (g_ascii_strcasecmp(g_strstrip(answer), "y") == 0 ||
+         g_ascii_strcasecmp(answer, "yes") == 0))
         return true;
     return fail(error, ERROR_OPERATOR, "nothing was changed");
 }
@@ -85,7 +86,8 @@ bool plan_confirm(const struct inspection *plan, const char *footnote, bool yes,
 const char *plan_setup_footnote(const struct inspection *plan)
 {
     for (unsigned index = 0; index < plan->sites->len; index++) {
-        if (g_hash_table_size(((struct inspected_site *)plan->sites->pdata[index])->inventories) > 0)
+        if (g_hash_table_size(((struct inspected_site *)plan->sites->pdata[index])->inventories) >
+            0)
             return "Tables that join later will get a replica identity too, if they need one. "
                    "`tailrace remove` undoes all this.\n";
     }

@@ -115,7 +115,8 @@ bool run_setup(const struct invocation *invocation, struct outcome *outcome)
 {
     struct error *error = &outcome->error;
     g_auto(scope_handle) scope;
-    if (!scope_load(invocation, &scope, error) || !scope_open_sites(&scope, SITE_CREATE, NULL, error))
+    if (!scope_load(invocation, &scope, error) ||
+        !scope_open_sites(&scope, SITE_CREATE, NULL, error))
         return false;
     g_autoptr(inspection_handle) plan = inspect(scope.sites);
     plan_report(plan, outcome->report);
@@ -144,8 +145,8 @@ bool run_remove(const struct invocation *invocation, struct outcome *outcome)
         return false;
     g_autoptr(inspection_handle) plan = removal_plan(scope.sites);
     plan_report(plan, outcome->report);
-    if (!plan_check_problems(plan, error) || !plan_confirm(plan, "", invocation->yes, NULL, error) ||
-        !removal_perform(plan, error))
+    if (!plan_check_problems(plan, error) ||
+        !plan_confirm(plan, "", invocation->yes, NULL, error) || !removal_perform(plan, error))
         return false;
     g_string_append(outcome->text, inspection_count(plan, FINDING_CHANGE) > 0
                                        ? "Removed. The replicated rows are still there.\n"
@@ -159,8 +160,9 @@ bool run_keygen(const struct invocation *invocation, struct outcome *outcome)
         return fail(&outcome->error, ERROR_USAGE, "name the file to write: tailrace keygen FILE");
     if (!key_generate(invocation->argument, &outcome->error))
         return false;
-    g_string_printf(outcome->text,
-                    "Wrote %s. Copy it to every machine, and name it as `key_file` under [cluster].\n",
-                    invocation->argument);
+    g_string_printf(
+        outcome->text,
+        "Wrote %s. Copy it to every machine, and name it as `key_file` under [cluster].\n",
+        invocation->argument);
     return true;
 }

@@ -24,10 +24,11 @@ static bool inspect_server(struct inspection *inspection, struct inspected_site 
                        at->site->slot)
             ->sql = g_steal_pointer(&slot_sql);
     if (strcmp(bound, "-1") == 0)
-        inspection_add(inspection, FINDING_WARNING, at,
-                       "while Tailrace is stopped, its slot keeps WAL without limit; to bound that, "
-                       "run ALTER SYSTEM SET max_slot_wal_keep_size = '50GB' (or what the disk can "
-                       "spare) and SELECT pg_reload_conf()");
+        inspection_add(
+            inspection, FINDING_WARNING, at,
+            "while Tailrace is stopped, its slot keeps WAL without limit; to bound that, "
+            "run ALTER SYSTEM SET max_slot_wal_keep_size = '50GB' (or what the disk can "
+            "spare) and SELECT pg_reload_conf()");
     return true;
 }
 
@@ -48,12 +49,13 @@ static void inspect_access(struct inspection *inspection, struct inspected_site 
     if (source->identity_usable)
         return;
     char *sql = identity_sql(source);
-    inspection_add(inspection, FINDING_CHANGE, at,
-                   "give %s a replica identity (%s), so that its updates and deletes can be followed",
-                   source->label,
-                   source->has_primary_key          ? "its primary key"
-                   : source->identity_index != NULL ? source->identity_index
-                                                    : "FULL: whole old rows go into the WAL")
+    inspection_add(
+        inspection, FINDING_CHANGE, at,
+        "give %s a replica identity (%s), so that its updates and deletes can be followed",
+        source->label,
+        source->has_primary_key          ? "its primary key"
+        : source->identity_index != NULL ? source->identity_index
+                                         : "FULL: whole old rows go into the WAL")
         ->sql = sql;
     if (!source->owned)
         inspection_add(inspection, FINDING_PROBLEM, at,
@@ -81,10 +83,11 @@ static void warn_unmatched(struct inspection *inspection, struct inspected_site 
     for (unsigned index = 0; index < patterns->len; index++) {
         const char *pattern = patterns->pdata[index];
         g_autofree char *lower = g_ascii_strdown(pattern, -1);
-        inspection_add(
-            inspection, FINDING_WARNING, at, "`%s` in `%s` of subscription %s matches no table yet%s",
-            pattern, key, subscription->name,
-            strcmp(lower, pattern) != 0 ? "; a name with capitals needs double quotes" : "");
+        inspection_add(inspection, FINDING_WARNING, at,
+                       "`%s` in `%s` of subscription %s matches no table yet%s", pattern, key,
+                       subscription->name,
+                       strcmp(lower, pattern) != 0 ? "; a name with capitals needs double quotes"
+                                                   : "");
     }
 }
 
@@ -92,11 +95,11 @@ static void warn_unmatched(struct inspection *inspection, struct inspected_site 
 static bool inspect_exclusions(struct inspection *inspection, struct inspected_site *at,
                                const struct subscription_config *subscription, struct error *error)
 {
-    g_autoptr(PGresult) names = pg_query(
-        at->pg,
-        "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
-        " WHERE relkind IN ('r', 'p', 'f') AND nspname !~ '^(pg_|information_schema$)'",
-        NULL, error);
+    g_autoptr(PGresult) names =
+        pg_query(at->pg,
+                 "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+                 " WHERE relkind IN ('r', 'p', 'f') AND nspname !~ '^(pg_|information_schema$)'",
+                 NULL, error);
     if (names == NULL)
         return false;
     g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func(table_release);
@@ -104,7 +107,8 @@ static bool inspect_exclusions(struct inspection *inspection, struct inspected_s
         struct qualified_name name = {PQgetvalue(names, row, 0), PQgetvalue(names, row, 1)};
         g_ptr_array_add(tables, table_new(&(struct table_shape){.name = name}));
     }
-    g_autoptr(GPtrArray) unmatched = selection_unmatched_exclusions(subscription->selection, tables);
+    g_autoptr(GPtrArray) unmatched =
+        selection_unmatched_exclusions(subscription->selection, tables);
     warn_unmatched(inspection, at, subscription, "exclude", unmatched);
     return true;
 }

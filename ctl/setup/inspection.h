@@ -5,7 +5,11 @@
 #include "capture/snapshot/inventory.h"
 #include "ctl/setup/site.h"
 
-enum finding_kind { FINDING_PROBLEM, FINDING_WARNING, FINDING_CHANGE };
+enum finding_kind {
+    FINDING_PROBLEM,
+    FINDING_WARNING,
+    FINDING_CHANGE
+};
 
 struct finding {
     enum finding_kind kind;
@@ -16,9 +20,10 @@ struct finding {
 
 struct inspected_site {
     struct site *site;
-    struct pg *pg;          /* NULL if it could not be reached. */
-    struct error absence;   /* Why not. */
-    GHashTable *inventories; /* By struct subscription_config, for those that it is the source of. */
+    struct pg *pg;        /* NULL if it could not be reached. */
+    struct error absence; /* Why not. */
+    GHashTable
+        *inventories; /* By struct subscription_config, for those that it is the source of. */
 };
 
 struct inspection {

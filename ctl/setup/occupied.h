@@ -10,7 +10,8 @@ struct occupied *occupied_new(const struct inspected_site *target);
 void occupied_free(struct occupied *occupied);
 
 /* Looks into a table that awaits a load. Fails only if it cannot be read. */
-bool occupied_examine(struct occupied *occupied, const struct binding *binding, struct error *error);
+bool occupied_examine(struct occupied *occupied, const struct binding *binding,
+                      struct error *error);
 
 /* Call it after examining each subscription's tables, with its source. */
 void occupied_compare(struct occupied *occupied, struct pg *source,

@@ -23,10 +23,11 @@ static bool check_stopped(struct inspected_site *at, struct error *error)
 static bool plan_slot(struct inspection *plan, struct inspected_site *at, struct error *error)
 {
     site_name_slot(at->site, at->pg);
-    g_autofree char *sql = pg_value(at->pg,
-                                    "SELECT format('SELECT pg_drop_replication_slot(%L);', slot_name)"
-                                    " FROM pg_replication_slots WHERE slot_name = $1",
-                                    PG_ARGUMENTS(at->site->slot), error);
+    g_autofree char *sql =
+        pg_value(at->pg,
+                 "SELECT format('SELECT pg_drop_replication_slot(%L);', slot_name)"
+                 " FROM pg_replication_slots WHERE slot_name = $1",
+                 PG_ARGUMENTS(at->site->slot), error);
     if (sql != NULL && sql[0] != '\0')
         inspection_add(plan, FINDING_CHANGE, at, "drop the replication slot %s", at->site->slot)
             ->sql = g_strdup(sql);
@@ -67,9 +68,10 @@ static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, st
         const char *sql = statements->pdata[index];
         inspection_add(plan, FINDING_CHANGE, at, "run %s", sql)->sql = g_strdup(sql);
     }
-    inspection_add(plan, FINDING_CHANGE, at,
-                   "delete the queues and the restart state in %s, with any changes not yet applied",
-                   data_dir);
+    inspection_add(
+        plan, FINDING_CHANGE, at,
+        "delete the queues and the restart state in %s, with any changes not yet applied",
+        data_dir);
     return statements != NULL;
 }
 
@@ -79,8 +81,9 @@ struct inspection *removal_plan(const GPtrArray *sites)
     for (unsigned index = 0; index < plan->sites->len; index++) {
         struct inspected_site *at = plan->sites->pdata[index];
         struct error error;
-        if (at->pg != NULL && !(plan_slot(plan, at, &error) && plan_control_schema(plan, at, &error) &&
-                                plan_data_dir(plan, at, &error)))
+        if (at->pg != NULL &&
+            !(plan_slot(plan, at, &error) && plan_control_schema(plan, at, &error) &&
+              plan_data_dir(plan, at, &error)))
             inspection_add(plan, FINDING_PROBLEM, at, "%s", error.text);
     }
     return plan;
