@@ -360,11 +360,12 @@ bool binding_require_empty(struct pg *pg, const struct binding *binding, struct 
     g_autofree char *sql = g_strdup_printf("SELECT true FROM %s LIMIT 1", binding->sql_rows);
     g_autofree char *occupied = pg_value(pg, sql, NULL, error);
     if (occupied != NULL && occupied[0] != '\0')
-        return fail(error, ERROR_OPERATOR,
-                    "the table %s already holds rows on the target, and a load never overwrites "
-                    "them; if they are not needed, run TRUNCATE %s there, or else add it to "
-                    "`exclude`",
-                    binding->label, binding->label);
+        return fail(
+            error, ERROR_OPERATOR,
+            "the table %s already holds rows on the target, and a load never overwrites "
+            "them; if they are not needed, run TRUNCATE %s there, naming with it any tables "
+            "that refer to it, or else add it to `exclude`",
+            binding->label, binding->label);
     return occupied != NULL;
 }
 
