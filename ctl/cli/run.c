@@ -1,5 +1,7 @@
 /* `run`. The nodes listen first, so that `status` answers even while a database is away. Those that
- * were set up earlier then start at once, and the rest after an inspection and the user's consent. */
+ * were set up earlier then start at once, and the rest after an inspection and the user's consent.
+ */
+#include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -67,8 +69,8 @@ static bool listen_nodes(struct process *process, struct error *error)
     }
     for (unsigned index = 0; index < process->nodes->len; index++) {
         struct node *node = process->nodes->pdata[index];
-        struct socket_server *server =
-            socket_serve(node_site(node)->node->data_dir, process->halt, command_serve, node, error);
+        struct socket_server *server = socket_serve(node_site(node)->node->data_dir, process->halt,
+                                                    command_serve, node, error);
         if (server == NULL)
             return false;
         g_ptr_array_add(process->sockets, server);
@@ -153,10 +155,11 @@ static bool write_generated(struct process *process, struct error *error)
         const char *data_dir = ((const struct node_config *)scope->nodes->pdata[index])->data_dir;
         if (g_file_test(data_dir, G_FILE_TEST_EXISTS) &&
             !g_file_test(PAIR_CONFIG_PATH, G_FILE_TEST_EXISTS))
-            return fail(error, ERROR_USAGE,
-                        "%s is left from an earlier run, whose configuration file is gone; put that "
-                        "back, or run this in another folder",
-                        data_dir);
+            return fail(
+                error, ERROR_USAGE,
+                "%s is left from an earlier run, whose configuration file is gone; put that "
+                "back, or run this in another folder",
+                data_dir);
     }
     process->only_ours = pair_write(scope->generated, error);
     return process->only_ours;
@@ -173,6 +176,19 @@ static void delete_generated(const struct scope *scope)
         rmdir(parent);
     }
     unlink(PAIR_CONFIG_PATH);
+}
+
+/* malloc keeps what a backlog made it take. That is given back once the process has gone quiet, and
+ * not before, since the stages would only fault it in again. */
+static void await_halt(const struct halt *halt)
+{
+    bool was_busy = false;
+    for (clock_t before = clock(); halt_pause(halt, SECOND); before = clock()) {
+        bool busy = clock() - before > CLOCKS_PER_SEC / 10;
+        if (was_busy && !busy)
+            malloc_trim(0);
+        was_busy = busy;
+    }
 }
 
 static void shut_down(struct process *process)
@@ -206,10 +222,10 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
     bool ran = scope_load(invocation, &process.scope, error) && write_generated(&process, error) &&
                open_nodes(&process, error) && listen_nodes(&process, error) &&
                start_nodes(&process, invocation->yes, error);
-    while (ran && halt_pause(process.halt, 3600 * SECOND))
-        continue;
-    if (ran)
+    if (ran) {
+        await_halt(process.halt);
         log_info("tailrace", "stopping");
+    }
     shut_down(&process);
     return ran;
 }
