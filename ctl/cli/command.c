@@ -5,36 +5,43 @@
 #include "ctl/config/nearest.h"
 
 static const struct command commands[] = {
-    {"check", "[--from DSN --to DSN]", "List what would stop replication, and what set-up would change",
-     "Changes nothing. Each problem comes with its fix, and makes the exit status 1. It connects to\n"
+    {"check", "[--from DSN --to DSN]",
+     "List what would stop replication, and what set-up would change",
+     "Changes nothing. Each problem comes with its fix, and makes the exit status 1. It connects "
+     "to\n"
      "the database of every node, or with -n to one. With --from and --to it checks those two\n"
      "databases, and needs no configuration file.",
      OPTION_DATABASES, false, run_check, serve_check},
     {"setup", "[--sql]", "Make the slot, the replica identities and the control schema",
-     "Shows its plan and asks first. With --sql it prints the statements for a DBA to run instead.\n"
+     "Shows its plan and asks first. With --sql it prints the statements for a DBA to run "
+     "instead.\n"
      "`run` does the same when it first starts, so this is only for doing it ahead of time. Where\n"
      "nodes have machines of their own, run it on each with -n.",
      OPTION_SQL, false, run_setup, NULL},
     {"run", "[NODE | --from DSN --to DSN]", "Replicate, in the foreground",
-     "Runs that node, or without a name all of them in one process. It sets up if that is still to\n"
+     "Runs that node, or without a name all of them in one process. It sets up if that is still "
+     "to\n"
      "do, loads, and otherwise resumes. SIGTERM or Ctrl-C stops it cleanly.\n\n"
-     "With --from and --to it replicates every table of one database into tables that exist in the\n"
+     "With --from and --to it replicates every table of one database into tables that exist in "
+     "the\n"
      "other, and writes ./tailrace.conf for the other commands to use.",
      OPTION_DATABASES, true, run_nodes, NULL},
     {"status", "", "Show the state, queues and lag of each node, link and subscription",
-     "Asks a node that runs on this machine, which asks the others. This is the default command.", 0,
-     false, run_status, serve_status},
+     "Asks a node that runs on this machine, which asks the others. This is the default command.",
+     0, false, run_status, serve_status},
     {"wait", "[--timeout SECONDS]", "Wait until every target has all that was committed before now",
      "Waits for nodes that are still starting, and for loads. It fails on an error that needs an\n"
      "operator; absent nodes, links and databases are retried until the timeout, if there is one.",
      OPTION_TIMEOUT, false, run_wait, serve_wait},
     {"keygen", "FILE", "Write a new key for the links between nodes",
-     "The file is readable by its owner alone, and is never overwritten. Copy it to every machine,\n"
+     "The file is readable by its owner alone, and is never overwritten. Copy it to every "
+     "machine,\n"
      "and name it as `key_file` under [cluster].",
      0, true, run_keygen, NULL},
     {"remove", "", "Undo set-up, and delete the queues",
      "With the nodes stopped: drops the slot and the control schema, restores replica identities,\n"
-     "and deletes the queues. Replicated rows stay. Shows its plan and asks first. Where nodes have\n"
+     "and deletes the queues. Replicated rows stay. Shows its plan and asks first. Where nodes "
+     "have\n"
      "machines of their own, run it on each with -n.",
      0, false, run_remove, NULL},
 };
@@ -73,13 +80,15 @@ static const struct command *find_command(const char *name, struct error *error)
             return &commands[index];
     }
     if (nearest.distance <= 2)
-        fail(error, ERROR_USAGE, "there is no command `%s`; did you mean `%s`?", name, nearest.name);
+        fail(error, ERROR_USAGE, "there is no command `%s`; did you mean `%s`?", name,
+             nearest.name);
     else
         fail(error, ERROR_USAGE, "there is no command `%s`; `tailrace --help` lists them", name);
     return NULL;
 }
 
-/* Leaves the words that are not options. Values are taken as file names, which GLib does not recode. */
+/* Leaves the words that are not options. Values are taken as file names, which GLib does not
+ * recode. */
 static bool parse_options(char ***words, struct invocation *invocation, struct error *error)
 {
     gboolean json = FALSE, yes = FALSE, sql = FALSE, help = FALSE, version = FALSE;
@@ -136,8 +145,8 @@ static bool check_options(const struct invocation *invocation, struct error *err
     }
     if ((invocation->from == NULL) != (invocation->to == NULL))
         return fail(error, ERROR_USAGE, "--from and --to go together; give both");
-    if (invocation->from != NULL &&
-        (invocation->argument != NULL || invocation->node != NULL || invocation->config_path != NULL))
+    if (invocation->from != NULL && (invocation->argument != NULL || invocation->node != NULL ||
+                                     invocation->config_path != NULL))
         return fail(error, ERROR_USAGE,
                     "--from and --to stand in for a configuration, so they go with neither -c nor "
                     "a node");
@@ -188,8 +197,9 @@ json_t *outcome_report(struct outcome *outcome, bool succeeded)
                                         [ERROR_USAGE] = "usage"};
     json_object_set_new(outcome->report, "ok", json_boolean(succeeded));
     if (!succeeded)
-        json_object_update_new(outcome->report, json_pack("{ss ss}", "error", outcome->error.text,
-                                                          "error_kind", kinds[outcome->error.kind]));
+        json_object_update_new(outcome->report,
+                               json_pack("{ss ss}", "error", outcome->error.text, "error_kind",
+                                         kinds[outcome->error.kind]));
     return json_incref(outcome->report);
 }
 
@@ -224,7 +234,8 @@ json_t *command_serve(void *node, const char *line, int client)
 {
     struct invocation invocation = {0};
     struct outcome outcome = outcome_new();
-    json_t *report = outcome_report(&outcome, serve_line(node, line, client, &invocation, &outcome));
+    json_t *report =
+        outcome_report(&outcome, serve_line(node, line, client, &invocation, &outcome));
     outcome_clear(&outcome);
     invocation_clear(&invocation);
     return report;

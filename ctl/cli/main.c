@@ -3,7 +3,9 @@
 
 #include "ctl/cli/command.h"
 
-enum { EXIT_USAGE = 2 };
+enum {
+    EXIT_USAGE = 2
+};
 
 static bool perform(const struct invocation *invocation, struct outcome *outcome)
 {

@@ -13,7 +13,8 @@ static size_t edit_distance(const char *one, const char *other)
     for (; *one != '\0'; one++) {
         size_t diagonal = row[0]++;
         for (size_t index = 1; index <= length; index++) {
-            size_t replace = diagonal + (g_ascii_tolower(*one) != g_ascii_tolower(other[index - 1]));
+            size_t replace =
+                diagonal + (g_ascii_tolower(*one) != g_ascii_tolower(other[index - 1]));
             diagonal = row[index];
             row[index] = MIN(replace, MIN(row[index], row[index - 1]) + 1);
         }

@@ -3,19 +3,20 @@
 #include "ctl/config/values.h"
 
 /* The cluster's name is random, so that two pairs never share a slot or a progress row. */
-static const char template[] = "; Written by `tailrace run --from --to`. The manual explains each key.\n"
-                               "[cluster]\n"
-                               "name = pair_%06x\n\n"
-                               "[node source]\n"
-                               "database = %s\n"
-                               "data_dir = tailrace-data/source\n\n"
-                               "[node target]\n"
-                               "database = %s\n"
-                               "data_dir = tailrace-data/target\n\n"
-                               "[subscription all]\n"
-                               "source = source\n"
-                               "target = target\n"
-                               "tables = *\n";
+static const char template[] =
+    "; Written by `tailrace run --from --to`. The manual explains each key.\n"
+    "[cluster]\n"
+    "name = pair_%06x\n\n"
+    "[node source]\n"
+    "database = %s\n"
+    "data_dir = tailrace-data/source\n\n"
+    "[node target]\n"
+    "database = %s\n"
+    "data_dir = tailrace-data/target\n\n"
+    "[subscription all]\n"
+    "source = source\n"
+    "target = target\n"
+    "tables = *\n";
 
 static bool has_database(const struct config *config, const char *name, const char *database)
 {
@@ -55,12 +56,13 @@ bool pair_write(const char *text, struct error *error)
 {
     if (g_file_test(PAIR_CONFIG_PATH, G_FILE_TEST_EXISTS))
         return fail(error, ERROR_USAGE,
-                    "./" PAIR_CONFIG_PATH " is already here, for other databases; use it with plain "
+                    "./" PAIR_CONFIG_PATH
+                    " is already here, for other databases; use it with plain "
                     "`tailrace run`, or run this in another folder");
     g_autoptr(GError) problem = NULL;
     if (!g_file_set_contents_full(PAIR_CONFIG_PATH, text, -1,
-                                  G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0600,
-                                  &problem))
+                                  G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
+                                  0600, &problem))
         return fail(error, ERROR_OPERATOR, "%s; run this in a folder that you can write to",
                     problem->message);
     return true;

@@ -6,9 +6,16 @@
 
 #include "dataplane/base/error.h"
 
-enum { CONFIG_NAME_LIMIT = 32, CONFIG_SIZE_LIMIT = 1 << 20 };
+enum {
+    CONFIG_NAME_LIMIT = 32,
+    CONFIG_SIZE_LIMIT = 1 << 20
+};
 
-enum section_kind { SECTION_CLUSTER, SECTION_NODE, SECTION_SUBSCRIPTION };
+enum section_kind {
+    SECTION_CLUSTER,
+    SECTION_NODE,
+    SECTION_SUBSCRIPTION
+};
 
 struct setting {
     char *value; /* With ${NAME} replaced. */

@@ -4,7 +4,10 @@
 #include "ctl/monitor/status.h"
 #include "ctl/node/report.h"
 
-enum { COLUMN_LIMIT = 8, LISTED_TABLE_LIMIT = 20 };
+enum {
+    COLUMN_LIMIT = 8,
+    LISTED_TABLE_LIMIT = 20
+};
 
 /* Cells are added row by row, headings first. */
 struct grid {
@@ -35,8 +38,8 @@ static void add_member(struct grid *grid, const json_t *object, const char *name
 
 static void add_size(struct grid *grid, const json_t *bytes)
 {
-    add(grid, json_is_integer(bytes) ? g_format_size((guint64)json_integer_value(bytes))
-                                     : g_strdup("-"));
+    add(grid,
+        json_is_integer(bytes) ? g_format_size((guint64)json_integer_value(bytes)) : g_strdup("-"));
 }
 
 static void add_span(struct grid *grid, const json_t *span)
@@ -54,10 +57,10 @@ static void add_span(struct grid *grid, const json_t *span)
 static void add_queue(struct grid *grid, const json_t *queue)
 {
     g_autofree char *size = g_format_size(member_count(queue, "bytes"));
-    add(grid, queue == NULL ? g_strdup("-")
-                            : g_strconcat(size,
-                                          json_is_true(json_object_get(queue, "full")) ? " (full)" : "",
-                                          NULL));
+    add(grid, queue == NULL
+                  ? g_strdup("-")
+                  : g_strconcat(size, json_is_true(json_object_get(queue, "full")) ? " (full)" : "",
+                                NULL));
 }
 
 /* Frees the grid. One with only headings is left out. */
@@ -122,13 +125,14 @@ static void add_state(struct grid *grid, const json_t *subscription)
 {
     const char *state = member_text(subscription, "state");
     g_autofree char *loaded = g_format_size(member_count(subscription, "loaded_bytes"));
-    add(grid, strcmp(state, "loading") == 0 ? g_strdup_printf("loading (%s)", loaded)
-                                            : g_strdup(state));
+    add(grid,
+        strcmp(state, "loading") == 0 ? g_strdup_printf("loading (%s)", loaded) : g_strdup(state));
 }
 
 static void render_subscriptions(const json_t *subscriptions, GString *text)
 {
-    struct grid grid = grid_new("SUBSCRIPTION|FLOW|STATE|TABLES|APPLIED TO|RECEIVE QUEUE|BEHIND|LAG");
+    struct grid grid =
+        grid_new("SUBSCRIPTION|FLOW|STATE|TABLES|APPLIED TO|RECEIVE QUEUE|BEHIND|LAG");
     for (size_t index = 0; index < json_array_size(subscriptions); index++) {
         const json_t *subscription = json_array_get(subscriptions, index);
         const json_t *tables = json_object_get(subscription, "tables");
@@ -136,8 +140,9 @@ static void render_subscriptions(const json_t *subscriptions, GString *text)
         add(&grid, g_strconcat(member_text(subscription, "source"), " -> ",
                                member_text(subscription, "target"), NULL));
         add_state(&grid, subscription);
-        add(&grid, tables != NULL ? g_strdup_printf("%" PRIu64 " active", member_count(tables, "active"))
-                                  : g_strdup("-"));
+        add(&grid, tables != NULL
+                       ? g_strdup_printf("%" PRIu64 " active", member_count(tables, "active"))
+                       : g_strdup("-"));
         add_member(&grid, subscription, "position");
         add_queue(&grid, json_object_get(subscription, "queue"));
         add_size(&grid, json_object_get(subscription, "lag_bytes"));
@@ -154,7 +159,8 @@ static void render_tables(const json_t *subscriptions, GString *text)
         const json_t *subscription = json_array_get(subscriptions, index);
         const char *name = NULL;
         json_t *state = NULL;
-        json_object_foreach(json_object_get(json_object_get(subscription, "tables"), "list"), name, state)
+        json_object_foreach(json_object_get(json_object_get(subscription, "tables"), "list"), name,
+                            state)
         {
             if (g_strcmp0(json_string_value(state), "active") == 0 || ++count > LISTED_TABLE_LIMIT)
                 continue;
@@ -182,10 +188,11 @@ char *status_render(const json_t *status)
     const json_t *problems = json_object_get(status, "problems");
     for (size_t index = 0; index < json_array_size(problems); index++) {
         const json_t *problem = json_array_get(problems, index);
-        g_string_append_printf(
-            text, "\n%s (%s): %s\n", member_text(problem, "part"),
-            strcmp(member_text(problem, "kind"), "retrying") == 0 ? "retrying" : "needs an operator",
-            member_text(problem, "message"));
+        g_string_append_printf(text, "\n%s (%s): %s\n", member_text(problem, "part"),
+                               strcmp(member_text(problem, "kind"), "retrying") == 0
+                                   ? "retrying"
+                                   : "needs an operator",
+                               member_text(problem, "message"));
     }
     return g_string_free(text, FALSE);
 }

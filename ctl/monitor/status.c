@@ -34,8 +34,8 @@ static json_t *find_subscription(const json_t *status, const char *name, const c
     return NULL;
 }
 
-/* A target knows the age only of changes that have reached it. That it lacks none takes the source's
- * word, and without that the lag is unknown. */
+/* A target knows the age only of changes that have reached it. That it lacks none takes the
+ * source's word, and without that the lag is unknown. */
 static void add_lag(json_t *report, const json_t *capture)
 {
     uint64_t applied = member_position(report, "position");
@@ -60,11 +60,12 @@ static void add_lag(json_t *report, const json_t *capture)
 static bool complete_subscription(json_t *status, const struct subscription_config *subscription)
 {
     const char *source = subscription->source->name;
-    const json_t *capture =
-        json_object_get(find_by_member(json_object_get(status, "nodes"), "name", source), "capture");
+    const json_t *capture = json_object_get(
+        find_by_member(json_object_get(status, "nodes"), "name", source), "capture");
     bool healthy = json_is_object(capture);
     for (unsigned index = 0; index < subscription->targets->len; index++) {
-        const char *target = ((const struct node_config *)subscription->targets->pdata[index])->name;
+        const char *target =
+            ((const struct node_config *)subscription->targets->pdata[index])->name;
         json_t *report = find_subscription(status, subscription->name, target);
         if (report == NULL) {
             report = json_pack("{ss ss ss ss sn sn}", "name", subscription->name, "source", source,

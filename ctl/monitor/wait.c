@@ -4,7 +4,10 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 
-enum { FIRST_PAUSE_MILLISECONDS = 2, PAUSE_LIMIT_MILLISECONDS = 20 };
+enum {
+    FIRST_PAUSE_MILLISECONDS = 2,
+    PAUSE_LIMIT_MILLISECONDS = 20
+};
 
 /* Parts try again about once a second, so a problem may be on show although it was just mended. */
 #define OPERATOR_GRACE (2500 * MILLISECOND)

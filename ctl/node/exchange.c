@@ -99,7 +99,8 @@ static void hear(struct exchange *exchange, const struct node_config *node, stru
     if (json_object_get(envelope, "reply") != NULL) {
         close_questions(exchange, node, number, json_object_get(envelope, "reply"));
     } else if (json_object_get(envelope, "request") != NULL) {
-        json_auto_t *reply = exchange->handler(exchange->context, json_object_get(envelope, "request"));
+        json_auto_t *reply =
+            exchange->handler(exchange->context, json_object_get(envelope, "request"));
         send_json(lane, number, "reply", reply);
     }
 }

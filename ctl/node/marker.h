@@ -1,6 +1,6 @@
-/* A source's side of `wait`: a thread that commits a logical message on request. Everything that the
- * source had committed before the request lies before that message in the log, and is flushed by
- * its commit. Requests never block: they take a ticket, and the report shows which are done. */
+/* A source's side of `wait`: a thread that commits a logical message on request. Everything that
+ * the source had committed before the request lies before that message in the log, and is flushed
+ * by its commit. Requests never block: they take a ticket, and the report shows which are done. */
 #pragma once
 
 #include <jansson.h>

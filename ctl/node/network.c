@@ -33,10 +33,11 @@ static bool check_addresses(const struct config *config, struct error *error)
     for (unsigned index = 0; index < config->nodes->len; index++) {
         const struct node_config *node = config->nodes->pdata[index];
         if (node->address == NULL)
-            return fail(error, ERROR_USAGE,
-                        "nodes in separate processes need addresses; add `address = HOST:PORT` under "
-                        "[node %s] in %s, or run them all in one with `tailrace run`",
-                        node->name, config->path);
+            return fail(
+                error, ERROR_USAGE,
+                "nodes in separate processes need addresses; add `address = HOST:PORT` under "
+                "[node %s] in %s, or run them all in one with `tailrace run`",
+                node->name, config->path);
     }
     return true;
 }

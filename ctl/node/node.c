@@ -52,8 +52,8 @@ static json_t *report_node(struct node *node, bool table_names)
     }
     json_t *capture = node->source != NULL ? source_report(node->source, problems) : json_null();
     for (unsigned index = 0; index < node->subscribers->len; index++)
-        json_array_append_new(
-            subscriptions, subscriber_report(node->subscribers->pdata[index], table_names, problems));
+        json_array_append_new(subscriptions, subscriber_report(node->subscribers->pdata[index],
+                                                               table_names, problems));
     return json_pack("{ss ss ss so so so so}", "name", site->node->name, "state",
                      atomic_load(&node->started) ? "running" : "starting", "instance",
                      node->instance, "capture", capture, "links", links, "subscriptions",
@@ -91,7 +91,8 @@ static GPtrArray *make_runners(const struct node_config *config)
 {
     GPtrArray *runners = g_ptr_array_new_with_free_func(free_runner);
     for (unsigned index = 0; index < config->cores->len; index++)
-        g_ptr_array_add(runners, runner_new(config->name, g_array_index(config->cores, int, index)));
+        g_ptr_array_add(runners,
+                        runner_new(config->name, g_array_index(config->cores, int, index)));
     if (runners->len == 0)
         g_ptr_array_add(runners, runner_new(config->name, RUNNER_UNPINNED));
     return runners;

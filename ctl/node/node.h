@@ -1,7 +1,7 @@
 /* A running node. It can be a source and a target at once, and a process can hold any number.
  *
- * Life: new, listen, start, stop, free. Take all the nodes of a process through each step before the
- * next, since they wake one another's threads; free the network between the last two. */
+ * Life: new, listen, start, stop, free. Take all the nodes of a process through each step before
+ * the next, since they wake one another's threads; free the network between the last two. */
 #pragma once
 
 #include "ctl/node/host.h"

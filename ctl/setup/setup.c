@@ -5,16 +5,19 @@
 #include "store/control/schema.h"
 
 /* The pause lets through whatever queued up behind the attempt. */
-enum { LOCK_ATTEMPTS = 5 };
+enum {
+    LOCK_ATTEMPTS = 5
+};
 #define LOCK_PAUSE (500 * MILLISECOND)
 
 char *setup_slot_sql(struct site *site, struct pg *pg, struct error *error)
 {
     site_name_slot(site, pg);
-    return pg_value(pg,
-                    "SELECT format('SELECT pg_create_physical_replication_slot(%L, true);', $1::text)"
-                    " WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)",
-                    PG_ARGUMENTS(site->slot), error);
+    return pg_value(
+        pg,
+        "SELECT format('SELECT pg_create_physical_replication_slot(%L, true);', $1::text)"
+        " WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)",
+        PG_ARGUMENTS(site->slot), error);
 }
 
 static bool set_identities(const struct inspected_site *at, const struct inventory *inventory,
@@ -30,7 +33,8 @@ static bool set_identities(const struct inspected_site *at, const struct invento
     }
 }
 
-/* The slot comes last: it is the one change that costs something if set-up fails and is given up. */
+/* The slot comes last: it is the one change that costs something if set-up fails and is given up.
+ */
 static bool set_up_source(const struct inspected_site *at, struct error *error)
 {
     g_autoptr(GList) inventories = g_hash_table_get_values(at->inventories);
@@ -63,7 +67,8 @@ static bool set_up_role(const struct inspection *inspection, enum role role, str
 
 bool setup_perform(const struct inspection *inspection, struct error *error)
 {
-    if (!set_up_role(inspection, ROLE_TARGET, error) || !set_up_role(inspection, ROLE_SOURCE, error))
+    if (!set_up_role(inspection, ROLE_TARGET, error) ||
+        !set_up_role(inspection, ROLE_SOURCE, error))
         return false;
     for (unsigned index = 0; index < inspection->sites->len; index++) {
         const struct inspected_site *at = inspection->sites->pdata[index];

@@ -1,5 +1,5 @@
-/* Set-up: the changes that an inspection lists. Each is skipped if it is already made, so set-up can
- * be run again after any failure. */
+/* Set-up: the changes that an inspection lists. Each is skipped if it is already made, so set-up
+ * can be run again after any failure. */
 #pragma once
 
 #include "ctl/setup/inspection.h"

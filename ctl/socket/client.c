@@ -5,7 +5,9 @@
 #include "ctl/socket/lines.h"
 #include "ctl/socket/socket.h"
 
-enum { ANSWER_LIMIT = 256 << 20 };
+enum {
+    ANSWER_LIMIT = 256 << 20
+};
 
 json_t *socket_request(const char *data_dir, const char *line, uint64_t deadline,
                        struct error *error)
@@ -14,7 +16,8 @@ json_t *socket_request(const char *data_dir, const char *line, uint64_t deadline
     if (descriptor < 0) {
         if (errno == EACCES)
             fail(error, ERROR_OPERATOR,
-                 "no permission to reach %s/" SOCKET_FILE "; run this as the user that runs the node",
+                 "no permission to reach %s/" SOCKET_FILE
+                 "; run this as the user that runs the node",
                  data_dir);
         else
             fail(error, ERROR_UNAVAILABLE, "nothing listens on %s/" SOCKET_FILE, data_dir);

@@ -1,5 +1,5 @@
-/* Lines over a non-blocking socket, for the files of ctl/socket. Each call gives up at the deadline,
- * on the halt, or when the other end has gone. */
+/* Lines over a non-blocking socket, for the files of ctl/socket. Each call gives up at the
+ * deadline, on the halt, or when the other end has gone. */
 #pragma once
 
 #include <glib.h>

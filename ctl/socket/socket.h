@@ -7,7 +7,10 @@
 #include "dataplane/base/error.h"
 #include "dataplane/runtime/halt.h"
 
-enum { SOCKET_LINE_LIMIT = 4096, SOCKET_CLIENT_LIMIT = 64 };
+enum {
+    SOCKET_LINE_LIMIT = 4096,
+    SOCKET_CLIENT_LIMIT = 64
+};
 
 /* Runs on the client's own thread, and may block. Returns a new reference. `client` is the
  * connection, to be watched for a hang-up only. */
@@ -22,8 +25,8 @@ struct socket_server *socket_serve(const char *data_dir, const struct halt *halt
 /* After the halt is raised. Untyped, to serve as the release function of GLib containers. */
 void socket_server_close(void *server);
 
-/* Returns the answer as a new reference. ERROR_UNAVAILABLE means that no node listens there, or that
- * it stopped or was silent until the deadline. */
+/* Returns the answer as a new reference. ERROR_UNAVAILABLE means that no node listens there, or
+ * that it stopped or was silent until the deadline. */
 json_t *socket_request(const char *data_dir, const char *line, uint64_t deadline,
                        struct error *error);
 
