@@ -37,6 +37,11 @@ foreach(floor dataplane store capture apply ctl)
     endif()
 endforeach()
 
+add_executable(queue_writer store/queue/writer/main.c)
+target_link_libraries(queue_writer PRIVATE store)
+target_compile_definitions(store_tests PRIVATE QUEUE_WRITER="$<TARGET_FILE:queue_writer>")
+add_dependencies(store_tests queue_writer)
+
 # These drive the program as a user does. They link `ctl` for its JSON and SQL libraries.
 file(GLOB sources CONFIGURE_DEPENDS system/*.c)
 if(sources)

@@ -1,6 +1,3 @@
-#include <signal.h>
-#include <sys/wait.h>
-
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/halt.h"
 #include "dataplane/runtime/thread.h"
@@ -170,32 +167,18 @@ Test(queue, the_quota_pushes_back_but_never_against_the_oldest_transaction)
     queue_close(rig.queue);
 }
 
-static _Noreturn void append_until_killed(int progress)
-{
-    struct rig rig = open_rig(UINT64_MAX);
-    for (uint64_t position = appender_position(rig.appender) + 1;; position++) {
-        put_whole(&rig, position, 3000);
-        uint64_t durable = appender_durable_position(rig.appender);
-        if (position % 500 == 0 && write(progress, &durable, sizeof durable) < 0)
-            _exit(1);
-    }
-}
-
 Test(queue, what_was_called_durable_survives_a_kill)
 {
-    scratch_folder();
-    for (uint64_t round = 1, promised = 0; round <= 4; round++) {
-        int ends[2];
-        cr_assert_eq(pipe(ends), 0);
-        pid_t writer = fork();
-        if (writer == 0)
-            append_until_killed(ends[1]);
-        close(ends[1]);
-        for (uint64_t before = promised; promised <= before + 1000;)
-            cr_assert_eq(read(ends[0], &promised, sizeof promised), (ssize_t)sizeof promised);
-        kill(writer, SIGKILL);
-        waitpid(writer, NULL, 0);
-        close(ends[0]);
+    for (unsigned round = 0; round < 4; round++) {
+        struct child *writer =
+            child_start(.arguments = STRINGS(QUEUE_WRITER, scratch_path("queue")));
+        cr_assert(child_await_text(writer, "\n", TEST_PATIENCE_SECONDS));
+        halt_pause(NULL, round * 17 * MILLISECOND);
+        child_kill(writer);
+        g_auto(GStrv) lines = g_strsplit(child_output(writer), "\n", -1);
+        cr_assert_geq(g_strv_length(lines), 2, "%s", child_errors(writer));
+        uint64_t promised = g_ascii_strtoull(lines[g_strv_length(lines) - 2], NULL, 10);
+        cr_assert_gt(promised, 0);
 
         struct rig rig = open_rig(UINT64_MAX);
         cr_assert_geq(appender_position(rig.appender), promised);
