@@ -432,7 +432,7 @@ struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
     /* Each statement is planned once, and must find its rows by index even if the table was small
      * or unanalysed at the time. */
     static const char settings[] =
-        "SET synchronous_commit = off; SET plan_cache_mode = force_generic_plan;"
+        "SET synchronous_commit = off;"
         " SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;"
         " SET enable_memoize = off; SET enable_bitmapscan = off;"
         " SET max_parallel_workers_per_gather = 0";

@@ -320,7 +320,7 @@ static enum fit bind_all(struct pg *pg, struct binding *binding, struct error *e
     const struct table_shape *shape = &binding->table->shape;
     struct qualified_name parent =
         shape->ancestor_count > 0 ? shape->ancestors[0] : (struct qualified_name){"", ""};
-    g_autoptr(PGresult) relation = pg_query(
+    g_autoptr(PGresult) relation = pg_query_often(
         pg, relation_sql,
         PG_ARGUMENTS(shape->name.schema, shape->name.name, parent.schema, parent.name), error);
     if (relation == NULL)
@@ -333,9 +333,9 @@ static enum fit bind_all(struct pg *pg, struct binding *binding, struct error *e
         return FIT_MISSING;
     }
     const char *oid = PQgetvalue(relation, 0, RELATION_OID);
-    g_autoptr(PGresult) columns = pg_query(pg, columns_sql, PG_ARGUMENTS(oid), error);
+    g_autoptr(PGresult) columns = pg_query_often(pg, columns_sql, PG_ARGUMENTS(oid), error);
     g_autoptr(PGresult) indexes =
-        columns != NULL ? pg_query(pg, indexes_sql, PG_ARGUMENTS(oid), error) : NULL;
+        columns != NULL ? pg_query_often(pg, indexes_sql, PG_ARGUMENTS(oid), error) : NULL;
     if (indexes == NULL)
         return FIT_UNKNOWN;
     g_autoptr(GHashTable) numbers = index_columns(shape);

@@ -129,6 +129,7 @@ static bool settle_session(struct pg *pg, struct error *error)
     return pg_run(pg,
                   "SET search_path = pg_catalog, pg_temp; SET row_security = off;"
                   " SET synchronous_commit = local; SET jit = off;"
+                  " SET plan_cache_mode = force_generic_plan;"
                   " SET default_transaction_read_only = off;"
                   " SET default_transaction_isolation = 'read committed';"
                   " SET standard_conforming_strings = on; SET client_min_messages = error;"

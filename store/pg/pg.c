@@ -14,6 +14,7 @@ void pg_close(struct pg *pg)
     if (pg == NULL)
         return;
     PQfinish(pg->connection);
+    g_clear_pointer(&pg->prepared, g_ptr_array_unref);
     g_free(pg->identity.search_path);
     g_free(pg);
 }
@@ -166,18 +167,49 @@ static PGresult *collect(struct pg *pg, struct error *error)
     return g_steal_pointer(&last);
 }
 
-static PGresult *query(struct pg *pg, const char *sql, const char *const *arguments, bool binary,
-                       struct error *error)
+/* `sent` is what libpq answered to the sending. */
+static PGresult *finish(struct pg *pg, int sent, struct error *error)
 {
-    int count = arguments != NULL ? (int)g_strv_length((char **)arguments) : 0;
-    int sent = count == 0 && !binary ? PQsendQuery(pg->connection, sql)
-                                     : PQsendQueryParams(pg->connection, sql, count, NULL,
-                                                         arguments, NULL, NULL, binary);
     pg->sqlstate[0] = '\0';
     if (sent == 1)
         return collect(pg, error);
     pg_fail(pg, NULL, error);
     return NULL;
+}
+
+static int count_arguments(const char *const *arguments)
+{
+    return arguments != NULL ? (int)g_strv_length((char **)arguments) : 0;
+}
+
+static PGresult *query(struct pg *pg, const char *sql, const char *const *arguments, bool binary,
+                       struct error *error)
+{
+    int count = count_arguments(arguments);
+    int sent = count == 0 && !binary ? PQsendQuery(pg->connection, sql)
+                                     : PQsendQueryParams(pg->connection, sql, count, NULL,
+                                                         arguments, NULL, NULL, binary);
+    return finish(pg, sent, error);
+}
+
+PGresult *pg_query_often(struct pg *pg, const char *sql, const char *const *arguments,
+                         struct error *error)
+{
+    if (pg->prepared == NULL)
+        pg->prepared = g_ptr_array_new();
+    unsigned number = 0;
+    bool known = g_ptr_array_find(pg->prepared, sql, &number);
+    g_autofree char *name = g_strdup_printf("often%u", known ? number : pg->prepared->len);
+    if (!known) {
+        g_autoptr(PGresult) prepared =
+            finish(pg, PQsendPrepare(pg->connection, name, sql, 0, NULL), error);
+        if (prepared == NULL)
+            return NULL;
+        g_ptr_array_add(pg->prepared, (char *)sql);
+    }
+    int sent = PQsendQueryPrepared(pg->connection, name, count_arguments(arguments), arguments,
+                                   NULL, NULL, 0);
+    return finish(pg, sent, error);
 }
 
 PGresult *pg_query(struct pg *pg, const char *sql, const char *const *arguments,
@@ -199,11 +231,9 @@ PGresult *pg_query_fields(struct pg *pg, const char *sql, const GArray *types, s
     g_autofree int *lengths = g_new(int, types->len);
     g_autofree int *formats = g_new(int, types->len);
     pg_point_at_fields(fields, types->len, values, lengths, formats);
-    if (PQsendQueryParams(pg->connection, sql, (int)types->len, (const Oid *)types->data, values,
-                          lengths, formats, 0) == 1)
-        return collect(pg, error);
-    pg_fail(pg, NULL, error);
-    return NULL;
+    int sent = PQsendQueryParams(pg->connection, sql, (int)types->len, (const Oid *)types->data,
+                                 values, lengths, formats, 0);
+    return finish(pg, sent, error);
 }
 
 void pg_point_at_fields(struct slice fields, size_t count, const char **values, int *lengths,

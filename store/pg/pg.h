@@ -71,7 +71,12 @@ bool pg_claim_data_dir(struct pg *pg, struct error *error);
 PGresult *pg_query(struct pg *pg, const char *sql, const char *const *arguments,
                    struct error *error);
 
-/* The same, with the results in binary. One statement. */
+/* The same, for one static statement that is run often and is costly to plan: it is prepared on
+ * its first use. */
+PGresult *pg_query_often(struct pg *pg, const char *sql, const char *const *arguments,
+                         struct error *error);
+
+/* As pg_query, with the results in binary. One statement. */
 PGresult *pg_query_binary(struct pg *pg, const char *sql, const char *const *arguments,
                           struct error *error);
 

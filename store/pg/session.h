@@ -8,6 +8,7 @@ struct pg {
     const struct database *database;
     struct pg_identity identity;
     char sqlstate[6];
+    GPtrArray *prepared; /* The statements of pg_query_often, each named by its index. */
     void (*on_delay)(void *context);
     void *delay_context;
 };
