@@ -7,6 +7,7 @@
 #pragma once
 
 #include "capture/filter/selection.h"
+#include "capture/log_plan.h"
 #include "dataplane/channel/cursor.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
@@ -18,7 +19,7 @@ struct capture_options {
     const char *cluster;
     /* Its state holds the checkpoint, and its halt ends capture's thread. */
     const struct database *database;
-    const char *slot; /* Physical. Set-up makes it. */
+    const struct log_plan *plan; /* Complete by `capture_start`. */
     uint64_t incarnation;
     /* A table is captured if any of these matches it. */
     const struct selection *const *selections;

@@ -107,7 +107,7 @@ static bool assemble(struct source *source, struct error *error)
     source->capture = capture_new(&(struct capture_options){
         .cluster = site->config->cluster,
         .database = &site->database,
-        .slot = site->slot,
+        .plan = &site->plan,
         .incarnation = source->incarnation,
         .selections = (const struct selection *const *)source->selections->pdata,
         .selection_count = source->selections->len,

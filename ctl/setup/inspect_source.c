@@ -21,7 +21,7 @@ static bool inspect_server(struct inspection *inspection, struct inspected_site 
     if (slot_sql[0] != '\0')
         inspection_add(inspection, FINDING_CHANGE, at,
                        "create the replication slot %s, which keeps the WAL until it is captured",
-                       at->site->slot)
+                       at->site->plan.slot)
             ->sql = g_steal_pointer(&slot_sql);
     if (strcmp(bound, "-1") == 0)
         inspection_add(

@@ -27,9 +27,10 @@ static bool plan_slot(struct inspection *plan, struct inspected_site *at, struct
         pg_value(at->pg,
                  "SELECT format('SELECT pg_drop_replication_slot(%L);', slot_name)"
                  " FROM pg_replication_slots WHERE slot_name = $1",
-                 PG_ARGUMENTS(at->site->slot), error);
+                 PG_ARGUMENTS(at->site->plan.slot), error);
     if (sql != NULL && sql[0] != '\0')
-        inspection_add(plan, FINDING_CHANGE, at, "drop the replication slot %s", at->site->slot)
+        inspection_add(plan, FINDING_CHANGE, at, "drop the replication slot %s",
+                       at->site->plan.slot)
             ->sql = g_strdup(sql);
     return sql != NULL;
 }

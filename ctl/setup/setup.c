@@ -17,7 +17,7 @@ char *setup_slot_sql(struct site *site, struct pg *pg, struct error *error)
         pg,
         "SELECT format('SELECT pg_create_physical_replication_slot(%L, true);', $1::text)"
         " WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)",
-        PG_ARGUMENTS(site->slot), error);
+        PG_ARGUMENTS(site->plan.slot), error);
 }
 
 static bool set_identities(const struct inspected_site *at, const struct inventory *inventory,

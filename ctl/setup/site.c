@@ -63,7 +63,7 @@ static bool open_data_dir(struct site *site, struct config *config, struct error
                               &site->approved, error) ||
         !state_get_text(site->database.state, slot_state_name, &slot, error))
         return false;
-    g_strlcpy(site->slot, slot != NULL ? slot : "", sizeof site->slot);
+    g_strlcpy(site->plan.slot, slot != NULL ? slot : "", sizeof site->plan.slot);
     for (unsigned index = 0; index < config->subscriptions->len; index++) {
         struct subscription_config *subscription = config->subscriptions->pdata[index];
         if (takes_part(subscription, site->node) && !apply_direction(site, subscription, error))
@@ -123,7 +123,7 @@ bool site_approve(struct site *site, struct pg *pg, struct error *error)
 {
     unsigned roles = config_roles(site->config, site->node);
     site_name_slot(site, pg);
-    if (!state_put_text(site->database.state, slot_state_name, site->slot, error) ||
+    if (!state_put_text(site->database.state, slot_state_name, site->plan.slot, error) ||
         !pg_claim_data_dir(pg, error) || !site_fix_directions(site, error) ||
         !topology_approve(site->database.state, site->config->cluster, site->node->name, roles,
                           error))
@@ -136,11 +136,11 @@ bool site_approve(struct site *site, struct pg *pg, struct error *error)
  * keeps apart what those cannot, such as two databases whose nodes are named alike. */
 void site_name_slot(struct site *site, const struct pg *pg)
 {
-    if (site->slot[0] != '\0')
+    if (site->plan.slot[0] != '\0')
         return;
     g_autofree char *names = g_strconcat(site->config->cluster, " ", site->node->name, NULL);
     g_autofree char *lower = g_strdelimit(g_ascii_strdown(names, -1), " -", '_');
-    g_snprintf(site->slot, sizeof site->slot, "tailrace_%.45s_%08x", lower,
+    g_snprintf(site->plan.slot, sizeof site->plan.slot, "tailrace_%.45s_%08x", lower,
                XXH32(names, strlen(names), pg_identity(pg)->database_oid));
 }
 

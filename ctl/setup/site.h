@@ -1,6 +1,7 @@
 /* A site: one node's database and data_dir, as every command that touches them needs them. */
 #pragma once
 
+#include "capture/log_plan.h"
 #include "ctl/config/config.h"
 #include "store/pg/pg.h"
 
@@ -9,7 +10,7 @@ struct site {
     const struct node_config *node;
     struct database database; /* Its state is NULL where the data_dir was not opened. */
     unsigned approved;        /* The roles that it has been set up for. */
-    char slot[64];            /* Its name; "" until set-up, or `site_name_slot`. */
+    struct log_plan plan;     /* Its slot is "" until set-up, or `site_name_slot`. */
 };
 
 enum site_access {
@@ -35,7 +36,7 @@ bool site_approve(struct site *site, struct pg *pg, struct error *error);
 /* Stores the direction of each of its subscriptions that has none yet. */
 bool site_fix_directions(const struct site *site, struct error *error);
 
-/* Fills in `slot`, unless it is known. */
+/* Fills in the plan's slot, unless it is known. */
 void site_name_slot(struct site *site, const struct pg *pg);
 
 /* Turns the subscription, with a warning, if the source that the node has stored is not the file's.

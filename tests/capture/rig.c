@@ -1,6 +1,6 @@
 #include "tests/capture/rig.h"
 
-#include "capture/checkpoint.h"
+#include "capture/physical/checkpoint.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/log_reader.h"
@@ -54,6 +54,7 @@ struct rig *rig_new(struct server *server, const char *tables)
     pthread_mutex_init(&rig->lock, NULL);
     rig->messages = g_ptr_array_new_with_free_func(message_release);
     rig->server = server;
+    rig->plan = (struct log_plan){.source = LOG_SOURCE_FILES, .slot = "tailrace_test"};
     rig->source = server_connection_string(server, "postgres");
     rig->database = (struct database){.node = "east", .connection_string = rig->source};
     rig->database.state = state_open(scratch_path("data%p", (void *)server), &error);
@@ -80,7 +81,7 @@ void rig_launch(struct rig *rig)
     rig->capture = capture_new(&(struct capture_options){
         .cluster = "shop",
         .database = &rig->database,
-        .slot = "tailrace_test",
+        .plan = &rig->plan,
         .incarnation = 7,
         .selections = (const struct selection *const *)&rig->selection,
         .selection_count = 1,

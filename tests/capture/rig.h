@@ -22,6 +22,7 @@ struct rig {
     struct server *server;
     const char *source; /* A superuser's connection string. */
     struct database database;
+    struct log_plan plan;
     struct selection *selection;
     struct halt *halt;
     struct runner *runner;

@@ -1,4 +1,4 @@
-#include "capture/seed.h"
+#include "capture/physical/seed.h"
 
 #include <inttypes.h>
 

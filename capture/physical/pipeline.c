@@ -1,4 +1,4 @@
-#include "capture/pipeline.h"
+#include "capture/physical/pipeline.h"
 
 #include "capture/source/files.h"
 

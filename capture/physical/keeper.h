@@ -4,7 +4,7 @@
  * decoded before it. The slot is advanced only to the restart point of a written checkpoint. */
 #pragma once
 
-#include "capture/pipeline.h"
+#include "capture/physical/pipeline.h"
 #include "capture/problems.h"
 #include "capture/source/doorbell.h"
 

@@ -1,4 +1,4 @@
-#include "capture/checkpoint.h"
+#include "capture/physical/checkpoint.h"
 
 #include <inttypes.h>
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "capture/checkpoint.h"
+#include "capture/physical/checkpoint.h"
 #include "capture/problems.h"
 #include "capture/source_facts.h"
 

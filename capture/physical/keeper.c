@@ -1,6 +1,6 @@
-#include "capture/keeper.h"
+#include "capture/physical/keeper.h"
 
-#include "capture/seed.h"
+#include "capture/physical/seed.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/runtime/thread.h"
@@ -108,7 +108,7 @@ static bool check_time(struct keeper *keeper, const struct source_facts *facts, 
 
 static bool check_slot(struct keeper *keeper, struct error *error)
 {
-    const char *slot = keeper->options->slot;
+    const char *slot = keeper->options->plan->slot;
     const char *fix = keeper->has_checkpoint ? FIX_START_AFRESH
                                              : "drop it if it exists, and run `tailrace setup`";
     g_autoptr(PGresult) result =
@@ -206,7 +206,7 @@ static bool advance_slot(struct keeper *keeper, struct error *error)
     keeper->idle_at = clock_now() + IDLE_SPAN;
     struct lsn_text text = lsn_text(target);
     if (!pg_run(keeper->pg, "SELECT pg_replication_slot_advance($1, $2)",
-                PG_ARGUMENTS(keeper->options->slot, text.text), error)) {
+                PG_ARGUMENTS(keeper->options->plan->slot, text.text), error)) {
         /* It has the better explanation, if it has one. */
         if (error->kind == ERROR_OPERATOR)
             check_slot(keeper, error);

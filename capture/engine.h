@@ -1,0 +1,22 @@
+/* An engine: one way from a source's log to the send queue. capture.c runs the one that the plan
+ * names, and is its only user. */
+#pragma once
+
+#include "capture/capture.h"
+#include "capture/problems.h"
+
+/* All borrowed, for the engine's life. */
+struct engine_context {
+    const struct capture_options *options;
+    struct capture_counters *counters;
+    struct problems *problems;
+};
+
+struct engine {
+    struct stage stage;
+    /* Takes the stage's `self`, after the halt is raised and the stage has stopped. */
+    void (*free)(void *self);
+};
+
+/* Each touches neither the database nor the disk, and starts a thread that does. */
+struct engine physical_engine_start(const struct engine_context *context);

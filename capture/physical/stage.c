@@ -1,0 +1,237 @@
+/* The stage of the engine that decodes the WAL itself. What blocks is in keeper.c. */
+#include "capture/engine.h"
+#include "capture/physical/keeper.h"
+#include "dataplane/base/clock.h"
+
+/* Commits without changes move the interval no more often than this, so that a source and a target
+ * on one server do not keep each other busy. */
+#define FLUSH_INTERVAL (100 * MILLISECOND)
+#define CHECKPOINT_INTERVAL SECOND
+/* When the keeper was still busy with the checkpoint before. */
+#define CHECKPOINT_PAUSE (50 * MILLISECOND)
+#define READ_PAUSE SECOND
+
+enum {
+    STEPS_A_POLL = 512,
+    /* An emitter's step counts as this many records. */
+    EMIT_COST = 8,
+    /* Of WAL between checkpoints: less than a tenth of a second's work. */
+    CHECKPOINT_SPAN = 16 << 20,
+};
+
+struct physical {
+    const struct capture_options *options;
+    struct capture_counters *counters;
+    struct problems *problems;
+    struct keeper *keeper;
+
+    struct pipeline *pipeline;
+    struct doorbell *doorbell;
+    uint64_t flushed;
+    enum wal_step reading; /* What the reader said last. */
+    bool stopped;          /* For good. */
+    bool read_failed;
+    uint64_t read_again_at;
+
+    bool awaited;
+    uint64_t sealed; /* The log's position at the last flush. */
+    uint64_t flush_at;
+    uint64_t checkpointed;
+    uint64_t checkpoint_at;
+};
+
+/* Even when capture is stopped or has no room: a server cannot shut down until this is read. */
+static unsigned listen_to_source(struct physical *physical)
+{
+    if (physical->doorbell == NULL)
+        physical->doorbell = keeper_take_doorbell(physical->keeper);
+    if (physical->doorbell == NULL)
+        return 0;
+    uint64_t before = physical->flushed;
+    enum doorbell_news news = doorbell_poll(physical->doorbell, &physical->flushed);
+    counter_set(&physical->counters->flushed, physical->flushed);
+    if (physical->flushed != before && physical->reading == WAL_CAUGHT_UP)
+        physical->reading = WAL_AGAIN;
+    if (news == DOORBELL_ENDED) {
+        doorbell_close(physical->doorbell);
+        physical->doorbell = NULL;
+        keeper_replace_doorbell(physical->keeper);
+    }
+    return news != DOORBELL_QUIET;
+}
+
+/* Returns whether no finished message is left. */
+static bool deliver(struct physical *physical, unsigned *work)
+{
+    struct log_writer *log = physical->pipeline->log;
+    for (; log_writer_ready(log); ++*work) {
+        if (!appender_has_room(physical->options->queue))
+            return false;
+        appender_append_log(physical->options->queue, log_writer_take(log));
+    }
+    return true;
+}
+
+static void stop(struct physical *physical, const struct error *error)
+{
+    physical->stopped = true;
+    log_writer_flush(physical->pipeline->log);
+    problems_set(physical->problems, PROBLEM_OF_STAGE, error);
+}
+
+/* A WAL file can be mended or put back while we run, so failing to read one is not final. */
+static void note_reading(struct physical *physical, const struct error *error, uint64_t now)
+{
+    if (physical->reading == WAL_FAILED) {
+        physical->read_failed = true;
+        physical->read_again_at = now + READ_PAUSE;
+        problems_set(physical->problems, PROBLEM_OF_STAGE, error);
+    } else if (physical->read_failed && physical->reading == WAL_RECORD) {
+        physical->read_failed = false;
+        problems_set(physical->problems, PROBLEM_OF_STAGE, NULL);
+    }
+}
+
+/* Returns how much it did; zero if it can do no more for now. */
+static unsigned step(struct physical *physical, uint64_t now)
+{
+    struct pipeline *pipeline = physical->pipeline;
+    struct error error;
+    if (decoder_is_emitting(pipeline->decoder)) {
+        if (!decoder_emit(pipeline->decoder, &error))
+            stop(physical, &error);
+        return EMIT_COST;
+    }
+    if (now < physical->read_again_at)
+        return 0;
+    struct wal_record record;
+    physical->reading = wal_reader_next(pipeline->reader, physical->flushed, &record, &error);
+    note_reading(physical, &error, now);
+    if (physical->reading == WAL_AGAIN)
+        return STEPS_A_POLL;
+    if (physical->reading != WAL_RECORD)
+        return 0;
+    if (!decoder_take(pipeline->decoder, &record, &error))
+        stop(physical, &error);
+    return 1;
+}
+
+static bool is_between_transactions(const struct physical *physical)
+{
+    return !physical->stopped && !decoder_is_emitting(physical->pipeline->decoder);
+}
+
+static bool has_unsealed(const struct physical *physical)
+{
+    return log_writer_position(physical->pipeline->log) > physical->sealed;
+}
+
+static void flush_if_due(struct physical *physical, uint64_t now)
+{
+    struct log_writer *log = physical->pipeline->log;
+    physical->awaited |= decoder_take_awaited(physical->pipeline->decoder);
+    bool urgent =
+        physical->reading == WAL_CAUGHT_UP && (physical->awaited || log_writer_has_changes(log));
+    if (!has_unsealed(physical) || (!urgent && now < physical->flush_at))
+        return;
+    log_writer_flush(log);
+    physical->awaited = false;
+    physical->sealed = log_writer_position(log);
+    physical->flush_at = now + FLUSH_INTERVAL;
+}
+
+static void checkpoint_if_due(struct physical *physical, uint64_t now)
+{
+    uint64_t position = decoder_place(physical->pipeline->decoder).position;
+    if (position == physical->checkpointed ||
+        (now < physical->checkpoint_at && position - physical->checkpointed < CHECKPOINT_SPAN))
+        return;
+    bool taken = keeper_checkpoint(physical->keeper, physical->pipeline);
+    physical->checkpoint_at = now + (taken ? CHECKPOINT_INTERVAL : CHECKPOINT_PAUSE);
+    if (taken)
+        physical->checkpointed = position;
+}
+
+static void publish_counters(struct physical *physical)
+{
+    struct pipeline *pipeline = physical->pipeline;
+    struct capture_counters *counters = physical->counters;
+    struct emitted totals = decoder_totals(pipeline->decoder);
+    counter_set(&counters->transactions, totals.transactions);
+    counter_set(&counters->rows, totals.rows);
+    uint64_t read = appender_position(physical->options->queue);
+    if (is_between_transactions(physical) && !log_writer_ready(pipeline->log) &&
+        !log_writer_has_changes(pipeline->log))
+        read = MAX(MAX(read, decoder_place(pipeline->decoder).position),
+                   physical->reading == WAL_CAUGHT_UP ? physical->flushed : 0);
+    counter_set(&counters->read, MAX(read, counter_read(&counters->read)));
+}
+
+static bool take_pipeline(struct physical *physical)
+{
+    physical->pipeline = keeper_take_pipeline(physical->keeper);
+    if (physical->pipeline == NULL)
+        return false;
+    physical->sealed = log_writer_position(physical->pipeline->log);
+    physical->checkpointed = decoder_place(physical->pipeline->decoder).position;
+    return true;
+}
+
+static unsigned poll_physical(void *self, uint64_t now)
+{
+    struct physical *physical = self;
+    unsigned work = listen_to_source(physical);
+    if (physical->pipeline == NULL && !take_pipeline(physical))
+        return work;
+    while (deliver(physical, &work) && !physical->stopped && work < STEPS_A_POLL) {
+        unsigned done = step(physical, now);
+        if (done == 0)
+            break;
+        work += done;
+    }
+    if (is_between_transactions(physical)) {
+        flush_if_due(physical, now);
+        deliver(physical, &work);
+        checkpoint_if_due(physical, now);
+    }
+    publish_counters(physical);
+    return work;
+}
+
+static void rest_physical(void *self, uint64_t now, struct rest *rest)
+{
+    struct physical *physical = self;
+    if (physical->doorbell != NULL)
+        doorbell_rest(physical->doorbell, rest);
+    if (physical->pipeline == NULL || !is_between_transactions(physical))
+        return;
+    /* Without room it would not take the completion, and so never sleep. */
+    if (physical->reading == WAL_WAITING && !log_writer_ready(physical->pipeline->log))
+        rest_watch(rest, wal_reader_descriptor(physical->pipeline->reader), POLLIN);
+    if (physical->read_again_at > now)
+        rest_no_later_than(rest, physical->read_again_at);
+    if (has_unsealed(physical))
+        rest_no_later_than(rest, physical->flush_at);
+    if (decoder_place(physical->pipeline->decoder).position != physical->checkpointed)
+        rest_no_later_than(rest, physical->checkpoint_at);
+}
+
+static void free_physical(void *self)
+{
+    struct physical *physical = self;
+    keeper_free(physical->keeper);
+    doorbell_close(physical->doorbell);
+    pipeline_close(physical->pipeline);
+    g_free(physical);
+}
+
+struct engine physical_engine_start(const struct engine_context *context)
+{
+    struct physical *physical = g_new0(struct physical, 1);
+    physical->options = context->options;
+    physical->counters = context->counters;
+    physical->problems = context->problems;
+    physical->keeper = keeper_new(context->options, context->counters, context->problems);
+    keeper_start(physical->keeper);
+    return (struct engine){{physical, poll_physical, rest_physical}, free_physical};
+}
