@@ -95,9 +95,15 @@ ssize_t __wrap_sendmsg(int descriptor, const struct msghdr *message, int flags)
 int __wrap_connect(int descriptor, const struct sockaddr *address, socklen_t size)
 {
     struct timeval patience = {.tv_usec = 100000};
-    if (is_memif_socket(descriptor))
-        setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    return __real_connect(descriptor, address, size);
+    if (!is_memif_socket(descriptor))
+        return __real_connect(descriptor, address, size);
+    setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    guard_release();
+    int outcome = __real_connect(descriptor, address, size);
+    int code = errno;
+    guard_take();
+    errno = code;
+    return outcome;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
  */

@@ -14,13 +14,14 @@
 /* After the EAL has started, and under its lock. Marks the interrupt thread. */
 bool guard_install(void);
 
-/* Marks the calling thread as one that starts and stops a memif device. */
+/* Marks the calling thread as one that starts a memif device, with the guard taken. The guard is
+ * let go for as long as the driver waits in connect(). */
 void guard_mark_thread(void);
 
 /* Around bursts. Never blocks: false means that the device must be left alone for now. */
 bool guard_try_share(void);
 
-/* Around stopping or closing a device. */
+/* Around starting, stopping or closing a device. */
 void guard_take(void);
 
 /* After either. */

@@ -124,16 +124,14 @@ static bool is_connected(const struct memif *memif)
            link.link_status == RTE_ETH_LINK_UP;
 }
 
-/* Starting can wait for the server, so it is done without the guard, while bursts stay away. */
+/* The guard is let go while the driver waits for the server, and `started` keeps bursts away. */
 static bool restart(struct memif *memif)
 {
     guard_take();
     if (memif->started)
         rte_eth_dev_stop(memif->device);
     memif->started = false;
-    guard_release();
     bool started = rte_eth_dev_start(memif->device) == 0;
-    guard_take();
     memif->started = started;
     guard_release();
     return started;
