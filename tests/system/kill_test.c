@@ -229,24 +229,23 @@ static void run_kills(enum layout layout, int version)
     close_bank(&bank, rounds * VICTIM_COUNT * SUMS_BETWEEN_KILLS);
 }
 
-Test(kill, from_15_over_sockets)
+/* Each layout takes one of the two versions, and under --full the other too. */
+static void run_kills_on_versions(enum layout layout)
 {
-    run_kills(OVER_SOCKETS, 15);
+    bool newest = (test_seed() + layout) % 2 == 0;
+    run_kills(layout, newest ? 18 : 15);
+    if (test_full())
+        run_kills(layout, newest ? 15 : 18);
 }
 
-Test(kill, from_18_over_sockets)
+Test(kill, over_sockets)
 {
-    run_kills(OVER_SOCKETS, 18);
+    run_kills_on_versions(OVER_SOCKETS);
 }
 
-Test(kill, from_15_over_memif)
+Test(kill, over_memif)
 {
-    run_kills(OVER_MEMIF, 15);
-}
-
-Test(kill, from_18_over_memif)
-{
-    run_kills(OVER_MEMIF, 18);
+    run_kills_on_versions(OVER_MEMIF);
 }
 
 static void wake_until_it_notices(struct child *frozen)
