@@ -16,13 +16,13 @@ static struct row_key copy_key(const struct agent_event *event)
     struct reader fields = reader_of(event->parameters);
     unsigned first = statement->types->len - statement->matched->len;
     for (unsigned index = 0; index < statement->types->len; index++) {
-        struct slice field = read_field(&fields);
+        struct slice field = pg_read_parameter(&fields);
         if (index < first || field.size > SHOWN_FIELD_LIMIT)
             continue;
         g_string_append_printf(names, "%s%s", names->len > 0 ? ", " : "",
                                (const char *)statement->matched->pdata[index - first]);
         g_array_append_val(key.types, g_array_index(statement->types, Oid, index));
-        put_slice(&key.fields, field);
+        pg_put_parameter(&key.fields, field);
     }
     key.names = g_string_free(names, names->len == 0);
     return key;
@@ -52,6 +52,14 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
     } else if (strcmp(event->sqlstate, "23505") == 0) {
         outcome.reason = "duplicate";
         fix = "delete the target's conflicting row";
+    } else if (strcmp(event->sqlstate, "22P05") == 0 || strcmp(event->sqlstate, "22021") == 0) {
+        fail(&outcome.error, ERROR_OPERATOR,
+             "%s %s, committed on the source at " LSN_FORMAT
+             ", has text that the target's encoding cannot hold: %s; replicate into a database "
+             "with the source's encoding, %s, or add the table to `exclude`",
+             verbs[step->kind], step->binding->label, LSN_PARTS(step->position), cause,
+             step->binding->table->shape.encoding);
+        return outcome;
     }
     fail(&outcome.error, ERROR_OPERATOR,
          "%s %s, committed on the source at " LSN_FORMAT
@@ -71,9 +79,15 @@ void rejection_name_row(struct apply_outcome *rejection, struct pg *pg)
         g_string_append_printf(sql, ", $%u", number);
     g_string_append(sql, ")::text, 300)");
     struct error ignored;
+    const char *encoding = rejection->table->shape.encoding;
+    if (!pg_set_encoding(pg, encoding, &ignored))
+        return;
     g_autoptr(PGresult) shown =
         pg_query_fields(pg, sql->str, key->types, buffer_slice(&key->fields), &ignored);
-    if (shown != NULL)
-        fail(&rejection->error, ERROR_OPERATOR, "%s. Key (%.200s)=%s", rejection->error.text,
-             key->names, PQgetvalue(shown, 0, 0));
+    pg_set_encoding(pg, NULL, &ignored);
+    if (shown == NULL)
+        return;
+    g_autofree char *values = encoding_to_utf8(encoding, PQgetvalue(shown, 0, 0));
+    fail(&rejection->error, ERROR_OPERATOR, "%s. Key (%.200s)=%s", rejection->error.text,
+         key->names, values);
 }

@@ -7,6 +7,6 @@
 /* For the failure of one change, written by itself. */
 struct apply_outcome rejection_describe(const struct agent_event *event);
 
-/* Adds a missing row's key to the error. The values are binary, so the target renders them; if it
- * cannot, the error stays as it is. Blocks. */
+/* Adds a missing row's key to the error. The values may be binary, so the target renders them; if
+ * it cannot, the error stays as it is. Blocks. */
 void rejection_name_row(struct apply_outcome *rejection, struct pg *pg);

@@ -20,7 +20,6 @@ enum {
     HUGE_STEP_SIZE = 24 << 20,
     PARAMETER_LIMIT = 2 * TABLE_COLUMN_LIMIT,
     BIGINT_TYPE = 20,
-    TEXT_TYPE = 25,
     LSN_TYPE = 3220,
 };
 
@@ -28,6 +27,7 @@ enum control {
     CONTROL_BEGIN,
     CONTROL_MARK,
     CONTROL_ADVANCE,
+    CONTROL_ENCODING,
     CONTROL_COMMIT,
     CONTROL_ROLLBACK
 };
@@ -46,6 +46,7 @@ struct awaited {
     enum awaited_kind kind;
     struct statement *statement;
     unsigned step;
+    const char *encoding; /* The session's, when the answer is made. */
 };
 
 struct pg_agent {
@@ -62,6 +63,7 @@ struct pg_agent {
     unsigned next_step;
     bool batch_sent;
     bool in_transaction;
+    const char *encoding; /* The session's, after all that was sent. */
     bool failed;
     bool broken; /* libpq refused to queue something. */
     bool unflushed;
@@ -88,27 +90,46 @@ static void expect(struct pg_agent *agent, int queued, struct awaited awaited)
 {
     agent->broken |= queued != 1;
     agent->unflushed = true;
+    awaited.encoding = agent->encoding;
     g_array_append_val(agent->awaited, awaited);
+}
+
+/* One without a name takes the place of the last such. */
+static void send_prepare(struct pg_agent *agent, struct statement *statement, unsigned step)
+{
+    expect(agent,
+           PQsendPrepare(agent->connection, statement->name, statement->sql,
+                         (int)statement->types->len, (const Oid *)statement->types->data),
+           (struct awaited){.kind = AWAIT_PREPARE, .statement = statement, .step = step});
+    statement->prepared = statement->name[0] != '\0';
+}
+
+/* SQL is in the session's own encoding, and rows are in their source's, so that the server converts
+ * them only if it must. The setting ends with the transaction. */
+static void send_encoding(struct pg_agent *agent, const char *encoding, unsigned step)
+{
+    encoding = encoding != NULL ? encoding : pg_own_encoding(agent->pg);
+    if (encoding == agent->encoding || strcmp(encoding, agent->encoding) == 0)
+        return;
+    struct statement *statement = agent->controls[CONTROL_ENCODING];
+    if (!statement->prepared)
+        send_prepare(agent, statement, UINT_MAX);
+    expect(agent,
+           PQsendQueryPrepared(agent->connection, statement->name, 1, &encoding, NULL, NULL, 0),
+           (struct awaited){.kind = AWAIT_CONTROL, .statement = statement, .step = step});
+    agent->encoding = encoding;
 }
 
 static void send_statement(struct pg_agent *agent, struct awaited awaited, struct slice fields)
 {
     struct statement *statement = awaited.statement;
     int count = (int)statement->types->len;
-    const Oid *types = (const Oid *)statement->types->data;
-    pg_point_at_fields(fields, (size_t)count, agent->values, agent->lengths, agent->formats);
-    if (statement->name[0] == '\0') {
-        expect(agent,
-               PQsendQueryParams(agent->connection, statement->sql, count, types, agent->values,
-                                 agent->lengths, agent->formats, 0),
-               awaited);
-        return;
+    if (!statement->prepared) {
+        send_encoding(agent, NULL, awaited.step);
+        send_prepare(agent, statement, awaited.step);
     }
-    if (!statement->prepared)
-        expect(agent,
-               PQsendPrepare(agent->connection, statement->name, statement->sql, count, types),
-               (struct awaited){AWAIT_PREPARE, statement, awaited.step});
-    statement->prepared = true;
+    send_encoding(agent, statement->encoding, awaited.step);
+    pg_point_at_fields(fields, (size_t)count, agent->values, agent->lengths, agent->formats);
     expect(agent,
            PQsendQueryPrepared(agent->connection, statement->name, count, agent->values,
                                agent->lengths, agent->formats, 0),
@@ -118,8 +139,10 @@ static void send_statement(struct pg_agent *agent, struct awaited awaited, struc
 /* Its parameters are in the scratch buffer. */
 static void send_control(struct pg_agent *agent, enum control control, enum awaited_kind kind)
 {
-    send_statement(agent, (struct awaited){kind, agent->controls[control], UINT_MAX},
-                   buffer_slice(&agent->scratch));
+    send_statement(
+        agent,
+        (struct awaited){.kind = kind, .statement = agent->controls[control], .step = UINT_MAX},
+        buffer_slice(&agent->scratch));
     agent->scratch.size = 0;
 }
 
@@ -167,7 +190,9 @@ static struct slice next_parameters(const struct pg_agent *agent)
 static void send_step(struct pg_agent *agent)
 {
     const struct step *step = &g_array_index(agent->batch->steps, struct step, agent->next_step);
-    send_statement(agent, (struct awaited){AWAIT_STEP, step->statement, agent->next_step},
+    send_statement(agent,
+                   (struct awaited){
+                       .kind = AWAIT_STEP, .statement = step->statement, .step = agent->next_step},
                    next_parameters(agent));
     agent->next_step++;
 }
@@ -283,7 +308,7 @@ static void judge_result(struct pg_agent *agent, const struct awaited *awaited, 
     if (ran)
         fail(&event->error, ERROR_OPERATOR, "it touched %s rows", PQcmdTuples(result));
     else
-        pg_fail(agent->pg, result, &event->error);
+        pg_fail_in(agent->pg, result, awaited->encoding, &event->error);
     g_strlcpy(event->sqlstate, ran ? "" : pg_sqlstate(agent->pg), sizeof event->sqlstate);
     if (awaited->kind == AWAIT_ADVANCE && (ran || strcmp(event->sqlstate, "23502") == 0))
         fail(&event->error, ERROR_UNAVAILABLE,
@@ -387,6 +412,7 @@ static void agent_submit(struct agent *interface, struct batch *batch)
 static void agent_abort(struct agent *interface)
 {
     struct pg_agent *agent = (struct pg_agent *)interface;
+    agent->encoding = pg_own_encoding(agent->pg); /* As the rollback will leave it. */
     send_control(agent, CONTROL_ROLLBACK, AWAIT_CONTROL);
     send_sync(agent, AWAIT_SYNC);
     agent->failed = false;
@@ -417,6 +443,8 @@ static void define_controls(struct statement **controls)
     controls[CONTROL_ADVANCE] =
         statement_new(PROGRESS_ADVANCE_SQL,
                       (const Oid[]){TEXT_TYPE, TEXT_TYPE, BIGINT_TYPE, LSN_TYPE, LSN_TYPE, 0});
+    controls[CONTROL_ENCODING] = statement_new(
+        "SELECT pg_catalog.set_config('client_encoding', $1, true)", (const Oid[]){TEXT_TYPE, 0});
     controls[CONTROL_COMMIT] = statement_new("COMMIT", NULL);
     controls[CONTROL_ROLLBACK] = statement_new("ROLLBACK", NULL);
     for (int index = CONTROL_BEGIN; index < CONTROL_ROLLBACK; index++)
@@ -445,6 +473,7 @@ struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
     struct pg_agent *agent = g_new0(struct pg_agent, 1);
     agent->interface.operations = &operations;
     agent->pg = pg;
+    agent->encoding = pg_own_encoding(pg);
     agent->connection = pg_connection(pg);
     /* A copy, because libpq closes its own on an error, and the number may then be reused. */
     agent->socket = fcntl(PQsocket(agent->connection), F_DUPFD_CLOEXEC, 0);

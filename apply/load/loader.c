@@ -42,6 +42,7 @@ bool loader_copy(struct pg *pg, const struct binding *binding, struct error *err
         g_string_append(sql, binding->columns[index].sql_name);
         any = true;
     }
-    g_string_append_printf(sql, "%s FROM STDIN (FORMAT binary)", any ? ")" : "");
-    return pg_run(pg, sql->str, NULL, error);
+    g_string_append_printf(sql, "%s FROM STDIN (FORMAT %s)", any ? ")" : "",
+                           table_needs_text(binding->table) ? "text" : "binary");
+    return pg_copy_begin(pg, sql->str, binding->table->shape.encoding, error);
 }

@@ -16,5 +16,6 @@ bool loader_delete_rows(struct pg *pg, const struct binding *binding, struct err
 /* Appends a byte for each column: whether the source should send it. */
 void loader_put_wanted(const struct binding *binding, struct buffer *wanted);
 
-/* Begins a binary COPY of those columns, for pg_copy_write and pg_copy_end. */
+/* Begins a COPY of those columns, in binary unless table_needs_text, for pg_copy_write and
+ * pg_copy_end. */
 bool loader_copy(struct pg *pg, const struct binding *binding, struct error *error);

@@ -11,7 +11,7 @@ enum {
 
 struct step {
     struct statement *statement; /* Borrowed from the planner, or held by the batch. */
-    size_t parameters;           /* Where its fields (row.h) start in the batch's. */
+    size_t parameters;           /* Where its parameters (pg.h) start in the batch's. */
     int64_t expected_rows;
     /* For saying what failed. */
     const struct binding *binding;

@@ -10,7 +10,11 @@ enum {
     BATCH_BYTE_LIMIT = 16 << 20,
     /* A larger row goes by itself, so that no array nears the server's limit of 1 GB. */
     FOLDED_ROW_LIMIT = 1 << 20,
-    TEXT_TYPE = 25,
+};
+
+enum form {
+    FORM_BINARY = 1,
+    FORM_TEXT = 2
 };
 
 /* The rows waiting for one target table. Its descriptor can change in mid-batch, so this belongs to
@@ -19,6 +23,8 @@ struct waiting {
     struct fold fold;
     struct route *route;
     bool listed;
+    /* Once any of its values is text: for each column, the forms (of enum form) that it holds. */
+    struct buffer forms;
 };
 
 struct planned_table {
@@ -42,6 +48,7 @@ struct planner {
     size_t changes;
     size_t bytes;
 
+    bool has_text; /* Of the change being added. */
     struct slice old_fields[TABLE_COLUMN_LIMIT];
     struct slice new_fields[TABLE_COLUMN_LIMIT];
 };
@@ -57,6 +64,7 @@ static void free_table(void *item)
 static void free_waiting(void *item)
 {
     fold_free(&((struct waiting *)item)->fold);
+    buffer_free(&((struct waiting *)item)->forms);
     g_free(item);
 }
 
@@ -109,6 +117,7 @@ struct planned_table *planner_adopt(struct planner *planner, struct binding *bin
 
 static void write_waiting(struct planner *planner, struct waiting *waiting)
 {
+    waiting->forms.size = 0;
     if (waiting->fold.rows->len == 0)
         return;
     route_write_fold(waiting->route, &waiting->fold, planner->batch);
@@ -149,14 +158,19 @@ static void add_truncate(struct planner *planner, const struct binding *binding,
                                            .position = position};
 }
 
-static bool split_fields(struct slice row, size_t count, bool may_be_unchanged,
-                         struct slice *fields)
+static bool split_fields(struct planner *planner, struct slice row, size_t count,
+                         bool may_be_unchanged, struct slice *fields)
 {
     if (!row_split(row, count, fields))
         return false;
     for (size_t index = 0; index < count; index++) {
-        if (field_is_text(fields[index]) ||
-            (!may_be_unchanged && field_word(fields[index]) == FIELD_UNCHANGED))
+        if (!may_be_unchanged && field_word(fields[index]) == FIELD_UNCHANGED)
+            return false;
+        if (!field_is_text(fields[index]))
+            continue;
+        planner->has_text = true;
+        struct slice text = field_value(fields[index]);
+        if (memchr(text.bytes, 0, text.size) != NULL) /* libpq would stop there. */
             return false;
     }
     return true;
@@ -169,9 +183,10 @@ static bool read_row_change(struct planner *planner, const struct planned_table 
     size_t count = table->route.binding->table->shape.column_count;
     bool has_old = change->old_kind != OLD_ROW_ABSENT;
     bool has_new = change->kind != CHANGE_DELETE;
-    if ((has_old && !split_fields(change->old_row, count, false, planner->old_fields)) ||
-        (has_new &&
-         !split_fields(change->new_row, count, change->kind == CHANGE_UPDATE, planner->new_fields)))
+    planner->has_text = false;
+    if ((has_old && !split_fields(planner, change->old_row, count, false, planner->old_fields)) ||
+        (has_new && !split_fields(planner, change->new_row, count, change->kind == CHANGE_UPDATE,
+                                  planner->new_fields)))
         return false;
     row->old_fields = has_old ? planner->old_fields : planner->new_fields;
     row->new_fields = has_new ? planner->new_fields : planner->old_fields;
@@ -214,6 +229,31 @@ static struct slice key_of(struct planner *planner, const struct planned_table *
     return (struct slice){key, size};
 }
 
+static uint8_t form_of(struct slice field)
+{
+    if (field_word(field) >= FIELD_UNCHANGED)
+        return 0;
+    return field_is_text(field) ? FORM_TEXT : FORM_BINARY;
+}
+
+/* An array holds values of one form, and a key in two forms would be taken for two rows. So a value
+ * in another form than those before it makes them go first. */
+static void keep_forms_apart(struct planner *planner, struct waiting *waiting,
+                             const struct slice *fields)
+{
+    size_t count = waiting->fold.column_count;
+    bool agree = waiting->forms.size > 0;
+    for (size_t index = 0; agree && index < count; index++) {
+        waiting->forms.bytes[index] |= form_of(fields[index]);
+        agree = waiting->forms.bytes[index] != (FORM_BINARY | FORM_TEXT);
+    }
+    if (agree)
+        return;
+    write_waiting(planner, waiting);
+    for (size_t index = 0; index < count; index++)
+        put_u8(&waiting->forms, form_of(fields[index]));
+}
+
 static bool try_to_fold(struct planner *planner, struct planned_table *table,
                         const struct row_change *row, struct message *holder)
 {
@@ -226,6 +266,8 @@ static bool try_to_fold(struct planner *planner, struct planned_table *table,
         waiting->route = &table->route;
         waiting->fold.column_count = binding->table->shape.column_count;
     }
+    if (planner->has_text || waiting->forms.size > 0)
+        keep_forms_apart(planner, waiting, row->new_fields);
     if (!waiting->listed)
         g_ptr_array_add(planner->listed, waiting);
     waiting->listed = true;

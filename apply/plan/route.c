@@ -1,6 +1,6 @@
 #include "apply/plan/route.h"
 
-#include "dataplane/message/row.h"
+#include "apply/plan/array.h"
 
 enum {
     /* Each pattern of unchanged columns is a statement. Past this many, they are not prepared. */
@@ -10,6 +10,12 @@ enum {
     USAGE_BASE = '0',
 };
 
+enum manner {
+    MANNER_SET = 's',
+    MANNER_ROW = '1',
+    MANNER_ROW_BY_TEXT = 't',
+};
+
 void route_init(struct route *route, struct binding *binding, unsigned *statement_count)
 {
     route->binding = binding;
@@ -17,6 +23,7 @@ void route_init(struct route *route, struct binding *binding, unsigned *statemen
     route->form =
         g_string_set_size(g_string_new(NULL), FORM_HEAD_SIZE + binding->table->shape.column_count);
     route->statement_count = statement_count;
+    route->loaded_as_text = table_needs_text(binding->table);
 }
 
 void route_free(struct route *route)
@@ -43,16 +50,17 @@ static void set_usage(struct route *route, size_t index, bool writes, bool match
 }
 
 /* For the usages that were just set. */
-static struct statement *find_statement(struct route *route, enum verb verb, bool for_set,
+static struct statement *find_statement(struct route *route, enum verb verb, enum manner manner,
                                         struct batch *batch)
 {
     route->form->str[0] = (char)verb;
-    route->form->str[1] = for_set ? 's' : '1';
+    route->form->str[1] = (char)manner;
     struct statement *statement = g_hash_table_lookup(route->statements, route->form->str);
     if (statement != NULL)
         return statement;
-    statement =
-        statement_for_rows(route->binding, &(struct statement_form){verb, for_set, usages(route)});
+    statement = statement_for_rows(
+        route->binding, &(struct statement_form){verb, manner == MANNER_SET,
+                                                 manner == MANNER_ROW_BY_TEXT, usages(route)});
     if (g_hash_table_size(route->statements) >= PREPARED_FORM_LIMIT) {
         g_ptr_array_add(batch->own_statements, statement);
         return statement;
@@ -67,7 +75,7 @@ static void put_fields(struct route *route, enum usage usage, const struct slice
 {
     for (size_t index = 0; index < column_count(route); index++) {
         if ((usages(route)[index] & usage) != 0)
-            put_slice(parameters, fields[index]);
+            pg_put_parameter(parameters, fields[index]);
     }
 }
 
@@ -113,15 +121,26 @@ static enum verb shape_change(struct route *route, const struct row_change *chan
     return writes_any ? VERB_UPDATE : VERB_FIND;
 }
 
+static enum manner manner_of(struct route *route, const struct row_change *change)
+{
+    if (route->binding->by_key || change->kind == CHANGE_INSERT)
+        return MANNER_ROW;
+    bool by_text = route->loaded_as_text;
+    for (size_t index = 0; index < column_count(route); index++)
+        by_text |= field_is_text(change->old_fields[index]);
+    return by_text ? MANNER_ROW_BY_TEXT : MANNER_ROW;
+}
+
 void route_write_change(struct route *route, const struct row_change *change, struct batch *batch)
 {
     enum verb verb = shape_change(route, change);
-    struct buffer *parameters =
-        batch_add(batch, (struct step){.statement = find_statement(route, verb, false, batch),
-                                       .expected_rows = 1,
-                                       .binding = route->binding,
-                                       .kind = change->kind,
-                                       .position = change->position});
+    struct buffer *parameters = batch_add(
+        batch,
+        (struct step){.statement = find_statement(route, verb, manner_of(route, change), batch),
+                      .expected_rows = 1,
+                      .binding = route->binding,
+                      .kind = change->kind,
+                      .position = change->position});
     put_fields(route, USAGE_WRITE, change->new_fields, parameters);
     put_fields(route, USAGE_MATCH, change->old_fields, parameters);
 }
@@ -167,14 +186,13 @@ static enum verb shape_effect(struct route *route, enum effect effect, const str
     return effect == EFFECT_UPDATE && !writes_any ? VERB_FIND : verbs[effect];
 }
 
-/* Arrays do not nest, so a column that is one cannot go in a set. */
-static bool can_be_set(struct route *route)
+static bool can_be_set(struct route *route, struct folded_row *const *rows, size_t count)
 {
     size_t used = 0;
     for (size_t index = 0; index < column_count(route); index++) {
         if (usages(route)[index] == USAGE_BASE)
             continue;
-        if (route->binding->columns[index].array_type == 0)
+        if (!array_can_hold(&route->binding->columns[index], rows, count, index))
             return false;
         used++;
     }
@@ -185,17 +203,8 @@ static void put_arrays(struct route *route, enum usage usage, struct folded_row 
                        size_t count, struct buffer *parameters)
 {
     for (size_t index = 0; index < column_count(route); index++) {
-        if ((usages(route)[index] & usage) == 0)
-            continue;
-        size_t start = field_begin(parameters);
-        put_be32(parameters, 1); /* Dimensions. */
-        put_be32(parameters, 1); /* May hold nulls. */
-        put_be32(parameters, route->binding->columns[index].type);
-        put_be32(parameters, (uint32_t)count);
-        put_be32(parameters, 1); /* Lower bound. */
-        for (size_t row = 0; row < count; row++)
-            put_slice(parameters, rows[row]->fields[index]);
-        field_end(parameters, start);
+        if ((usages(route)[index] & usage) != 0)
+            array_put(&route->binding->columns[index], rows, count, index, parameters);
     }
 }
 
@@ -206,8 +215,9 @@ static void write_group(struct route *route, enum effect effect, struct folded_r
     static const enum change_kind kinds[] = {CHANGE_DELETE, CHANGE_INSERT, CHANGE_UPDATE,
                                              CHANGE_INSERT};
     enum verb verb = shape_effect(route, effect, rows[0]);
-    bool for_set = count > 1 && can_be_set(route);
-    struct step step = {.statement = find_statement(route, verb, for_set, batch),
+    bool for_set = count > 1 && can_be_set(route, rows, count);
+    struct step step = {.statement =
+                            find_statement(route, verb, for_set ? MANNER_SET : MANNER_ROW, batch),
                         .expected_rows = effect == EFFECT_ABSENT ? 0 : 1,
                         .binding = route->binding,
                         .kind = kinds[effect]};

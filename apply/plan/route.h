@@ -8,8 +8,9 @@
 struct route {
     struct binding *binding;
     GHashTable *statements; /* By their form. */
-    GString *form;          /* Scratch: verb, set or not, then a usage for each column. */
+    GString *form;          /* Scratch: verb, manner, then a usage for each column. */
     unsigned *statement_count;
+    bool loaded_as_text;
 };
 
 /* Takes over the binding. Prepared statements are named from `*statement_count`, which all routes
@@ -29,6 +30,8 @@ struct row_change {
 
 void route_write_change(struct route *route, const struct row_change *change, struct batch *batch);
 
-/* Deletes, then updates, then inserts, so that a key or a unique value is free before it is taken.
+/* No column may have values in both binary and text form.
+ *
+ * Deletes, then updates, then inserts, so that a key or a unique value is free before it is taken.
  * An order that this gets wrong fails on the target, and is then replayed row by row. */
 void route_write_fold(struct route *route, const struct fold *fold, struct batch *batch);

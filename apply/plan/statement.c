@@ -6,7 +6,6 @@ struct composer {
     const struct statement_form *form;
     GString *sql;
     size_t written_count;
-    size_t matched_count;
 };
 
 typedef void (*column_writer)(struct composer *composer, const struct bound_column *column,
@@ -74,17 +73,25 @@ static void write_index_condition(struct composer *composer, const struct bound_
 }
 
 /* In a select list unnest streams its rows, and leaves composite values whole. */
+static void write_unnest(struct composer *composer, const struct bound_column *column,
+                         size_t parameter)
+{
+    g_string_append_printf(composer->sql, "%spg_catalog.unnest($%zu)%s AS v%zu",
+                           parameter > 1 ? ", " : "", parameter, column->text_cast, parameter);
+}
+
 static void write_set(struct composer *composer)
 {
     g_string_append(composer->sql, "(SELECT ");
-    for (size_t number = 1; number <= composer->written_count + composer->matched_count; number++)
-        g_string_append_printf(composer->sql, "%spg_catalog.unnest($%zu) AS v%zu",
-                               number > 1 ? ", " : "", number, number);
+    for_columns(composer, USAGE_WRITE, "", write_unnest);
+    for_columns(composer, USAGE_MATCH, "", write_unnest);
     g_string_append(composer->sql, ") s");
 }
 
 /* With no unique key there may be twins, of which exactly one must change. Rows are compared by
- * their bytes, which needs no equality operator, takes nulls as equal, and tells 1.0 from 1.00. */
+ * their bytes, which needs no equality operator, takes nulls as equal, and tells 1.0 from 1.00.
+ * Text does as much, and is needed once values have been through it: it forgets the sign of a NaN.
+ */
 static void write_search(struct composer *composer)
 {
     GString *sql = composer->sql;
@@ -93,9 +100,12 @@ static void write_search(struct composer *composer)
                            " FROM %s t WHERE ROW(",
                            composer->binding->sql_rows);
     for_columns(composer, USAGE_MATCH, ", ", write_stored);
-    g_string_append(sql, ")::pg_catalog.record OPERATOR(pg_catalog.*=) ROW(");
+    bool by_text = composer->form->by_text;
+    g_string_append(
+        sql, by_text ? ")::pg_catalog.text COLLATE pg_catalog.\"C\" OPERATOR(pg_catalog.=) ROW("
+                     : ")::pg_catalog.record OPERATOR(pg_catalog.*=) ROW(");
     for_columns(composer, USAGE_MATCH, ", ", write_value);
-    g_string_append(sql, ")::pg_catalog.record");
+    g_string_append(sql, by_text ? ")::pg_catalog.text" : ")::pg_catalog.record");
     for_columns(composer, USAGE_MATCH, "", write_index_condition);
     g_string_append(sql, " LIMIT 1)");
 }
@@ -188,7 +198,8 @@ static size_t add_types(const struct composer *composer, enum usage usage, GArra
     size_t before = types->len;
     for (size_t index = 0; index < composer->binding->table->shape.column_count; index++) {
         const struct bound_column *column = &composer->binding->columns[index];
-        Oid type = composer->form->for_set ? column->array_type : column->type;
+        Oid array_type = column->array_type != 0 ? column->array_type : TEXT_ARRAY_TYPE;
+        Oid type = composer->form->for_set ? array_type : column->type;
         if ((composer->form->usages[index] & usage) != 0)
             g_array_append_val(types, type);
     }
@@ -199,13 +210,14 @@ struct statement *statement_for_rows(const struct binding *binding,
                                      const struct statement_form *form)
 {
     struct statement *statement = statement_new(NULL, NULL);
+    statement->encoding = binding->table->shape.encoding;
     for (size_t index = 0; index < binding->table->shape.column_count; index++) {
         if ((form->usages[index] & USAGE_MATCH) != 0)
             g_ptr_array_add(statement->matched, (char *)binding->table->shape.columns[index].name);
     }
     struct composer composer = {.binding = binding, .form = form, .sql = g_string_new(NULL)};
     composer.written_count = add_types(&composer, USAGE_WRITE, statement->types);
-    composer.matched_count = add_types(&composer, USAGE_MATCH, statement->types);
+    add_types(&composer, USAGE_MATCH, statement->types);
     write_statement(&composer);
     statement->sql = g_string_free(composer.sql, FALSE);
     return statement;

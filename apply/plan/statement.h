@@ -1,7 +1,16 @@
-/* The SQL that writes rows, for one row or for a set. A set's columns are passed as arrays. */
+/* The SQL that writes rows, for one row or for a set. A set's columns are passed as arrays.
+ *
+ * A parameter has its column's type without the size, whether it comes in binary or as text. So the
+ * server reads it by the type's own function, and refuses what does not fit, where a cast to the
+ * column's full type would cut it short. */
 #pragma once
 
 #include "apply/schema/binding.h"
+
+enum {
+    TEXT_TYPE = 25,
+    TEXT_ARRAY_TYPE = 1009
+};
 
 enum verb {
     VERB_INSERT = 'i',
@@ -22,18 +31,22 @@ enum usage {
 struct statement_form {
     enum verb verb;
     bool for_set;
+    /* Without a unique key, rows are compared by their text and not by their bytes. */
+    bool by_text;
     const uint8_t *usages; /* One for each column. */
 };
 
 struct statement {
     char *sql;
-    GArray *types;      /* Of Oid. */
-    GPtrArray *matched; /* The names of the columns that it matches, borrowed. */
-    char name[16];      /* Empty for one that is not worth preparing. */
+    GArray *types;        /* Of Oid. */
+    GPtrArray *matched;   /* The names of the columns that it matches, borrowed. */
+    const char *encoding; /* Of its parameters; NULL for the session's own. Static. */
+    char name[16];        /* Empty for one that is not worth preparing. */
     bool prepared;
 };
 
-/* Sets need `binding->by_key`, unless they are inserts. */
+/* Sets need `binding->by_key`, unless they are inserts. In a set, a column with no array type is
+ * passed as an array of text, and needs its `text_cast`. */
 struct statement *statement_for_rows(const struct binding *binding,
                                      const struct statement_form *form);
 

@@ -41,6 +41,8 @@ enum {
     COLUMN_ALWAYS_IDENTITY,
     COLUMN_NEEDS_VALUE,
     COLUMN_BASE_CAST,
+    COLUMN_DELIMITER,
+    COLUMN_TEXT_CAST,
 };
 
 static const char columns_sql[] =
@@ -50,7 +52,10 @@ static const char columns_sql[] =
     " CASE WHEN t.typtype = 'd' THEN (WITH RECURSIVE chain(type) AS (SELECT t.typbasetype UNION ALL"
     "  SELECT typbasetype FROM chain JOIN pg_type ON oid = type WHERE typtype = 'd')"
     "  SELECT '::' || format_type(oid, -1) FROM chain JOIN pg_type ON oid = type"
-    "  WHERE typtype <> 'd') END"
+    "  WHERE typtype <> 'd') END, t.typdelim,"
+    " CASE WHEN t.typarray = 0 AND t.typtype = 'b' AND NOT EXISTS (SELECT FROM pg_cast"
+    "  WHERE castsource = 'text'::regtype AND casttarget = t.oid)"
+    "  THEN format('::%I.%I', n.nspname, t.typname) END"
     " FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid"
     " JOIN pg_namespace n ON n.oid = t.typnamespace"
     " WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
@@ -87,6 +92,7 @@ void binding_free(void *binding)
         g_free(self->columns[index].sql_name);
         g_free(self->columns[index].equality);
         g_free(self->columns[index].base_cast);
+        g_free(self->columns[index].text_cast);
     }
     g_free(self->columns);
     g_ptr_array_unref(self->other_columns);
@@ -197,6 +203,8 @@ static bool bind_column(struct binding *binding, size_t index, const PGresult *c
         .key = (source->flags & COLUMN_KEY) != 0,
         .always_identity = pg_flag(columns, row, COLUMN_ALWAYS_IDENTITY),
         .base_cast = g_strdup(PQgetvalue(columns, row, COLUMN_BASE_CAST)),
+        .delimiter = PQgetvalue(columns, row, COLUMN_DELIMITER)[0],
+        .text_cast = g_strdup(PQgetvalue(columns, row, COLUMN_TEXT_CAST)),
     };
     return true;
 }
@@ -351,6 +359,13 @@ enum fit binding_new(struct pg *pg, struct table *table, struct binding **bindin
 {
     g_autoptr(binding_handle) started = start_binding(table);
     enum fit fit = bind_all(pg, started, error);
+    if (fit == FIT_UNKNOWN && strcmp(pg_sqlstate(pg), "22P05") == 0) {
+        fit = FIT_BAD;
+        fail_within(error,
+                    "the table %s has a name that does not convert between the encodings; "
+                    "rename it, or add it to `exclude`",
+                    started->label);
+    }
     *binding = fit == FIT_GOOD ? g_steal_pointer(&started) : NULL;
     return fit;
 }

@@ -1,7 +1,7 @@
 /* A binding: how a source table's columns land in the target table of the same name.
  *
- * Values travel in binary, so types must agree. A difference that could change a value in silence,
- * as a narrower numeric would by rounding, is refused like a missing column. */
+ * Values mostly travel in binary, so types must agree. A difference that could change a value in
+ * silence, as a narrower numeric would by rounding, is refused like a missing column. */
 #pragma once
 
 #include "store/pg/pg.h"
@@ -16,6 +16,9 @@ struct bound_column {
     /* The operator by which an index can find the value, as SQL; NULL if none should be used. */
     char *equality;
     char *base_cast; /* "::TYPE" for a domain, and otherwise "". */
+    char delimiter;  /* Between the type's values in the text of an array. */
+    /* Without an array type: "::TYPE", if that only runs the input function on a text; else "". */
+    char *text_cast;
 };
 
 struct binding {

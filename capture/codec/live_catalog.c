@@ -8,15 +8,16 @@ enum question {
     QUESTION_COUNT
 };
 
+/* Each is followed by an OID, since a replication connection takes no parameters. */
 static const char *const queries[QUESTION_COUNT] = {
     [QUESTION_TYPE] = "SELECT format_type(oid, NULL), typlen, typalign, typtype,"
                       " CASE typsubscript WHEN 'array_subscript_handler'::regproc THEN typelem END,"
-                      " typbasetype FROM pg_type WHERE oid = $1",
-    [QUESTION_LABEL] = "SELECT enumlabel FROM pg_enum WHERE oid = $1",
-    [QUESTION_SUBTYPE] = "SELECT rngsubtype FROM pg_range WHERE $1 IN (rngtypid, rngmultitypid)",
-    [QUESTION_FIELDS] = "SELECT atttypid, attlen, attalign FROM pg_attribute"
-                        " JOIN pg_type t ON attrelid = typrelid"
-                        " WHERE t.oid = $1 AND attnum > 0 ORDER BY attnum",
+                      " typbasetype FROM pg_type WHERE oid = ",
+    [QUESTION_LABEL] = "SELECT enumlabel FROM pg_enum WHERE oid = ",
+    [QUESTION_SUBTYPE] = "SELECT rngsubtype FROM pg_range, unnest(ARRAY[rngtypid, rngmultitypid]) "
+                         "type WHERE type = ",
+    [QUESTION_FIELDS] = "SELECT attnum, atttypid, attlen, attalign FROM pg_attribute"
+                        " JOIN pg_type t ON attrelid = typrelid WHERE attnum > 0 AND t.oid = ",
 };
 
 struct live_catalog {
@@ -32,8 +33,10 @@ static const PGresult *ask(struct live_catalog *catalog, enum question question,
     PGresult *result = g_hash_table_lookup(catalog->answers[question], GUINT_TO_POINTER(oid));
     if (result != NULL)
         return result;
-    g_autofree char *text = g_strdup_printf("%u", oid);
-    result = pg_query(catalog->pg, queries[question], PG_ARGUMENTS(text), &catalog->failure);
+    if (catalog->failure.kind != ERROR_NONE)
+        return NULL;
+    g_autofree char *sql = g_strdup_printf("%s'%u' ORDER BY 1", queries[question], oid);
+    result = pg_query(catalog->pg, sql, NULL, &catalog->failure);
     if (result != NULL)
         g_hash_table_insert(catalog->answers[question], GUINT_TO_POINTER(oid), result);
     return result;
@@ -71,9 +74,9 @@ static bool find_field(void *self, uint32_t type, size_t index, struct field_fac
     if (index >= (size_t)PQntuples(result))
         return false;
     int row = (int)index;
-    *facts = (struct field_facts){.type = (uint32_t)pg_number(result, row, 0),
-                                  .length = (int16_t)pg_number(result, row, 1),
-                                  .alignment = PQgetvalue(result, row, 2)[0]};
+    *facts = (struct field_facts){.type = (uint32_t)pg_number(result, row, 1),
+                                  .length = (int16_t)pg_number(result, row, 2),
+                                  .alignment = PQgetvalue(result, row, 3)[0]};
     return true;
 }
 
@@ -113,8 +116,21 @@ bool live_catalog_decodes(struct live_catalog *catalog, uint32_t type, struct er
     struct codec *codec = codec_new(&catalog->types, type, error);
     bool decoded = codec != NULL;
     codec_free(codec);
-    if (catalog->failure.kind == ERROR_NONE)
-        return decoded;
-    *error = catalog->failure;
-    return false;
+    return live_catalog_check(catalog, error) && decoded;
+}
+
+bool live_catalog_is_binary(struct live_catalog *catalog, uint32_t type)
+{
+    struct error ignored;
+    struct codec *codec = codec_new(&catalog->types, type, &ignored);
+    bool binary = codec != NULL;
+    codec_free(codec);
+    return binary;
+}
+
+bool live_catalog_check(const struct live_catalog *catalog, struct error *error)
+{
+    if (catalog->failure.kind != ERROR_NONE)
+        *error = catalog->failure;
+    return catalog->failure.kind == ERROR_NONE;
 }

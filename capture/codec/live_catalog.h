@@ -8,7 +8,7 @@
 
 struct live_catalog;
 
-/* Borrows the connection, which must be in PG_MODE_SQL. */
+/* Borrows the connection, which may be a logical one. */
 struct live_catalog *live_catalog_new(struct pg *pg);
 
 /* NULL is allowed. */
@@ -19,3 +19,8 @@ const struct type_catalog *live_catalog_types(struct live_catalog *catalog);
 
 /* Whether the type is decoded. If not, the error is codec_new's, or that of a query that failed. */
 bool live_catalog_decodes(struct live_catalog *catalog, uint32_t type, struct error *error);
+
+/* Whether every value of the type is known to survive its binary form. Also false if a query
+ * fails, so call live_catalog_check after the last. */
+bool live_catalog_is_binary(struct live_catalog *catalog, uint32_t type);
+bool live_catalog_check(const struct live_catalog *catalog, struct error *error);

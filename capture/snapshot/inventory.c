@@ -1,5 +1,7 @@
 #include "capture/snapshot/inventory.h"
 
+#include "capture/codec/live_catalog.h"
+
 enum {
     RELATION_OID,
     RELATION_SCHEMA,
@@ -72,6 +74,8 @@ struct reading {
     PGresult *facts;
     PGresult *columns;
     int next_column;
+    struct live_catalog *types;
+    const char *encoding;
 };
 
 static void free_source_table(void *item)
@@ -170,8 +174,11 @@ static void describe(struct reading *reading, int row, struct source_table *sour
     for (int at = first; at < reading->next_column; at++) {
         columns[at - first] = column_at(reading->columns, at);
         source->column_types[at - first] = (uint32_t)pg_number(reading->columns, at, COLUMN_TYPE);
+        if (!live_catalog_is_binary(reading->types, source->column_types[at - first]))
+            columns[at - first].flags |= COLUMN_NEEDS_TEXT;
     }
     shape.columns = columns;
+    shape.encoding = reading->encoding;
     source->table = table_new(&shape);
     source->label = qualified_name_text(shape.name);
 }
@@ -209,7 +216,7 @@ static bool read_catalogs(struct pg *pg, const struct selection *selection, stru
         return false;
     for (int index = 0; index < PQntuples(reading->facts); index++)
         g_ptr_array_add(inventory->tables, build_table(reading, index));
-    return true;
+    return live_catalog_check(reading->types, error);
 }
 
 struct inventory *inventory_take(struct pg *pg, const struct selection *selection,
@@ -226,8 +233,11 @@ struct inventory *inventory_take(struct pg *pg, const struct selection *selectio
         .ancestors = g_array_new(FALSE, FALSE, sizeof(struct qualified_name)),
         .selected_rows = g_array_new(FALSE, FALSE, sizeof(int)),
         .selected_oids = g_string_new(NULL),
+        .types = live_catalog_new(pg),
+        .encoding = pg_identity(pg)->encoding,
     };
     bool read = read_catalogs(pg, selection, &reading, inventory, error);
+    live_catalog_free(reading.types);
     PQclear(reading.relations);
     PQclear(reading.facts);
     PQclear(reading.columns);

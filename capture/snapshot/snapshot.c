@@ -80,17 +80,22 @@ bool snapshot_copy(struct pg *pg, const struct source_table *source, struct slic
 {
     const struct table_shape *shape = &source->table->shape;
     g_autoptr(GString) sql = g_string_new("COPY (SELECT ");
+    bool as_text = table_needs_text(source->table);
     const char *separator = "";
     for (size_t index = 0; index < MIN(shape->column_count, wanted.size); index++) {
         if (wanted.bytes[index] == 0)
             continue;
         g_string_append(sql, separator);
         sql_append_identifier(sql, shape->columns[index].name);
+        /* Its output function would rewrite the declaration. */
+        struct qualified_name type = shape->columns[index].type;
+        if (as_text && strcmp(type.schema, "pg_catalog") == 0 && strcmp(type.name, "xml") == 0)
+            g_string_append(sql, "::text");
         separator = ", ";
     }
     g_string_append(sql, " FROM ONLY ");
     sql_append_name(sql, shape->name);
-    g_string_append(sql, ") TO STDOUT (FORMAT binary)");
-    return pg_run(pg, sql->str, NULL, error) ||
+    g_string_append_printf(sql, ") TO STDOUT (FORMAT %s)", as_text ? "text" : "binary");
+    return pg_copy_begin(pg, sql->str, shape->encoding, error) ||
            fail_within(error, "cannot read %s for its load", source->label);
 }

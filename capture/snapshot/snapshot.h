@@ -15,6 +15,7 @@ char *snapshot_blocker(struct pg *other, struct pg *snapshot, struct error *erro
  * ERROR_UNAVAILABLE, if one was changed since in a way that would make it read wrongly. */
 bool snapshot_lock(struct pg *pg, const GPtrArray *tables, struct error *error);
 
-/* Begins a binary COPY, to be read with pg_copy_read. `wanted` has a byte for each column. */
+/* Begins a COPY, in binary unless table_needs_text, to be read with pg_copy_read. `wanted` has a
+ * byte for each column. */
 bool snapshot_copy(struct pg *pg, const struct source_table *source, struct slice wanted,
                    struct error *error);

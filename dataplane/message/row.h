@@ -30,6 +30,13 @@ static inline bool field_end(struct buffer *row, size_t start)
     return row->size - start < FIELD_TEXT;
 }
 
+/* The same for a value in text form. */
+static inline bool field_end_text(struct buffer *row, size_t start)
+{
+    store_be32(row->bytes + start - FIELD_WORD_SIZE, (uint32_t)(row->size - start) | FIELD_TEXT);
+    return row->size - start < FIELD_TEXT;
+}
+
 /* The next field, its word included. */
 static inline struct slice read_field(struct reader *reader)
 {
@@ -48,6 +55,12 @@ static inline uint32_t field_word(struct slice field)
 static inline bool field_is_text(struct slice field)
 {
     return field_word(field) < FIELD_UNCHANGED && (field_word(field) & FIELD_TEXT) != 0;
+}
+
+/* What follows the word. */
+static inline struct slice field_value(struct slice field)
+{
+    return (struct slice){field.bytes + FIELD_WORD_SIZE, field.size - FIELD_WORD_SIZE};
 }
 
 /* Fills `fields`. False unless the row has exactly `count` of them. */

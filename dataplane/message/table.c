@@ -31,6 +31,7 @@ struct table *table_new(const struct table_shape *shape)
         put_u32(&buffer, (uint32_t)column->type_modifier);
         put_u8(&buffer, column->flags);
     }
+    put_string(&buffer, shape->encoding != NULL ? shape->encoding : ENCODING_UTF8);
     struct table *table = table_decode(buffer_slice(&buffer));
     assert(table != NULL);
     buffer_free(&buffer);
@@ -74,10 +75,20 @@ struct table *table_decode(struct slice encoded)
     table->shape.name = read_name(&reader);
     read_ancestors(&reader, &table->shape);
     read_columns(&reader, &table->shape);
-    if (reader_finished(&reader))
+    table->shape.encoding = encoding_find(read_string(&reader));
+    if (reader_finished(&reader) && table->shape.encoding != NULL)
         return table;
     table_release(table);
     return NULL;
+}
+
+bool table_needs_text(const struct table *table)
+{
+    for (size_t index = 0; index < table->shape.column_count; index++) {
+        if ((table->shape.columns[index].flags & COLUMN_NEEDS_TEXT) != 0)
+            return true;
+    }
+    return false;
 }
 
 uint64_t table_fingerprint(struct slice encoded)
@@ -110,7 +121,8 @@ static void append_part(GString *text, const char *part)
         g_string_append(text, part);
         return;
     }
-    g_autoptr(GString) doubled = g_string_new(part);
+    g_autofree char *valid = encoding_escape(part, false);
+    g_autoptr(GString) doubled = g_string_new(valid);
     g_string_replace(doubled, "\"", "\"\"", 0);
     g_string_append_printf(text, "\"%s\"", doubled->str);
 }

@@ -5,12 +5,14 @@
 #include <stdatomic.h>
 
 #include "dataplane/base/bytes.h"
+#include "dataplane/message/encoding.h"
 
 /* PostgreSQL's own limit. */
 enum {
     TABLE_COLUMN_LIMIT = 1600
 };
 
+/* In UTF-8, except that those of an SQL_ASCII database are whatever bytes it has. */
 struct qualified_name {
     const char *schema;
     const char *name;
@@ -22,6 +24,8 @@ enum column_flag {
     COLUMN_GENERATED = 2,
     /* Generated on reading, so always null in rows. */
     COLUMN_VIRTUAL = 4,
+    /* Not every value of its type survives binary form, so the table is loaded as text. */
+    COLUMN_NEEDS_TEXT = 8,
 };
 
 struct column {
@@ -39,6 +43,9 @@ struct table_shape {
     /* In the source's order, without the dropped ones. */
     const struct column *columns;
     size_t column_count;
+    /* Of all text in its rows, inside binary values too. A static string, from encoding_find;
+     * table_new takes NULL for UTF8. */
+    const char *encoding;
 };
 
 struct table {
@@ -54,6 +61,9 @@ struct table *table_new(const struct table_shape *shape);
 /* Copies the bytes. NULL if they are malformed. */
 struct table *table_decode(struct slice encoded);
 
+/* Whether any column has COLUMN_NEEDS_TEXT. */
+bool table_needs_text(const struct table *table);
+
 uint64_t table_fingerprint(struct slice encoded);
 struct table *table_retain(struct table *table);
 
@@ -61,5 +71,5 @@ struct table *table_retain(struct table *table);
 void table_release(void *table);
 
 /* The name as SQL would take it, quoted only where it must be: for messages, and as a key that no
- * other table shares. The caller frees it with g_free. */
+ * other table shares. Always valid UTF-8. The caller frees it with g_free. */
 char *qualified_name_text(struct qualified_name name);

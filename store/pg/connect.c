@@ -71,6 +71,8 @@ static bool fail_to_connect(struct pg *pg, struct error *error)
         fix = "create the database, or correct its name in `database`";
     else if (strstr(verbose, "unsupported startup parameter") != NULL)
         fix = "that is a connection pooler; give the host and port of the PostgreSQL server itself";
+    else if (strstr(verbose, "MULE_INTERNAL") != NULL)
+        fix = "use a database in any other encoding";
     return fail(error, fix != NULL ? ERROR_OPERATOR : ERROR_UNAVAILABLE,
                 "cannot connect to the database of node %s: %s%s%s", pg->database->node, text,
                 fix != NULL ? "; " : "", fix != NULL ? fix : "");
@@ -121,6 +123,33 @@ static bool identify(struct pg *pg, struct error *error)
     g_strlcpy(identity->user, PQgetvalue(result, 0, 4), sizeof identity->user);
     identity->search_path = g_strdup(PQgetvalue(result, 0, 5));
     return true;
+}
+
+/* What makes the text of a value exact, and mean the same on every server. A timestamp's text holds
+ * its offset, so the time zone is left alone for the sake of a target's triggers and defaults. Only
+ * where changes are decoded is it fixed, so that a key is always spelt the same way. */
+static bool settle_text(struct pg *pg, enum pg_mode mode, struct error *error)
+{
+    return pg_run(pg,
+                  "SET DateStyle = 'ISO, MDY'; SET IntervalStyle = postgres;"
+                  " SET extra_float_digits = 3; SET lc_monetary = 'C'; SET bytea_output = hex;"
+                  " SET xmloption = content; SET array_nulls = on; SET quote_all_identifiers = off",
+                  NULL, error) &&
+           (mode != PG_MODE_LOGICAL || pg_run(pg, "SET TimeZone = 'UTC'", NULL, error));
+}
+
+/* An SQL_ASCII server would refuse to send a UTF-8 session any name that is not UTF-8. */
+static bool settle_encoding(struct pg *pg, struct error *error)
+{
+    const char *name = PQparameterStatus(pg->connection, "server_encoding");
+    pg->identity.encoding = encoding_find(name != NULL ? name : "");
+    if (pg->identity.encoding == NULL)
+        return fail(error, ERROR_OPERATOR,
+                    "the database of node %s has the unknown encoding %s; upgrade Tailrace",
+                    pg->database->node, name != NULL ? name : "");
+    if (encoding_needs_no_conversion(pg->identity.encoding))
+        pg->own_encoding = pg->identity.encoding;
+    return pg_set_encoding(pg, NULL, error);
 }
 
 static bool settle_session(struct pg *pg, struct error *error)
@@ -177,11 +206,13 @@ struct pg *pg_connect(const struct database *database, enum pg_mode mode, const 
 {
     g_autoptr(pg_handle) pg = g_new0(struct pg, 1);
     pg->database = database;
+    pg->encoding = pg->own_encoding = ENCODING_UTF8;
     start_connecting(pg, mode, purpose);
     if (!finish_connecting(pg, error))
         return NULL;
-    if (mode != PG_MODE_PHYSICAL && !(identify(pg, error) && settle_session(pg, error) &&
-                                      (database->state == NULL || check_data_dir(pg, error))))
+    if (mode != PG_MODE_PHYSICAL &&
+        !(identify(pg, error) && settle_session(pg, error) && settle_text(pg, mode, error) &&
+          settle_encoding(pg, error) && (database->state == NULL || check_data_dir(pg, error))))
         return NULL;
     return g_steal_pointer(&pg);
 }

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include "dataplane/message/row.h"
 #include "store/pg/session.h"
 
 enum {
@@ -59,20 +58,31 @@ static bool is_passing(const char *sqlstate)
     return false;
 }
 
+static char *diagnostic(const PGresult *result, int field, const char *encoding)
+{
+    const char *text = PQresultErrorField(result, field);
+    return text != NULL ? encoding_to_utf8(encoding, text) : NULL;
+}
+
 bool pg_fail(struct pg *pg, const PGresult *result, struct error *error)
+{
+    return pg_fail_in(pg, result, pg->encoding, error);
+}
+
+bool pg_fail_in(struct pg *pg, const PGresult *result, const char *encoding, struct error *error)
 {
     const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     g_strlcpy(pg->sqlstate, sqlstate != NULL ? sqlstate : "", sizeof pg->sqlstate);
     if (sqlstate == NULL)
         return fail(error, ERROR_UNAVAILABLE, "lost the connection to the database of node %s: %s",
                     pg->database->node, PQerrorMessage(pg->connection));
-    const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
-    const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+    g_autofree char *primary = diagnostic(result, PG_DIAG_MESSAGE_PRIMARY, encoding);
+    g_autofree char *detail = diagnostic(result, PG_DIAG_MESSAGE_DETAIL, encoding);
+    g_autofree char *hint = diagnostic(result, PG_DIAG_MESSAGE_HINT, encoding);
     return fail(error, is_passing(sqlstate) ? ERROR_UNAVAILABLE : ERROR_OPERATOR,
                 "the database of node %s says: %s%s%.300s%s%s (SQLSTATE %s)", pg->database->node,
-                PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), detail != NULL ? ". " : "",
-                detail != NULL ? detail : "", hint != NULL ? " Hint: " : "",
-                hint != NULL ? hint : "", sqlstate);
+                primary, detail != NULL ? ". " : "", detail != NULL ? detail : "",
+                hint != NULL ? " Hint: " : "", hint != NULL ? hint : "", sqlstate);
 }
 
 bool pg_wait(struct pg *pg, short events, int timeout_milliseconds, struct error *error)
@@ -241,11 +251,12 @@ void pg_point_at_fields(struct slice fields, size_t count, const char **values, 
 {
     struct reader reader = reader_of(fields);
     for (size_t index = 0; index < count; index++) {
-        struct slice field = read_field(&reader);
+        struct slice field = pg_read_parameter(&reader);
         bool null = field_word(field) == FIELD_NULL;
         values[index] = null ? NULL : (const char *)field.bytes + FIELD_WORD_SIZE;
         lengths[index] = (int)(field.size - FIELD_WORD_SIZE);
-        formats[index] = 1;
+        /* Even a null is refused in binary if its type has no binary form. */
+        formats[index] = !null && !field_is_text(field);
     }
 }
 
@@ -280,6 +291,45 @@ char *pg_value(struct pg *pg, const char *sql, const char *const *arguments, str
     return g_strdup(PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "");
 }
 
+const char *pg_own_encoding(const struct pg *pg)
+{
+    return pg->own_encoding;
+}
+
+/* The server converts the whole string before it runs any of it, so `sql` is in the old encoding.
+ */
+static bool run_in_encoding(struct pg *pg, const char *encoding, const char *sql,
+                            struct error *error)
+{
+    g_autofree char *both = g_strdup_printf("SET client_encoding = '%s'; %s", encoding, sql);
+    const char *before = pg->encoding;
+    pg->encoding = encoding;
+    if (pg_run(pg, both, NULL, error))
+        return true;
+    pg->encoding = before;
+    return false;
+}
+
+bool pg_set_encoding(struct pg *pg, const char *encoding, struct error *error)
+{
+    encoding = encoding != NULL ? encoding : pg->own_encoding;
+    return strcmp(encoding, pg->encoding) == 0 || run_in_encoding(pg, encoding, "", error);
+}
+
+bool pg_copy_begin(struct pg *pg, const char *sql, const char *encoding, struct error *error)
+{
+    return strcmp(encoding, pg->encoding) == 0 ? pg_run(pg, sql, NULL, error)
+                                               : run_in_encoding(pg, encoding, sql, error);
+}
+
+static PGresult *finish_copy(struct pg *pg, struct error *error)
+{
+    g_autoptr(PGresult) result = collect(pg, error);
+    if (result == NULL)
+        pg->encoding = pg->own_encoding; /* The failure has undone the setting. */
+    return result != NULL && pg_set_encoding(pg, NULL, error) ? g_steal_pointer(&result) : NULL;
+}
+
 bool pg_copy_read(struct pg *pg, struct buffer *buffer, size_t enough, bool *done,
                   struct error *error)
 {
@@ -288,7 +338,7 @@ bool pg_copy_read(struct pg *pg, struct buffer *buffer, size_t enough, bool *don
         char *row = NULL;
         int size = PQgetCopyData(pg->connection, &row, 1);
         if (size < 0) {
-            g_autoptr(PGresult) result = collect(pg, error);
+            g_autoptr(PGresult) result = finish_copy(pg, error);
             *done = true;
             return result != NULL;
         }
@@ -311,7 +361,7 @@ bool pg_copy_end(struct pg *pg, uint64_t *rows, struct error *error)
 {
     if (PQputCopyEnd(pg->connection, NULL) != 1)
         return pg_fail(pg, NULL, error);
-    g_autoptr(PGresult) result = collect(pg, error);
+    g_autoptr(PGresult) result = finish_copy(pg, error);
     if (result != NULL)
         *rows = g_ascii_strtoull(PQcmdTuples(result), NULL, 10);
     return result != NULL;

@@ -10,6 +10,7 @@
 
 #include "dataplane/base/bytes.h"
 #include "dataplane/base/error.h"
+#include "dataplane/message/row.h"
 #include "dataplane/message/table.h"
 #include "dataplane/runtime/halt.h"
 
@@ -34,8 +35,9 @@ enum pg_mode {
 struct pg;
 
 /* Refuses a pooler. The session speaks UTF-8, has `row_security` off, `synchronous_commit` local,
- * no inherited timeouts, and only pg_catalog on its search path. `purpose` ends its
- * application_name. */
+ * no inherited timeouts, and only pg_catalog on its search path. The text that one such session
+ * prints for a value, another reads as that value. With an SQL_ASCII database, bytes pass
+ * unchecked. `purpose` ends its application_name. */
 struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
                       struct error *error);
 
@@ -54,11 +56,20 @@ struct pg_identity {
     uint32_t database_oid;
     char database_name[64];
     char user[64];
+    const char *encoding; /* The database's, from encoding_find. */
     /* The one that the role and the database would have had. */
     char *search_path;
 };
 
 const struct pg_identity *pg_identity(const struct pg *pg);
+
+/* Makes the session speak an encoding, or with NULL the one that it began with. In the database's
+ * own, nothing is converted. Errors stay UTF-8, but SQL and results do not. Inside a transaction, a
+ * rollback undoes it, so call it again with NULL. */
+bool pg_set_encoding(struct pg *pg, const char *encoding, struct error *error);
+
+/* The encoding that the session began with. */
+const char *pg_own_encoding(const struct pg *pg);
 
 /* Ties the data_dir to this connection's database, from set-up on. */
 bool pg_claim_data_dir(struct pg *pg, struct error *error);
@@ -80,11 +91,28 @@ PGresult *pg_query_often(struct pg *pg, const char *sql, const char *const *argu
 PGresult *pg_query_binary(struct pg *pg, const char *sql, const char *const *arguments,
                           struct error *error);
 
-/* One statement, whose parameters are binary fields (row.h) of `types` (of Oid). */
+/* Appends a field (row.h) as a parameter: one in text form gains the NUL that libpq needs. */
+static inline void pg_put_parameter(struct buffer *parameters, struct slice field)
+{
+    put_slice(parameters, field);
+    if (field_is_text(field))
+        put_u8(parameters, 0);
+}
+
+/* The next such parameter, without the NUL. */
+static inline struct slice pg_read_parameter(struct reader *parameters)
+{
+    struct slice field = read_field(parameters);
+    if (!parameters->failed && field_is_text(field))
+        read_u8(parameters);
+    return field;
+}
+
+/* One statement, with such parameters of `types` (of Oid). */
 PGresult *pg_query_fields(struct pg *pg, const char *sql, const GArray *types, struct slice fields,
                           struct error *error);
 
-/* Fills libpq's three arrays for `count` such fields. */
+/* Fills libpq's three arrays for `count` such parameters. */
 void pg_point_at_fields(struct slice fields, size_t count, const char **values, int *lengths,
                         int *formats);
 
@@ -103,6 +131,9 @@ char *pg_value(struct pg *pg, const char *sql, const char *const *arguments, str
 /* The SQLSTATE of the last failed query; "" if the server sent none. */
 const char *pg_sqlstate(const struct pg *pg);
 
+/* Begins a COPY whose data are in `encoding`. The session speaks its own again once that ends. */
+bool pg_copy_begin(struct pg *pg, const char *sql, const char *encoding, struct error *error);
+
 /* After a COPY TO has begun: appends rows until the buffer holds `enough` bytes or `*done`. */
 bool pg_copy_read(struct pg *pg, struct buffer *buffer, size_t enough, bool *done,
                   struct error *error);
@@ -113,6 +144,9 @@ bool pg_copy_end(struct pg *pg, uint64_t *rows, struct error *error);
 
 /* Describes a failed result, or with NULL the connection's own failure. Always returns false. */
 bool pg_fail(struct pg *pg, const PGresult *result, struct error *error);
+
+/* The same, for a result that came while the session spoke `encoding`. */
+bool pg_fail_in(struct pg *pg, const PGresult *result, const char *encoding, struct error *error);
 
 static inline bool pg_flag(const PGresult *result, int row, int column)
 {

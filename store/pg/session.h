@@ -8,7 +8,9 @@ struct pg {
     const struct database *database;
     struct pg_identity identity;
     char sqlstate[6];
-    GPtrArray *prepared; /* The statements of pg_query_often, each named by its index. */
+    const char *own_encoding; /* For names and messages. */
+    const char *encoding;     /* The session's now. */
+    GPtrArray *prepared;      /* The statements of pg_query_often, each named by its index. */
     void (*on_delay)(void *context);
     void *delay_context;
 };

@@ -75,13 +75,18 @@ void rig_commit(struct rig *rig)
     log_writer_commit(rig->writer);
 }
 
-static void put_value(struct buffer *row, const char *type, const char *value)
+static void put_value(struct buffer *row, const char *type, const char *value, bool as_text)
 {
     if (strcmp(value, "N") == 0 || strcmp(value, "U") == 0) {
         put_be32(row, value[0] == 'N' ? FIELD_NULL : FIELD_UNCHANGED);
         return;
     }
     size_t start = field_begin(row);
+    if (as_text) {
+        put_bytes(row, value, strlen(value));
+        field_end_text(row, start);
+        return;
+    }
     const uint32_t array_of_one[] = {1, 0, INT4_TYPE, 1, 1, sizeof(uint32_t)};
     for (size_t index = 0; type[0] == '_' && index < G_N_ELEMENTS(array_of_one); index++)
         put_be32(row, array_of_one[index]);
@@ -92,11 +97,11 @@ static void put_value(struct buffer *row, const char *type, const char *value)
     field_end(row, start);
 }
 
-static void put_row(struct buffer *row, const struct table *table, const char *values)
+static void put_row(struct buffer *row, const struct table *table, const char *values, bool as_text)
 {
-    g_auto(GStrv) words = g_strsplit(values != NULL ? values : "", ",", -1);
+    g_auto(GStrv) words = g_strsplit(values != NULL ? values : "", as_text ? "\t" : ",", -1);
     for (size_t index = 0; words[index] != NULL; index++)
-        put_value(row, table->shape.columns[index].type.name, words[index]);
+        put_value(row, table->shape.columns[index].type.name, words[index], as_text);
 }
 
 void rig_change(struct rig *rig, enum change_kind kind, struct table *table, const char *old_row,
@@ -106,9 +111,9 @@ void rig_change(struct rig *rig, enum change_kind kind, struct table *table, con
         (table->shape.columns[0].flags & COLUMN_KEY) != 0 ? OLD_ROW_KEY : OLD_ROW_FULL;
     struct buffer *row =
         log_writer_begin_row(rig->writer, kind, table, old_row != NULL ? old_kind : OLD_ROW_ABSENT);
-    put_row(row, table, old_row);
+    put_row(row, table, old_row, rig->as_text);
     log_writer_new_row(rig->writer);
-    put_row(row, table, new_row);
+    put_row(row, table, new_row, rig->as_text);
     cr_assert(log_writer_end_row(rig->writer));
 }
 

@@ -18,6 +18,7 @@ struct rig {
     GPtrArray *tables;
     uint64_t position; /* Of the last transaction begun. */
     bool running;
+    bool as_text; /* Rows are written in text form, of any type, and between tabs. */
     struct apply_outcome outcome;
 };
 
