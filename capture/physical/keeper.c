@@ -27,9 +27,9 @@ struct keeper {
 
     /* Between the threads. */
     _Atomic(struct pipeline *) pipeline;
-    _Atomic(struct doorbell *) doorbell;
-    atomic_bool doorbell_wanted;
-    atomic_bool offered; /* While it is set, `offer` is the keeper's. */
+    _Atomic(struct feed *) feed;
+    _Atomic uint64_t feed_wanted; /* Its position, or 0. */
+    atomic_bool offered;          /* While it is set, `offer` is the keeper's. */
     struct offer offer;
 
     struct pg *pg;
@@ -37,6 +37,7 @@ struct keeper {
     struct checkpoint checkpoint; /* The one on disk, if `has_checkpoint`. */
     bool has_checkpoint;
     bool running; /* The stage has been given its pipeline. */
+    bool served;  /* And has asked for a feed. */
     bool given_up;
     uint64_t advanced;
 };
@@ -152,6 +153,7 @@ static bool start_pipeline(struct keeper *keeper, const struct source_facts *fac
     atomic_store(&keeper->pipeline, pipeline);
     keeper->running = true;
     counter_set(&keeper->counters->ready, 1);
+    waker_wake(keeper->options->waker);
     return true;
 }
 
@@ -180,18 +182,20 @@ static void disconnect(struct keeper *keeper)
     keeper->pg = NULL;
 }
 
-/* The stage reads only as far as a doorbell says, so each is opened on a server just checked. */
-static bool open_doorbell(struct keeper *keeper, struct error *error)
+/* The stage reads only as far as a feed says, so each is opened on a server just checked. */
+static bool open_feed(struct keeper *keeper, struct error *error)
 {
-    disconnect(keeper);
-    if (!connect_to_source(keeper, error))
+    if (keeper->served)
+        disconnect(keeper);
+    keeper->served = true;
+    if (keeper->pg == NULL && !connect_to_source(keeper, error))
         return false;
-    struct doorbell *doorbell =
-        doorbell_open(keeper->options->database, &keeper->checkpoint.identity, error);
-    if (doorbell == NULL)
+    struct feed *feed = feed_open(keeper->options->database, &keeper->checkpoint.identity,
+                                  atomic_load(&keeper->feed_wanted), error);
+    if (feed == NULL)
         return false;
-    atomic_store(&keeper->doorbell_wanted, false);
-    atomic_store(&keeper->doorbell, doorbell);
+    atomic_store(&keeper->feed_wanted, 0);
+    atomic_store(&keeper->feed, feed);
     waker_wake(keeper->options->waker);
     return true;
 }
@@ -240,7 +244,9 @@ static bool work(struct keeper *keeper, struct error *error)
 {
     if (!save_offer(keeper, error))
         return false;
-    if (atomic_load(&keeper->doorbell_wanted) && !open_doorbell(keeper, error))
+    if (!keeper->running && !connect_to_source(keeper, error))
+        return false;
+    if (atomic_load(&keeper->feed_wanted) != 0 && !open_feed(keeper, error))
         return false;
     return advance_slot(keeper, error);
 }
@@ -255,7 +261,7 @@ static void await_work(struct keeper *keeper)
     rest_watch(&rest, halt_descriptor(keeper->options->database->halt), POLLIN);
     if (atomic_load(&keeper->offered))
         rest_no_later_than(&rest, clock_now() + DURABLE_PAUSE);
-    if (atomic_load(&keeper->doorbell_wanted))
+    if (atomic_load(&keeper->feed_wanted) != 0)
         rest_no_later_than(&rest, 0);
     waker_sleep(keeper->waker, &rest);
 }
@@ -289,7 +295,6 @@ struct keeper *keeper_new(const struct capture_options *options, struct capture_
     keeper->counters = counters;
     keeper->problems = problems;
     keeper->waker = waker_new();
-    atomic_init(&keeper->doorbell_wanted, true);
     return keeper;
 }
 
@@ -302,7 +307,7 @@ void keeper_free(struct keeper *keeper)
 {
     thread_join(&keeper->thread);
     pipeline_close(keeper_take_pipeline(keeper));
-    doorbell_close(keeper_take_doorbell(keeper));
+    feed_close(keeper_take_feed(keeper));
     buffer_free(&keeper->offer.journal);
     waker_free(keeper->waker);
     g_free(keeper);
@@ -313,14 +318,14 @@ struct pipeline *keeper_take_pipeline(struct keeper *keeper)
     return atomic_exchange(&keeper->pipeline, NULL);
 }
 
-struct doorbell *keeper_take_doorbell(struct keeper *keeper)
+struct feed *keeper_take_feed(struct keeper *keeper)
 {
-    return atomic_exchange(&keeper->doorbell, NULL);
+    return atomic_exchange(&keeper->feed, NULL);
 }
 
-void keeper_replace_doorbell(struct keeper *keeper)
+void keeper_request_feed(struct keeper *keeper, uint64_t wanted)
 {
-    atomic_store(&keeper->doorbell_wanted, true);
+    atomic_store(&keeper->feed_wanted, wanted);
     waker_wake(keeper->waker);
 }
 

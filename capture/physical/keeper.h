@@ -6,7 +6,6 @@
 
 #include "capture/physical/pipeline.h"
 #include "capture/problems.h"
-#include "capture/source/doorbell.h"
 
 struct keeper;
 
@@ -21,10 +20,10 @@ void keeper_free(struct keeper *keeper);
 /* The rest is for the stage, and never blocks. These two give NULL until there is one, which the
  * stage then owns. The stage is woken when there is. */
 struct pipeline *keeper_take_pipeline(struct keeper *keeper);
-struct doorbell *keeper_take_doorbell(struct keeper *keeper);
+struct feed *keeper_take_feed(struct keeper *keeper);
 
-/* Asks for another, once the one taken has ended. */
-void keeper_replace_doorbell(struct keeper *keeper);
+/* Asks for one from that position, when the one before has been taken. */
+void keeper_request_feed(struct keeper *keeper, uint64_t wanted);
 
 /* False while it is still busy with the checkpoint before. Otherwise takes the mirror's journal.
  * Call it between transactions. */

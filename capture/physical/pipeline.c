@@ -1,15 +1,12 @@
 #include "capture/physical/pipeline.h"
 
-#include "capture/source/files.h"
-
 static bool assemble(struct pipeline *pipeline, const struct capture_options *options,
                      const struct source_facts *facts, const struct checkpoint *checkpoint,
                      struct error *error)
 {
-    struct wal_source *source = wal_files_open(facts->wal_directory, &facts->identity, error);
-    if (source == NULL)
+    pipeline->intake = intake_open(options->plan, facts, checkpoint->place.restart, error);
+    if (pipeline->intake == NULL)
         return false;
-    pipeline->reader = wal_reader_new(source, &facts->identity, checkpoint->place.restart);
     pipeline->mirror = checkpoint_load_mirror(options->database->state, checkpoint, error);
     if (pipeline->mirror == NULL)
         return false;
@@ -47,6 +44,6 @@ void pipeline_close(struct pipeline *pipeline)
     decoder_free(pipeline->decoder);
     log_writer_free(pipeline->log);
     mirror_free(pipeline->mirror);
-    wal_reader_free(pipeline->reader);
+    intake_close(pipeline->intake);
     g_free(pipeline);
 }

@@ -4,10 +4,10 @@
 
 #include "capture/capture.h"
 #include "capture/physical/checkpoint.h"
-#include "capture/source_facts.h"
+#include "capture/physical/intake.h"
 
 struct pipeline {
-    struct wal_reader *reader;
+    struct intake *intake;
     struct mirror *mirror;
     struct decoder *decoder;
     struct log_writer *log;

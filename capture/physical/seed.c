@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#include "capture/source/files.h"
+#include "capture/physical/intake.h"
+#include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 
 enum {
@@ -201,12 +202,30 @@ static bool list_places(struct seed *seed, struct error *error)
     return pg_run(snapshot, "COMMIT", NULL, error) && pg_run(snapshot, drop, NULL, error);
 }
 
-static bool decode_to_snapshot(struct seed *seed, struct wal_reader *reader,
-                               struct decoder *decoder, struct error *error)
+/* Files need no feed here, since the end is known to be flushed. */
+static bool await_bytes(struct seed *seed, struct intake *intake, struct error *error)
+{
+    if (intake->streamed && intake->feed == NULL &&
+        (intake->feed = feed_open(seed->options->database, &seed->facts->identity,
+                                  intake_wanted(intake), error)) == NULL)
+        return false;
+    enum feed_news news = intake_listen(intake, clock_now(), error);
+    if (news == FEED_QUIET) {
+        struct rest rest;
+        rest_start(&rest, NEVER);
+        intake_rest(intake, true, &rest);
+        poll(rest.descriptors, rest.count, rest.deadline == NEVER ? PATIENCE_MILLISECONDS : 0);
+    }
+    return news != FEED_FAILED;
+}
+
+static bool decode_to_snapshot(struct seed *seed, struct intake *intake, struct decoder *decoder,
+                               struct error *error)
 {
     for (;;) {
         struct wal_record record;
-        enum wal_step step = wal_reader_next(reader, seed->consistent_point, &record, error);
+        enum wal_step step =
+            wal_reader_next(intake->reader, seed->consistent_point, &record, error);
         if (step == WAL_CAUGHT_UP)
             return decoder_place(decoder).position == seed->consistent_point ||
                    fail(error, ERROR_OPERATOR,
@@ -215,9 +234,8 @@ static bool decode_to_snapshot(struct seed *seed, struct wal_reader *reader,
                         LSN_PARTS(seed->consistent_point));
         if (step == WAL_FAILED || (step == WAL_RECORD && !decoder_take(decoder, &record, error)))
             return false;
-        if (step == WAL_WAITING)
-            poll(&(struct pollfd){.fd = wal_reader_descriptor(reader), .events = POLLIN}, 1,
-                 PATIENCE_MILLISECONDS);
+        if (step == WAL_WAITING && !await_bytes(seed, intake, error))
+            return false;
         if (halt_raised(seed->options->database->halt))
             return fail(error, ERROR_UNAVAILABLE, "stopping");
     }
@@ -226,10 +244,9 @@ static bool decode_to_snapshot(struct seed *seed, struct wal_reader *reader,
 static bool follow_log(struct seed *seed, struct decoder_place *place, struct error *error)
 {
     const struct source_facts *facts = seed->facts;
-    struct wal_source *source = wal_files_open(facts->wal_directory, &facts->identity, error);
-    if (source == NULL)
+    struct intake *intake = intake_open(seed->options->plan, facts, seed->backup_start, error);
+    if (intake == NULL)
         return false;
-    struct wal_reader *reader = wal_reader_new(source, &facts->identity, seed->backup_start);
     struct decoder_options options = {
         .cluster = seed->options->cluster,
         .version = facts->identity.version,
@@ -238,11 +255,11 @@ static bool follow_log(struct seed *seed, struct decoder_place *place, struct er
         .place = {.position = seed->backup_start, .restart = seed->backup_start},
     };
     struct decoder *decoder = decoder_new(&options, error);
-    bool followed = decoder != NULL && decode_to_snapshot(seed, reader, decoder, error);
+    bool followed = decoder != NULL && decode_to_snapshot(seed, intake, decoder, error);
     if (followed)
         *place = decoder_place(decoder);
     decoder_free(decoder);
-    wal_reader_free(reader);
+    intake_close(intake);
     return followed;
 }
 

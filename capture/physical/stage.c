@@ -2,6 +2,7 @@
 #include "capture/engine.h"
 #include "capture/physical/keeper.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/lsn.h"
 
 /* Commits without changes move the interval no more often than this, so that a source and a target
  * on one server do not keep each other busy. */
@@ -26,8 +27,7 @@ struct physical {
     struct keeper *keeper;
 
     struct pipeline *pipeline;
-    struct doorbell *doorbell;
-    uint64_t flushed;
+    bool feed_requested;
     enum wal_step reading; /* What the reader said last. */
     bool stopped;          /* For good. */
     bool read_failed;
@@ -40,24 +40,48 @@ struct physical {
     uint64_t checkpoint_at;
 };
 
-/* Even when capture is stopped or has no room: a server cannot shut down until this is read. */
-static unsigned listen_to_source(struct physical *physical)
+/* A WAL file can be mended or put back while we run, so failing to read one is not final. */
+static void pause_reading(struct physical *physical, const struct error *error, uint64_t now)
 {
-    if (physical->doorbell == NULL)
-        physical->doorbell = keeper_take_doorbell(physical->keeper);
-    if (physical->doorbell == NULL)
-        return 0;
-    uint64_t before = physical->flushed;
-    enum doorbell_news news = doorbell_poll(physical->doorbell, &physical->flushed);
-    counter_set(&physical->counters->flushed, physical->flushed);
-    if (physical->flushed != before && physical->reading == WAL_CAUGHT_UP)
+    if (physical->stopped)
+        return;
+    physical->read_failed = true;
+    physical->read_again_at = now + READ_PAUSE;
+    problems_set(physical->problems, PROBLEM_OF_STAGE, error);
+}
+
+/* Even when capture is stopped or has no room: a server cannot shut down until this is read. */
+static unsigned listen_to_source(struct physical *physical, uint64_t now)
+{
+    struct intake *intake = physical->pipeline->intake;
+    if (physical->feed_requested && (intake->feed = keeper_take_feed(physical->keeper)) != NULL)
+        physical->feed_requested = false;
+    uint64_t before = intake->flushed;
+    struct error error;
+    enum feed_news news = intake_listen(intake, now, &error);
+    counter_set(&physical->counters->flushed, intake->flushed);
+    if (intake->flushed != before && physical->reading == WAL_CAUGHT_UP)
         physical->reading = WAL_AGAIN;
-    if (news == DOORBELL_ENDED) {
-        doorbell_close(physical->doorbell);
-        physical->doorbell = NULL;
-        keeper_replace_doorbell(physical->keeper);
+    if (news == FEED_FAILED) {
+        fail_within(&error,
+                    "cannot stream the WAL from " LSN_FORMAT
+                    "; restore it if it is missing, or " FIX_START_AFRESH,
+                    LSN_PARTS(wal_reader_wanted(intake->reader)));
+        pause_reading(physical, &error, now);
     }
-    return news != DOORBELL_QUIET;
+    return news != FEED_QUIET;
+}
+
+/* A stream that is not read would only end again. */
+static void request_feed_if_due(struct physical *physical, uint64_t now)
+{
+    struct intake *intake = physical->pipeline->intake;
+    bool starved = physical->reading == WAL_WAITING || physical->reading == WAL_CAUGHT_UP;
+    if (intake->feed != NULL || physical->feed_requested || now < physical->read_again_at ||
+        (intake->streamed && (!starved || log_writer_ready(physical->pipeline->log))))
+        return;
+    physical->feed_requested = true;
+    keeper_request_feed(physical->keeper, intake_wanted(intake));
 }
 
 /* Returns whether no finished message is left. */
@@ -79,13 +103,10 @@ static void stop(struct physical *physical, const struct error *error)
     problems_set(physical->problems, PROBLEM_OF_STAGE, error);
 }
 
-/* A WAL file can be mended or put back while we run, so failing to read one is not final. */
 static void note_reading(struct physical *physical, const struct error *error, uint64_t now)
 {
     if (physical->reading == WAL_FAILED) {
-        physical->read_failed = true;
-        physical->read_again_at = now + READ_PAUSE;
-        problems_set(physical->problems, PROBLEM_OF_STAGE, error);
+        pause_reading(physical, error, now);
     } else if (physical->read_failed && physical->reading == WAL_RECORD) {
         physical->read_failed = false;
         problems_set(physical->problems, PROBLEM_OF_STAGE, NULL);
@@ -105,7 +126,8 @@ static unsigned step(struct physical *physical, uint64_t now)
     if (now < physical->read_again_at)
         return 0;
     struct wal_record record;
-    physical->reading = wal_reader_next(pipeline->reader, physical->flushed, &record, &error);
+    physical->reading =
+        wal_reader_next(pipeline->intake->reader, pipeline->intake->flushed, &record, &error);
     note_reading(physical, &error, now);
     if (physical->reading == WAL_AGAIN)
         return STEPS_A_POLL;
@@ -163,7 +185,7 @@ static void publish_counters(struct physical *physical)
     if (is_between_transactions(physical) && !log_writer_ready(pipeline->log) &&
         !log_writer_has_changes(pipeline->log))
         read = MAX(MAX(read, decoder_place(pipeline->decoder).position),
-                   physical->reading == WAL_CAUGHT_UP ? physical->flushed : 0);
+                   physical->reading == WAL_CAUGHT_UP ? pipeline->intake->flushed : 0);
     counter_set(&counters->read, MAX(read, counter_read(&counters->read)));
 }
 
@@ -180,9 +202,9 @@ static bool take_pipeline(struct physical *physical)
 static unsigned poll_physical(void *self, uint64_t now)
 {
     struct physical *physical = self;
-    unsigned work = listen_to_source(physical);
     if (physical->pipeline == NULL && !take_pipeline(physical))
-        return work;
+        return 0;
+    unsigned work = listen_to_source(physical, now);
     while (deliver(physical, &work) && !physical->stopped && work < STEPS_A_POLL) {
         unsigned done = step(physical, now);
         if (done == 0)
@@ -194,6 +216,7 @@ static unsigned poll_physical(void *self, uint64_t now)
         deliver(physical, &work);
         checkpoint_if_due(physical, now);
     }
+    request_feed_if_due(physical, now);
     publish_counters(physical);
     return work;
 }
@@ -201,15 +224,16 @@ static unsigned poll_physical(void *self, uint64_t now)
 static void rest_physical(void *self, uint64_t now, struct rest *rest)
 {
     struct physical *physical = self;
-    if (physical->doorbell != NULL)
-        doorbell_rest(physical->doorbell, rest);
-    if (physical->pipeline == NULL || !is_between_transactions(physical))
+    if (physical->pipeline == NULL)
         return;
-    /* Without room it would not take the completion, and so never sleep. */
-    if (physical->reading == WAL_WAITING && !log_writer_ready(physical->pipeline->log))
-        rest_watch(rest, wal_reader_descriptor(physical->pipeline->reader), POLLIN);
+    /* Without room it would not take the bytes, and so never sleep. */
+    intake_rest(physical->pipeline->intake,
+                physical->reading == WAL_WAITING && !log_writer_ready(physical->pipeline->log),
+                rest);
     if (physical->read_again_at > now)
         rest_no_later_than(rest, physical->read_again_at);
+    if (!is_between_transactions(physical))
+        return;
     if (has_unsealed(physical))
         rest_no_later_than(rest, physical->flush_at);
     if (decoder_place(physical->pipeline->decoder).position != physical->checkpointed)
@@ -220,7 +244,6 @@ static void free_physical(void *self)
 {
     struct physical *physical = self;
     keeper_free(physical->keeper);
-    doorbell_close(physical->doorbell);
     pipeline_close(physical->pipeline);
     g_free(physical);
 }

@@ -49,6 +49,11 @@ void wal_reader_free(struct wal_reader *reader)
     g_free(reader);
 }
 
+uint64_t wal_reader_wanted(const struct wal_reader *reader)
+{
+    return reader->position + reader->chunk.left;
+}
+
 int wal_reader_descriptor(const struct wal_reader *reader)
 {
     return reader->source->descriptor;
@@ -190,6 +195,8 @@ enum wal_step wal_reader_next(struct wal_reader *reader, uint64_t flushed,
                 return WAL_FAILED;
             if (bytes.size == 0)
                 return WAL_WAITING;
+            if (bytes.size % 8 != 0)
+                return damaged(reader, reader->position, "it comes in parts of an odd size", error);
             reader->chunk = reader_of(bytes);
             fetched = true;
         }

@@ -38,4 +38,7 @@ void wal_reader_free(struct wal_reader *reader);
 enum wal_step wal_reader_next(struct wal_reader *reader, uint64_t flushed,
                               struct wal_record *record, struct error *error);
 
+/* The first byte that it has not been given. */
+uint64_t wal_reader_wanted(const struct wal_reader *reader);
+
 int wal_reader_descriptor(const struct wal_reader *reader);

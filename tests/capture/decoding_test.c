@@ -121,10 +121,11 @@ static void run_workload(struct rig *rig, enum pace pace)
     PQfinish(sessions[1]);
 }
 
-static void compare(struct server_options options, enum pace pace)
+static void compare(struct server_options options, enum pace pace, enum log_source log)
 {
     require_postgresql(options.version);
     struct rig *rig = rig_new(server_new_with(options), "*");
+    rig->plan.source = log;
     sql_run(rig->source, "%s", tables);
     oracle_start(rig->source);
     rig_start(rig);
@@ -147,24 +148,27 @@ static void compare(struct server_options options, enum pace pace)
 
 Test(decoding, live_on_15)
 {
-    compare((struct server_options){15, STRINGS("wal_compression = pglz"), NULL}, LIVE);
+    compare((struct server_options){15, STRINGS("wal_compression = pglz"), NULL}, LIVE,
+            LOG_SOURCE_FILES);
 }
 
 Test(decoding, from_behind_on_18)
 {
-    compare((struct server_options){18, STRINGS("wal_compression = lz4"), NULL}, FROM_BEHIND);
+    compare((struct server_options){18, STRINGS("wal_compression = lz4"), NULL}, FROM_BEHIND,
+            LOG_SOURCE_FILES);
 }
 
 Test(decoding, restarting_on_15_with_small_segments)
 {
     compare((struct server_options){15, STRINGS("wal_compression = zstd"),
                                     STRINGS("--wal-segsize=1", "--data-checksums")},
-            RESTARTING);
+            RESTARTING, LOG_SOURCE_STREAM);
 }
 
 Test(decoding, restarting_on_18_without_page_images)
 {
-    compare((struct server_options){18, STRINGS("full_page_writes = off"), NULL}, RESTARTING);
+    compare((struct server_options){18, STRINGS("full_page_writes = off"), NULL}, RESTARTING,
+            LOG_SOURCE_FILES);
 }
 
 Test(decoding, every_version_at_every_pace)
@@ -173,7 +177,9 @@ Test(decoding, every_version_at_every_pace)
         bool untested = version != SERVER_OLDEST_VERSION && version != SERVER_NEWEST_VERSION;
         for (enum pace pace = LIVE; pace <= RESTARTING; pace++) {
             if (server_version_installed(version) && (test_full() || (untested && pace == LIVE)))
-                compare((struct server_options){.version = version}, pace);
+                compare((struct server_options){.version = version}, pace, LOG_SOURCE_STREAM);
+            if (server_version_installed(version) && test_full())
+                compare((struct server_options){.version = version}, pace, LOG_SOURCE_FILES);
         }
     }
     if (!test_full() && !server_version_installed(16) && !server_version_installed(17))

@@ -15,11 +15,17 @@ static struct rig *prepare(struct server *server)
     return rig;
 }
 
-static struct rig *start(void)
+static struct rig *start_from(enum log_source log)
 {
     struct rig *rig = prepare(server_new());
+    rig->plan.source = log;
     rig_start(rig);
     return rig;
+}
+
+static struct rig *start(void)
+{
+    return start_from(LOG_SOURCE_FILES);
 }
 
 static void expect_refusal(struct rig *rig, const char *text)
@@ -146,11 +152,11 @@ Test(recovery, the_slot_follows_the_durable_queue_and_open_transactions)
     rig_free(rig);
 }
 
-Test(recovery, a_full_queue_holds_capture_but_not_the_server)
+static void restart_server_while_full(struct rig *rig)
 {
-    struct rig *rig = start();
     atomic_store(&rig->full, true);
     sql_run(rig->source, "INSERT INTO t SELECT g FROM generate_series(1, 30000) g");
+    sql_run(rig->source, "CREATE DATABASE ballast"); /* More WAL than a socket holds. */
     server_restart(rig->server);
     cr_expect_str_eq(rig_queued(rig), "");
     atomic_store(&rig->full, false);
@@ -159,6 +165,16 @@ Test(recovery, a_full_queue_holds_capture_but_not_the_server)
                         sql_value(rig->source, "SELECT string_agg('insert public.t (' || g ||"
                                                " E')\\n', '') FROM generate_series(1, 30000) g"));
     rig_free(rig);
+}
+
+Test(recovery, a_full_queue_holds_capture_but_not_the_server)
+{
+    restart_server_while_full(start());
+}
+
+Test(recovery, a_full_queue_ends_a_stream_and_it_resumes)
+{
+    restart_server_while_full(start_from(LOG_SOURCE_STREAM));
 }
 
 Test(recovery, an_idle_capture_lets_a_smart_shutdown_finish)
@@ -266,9 +282,8 @@ static void flip_bit(const char *path, uint64_t position)
     close(file);
 }
 
-Test(recovery, damaged_or_missing_wal_stops_capture_until_it_is_mended)
+static void damage_and_mend(struct rig *rig)
 {
-    struct rig *rig = start();
     rig_stop(rig);
     sql_run(rig->source, "SELECT pg_switch_wal()");
     sql_run(rig->source, "INSERT INTO t VALUES ('sound')");
@@ -281,7 +296,8 @@ Test(recovery, damaged_or_missing_wal_stops_capture_until_it_is_mended)
     flip_bit(path, lsn_parse(record) + 40);
     cr_assert_eq(rename(path, hidden), 0);
     rig_start(rig);
-    cr_expect_eq(rig_await_problem(rig, "is gone"), ERROR_OPERATOR);
+    const char *missing = rig->plan.source == LOG_SOURCE_FILES ? "is gone" : "been removed";
+    cr_expect_eq(rig_await_problem(rig, missing), ERROR_OPERATOR);
     cr_assert_eq(rename(hidden, path), 0);
     g_autofree char *damage = g_strconcat("the WAL is damaged at ", record, NULL);
     cr_expect_eq(rig_await_problem(rig, damage), ERROR_OPERATOR);
@@ -291,6 +307,16 @@ Test(recovery, damaged_or_missing_wal_stops_capture_until_it_is_mended)
         halt_pause(NULL, 5 * MILLISECOND);
     cr_expect_str_eq(rig_changes(rig), "insert public.t (damaged)\ninsert public.t (later)\n");
     rig_free(rig);
+}
+
+Test(recovery, damaged_or_missing_wal_stops_capture_until_it_is_mended)
+{
+    damage_and_mend(start());
+}
+
+Test(recovery, damaged_or_missing_wal_stops_a_stream_until_it_is_mended)
+{
+    damage_and_mend(start_from(LOG_SOURCE_STREAM));
 }
 
 Test(recovery, state_that_does_not_fit_is_refused)
