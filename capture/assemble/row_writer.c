@@ -40,10 +40,7 @@ static bool put_plain(const struct writing *writing, const struct attribute *att
             codec_new(catalog_types(writing->writer->catalog), attribute->type, writing->error));
         return false;
     }
-    size_t start = field_begin(writing->row);
-    return codec_encode(attribute->codec, value, writing->row, writing->error) &&
-           (field_end(writing->row, start) ||
-            fail(writing->error, ERROR_OPERATOR, "a value is 1 GB or longer as it is sent"));
+    return codec_put_field(attribute->codec, value, writing->row, writing->error);
 }
 
 static bool put_compressed(const struct writing *writing, const struct attribute *attribute,

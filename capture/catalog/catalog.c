@@ -1,11 +1,14 @@
 #include "capture/catalog/catalog.h"
 
 #include "capture/wal/format.h"
+#include "dataplane/message/encoding.h"
 
 enum {
     HEAP_ACCESS_METHOD = 2,
     ARRAY_SUBSCRIPT_HANDLER = 6179,
     BUILT_IN_OID_LIMIT = 10000,
+    LANGUAGE_INTERNAL = 12,
+    LANGUAGE_C = 13,
 };
 
 struct stored_row {
@@ -27,6 +30,7 @@ struct catalog {
     struct layout layouts[CATALOG_COUNT];
     GHashTable *rows[CATALOG_COUNT]; /* Sets of stored rows. */
     GTree *links;
+    GHashTable *converted_names;
     uint64_t generation;
     struct type_catalog types;
     struct buffer *journal;
@@ -55,12 +59,13 @@ static bool find_type(void *self, uint32_t type, struct type_facts *facts)
     if (!catalog_find(self, CATALOG_TYPE, type, 0, &row))
         return false;
     *facts = (struct type_facts){
-        .name = row.type.name,
+        .name = catalog_convert_name(self, row.type.name),
         .length = row.type.length,
         .alignment = row.type.alignment,
         .kind = row.type.kind,
         .element = row.type.subscript == ARRAY_SUBSCRIPT_HANDLER ? row.type.element : 0,
         .base = row.type.base,
+        .send = row.type.receive != 0 ? row.type.send : 0,
     };
     return true;
 }
@@ -93,6 +98,35 @@ static bool find_field(void *self, uint32_t type, size_t index, struct field_fac
     return true;
 }
 
+static bool find_function(void *self, uint32_t function, struct function_facts *facts)
+{
+    union catalog_row row;
+    if (!catalog_find(self, CATALOG_FUNCTION, function, 0, &row) ||
+        (row.function.language != LANGUAGE_INTERNAL && row.function.language != LANGUAGE_C) ||
+        row.function.library.form != STORED_PLAIN || row.function.symbol.form != STORED_PLAIN)
+        return false;
+    *facts = (struct function_facts){row.function.library.data, row.function.symbol.data};
+    return true;
+}
+
+void catalog_set_encoding(struct catalog *catalog, const char *encoding)
+{
+    catalog->types.encoding = encoding;
+}
+
+const char *catalog_convert_name(const struct catalog *catalog, const char *name)
+{
+    const char *encoding = catalog->types.encoding;
+    if (encoding == NULL || encoding_needs_no_conversion(encoding) || g_str_is_ascii(name))
+        return name;
+    char *converted = g_hash_table_lookup(catalog->converted_names, name);
+    if (converted == NULL) {
+        converted = encoding_to_utf8(encoding, name);
+        g_hash_table_insert(catalog->converted_names, g_strdup(name), converted);
+    }
+    return converted;
+}
+
 struct catalog *catalog_new(uint32_t tablespace)
 {
     struct catalog *catalog = g_new0(struct catalog, 1);
@@ -100,12 +134,14 @@ struct catalog *catalog_new(uint32_t tablespace)
     for (size_t kind = 0; kind < CATALOG_COUNT; kind++)
         catalog->rows[kind] = g_hash_table_new_full(catalog_hash_key, g_int64_equal, g_free, NULL);
     catalog->links = g_tree_new_full(compare_links, NULL, g_free, NULL);
+    catalog->converted_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     catalog->types = (struct type_catalog){
         .self = catalog,
         .find_type = find_type,
         .find_enum_label = find_enum_label,
         .find_range_subtype = find_range_subtype,
         .find_field = find_field,
+        .find_function = find_function,
     };
     return catalog;
 }
@@ -117,6 +153,7 @@ void catalog_free(struct catalog *catalog)
         buffer_free(&catalog->descriptions[kind]);
     }
     g_tree_unref(catalog->links);
+    g_hash_table_unref(catalog->converted_names);
     g_free(catalog);
 }
 
@@ -281,6 +318,7 @@ bool catalog_change(struct catalog *catalog, enum catalog_kind kind, struct slic
     if (new.size > 0)
         add_row(catalog, kind, new, &new_row);
     catalog->generation++;
+    g_hash_table_remove_all(catalog->converted_names);
     write_change(kind, old, new, catalog->journal);
     return true;
 }

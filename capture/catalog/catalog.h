@@ -13,6 +13,12 @@ struct catalog;
 struct catalog *catalog_new(uint32_t tablespace);
 void catalog_free(struct catalog *catalog);
 
+/* The database's, from encoding_find. Until this is called, it is UTF8. */
+void catalog_set_encoding(struct catalog *catalog, const char *encoding);
+
+/* A name from a row, in UTF-8. Borrowed until the catalog changes. */
+const char *catalog_convert_name(const struct catalog *catalog, const char *name);
+
 /* From now on, every change is also written to this borrowed journal. */
 void catalog_record(struct catalog *catalog, struct buffer *journal);
 

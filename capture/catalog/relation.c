@@ -47,7 +47,8 @@ static struct qualified_name qualify(const struct catalog *catalog, uint32_t sch
 {
     union catalog_row row;
     bool found = catalog_find(catalog, CATALOG_NAMESPACE, schema, 0, &row);
-    return (struct qualified_name){found ? row.named.name : "", name};
+    return (struct qualified_name){catalog_convert_name(catalog, found ? row.named.name : ""),
+                                   catalog_convert_name(catalog, name)};
 }
 
 /* A table's name and ancestors: all that selections look at. */
@@ -157,15 +158,18 @@ static bool read_missing(const struct attribute_row *row, struct attribute *attr
 }
 
 static struct column describe_column(const struct catalog *catalog, const struct attribute_row *row,
-                                     bool key)
+                                     const struct attribute *attribute)
 {
     struct column column = {
-        .name = row->name, .type = {"", ""}, .type_modifier = row->type_modifier};
+        .name = attribute->name, .type = {"", ""}, .type_modifier = row->type_modifier};
     union catalog_row type;
     if (catalog_find(catalog, CATALOG_TYPE, row->type, 0, &type))
         column.type = qualify(catalog, type.type.schema, type.type.name);
-    column.flags = (uint8_t)((key ? COLUMN_KEY : 0) | (row->generated != 0 ? COLUMN_GENERATED : 0) |
-                             (row->generated == 'v' ? COLUMN_VIRTUAL : 0));
+    column.flags =
+        (uint8_t)((attribute->key ? COLUMN_KEY : 0) | (row->generated != 0 ? COLUMN_GENERATED : 0) |
+                  (row->generated == 'v' ? COLUMN_VIRTUAL : 0));
+    if (attribute->codec == NULL || codec_needs_text(attribute->codec))
+        column.flags |= COLUMN_NEEDS_TEXT;
     return column;
 }
 
@@ -187,12 +191,12 @@ static size_t read_attributes(const struct catalog *catalog, struct relation *re
         attribute->dropped = row.attribute.dropped;
         if (attribute->dropped)
             continue;
-        attribute->name = row.attribute.name;
+        attribute->name = catalog_convert_name(catalog, row.attribute.name);
         attribute->type = row.attribute.type;
         attribute->codec = codec_new(catalog_types(catalog), attribute->type, &ignored);
         if (row.attribute.has_missing && !read_missing(&row.attribute, attribute))
             relation->whole = false;
-        columns[count++] = describe_column(catalog, &row.attribute, attribute->key);
+        columns[count++] = describe_column(catalog, &row.attribute, attribute);
     }
     return count;
 }
@@ -208,6 +212,7 @@ static void describe_table(const struct catalog *catalog, const struct class_row
     struct lineage lineage = trace_lineage(catalog, class);
     g_autofree struct column *columns = g_new(struct column, relation->attribute_count);
     lineage.shape.columns = columns;
+    lineage.shape.encoding = catalog_types(catalog)->encoding;
     lineage.shape.column_count = read_attributes(catalog, relation, columns);
     relation->table = table_new(&lineage.shape);
     relation->ancestors = g_array_ref(lineage.oids);

@@ -62,6 +62,8 @@ static const struct field fields[] = {
     NUMBER(CATALOG_TYPE, "typsubscript", type.subscript),
     NUMBER(CATALOG_TYPE, "typbasetype", type.base),
     NUMBER(CATALOG_TYPE, "typrelid", type.relation),
+    NUMBER(CATALOG_TYPE, "typreceive", type.receive),
+    NUMBER(CATALOG_TYPE, "typsend", type.send),
     NUMBER(CATALOG_TYPE, "typlen", type.length),
     NUMBER(CATALOG_TYPE, "typalign", type.alignment),
     NUMBER(CATALOG_TYPE, "typtype", type.kind),
@@ -89,16 +91,22 @@ static const struct field fields[] = {
     NUMBER(CATALOG_RANGE, "rngtypid", range.oid),
     NUMBER(CATALOG_RANGE, "rngsubtype", range.subtype),
     NUMBER(CATALOG_RANGE, "rngmultitypid", range.multirange),
+
+    NUMBER(CATALOG_FUNCTION, "oid", function.oid),
+    NUMBER(CATALOG_FUNCTION, "prolang", function.language),
+    VARLENA(CATALOG_FUNCTION, "prosrc", function.symbol),
+    VARLENA(CATALOG_FUNCTION, "probin", function.library),
 };
 
 static const struct {
     const char *name;
     uint32_t oid;
 } catalogs[CATALOG_COUNT] = {
-    [CATALOG_CLASS] = {"pg_class", 1259}, [CATALOG_ATTRIBUTE] = {"pg_attribute", 1249},
-    [CATALOG_TYPE] = {"pg_type", 1247},   [CATALOG_NAMESPACE] = {"pg_namespace", 2615},
-    [CATALOG_INDEX] = {"pg_index", 2610}, [CATALOG_INHERITS] = {"pg_inherits", 2611},
-    [CATALOG_ENUM] = {"pg_enum", 3501},   [CATALOG_RANGE] = {"pg_range", 3541},
+    [CATALOG_CLASS] = {"pg_class", 1259},   [CATALOG_ATTRIBUTE] = {"pg_attribute", 1249},
+    [CATALOG_TYPE] = {"pg_type", 1247},     [CATALOG_NAMESPACE] = {"pg_namespace", 2615},
+    [CATALOG_INDEX] = {"pg_index", 2610},   [CATALOG_INHERITS] = {"pg_inherits", 2611},
+    [CATALOG_ENUM] = {"pg_enum", 3501},     [CATALOG_RANGE] = {"pg_range", 3541},
+    [CATALOG_FUNCTION] = {"pg_proc", 1255},
 };
 
 const char *catalog_name(enum catalog_kind kind)
@@ -162,7 +170,7 @@ static bool store_field(const struct field *field, const struct stored_value *va
     uint8_t *member = (uint8_t *)row + field->offset;
     if (field->length == VARLENA_LENGTH) {
         memcpy(member, value, sizeof *value);
-        return value->form != STORED_EXTERNAL;
+        return value->form != STORED_EXTERNAL || field->kind == CATALOG_FUNCTION;
     }
     if (value->data.size == 0)
         return false;

@@ -14,6 +14,7 @@ enum catalog_kind {
     CATALOG_INHERITS,
     CATALOG_ENUM,
     CATALOG_RANGE,
+    CATALOG_FUNCTION,
     CATALOG_COUNT, /* Also stands for "none of them". */
 };
 
@@ -61,6 +62,8 @@ struct type_row {
     uint32_t subscript;
     uint32_t base;
     uint32_t relation; /* Of a composite type. */
+    uint32_t receive;
+    uint32_t send;
     int16_t length;
     char alignment;
     char kind;
@@ -101,6 +104,14 @@ struct range_row {
     uint32_t multirange;
 };
 
+/* Only for telling which extension a type is from. Either value may be in any stored form. */
+struct function_row {
+    uint32_t oid;
+    uint32_t language;
+    struct stored_value symbol;
+    struct stored_value library;
+};
+
 union catalog_row {
     struct class_row class;
     struct attribute_row attribute;
@@ -110,6 +121,7 @@ union catalog_row {
     struct index_row index;
     struct inherits_row inherits;
     struct range_row range;
+    struct function_row function;
 };
 
 enum {

@@ -4,22 +4,57 @@
 #include <glib.h>
 
 #include "capture/codec/encoder.h"
+#include "dataplane/message/encoding.h"
+#include "dataplane/message/row.h"
 
 enum {
     /* Types within types. It bounds our recursion, even over catalogs that hold a cycle. */
     NESTING_LIMIT = 100,
     FIELD_LIMIT = 1600,
+    INT2VECTOR_TYPE = 22,
+    OIDVECTOR_TYPE = 30,
+    XML_TYPE = 142,
+    TSQUERY_TYPE = 3615,
+    /* An array's stored header, with one dimension. */
+    EMPTY_VECTOR_SIZE = 20,
 };
+
+#define FIX_UNDECODED "set `log = pgoutput` for the source node, or exclude the table"
 
 static struct codec *build(const struct type_catalog *catalog, uint32_t type, unsigned depth,
                            struct error *error);
 
 static bool refuse(const struct codec *codec, struct error *error)
 {
-    return fail(error, ERROR_OPERATOR,
-                "type %s is not decoded from the WAL; exclude the table, or give the column "
-                "another type",
+    return fail(error, ERROR_OPERATOR, "type %s is not decoded from the WAL; " FIX_UNDECODED,
                 codec->name);
+}
+
+/* Only a whole column can fall back on its text form. */
+static bool admit_member(struct codec *codec, const struct codec *member, struct error *error)
+{
+    if (member == NULL)
+        return fail_within(error, "in type %s", codec->name);
+    const char *encoding = codec->catalog->encoding;
+    if (member->flaw == FLAW_EMPTY ||
+        (member->flaw == FLAW_XML && encoding != NULL && !encoding_is_utf8(encoding)))
+        return fail(error, ERROR_OPERATOR,
+                    "type %s is not decoded from the WAL, since it holds %s; " FIX_UNDECODED,
+                    codec->name, member->name);
+    if (member->flaw != FLAW_NONE)
+        codec->flaw = FLAW_WITHIN;
+    return true;
+}
+
+static bool build_extension(struct codec *codec, const struct type_facts *facts,
+                            struct error *error)
+{
+    const struct type_catalog *catalog = codec->catalog;
+    struct function_facts send;
+    if (facts->length == VARLENA_LENGTH && facts->send != 0 && catalog->find_function != NULL &&
+        catalog->find_function(catalog->self, facts->send, &send))
+        codec->encode_scalar = extension_encoder_find(&send);
+    return codec->encode_scalar != NULL || refuse(codec, error);
 }
 
 static uint32_t range_subtype(const struct type_catalog *catalog, uint32_t type)
@@ -48,7 +83,7 @@ static bool build_element(struct codec *codec, container_encoder *encode, uint32
         return refuse(codec, error);
     codec->encode_container = encode;
     codec->element = build(codec->catalog, element, depth + 1, error);
-    return codec->element != NULL || fail_within(error, "in type %s", codec->name);
+    return admit_member(codec, codec->element, error);
 }
 
 static bool build_fields(struct codec *codec, unsigned depth, struct error *error)
@@ -69,8 +104,8 @@ static bool build_fields(struct codec *codec, unsigned depth, struct error *erro
         if (field->facts.type == 0)
             continue;
         field->codec = build(catalog, field->facts.type, depth + 1, error);
-        if (field->codec == NULL)
-            return fail_within(error, "in type %s", codec->name);
+        if (!admit_member(codec, field->codec, error))
+            return false;
     }
     return true;
 }
@@ -89,6 +124,8 @@ static bool build_parts(struct codec *codec, const struct type_facts *facts, uns
         return build_element(codec, facts->kind == 'r' ? encode_range : encode_multirange,
                              range_subtype(codec->catalog, codec->type), depth, error);
     case 'b':
+        if (facts->element == 0)
+            return build_extension(codec, facts, error);
         return build_element(codec, encode_array, facts->element, depth, error);
     default:
         return refuse(codec, error);
@@ -98,6 +135,10 @@ static bool build_parts(struct codec *codec, const struct type_facts *facts, uns
 static struct codec *allocate(uint32_t type, const char *name, int16_t length, char alignment)
 {
     struct codec *codec = g_new0(struct codec, 1);
+    if (type == INT2VECTOR_TYPE || type == OIDVECTOR_TYPE || type == TSQUERY_TYPE)
+        codec->flaw = FLAW_EMPTY;
+    else if (type == XML_TYPE)
+        codec->flaw = FLAW_XML;
     codec->type = type;
     codec->name = g_strdup(name);
     codec->length = length;
@@ -175,4 +216,32 @@ bool codec_encode(const struct codec *codec, struct slice value, struct buffer *
         return false;
     return fail(error, ERROR_OPERATOR, "a stored value of type %s, of %zu bytes, is malformed",
                 codec->name, value.size);
+}
+
+/* A tsquery starts with its number of items. The vectors are arrays. */
+static bool is_empty(const struct codec *codec, struct slice value)
+{
+    return codec->element != NULL ? value.size <= EMPTY_VECTOR_SIZE : load_u32(value.bytes) == 0;
+}
+
+bool codec_put_field(const struct codec *codec, struct slice value, struct buffer *row,
+                     struct error *error)
+{
+    size_t start = field_begin(row);
+    bool as_text = codec->flaw == FLAW_XML;
+    if (as_text)
+        put_slice(row, value);
+    else if (!codec_encode(codec, value, row, error))
+        return false;
+    if (codec->flaw == FLAW_EMPTY && is_empty(codec, value)) {
+        row->size = start;
+        as_text = true;
+    }
+    return (as_text ? field_end_text(row, start) : field_end(row, start)) ||
+           fail(error, ERROR_OPERATOR, "a value is 1 GB or longer as it is sent");
+}
+
+bool codec_needs_text(const struct codec *codec)
+{
+    return codec->flaw != FLAW_NONE;
 }

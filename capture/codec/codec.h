@@ -13,6 +13,13 @@ struct type_facts {
     char kind;        /* typtype */
     uint32_t element; /* typelem, for a true array; otherwise 0. */
     uint32_t base;    /* typbasetype */
+    uint32_t send;    /* typsend, if there is a typreceive too; otherwise 0. */
+};
+
+/* A row of pg_proc, for a function in C. */
+struct function_facts {
+    struct slice library; /* probin; empty for one of the server's own. */
+    struct slice symbol;  /* prosrc */
 };
 
 /* A row of pg_attribute, for a composite type. */
@@ -35,6 +42,10 @@ struct type_catalog {
     uint32_t (*find_range_subtype)(void *self, uint32_t type);
     /* A composite type's field number `index` + 1, dropped or not. False past the last. */
     bool (*find_field)(void *self, uint32_t type, size_t index, struct field_facts *facts);
+    /* False unless it is written in C. */
+    bool (*find_function)(void *self, uint32_t function, struct function_facts *facts);
+
+    const char *encoding; /* The database's. NULL for UTF8. */
 };
 
 struct codec;
@@ -52,3 +63,11 @@ void codec_free(struct codec *codec);
  * encoding. On failure `wire` is as it was. */
 bool codec_encode(const struct codec *codec, struct slice value, struct buffer *wire,
                   struct error *error);
+
+/* Appends a column's value as a field of a row (row.h). That is the wire form, except where a
+ * server would refuse or alter it: then it is the text form. */
+bool codec_put_field(const struct codec *codec, struct slice value, struct buffer *row,
+                     struct error *error);
+
+/* Whether the server's own send function refuses or alters any value of the type on its way. */
+bool codec_needs_text(const struct codec *codec);

@@ -1,6 +1,8 @@
 /* What the files of capture/codec share. */
 #pragma once
 
+#include <stdio.h>
+
 #include "capture/codec/codec.h"
 #include "capture/codec/varlena.h"
 
@@ -24,7 +26,16 @@ struct codec_field {
     struct field_facts facts;
 };
 
+/* What is wrong with a type's wire form. */
+enum wire_flaw {
+    FLAW_NONE,
+    FLAW_EMPTY,  /* The receive function refuses the empty value, whose text is "". */
+    FLAW_XML,    /* It is taken for UTF-8 unless it says otherwise. The stored form is its text. */
+    FLAW_WITHIN, /* It has xml inside. */
+};
+
 struct codec {
+    enum wire_flaw flaw;
     scalar_encoder *encode_scalar; /* Either this or the next. */
     container_encoder *encode_container;
     int16_t length;
@@ -50,8 +61,26 @@ static inline bool codec_append(const struct codec *codec, struct slice value, s
 /* NULL unless it is a built-in scalar that is decoded. */
 const struct scalar_type *scalar_type_find(uint32_t type);
 
-scalar_encoder encode_numeric, encode_jsonb, encode_xml;
+/* NULL unless it is the send function of a variable-length type that is decoded. */
+scalar_encoder *extension_encoder_find(const struct function_facts *send);
+
+scalar_encoder encode_copy, encode_16s, encode_numeric, encode_jsonb, encode_jsonpath, encode_xml;
+scalar_encoder encode_ltree, encode_lquery, encode_ltxtquery;
 container_encoder encode_enum, encode_array, encode_range, encode_multirange, encode_composite;
 
 /* A stored numeric as its output function prints it. */
 bool numeric_append_text(struct slice value, struct buffer *text);
+
+/* In quotes, with JSON's escapes. */
+void json_append_string(struct slice string, struct buffer *text);
+
+static inline void put_text(struct buffer *buffer, const char *text)
+{
+    put_bytes(buffer, text, strlen(text));
+}
+
+static inline void put_decimal(struct buffer *buffer, uint32_t number)
+{
+    char digits[sizeof "4294967295"];
+    put_bytes(buffer, digits, (size_t)snprintf(digits, sizeof digits, "%u", number));
+}

@@ -119,7 +119,7 @@ static void put_escape(struct buffer *text, uint8_t byte)
         put_bytes(text, (char[]){'\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15]}, 6);
 }
 
-static void put_quoted(struct buffer *text, struct slice string)
+void json_append_string(struct slice string, struct buffer *text)
 {
     put_u8(text, '"');
     size_t copied = 0;
@@ -150,7 +150,7 @@ static bool put_value(struct walk *walk, struct child child, struct buffer *text
         [CHILD_FALSE] = "false", [CHILD_TRUE] = "true", [CHILD_NULL] = "null"};
     switch (child.kind) {
     case CHILD_STRING:
-        put_quoted(text, child.bytes);
+        json_append_string(child.bytes, text);
         return true;
     case CHILD_NUMBER:
         return put_number(text, child.bytes);
@@ -182,7 +182,7 @@ static bool step(struct walk *walk, struct buffer *text)
     if (object) {
         if (!next_child(container->data, &container->keys, &child) || child.kind != CHILD_STRING)
             return false;
-        put_quoted(text, child.bytes);
+        json_append_string(child.bytes, text);
         put_bytes(text, ": ", 2);
     }
     return next_child(container->data, &container->values, &child) && put_value(walk, child, text);

@@ -5,14 +5,17 @@ enum question {
     QUESTION_LABEL,
     QUESTION_SUBTYPE,
     QUESTION_FIELDS,
+    QUESTION_FUNCTION,
     QUESTION_COUNT
 };
 
 /* Each is followed by an OID, since a replication connection takes no parameters. */
 static const char *const queries[QUESTION_COUNT] = {
-    [QUESTION_TYPE] = "SELECT format_type(oid, NULL), typlen, typalign, typtype,"
-                      " CASE typsubscript WHEN 'array_subscript_handler'::regproc THEN typelem END,"
-                      " typbasetype FROM pg_type WHERE oid = ",
+    [QUESTION_TYPE] =
+        "SELECT format_type(oid, NULL), typlen, typalign, typtype,"
+        " CASE typsubscript WHEN 'array_subscript_handler'::regproc THEN typelem END,"
+        " typbasetype, CASE WHEN typreceive <> 0 THEN typsend::oid END FROM pg_type WHERE oid = ",
+    [QUESTION_FUNCTION] = "SELECT probin, prosrc FROM pg_proc WHERE prolang IN (12, 13) AND oid = ",
     [QUESTION_LABEL] = "SELECT enumlabel FROM pg_enum WHERE oid = ",
     [QUESTION_SUBTYPE] = "SELECT rngsubtype FROM pg_range, unnest(ARRAY[rngtypid, rngmultitypid]) "
                          "type WHERE type = ",
@@ -52,7 +55,8 @@ static bool find_type(void *self, uint32_t type, struct type_facts *facts)
                                  .alignment = PQgetvalue(result, 0, 2)[0],
                                  .kind = PQgetvalue(result, 0, 3)[0],
                                  .element = (uint32_t)pg_number(result, 0, 4),
-                                 .base = (uint32_t)pg_number(result, 0, 5)};
+                                 .base = (uint32_t)pg_number(result, 0, 5),
+                                 .send = (uint32_t)pg_number(result, 0, 6)};
     return true;
 }
 
@@ -80,6 +84,21 @@ static bool find_field(void *self, uint32_t type, size_t index, struct field_fac
     return true;
 }
 
+static struct slice first_row_slice(const PGresult *result, int column)
+{
+    return (struct slice){(const uint8_t *)PQgetvalue(result, 0, column),
+                          (size_t)PQgetlength(result, 0, column)};
+}
+
+static bool find_function(void *self, uint32_t function, struct function_facts *facts)
+{
+    const PGresult *result = ask(self, QUESTION_FUNCTION, function);
+    if (PQntuples(result) == 0)
+        return false;
+    *facts = (struct function_facts){first_row_slice(result, 0), first_row_slice(result, 1)};
+    return true;
+}
+
 static void clear_result(void *result)
 {
     PQclear(result);
@@ -88,8 +107,9 @@ static void clear_result(void *result)
 struct live_catalog *live_catalog_new(struct pg *pg)
 {
     struct live_catalog *catalog = g_new0(struct live_catalog, 1);
-    catalog->types =
-        (struct type_catalog){catalog, find_type, find_enum_label, find_range_subtype, find_field};
+    catalog->types = (struct type_catalog){
+        catalog,    find_type,     find_enum_label,          find_range_subtype,
+        find_field, find_function, pg_identity(pg)->encoding};
     catalog->pg = pg;
     for (size_t question = 0; question < QUESTION_COUNT; question++)
         catalog->answers[question] = g_hash_table_new_full(NULL, NULL, NULL, clear_result);
@@ -123,7 +143,7 @@ bool live_catalog_is_binary(struct live_catalog *catalog, uint32_t type)
 {
     struct error ignored;
     struct codec *codec = codec_new(&catalog->types, type, &ignored);
-    bool binary = codec != NULL;
+    bool binary = codec != NULL && !codec_needs_text(codec);
     codec_free(codec);
     return binary;
 }

@@ -8,9 +8,13 @@ enum {
     BOX_SIZE = 2 * POINT_SIZE,
     FAMILY_IPV4 = 2,
     FAMILY_IPV6 = 3,
+    QUERY_ITEM_SIZE = 12,
+    QUERY_OPERAND = 1,
+    QUERY_OPERATOR = 2,
+    QUERY_PHRASE = 4,
 };
 
-static bool encode_copy(struct slice value, struct buffer *wire)
+bool encode_copy(struct slice value, struct buffer *wire)
 {
     put_slice(wire, value);
     return true;
@@ -23,7 +27,7 @@ static bool encode_name(struct slice value, struct buffer *wire)
     return length < value.size;
 }
 
-static bool encode_16s(struct slice value, struct buffer *wire)
+bool encode_16s(struct slice value, struct buffer *wire)
 {
     for (size_t at = 0; at < value.size; at += 2)
         put_be16(wire, load_u16(value.bytes + at));
@@ -149,6 +153,39 @@ static bool encode_tsvector(struct slice value, struct buffer *wire)
     return !reader.failed;
 }
 
+/* An operator has its code and a phrase's distance. An operand has its weights, whether it is a
+ * prefix, a checksum, and its lexeme's length (12 bits) and offset in `words` (20). */
+static bool encode_query_item(const uint8_t *item, struct slice words, struct buffer *wire)
+{
+    put_bytes(wire, item, 2);
+    if (item[0] == QUERY_OPERATOR) {
+        if (item[1] == QUERY_PHRASE)
+            put_be16(wire, load_u16(item + 2));
+        return item[1] >= 1 && item[1] <= QUERY_PHRASE;
+    }
+    put_u8(wire, item[2]);
+    uint32_t place = load_u32(item + 8);
+    struct reader reader = reader_of(words);
+    read_slice(&reader, place >> 12);
+    put_slice(wire, read_slice(&reader, place & 0xFFF));
+    put_u8(wire, 0);
+    return item[0] == QUERY_OPERAND && read_u8(&reader) == 0 && !reader.failed;
+}
+
+static bool encode_tsquery(struct slice value, struct buffer *wire)
+{
+    struct reader reader = reader_of(value);
+    uint32_t count = read_u32(&reader);
+    struct slice items = read_slice(&reader, (size_t)count * QUERY_ITEM_SIZE);
+    struct slice words = read_slice(&reader, reader.left);
+    put_be32(wire, count);
+    for (size_t at = 0; at < items.size; at += QUERY_ITEM_SIZE) {
+        if (!encode_query_item(items.bytes + at, words, wire))
+            return false;
+    }
+    return !reader.failed;
+}
+
 /* These OIDs are the same in every release. The reg* types are left out on purpose: their values
  * are OIDs, which would name something else on another server. */
 static const struct scalar_type scalar_types[] = {
@@ -196,7 +233,9 @@ static const struct scalar_type scalar_types[] = {
     {2970, VARLENA_LENGTH, 'd', "txid_snapshot", encode_snapshot},
     {3220, 8, 'd', "pg_lsn", encode_64s},
     {3614, VARLENA_LENGTH, 'i', "tsvector", encode_tsvector},
+    {3615, VARLENA_LENGTH, 'i', "tsquery", encode_tsquery},
     {3802, VARLENA_LENGTH, 'i', "jsonb", encode_jsonb},
+    {4072, VARLENA_LENGTH, 'i', "jsonpath", encode_jsonpath},
     {5038, VARLENA_LENGTH, 'd', "pg_snapshot", encode_snapshot},
     {5069, 8, 'd', "xid8", encode_64s},
 };

@@ -151,14 +151,14 @@ Test(schema, a_dropped_partition)
 Test(schema, an_undecoded_type_stops_capture)
 {
     struct shop shop = shop_new(ONE_PROCESS);
-    shop_run_on_both(&shop, "CREATE TABLE searches (id int PRIMARY KEY, wanted tsquery)");
+    shop_run_on_both(&shop, "CREATE TABLE searches (id int PRIMARY KEY, wanted regclass)");
     const char *text = cluster_command(shop.cluster, 1, "check");
     assert_contains(text, "column \"wanted\" of public.searches");
     shop_run_on_both(&shop, "ALTER TABLE searches DROP wanted");
     cluster_start(shop.cluster, NULL);
     cluster_converge(shop.cluster);
 
-    shop_run_on_both(&shop, "ALTER TABLE searches ADD wanted tsquery");
+    shop_run_on_both(&shop, "ALTER TABLE searches ADD wanted regclass");
     sql_run(shop.source, "INSERT INTO searches VALUES (1, 'a & b')");
     shop_trade(&shop);
     shop_expect_stop(&shop, "wanted", "searches");

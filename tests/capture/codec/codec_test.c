@@ -2,15 +2,8 @@
  * what its send function makes of them. */
 #include "capture/codec/live_catalog.h"
 #include "capture/codec/varlena.h"
+#include "tests/capture/codec/samples.h"
 #include "tests/support/test.h"
-
-/* A type, its edge values as the rows of a VALUES list, and an expression for a random value. */
-struct sample {
-    const char *type;
-    const char *edges;
-    const char *random;
-    bool loose; /* Half of a value may be a value too. */
-};
 
 struct oracle {
     struct database database;
@@ -18,142 +11,6 @@ struct oracle {
     struct live_catalog *catalog;
     GRand *random;
     unsigned forms_seen[STORED_EXTERNAL + 1];
-};
-
-static const char definitions[] =
-    "SET search_path = public; CREATE EXTENSION pageinspect;"
-    "CREATE FUNCTION r(n int) RETURNS int RETURN floor(random() * n);"
-    "CREATE FUNCTION big() RETURNS int8 RETURN ((random() - 0.5) * 10 ^ r(19))::int8;"
-    "CREATE FUNCTION f() RETURNS float8 RETURN (random() - 0.5) * 10 ^ (r(60) - 30);"
-    "CREATE FUNCTION num() RETURNS numeric RETURN (big() || 'e' || r((10 ^ r(4))::int) - "
-    "5)::numeric;"
-    "CREATE FUNCTION frac() RETURNS numeric RETURN (big() || 'e-' || r(90))::numeric;"
-    "CREATE FUNCTION words(n int) RETURNS text RETURN (SELECT coalesce(string_agg("
-    "  chr(1 + r((ARRAY[40, 127, 3000])[1 + r(3)])), ''), '') FROM generate_series(1, n));"
-    "CREATE FUNCTION moment() RETURNS timestamp RETURN '2000-01-01'::timestamp"
-    "  + (random() - 0.5) * interval '4000 years';"
-    "CREATE FUNCTION doc(depth int) RETURNS jsonb LANGUAGE plpgsql AS $$ BEGIN"
-    "  CASE r(CASE depth WHEN 0 THEN 5 ELSE 9 END)"
-    "  WHEN 0 THEN RETURN to_jsonb(words(r(9))); WHEN 1 THEN RETURN to_jsonb(num());"
-    "  WHEN 2 THEN RETURN to_jsonb(frac()); WHEN 3 THEN RETURN to_jsonb(r(2) = 0);"
-    "  WHEN 4 THEN RETURN 'null';"
-    "  WHEN 5, 6 THEN RETURN (SELECT coalesce(jsonb_agg(doc(depth - 1)), '[]')"
-    "    FROM generate_series(1, r(CASE depth WHEN 1 THEN 70 ELSE 4 END)));"
-    "  ELSE RETURN (SELECT coalesce(jsonb_object_agg(words(r(6)), doc(depth - 1)), '{}')"
-    "    FROM generate_series(1, r(CASE depth WHEN 1 THEN 70 ELSE 4 END))); END CASE; END $$;"
-    "CREATE TYPE mood AS ENUM ('sad', '', 'très bien');"
-    "CREATE DOMAIN price AS numeric; CREATE DOMAIN prices AS price[];"
-    "CREATE TYPE textrange AS RANGE (subtype = text);"
-    "CREATE TYPE smallrange AS RANGE (subtype = int2);"
-    "CREATE TYPE pair AS (a bool, b int8, c text, d mood, e int2[]);"
-    "CREATE TYPE nest AS (a pair, b pair[], c numrange, d jsonb);"
-    "CREATE TABLE packed AS SELECT repeat('abc', 9000) AS long;";
-
-static const struct sample scalars[] = {
-    {"bool", "('t'), ('f')", "r(2) = 0", false},
-    {"int2", "('-32768'), ('32767')", "r(65536) - 32768", false},
-    {"int4", "('-2147483648'), ('2147483647')", "big() % 2147483647", false},
-    {"int8", "('-9223372036854775808'), ('9223372036854775807')", "big()", false},
-    {"float4", "('NaN'), ('-0'), ('-Infinity'), ('1e-45')", "f()", false},
-    {"float8", "('NaN'), ('-0'), ('Infinity'), ('5e-324')", "f()", false},
-    {"numeric",
-     "('NaN'), ('Infinity'), ('-Infinity'), ('0'), ('0.000'), ('1e131071'), ('-1e-16383'),"
-     "('1e255'), ('1e256'), ('1e-63'), ('1e-64'), (repeat('9', 131072))",
-     "CASE r(2) WHEN 0 THEN num() ELSE frac() END", true},
-    {"money", "('-92233720368547758.08')", "big() / 1000", false},
-    {"text", "(''), (repeat('x', 126)), (repeat('x', 127)), (repeat('ab', 5000)), (words(20000))",
-     "repeat(words(r(300)), 1 + r(2) * r(40))", true},
-    {"text COMPRESSION lz4",
-     "(repeat('ab', 5000)), (repeat(words(9000), 9)), (repeat('a', 9000000))",
-     "repeat(words(r(300)), r(40))", true},
-    {"varchar", "('')", "words(r(20))", true},
-    {"char(30)", "('')", "words(r(20))", true},
-    {"name", "(''), (repeat('n', 63))", "words(r(20))", false},
-    {"\"char\"", "(''), ('\\377')", "r(256) - 128", false},
-    {"bytea", "(''), ('\\x0001ff')", "convert_to(words(r(200)), 'UTF8')", true},
-    {"refcursor", "('')", "words(r(20))", true},
-    {"uuid", "(repeat('f', 32))", "md5(words(9))", false},
-    {"json", "(' {\"a\" : 1, \"a\":2} ')", "doc(2)::text", true},
-    {"jsonb",
-     "('{}'), ('[]'), ('0'), ('-0.0100'), ('\"\\u001f\\u007f\\\\\\\"/\"'), ('[1e-400, 1e400]'),"
-     "('{\"\": {\"\": []}}'), (repeat('[{\"a\":', 1500) || '1' || repeat('}]', 1500))",
-     "doc(3)", false},
-    {"xml", "(''), ('<a b=\"encoding\">é</a>'), ('<?xml-x encoding=\"a\"?><a/>')",
-     "xmlelement(name a, md5(words(3)))", true},
-    {"date", "('infinity'), ('-infinity'), ('4713-01-01 BC')", "moment()", false},
-    {"time", "('00:00'), ('24:00')", "moment()", false},
-    {"timetz", "('24:00-15:59'), ('00:00+15:59')", "moment()::timestamptz", false},
-    {"timestamp", "('infinity'), ('294276-12-31 23:59:59.999999')", "moment()", false},
-    {"timestamptz", "('-infinity')", "moment()", false},
-    {"interval", "('-178000000 years'), ('1 mon -2 days 3 us')", "age(moment(), moment())", false},
-    {"inet", "('0.0.0.0/0'), ('::1'), ('2001:db8::1/33')", "'0.0.0.0'::inet + r(2000000000)",
-     false},
-    {"cidr", "('10/8'), ('2001:db8::/32')", "'::'::inet + abs(big())", false},
-    {"macaddr", "('ff:ff:ff:ff:ff:ff')", "left(md5(words(9)), 12)", false},
-    {"macaddr8", "('00:00:00:00:00:00:00:01')", "left(md5(words(9)), 16)", false},
-    {"bit(13)", "('1000000000001')", "big()", false},
-    {"varbit", "(''), ('1'), ('10000001')", "left(big()::bit(64)::text, r(65))", false},
-    {"oid", "('4294967295')", "r(2000000000)", false},
-    {"xid", "('4294967295')", "r(2000000000)::text", false},
-    {"cid", "('0')", "r(2000000000)::text", false},
-    {"xid8", "('18446744073709551615')", "abs(big())::text", false},
-    {"tid", "('(4294967295,65535)')", "format('(%s,%s)', r(2000000000), r(65536))", false},
-    {"pg_lsn", "('FFFFFFFF/FFFFFFFE')", "'0/0'::pg_lsn + abs(big())", false},
-    {"pg_snapshot", "('10:20:'), ('10:20:10,14')", "format('1:999:%s', 1 + r(900))", false},
-    {"txid_snapshot", "('10:20:10,14')", "format('1:999:%s', 1 + r(900))", false},
-    {"point", "('(NaN,Infinity)')", "point(f(), f())", false},
-    {"lseg", "('[(0,0),(0,0)]')", "lseg(point(f(), f()), point(f(), f()))", false},
-    {"box", "('(0,0),(1,2)')", "box(point(f(), f()), point(f(), f()))", false},
-    {"line", "('{1,2,3}')", "format('{1,%s,%s}', f(), f())", false},
-    {"circle", "('<(0,0),0>')", "circle(point(f(), f()), abs(f()))", false},
-    {"path", "('[(1,2)]'), ('((1,2),(3,4))')", "polygon(2 + r(20), circle '<(1,2),3>')", false},
-    {"polygon", "('((1,2))')", "polygon(2 + r(20), circle(point(f(), f()), 1))", false},
-    {"tsvector", "(''), ('a bb:1A,16383 ccc:2 d'), (repeat('w', 2046))",
-     "to_tsvector('simple', words(r(200))) || strip(to_tsvector('simple', words(9)))", false},
-    {0},
-};
-
-static const struct sample containers[] = {
-    {"mood", "('sad'), ('')", "(enum_range(NULL::mood))[1 + r(3)]", false},
-    {"price", "('NaN')", "frac()", true},
-    {"prices", "('{}'), ('{NULL}')", "ARRAY[frac(), NULL, num()]", false},
-    {"int4[]", "('{}'), ('[-3:-2][5:6]={{1,NULL},{3,4}}'), ('{{{{{{1}}}}}}')",
-     "ARRAY(SELECT nullif(r(9), 0) FROM generate_series(1, r(90)))", false},
-    {"text[]", "('{\"\",NULL}'), (array_fill('abc'::text, '{5000}')::text)",
-     "ARRAY(SELECT nullif(words(r(7)), '') FROM generate_series(1, r(30)))", false},
-    {"bool[]", "('{t,NULL,f}')", "array_fill(true, ARRAY[r(20)])", false},
-    {"name[]", "('{a,b}')", "ARRAY[words(3)]", false},
-    {"timetz[]", "('{01:00+1,02:00-2,NULL}')", "ARRAY[moment()::timestamptz, now()]", false},
-    {"macaddr[]", "('{010203040506,0708090a0b0c}')", "ARRAY[left(md5(words(9)), 12)]", false},
-    {"path[]", "('{\"[(1,2)]\",\"[(3,4)]\"}')", "ARRAY[path(polygon(box(point(f(), 1))))]", false},
-    {"jsonb[]", "('{1,NULL,[]}')", "ARRAY[doc(1), doc(1)]", false},
-    {"mood[]", "('{sad,NULL}')", "enum_range(NULL::mood)", false},
-    {"int2vector", "(''), ('1 2')", "r(99)::text", false},
-    {"int4range", "('empty'), ('(,)'), ('[1,)'), ('(,1]')", "int4range(-r(99), r(99))", true},
-    {"int8range", "('(,5)')", "int8range(-abs(big()), abs(big()))", true},
-    {"numrange", "('[1.0,1.00]')", "numrange(-abs(frac()), abs(num()), '(]')", true},
-    {"daterange", "('[-infinity,infinity]')", "daterange(moment()::date, NULL)", true},
-    {"tsrange", "('empty')", "tsrange(NULL, moment())", true},
-    {"tstzrange[]", "('{empty,\"(,)\"}')", "ARRAY[tstzrange(moment(), NULL), 'empty']", false},
-    {"textrange", "('[\"\",a]')", "textrange('a' || words(r(99)), 'b' || words(r(99)))", true},
-    {"int4multirange", "('{}'), ('{(,)}'), ('{(,1),[5,6),[9,)}')",
-     "(SELECT range_agg(int4range(n * 9, n * 9 + r(9))) FROM generate_series(0, r(30)) n)", false},
-    {"tstzmultirange", "('{}')", "tstzmultirange(tstzrange(NULL, moment()))", false},
-    {"smallmultirange", "('{(,1),[3,4],[6,)}')", "smallmultirange(smallrange('-1', r(9)::int2))",
-     true},
-    {"textmultirange", "('{[a,bb],[ccc,)}')",
-     "(SELECT range_agg(textrange(n || 'a' || words(r(99)), n || 'b' || words(r(99))))"
-     " FROM generate_series(0, r(9)) n)",
-     false},
-    {"pair", "('(,,,,)'), ('(t,1,x,sad,{1})')",
-     "ROW(r(2) = 0, nullif(big(), 0), CASE r(4) WHEN 0 THEN (SELECT long FROM packed)"
-     " ELSE words(r(99)) END, 'sad', ARRAY[r(9)])",
-     false},
-    {"nest", "('(,,,)')",
-     "ROW(ROW(true, big(), words(3), NULL, NULL), ARRAY[ROW(NULL, 1, words(r(9)), '', '{}')::pair,"
-     " NULL], numrange(frac(), NULL), doc(1))",
-     false},
-    {0},
 };
 
 static PGconn *session_of(const struct oracle *oracle)
@@ -171,7 +28,7 @@ static void oracle_open(struct oracle *oracle, int version)
     cr_assert_not_null(oracle->pg, "%s", error.text);
     oracle->catalog = live_catalog_new(oracle->pg);
     oracle->random = g_rand_new_with_seed(test_seed());
-    sql_session_run(session_of(oracle), "%s SELECT setseed(%u / 4294967296.0)", definitions,
+    sql_session_run(session_of(oracle), "%s SELECT setseed(%u / 4294967296.0)", sample_definitions,
                     test_seed());
 }
 
@@ -271,6 +128,26 @@ static void damage(struct oracle *oracle, const struct sample *sample, const str
     }
 }
 
+/* What is sent must also be taken: receive functions refuse some of what send functions give. */
+static void check_reception(struct oracle *oracle, const struct codec *codec, Oid type,
+                            struct slice value, const char *digest)
+{
+    struct buffer field = {0};
+    struct buffer parameter = {0};
+    struct error error;
+    cr_assert(codec_put_field(codec, value, &field, &error), "%s", error.text);
+    pg_put_parameter(&parameter, buffer_slice(&field));
+    g_autoptr(GArray) types = g_array_append_val(g_array_new(FALSE, FALSE, sizeof type), type);
+    g_autoptr(PGresult) received =
+        pg_query_fields(oracle->pg, "SELECT md5(ROW($1)::text), left($1::text, 200)", types,
+                        buffer_slice(&parameter), &error);
+    if (received == NULL || strcmp(PQgetvalue(received, 0, 0), digest) != 0)
+        cr_assert_fail("a value of type %u did not arrive: %s", type,
+                       received == NULL ? error.text : PQgetvalue(received, 0, 1));
+    buffer_free(&field);
+    buffer_free(&parameter);
+}
+
 /* Checks column v of the table t. */
 static void check_table(struct oracle *oracle, const struct sample *sample, uint32_t type)
 {
@@ -280,10 +157,11 @@ static void check_table(struct oracle *oracle, const struct sample *sample, uint
     cr_assert(catalog->find_type(catalog->self, type, &facts));
     struct codec *codec = codec_new(catalog, type, &error);
     cr_assert_not_null(codec, "%s", error.text);
-    g_autoptr(PGresult) rows = binary_rows(
-        oracle, "SELECT t_data, v, left(v::text, 200) FROM t JOIN (SELECT t_ctid, t_data FROM"
-                " generate_series(0, pg_relation_size('t') / 8192 - 1) page,"
-                " heap_page_items(get_raw_page('t', page))) items ON t_ctid = t.ctid");
+    g_autoptr(PGresult) rows =
+        binary_rows(oracle, "SELECT t_data, v, left(v::text, 200), md5(ROW(v)::text) FROM t JOIN "
+                            "(SELECT t_ctid, t_data FROM"
+                            " generate_series(0, pg_relation_size('t') / 8192 - 1) page,"
+                            " heap_page_items(get_raw_page('t', page))) items ON t_ctid = t.ctid");
     cr_assert_gt(PQntuples(rows), 0);
     for (int row = 0; row < PQntuples(rows); row++) {
         struct buffer raw = {0};
@@ -293,6 +171,7 @@ static void check_table(struct oracle *oracle, const struct sample *sample, uint
             cr_assert_fail("%s: %s", PQgetvalue(rows, row, 2), error.text);
         if (!slice_equal(buffer_slice(&wire), cell(rows, row, 1)))
             cr_assert_fail("%s differs for %s", sample->type, PQgetvalue(rows, row, 2));
+        check_reception(oracle, codec, type, buffer_slice(&raw), PQgetvalue(rows, row, 3));
         damage(oracle, sample, codec, buffer_slice(&raw));
         buffer_free(&raw);
         buffer_free(&wire);
@@ -330,13 +209,41 @@ static void check_altered_composite(struct oracle *oracle)
     check_table(oracle, &(struct sample){.type = "aged"}, type_oid(oracle, "aged"));
 }
 
+/* Every built-in type that a column can have is decoded, but those that docs/types.md lists. */
+static void check_exceptions(struct oracle *oracle)
+{
+    g_autoptr(PGresult) types = sql_session_query(
+        session_of(oracle), "SELECT oid, typname FROM pg_type WHERE oid < 10000 AND typtype IN"
+                            " ('b', 'r', 'm') AND typname NOT LIKE '\\_%%' ORDER BY 2");
+    g_autoptr(GString) refused = g_string_new(NULL);
+    for (int row = 0; row < PQntuples(types); row++) {
+        struct error error;
+        if (!live_catalog_decodes(oracle->catalog, (uint32_t)pg_number(types, row, 0), &error))
+            g_string_append_printf(refused, "%s ", PQgetvalue(types, row, 1));
+    }
+    cr_assert_str_eq(refused->str,
+                     "aclitem gtsvector pg_brin_bloom_summary pg_brin_minmax_multi_summary "
+                     "pg_dependencies pg_mcv_list pg_ndistinct pg_node_tree regclass regcollation "
+                     "regconfig regdictionary regnamespace regoper regoperator regproc "
+                     "regprocedure regrole regtype ",
+                     "%s", refused->str);
+}
+
 static void check_version(int version)
 {
     struct oracle oracle;
     oracle_open(&oracle, version);
-    check_samples(&oracle, scalars);
-    check_samples(&oracle, containers);
+    check_samples(&oracle, scalar_samples);
+    check_samples(&oracle, container_samples);
+    check_samples(&oracle, extension_samples);
+    if (version >= 17)
+        check_samples(&oracle, samples_since_17);
+    if (version >= 16) { /* deploy/install has no pgvector for Debian's 15. */
+        sql_session_run(session_of(&oracle), "%s", pgvector_definitions);
+        check_samples(&oracle, pgvector_samples);
+    }
     check_altered_composite(&oracle);
+    check_exceptions(&oracle);
     for (size_t form = 0; form < G_N_ELEMENTS(oracle.forms_seen); form++)
         cr_assert_gt(oracle.forms_seen[form], 0);
     oracle_close(&oracle);
@@ -391,18 +298,54 @@ Test(codec, xml_reaches_a_server_unharmed_whatever_it_declares)
     oracle_close(&oracle);
 }
 
-Test(codec, names_the_type_that_it_refuses)
+/* The server prints these without the brackets, as text that it cannot read. */
+Test(codec, a_jsonpath_keeps_the_brackets_that_its_send_function_loses)
 {
-    static const char *const cases[][2] = {
-        {"tsquery", "type tsquery is not decoded"},
-        {"regclass", "type regclass is not decoded"},
-        {"aclitem[]", "in type aclitem[]: type aclitem is not decoded"},
-        {"holder", "in type holder: in domain route: type jsonpath is not decoded"},
-    };
     struct oracle oracle;
     oracle_open(&oracle, 15);
     sql_session_run(session_of(&oracle),
-                    "CREATE DOMAIN route AS jsonpath; CREATE TYPE holder AS (a int, b route)");
+                    "CREATE TABLE t AS SELECT true,"
+                    " '$ ? (($.a + 1).abs() > (exists (@)).size())'::jsonpath AS v");
+    g_autoptr(PGresult) rows =
+        binary_rows(&oracle, "SELECT t_data FROM heap_page_items(get_raw_page('t', 0))");
+    struct buffer raw = {0};
+    struct buffer wire = {0};
+    struct error error;
+    extract(&oracle, cell(rows, 0, 0), &(struct type_facts){"jsonpath", -1, .alignment = 'i'},
+            &raw);
+    struct codec *codec =
+        codec_new(live_catalog_types(oracle.catalog), type_oid(&oracle, "jsonpath"), &error);
+    cr_assert(codec_encode(codec, buffer_slice(&raw), &wire, &error));
+    put_u8(&wire, 0);
+    cr_assert_str_eq((char *)wire.bytes + 1, "$?(($.\"a\" + 1).abs() > (exists (@)).size())");
+    buffer_free(&raw);
+    buffer_free(&wire);
+    codec_free(codec);
+    oracle_close(&oracle);
+}
+
+Test(codec, names_the_type_that_it_refuses)
+{
+    static const char *const cases[][2] = {
+        {"tsquery[]", "type tsquery[] is not decoded from the WAL, since it holds tsquery"},
+        {"seg", "type seg is not decoded from the WAL; set `log = pgoutput`"},
+        {"vector", "type vector is not decoded"},
+        {"regclass", "type regclass is not decoded"},
+        {"aclitem[]", "in type aclitem[]: type aclitem is not decoded"},
+        {"holder", "in type holder: in domain route: type regproc is not decoded"},
+    };
+    struct oracle oracle;
+    oracle_open(&oracle, 15);
+    sql_session_run(
+        session_of(&oracle),
+        "CREATE DOMAIN route AS regproc; CREATE TYPE holder AS (a int, b route);"
+        "CREATE EXTENSION seg; CREATE TYPE vector;"
+        "CREATE FUNCTION vector_in(cstring) RETURNS vector LANGUAGE internal AS 'byteain';"
+        "CREATE FUNCTION vector_out(vector) RETURNS cstring LANGUAGE internal AS 'byteaout';"
+        "CREATE FUNCTION vector_recv(internal) RETURNS vector LANGUAGE internal AS 'bytearecv';"
+        "CREATE FUNCTION vector_send(vector) RETURNS bytea LANGUAGE internal AS 'byteasend';"
+        "CREATE TYPE vector (INPUT = vector_in, OUTPUT = vector_out, RECEIVE = vector_recv, SEND = "
+        "vector_send)");
     struct error error;
     for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
         cr_assert_not(
