@@ -52,7 +52,7 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
     } else if (strcmp(event->sqlstate, "23505") == 0) {
         outcome.reason = "duplicate";
         fix = "delete the target's conflicting row";
-    } else if (strcmp(event->sqlstate, "22P05") == 0 || strcmp(event->sqlstate, "22021") == 0) {
+    } else if (pg_is_encoding_failure(event->sqlstate)) {
         fail(&outcome.error, ERROR_OPERATOR,
              "%s %s, committed on the source at " LSN_FORMAT
              ", has text that the target's encoding cannot hold: %s; replicate into a database "

@@ -46,7 +46,7 @@ static bool check_settings(struct inquiry *inquiry, struct error *error)
     if (result == NULL)
         return false;
     const char *level = PQgetvalue(result, 0, 0);
-    const char *encoding = PQgetvalue(result, 0, 2);
+    inquiry->facts->encoding = encoding_find(PQgetvalue(result, 0, 2));
     if (strcmp(level, "logical") != 0)
         add_problem(inquiry,
                     "the source's wal_level is %s, and capture needs logical; run ALTER SYSTEM SET "
@@ -55,11 +55,6 @@ static bool check_settings(struct inquiry *inquiry, struct error *error)
     inquiry->has_log = !pg_flag(result, 0, 1);
     if (!inquiry->has_log)
         add_problem(inquiry, "the source is a standby; point `database` at its primary");
-    if (strcmp(encoding, "UTF8") != 0 && strcmp(encoding, "SQL_ASCII") != 0)
-        add_problem(inquiry,
-                    "the source database's encoding is %s, and capture reads only UTF8; replicate "
-                    "from a database created with ENCODING 'UTF8'",
-                    encoding);
     if (pg_number(result, 0, 3) != HEAP_PAGE_SIZE || pg_number(result, 0, 4) != WAL_PAGE_SIZE ||
         pg_number(result, 0, 5) != 8)
         add_problem(inquiry, "the source was built with unusual page sizes or alignment; use a "

@@ -8,6 +8,7 @@ struct source_facts {
     struct wal_identity identity;
     uint32_t database;
     uint32_t tablespace;
+    const char *encoding; /* Static. */
     uint64_t flushed;
     char wal_directory[PATH_MAX];
 };

@@ -359,7 +359,7 @@ enum fit binding_new(struct pg *pg, struct table *table, struct binding **bindin
 {
     g_autoptr(binding_handle) started = start_binding(table);
     enum fit fit = bind_all(pg, started, error);
-    if (fit == FIT_UNKNOWN && strcmp(pg_sqlstate(pg), "22P05") == 0) {
+    if (fit == FIT_UNKNOWN && pg_is_encoding_failure(pg_sqlstate(pg))) {
         fit = FIT_BAD;
         fail_within(error,
                     "the table %s has a name that does not convert between the encodings; "

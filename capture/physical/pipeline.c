@@ -12,6 +12,7 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
         return false;
     pipeline->log = log_writer_new(options->incarnation,
                                    MAX(appender_position(options->queue), checkpoint->start));
+    catalog_set_encoding(pipeline->mirror->catalog, facts->encoding);
     struct decoder_options decoder_options = {
         .cluster = options->cluster,
         .version = facts->identity.version,

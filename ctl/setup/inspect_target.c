@@ -1,4 +1,5 @@
 #include "apply/schema/binding.h"
+#include "apply/schema/conversion.h"
 #include "apply/session.h"
 #include "ctl/procedure/table_life.h"
 #include "ctl/setup/inspection.h"
@@ -145,6 +146,11 @@ static bool inspect_table(struct target *target, const struct feed *feed,
 
 static bool inspect_feed(struct target *target, const struct feed *feed, struct error *error)
 {
+    g_autofree char *warning = NULL;
+    if (!conversion_check(target->at->pg, pg_identity(feed->source->pg)->encoding, &warning, error))
+        return false;
+    if (warning != NULL)
+        inspection_add(target->inspection, FINDING_WARNING, target->at, "%s", warning);
     g_autoptr(GHashTable) copied =
         copied_tables(target->at, feed->subscription, target->has_schema, error);
     if (copied == NULL)

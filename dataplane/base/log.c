@@ -10,8 +10,9 @@ void log_line(enum log_level level, const char *subject, const char *format, ...
     static const char *const level_names[] = {"info", "warning", "error"};
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    g_autofree char *raw = g_strdup_vprintf(format, arguments);
     va_end(arguments);
+    g_autofree char *text = g_utf8_make_valid(raw, -1);
     /* A table's name must not be able to forge a line. */
     g_strdelimit(text, "\n\r\033", ' ');
 

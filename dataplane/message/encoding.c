@@ -75,6 +75,16 @@ char *encoding_to_utf8(const char *encoding, const char *text)
     return g_string_free(converted, FALSE);
 }
 
+bool encoding_holds(const char *encoding, const char *text)
+{
+    const struct encoding *known = find(encoding);
+    if (known == NULL || known->iconv_name == NULL)
+        return true;
+    g_autofree char *there = g_convert(text, -1, known->iconv_name, "UTF-8", NULL, NULL, NULL);
+    g_autofree char *back = there != NULL ? encoding_to_utf8(encoding, there) : NULL;
+    return g_strcmp0(back, text) == 0;
+}
+
 char *encoding_escape(const char *text, bool ascii)
 {
     GString *escaped = g_string_new(NULL);

@@ -29,5 +29,8 @@ const char *encoding_find(const char *name);
  * of SQL_ASCII's, stay as they are. */
 char *encoding_to_utf8(const char *encoding, const char *text);
 
+/* Whether each character of a UTF-8 text has an equivalent in it. */
+bool encoding_holds(const char *encoding, const char *text);
+
 /* Valid UTF-8, for g_free: any other byte becomes \xNN. With `ascii`, all above 127 do. */
 char *encoding_escape(const char *text, bool ascii);

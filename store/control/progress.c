@@ -149,6 +149,7 @@ bool progress_require_sole_writer(struct pg *pg, const struct progress_key *key,
 bool progress_record_exception(struct pg *pg, const struct progress_key *key,
                                const struct exception *exception, struct error *error)
 {
+    g_autofree char *message = pg_storable_text(pg, exception->message);
     return pg_run(
         pg,
         "INSERT INTO tailrace.exceptions"
@@ -158,6 +159,6 @@ bool progress_record_exception(struct pg *pg, const struct progress_key *key,
         " AND source_position = $4::pg_lsn AND operation = $5 AND reason = $6)",
         PG_ARGUMENTS(key->cluster, key->subscription, exception->table,
                      lsn_text(exception->position).text, exception->operation, exception->reason,
-                     exception->message),
+                     message),
         error);
 }

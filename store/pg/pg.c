@@ -296,6 +296,11 @@ const char *pg_own_encoding(const struct pg *pg)
     return pg->own_encoding;
 }
 
+char *pg_storable_text(const struct pg *pg, const char *text)
+{
+    return encoding_escape(text, !encoding_holds(pg->identity.encoding, text));
+}
+
 /* The server converts the whole string before it runs any of it, so `sql` is in the old encoding.
  */
 static bool run_in_encoding(struct pg *pg, const char *encoding, const char *sql,

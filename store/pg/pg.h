@@ -71,6 +71,10 @@ bool pg_set_encoding(struct pg *pg, const char *encoding, struct error *error);
 /* The encoding that the session began with. */
 const char *pg_own_encoding(const struct pg *pg);
 
+/* A message that the database's encoding can hold, for g_free: itself, or else in ASCII with
+ * escapes. */
+char *pg_storable_text(const struct pg *pg, const char *text);
+
 /* Ties the data_dir to this connection's database, from set-up on. */
 bool pg_claim_data_dir(struct pg *pg, struct error *error);
 
@@ -141,6 +145,12 @@ bool pg_copy_read(struct pg *pg, struct buffer *buffer, size_t enough, bool *don
 /* After a COPY FROM has begun. */
 bool pg_copy_write(struct pg *pg, struct slice bytes, struct error *error);
 bool pg_copy_end(struct pg *pg, uint64_t *rows, struct error *error);
+
+/* Whether an SQLSTATE says that some text does not fit an encoding. */
+static inline bool pg_is_encoding_failure(const char *sqlstate)
+{
+    return strcmp(sqlstate, "22P05") == 0 || strcmp(sqlstate, "22021") == 0;
+}
 
 /* Describes a failed result, or with NULL the connection's own failure. Always returns false. */
 bool pg_fail(struct pg *pg, const PGresult *result, struct error *error);

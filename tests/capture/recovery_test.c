@@ -436,13 +436,10 @@ Test(recovery, every_unmet_requirement_is_listed)
     struct server *server =
         server_new(.settings = STRINGS("wal_level = replica", "max_wal_senders = 1",
                                        "max_replication_slots = 1"));
-    sql_run(server_connection_string(server, "postgres"),
-            "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0");
-    struct database database = {"east", server_connection_string(server, "latin"), NULL, NULL};
+    struct database database = {"east", server_connection_string(server, "postgres"), NULL, NULL};
     g_autoptr(GPtrArray) problems = list_problems(&database);
-    cr_assert_eq(problems->len, 4);
+    cr_assert_eq(problems->len, 3);
     assert_contains(problems->pdata[0], "SET wal_level = logical");
-    assert_contains(problems->pdata[1], "LATIN1");
-    assert_contains(problems->pdata[2], "SET max_replication_slots = 2");
-    assert_contains(problems->pdata[3], "SET max_wal_senders = 2");
+    assert_contains(problems->pdata[1], "SET max_replication_slots = 2");
+    assert_contains(problems->pdata[2], "SET max_wal_senders = 2");
 }

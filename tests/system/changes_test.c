@@ -159,7 +159,7 @@ Test(schema, an_undecoded_type_stops_capture)
     cluster_converge(shop.cluster);
 
     shop_run_on_both(&shop, "ALTER TABLE searches ADD wanted regclass");
-    sql_run(shop.source, "INSERT INTO searches VALUES (1, 'a & b')");
+    sql_run(shop.source, "INSERT INTO searches VALUES (1, 'pg_class')");
     shop_trade(&shop);
     shop_expect_stop(&shop, "wanted", "searches");
     cluster_await(shop.cluster, "nodes/0/capture/state", "stopped");

@@ -43,7 +43,7 @@ Test(table, comes_back_whole_and_refuses_every_truncation)
     const struct column columns[] = {{"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY},
                                      {"naïve", {"app", "mood"}, 12, COLUMN_GENERATED}};
     struct table *table = table_new(&(struct table_shape){
-        {"app", "part"}, &(struct qualified_name){"app", "all"}, 1, columns, 2});
+        {"app", "part"}, &(struct qualified_name){"app", "all"}, 1, columns, 2, "LATIN1"});
     struct table *copy = table_decode(table->encoded);
     cr_assert_eq(copy->fingerprint, table->fingerprint);
     cr_assert_str_eq(copy->shape.ancestors[0].name, "all");
