@@ -53,6 +53,17 @@ static size_t character_size(const char *encoding, const char *text)
     return strnlen(text, first == 0x8F ? 3 : 2);
 }
 
+/* NULL if it has no equivalent. PostgreSQL and iconv differ on two characters. */
+static char *convert_character(const struct encoding *encoding, const char *bytes, size_t size)
+{
+    bool differs = size == 2 && strcmp(encoding->name, "EUC_JIS_2004") == 0;
+    if (differs && memcmp(bytes, "\xa1\xb1", size) == 0)
+        return g_strdup("\u203E");
+    if (differs && memcmp(bytes, "\xa1\xef", size) == 0)
+        return g_strdup("\u00A5");
+    return g_convert(bytes, (gssize)size, "UTF-8", encoding->iconv_name, NULL, NULL, NULL);
+}
+
 /* A character at a time, because iconv would join a letter with the accent after it, and
  * PostgreSQL does not. */
 char *encoding_to_utf8(const char *encoding, const char *text)
@@ -64,9 +75,7 @@ char *encoding_to_utf8(const char *encoding, const char *text)
     for (size_t size = 0; *text != '\0'; text += size) {
         size = character_size(encoding, text);
         g_autofree char *character =
-            (unsigned char)*text < 0x80
-                ? NULL
-                : g_convert(text, (gssize)size, "UTF-8", known->iconv_name, NULL, NULL, NULL);
+            (unsigned char)*text < 0x80 ? NULL : convert_character(known, text, size);
         if (character != NULL && character[0] != '\0')
             g_string_append(converted, character);
         else

@@ -212,7 +212,8 @@ Test(encodings, reports_stay_valid_whatever_bytes_a_database_holds)
     shop_run_on_both(&shop, "CREATE TABLE t (é text PRIMARY KEY)");
     cluster_start(shop.cluster, NULL);
     cluster_wait(shop.cluster);
-    shop_run_on_both(&shop, "INSERT INTO t VALUES ('ÿ')");
+    sql_run(shop.target, "INSERT INTO t VALUES ('ÿ')");
+    sql_run(shop.source, "INSERT INTO t VALUES ('ÿ')");
     cluster_await_problem(shop.cluster, "needs_operator", "=(ÿ) already exists");
     sql_await(shop.target, "SELECT message LIKE '%%(ÿ)%%' FROM tailrace.exceptions");
     close_shop(&shop);

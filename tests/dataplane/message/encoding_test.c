@@ -36,10 +36,9 @@ Test(encoding, names_are_converted_as_the_server_converts_them)
             if (strcmp(converted, PQgetvalue(characters, row, 1)) == 0)
                 continue;
             g_autofree char *bytes = encoding_escape(PQgetvalue(characters, row, 0), true);
-            g_string_append_printf(wrong, " {\"%s\", 0x%04X},", bytes,
-                                   g_utf8_get_char(PQgetvalue(characters, row, 1)));
+            g_string_append_printf(wrong, " %s", bytes);
         }
-        cr_expect_eq(wrong->len, 0, "%s: %zu %.900s", name, wrong->len / 22, wrong->str);
+        cr_expect_eq(wrong->len, 0, "%s differs for%.900s", name, wrong->str);
         PQclear(characters);
     }
     PQclear(names);
