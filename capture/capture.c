@@ -1,11 +1,15 @@
 #include "capture/capture.h"
 
 #include "capture/engine.h"
+#include "capture/retention/warden.h"
 
 struct capture {
     struct capture_options options;
+    struct capture_options engine_options; /* The same, with the shedder for a queue. */
     struct capture_counters counters;
     struct problems problems;
+    struct shedder *shedder;
+    struct warden *warden;
     struct engine engine;
     atomic_bool started; /* Hands the engine to the stage's thread. */
 };
@@ -15,12 +19,25 @@ struct capture *capture_new(const struct capture_options *options)
     struct capture *capture = g_new0(struct capture, 1);
     capture->options = *options;
     problems_start(&capture->problems, options->database->node);
+    capture->shedder = shedder_new(&capture->options, &capture->counters);
+    capture->warden = warden_new(
+        &(struct engine_context){&capture->options, &capture->counters, &capture->problems},
+        capture->shedder);
+    capture->engine_options = *options;
+    capture->engine_options.queue = shedder_appender(capture->shedder);
     return capture;
 }
 
 void capture_start(struct capture *capture)
 {
-    struct engine_context context = {&capture->options, &capture->counters, &capture->problems};
+    struct error error;
+    if (!shedder_load(capture->shedder, &error)) {
+        problems_set(&capture->problems, PROBLEM_OF_WARDEN, &error);
+        return;
+    }
+    warden_start(capture->warden);
+    struct engine_context context = {&capture->engine_options, &capture->counters,
+                                     &capture->problems};
     capture->engine = physical_engine_start(&context);
     atomic_store(&capture->started, true);
     waker_wake(capture->options.waker);
@@ -32,6 +49,8 @@ void capture_free(struct capture *capture)
         return;
     if (atomic_load(&capture->started))
         capture->engine.free(capture->engine.stage.self);
+    warden_free(capture->warden);
+    shedder_free(capture->shedder);
     problems_end(&capture->problems);
     g_free(capture);
 }
@@ -39,6 +58,11 @@ void capture_free(struct capture *capture)
 struct health *capture_health(struct capture *capture)
 {
     return capture->problems.health;
+}
+
+struct retention capture_retention(struct capture *capture)
+{
+    return warden_report(capture->warden);
 }
 
 const struct capture_counters *capture_counters(const struct capture *capture)
@@ -50,7 +74,10 @@ static unsigned poll_capture(void *self, uint64_t now)
 {
     struct capture *capture = self;
     const struct stage *stage = &capture->engine.stage;
-    return atomic_load(&capture->started) ? stage->poll(stage->self, now) : 0;
+    if (!atomic_load(&capture->started))
+        return 0;
+    unsigned work = stage->poll(stage->self, now);
+    return work + shedder_poll(capture->shedder);
 }
 
 static void rest_capture(void *self, uint64_t now, struct rest *rest)

@@ -24,6 +24,8 @@ struct capture_options {
     /* A table is captured if any of these matches it. */
     const struct selection *const *selections;
     size_t selection_count;
+    uint64_t retained_limit; /* max_retained_wal, in bytes; 0 for none. */
+    uint64_t audit_interval; /* Between the mirror's self-checks; 0 for the usual one. */
     struct appender *queue;
     struct waker *waker; /* Of the thread that runs the stage. */
 };
@@ -33,10 +35,19 @@ struct capture_counters {
      */
     struct counter ready;
     struct counter flushed; /* The source's flush position, as last heard. */
-    struct counter read; /* Every whole record below this is in the queue, if it belongs there. */
-    struct counter slot; /* How far the slot has been advanced. */
+    struct counter read;   /* Every whole record below this is in the queue, if it belongs there. */
+    struct counter slot;   /* How far the slot has been advanced. */
+    struct counter holder; /* The open transaction that holds it there, if the engine knows. */
     struct counter transactions;
     struct counter rows;
+    struct counter audits; /* Self-checks that the catalog mirror has passed. */
+};
+
+/* The WAL that the source keeps for the slot, as last measured. */
+struct retention {
+    uint64_t bytes;
+    uint32_t transaction; /* An open one that holds it, or 0. */
+    char holder[512];     /* That, or whatever else holds it, in words; "" if nothing does. */
 };
 
 struct capture;
@@ -46,7 +57,8 @@ struct capture *capture_new(const struct capture_options *options);
 
 struct stage capture_stage(struct capture *capture);
 
-/* Starts the thread, once set-up is done. The stage may already be running. */
+/* Reads the data_dir and starts the threads, once set-up is done. The stage may already be running.
+ */
 void capture_start(struct capture *capture);
 
 /* After the halt is raised and the stage has stopped. NULL is allowed. */
@@ -54,4 +66,5 @@ void capture_free(struct capture *capture);
 
 /* Any thread. */
 struct health *capture_health(struct capture *capture);
+struct retention capture_retention(struct capture *capture);
 const struct capture_counters *capture_counters(const struct capture *capture);

@@ -15,13 +15,29 @@ void problems_end(struct problems *problems)
     health_free(problems->health);
 }
 
+static const struct error *gravest(const struct problems *problems, enum problem_owner first)
+{
+    const struct error *found = &problems->errors[first];
+    for (size_t owner = first + 1; owner < PROBLEM_OWNER_COUNT; owner++) {
+        if (problems->errors[owner].kind > found->kind)
+            found = &problems->errors[owner];
+    }
+    return found;
+}
+
+struct error problems_of_engine(struct problems *problems)
+{
+    pthread_mutex_lock(&problems->lock);
+    struct error problem = *gravest(problems, PROBLEM_OF_STAGE);
+    pthread_mutex_unlock(&problems->lock);
+    return problem;
+}
+
 void problems_set(struct problems *problems, enum problem_owner owner, const struct error *error)
 {
     pthread_mutex_lock(&problems->lock);
     problems->errors[owner] = error != NULL ? *error : (struct error){0};
-    const struct error *shown = &problems->errors[PROBLEM_OF_STAGE];
-    if (shown->kind == ERROR_NONE)
-        shown = &problems->errors[PROBLEM_OF_KEEPER];
+    const struct error *shown = gravest(problems, PROBLEM_OF_WARDEN);
     if (shown->kind == ERROR_NONE)
         health_clear(problems->health);
     else

@@ -1,5 +1,5 @@
-/* Capture has one health, and two threads that can have a problem. The stage's comes first, and
- * neither thread's recovery hides the other's. */
+/* Capture has one health, and three threads that can have a problem. One that needs an operator is
+ * shown first, and no thread's recovery hides another's. */
 #pragma once
 
 #include <pthread.h>
@@ -7,6 +7,7 @@
 #include "dataplane/runtime/health.h"
 
 enum problem_owner {
+    PROBLEM_OF_WARDEN,
     PROBLEM_OF_STAGE,
     PROBLEM_OF_KEEPER,
     PROBLEM_OWNER_COUNT
@@ -23,3 +24,6 @@ void problems_end(struct problems *problems);
 
 /* NULL clears it. */
 void problems_set(struct problems *problems, enum problem_owner owner, const struct error *error);
+
+/* The stage's or the keeper's; of kind ERROR_NONE if they have none. */
+struct error problems_of_engine(struct problems *problems);

@@ -12,6 +12,7 @@ enum {
     STANDBY_RUNNING_TRANSACTIONS = 0x10,
     OLDEST_RUNNING_OFFSET = 16,
     ORIGIN_SIZE_LIMIT = 255,
+    PARENTAGE_COUNT = 256,
 };
 
 static const char malformed[] = "it is malformed";
@@ -30,6 +31,11 @@ struct decoder {
     bool rereading;
     struct reader saved_changes; /* The mirror's pending ones, not yet reached. */
     struct record_parts parts;
+    /* Of recent subtransactions, by xid. It serves only to name a transaction to the operator. */
+    struct parentage {
+        uint32_t xid;
+        uint32_t top_xid;
+    } parentages[PARENTAGE_COUNT];
 
     bool emitting;
     bool awaited;
@@ -44,7 +50,8 @@ struct decoder *decoder_new(const struct decoder_options *options, struct error 
     decoder->mirror = options->mirror;
     decoder->relations =
         relations_new(decoder->mirror->catalog, options->selections, options->selection_count);
-    decoder->pendings = pendings_new();
+    decoder->pendings = pendings_new(options->spill_directory);
+    decoder->merge.pendings = decoder->pendings;
     decoder->new_files = new_files_new(decoder->mirror->catalog, decoder->relations);
     if (options->log != NULL)
         decoder->emitter = emitter_new(decoder->mirror, decoder->relations, options->log);
@@ -71,20 +78,42 @@ void decoder_free(struct decoder *decoder)
     g_free(decoder);
 }
 
+static struct pending *open_pending(struct decoder *decoder, uint32_t xid, uint64_t position)
+{
+    struct pending *pending = pendings_open(decoder->pendings, xid, position);
+    const struct parentage *parentage = &decoder->parentages[xid % PARENTAGE_COUNT];
+    if (parentage->xid == xid)
+        pending->top_xid = parentage->top_xid;
+    return pending;
+}
+
+static void restore_outline(struct decoder *decoder, const struct journal_entry *entry)
+{
+    struct pending *pending =
+        pendings_restore(decoder->pendings, (uint32_t)entry->subject, entry->place, entry->new);
+    if (entry->old.size > 0)
+        pending->origin = g_strndup((const char *)entry->old.bytes, entry->old.size);
+}
+
 /* Queues the catalog changes in a journal, up to those of the record at `position`. */
 static void queue_catalog_changes(struct decoder *decoder, struct reader *journal,
                                   uint64_t position)
 {
     struct journal_entry entry;
     for (struct reader ahead = *journal; journal_read(&ahead, &entry); *journal = ahead) {
-        if (entry.action != JOURNAL_PENDING)
+        if (entry.action != JOURNAL_PENDING && entry.action != JOURNAL_OUTLINE)
             continue;
         if (entry.place > position)
             return;
+        if (entry.action == JOURNAL_OUTLINE) {
+            restore_outline(decoder, &entry);
+            continue;
+        }
         struct pending_head head = {
             .position = entry.place, .kind = PENDING_CATALOG, .catalog = (uint8_t)entry.catalog};
-        pending_append(pendings_open(decoder->pendings, (uint32_t)entry.subject, entry.place), head,
-                       entry.old, entry.new);
+        pending_append(decoder->pendings,
+                       open_pending(decoder, (uint32_t)entry.subject, entry.place), head, entry.old,
+                       entry.new);
         union catalog_row row;
         if (entry.catalog == CATALOG_CLASS &&
             catalog_parse(decoder->mirror->catalog, CATALOG_CLASS, entry.new, &row))
@@ -106,13 +135,14 @@ static bool take_catalog_record(struct decoder *decoder, const struct wal_record
     return true;
 }
 
-static bool queue_batch(struct pending *pending, struct pending_head head,
+static bool queue_batch(struct decoder *decoder, struct pending *pending, struct pending_head head,
                         const struct heap_record *heap)
 {
     struct reader data = reader_of(heap->block->data);
     for (uint32_t index = 0; index < heap->count && !data.failed; index++) {
         head.shares_toast = !heap->ends_batch || index + 1 < heap->count;
-        pending_append(pending, head, (struct slice){0}, heap_next_inserted(heap, &data));
+        pending_append(decoder->pendings, pending, head, (struct slice){0},
+                       heap_next_inserted(heap, &data));
     }
     return reader_finished(&data);
 }
@@ -131,12 +161,12 @@ static bool queue_rows(struct decoder *decoder, const struct wal_record *record,
 {
     /* A seed knows no tables yet, and needs only to know where each open transaction began. */
     if (decoder->emitter == NULL) {
-        pendings_open(decoder->pendings, record->xid, record->start);
+        open_pending(decoder, record->xid, record->start);
         return true;
     }
     if (!is_wanted(decoder, heap))
         return true;
-    struct pending *pending = pendings_open(decoder->pendings, record->xid, record->start);
+    struct pending *pending = open_pending(decoder, record->xid, record->start);
     struct pending_head head = {
         .position = record->start,
         .file = heap->block->file,
@@ -144,10 +174,10 @@ static bool queue_rows(struct decoder *decoder, const struct wal_record *record,
         .old_kind = (uint8_t)heap->old_kind,
     };
     if (heap->action == HEAP_MULTI_INSERT)
-        return queue_batch(pending, head, heap);
+        return queue_batch(decoder, pending, head, heap);
     if (heap->action != HEAP_INSERT)
         head.kind = heap->action == HEAP_UPDATE ? PENDING_UPDATE : PENDING_DELETE;
-    pending_append(pending, head, heap->old_tuple, heap->block->data);
+    pending_append(decoder->pendings, pending, head, heap->old_tuple, heap->block->data);
     return true;
 }
 
@@ -157,7 +187,7 @@ static bool take_heap(struct decoder *decoder, const struct wal_record *record, 
     if (!heap_record_read(record, &decoder->parts, &heap))
         return record_fail(record, malformed, error);
     if (heap.action == HEAP_TRUNCATE && heap.database == decoder->options.database)
-        pending_append(pendings_open(decoder->pendings, record->xid, record->start),
+        pending_append(decoder->pendings, open_pending(decoder, record->xid, record->start),
                        (struct pending_head){.position = record->start, .kind = PENDING_TRUNCATE},
                        (struct slice){0}, heap.list);
     if (heap.block == NULL || heap.block->database != decoder->options.database)
@@ -165,7 +195,8 @@ static bool take_heap(struct decoder *decoder, const struct wal_record *record, 
     if (heap.action == HEAP_CONFIRM || heap.action == HEAP_CANCEL) {
         struct pending *pending = pendings_find(decoder->pendings, record->xid);
         if (pending != NULL)
-            pending_decide(pending, heap.block->file, heap.action == HEAP_CONFIRM);
+            pending_decide(decoder->pendings, pending, heap.block->file,
+                           heap.action == HEAP_CONFIRM);
         return true;
     }
     if (!heap.logical && pages_catalog(decoder->mirror->pages, heap.block->file) != CATALOG_COUNT)
@@ -285,7 +316,7 @@ static void take_message(struct decoder *decoder, const struct wal_record *recor
     g_autofree char *origin = read_origin(content, decoder->options.cluster);
     if (!awaited && origin == NULL)
         return;
-    struct pending *pending = pendings_open(decoder->pendings, record->xid, record->start);
+    struct pending *pending = open_pending(decoder, record->xid, record->start);
     pending->awaited |= awaited;
     if (pending->origin == NULL)
         pending->origin = g_steal_pointer(&origin);
@@ -370,10 +401,10 @@ static bool concerns_us(uint8_t manager)
 static bool advance(struct decoder *decoder, const struct wal_record *record, struct error *error)
 {
     decoder->rereading = record->start < decoder->position;
-    if (decoder->rereading) {
+    if (decoder->saved_changes.left > 0)
         queue_catalog_changes(decoder, &decoder->saved_changes, record->start);
+    if (decoder->rereading)
         return true;
-    }
     if (decoder->previous != 0 && record->previous != decoder->previous)
         return fail_at(record,
                        "the log is not the one that capture read before: the source went back in "
@@ -392,6 +423,9 @@ bool decoder_take(struct decoder *decoder, const struct wal_record *record, stru
         return true;
     if (!record_split(record, &decoder->parts))
         return record_fail(record, malformed, error);
+    if (decoder->parts.top_xid != 0)
+        decoder->parentages[record->xid % PARENTAGE_COUNT] =
+            (struct parentage){record->xid, decoder->parts.top_xid};
     if (!decoder->rereading && !mirror_follow_images(decoder->mirror, decoder->options.database,
                                                      record, &decoder->parts, error))
         return false;
@@ -421,13 +455,52 @@ bool decoder_take_awaited(struct decoder *decoder)
     return awaited;
 }
 
+bool decoder_make_room(struct decoder *decoder, struct error *error)
+{
+    return pendings_make_room(decoder->pendings, error);
+}
+
+/* Until a new record comes, the open transactions may not all have been met again. */
+static bool is_resuming(const struct decoder *decoder)
+{
+    return decoder->position == decoder->options.place.position;
+}
+
 struct decoder_place decoder_place(const struct decoder *decoder)
 {
-    /* Until a new record comes, the open transactions may not all have been met again. */
-    if (decoder->position == decoder->options.place.position)
+    if (is_resuming(decoder))
         return decoder->options.place;
+    const struct pending *oldest = pendings_oldest(decoder->pendings);
     return (struct decoder_place){decoder->position, decoder->previous,
-                                  pendings_first_position(decoder->pendings, decoder->position)};
+                                  oldest != NULL ? oldest->first_position : decoder->position};
+}
+
+uint32_t decoder_oldest_xid(const struct decoder *decoder)
+{
+    const struct pending *oldest = pendings_oldest(decoder->pendings);
+    return oldest != NULL ? oldest->top_xid : 0;
+}
+
+bool decoder_let_go(struct decoder *decoder, uint64_t before)
+{
+    if (is_resuming(decoder))
+        return false;
+    struct buffer outline = {0};
+    for (struct pending *oldest = NULL; (oldest = pendings_oldest(decoder->pendings)) != NULL &&
+                                        oldest->first_position < before;) {
+        outline.size = 0;
+        pending_outline(oldest, &outline);
+        const char *origin = oldest->origin != NULL ? oldest->origin : "";
+        journal_write(&decoder->mirror->journal,
+                      &(struct journal_entry){.action = JOURNAL_OUTLINE,
+                                              .subject = oldest->xid,
+                                              .place = decoder->position,
+                                              .old = {(const uint8_t *)origin, strlen(origin)},
+                                              .new = buffer_slice(&outline)});
+        pendings_renew(decoder->pendings, oldest, decoder->position);
+    }
+    buffer_free(&outline);
+    return true;
 }
 
 struct emitted decoder_totals(const struct decoder *decoder)

@@ -21,6 +21,7 @@ struct decoder_options {
     uint32_t database;
     const struct selection *const *selections;
     size_t selection_count;
+    const char *spill_directory;
     struct mirror *mirror;
     /* NULL while seeding: only the mirror's physical layer moves, and commits are discarded. */
     struct log_writer *log;
@@ -41,6 +42,9 @@ void decoder_free(struct decoder *decoder);
 bool decoder_take(struct decoder *decoder, const struct wal_record *record, struct error *error);
 bool decoder_emit(struct decoder *decoder, struct error *error);
 
+/* Before each record: spills what has outgrown memory. After a failure, it may be tried again. */
+bool decoder_make_room(struct decoder *decoder, struct error *error);
+
 /* While it is, call `decoder_emit`, and keep the last record's bytes as they are. */
 bool decoder_is_emitting(const struct decoder *decoder);
 
@@ -48,4 +52,13 @@ bool decoder_is_emitting(const struct decoder *decoder);
 bool decoder_take_awaited(struct decoder *decoder);
 
 struct decoder_place decoder_place(const struct decoder *decoder);
+
+/* Of the open transaction that the place's `restart` belongs to; 0 if there is none. */
+uint32_t decoder_oldest_xid(const struct decoder *decoder);
+
+/* Between transactions: makes a restart need no WAL before that position, which is behind the
+ * decoder. The transactions that began earlier stay whole unless there is a restart, and then their
+ * tables are reloaded when they commit. False while it is still rereading. */
+bool decoder_let_go(struct decoder *decoder, uint64_t before);
+
 struct emitted decoder_totals(const struct decoder *decoder);

@@ -2,6 +2,7 @@
 
 #include "capture/assemble/notices.h"
 #include "capture/assemble/row_writer.h"
+#include "capture/retention/loss.h"
 #include "dataplane/base/lsn.h"
 
 enum {
@@ -142,6 +143,19 @@ static bool route_row(struct emitter *emitter, const struct pending_change *chan
     return written;
 }
 
+static void reload_loser(struct emitter *emitter, uint64_t file)
+{
+    const struct relation *relation = relations_in_file(emitter->relations, file);
+    if (relation == NULL)
+        return;
+    uint32_t table = relation->oid;
+    if (relation->role == ROLE_TOAST)
+        table = catalog_linked(emitter->mirror->catalog, LINK_TOAST, relation->oid, 0);
+    else if (relation->role == ROLE_REWRITE)
+        table = relation->rewrites;
+    notices_reload(emitter->notices, table, REASON_RETAINED_WAL);
+}
+
 static bool take_change(struct emitter *emitter, const struct pending_change *change,
                         struct error *error)
 {
@@ -149,9 +163,12 @@ static bool take_change(struct emitter *emitter, const struct pending_change *ch
         return change_catalog(emitter, change, error);
     if (!emitter->publishing)
         return true;
-    if (change->head.kind != PENDING_TRUNCATE)
+    if (change->head.kind == PENDING_TRUNCATE)
+        write_truncates(emitter, change->new);
+    else if (change->head.kind == PENDING_LOST)
+        reload_loser(emitter, change->head.file);
+    else
         return route_row(emitter, change, error);
-    write_truncates(emitter, change->new);
     return true;
 }
 
@@ -169,9 +186,10 @@ bool emitter_step(struct emitter *emitter, bool *done, struct error *error)
     *done = false;
     for (unsigned count = 0; count < CHANGES_A_STEP && !*done; count++) {
         struct pending_change change;
-        bool fine = merge_next(emitter->merge, &change)
-                        ? take_change(emitter, &change, error)
-                        : notices_write_next(emitter->notices, emitter->log, done, error);
+        bool fine = merge_is_empty(emitter->merge)
+                        ? notices_write_next(emitter->notices, emitter->log, done, error)
+                        : merge_next(emitter->merge, &change, error) &&
+                              take_change(emitter, &change, error);
         if (!fine) {
             if (emitter->publishing)
                 log_writer_abandon(emitter->log);

@@ -3,7 +3,7 @@
  * transactions from changing a table's layout in between, so DDL among rows needs nothing more. */
 #pragma once
 
-#include "capture/assemble/pending.h"
+#include "capture/assemble/merge.h"
 #include "capture/catalog/mirror.h"
 #include "capture/catalog/relation.h"
 #include "dataplane/message/log_writer.h"

@@ -1,22 +1,50 @@
 #include "capture/assemble/pending.h"
 
-/* Ended transactions are kept for reuse, so that small ones allocate nothing. */
+#include <assert.h>
+
+#include "capture/assemble/spill.h"
+
 enum {
+    /* Ended transactions are kept for reuse, so that small ones allocate nothing. */
     SPARE_LIMIT = 64,
-    SPARE_CAPACITY_LIMIT = 128 << 10
+    SPARE_CAPACITY_LIMIT = 128 << 10,
+    /* A log is spilled whenever it reaches this size, which bounds the time that a write takes. */
+    EXTENT_SIZE = 1 << 20,
+    /* For all smaller logs together. */
+    MEMORY_LIMIT = 32 << 20,
+    /* More than one, since each record can add a log. */
+    EVICTIONS_A_CALL = 4,
+};
+
+static_assert(offsetof(struct pending_head, position) == 0, "a change starts with its position");
+
+/* A part of a log that is on disk. */
+struct extent {
+    struct extent *next;
+    uint64_t first_position;
+    struct spill_place place;
+    size_t outline_size;
+    uint8_t outline[];
 };
 
 struct pendings {
     GHashTable *by_xid;
-    GQueue open; /* Oldest first. */
+    GQueue open; /* By their first position. */
     GQueue spare;
     struct pending *recent;
+
+    struct spill *spill;
+    struct pending *large; /* To be spilled. */
+    GQueue resident;       /* Those whose memory is counted, oldest first. */
+    size_t memory;
+    struct buffer outline;
 };
 
-struct pendings *pendings_new(void)
+struct pendings *pendings_new(const char *spill_directory)
 {
     struct pendings *pendings = g_new0(struct pendings, 1);
     pendings->by_xid = g_hash_table_new(NULL, NULL);
+    pendings->spill = spill_new(spill_directory);
     return pendings;
 }
 
@@ -33,6 +61,8 @@ void pendings_free(struct pendings *pendings)
     while (pendings->spare.head != NULL)
         free_pending(g_queue_pop_head_link(&pendings->spare)->data);
     g_hash_table_unref(pendings->by_xid);
+    spill_free(pendings->spill);
+    buffer_free(&pendings->outline);
     g_free(pendings);
 }
 
@@ -50,17 +80,51 @@ struct pending *pendings_open(struct pendings *pendings, uint32_t xid, uint64_t 
         return pending;
     GList *spare = g_queue_pop_head_link(&pendings->spare);
     pending = spare != NULL ? spare->data : g_new0(struct pending, 1);
-    *pending = (struct pending){
-        .xid = xid, .first_position = position, .log = pending->log, .link.data = pending};
+    *pending = (struct pending){.xid = xid,
+                                .top_xid = xid,
+                                .first_position = position,
+                                .log = pending->log,
+                                .link.data = pending,
+                                .resident_link.data = pending};
     g_queue_push_tail_link(&pendings->open, &pending->link);
     g_hash_table_insert(pendings->by_xid, GUINT_TO_POINTER(xid), pending);
     pendings->recent = pending;
     return pending;
 }
 
+static void uncount(struct pendings *pendings, struct pending *pending)
+{
+    if (pending->counted > 0)
+        g_queue_unlink(&pendings->resident, &pending->resident_link);
+    pendings->memory -= pending->counted;
+    pending->counted = 0;
+}
+
+static void drop_extent(struct pendings *pendings, struct pending *pending)
+{
+    struct extent *extent = pending->extents;
+    pending->extents = extent->next;
+    spill_release(pendings->spill, extent->place);
+    g_free(extent);
+}
+
+static void close_window(struct pending *pending)
+{
+    buffer_free(pending->window);
+    g_clear_pointer(&pending->window, g_free);
+    pending->read = 0;
+}
+
 void pendings_drop(struct pendings *pendings, struct pending *pending)
 {
     pendings->recent = NULL;
+    if (pendings->large == pending)
+        pendings->large = NULL;
+    uncount(pendings, pending);
+    while (pending->extents != NULL)
+        drop_extent(pendings, pending);
+    if (pending->window != NULL)
+        close_window(pending);
     g_hash_table_remove(pendings->by_xid, GUINT_TO_POINTER(pending->xid));
     g_queue_unlink(&pendings->open, &pending->link);
     g_free(pending->origin);
@@ -85,25 +149,50 @@ void pendings_purge(struct pendings *pendings, uint32_t oldest_running,
     }
 }
 
-uint64_t pendings_first_position(const struct pendings *pendings, uint64_t otherwise)
+struct pending *pendings_oldest(const struct pendings *pendings)
 {
-    const GList *oldest = pendings->open.head;
-    return oldest != NULL ? ((const struct pending *)oldest->data)->first_position : otherwise;
+    return pendings->open.head != NULL ? pendings->open.head->data : NULL;
 }
 
-void pending_append(struct pending *pending, struct pending_head head, struct slice old,
-                    struct slice new)
+static void note_size(struct pendings *pendings, struct pending *pending)
+{
+    if (pending->log.size >= EXTENT_SIZE && pending->speculative == 0)
+        pendings->large = pending;
+    else if (pendings->large == pending)
+        pendings->large = NULL;
+}
+
+static void put_change(struct buffer *log, const struct pending_change *change)
+{
+    put_bytes(log, &change->head, sizeof change->head);
+    put_slice(log, change->old);
+    put_slice(log, change->new);
+}
+
+static void take_change(struct reader *log, struct pending_change *change)
+{
+    memcpy(&change->head, read_slice(log, sizeof change->head).bytes, sizeof change->head);
+    change->old = read_slice(log, change->head.old_size);
+    change->new = read_slice(log, change->head.new_size);
+}
+
+void pending_append(struct pendings *pendings, struct pending *pending, struct pending_head head,
+                    struct slice old, struct slice new)
 {
     head.old_size = (uint32_t)old.size;
     head.new_size = (uint32_t) new.size;
     if (head.kind == PENDING_SPECULATIVE)
         pending->speculative = pending->log.size + 1;
-    put_bytes(&pending->log, &head, sizeof head);
-    put_slice(&pending->log, old);
-    put_slice(&pending->log, new);
+    put_change(&pending->log, &(struct pending_change){head, old, new});
+    if (pending->counted == 0)
+        g_queue_push_tail_link(&pendings->resident, &pending->resident_link);
+    pendings->memory += pending->log.capacity - pending->counted;
+    pending->counted = pending->log.capacity;
+    note_size(pendings, pending);
 }
 
-void pending_decide(struct pending *pending, uint64_t file, bool confirmed)
+void pending_decide(struct pendings *pendings, struct pending *pending, uint64_t file,
+                    bool confirmed)
 {
     if (pending->speculative == 0)
         return;
@@ -113,61 +202,150 @@ void pending_decide(struct pending *pending, uint64_t file, bool confirmed)
     if (confirmed)
         head[offsetof(struct pending_head, kind)] = PENDING_INSERT;
     pending->speculative = 0;
+    note_size(pendings, pending);
 }
 
-static uint64_t next_position(const struct pending *pending)
-{
-    return load_u64(pending->log.bytes + pending->read + offsetof(struct pending_head, position));
-}
+/* ---- Outlines ---- */
 
-void merge_add(struct merge *merge, struct pending *pending)
+static void outline_log(struct slice log, struct buffer *outline)
 {
-    if (pending->log.size == 0)
-        return;
-    if (merge->count == merge->capacity) {
-        merge->capacity = merge->capacity * 2 + 1;
-        merge->heap = g_renew(struct pending *, merge->heap, merge->capacity);
+    g_autoptr(GHashTable) files = g_hash_table_new(NULL, NULL);
+    uint64_t last_file = 0;
+    for (struct reader reader = reader_of(log); reader.left > 0;) {
+        struct pending_change change;
+        take_change(&reader, &change);
+        const struct pending_head *head = &change.head;
+        if (head->kind == PENDING_CATALOG || head->kind == PENDING_TRUNCATE) {
+            put_change(outline, &change);
+        } else if (head->file != last_file) {
+            last_file = head->file;
+            struct pending_change lost = {
+                .head = {.position = head->position, .file = head->file, .kind = PENDING_LOST}};
+            if (g_hash_table_add(files, GSIZE_TO_POINTER(head->file)))
+                put_change(outline, &lost);
+        }
     }
-    size_t at = merge->count++;
-    for (; at > 0 && next_position(pending) < next_position(merge->heap[(at - 1) / 2]);
-         at = (at - 1) / 2)
-        merge->heap[at] = merge->heap[(at - 1) / 2];
-    merge->heap[at] = pending;
 }
 
-/* Puts `pending` in place of the heap's first. */
-static void sink(struct merge *merge, struct pending *pending)
+void pending_outline(const struct pending *pending, struct buffer *outline)
 {
-    size_t at = 0;
-    for (size_t child = 1; child < merge->count; at = child, child = 2 * at + 1) {
-        if (child + 1 < merge->count &&
-            next_position(merge->heap[child + 1]) < next_position(merge->heap[child]))
-            child++;
-        if (next_position(pending) < next_position(merge->heap[child]))
-            break;
-        merge->heap[at] = merge->heap[child];
+    for (const struct extent *extent = pending->extents; extent != NULL; extent = extent->next)
+        put_bytes(outline, extent->outline, extent->outline_size);
+    outline_log(buffer_slice(&pending->log), outline);
+}
+
+void pendings_renew(struct pendings *pendings, struct pending *pending, uint64_t position)
+{
+    g_queue_unlink(&pendings->open, &pending->link);
+    g_queue_push_tail_link(&pendings->open, &pending->link);
+    pending->first_position = position;
+}
+
+struct pending *pendings_restore(struct pendings *pendings, uint32_t xid, uint64_t position,
+                                 struct slice outline)
+{
+    struct pending *pending = pendings_find(pendings, xid);
+    if (pending != NULL)
+        pendings_drop(pendings, pending);
+    pending = pendings_open(pendings, xid, position);
+    for (struct reader reader = reader_of(outline); reader.left >= sizeof(struct pending_head);) {
+        struct pending_change change;
+        take_change(&reader, &change);
+        pending_append(pendings, pending, change.head, change.old, change.new);
     }
-    merge->heap[at] = pending;
+    return pending;
 }
 
-bool merge_next(struct merge *merge, struct pending_change *change)
+/* ---- Spilling ---- */
+
+static bool spill_log(struct pendings *pendings, struct pending *pending, struct error *error)
 {
-    if (merge->count == 0)
+    struct spill_place place;
+    if (!spill_write(pendings->spill, buffer_slice(&pending->log), &place, error))
         return false;
-    struct pending *pending = merge->heap[0];
-    const uint8_t *bytes = pending->log.bytes + pending->read;
-    memcpy(&change->head, bytes, sizeof change->head);
-    change->old = (struct slice){bytes + sizeof change->head, change->head.old_size};
-    change->new = (struct slice){change->old.bytes + change->old.size, change->head.new_size};
-    pending->read += sizeof change->head + change->old.size + change->new.size;
-    if (pending->read == pending->log.size)
-        pending = merge->heap[--merge->count];
-    sink(merge, pending);
+    struct buffer *outline = &pendings->outline;
+    outline_log(buffer_slice(&pending->log), outline);
+    struct extent *extent = g_malloc(sizeof *extent + outline->size);
+    *extent = (struct extent){.first_position = load_u64(pending->log.bytes),
+                              .place = place,
+                              .outline_size = outline->size};
+    memcpy(extent->outline, outline->bytes, outline->size);
+    buffer_reset(outline);
+    *(pending->extents == NULL ? &pending->extents : &pending->last_extent->next) = extent;
+    pending->last_extent = extent;
+    pending->log.size = 0;
     return true;
 }
 
-void merge_free(struct merge *merge)
+/* One whose speculative insert is undecided must stay, and comes back with its next change. */
+static bool evict_oldest(struct pendings *pendings, struct error *error)
 {
-    g_free((void *)merge->heap);
-    *merge = (struct merge){0};
+    struct pending *pending = pendings->resident.head->data;
+    if (pending->speculative == 0) {
+        if (pending->log.size > 0 && !spill_log(pendings, pending, error))
+            return false;
+        buffer_free(&pending->log);
+    }
+    uncount(pendings, pending);
+    return true;
+}
+
+bool pendings_make_room(struct pendings *pendings, struct error *error)
+{
+    if (pendings->large != NULL && !spill_log(pendings, pendings->large, error))
+        return false;
+    pendings->large = NULL;
+    for (int count = 0; pendings->memory > MEMORY_LIMIT && count < EVICTIONS_A_CALL; count++) {
+        if (!evict_oldest(pendings, error))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Reading ---- */
+
+static bool is_in_window(const struct pending *pending)
+{
+    return pending->window != NULL && pending->read < pending->window->size;
+}
+
+uint64_t pending_next_position(const struct pending *pending)
+{
+    if (is_in_window(pending))
+        return load_u64(pending->window->bytes + pending->read);
+    if (pending->extents != NULL)
+        return pending->extents->first_position;
+    size_t read = pending->window != NULL ? 0 : pending->read;
+    return read < pending->log.size ? load_u64(pending->log.bytes + read) : PENDING_END;
+}
+
+void pending_set_aside(struct pending *pending)
+{
+    if (pending->window != NULL && !is_in_window(pending))
+        close_window(pending);
+}
+
+static bool open_window(struct pendings *pendings, struct pending *pending, struct error *error)
+{
+    if (pending->window == NULL)
+        pending->window = g_new0(struct buffer, 1);
+    pending->read = 0;
+    bool read = spill_read(pendings->spill, pending->extents->place, pending->window, error);
+    drop_extent(pendings, pending);
+    return read;
+}
+
+bool pending_read(struct pendings *pendings, struct pending *pending, struct pending_change *change,
+                  struct error *error)
+{
+    if (pending->extents == NULL)
+        pending_set_aside(pending);
+    else if (!is_in_window(pending) && !open_window(pendings, pending, error))
+        return false;
+    const struct buffer *part = pending->window != NULL ? pending->window : &pending->log;
+    struct reader reader =
+        reader_of((struct slice){part->bytes + pending->read, part->size - pending->read});
+    take_change(&reader, change);
+    pending->read = part->size - reader.left;
+    return true;
 }

@@ -1,12 +1,13 @@
 /* The changes of transactions that have not ended, each as a log of bytes in WAL order.
  *
  * A subtransaction has a log of its own, since only the commit says which of them survived. The
- * commit merges those by position. One thread. */
+ * commit merges those by position. Logs that outgrow memory spill to disk. One thread. */
 #pragma once
 
 #include <glib.h>
 
 #include "dataplane/base/bytes.h"
+#include "dataplane/base/error.h"
 
 enum pending_kind {
     PENDING_INSERT,
@@ -15,8 +16,10 @@ enum pending_kind {
     PENDING_SPECULATIVE, /* An insert that was not confirmed. */
     PENDING_TRUNCATE,    /* `new` is the tables' OIDs. */
     PENDING_CATALOG,
+    PENDING_LOST, /* Stands for rows in that file which are no longer to be had. */
 };
 
+/* Checkpoints store it as it is, in outlines. */
 struct pending_head {
     uint64_t position;
     uint64_t file;
@@ -26,6 +29,7 @@ struct pending_head {
     uint8_t old_kind;  /* An enum old_row. */
     uint8_t catalog;   /* An enum catalog_kind. */
     bool shares_toast; /* TOAST chunks before it may belong to later rows. */
+    uint32_t unused;
 };
 
 struct pending_change {
@@ -34,21 +38,30 @@ struct pending_change {
     struct slice new;
 };
 
+struct extent;
+
 struct pending {
     uint32_t xid;
-    uint64_t first_position;
-    char *origin; /* From a marker; owned. */
-    bool awaited; /* It carries the marker of `wait`. */
+    uint32_t top_xid;        /* Its own, unless it is known to be a subtransaction. */
+    uint64_t first_position; /* Where a restart must read from. */
+    char *origin;            /* From a marker; owned. */
+    bool awaited;            /* It carries the marker of `wait`. */
 
-    struct buffer log;
-    size_t read;        /* How much of the log the merge has given out. */
-    size_t speculative; /* Where an undecided speculative insert starts, plus one. */
+    struct extent *extents; /* The start of its log, on disk. */
+    struct extent *last_extent;
+    struct buffer log;     /* The rest. */
+    size_t speculative;    /* Where an undecided speculative insert starts in it, plus one. */
+    size_t counted;        /* Of its memory. */
+    struct buffer *window; /* The extent that is being read. */
+    size_t read;           /* Of the window, or else of `log`. */
     GList link;
+    GList resident_link;
 };
 
 struct pendings;
 
-struct pendings *pendings_new(void);
+/* The directory is borrowed. */
+struct pendings *pendings_new(const char *spill_directory);
 void pendings_free(struct pendings *pendings);
 
 /* NULL if there is none. */
@@ -64,25 +77,39 @@ void pendings_drop(struct pendings *pendings, struct pending *pending);
 void pendings_purge(struct pendings *pendings, uint32_t oldest_running,
                     void (*ended)(void *context, uint32_t xid), void *context);
 
-/* Where the oldest began, or `otherwise` if there is none. */
-uint64_t pendings_first_position(const struct pendings *pendings, uint64_t otherwise);
+/* The one with the lowest first position; NULL if there is none. */
+struct pending *pendings_oldest(const struct pendings *pendings);
 
 /* Copies the tuples, and sets the head's sizes. */
-void pending_append(struct pending *pending, struct pending_head head, struct slice old,
-                    struct slice new);
+void pending_append(struct pendings *pendings, struct pending *pending, struct pending_head head,
+                    struct slice old, struct slice new);
 
 /* Decides the last speculative insert, if it went into that file. */
-void pending_decide(struct pending *pending, uint64_t file, bool confirmed);
+void pending_decide(struct pendings *pendings, struct pending *pending, uint64_t file,
+                    bool confirmed);
 
-/* A commit's walk through its logs. Zeroed memory is an empty merge. */
-struct merge {
-    struct pending **heap; /* By the position of their next change. */
-    size_t count;
-    size_t capacity;
-};
+/* Call between records, while no log is being read. After a failure, it may be tried again. */
+bool pendings_make_room(struct pendings *pendings, struct error *error);
 
-void merge_add(struct merge *merge, struct pending *pending);
+/* Appends what a restart needs in place of the log's WAL: its catalog changes and truncates, and
+ * PENDING_LOST for its rows. Reads nothing from disk. */
+void pending_outline(const struct pending *pending, struct buffer *outline);
 
-/* The tuples are borrowed until their log is dropped. False when all are read. */
-bool merge_next(struct merge *merge, struct pending_change *change);
-void merge_free(struct merge *merge);
+/* Once its outline is saved: it needs no WAL before `position`, which is the latest so far. */
+void pendings_renew(struct pendings *pendings, struct pending *pending, uint64_t position);
+
+/* After such a restart: the outline replaces whatever was reread of its log. */
+struct pending *pendings_restore(struct pendings *pendings, uint32_t xid, uint64_t position,
+                                 struct slice outline);
+
+#define PENDING_END UINT64_MAX
+
+/* Of the change that `pending_read` would give, or PENDING_END. */
+uint64_t pending_next_position(const struct pending *pending);
+
+/* The tuples are borrowed until the next call on this log. */
+bool pending_read(struct pendings *pendings, struct pending *pending, struct pending_change *change,
+                  struct error *error);
+
+/* Frees what it has read from disk and given out. */
+void pending_set_aside(struct pending *pending);

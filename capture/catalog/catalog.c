@@ -187,6 +187,14 @@ bool catalog_set_layout(struct catalog *catalog, enum catalog_kind kind, struct 
     return layout_read(&catalog->layouts[kind], kind, description);
 }
 
+struct catalog *catalog_new_like(const struct catalog *model)
+{
+    struct catalog *catalog = catalog_new(model->tablespace);
+    for (enum catalog_kind kind = 0; kind < CATALOG_COUNT; kind++)
+        catalog_set_layout(catalog, kind, buffer_slice(&model->descriptions[kind]));
+    return catalog;
+}
+
 bool catalog_parse(const struct catalog *catalog, enum catalog_kind kind, struct slice tuple,
                    union catalog_row *row)
 {
@@ -198,7 +206,7 @@ static uint64_t make_key(uint32_t oid, int32_t number)
     return (uint64_t)oid << 32 | (uint32_t)number;
 }
 
-static uint64_t key_of(enum catalog_kind kind, const union catalog_row *row)
+uint64_t catalog_row_key(enum catalog_kind kind, const union catalog_row *row)
 {
     if (kind == CATALOG_ATTRIBUTE)
         return make_key(row->attribute.table, row->attribute.number);
@@ -294,7 +302,7 @@ static void add_row(struct catalog *catalog, enum catalog_kind kind, struct slic
                     const union catalog_row *row)
 {
     struct stored_row *stored = g_malloc(sizeof *stored + tuple.size);
-    stored->key = key_of(kind, row);
+    stored->key = catalog_row_key(kind, row);
     stored->size = tuple.size;
     memcpy(stored->bytes, tuple.bytes, tuple.size);
     remove_row(catalog, kind, stored->key);
@@ -314,7 +322,7 @@ bool catalog_change(struct catalog *catalog, enum catalog_kind kind, struct slic
     if (kind == CATALOG_ATTRIBUTE && new.size > 0 && new_row.attribute.number < 0)
         return true;
     if (old.size > 0)
-        remove_row(catalog, kind, key_of(kind, &old_row));
+        remove_row(catalog, kind, catalog_row_key(kind, &old_row));
     if (new.size > 0)
         add_row(catalog, kind, new, &new_row);
     catalog->generation++;
@@ -332,6 +340,19 @@ bool catalog_find(const struct catalog *catalog, enum catalog_kind kind, uint32_
                   int32_t number, union catalog_row *row)
 {
     return find_key(catalog, kind, make_key(oid, number), row);
+}
+
+bool catalog_find_other(const struct catalog *catalog, enum catalog_kind kind, GHashTable *keys,
+                        uint64_t *key)
+{
+    GHashTableIter rows;
+    g_hash_table_iter_init(&rows, catalog->rows[kind]);
+    for (void *row = NULL; g_hash_table_iter_next(&rows, &row, NULL);) {
+        *key = ((const struct stored_row *)row)->key;
+        if (!g_hash_table_contains(keys, key))
+            return true;
+    }
+    return false;
 }
 
 uint32_t catalog_linked(const struct catalog *catalog, enum link link, uint64_t from,

@@ -11,6 +11,9 @@ struct catalog;
 
 /* `tablespace` is the database's. */
 struct catalog *catalog_new(uint32_t tablespace);
+
+/* With its layouts, and no rows. */
+struct catalog *catalog_new_like(const struct catalog *model);
 void catalog_free(struct catalog *catalog);
 
 /* The database's, from encoding_find. Until this is called, it is UTF8. */
@@ -36,6 +39,13 @@ uint64_t catalog_generation(const struct catalog *catalog);
 /* `number` is a column's or a parent's, in pg_attribute and pg_inherits; otherwise 0. */
 bool catalog_find(const struct catalog *catalog, enum catalog_kind kind, uint32_t oid,
                   int32_t number, union catalog_row *row);
+
+/* That OID, in the high half, and that number. */
+uint64_t catalog_row_key(enum catalog_kind kind, const union catalog_row *row);
+
+/* Finds a row whose key is not in that set (of uint64_t). */
+bool catalog_find_other(const struct catalog *catalog, enum catalog_kind kind, GHashTable *keys,
+                        uint64_t *key);
 
 enum link {
     LINK_FILE,     /* From a file to the relation in it. Two share one in the middle of a swap. */

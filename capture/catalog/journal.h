@@ -13,6 +13,8 @@ enum journal_action {
     JOURNAL_PLACE,      /* In that file, `place` (block, offset) holds `new`, or nothing. */
     JOURNAL_COMMITTED,  /* In the logical layer, `new` replaces `old`. Either may be empty. */
     JOURNAL_PENDING,    /* The same, queued by the xid `subject` at the WAL position `place`. */
+    /* `new` stands for all that the xid `subject` wrote before `place`, with the origin `old`. */
+    JOURNAL_OUTLINE,
 };
 
 struct journal_entry {

@@ -38,6 +38,7 @@ static bool replay_entry(struct mirror *mirror, const struct journal_entry *entr
     case JOURNAL_COMMITTED:
         return catalog_change(mirror->catalog, entry->catalog, entry->old, entry->new);
     case JOURNAL_PENDING:
+    case JOURNAL_OUTLINE:
         if (entry->place >= restart)
             journal_write(&mirror->pending, entry);
         return true;

@@ -15,8 +15,8 @@ struct mirror {
     struct catalog *catalog;
     /* All that has happened since it was last taken. */
     struct buffer journal;
-    /* JOURNAL_PENDING entries from `mirror_replay`, in WAL order. Their records must not touch the
-     * physical layer twice, so whoever rereads that WAL takes its changes from here. */
+    /* JOURNAL_PENDING and JOURNAL_OUTLINE entries from `mirror_replay`, in WAL order. Their records
+     * must not touch the physical layer twice, so whoever rereads that WAL takes them from here. */
     struct buffer pending;
     struct buffer old_tuple;
     struct buffer new_tuple;

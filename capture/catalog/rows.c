@@ -2,17 +2,6 @@
 
 #include <glib.h>
 
-enum {
-    NAME_SIZE = 64
-};
-
-struct field {
-    const char *column;
-    enum catalog_kind kind;
-    int16_t length;
-    size_t offset;
-};
-
 #define NUMBER(kind, column, member)                               \
     {                                                              \
         column, kind, sizeof(((union catalog_row *)NULL)->member), \
@@ -108,6 +97,12 @@ static const struct {
     [CATALOG_ENUM] = {"pg_enum", 3501},     [CATALOG_RANGE] = {"pg_range", 3541},
     [CATALOG_FUNCTION] = {"pg_proc", 1255},
 };
+
+const struct field *catalog_next_field(const struct field *field)
+{
+    field = field != NULL ? field + 1 : fields;
+    return field < fields + G_N_ELEMENTS(fields) ? field : NULL;
+}
 
 const char *catalog_name(enum catalog_kind kind)
 {

@@ -125,10 +125,20 @@ union catalog_row {
 };
 
 enum {
-    LAYOUT_COLUMN_LIMIT = 64
+    LAYOUT_COLUMN_LIMIT = 64,
+    NAME_SIZE = 64,
 };
 
-struct field;
+/* A column that is read, and its place in a row. */
+struct field {
+    const char *column;
+    enum catalog_kind kind;
+    int16_t length;
+    size_t offset;
+};
+
+/* Walks those of all catalogs. NULL gives the first, and follows the last. */
+const struct field *catalog_next_field(const struct field *field);
 
 struct layout {
     size_t count; /* Up to the last column that is read. */

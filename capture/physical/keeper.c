@@ -1,6 +1,9 @@
 #include "capture/physical/keeper.h"
 
+#include "capture/physical/audit.h"
 #include "capture/physical/seed.h"
+#include "capture/retention/forfeit.h"
+#include "capture/retention/loss.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/runtime/thread.h"
@@ -11,6 +14,10 @@
 #define DURABLE_PAUSE (20 * MILLISECOND)
 /* A smart shutdown waits for every SQL connection to end, so an idle one is closed. */
 #define IDLE_SPAN (3 * SECOND)
+#define FIRST_AUDIT_DELAY (60 * SECOND)
+#define AUDIT_INTERVAL (600 * SECOND)
+/* Between its steps. Longer than a connection may idle. */
+#define AUDIT_PAUSE (5 * SECOND)
 
 struct offer {
     struct decoder_place place;
@@ -29,7 +36,8 @@ struct keeper {
     _Atomic(struct pipeline *) pipeline;
     _Atomic(struct feed *) feed;
     _Atomic uint64_t feed_wanted; /* Its position, or 0. */
-    atomic_bool offered;          /* While it is set, `offer` is the keeper's. */
+    atomic_bool given_up;
+    atomic_bool offered; /* While it is set, `offer` is the keeper's. */
     struct offer offer;
 
     struct pg *pg;
@@ -38,8 +46,11 @@ struct keeper {
     bool has_checkpoint;
     bool running; /* The stage has been given its pipeline. */
     bool served;  /* And has asked for a feed. */
-    bool given_up;
     uint64_t advanced;
+
+    struct audit *audit;
+    uint64_t audit_at;
+    uint64_t audited_rows; /* A mirror that has decoded nothing since needs no other. */
 };
 
 static uint64_t queued_position(const struct keeper *keeper)
@@ -51,10 +62,12 @@ static bool load_checkpoint(struct keeper *keeper, struct error *error)
 {
     struct state *state = keeper->options->database->state;
     const struct checkpoint *checkpoint = &keeper->checkpoint;
-    if (!checkpoint_load(state, &keeper->checkpoint, &keeper->has_checkpoint, error))
+    uint64_t forfeited = 0;
+    if (!checkpoint_load(state, &keeper->checkpoint, &keeper->has_checkpoint, error) ||
+        !forfeit_position(state, &forfeited, error))
         return false;
     if (!keeper->has_checkpoint)
-        return queued_position(keeper) == 0 ||
+        return queued_position(keeper) == 0 || forfeited != 0 ||
                fail(error, ERROR_OPERATOR,
                     "the send queue in the data_dir %s has content, but capture has no checkpoint "
                     "to continue it from; " FIX_START_AFRESH,
@@ -64,6 +77,7 @@ static bool load_checkpoint(struct keeper *keeper, struct error *error)
                     "capture's checkpoint in the data_dir %s belongs to another "
                     "stream; " FIX_START_AFRESH,
                     state_directory(state));
+    keeper->has_checkpoint = checkpoint->start >= forfeited;
     if (MAX(queued_position(keeper), checkpoint->start) < checkpoint->published)
         return fail(error, ERROR_OPERATOR,
                     "the send queue in the data_dir %s ends before capture's checkpoint "
@@ -100,7 +114,7 @@ static bool check_time(struct keeper *keeper, const struct source_facts *facts, 
     if (facts->flushed >= seen)
         return true;
     /* Its log will grow past that position again, and must not be taken for the old one. */
-    keeper->given_up = true;
+    atomic_store(&keeper->given_up, true);
     return fail(error, ERROR_OPERATOR,
                 "the source went back in time, as when it is restored from a backup: its WAL ends "
                 "at " LSN_FORMAT ", and capture has seen " LSN_FORMAT "; " FIX_START_AFRESH,
@@ -140,6 +154,18 @@ static bool check_slot(struct keeper *keeper, struct error *error)
     return true;
 }
 
+/* Only a mirror that was copied afresh starts after the end of a queue. */
+static bool bridge_gap(struct keeper *keeper, struct log_writer *log, struct error *error)
+{
+    if (log_writer_position(log) >= keeper->checkpoint.start)
+        return true;
+    g_autoptr(GPtrArray) tables = forfeit_tables(keeper->pg, keeper->options, error);
+    if (tables != NULL)
+        loss_write(log, tables, "lost changes while capture could not go on",
+                   keeper->checkpoint.start);
+    return tables != NULL;
+}
+
 static bool start_pipeline(struct keeper *keeper, const struct source_facts *facts,
                            struct error *error)
 {
@@ -148,8 +174,10 @@ static bool start_pipeline(struct keeper *keeper, const struct source_facts *fac
         return false;
     keeper->has_checkpoint = true;
     struct pipeline *pipeline = pipeline_open(keeper->options, facts, &keeper->checkpoint, error);
-    if (pipeline == NULL)
+    if (pipeline == NULL || !bridge_gap(keeper, pipeline->log, error)) {
+        pipeline_close(pipeline);
         return false;
+    }
     atomic_store(&keeper->pipeline, pipeline);
     keeper->running = true;
     counter_set(&keeper->counters->ready, 1);
@@ -176,6 +204,12 @@ static bool connect_to_source(struct keeper *keeper, struct error *error)
     return check_slot(keeper, error) && (keeper->running || start_pipeline(keeper, &facts, error));
 }
 
+static bool use_connection(struct keeper *keeper, struct error *error)
+{
+    keeper->idle_at = clock_now() + IDLE_SPAN;
+    return keeper->pg != NULL || connect_to_source(keeper, error);
+}
+
 static void disconnect(struct keeper *keeper)
 {
     pg_close(keeper->pg);
@@ -188,7 +222,7 @@ static bool open_feed(struct keeper *keeper, struct error *error)
     if (keeper->served)
         disconnect(keeper);
     keeper->served = true;
-    if (keeper->pg == NULL && !connect_to_source(keeper, error))
+    if (!use_connection(keeper, error))
         return false;
     struct feed *feed = feed_open(keeper->options->database, &keeper->checkpoint.identity,
                                   atomic_load(&keeper->feed_wanted), error);
@@ -205,9 +239,8 @@ static bool advance_slot(struct keeper *keeper, struct error *error)
     uint64_t target = keeper->checkpoint.place.restart;
     if (keeper->advanced >= target)
         return true;
-    if (keeper->pg == NULL && !connect_to_source(keeper, error))
+    if (!use_connection(keeper, error))
         return false;
-    keeper->idle_at = clock_now() + IDLE_SPAN;
     struct lsn_text text = lsn_text(target);
     if (!pg_run(keeper->pg, "SELECT pg_replication_slot_advance($1, $2)",
                 PG_ARGUMENTS(keeper->options->plan->slot, text.text), error)) {
@@ -235,9 +268,59 @@ static bool save_offer(struct keeper *keeper, struct error *error)
     if (!checkpoint_save(state, &next, buffer_slice(&offer->journal), error))
         return false;
     keeper->checkpoint = next;
+    if (keeper->audit != NULL)
+        audit_note(keeper->audit, buffer_slice(&offer->journal));
     buffer_free(&offer->journal);
     atomic_store(&keeper->offered, false);
     return checkpoint_compact(state, &keeper->checkpoint, error);
+}
+
+static uint64_t audit_span(const struct keeper *keeper, uint64_t usual)
+{
+    return keeper->options->audit_interval != 0 ? keeper->options->audit_interval : usual;
+}
+
+static bool fail_audit(struct keeper *keeper, struct error *error)
+{
+    struct error unsaved;
+    bool saved = forfeit_mirror(keeper->options->database->state, keeper->checkpoint.place.position,
+                                &unsaved);
+    atomic_store(&keeper->given_up, true);
+    waker_wake(keeper->options->waker);
+    return fail(error, ERROR_OPERATOR,
+                "%s, so rows may have been decoded wrongly; check the source with pg_amcheck, then "
+                "%s",
+                error->text,
+                saved
+                    ? "restart this node, which copies the catalogs afresh and reloads every table"
+                    : FIX_START_AFRESH);
+}
+
+static bool audit_if_due(struct keeper *keeper, struct error *error)
+{
+    uint64_t rows = counter_read(&keeper->counters->rows);
+    if (clock_now() < keeper->audit_at)
+        return true;
+    keeper->audit_at = clock_now() + audit_span(keeper, AUDIT_PAUSE);
+    if (keeper->audit == NULL && rows == keeper->audited_rows)
+        return true;
+    if (!use_connection(keeper, error))
+        return false;
+    if (keeper->audit == NULL) {
+        keeper->audit = audit_begin(keeper->pg, &keeper->checkpoint, error);
+        keeper->audited_rows = rows;
+        return keeper->audit != NULL;
+    }
+    enum audit_result result =
+        audit_continue(keeper->audit, keeper->pg, &keeper->checkpoint, error);
+    if (result == AUDIT_DIFFERS)
+        return fail_audit(keeper, error);
+    if (result == AUDIT_PASSED) {
+        g_clear_pointer(&keeper->audit, audit_free);
+        keeper->audit_at = clock_now() + audit_span(keeper, AUDIT_INTERVAL);
+        counter_add(&keeper->counters->audits, 1);
+    }
+    return result != AUDIT_FAILED || fail_within(error, "cannot check the catalog mirror");
 }
 
 static bool work(struct keeper *keeper, struct error *error)
@@ -248,7 +331,7 @@ static bool work(struct keeper *keeper, struct error *error)
         return false;
     if (atomic_load(&keeper->feed_wanted) != 0 && !open_feed(keeper, error))
         return false;
-    return advance_slot(keeper, error);
+    return advance_slot(keeper, error) && audit_if_due(keeper, error);
 }
 
 static void await_work(struct keeper *keeper)
@@ -258,6 +341,7 @@ static void await_work(struct keeper *keeper)
     waker_arm(keeper->waker);
     struct rest rest;
     rest_start(&rest, keeper->pg != NULL ? keeper->idle_at : NEVER);
+    rest_no_later_than(&rest, keeper->audit_at);
     rest_watch(&rest, halt_descriptor(keeper->options->database->halt), POLLIN);
     if (atomic_load(&keeper->offered))
         rest_no_later_than(&rest, clock_now() + DURABLE_PAUSE);
@@ -270,7 +354,7 @@ static void *run(void *argument)
 {
     struct keeper *keeper = argument;
     const struct halt *halt = keeper->options->database->halt;
-    while (!keeper->given_up && !halt_raised(halt)) {
+    while (!keeper_has_given_up(keeper) && !halt_raised(halt)) {
         struct error error;
         bool worked = work(keeper, &error);
         if (halt_raised(halt))
@@ -295,6 +379,7 @@ struct keeper *keeper_new(const struct capture_options *options, struct capture_
     keeper->counters = counters;
     keeper->problems = problems;
     keeper->waker = waker_new();
+    keeper->audit_at = clock_now() + audit_span(keeper, FIRST_AUDIT_DELAY);
     return keeper;
 }
 
@@ -309,8 +394,14 @@ void keeper_free(struct keeper *keeper)
     pipeline_close(keeper_take_pipeline(keeper));
     feed_close(keeper_take_feed(keeper));
     buffer_free(&keeper->offer.journal);
+    audit_free(keeper->audit);
     waker_free(keeper->waker);
     g_free(keeper);
+}
+
+bool keeper_has_given_up(const struct keeper *keeper)
+{
+    return atomic_load(&keeper->given_up);
 }
 
 struct pipeline *keeper_take_pipeline(struct keeper *keeper)

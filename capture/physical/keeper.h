@@ -22,6 +22,9 @@ void keeper_free(struct keeper *keeper);
 struct pipeline *keeper_take_pipeline(struct keeper *keeper);
 struct feed *keeper_take_feed(struct keeper *keeper);
 
+/* Whether it has found that nothing more may be published. Its problem says why. */
+bool keeper_has_given_up(const struct keeper *keeper);
+
 /* Asks for one from that position, when the one before has been taken. */
 void keeper_request_feed(struct keeper *keeper, uint64_t wanted);
 

@@ -10,15 +10,16 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
     pipeline->mirror = checkpoint_load_mirror(options->database->state, checkpoint, error);
     if (pipeline->mirror == NULL)
         return false;
-    pipeline->log = log_writer_new(options->incarnation,
-                                   MAX(appender_position(options->queue), checkpoint->start));
     catalog_set_encoding(pipeline->mirror->catalog, facts->encoding);
+    uint64_t queued = appender_position(options->queue);
+    pipeline->log = log_writer_new(options->incarnation, queued != 0 ? queued : checkpoint->start);
     struct decoder_options decoder_options = {
         .cluster = options->cluster,
         .version = facts->identity.version,
         .database = facts->database,
         .selections = options->selections,
         .selection_count = options->selection_count,
+        .spill_directory = state_directory(options->database->state),
         .mirror = pipeline->mirror,
         .log = pipeline->log,
         .place = checkpoint->place,

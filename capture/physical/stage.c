@@ -2,6 +2,7 @@
 #include "capture/engine.h"
 #include "capture/physical/keeper.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 
 /* Commits without changes move the interval no more often than this, so that a source and a target
@@ -40,7 +41,7 @@ struct physical {
     uint64_t checkpoint_at;
 };
 
-/* A WAL file can be mended or put back while we run, so failing to read one is not final. */
+/* A WAL file can be put back and a disk emptied while we run, so these failures are not final. */
 static void pause_reading(struct physical *physical, const struct error *error, uint64_t now)
 {
     if (physical->stopped)
@@ -126,8 +127,10 @@ static unsigned step(struct physical *physical, uint64_t now)
     if (now < physical->read_again_at)
         return 0;
     struct wal_record record;
-    physical->reading =
-        wal_reader_next(pipeline->intake->reader, pipeline->intake->flushed, &record, &error);
+    struct intake *intake = pipeline->intake;
+    physical->reading = decoder_make_room(pipeline->decoder, &error)
+                            ? wal_reader_next(intake->reader, intake->flushed, &record, &error)
+                            : WAL_FAILED;
     note_reading(physical, &error, now);
     if (physical->reading == WAL_AGAIN)
         return STEPS_A_POLL;
@@ -162,12 +165,31 @@ static void flush_if_due(struct physical *physical, uint64_t now)
     physical->flush_at = now + FLUSH_INTERVAL;
 }
 
+/* Half of the limit at a time, so that outlines are rare. */
+static void bound_retention(struct physical *physical)
+{
+    struct decoder *decoder = physical->pipeline->decoder;
+    struct decoder_place place = decoder_place(decoder);
+    uint64_t limit = physical->options->retained_limit;
+    uint32_t xid = decoder_oldest_xid(decoder);
+    if (limit == 0 || place.position - place.restart <= limit ||
+        !decoder_let_go(decoder, place.position - limit / 2))
+        return;
+    log_warning(physical->options->database->node,
+                "transaction %u has been open for more WAL than max_retained_wal, so the slot "
+                "moves past its start; if capture restarts before it ends, every table that it "
+                "has written will be reloaded",
+                xid);
+}
+
 static void checkpoint_if_due(struct physical *physical, uint64_t now)
 {
     uint64_t position = decoder_place(physical->pipeline->decoder).position;
     if (position == physical->checkpointed ||
         (now < physical->checkpoint_at && position - physical->checkpointed < CHECKPOINT_SPAN))
         return;
+    bound_retention(physical);
+    counter_set(&physical->counters->holder, decoder_oldest_xid(physical->pipeline->decoder));
     bool taken = keeper_checkpoint(physical->keeper, physical->pipeline);
     physical->checkpoint_at = now + (taken ? CHECKPOINT_INTERVAL : CHECKPOINT_PAUSE);
     if (taken)
@@ -205,6 +227,7 @@ static unsigned poll_physical(void *self, uint64_t now)
     if (physical->pipeline == NULL && !take_pipeline(physical))
         return 0;
     unsigned work = listen_to_source(physical, now);
+    physical->stopped |= keeper_has_given_up(physical->keeper);
     while (deliver(physical, &work) && !physical->stopped && work < STEPS_A_POLL) {
         unsigned done = step(physical, now);
         if (done == 0)

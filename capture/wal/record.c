@@ -73,14 +73,17 @@ bool record_split(const struct wal_record *record, struct record_parts *parts)
     size_t payload = 0;
     size_t main_size = 0;
     parts->block_count = 0;
+    parts->top_xid = 0;
     while (!reader.failed && reader.left > payload) {
         uint8_t id = read_u8(&reader);
         if (id == ID_SHORT_DATA || id == ID_LONG_DATA) {
             main_size = id == ID_SHORT_DATA ? read_u8(&reader) : read_u32(&reader);
             break;
         }
-        if (id == ID_ORIGIN || id == ID_TOP_XID)
-            read_slice(&reader, id == ID_ORIGIN ? sizeof(uint16_t) : sizeof(uint32_t));
+        if (id == ID_ORIGIN)
+            read_u16(&reader);
+        else if (id == ID_TOP_XID)
+            parts->top_xid = read_u32(&reader);
         else
             payload += read_block_header(&reader, id, parts);
     }

@@ -22,6 +22,7 @@ struct block_reference {
 
 struct record_parts {
     struct slice main;
+    uint32_t top_xid; /* In a subtransaction's first record; otherwise 0. */
     size_t block_count;
     struct block_reference blocks[RECORD_BLOCK_LIMIT];
 };

@@ -8,6 +8,7 @@
 #include "ctl/config/values.h"
 
 #define DEFAULT_QUEUE_LIMIT (UINT64_C(32) << 30)
+#define DEFAULT_MAX_RETAINED_WAL (UINT64_C(32) << 30)
 
 /* Each has a connection for its runner to watch, of REST_DESCRIPTOR_LIMIT in all. */
 enum {
@@ -143,6 +144,18 @@ static void build_address(struct builder *builder, struct node_config *node)
     }
 }
 
+static void build_retention(struct builder *builder, struct node_config *node)
+{
+    const char *limit = optional(builder, "max_retained_wal");
+    node->max_retained_wal = DEFAULT_MAX_RETAINED_WAL;
+    if (limit != NULL && g_ascii_strcasecmp(limit, "unlimited") == 0) {
+        node->max_retained_wal = 0;
+    } else if (limit != NULL && !parse_size(limit, &node->max_retained_wal, builder->error)) {
+        fail(builder->error, ERROR_USAGE, "%s, or write unlimited", builder->error->text);
+        blame(builder, "max_retained_wal");
+    }
+}
+
 static void build_node(struct builder *builder)
 {
     struct node_config *node = g_new0(struct node_config, 1);
@@ -162,6 +175,7 @@ static void build_node(struct builder *builder)
     const char *limit = optional(builder, "queue_limit");
     if (limit != NULL && !parse_size(limit, &node->queue_limit, builder->error))
         blame(builder, "queue_limit");
+    build_retention(builder, node);
 }
 
 static bool add_target(const struct config *config, struct subscription_config *subscription,

@@ -16,6 +16,7 @@ struct node_config {
     char *netmask;
     GArray *cores; /* Of int. Empty to share the machine. */
     uint64_t queue_limit;
+    uint64_t max_retained_wal; /* 0 for no limit. */
 };
 
 struct subscription_config {

@@ -26,6 +26,7 @@ static const struct key_rule {
     {SECTION_NODE, "netmask", NULL, NULL},
     {SECTION_NODE, "cores", NULL, NULL},
     {SECTION_NODE, "queue_limit", NULL, NULL},
+    {SECTION_NODE, "max_retained_wal", NULL, NULL},
     {SECTION_NODE, "log", "auto, files", "stream, pgoutput"},
     {SECTION_NODE, "http", "", NULL},
     {SECTION_SUBSCRIPTION, "source", NULL, NULL},

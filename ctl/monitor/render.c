@@ -87,18 +87,18 @@ static void grid_finish(struct grid *grid, GString *text)
 
 static void render_nodes(const json_t *nodes, GString *text)
 {
-    struct grid grid = grid_new("NODE|STATE|CAPTURE|READ TO|SEND QUEUE|WAL HELD");
+    struct grid grid = grid_new("NODE|STATE|CAPTURE|READ TO|SEND QUEUE|WAL HELD|HELD BY");
     for (size_t index = 0; index < json_array_size(nodes); index++) {
         const json_t *node = json_array_get(nodes, index);
         const json_t *capture = json_object_get(node, "capture");
-        uint64_t slot = member_position(capture, "slot");
-        uint64_t flushed = member_position(capture, "flushed");
+        const json_t *retained = json_object_get(capture, "retained_wal");
         add_member(&grid, node, "name");
         add_member(&grid, node, "state");
         add_member(&grid, capture, "state");
         add_member(&grid, capture, "read");
         add_queue(&grid, json_object_get(capture, "queue"));
-        add(&grid, slot != 0 && flushed >= slot ? g_format_size(flushed - slot) : g_strdup("-"));
+        add_size(&grid, json_object_get(retained, "bytes"));
+        add_member(&grid, retained, "held_by");
     }
     grid_finish(&grid, text);
 }

@@ -111,6 +111,7 @@ static bool assemble(struct source *source, struct error *error)
         .incarnation = source->incarnation,
         .selections = (const struct selection *const *)source->selections->pdata,
         .selection_count = source->selections->len,
+        .retained_limit = site->node->max_retained_wal,
         .queue = queue_appender(source->queue),
         .waker = runner_waker(source->runner),
     });
@@ -186,6 +187,17 @@ static json_t *report_outlets(struct source *source, json_t *problems)
     return reports;
 }
 
+static json_t *report_retention(struct source *source)
+{
+    struct retention retention = capture_retention(source->capture);
+    uint64_t limit = source->host->site->node->max_retained_wal;
+    return json_pack("{sI so so so}", "bytes", (json_int_t)retention.bytes, "limit",
+                     limit != 0 ? json_integer((json_int_t)limit) : json_null(), "transaction",
+                     retention.transaction != 0 ? json_integer(retention.transaction) : json_null(),
+                     "held_by",
+                     retention.holder[0] != '\0' ? report_text(retention.holder) : json_null());
+}
+
 json_t *source_report(struct source *source, json_t *problems)
 {
     const struct capture_counters *counters = capture_counters(source->capture);
@@ -195,12 +207,15 @@ json_t *source_report(struct source *source, json_t *problems)
         state = problem.kind == ERROR_UNAVAILABLE ? "retrying" : "stopped";
     report_problem(problems, capture_health(source->capture));
     report_problem(problems, queue_health(source->queue));
-    return json_pack("{ss ss so so so so so so so so}", "state", state, "log", "files", "read",
-                     report_position(counter_read(&counters->read)), "flushed",
-                     report_position(counter_read(&counters->flushed)), "slot",
-                     report_position(counter_read(&counters->slot)), "transactions",
-                     report_count(&counters->transactions), "rows", report_count(&counters->rows),
-                     "queue", report_queue(source->queue), "mark",
-                     marker_report(source->marker, problems), "sending",
-                     report_outlets(source, problems));
+    json_t *report = json_pack("{ss ss so so so so so so so so}", "state", state, "log", "files",
+                               "read", report_position(counter_read(&counters->read)), "flushed",
+                               report_position(counter_read(&counters->flushed)), "slot",
+                               report_position(counter_read(&counters->slot)), "transactions",
+                               report_count(&counters->transactions), "rows",
+                               report_count(&counters->rows), "queue", report_queue(source->queue),
+                               "mark", marker_report(source->marker, problems), "sending",
+                               report_outlets(source, problems));
+    json_object_set_new(report, "retained_wal", report_retention(source));
+    json_object_set_new(report, "catalog_checks", report_count(&counters->audits));
+    return report;
 }

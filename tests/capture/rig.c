@@ -85,6 +85,8 @@ void rig_launch(struct rig *rig)
         .incarnation = 7,
         .selections = (const struct selection *const *)&rig->selection,
         .selection_count = 1,
+        .retained_limit = rig->retained_limit,
+        .audit_interval = rig->audit_interval,
         .queue = &rig->appender,
         .waker = runner_waker(rig->runner),
     });

@@ -23,6 +23,8 @@ struct rig {
     const char *source; /* A superuser's connection string. */
     struct database database;
     struct log_plan plan;
+    uint64_t retained_limit;
+    uint64_t audit_interval;
     struct selection *selection;
     struct halt *halt;
     struct runner *runner;
