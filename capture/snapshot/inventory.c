@@ -237,6 +237,10 @@ struct inventory *inventory_take(struct pg *pg, const struct selection *selectio
         .encoding = pg_identity(pg)->encoding,
     };
     bool read = read_catalogs(pg, selection, &reading, inventory, error);
+    if (!read && pg_is_encoding_failure(pg_sqlstate(pg)))
+        fail_within(
+            error,
+            "a schema, table, column or type has a name that is not in Unicode, so rename it");
     live_catalog_free(reading.types);
     PQclear(reading.relations);
     PQclear(reading.facts);

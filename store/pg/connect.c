@@ -206,7 +206,7 @@ struct pg *pg_connect(const struct database *database, enum pg_mode mode, const 
 {
     g_autoptr(pg_handle) pg = g_new0(struct pg, 1);
     pg->database = database;
-    pg->encoding = pg->own_encoding = ENCODING_UTF8;
+    pg->own_encoding = ENCODING_UTF8;
     start_connecting(pg, mode, purpose);
     if (!finish_connecting(pg, error))
         return NULL;

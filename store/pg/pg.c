@@ -58,6 +58,12 @@ static bool is_passing(const char *sqlstate)
     return false;
 }
 
+static const char *session_encoding(const struct pg *pg)
+{
+    const char *encoding = PQparameterStatus(pg->connection, "client_encoding");
+    return encoding != NULL ? encoding : pg->own_encoding;
+}
+
 static char *diagnostic(const PGresult *result, int field, const char *encoding)
 {
     const char *text = PQresultErrorField(result, field);
@@ -66,7 +72,8 @@ static char *diagnostic(const PGresult *result, int field, const char *encoding)
 
 bool pg_fail(struct pg *pg, const PGresult *result, struct error *error)
 {
-    return pg_fail_in(pg, result, pg->encoding, error);
+    const char *encoding = pg->copy_encoding != NULL ? pg->copy_encoding : session_encoding(pg);
+    return pg_fail_in(pg, result, encoding, error);
 }
 
 bool pg_fail_in(struct pg *pg, const PGresult *result, const char *encoding, struct error *error)
@@ -181,6 +188,7 @@ static PGresult *collect(struct pg *pg, struct error *error)
 static PGresult *finish(struct pg *pg, int sent, struct error *error)
 {
     pg->sqlstate[0] = '\0';
+    pg->copy_encoding = NULL;
     if (sent == 1)
         return collect(pg, error);
     pg_fail(pg, NULL, error);
@@ -301,38 +309,35 @@ char *pg_storable_text(const struct pg *pg, const char *text)
     return encoding_escape(text, !encoding_holds(pg->identity.encoding, text));
 }
 
-/* The server converts the whole string before it runs any of it, so `sql` is in the old encoding.
- */
-static bool run_in_encoding(struct pg *pg, const char *encoding, const char *sql,
-                            struct error *error)
-{
-    g_autofree char *both = g_strdup_printf("SET client_encoding = '%s'; %s", encoding, sql);
-    const char *before = pg->encoding;
-    pg->encoding = encoding;
-    if (pg_run(pg, both, NULL, error))
-        return true;
-    pg->encoding = before;
-    return false;
-}
-
 bool pg_set_encoding(struct pg *pg, const char *encoding, struct error *error)
 {
     encoding = encoding != NULL ? encoding : pg->own_encoding;
-    return strcmp(encoding, pg->encoding) == 0 || run_in_encoding(pg, encoding, "", error);
+    if (strcmp(encoding, session_encoding(pg)) == 0)
+        return true;
+    g_autofree char *sql = g_strdup_printf("SET client_encoding = '%s'", encoding);
+    return pg_run(pg, sql, NULL, error);
 }
 
+/* The server converts the whole string before it runs any of it, so `sql` is in the old encoding.
+ */
 bool pg_copy_begin(struct pg *pg, const char *sql, const char *encoding, struct error *error)
 {
-    return strcmp(encoding, pg->encoding) == 0 ? pg_run(pg, sql, NULL, error)
-                                               : run_in_encoding(pg, encoding, sql, error);
+    if (strcmp(encoding, session_encoding(pg)) == 0)
+        return pg_run(pg, sql, NULL, error);
+    g_autofree char *both = g_strdup_printf("SET client_encoding = '%s'; %s", encoding, sql);
+    int sent = PQsendQuery(pg->connection, both);
+    pg->sqlstate[0] = '\0';
+    pg->copy_encoding = encoding;
+    g_autoptr(PGresult) begun = sent == 1 ? collect(pg, error) : finish(pg, sent, error);
+    return begun != NULL;
 }
 
 static PGresult *finish_copy(struct pg *pg, struct error *error)
 {
     g_autoptr(PGresult) result = collect(pg, error);
-    if (result == NULL)
-        pg->encoding = pg->own_encoding; /* The failure has undone the setting. */
-    return result != NULL && pg_set_encoding(pg, NULL, error) ? g_steal_pointer(&result) : NULL;
+    bool restored =
+        result != NULL && (pg->copy_encoding == NULL || pg_set_encoding(pg, NULL, error));
+    return restored ? g_steal_pointer(&result) : NULL;
 }
 
 bool pg_copy_read(struct pg *pg, struct buffer *buffer, size_t enough, bool *done,

@@ -64,8 +64,7 @@ struct pg_identity {
 const struct pg_identity *pg_identity(const struct pg *pg);
 
 /* Makes the session speak an encoding, or with NULL the one that it began with. In the database's
- * own, nothing is converted. Errors stay UTF-8, but SQL and results do not. Inside a transaction, a
- * rollback undoes it, so call it again with NULL. */
+ * own, nothing is converted. Errors stay UTF-8, but SQL and results do not. */
 bool pg_set_encoding(struct pg *pg, const char *encoding, struct error *error);
 
 /* The encoding that the session began with. */

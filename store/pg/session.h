@@ -9,8 +9,9 @@ struct pg {
     struct pg_identity identity;
     char sqlstate[6];
     const char *own_encoding; /* For names and messages. */
-    const char *encoding;     /* The session's now. */
-    GPtrArray *prepared;      /* The statements of pg_query_often, each named by its index. */
+    /* Of the COPY under way, or NULL. The server reports a setting only after the statement. */
+    const char *copy_encoding;
+    GPtrArray *prepared; /* The statements of pg_query_often, each named by its index. */
     void (*on_delay)(void *context);
     void *delay_context;
 };

@@ -58,6 +58,11 @@ static void check_extensions(struct server *server, const char *log)
     shop_run_on_both(&shop, "CREATE EXTENSION vector SCHEMA far;"
                             "CREATE TYPE both_ways AS (h far.halfvec, s far.sparsevec[]);"
                             "ALTER TABLE live ADD v far.vector(2000), ADD b both_ways");
+    sql_run(
+        shop.source,
+        "DO $$ BEGIN EXECUTE format('CREATE FUNCTION toasted() RETURNS text LANGUAGE sql AS %%L',"
+        " (SELECT 'SELECT ' || quote_literal(string_agg(md5(n::text), '')) FROM generate_series(1, "
+        "900) n)); END $$");
     sql_run(shop.source, "VACUUM FULL pg_proc");
     sql_run(shop.source,
             "INSERT INTO live (id, v, b) SELECT ('n.' || n)::far.ltree, ARRAY(SELECT random() FROM"

@@ -206,3 +206,27 @@ Test(pg, a_data_dir_belongs_to_one_database_whatever_its_name)
     pg_close(connect_to(&database, PG_MODE_SQL));
     state_close(database.state);
 }
+
+Test(pg, a_copy_speaks_its_own_encoding_even_after_one_that_failed)
+{
+    struct server *server = server_new();
+    struct database database = {.node = "west",
+                                .connection_string = server_connection_string(server, "postgres")};
+    sql_run(database.connection_string, "CREATE TABLE é (v text PRIMARY KEY)");
+    struct error error;
+    g_autoptr(pg_handle) pg = pg_connect(&database, PG_MODE_SQL, "test", &error);
+    static const char *const data[] = {"\xe9\n", "\xe9\n", "\xc3\xa9\n"};
+    for (size_t index = 0; index < G_N_ELEMENTS(data); index++) {
+        uint64_t rows = 0;
+        cr_assert(pg_copy_begin(pg, "COPY public.é FROM STDIN", "LATIN1", &error), "%s",
+                  error.text);
+        cr_assert(pg_copy_write(
+            pg, (struct slice){(const uint8_t *)data[index], strlen(data[index])}, &error));
+        cr_assert_eq(pg_copy_end(pg, &rows, &error), index != 1);
+        if (index == 1)
+            assert_contains(error.text, "(v)=(é) already exists");
+    }
+    g_autofree char *all =
+        pg_value(pg, "SELECT string_agg(v, ' ' ORDER BY v) FROM public.é", NULL, &error);
+    cr_assert_str_eq(all, "Ã© é");
+}
