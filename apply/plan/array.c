@@ -50,7 +50,7 @@ static void put_element(struct slice field, struct buffer *parameters)
     parameters->size = (size_t)(out - parameters->bytes);
 }
 
-static void put_text(char delimiter, struct folded_row *const *rows, size_t count, size_t index,
+static void put_text(int delimiter, struct folded_row *const *rows, size_t count, size_t index,
                      struct buffer *parameters)
 {
     size_t start = field_begin(parameters);
