@@ -11,7 +11,6 @@ enum {
     WAL_LEVEL_LOGICAL = 2,
     STANDBY_RUNNING_TRANSACTIONS = 0x10,
     OLDEST_RUNNING_OFFSET = 16,
-    ORIGIN_SIZE_LIMIT = 255,
     PARENTAGE_COUNT = 256,
 };
 
@@ -277,26 +276,6 @@ static bool take_outcome(struct decoder *decoder, const struct wal_record *recor
     return true;
 }
 
-static bool skip_text(struct reader *reader, const char *text)
-{
-    struct slice expected = {(const uint8_t *)text, strlen(text)};
-    return slice_equal(read_slice(reader, expected.size), expected) && !reader->failed;
-}
-
-/* The node that an origin marker of this cluster names, for g_free; otherwise NULL. */
-static char *read_origin(struct slice content, const char *cluster)
-{
-    struct reader reader = reader_of(content);
-    if (!skip_text(&reader, MARKER_ORIGIN) || !skip_text(&reader, cluster) ||
-        !skip_text(&reader, " ") || reader.left == 0 || reader.left > ORIGIN_SIZE_LIMIT)
-        return NULL;
-    for (size_t index = 0; index < reader.left; index++) {
-        if (!g_ascii_isgraph(reader.at[index]))
-            return NULL;
-    }
-    return g_strndup((const char *)reader.at, reader.left);
-}
-
 /* Any user can write a logical message, so one that is not a marker means nothing. */
 static void take_message(struct decoder *decoder, const struct wal_record *record)
 {
@@ -311,9 +290,8 @@ static void take_message(struct decoder *decoder, const struct wal_record *recor
     if (reader.failed || database != decoder->options.database || !transactional ||
         !slice_equal(prefix, (struct slice){(const uint8_t *)MARKER_PREFIX, sizeof MARKER_PREFIX}))
         return;
-    bool awaited =
-        slice_equal(content, (struct slice){(const uint8_t *)MARKER_WAIT, strlen(MARKER_WAIT)});
-    g_autofree char *origin = read_origin(content, decoder->options.cluster);
+    bool awaited = marker_is_wait(content);
+    g_autofree char *origin = marker_read_origin(content, decoder->options.cluster);
     if (!awaited && origin == NULL)
         return;
     struct pending *pending = open_pending(decoder, record->xid, record->start);

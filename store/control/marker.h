@@ -3,6 +3,8 @@
 
 #include <glib.h>
 
+#include "dataplane/base/bytes.h"
+
 #define MARKER_PREFIX "tailrace"
 
 /* Begins each of our own writes. It is followed by "CLUSTER NODE": the node where they first
@@ -21,3 +23,8 @@ static inline char *marker_origin(const char *cluster, const char *node)
 {
     return g_strconcat(MARKER_ORIGIN, cluster, " ", node, NULL);
 }
+
+bool marker_is_wait(struct slice content);
+
+/* The node that an origin marker of this cluster names, for g_free; otherwise NULL. */
+char *marker_read_origin(struct slice content, const char *cluster);
