@@ -38,7 +38,9 @@ void capture_start(struct capture *capture)
     warden_start(capture->warden);
     struct engine_context context = {&capture->engine_options, &capture->counters,
                                      &capture->problems};
-    capture->engine = physical_engine_start(&context);
+    capture->engine = capture->options.plan->source == LOG_SOURCE_PGOUTPUT
+                          ? pgoutput_engine_start(&context)
+                          : physical_engine_start(&context);
     atomic_store(&capture->started, true);
     waker_wake(capture->options.waker);
 }
@@ -53,6 +55,13 @@ void capture_free(struct capture *capture)
     shedder_free(capture->shedder);
     problems_end(&capture->problems);
     g_free(capture);
+}
+
+bool capture_catch_up(struct capture *capture, struct error *error)
+{
+    const struct engine *engine = &capture->engine;
+    return !atomic_load(&capture->started) || engine->catch_up == NULL ||
+           engine->catch_up(engine->stage.self, error);
 }
 
 struct health *capture_health(struct capture *capture)
@@ -84,7 +93,7 @@ static void rest_capture(void *self, uint64_t now, struct rest *rest)
 {
     struct capture *capture = self;
     const struct stage *stage = &capture->engine.stage;
-    if (atomic_load(&capture->started))
+    if (atomic_load(&capture->started) && stage->rest != NULL)
         stage->rest(stage->self, now, rest);
 }
 

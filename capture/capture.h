@@ -64,6 +64,10 @@ void capture_start(struct capture *capture);
 /* After the halt is raised and the stage has stopped. NULL is allowed. */
 void capture_free(struct capture *capture);
 
+/* Any thread that may block, after the start. Returns once a marker committed from now on is sure
+ * to follow the notices of all that the source has committed so far. */
+bool capture_catch_up(struct capture *capture, struct error *error);
+
 /* Any thread. */
 struct health *capture_health(struct capture *capture);
 struct retention capture_retention(struct capture *capture);

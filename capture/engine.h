@@ -16,7 +16,10 @@ struct engine {
     struct stage stage;
     /* Takes the stage's `self`, after the halt is raised and the stage has stopped. */
     void (*free)(void *self);
+    /* See capture_catch_up. NULL if the log itself shows every change. */
+    bool (*catch_up)(void *self, struct error *error);
 };
 
 /* Each touches neither the database nor the disk, and starts a thread that does. */
 struct engine physical_engine_start(const struct engine_context *context);
+struct engine pgoutput_engine_start(const struct engine_context *context);

@@ -1,14 +1,39 @@
 /* Which of the source's logs a node reads. Set-up decides it, and the data_dir keeps it. */
 #pragma once
 
+#include "store/state/state.h"
+
 enum log_source {
     LOG_SOURCE_AUTO, /* Not chosen yet. */
     LOG_SOURCE_FILES,
     LOG_SOURCE_STREAM,
     LOG_SOURCE_PGOUTPUT,
+    LOG_SOURCE_COUNT
+};
+
+enum {
+    LOG_PLAN_NAME_SIZE = 64
 };
 
 struct log_plan {
     enum log_source source;
-    char slot[64]; /* Physical, except for pgoutput. */
+    char slot[LOG_PLAN_NAME_SIZE];        /* Physical, except for pgoutput. */
+    char publication[LOG_PLAN_NAME_SIZE]; /* Only for pgoutput. */
+    /* The user made these, so they are never created, altered or dropped. */
+    bool slot_supplied;
+    bool publication_supplied;
+    char reason[ERROR_TEXT_SIZE]; /* Completes "chosen because". */
 };
+
+/* As the configuration spells it. */
+const char *log_source_name(enum log_source source);
+
+/* LOG_SOURCE_AUTO for any other name. */
+enum log_source log_source_parse(const char *name);
+
+/* What it cannot do, as sentences that follow "It", ending with NULL. */
+const char *const *log_source_limits(enum log_source source);
+
+/* Leaves the plan as it is if none is stored. */
+bool log_plan_load(struct state *state, struct log_plan *plan, struct error *error);
+bool log_plan_save(struct state *state, const struct log_plan *plan, struct error *error);

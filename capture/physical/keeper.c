@@ -195,8 +195,8 @@ static bool connect_to_source(struct keeper *keeper, struct error *error)
     struct source_facts facts;
     keeper->idle_at = clock_now() + IDLE_SPAN;
     keeper->pg = pg_connect(keeper->options->database, PG_MODE_SQL, "capture", error);
-    if (keeper->pg == NULL ||
-        !source_facts_read(keeper->pg, !keeper->has_checkpoint, &facts, error))
+    if (keeper->pg == NULL || !source_facts_read(keeper->pg, keeper->options->plan->source,
+                                                 !keeper->has_checkpoint, &facts, error))
         return false;
     if (keeper->has_checkpoint &&
         !(check_history(keeper, &facts, error) && check_time(keeper, &facts, seen, error)))

@@ -279,5 +279,5 @@ struct engine physical_engine_start(const struct engine_context *context)
     physical->problems = context->problems;
     physical->keeper = keeper_new(context->options, context->counters, context->problems);
     keeper_start(physical->keeper);
-    return (struct engine){{physical, poll_physical, rest_physical}, free_physical};
+    return (struct engine){{physical, poll_physical, rest_physical}, free_physical, NULL};
 }

@@ -12,6 +12,13 @@ static char wanted_identity(const struct source_table *source)
     return source->identity_index != NULL ? 'i' : 'f';
 }
 
+char identity_to_be(const struct source_table *source)
+{
+    if (source->identity_usable)
+        return source->identity;
+    return wanted_identity(source);
+}
+
 char *identity_sql(const struct source_table *source)
 {
     GString *sql = g_string_new("ALTER TABLE ONLY ");
@@ -39,21 +46,28 @@ bool identity_remember(struct state *state, const struct source_table *source, s
     return state_put_text(state, name, letters, error);
 }
 
+bool identity_ensure_table(struct pg *pg, struct state *state, const struct source_table *source,
+                           const char *log_subject, struct error *error)
+{
+    if (source->identity_usable)
+        return true;
+    g_autofree char *sql = identity_sql(source);
+    if (!identity_remember(state, source, error))
+        return false;
+    if (!pg_run_briefly(pg, sql, error))
+        return fail_within(error,
+                           "%s needs a replica identity, which its owner can set with \"%s\"",
+                           source->label, sql);
+    log_info(log_subject, "ran %s", sql);
+    return true;
+}
+
 bool identity_ensure(struct pg *pg, struct state *state, const struct inventory *inventory,
                      const char *log_subject, struct error *error)
 {
     for (unsigned index = 0; index < inventory->tables->len; index++) {
-        const struct source_table *source = inventory->tables->pdata[index];
-        if (source->identity_usable)
-            continue;
-        g_autofree char *sql = identity_sql(source);
-        if (!identity_remember(state, source, error))
+        if (!identity_ensure_table(pg, state, inventory->tables->pdata[index], log_subject, error))
             return false;
-        if (!pg_run_briefly(pg, sql, error))
-            return fail_within(error,
-                               "%s needs a replica identity, which its owner can set with \"%s\"",
-                               source->label, sql);
-        log_info(log_subject, "ran %s", sql);
     }
     return true;
 }

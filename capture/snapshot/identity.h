@@ -9,9 +9,14 @@
  * are never null, else FULL. The caller frees the statement with g_free. */
 char *identity_sql(const struct source_table *source);
 
+/* The relreplident that the table has once that is done, or keeps. */
+char identity_to_be(const struct source_table *source);
+
 bool identity_remember(struct state *state, const struct source_table *source, struct error *error);
 
-/* Remembers and sets the identity of each table that needs one. */
+/* Remembers and sets the identity of the table, or of each one, if it needs one. */
+bool identity_ensure_table(struct pg *pg, struct state *state, const struct source_table *source,
+                           const char *log_subject, struct error *error);
 bool identity_ensure(struct pg *pg, struct state *state, const struct inventory *inventory,
                      const char *log_subject, struct error *error);
 

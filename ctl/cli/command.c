@@ -12,12 +12,15 @@ static const struct command commands[] = {
      "the database of every node, or with -n to one. With --from and --to it checks those two\n"
      "databases, and needs no configuration file.",
      OPTION_DATABASES, false, run_check, serve_check},
-    {"setup", "[--sql]", "Make the slot, the replica identities and the control schema",
+    {"setup", "[--sql] [--limit-wal SIZE]",
+     "Make the slot, the replica identities and the control schema",
      "Shows its plan and asks first. With --sql it prints the statements for a DBA to run "
      "instead.\n"
      "`run` does the same when it first starts, so this is only for doing it ahead of time. Where\n"
-     "nodes have machines of their own, run it on each with -n.",
-     OPTION_SQL, false, run_setup, NULL},
+     "nodes have machines of their own, run it on each with -n.\n\n"
+     "--limit-wal sets max_slot_wal_keep_size on each source that has none. That binds every slot\n"
+     "of the server, so --yes alone never does it.",
+     OPTION_SETUP, false, run_setup, NULL},
     {"run", "[NODE | --from DSN --to DSN]", "Replicate, in the foreground",
      "Runs that node, or without a name all of them in one process. It sets up if that is still "
      "to\n"
@@ -39,8 +42,9 @@ static const struct command commands[] = {
      "and name it as `key_file` under [cluster].",
      0, true, run_keygen, NULL},
     {"remove", "", "Undo set-up, and delete the queues",
-     "With the nodes stopped: drops the slot and the control schema, restores replica identities,\n"
-     "and deletes the queues. Replicated rows stay. Shows its plan and asks first. Where nodes "
+     "With the nodes stopped: drops the slot, the publication and the control schema, restores\n"
+     "replica identities and the WAL limit, and deletes the queues. Replicated rows stay. Shows "
+     "its plan and asks first. Where nodes "
      "have\n"
      "machines of their own, run it on each with -n.",
      0, false, run_remove, NULL},
@@ -99,6 +103,7 @@ static bool parse_options(char ***words, struct invocation *invocation, struct e
         {"from", 0, 0, G_OPTION_ARG_FILENAME, &invocation->from, NULL, NULL},
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &invocation->to, NULL, NULL},
         {"timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout, NULL, NULL},
+        {"limit-wal", 0, 0, G_OPTION_ARG_FILENAME, &invocation->wal_limit, NULL, NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &json, NULL, NULL},
         {"yes", 'y', 0, G_OPTION_ARG_NONE, &yes, NULL, NULL},
         {"sql", 0, 0, G_OPTION_ARG_NONE, &sql, NULL, NULL},
@@ -133,7 +138,8 @@ static bool check_options(const struct invocation *invocation, struct error *err
         enum option option;
         const char *name;
     } uses[] = {
-        {invocation->sql, OPTION_SQL, "--sql"},
+        {invocation->sql, OPTION_SETUP, "--sql"},
+        {invocation->wal_limit != NULL, OPTION_SETUP, "--limit-wal"},
         {invocation->timeout >= 0, OPTION_TIMEOUT, "--timeout"},
         {invocation->from != NULL, OPTION_DATABASES, "--from"},
         {invocation->to != NULL, OPTION_DATABASES, "--to"},
@@ -182,6 +188,7 @@ void invocation_clear(struct invocation *invocation)
     g_free(invocation->node);
     g_free(invocation->from);
     g_free(invocation->to);
+    g_free(invocation->wal_limit);
 }
 
 struct outcome outcome_new(void)

@@ -4,7 +4,7 @@
 #include "ctl/node/node.h"
 
 enum option {
-    OPTION_SQL = 1,
+    OPTION_SETUP = 1, /* --sql and --limit-wal */
     OPTION_TIMEOUT = 2,
     OPTION_DATABASES = 4, /* --from and --to */
 };
@@ -16,6 +16,7 @@ struct invocation {
     char *node;
     char *from;
     char *to;
+    char *wal_limit;
     double timeout; /* In seconds; negative for none. */
     bool json;
     bool yes;

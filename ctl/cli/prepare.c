@@ -36,6 +36,7 @@ static bool check_sites(const struct config *config, const GPtrArray *sites, boo
     inspect_key(config, inspection);
     inspect_data_dirs(inspection, named);
     plan_report(inspection, outcome->report);
+    plan_render_sources(inspection, outcome->text);
     plan_render(inspection, FINDING_PROBLEM, "Problems", outcome->text);
     plan_render(inspection, FINDING_WARNING, "Warnings", outcome->text);
     plan_render(inspection, FINDING_CHANGE, "Set-up would", outcome->text);
@@ -74,6 +75,8 @@ bool serve_check(struct node *node, const struct invocation *invocation, int cli
                                       own->database.halt, &outcome->error);
         if (site == NULL)
             return false;
+        json_auto_t *report = node_ask(node, site->node, NODE_BRIEF_REPORT);
+        scope_adopt_log(site, report);
         g_ptr_array_add(sites, site);
     }
     return check_sites(config, sites, only != NULL, outcome);
@@ -115,16 +118,24 @@ bool run_setup(const struct invocation *invocation, struct outcome *outcome)
 {
     struct error *error = &outcome->error;
     g_auto(scope_handle) scope;
+    unsigned wal_limit = 0;
     if (!scope_load(invocation, &scope, error) ||
+        (invocation->wal_limit != NULL &&
+         !plan_parse_wal_limit(invocation->wal_limit, &wal_limit, error)) ||
         !scope_open_sites(&scope, SITE_CREATE, NULL, error))
         return false;
+    for (unsigned index = 0; index < scope.sites->len; index++)
+        ((struct site *)scope.sites->pdata[index])->wal_limit = wal_limit;
     g_autoptr(inspection_handle) plan = inspect(scope.sites);
     plan_report(plan, outcome->report);
     if (invocation->sql)
         return print_statements(plan, outcome);
     if (!plan_check_problems(plan, error) ||
-        !plan_confirm(plan, plan_setup_footnote(plan), invocation->yes, NULL, error) ||
-        !setup_perform(plan, error))
+        !plan_confirm(plan, plan_setup_footnote(plan), invocation->yes, NULL, error))
+        return false;
+    if (!invocation->yes)
+        plan_offer_wal_limit(plan, NULL);
+    if (!setup_perform(plan, error))
         return false;
     g_string_append(outcome->text, "Set-up is done. Start replicating with `tailrace run`.\n");
     return true;

@@ -104,6 +104,8 @@ static bool set_up(struct process *process, bool yes, struct error *error)
         if (!plan_check_problems(plan, error) ||
             !plan_confirm(plan, plan_setup_footnote(plan), yes, process->halt, error))
             return false;
+        if (!yes)
+            plan_offer_wal_limit(plan, process->halt);
         yes = true;
         process->only_ours = false;
         if (setup_perform(plan, error))
@@ -128,12 +130,27 @@ static bool check_databases(const struct process *process, struct error *error)
     return true;
 }
 
+static bool keep_plans(const GPtrArray *sites, struct error *error)
+{
+    for (unsigned index = 0; index < sites->len; index++) {
+        struct site *site = sites->pdata[index];
+        enum log_source stored = site->plan.source;
+        if (site->has_chosen && !site_follow_config(site, error))
+            return false;
+        if (site->plan.source != stored && !log_plan_save(site->database.state, &site->plan, error))
+            return false;
+    }
+    return true;
+}
+
 static bool start_nodes(struct process *process, bool yes, struct error *error)
 {
     const GPtrArray *sites = process->scope.sites;
     bool approved = true;
     for (unsigned index = 0; index < sites->len; index++)
         approved &= site_is_approved(sites->pdata[index]);
+    if (!keep_plans(sites, error))
+        return false;
     if (!approved && !set_up(process, yes, error))
         return false;
     for (unsigned index = 0; index < sites->len && !halt_raised(process->halt); index++) {

@@ -55,15 +55,17 @@ static bool check_apart(const struct scope *scope, unsigned count, struct error 
     return true;
 }
 
-/* A running node has its data_dir locked, so it is asked for the directions that are stored there.
- */
-static bool adopt_directions(const struct scope *scope, const struct node_config *node,
-                             struct error *error)
+void scope_adopt_log(struct site *site, const json_t *node_report)
 {
-    json_auto_t *status =
-        socket_request(node->data_dir, "status", clock_now() + SCOPE_ANSWER_PATIENCE, error);
-    if (status == NULL)
-        return fail_within(error, "cannot ask the running node %s", node->name);
+    const json_t *capture = json_object_get(node_report, "capture");
+    site->plan.source = log_source_parse(member_text(capture, "log"));
+    site->has_chosen = site->plan.source != LOG_SOURCE_AUTO;
+    g_strlcpy(site->plan.reason, member_text(capture, "log_reason"), sizeof site->plan.reason);
+}
+
+static bool adopt_directions(const struct scope *scope, const struct node_config *node,
+                             const json_t *status, struct error *error)
+{
     for (unsigned index = 0; index < scope->config->subscriptions->len; index++) {
         struct subscription_config *subscription = scope->config->subscriptions->pdata[index];
         const json_t *report =
@@ -81,12 +83,23 @@ bool scope_open_sites(struct scope *scope, enum site_access access, const struct
     for (unsigned index = 0; index < scope->nodes->len; index++) {
         const struct node_config *node = scope->nodes->pdata[index];
         bool running = access != SITE_CREATE && socket_is_served(node->data_dir);
-        if (!check_apart(scope, index, error) || (running && !adopt_directions(scope, node, error)))
+        if (!check_apart(scope, index, error))
+            return false;
+        /* A running node has its data_dir locked, so it is asked for what is stored there. */
+        json_auto_t *status = running ? socket_request(node->data_dir, "status",
+                                                       clock_now() + SCOPE_ANSWER_PATIENCE, error)
+                                      : NULL;
+        if (running && status == NULL)
+            return fail_within(error, "cannot ask the running node %s", node->name);
+        if (running && !adopt_directions(scope, node, status, error))
             return false;
         struct site *site =
             site_open(scope->config, node, running ? SITE_UNOPENED : access, halt, error);
         if (site == NULL)
             return false;
+        if (running)
+            scope_adopt_log(site,
+                            find_by_member(json_object_get(status, "nodes"), "name", node->name));
         g_ptr_array_add(scope->sites, site);
     }
     return true;

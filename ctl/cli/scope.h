@@ -22,6 +22,9 @@ bool scope_load(const struct invocation *invocation, struct scope *scope, struct
 bool scope_open_sites(struct scope *scope, enum site_access access, const struct halt *halt,
                       struct error *error);
 
+/* Gives an unopened site the log source that its running node reports, which may be NULL. */
+void scope_adopt_log(struct site *site, const json_t *node_report);
+
 void scope_clear(struct scope *scope);
 
 typedef struct scope scope_handle;

@@ -33,6 +33,8 @@ static void free_node(void *item)
     g_free(node->device);
     g_free(node->gateway);
     g_free(node->netmask);
+    g_free(node->publication);
+    g_free(node->slot);
     g_array_unref(node->cores);
     g_free(node);
 }
@@ -156,6 +158,38 @@ static void build_retention(struct builder *builder, struct node_config *node)
     }
 }
 
+static bool check_supplied(const struct node_config *node, const char **key, struct error *error)
+{
+    *key = node->slot != NULL ? "slot" : "publication";
+    if (node->log == LOG_SOURCE_FILES || node->log == LOG_SOURCE_STREAM)
+        return fail(error, ERROR_USAGE, "`%s` is only for `log = pgoutput`; remove one of them",
+                    *key);
+    if (node->publication == NULL)
+        return fail(error, ERROR_USAGE,
+                    "a slot decodes only with a publication that is older than it; name that as "
+                    "`publication`");
+    if (node->slot != NULL &&
+        !g_regex_match_simple("^[a-z0-9_]{1,63}$", node->slot, G_REGEX_RAW, 0))
+        return fail(error, ERROR_USAGE,
+                    "a slot's name has 1 to 63 lower-case letters, digits and _; correct it");
+    *key = "publication";
+    return g_regex_match_simple("^[ -~]{1,63}$", node->publication, G_REGEX_RAW, 0) ||
+           fail(error, ERROR_USAGE,
+                "the publication's name must have 1 to 63 ASCII characters; rename it");
+}
+
+static void build_log(struct builder *builder, struct node_config *node)
+{
+    const char *log = optional(builder, "log");
+    node->log = log_source_parse(log != NULL ? log : "");
+    node->publication = g_strdup(optional(builder, "publication"));
+    node->slot = g_strdup(optional(builder, "slot"));
+    const char *key = NULL;
+    if (!builder->failed && (node->publication != NULL || node->slot != NULL) &&
+        !check_supplied(node, &key, builder->error))
+        blame(builder, key);
+}
+
 static void build_node(struct builder *builder)
 {
     struct node_config *node = g_new0(struct node_config, 1);
@@ -166,6 +200,7 @@ static void build_node(struct builder *builder)
     build_database(builder, node);
     node->data_dir = absolute_path(builder, "data_dir", required(builder, "data_dir"));
     build_address(builder, node);
+    build_log(builder, node);
     node->device = g_strdup(optional(builder, "device"));
     node->gateway = g_strdup(optional(builder, "gateway"));
     node->netmask = g_strdup(optional(builder, "netmask"));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/filter/selection.h"
+#include "capture/log_plan.h"
 #include "store/topology/topology.h"
 
 struct node_config {
@@ -16,6 +17,9 @@ struct node_config {
     char *netmask;
     GArray *cores; /* Of int. Empty to share the machine. */
     uint64_t queue_limit;
+    enum log_source log;
+    char *publication; /* This and the slot are the user's own, for pgoutput, or NULL. */
+    char *slot;
     uint64_t max_retained_wal; /* 0 for no limit. */
 };
 

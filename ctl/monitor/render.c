@@ -175,6 +175,17 @@ static void render_tables(const json_t *subscriptions, GString *text)
                                count - LISTED_TABLE_LIMIT);
 }
 
+static void render_log_plans(const json_t *nodes, GString *text)
+{
+    for (size_t index = 0; index < json_array_size(nodes); index++) {
+        const json_t *node = json_array_get(nodes, index);
+        const json_t *capture = json_object_get(node, "capture");
+        if (json_object_get(capture, "log") != NULL)
+            g_string_append_c(text, '\n');
+        render_log_plan(member_text(node, "name"), capture, text);
+    }
+}
+
 char *status_render(const json_t *status)
 {
     GString *text = g_string_new(NULL);
@@ -185,6 +196,7 @@ char *status_render(const json_t *status)
     render_links(json_object_get(status, "links"), text);
     render_subscriptions(json_object_get(status, "subscriptions"), text);
     render_tables(json_object_get(status, "subscriptions"), text);
+    render_log_plans(json_object_get(status, "nodes"), text);
     const json_t *problems = json_object_get(status, "problems");
     for (size_t index = 0; index < json_array_size(problems); index++) {
         const json_t *problem = json_array_get(problems, index);

@@ -10,6 +10,7 @@
 
 struct marker {
     const struct database *database;
+    struct capture *capture;
     struct health *health;
     struct thread thread;
     struct waker *waker;
@@ -31,6 +32,8 @@ struct marker *marker_new(const struct database *database)
 static bool mark(struct marker *marker, struct error *error)
 {
     uint64_t ticket = atomic_load(&marker->requested);
+    if (!capture_catch_up(marker->capture, error))
+        return false;
     g_autoptr(pg_handle) pg = pg_connect(marker->database, PG_MODE_SQL, "wait", error);
     g_autofree char *position =
         pg != NULL ? pg_value(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(MARKER_WAIT), error) : NULL;
@@ -59,8 +62,9 @@ static void *serve(void *argument)
     return NULL;
 }
 
-void marker_start(struct marker *marker)
+void marker_start(struct marker *marker, struct capture *capture)
 {
+    marker->capture = capture;
     thread_start(&marker->thread, "marker", serve, marker);
 }
 

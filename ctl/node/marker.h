@@ -5,13 +5,15 @@
 
 #include <jansson.h>
 
-#include "store/pg/pg.h"
+#include "capture/capture.h"
 
 struct marker;
 
 /* The database is borrowed. */
 struct marker *marker_new(const struct database *database);
-void marker_start(struct marker *marker);
+
+/* The capture is borrowed, and has been started. */
+void marker_start(struct marker *marker, struct capture *capture);
 
 /* After the halt is raised. */
 void marker_stop(struct marker *marker);

@@ -1,5 +1,6 @@
 #include "ctl/node/provider.h"
 
+#include "capture/pgoutput/publication.h"
 #include "capture/snapshot/identity.h"
 #include "capture/snapshot/snapshot.h"
 #include "dataplane/base/clock.h"
@@ -73,7 +74,8 @@ static bool take_live_inventory(struct provider *provider, struct error *error)
     const struct database *database = provider->options.database;
     const struct selection *selection = provider->options.subscription->selection;
     g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "survey", error);
-    if (pg == NULL || (provider->inventory = inventory_take(pg, selection, error)) == NULL)
+    if (pg == NULL || (provider->inventory = publication_inventory(pg, provider->options.plan,
+                                                                   selection, error)) == NULL)
         return false;
     return identity_ensure(pg, database->state, provider->inventory, database->node, error);
 }
@@ -100,8 +102,8 @@ static bool take_snapshot(struct provider *provider, uint64_t *position, struct 
         return false;
     /* So that the stream passes the snapshot, and its tables catch up, even on an idle source. */
     marker_request(provider->options.marker);
-    provider->inventory =
-        inventory_take(provider->snapshot, provider->options.subscription->selection, error);
+    provider->inventory = publication_inventory(provider->snapshot, provider->options.plan,
+                                                provider->options.subscription->selection, error);
     return provider->inventory != NULL;
 }
 

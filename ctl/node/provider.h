@@ -10,6 +10,7 @@
 /* All borrowed, for the provider's life. */
 struct provider_options {
     const struct database *database;
+    const struct log_plan *plan;
     const struct subscription_config *subscription;
     struct capture *capture;
     struct marker *marker;

@@ -26,6 +26,28 @@ json_t *report_queue(const struct queue *queue)
                      report.full);
 }
 
+void report_log_plan(json_t *report, const struct log_plan *plan)
+{
+    json_t *limits = json_array();
+    for (const char *const *limit = log_source_limits(plan->source); *limit != NULL; limit++)
+        json_array_append_new(limits, json_string(*limit));
+    json_object_set_new(report, "log", json_string(log_source_name(plan->source)));
+    json_object_set_new(report, "log_reason", report_text(plan->reason));
+    json_object_set_new(report, "log_limits", limits);
+}
+
+void render_log_plan(const char *node, const json_t *report, GString *text)
+{
+    const json_t *limits = json_object_get(report, "log_limits");
+    if (limits == NULL)
+        return;
+    g_string_append_printf(text, "Node %s has the log source %s, because %s\n", node,
+                           member_text(report, "log"), member_text(report, "log_reason"));
+    for (size_t index = 0; index < json_array_size(limits); index++)
+        g_string_append_printf(text, "  - It %s.\n",
+                               json_string_value(json_array_get(limits, index)));
+}
+
 void report_problem(json_t *problems, struct health *health)
 {
     struct error problem;

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "capture/log_plan.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
 #include "store/queue/queue.h"
@@ -15,6 +16,12 @@ json_t *report_position(uint64_t position);
 
 json_t *report_count(const struct counter *counter);
 json_t *report_queue(const struct queue *queue);
+
+/* Sets the members "log", "log_reason" and "log_limits". */
+void report_log_plan(json_t *report, const struct log_plan *plan);
+
+/* Appends what those members say, as sentences, if the report has them. */
+void render_log_plan(const char *node, const json_t *report, GString *text);
 
 /* Adds to the array `problems`, if there is one: its part, its kind ("retrying" or
  * "needs_operator") and its message. */

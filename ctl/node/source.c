@@ -27,6 +27,7 @@ struct source {
     struct capture *capture;
     struct marker *marker;
     GPtrArray *outlets;
+    atomic_bool started; /* Until then set-up may be writing the plan. */
 };
 
 static void free_outlet(void *item)
@@ -64,6 +65,7 @@ static void add_outlet(struct source *source, const struct subscription_config *
     runner_add(source->runner, sender_stage(outlet->sender));
     outlet->provider = provider_new(&(struct provider_options){
         .database = &host->site->database,
+        .plan = &host->site->plan,
         .subscription = subscription,
         .capture = source->capture,
         .marker = source->marker,
@@ -139,7 +141,8 @@ void source_start(struct source *source)
 {
     queue_start(source->queue);
     capture_start(source->capture);
-    marker_start(source->marker);
+    marker_start(source->marker, source->capture);
+    atomic_store(&source->started, true);
     for (unsigned index = 0; index < source->outlets->len; index++)
         provider_start(((struct outlet *)source->outlets->pdata[index])->provider);
 }
@@ -207,14 +210,16 @@ json_t *source_report(struct source *source, json_t *problems)
         state = problem.kind == ERROR_UNAVAILABLE ? "retrying" : "stopped";
     report_problem(problems, capture_health(source->capture));
     report_problem(problems, queue_health(source->queue));
-    json_t *report = json_pack("{ss ss so so so so so so so so}", "state", state, "log", "files",
-                               "read", report_position(counter_read(&counters->read)), "flushed",
+    json_t *report = json_pack("{ss so so so so so so so so}", "state", state, "read",
+                               report_position(counter_read(&counters->read)), "flushed",
                                report_position(counter_read(&counters->flushed)), "slot",
                                report_position(counter_read(&counters->slot)), "transactions",
                                report_count(&counters->transactions), "rows",
                                report_count(&counters->rows), "queue", report_queue(source->queue),
                                "mark", marker_report(source->marker, problems), "sending",
                                report_outlets(source, problems));
+    if (atomic_load(&source->started))
+        report_log_plan(report, &source->host->site->plan);
     json_object_set_new(report, "retained_wal", report_retention(source));
     json_object_set_new(report, "catalog_checks", report_count(&counters->audits));
     return report;

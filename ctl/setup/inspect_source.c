@@ -1,35 +1,32 @@
 #include "capture/codec/live_catalog.h"
 #include "capture/requirements.h"
 #include "capture/snapshot/identity.h"
-#include "ctl/setup/inspection.h"
+#include "ctl/setup/choice.h"
 #include "ctl/setup/setup.h"
+#include "ctl/setup/side_effects.h"
+#include "ctl/setup/wal_limit.h"
 
 static bool inspect_server(struct inspection *inspection, struct inspected_site *at,
                            struct error *error)
 {
     g_autoptr(GPtrArray) problems = g_ptr_array_new_with_free_func(g_free);
-    if (!capture_check_requirements(at->pg, problems, error))
+    if (!capture_check_requirements(at->pg, &at->site->plan, problems, error))
         return false;
     for (unsigned index = 0; index < problems->len; index++)
         inspection_add(inspection, FINDING_PROBLEM, at, "%s", (const char *)problems->pdata[index]);
+    return true;
+}
 
-    g_autofree char *slot_sql = setup_slot_sql(at->site, at->pg, error);
-    g_autofree char *bound =
-        slot_sql != NULL ? pg_value(at->pg, "SHOW max_slot_wal_keep_size", NULL, error) : NULL;
-    if (bound == NULL)
-        return false;
-    if (slot_sql[0] != '\0')
+static bool inspect_slot(struct inspection *inspection, struct inspected_site *at,
+                         struct error *error)
+{
+    g_autofree char *sql = setup_slot_sql(&at->site->plan, at->pg, error);
+    if (sql != NULL && sql[0] != '\0')
         inspection_add(inspection, FINDING_CHANGE, at,
                        "create the replication slot %s, which keeps the WAL until it is captured",
                        at->site->plan.slot)
-            ->sql = g_steal_pointer(&slot_sql);
-    if (strcmp(bound, "-1") == 0)
-        inspection_add(
-            inspection, FINDING_WARNING, at,
-            "while Tailrace is stopped, its slot keeps WAL without limit; to bound that, "
-            "run ALTER SYSTEM SET max_slot_wal_keep_size = '50GB' (or what the disk can "
-            "spare) and SELECT pg_reload_conf()");
-    return true;
+            ->sql = g_strdup(sql);
+    return sql != NULL;
 }
 
 static void inspect_access(struct inspection *inspection, struct inspected_site *at,
@@ -114,24 +111,16 @@ static bool inspect_exclusions(struct inspection *inspection, struct inspected_s
 }
 
 static bool inspect_subscription(struct inspection *inspection, struct inspected_site *at,
-                                 const struct subscription_config *subscription, GHashTable *seen,
+                                 const struct subscription_config *subscription,
                                  struct error *error)
 {
     struct inventory *inventory = inventory_take(at->pg, subscription->selection, error);
     if (inventory == NULL)
         return false;
     g_hash_table_insert(at->inventories, (void *)subscription, inventory);
-    struct live_catalog *catalog = live_catalog_new(at->pg);
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
-    for (unsigned index = 0; index < inventory->tables->len; index++) {
-        const struct source_table *source = inventory->tables->pdata[index];
-        g_ptr_array_add(tables, source->table);
-        if (!g_hash_table_add(seen, source->label))
-            continue;
-        inspect_access(inspection, at, source);
-        inspect_types(inspection, at, source, catalog);
-    }
-    live_catalog_free(catalog);
+    for (unsigned index = 0; index < inventory->tables->len; index++)
+        g_ptr_array_add(tables, ((struct source_table *)inventory->tables->pdata[index])->table);
     for (unsigned index = 0; index < inventory->left_out->len; index++)
         inspection_add(inspection, FINDING_WARNING, at, "%s",
                        (const char *)inventory->left_out->pdata[index]);
@@ -140,17 +129,34 @@ static bool inspect_subscription(struct inspection *inspection, struct inspected
     return inspect_exclusions(inspection, at, subscription, error);
 }
 
+/* The changes are listed in an order that a DBA can follow: a table gets its identity before it is
+ * published, and a logical slot cannot decode what was written before its publication. */
+static bool inspect_tables(struct inspection *inspection, struct inspected_site *at,
+                           struct error *error)
+{
+    bool decodes_wal = at->site->plan.source != LOG_SOURCE_PGOUTPUT;
+    g_autoptr(GPtrArray) tables = inspected_tables(at);
+    struct live_catalog *catalog = live_catalog_new(at->pg);
+    for (unsigned index = 0; index < tables->len; index++) {
+        inspect_access(inspection, at, tables->pdata[index]);
+        if (decodes_wal)
+            inspect_types(inspection, at, tables->pdata[index], catalog);
+    }
+    live_catalog_free(catalog);
+    return (decodes_wal || inspect_pgoutput(inspection, at, tables, error)) &&
+           inspect_slot(inspection, at, error) &&
+           side_effects_on_source(inspection, at, tables, error);
+}
+
 bool inspect_source(struct inspection *inspection, struct inspected_site *at, struct error *error)
 {
-    if (!inspect_server(inspection, at, error))
-        return false;
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     const GPtrArray *subscriptions = at->site->config->subscriptions;
     for (unsigned index = 0; index < subscriptions->len; index++) {
         const struct subscription_config *subscription = subscriptions->pdata[index];
         if (subscription->source == at->site->node &&
-            !inspect_subscription(inspection, at, subscription, seen, error))
+            !inspect_subscription(inspection, at, subscription, error))
             return false;
     }
-    return true;
+    return choice_settle(inspection, at, error) && inspect_server(inspection, at, error) &&
+           inspect_tables(inspection, at, error) && wal_limit_inspect(inspection, at, error);
 }

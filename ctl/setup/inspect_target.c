@@ -4,6 +4,7 @@
 #include "ctl/procedure/table_life.h"
 #include "ctl/setup/inspection.h"
 #include "ctl/setup/occupied.h"
+#include "ctl/setup/side_effects.h"
 #include "store/control/progress.h"
 #include "store/control/schema.h"
 
@@ -18,11 +19,7 @@ static bool inspect_control_schema(struct inspection *inspection, struct inspect
     inspection_add(inspection, FINDING_CHANGE, at,
                    "create the schema tailrace, for progress and exceptions")
         ->sql = control_schema_sql(identity->user);
-    g_autofree char *grant = pg_value(
-        at->pg,
-        "SELECT format('GRANT CREATE ON DATABASE %I TO %I', current_database(), current_user)"
-        " WHERE NOT has_database_privilege(current_database(), 'CREATE')",
-        NULL, error);
+    g_autofree char *grant = inspection_grant_to_create(at, error);
     if (grant != NULL && grant[0] != '\0')
         inspection_add(inspection, FINDING_PROBLEM, at,
                        "role %s lacks the privilege to create the schema tailrace; run %s, or have "
@@ -194,7 +191,7 @@ bool inspect_target(struct inspection *inspection, struct inspected_site *at, st
             error, ERROR_OPERATOR,
             "the target is a standby, which takes no writes; point `database` at a primary");
     bool has_schema = false;
-    if (!require_apart(at, feeds, error) ||
+    if (!require_apart(at, feeds, error) || !side_effects_on_target(inspection, at, error) ||
         !inspect_control_schema(inspection, at, &has_schema, error))
         return false;
     if (!session_become_replica(at->pg, error)) {

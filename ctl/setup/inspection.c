@@ -40,7 +40,7 @@ struct finding *inspection_add(struct inspection *inspection, enum finding_kind 
     struct error clean;
     fail(&clean, ERROR_OPERATOR, "%s", text);
     struct finding *finding = g_new(struct finding, 1);
-    *finding = (struct finding){kind, at->site->node, g_strdup(clean.text), NULL};
+    *finding = (struct finding){kind, at->site->node, g_strdup(clean.text), NULL, false};
     g_ptr_array_add(inspection->findings, finding);
     return finding;
 }
@@ -51,6 +51,32 @@ unsigned inspection_count(const struct inspection *inspection, enum finding_kind
     for (unsigned index = 0; index < inspection->findings->len; index++)
         count += ((const struct finding *)inspection->findings->pdata[index])->kind == kind;
     return count;
+}
+
+GPtrArray *inspected_tables(const struct inspected_site *at)
+{
+    GPtrArray *tables = g_ptr_array_new();
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    const GPtrArray *subscriptions = at->site->config->subscriptions;
+    for (unsigned index = 0; index < subscriptions->len; index++) {
+        const struct inventory *inventory =
+            g_hash_table_lookup(at->inventories, subscriptions->pdata[index]);
+        for (unsigned place = 0; inventory != NULL && place < inventory->tables->len; place++) {
+            struct source_table *source = inventory->tables->pdata[place];
+            if (g_hash_table_add(seen, GUINT_TO_POINTER(source->oid)))
+                g_ptr_array_add(tables, source);
+        }
+    }
+    return tables;
+}
+
+char *inspection_grant_to_create(const struct inspected_site *at, struct error *error)
+{
+    return pg_value(
+        at->pg,
+        "SELECT format('GRANT CREATE ON DATABASE %I TO %I', current_database(), current_user)"
+        " WHERE NOT has_database_privilege(current_database(), 'CREATE')",
+        NULL, error);
 }
 
 static void inspect_role(struct inspection *inspection, enum role role)

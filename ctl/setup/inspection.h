@@ -16,6 +16,7 @@ struct finding {
     const struct node_config *node;
     char *text;
     char *sql; /* A change, unless it is only a standing permission; or a problem's fix, if any. */
+    bool is_setting; /* The SQL is for wal_limit_run. */
 };
 
 struct inspected_site {
@@ -23,7 +24,8 @@ struct inspected_site {
     struct pg *pg;        /* NULL if it could not be reached. */
     struct error absence; /* Why not. */
     GHashTable
-        *inventories; /* By struct subscription_config, for those that it is the source of. */
+        *inventories;   /* By struct subscription_config, for those that it is the source of. */
+    bool can_limit_wal; /* It is a source with no max_slot_wal_keep_size, and set-up may set one. */
 };
 
 struct inspection {
@@ -40,12 +42,20 @@ void inspection_free(struct inspection *inspection);
 
 unsigned inspection_count(const struct inspection *inspection, enum finding_kind kind);
 
+/* The tables of all its inventories, each once and borrowed, for g_ptr_array_unref. */
+GPtrArray *inspected_tables(const struct inspected_site *at);
+
+/* The statement that lets the role create a schema or a publication, for g_free; "" if it may. */
+char *inspection_grant_to_create(const struct inspected_site *at, struct error *error);
+
 /* For the files that do the inspecting. Beginning only connects; adding returns the finding. */
 struct inspection *inspection_begin(const GPtrArray *sites);
 struct finding *inspection_add(struct inspection *inspection, enum finding_kind kind,
                                const struct inspected_site *at, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 bool inspect_source(struct inspection *inspection, struct inspected_site *at, struct error *error);
+bool inspect_pgoutput(struct inspection *inspection, struct inspected_site *at,
+                      const GPtrArray *tables, struct error *error);
 bool inspect_target(struct inspection *inspection, struct inspected_site *at, struct error *error);
 
 typedef struct inspection inspection_handle;

@@ -4,8 +4,14 @@
 #include <unistd.h>
 
 #include "capture/snapshot/identity.h"
+#include "ctl/setup/wal_limit.h"
+#include "dataplane/base/clock.h"
 #include "store/control/schema.h"
 #include "store/lmdb/environment.h"
+
+/* A logical slot stays in use for a moment after its reader has gone. */
+#define SLOT_PATIENCE (5 * SECOND)
+#define SLOT_PAUSE (50 * MILLISECOND)
 
 /* With no data_dir here, there is no lock to prove that the node is stopped. */
 static bool check_stopped(struct inspected_site *at, struct error *error)
@@ -22,7 +28,8 @@ static bool check_stopped(struct inspected_site *at, struct error *error)
 
 static bool plan_slot(struct inspection *plan, struct inspected_site *at, struct error *error)
 {
-    site_name_slot(at->site, at->pg);
+    if (at->site->plan.slot_supplied)
+        return true;
     g_autofree char *sql =
         pg_value(at->pg,
                  "SELECT format('SELECT pg_drop_replication_slot(%L);', slot_name)"
@@ -31,6 +38,23 @@ static bool plan_slot(struct inspection *plan, struct inspected_site *at, struct
     if (sql != NULL && sql[0] != '\0')
         inspection_add(plan, FINDING_CHANGE, at, "drop the replication slot %s",
                        at->site->plan.slot)
+            ->sql = g_strdup(sql);
+    return sql != NULL;
+}
+
+/* Before the identities are restored: a published table that lacks one refuses updates. */
+static bool plan_publication(struct inspection *plan, struct inspected_site *at,
+                             struct error *error)
+{
+    if (at->site->plan.publication_supplied)
+        return true;
+    g_autofree char *sql = pg_value(
+        at->pg,
+        "SELECT format('DROP PUBLICATION %I;', pubname) FROM pg_publication WHERE pubname = $1",
+        PG_ARGUMENTS(at->site->plan.publication), error);
+    if (sql != NULL && sql[0] != '\0')
+        inspection_add(plan, FINDING_CHANGE, at, "drop the publication %s",
+                       at->site->plan.publication)
             ->sql = g_strdup(sql);
     return sql != NULL;
 }
@@ -69,11 +93,13 @@ static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, st
         const char *sql = statements->pdata[index];
         inspection_add(plan, FINDING_CHANGE, at, "run %s", sql)->sql = g_strdup(sql);
     }
+    if (statements == NULL || !wal_limit_plan_removal(plan, at, error))
+        return false;
     inspection_add(
         plan, FINDING_CHANGE, at,
         "delete the queues and the restart state in %s, with any changes not yet applied",
         data_dir);
-    return statements != NULL;
+    return true;
 }
 
 struct inspection *removal_plan(const GPtrArray *sites)
@@ -82,9 +108,16 @@ struct inspection *removal_plan(const GPtrArray *sites)
     for (unsigned index = 0; index < plan->sites->len; index++) {
         struct inspected_site *at = plan->sites->pdata[index];
         struct error error;
-        if (at->pg != NULL &&
-            !(plan_slot(plan, at, &error) && plan_control_schema(plan, at, &error) &&
-              plan_data_dir(plan, at, &error)))
+        if (at->pg == NULL)
+            continue;
+        site_name_slot(at->site, at->pg);
+        if (at->site->plan.slot_supplied)
+            inspection_add(
+                plan, FINDING_WARNING, at,
+                "the slot %s is yours and stays, so it goes on keeping WAL until you drop it",
+                at->site->plan.slot);
+        if (!(plan_slot(plan, at, &error) && plan_publication(plan, at, &error) &&
+              plan_control_schema(plan, at, &error) && plan_data_dir(plan, at, &error)))
             inspection_add(plan, FINDING_PROBLEM, at, "%s", error.text);
     }
     return plan;
@@ -124,13 +157,25 @@ bool removal_delete_files(const char *data_dir, struct error *error)
     return true;
 }
 
+static bool undo(struct pg *pg, const struct finding *finding, struct error *error)
+{
+    if (finding->is_setting)
+        return wal_limit_run(pg, finding->sql, error);
+    for (uint64_t deadline = clock_now() + SLOT_PATIENCE; !pg_run_briefly(pg, finding->sql, error);
+         halt_pause(NULL, SLOT_PAUSE)) {
+        if (strcmp(pg_sqlstate(pg), "55006") != 0 || clock_now() >= deadline)
+            return false;
+    }
+    return true;
+}
+
 static bool undo_at(const struct inspection *plan, const struct inspected_site *at,
                     struct error *error)
 {
     for (unsigned index = 0; index < plan->findings->len; index++) {
         const struct finding *finding = plan->findings->pdata[index];
         if (finding->node == at->site->node && finding->sql != NULL &&
-            !pg_run_briefly(at->pg, finding->sql, error))
+            !undo(at->pg, finding, error))
             return fail_within(error, "cannot %s", finding->text);
     }
     return at->site->database.state == NULL ||

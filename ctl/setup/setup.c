@@ -1,7 +1,10 @@
 #include "ctl/setup/setup.h"
 
+#include "capture/pgoutput/publication.h"
 #include "capture/snapshot/identity.h"
+#include "ctl/setup/wal_limit.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 #include "store/control/schema.h"
 
 /* The pause lets through whatever queued up behind the attempt. */
@@ -10,22 +13,29 @@ enum {
 };
 #define LOCK_PAUSE (500 * MILLISECOND)
 
-char *setup_slot_sql(struct site *site, struct pg *pg, struct error *error)
+char *setup_slot_sql(const struct log_plan *plan, struct pg *pg, struct error *error)
 {
-    site_name_slot(site, pg);
+    if (plan->slot_supplied)
+        return g_strdup("");
     return pg_value(
         pg,
-        "SELECT format('SELECT pg_create_physical_replication_slot(%L, true);', $1::text)"
+        "SELECT format($2, $1::text)"
         " WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)",
-        PG_ARGUMENTS(site->plan.slot), error);
+        PG_ARGUMENTS(plan->slot, plan->source == LOG_SOURCE_PGOUTPUT
+                                     ? "SELECT pg_create_logical_replication_slot(%L, 'pgoutput');"
+                                     : "SELECT pg_create_physical_replication_slot(%L, true);"),
+        error);
 }
 
-static bool set_identities(const struct inspected_site *at, const struct inventory *inventory,
-                           struct error *error)
+/* `publication` is NULL unless it is one of ours. */
+static bool set_up_table(const struct inspected_site *at, const struct publication *publication,
+                         const struct source_table *source, struct error *error)
 {
     const struct database *database = &at->site->database;
     for (int attempt = 1;; attempt++) {
-        if (identity_ensure(at->pg, database->state, inventory, database->node, error))
+        if (identity_ensure_table(at->pg, database->state, source, database->node, error) &&
+            (publication == NULL || publication_member(publication, source->oid) != NULL ||
+             publication_add(at->pg, publication, source, error)))
             return true;
         if (attempt == LOCK_ATTEMPTS || error->kind != ERROR_UNAVAILABLE ||
             !halt_pause(database->halt, LOCK_PAUSE))
@@ -33,17 +43,48 @@ static bool set_identities(const struct inspected_site *at, const struct invento
     }
 }
 
+static struct publication *ensure_publication(const struct inspected_site *at, struct error *error)
+{
+    g_autoptr(publication_handle) publication = publication_read(at->pg, &at->site->plan, error);
+    if (publication == NULL || publication->exists)
+        return g_steal_pointer(&publication);
+    g_autofree char *sql = publication_create_sql(publication, pg_identity(at->pg)->user);
+    return pg_run(at->pg, sql, NULL, error) ? g_steal_pointer(&publication) : NULL;
+}
+
+static void explain_delay(void *node)
+{
+    const char **unspoken = node;
+    if (*unspoken != NULL)
+        log_info(g_steal_pointer(unspoken),
+                 "making the slot waits for the source's open and prepared transactions to end");
+}
+
+static bool ensure_slot(const struct inspected_site *at, struct error *error)
+{
+    const char *node = at->site->node->name;
+    g_autofree char *sql = setup_slot_sql(&at->site->plan, at->pg, error);
+    pg_watch_delays(at->pg, explain_delay, (void *)&node);
+    bool made = sql != NULL && (sql[0] == '\0' || pg_run(at->pg, sql, NULL, error));
+    pg_watch_delays(at->pg, NULL, NULL);
+    return made;
+}
+
 /* The slot comes last: it is the one change that costs something if set-up fails and is given up.
  */
 static bool set_up_source(const struct inspected_site *at, struct error *error)
 {
-    g_autoptr(GList) inventories = g_hash_table_get_values(at->inventories);
-    for (const GList *item = inventories; item != NULL; item = item->next) {
-        if (!set_identities(at, item->data, error))
+    const struct log_plan *plan = &at->site->plan;
+    g_autoptr(publication_handle) publication = NULL;
+    if (plan->source == LOG_SOURCE_PGOUTPUT && !plan->publication_supplied &&
+        (publication = ensure_publication(at, error)) == NULL)
+        return false;
+    g_autoptr(GPtrArray) tables = inspected_tables(at);
+    for (unsigned index = 0; index < tables->len; index++) {
+        if (!set_up_table(at, publication, tables->pdata[index], error))
             return false;
     }
-    g_autofree char *sql = setup_slot_sql(at->site, at->pg, error);
-    return sql != NULL && (sql[0] == '\0' || pg_run(at->pg, sql, NULL, error));
+    return wal_limit_remember(at, true, error) && ensure_slot(at, error);
 }
 
 static bool set_up_target(const struct inspected_site *at, struct error *error)
@@ -78,26 +119,19 @@ bool setup_perform(const struct inspection *inspection, struct error *error)
     return true;
 }
 
-static bool remember_inventory(struct state *state, const struct inventory *inventory,
-                               struct error *error)
-{
-    for (unsigned index = 0; index < inventory->tables->len; index++) {
-        const struct source_table *source = inventory->tables->pdata[index];
-        if (!source->identity_usable && !identity_remember(state, source, error))
-            return false;
-    }
-    return true;
-}
-
 bool setup_remember(const struct inspection *inspection, struct error *error)
 {
     for (unsigned index = 0; index < inspection->sites->len; index++) {
         const struct inspected_site *at = inspection->sites->pdata[index];
-        g_autoptr(GList) inventories = g_hash_table_get_values(at->inventories);
-        for (const GList *item = inventories; item != NULL; item = item->next) {
-            if (!remember_inventory(at->site->database.state, item->data, error))
+        g_autoptr(GPtrArray) tables = inspected_tables(at);
+        for (unsigned place = 0; place < tables->len; place++) {
+            const struct source_table *source = tables->pdata[place];
+            if (!source->identity_usable &&
+                !identity_remember(at->site->database.state, source, error))
                 return false;
         }
+        if (!wal_limit_remember(at, false, error))
+            return false;
     }
     return true;
 }

@@ -5,8 +5,6 @@
 #include "dataplane/base/log.h"
 #include "store/lmdb/environment.h"
 
-static const char slot_state_name[] = "slot";
-
 static bool takes_part(const struct subscription_config *subscription,
                        const struct node_config *node)
 {
@@ -56,14 +54,13 @@ static bool check_queue_formats(const struct site *site, struct error *error)
 
 static bool open_data_dir(struct site *site, struct config *config, struct error *error)
 {
-    g_autofree char *slot = NULL;
     site->database.state = state_open(site->node->data_dir, error);
     if (site->database.state == NULL || !check_queue_formats(site, error) ||
         !topology_check_owner(site->database.state, config->cluster, site->node->name,
                               &site->approved, error) ||
-        !state_get_text(site->database.state, slot_state_name, &slot, error))
+        !log_plan_load(site->database.state, &site->plan, error))
         return false;
-    g_strlcpy(site->plan.slot, slot != NULL ? slot : "", sizeof site->plan.slot);
+    site->has_chosen = site->plan.source != LOG_SOURCE_AUTO;
     for (unsigned index = 0; index < config->subscriptions->len; index++) {
         struct subscription_config *subscription = config->subscriptions->pdata[index];
         if (takes_part(subscription, site->node) && !apply_direction(site, subscription, error))
@@ -122,13 +119,37 @@ bool site_fix_directions(const struct site *site, struct error *error)
 bool site_approve(struct site *site, struct pg *pg, struct error *error)
 {
     unsigned roles = config_roles(site->config, site->node);
-    site_name_slot(site, pg);
-    if (!state_put_text(site->database.state, slot_state_name, site->plan.slot, error) ||
+    site->has_chosen = site->plan.source != LOG_SOURCE_AUTO;
+    if ((site->has_chosen && !log_plan_save(site->database.state, &site->plan, error)) ||
         !pg_claim_data_dir(pg, error) || !site_fix_directions(site, error) ||
         !topology_approve(site->database.state, site->config->cluster, site->node->name, roles,
                           error))
         return false;
     site->approved |= roles;
+    return true;
+}
+
+bool site_follow_config(struct site *site, struct error *error)
+{
+    const struct node_config *node = site->node;
+    struct log_plan *plan = &site->plan;
+    bool changed = node->log != LOG_SOURCE_AUTO && node->log != plan->source;
+    if (changed && (node->log == LOG_SOURCE_PGOUTPUT || plan->source == LOG_SOURCE_PGOUTPUT))
+        return fail(error, ERROR_USAGE,
+                    "node %s was set up with `log = %s`, whose slot %s cannot use; put that back, "
+                    "or " FIX_START_AFRESH,
+                    node->name, log_source_name(plan->source), log_source_name(node->log));
+    if (g_strcmp0(node->slot, plan->slot_supplied ? plan->slot : NULL) != 0 ||
+        g_strcmp0(node->publication, plan->publication_supplied ? plan->publication : NULL) != 0)
+        return fail(error, ERROR_USAGE,
+                    "node %s was set up with `publication` %s and `slot` %s; put that back, "
+                    "or " FIX_START_AFRESH,
+                    node->name, plan->publication_supplied ? plan->publication : "unset",
+                    plan->slot_supplied ? plan->slot : "unset");
+    if (changed) {
+        plan->source = node->log;
+        g_strlcpy(plan->reason, SITE_REASON_CONFIGURED, sizeof plan->reason);
+    }
     return true;
 }
 
@@ -140,8 +161,15 @@ void site_name_slot(struct site *site, const struct pg *pg)
         return;
     g_autofree char *names = g_strconcat(site->config->cluster, " ", site->node->name, NULL);
     g_autofree char *lower = g_strdelimit(g_ascii_strdown(names, -1), " -", '_');
-    g_snprintf(site->plan.slot, sizeof site->plan.slot, "tailrace_%.45s_%08x", lower,
-               XXH32(names, strlen(names), pg_identity(pg)->database_oid));
+    g_autofree char *own = g_strdup_printf(
+        "tailrace_%.45s_%08x", lower, XXH32(names, strlen(names), pg_identity(pg)->database_oid));
+    const struct node_config *node = site->node;
+    struct log_plan *plan = &site->plan;
+    plan->slot_supplied = node->slot != NULL;
+    plan->publication_supplied = node->publication != NULL;
+    g_strlcpy(plan->slot, node->slot != NULL ? node->slot : own, sizeof plan->slot);
+    g_strlcpy(plan->publication, node->publication != NULL ? node->publication : own,
+              sizeof plan->publication);
 }
 
 char *site_queue_directory(const struct site *site, const char *queue)

@@ -11,7 +11,11 @@ struct site {
     struct database database; /* Its state is NULL where the data_dir was not opened. */
     unsigned approved;        /* The roles that it has been set up for. */
     struct log_plan plan;     /* Its slot is "" until set-up, or `site_name_slot`. */
+    bool has_chosen;          /* The plan is the one that set-up stored. */
+    unsigned wal_limit;       /* The max_slot_wal_keep_size that set-up is to set, in MB; or 0. */
 };
+
+#define SITE_REASON_CONFIGURED "the configuration names it"
 
 enum site_access {
     SITE_CREATE,   /* Open the data_dir, making it if it is missing. */
@@ -36,7 +40,11 @@ bool site_approve(struct site *site, struct pg *pg, struct error *error);
 /* Stores the direction of each of its subscriptions that has none yet. */
 bool site_fix_directions(const struct site *site, struct error *error);
 
-/* Fills in the plan's slot, unless it is known. */
+/* Moves a stored plan between `files` and `stream` if the configuration says so, since they share a
+ * slot and a checkpoint. Fails on any other difference. */
+bool site_follow_config(struct site *site, struct error *error);
+
+/* Fills in the plan's slot and publication, unless they are known. */
 void site_name_slot(struct site *site, const struct pg *pg);
 
 /* Turns the subscription, with a warning, if the source that the node has stored is not the file's.

@@ -403,7 +403,9 @@ static GPtrArray *list_problems(const struct database *database)
     struct error error;
     GPtrArray *problems = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "check", &error);
-    cr_assert(pg != NULL && capture_check_requirements(pg, problems, &error), "%s", error.text);
+    const struct log_plan plan = {.source = LOG_SOURCE_FILES};
+    cr_assert(pg != NULL && capture_check_requirements(pg, &plan, problems, &error), "%s",
+              error.text);
     return problems;
 }
 

@@ -152,6 +152,8 @@ Test(schema, an_undecoded_type_stops_capture)
 {
     struct shop shop = shop_new(ONE_PROCESS);
     shop_run_on_both(&shop, "CREATE TABLE searches (id int PRIMARY KEY, wanted regclass)");
+    EAST(shop.cluster)->settings = "log = files";
+    cluster_write(shop.cluster);
     const char *text = cluster_command(shop.cluster, 1, "check");
     assert_contains(text, "column \"wanted\" of public.searches");
     shop_run_on_both(&shop, "ALTER TABLE searches DROP wanted");

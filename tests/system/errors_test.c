@@ -107,6 +107,7 @@ static void run_without_privileges(int version)
     sql_run(shop.source, "CREATE ROLE reader LOGIN; CREATE ROLE writer LOGIN");
     EAST(shop.cluster)->database = text_of("%s user=reader", shop.source);
     WEST(shop.cluster)->database = text_of("%s user=writer", shop.target);
+    EAST(shop.cluster)->settings = "log = files";
     cluster_write(shop.cluster);
     expect_refusal(&shop, 1, "lacks the privilege", "ALTER ROLE reader REPLICATION");
     expect_no_slot(&shop);

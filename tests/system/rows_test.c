@@ -1,10 +1,10 @@
-/* Runs the cases of tests/cases/rows.sql, whose header gives the rules. */
+/* Runs the cases of tests/cases/rows.sql, whose header gives the rules, and of more_rows.sql. */
 #include "tests/system/shop.h"
 
 enum {
     /* The cases are dealt among this many tests, each with servers of its own. */
     SHARES = 4,
-    CASES_AT_LEAST = 25
+    FIRST_CASES = 25 /* Those of rows.sql. */
 };
 
 enum section {
@@ -94,11 +94,13 @@ static void run_line(struct trial *trial, const char *line)
 }
 
 /* The text starts with the case's name. */
-static void run_case(struct server *from, struct server *to, const char *text, bool from_behind)
+static void run_case(struct server *from, struct server *to, const char *text, const char *log,
+                     bool from_behind)
 {
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-    const char *name = text_of("%s %s", lines[0], from_behind ? "behind" : "live");
-    fprintf(stderr, "%s, from PostgreSQL %d\n", name, server_version(from));
+    const char *name = text_of("%d %s %s %s", server_version(from), log,
+                               from_behind ? "behind" : "live", lines[0]);
+    fprintf(stderr, "%s\n", name);
     const char *source = server_create_database(from, name);
     const char *target = server_create_database(to, name);
     struct trial trial = {.cluster = cluster_new(ONE_PROCESS, source, target),
@@ -106,6 +108,8 @@ static void run_case(struct server *from, struct server *to, const char *text, b
                           .first = sql_connect(source),
                           .second = sql_connect(source),
                           .target = sql_connect(target)};
+    EAST(trial.cluster)->settings = text_of("log = %s", log);
+    cluster_write(trial.cluster);
     for (char **line = lines + 1; *line != NULL; line++)
         run_line(&trial, *line);
     cr_assert_eq(trial.section, AFTER, "%s has no section \"after\"", name);
@@ -121,26 +125,55 @@ static void run_case(struct server *from, struct server *to, const char *text, b
     PQfinish(trial.target);
 }
 
-/* Bit 0 of a variant chooses the source, and bit 1 whether Tailrace is behind. A sample has two
- * variants that differ in both; a light one has one. */
+static const char *const logs[] = {"pgoutput", "files", "stream"};
+
+static GStrv read_cases(void)
+{
+    const char *more = file_text(TAILRACE_SOURCE_DIR "/tests/cases/more_rows.sql");
+    const char *both = text_of("%s%s", file_text(TAILRACE_SOURCE_DIR "/tests/cases/rows.sql"),
+                               strstr(more, "\n-- case "));
+    return g_strsplit(both, "\n-- case ", -1);
+}
+
+static void run_all(unsigned share, GStrv cases)
+{
+    int version = SERVER_OLDEST_VERSION + (int)share;
+    require_postgresql(version);
+    struct server *from = server_new(.version = version);
+    struct server *to = server_new(.version = version < 17 ? 18 : 15);
+    for (char **text = cases + 1; *text != NULL; text++) {
+        for (unsigned variant = 0; variant < 2 * G_N_ELEMENTS(logs); variant++)
+            run_case(from, to, *text, logs[variant / 2], variant % 2 != 0);
+    }
+}
+
+/* Each case runs under pgoutput and under one of the others, which differ in the source's version
+ * and in whether Tailrace is behind. A light sample has one of the two, as do the further cases. */
+static void run_sample(unsigned share, GStrv cases)
+{
+    struct server *servers[] = {server_new(.version = 15), server_new(.version = 18)};
+    g_autoptr(GRand) random = g_rand_new_with_seed(test_seed() + share);
+    for (unsigned index = share; index + 1 < g_strv_length(cases); index += SHARES) {
+        unsigned drawn = g_rand_int(random);
+        for (unsigned side = 0; side < 2; side++) {
+            unsigned from = (drawn ^ side) & 1;
+            if (side == index / SHARES % 2 || (!test_light() && index < FIRST_CASES))
+                run_case(servers[from], servers[!from], cases[index + 1],
+                         logs[side == 0 ? 0 : 1 + (drawn >> 2 & 1)], (drawn >> 1 & 1) != side);
+        }
+    }
+}
+
+/* In full, a share is one version of the source. */
 static void run_share(unsigned share)
 {
     require_postgresql(18);
-    struct server *servers[] = {server_new(.version = 15), server_new(.version = 18)};
-    g_auto(GStrv) cases =
-        g_strsplit(file_text(TAILRACE_SOURCE_DIR "/tests/cases/rows.sql"), "\n-- case ", -1);
-    unsigned count = g_strv_length(cases) - 1;
-    cr_assert_geq(count, CASES_AT_LEAST);
-    g_autoptr(GRand) random = g_rand_new_with_seed(test_seed() + share);
-    for (unsigned index = share; index < count; index += SHARES) {
-        unsigned drawn = g_rand_int(random) % 4;
-        for (unsigned variant = 0; variant < 4; variant++) {
-            if (test_full() || variant == drawn || (variant == (drawn ^ 3) && !test_light()))
-                run_case(servers[variant & 1], servers[~variant & 1],
-                         text_of("%d-%s", server_version(servers[variant & 1]), cases[index + 1]),
-                         (variant & 2) != 0);
-        }
-    }
+    g_auto(GStrv) cases = read_cases();
+    cr_assert_gt(g_strv_length(cases), FIRST_CASES + 1);
+    if (test_full())
+        run_all(share, cases);
+    else
+        run_sample(share, cases);
 }
 
 Test(rows, first_share)

@@ -1,0 +1,72 @@
+#include "capture/log_plan.h"
+
+static const char state_name[] = "log plan";
+
+static const char *const names[LOG_SOURCE_COUNT] = {"auto", "files", "stream", "pgoutput"};
+
+const char *log_source_name(enum log_source source)
+{
+    return names[source];
+}
+
+enum log_source log_source_parse(const char *name)
+{
+    for (enum log_source source = 0; source < LOG_SOURCE_COUNT; source++) {
+        if (g_ascii_strcasecmp(names[source], name) == 0)
+            return source;
+    }
+    return LOG_SOURCE_AUTO;
+}
+
+const char *const *log_source_limits(enum log_source source)
+{
+    static const char undecoded[] = "stops at a column of a type that it does not decode";
+    static const char *const limits[LOG_SOURCE_COUNT][5] = {
+        [LOG_SOURCE_FILES] = {"works only on the database's machine", undecoded},
+        [LOG_SOURCE_STREAM] = {"receives the WAL of the whole server", undecoded},
+        [LOG_SOURCE_PGOUTPUT] =
+            {"decodes on the server, which is slower, and its slot keeps old catalog rows",
+             "sees schema changes in the live catalogs, not in commit order, so it reloads more "
+             "often",
+             "makes the source refuse updates and deletes of a table while it has no replica "
+             "identity",
+             "does not carry generated columns before PostgreSQL 18"},
+    };
+    return limits[source];
+}
+
+/* u8 source, u8 slot supplied, u8 publication supplied, then slot, publication and reason. */
+bool log_plan_save(struct state *state, const struct log_plan *plan, struct error *error)
+{
+    struct buffer bytes = {0};
+    put_u8(&bytes, (uint8_t)plan->source);
+    put_u8(&bytes, plan->slot_supplied);
+    put_u8(&bytes, plan->publication_supplied);
+    put_string(&bytes, plan->slot);
+    put_string(&bytes, plan->publication);
+    put_string(&bytes, plan->reason);
+    bool saved = state_put(state, state_name, buffer_slice(&bytes), error);
+    buffer_free(&bytes);
+    return saved;
+}
+
+bool log_plan_load(struct state *state, struct log_plan *plan, struct error *error)
+{
+    g_autoptr(GBytes) bytes = NULL;
+    if (!state_get(state, state_name, &bytes, error))
+        return false;
+    if (bytes == NULL)
+        return true;
+    struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
+    plan->source = read_u8(&reader);
+    plan->slot_supplied = read_u8(&reader) != 0;
+    plan->publication_supplied = read_u8(&reader) != 0;
+    g_strlcpy(plan->slot, read_string(&reader), sizeof plan->slot);
+    g_strlcpy(plan->publication, read_string(&reader), sizeof plan->publication);
+    g_strlcpy(plan->reason, read_string(&reader), sizeof plan->reason);
+    return (reader_finished(&reader) && plan->source < LOG_SOURCE_COUNT) ||
+           fail(error, ERROR_OPERATOR,
+                "the data_dir %s names a log source that this release does not know; run the "
+                "release that set it up",
+                state_directory(state));
+}

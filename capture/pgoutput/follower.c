@@ -1,0 +1,490 @@
+#include "capture/pgoutput/follower.h"
+
+#include "capture/pgoutput/connection.h"
+#include "capture/pgoutput/restart.h"
+#include "capture/pgoutput/spool.h"
+#include "capture/pgoutput/translate.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/thread.h"
+#include "store/control/marker.h"
+
+#define ABSENT_PAUSE (200 * MILLISECOND)
+#define OPERATOR_PAUSE SECOND
+/* The send queue does not say when it has committed. */
+#define DURABLE_PAUSE (20 * MILLISECOND)
+#define REPLY_SPAN SECOND
+/* WAL without changes moves the log no more often than this, so that a source and a target on one
+ * server do not keep each other busy. */
+#define IDLE_SPAN SECOND
+/* A server cannot shut down until its stream is read, so one that we cannot read is closed. */
+#define STALL_LIMIT (5 * SECOND)
+
+enum {
+    FRAMES_A_ROUND = 1024
+};
+
+/* The transaction that is arriving. */
+struct arrival {
+    bool open;
+    struct pgoutput_transaction begin;
+    bool describes;
+    bool awaited;
+    char *origin;
+};
+
+/* A view that can be saved once the queue has its notices on disk. */
+struct unsaved {
+    GBytes *view;
+    uint64_t position;
+    uint64_t written_at; /* The position of its notices; 0 until they are written. */
+};
+
+struct follower {
+    const struct capture_options *options;
+    struct capture_counters *counters;
+    struct problems *problems;
+    struct watcher *watcher;
+    struct ring *messages;
+    struct waker *waker;
+    struct thread thread;
+    struct counter heard;
+
+    struct restart restart;
+    struct tracker *tracker;
+    struct log_writer *log;
+    uint64_t view_position; /* Of the tracker's view; 0 if that is the one from the data_dir. */
+    uint64_t saved_position;
+    uint64_t settled; /* The last transaction that carried the notices due. */
+    struct unsaved unsaved;
+    bool given_up;
+
+    struct logical logical;
+    struct spool spool;
+    struct arrival arrival;
+    bool urgent; /* The log's unfinished message is being waited for. */
+    uint64_t sealed;
+    uint64_t seal_at;
+    uint64_t confirmed;
+    uint64_t replied_at;
+};
+
+static const struct halt *halt_of(const struct follower *follower)
+{
+    return follower->options->database->halt;
+}
+
+static uint64_t durable_position(const struct follower *follower)
+{
+    return MAX(appender_durable_position(follower->options->queue), follower->restart.start);
+}
+
+/* ---- Views ---- */
+
+static bool fail_bad_view(struct error *error)
+{
+    return fail(error, ERROR_OPERATOR,
+                "capture's record of the source's tables is malformed; " FIX_START_AFRESH);
+}
+
+static bool adopt_view(struct follower *follower, struct error *error)
+{
+    g_autoptr(GBytes) bytes = watcher_take_view(follower->watcher, &follower->view_position);
+    struct view *view = bytes != NULL ? view_open(bytes) : NULL;
+    if (view == NULL)
+        return bytes == NULL || fail_bad_view(error);
+    if (follower->tracker == NULL)
+        follower->tracker = tracker_new(follower->options, view);
+    else
+        tracker_adopt(follower->tracker, view, follower->view_position);
+    return true;
+}
+
+/* One view at a time waits to be saved, so that some are, however often the catalogs change. */
+static void note_settled(struct follower *follower, uint64_t position)
+{
+    struct unsaved *unsaved = &follower->unsaved;
+    bool overtaken = follower->view_position < position && unsaved->written_at == 0;
+    if (follower->view_position != follower->saved_position &&
+        (unsaved->view == NULL || overtaken)) {
+        g_bytes_unref(unsaved->view);
+        *unsaved = (struct unsaved){g_bytes_ref(tracker_view(follower->tracker)->bytes),
+                                    follower->view_position, 0};
+    }
+    if (unsaved->view != NULL && unsaved->written_at == 0 && unsaved->position < position)
+        unsaved->written_at = position;
+    follower->settled = position;
+}
+
+static bool save_view(struct follower *follower, struct error *error)
+{
+    struct unsaved *unsaved = &follower->unsaved;
+    while (unsaved->written_at != 0 && unsaved->written_at <= durable_position(follower)) {
+        if (!restart_save(follower->options, &follower->restart, unsaved->view, error))
+            return false;
+        follower->saved_position = unsaved->position;
+        g_bytes_unref(unsaved->view);
+        *unsaved = (struct unsaved){0};
+        note_settled(follower, follower->settled);
+    }
+    return true;
+}
+
+/* ---- Waiting ---- */
+
+static bool reply(struct follower *follower, uint64_t now, struct error *error)
+{
+    follower->confirmed = durable_position(follower);
+    follower->replied_at = now;
+    counter_set(&follower->counters->slot, follower->confirmed);
+    return logical_confirm(&follower->logical, follower->confirmed, error);
+}
+
+/* While the stream is not being read. What has arrived is still good if the connection is lost. */
+static void keep_alive(struct follower *follower, uint64_t stalled_since)
+{
+    uint64_t now = clock_now();
+    struct error ignored;
+    if (follower->logical.pg != NULL && now >= follower->replied_at + REPLY_SPAN &&
+        (!reply(follower, now, &ignored) || now >= stalled_since + STALL_LIMIT))
+        logical_close(&follower->logical);
+}
+
+/* With the waker armed. */
+static bool stall(struct follower *follower, uint64_t since, struct error *error)
+{
+    keep_alive(follower, since);
+    watcher_stir(follower->watcher);
+    halt_sleep(halt_of(follower), follower->waker, clock_now() + REPLY_SPAN / 4);
+    return !halt_raised(halt_of(follower)) || fail(error, ERROR_UNAVAILABLE, "stopping");
+}
+
+static bool deliver(struct follower *follower, struct error *error)
+{
+    while (log_writer_ready(follower->log)) {
+        uint64_t since = clock_now();
+        while (!ring_has_room(follower->messages)) {
+            waker_arm(follower->waker);
+            if (!ring_has_room(follower->messages) && !stall(follower, since, error))
+                return false;
+        }
+        struct message *message = log_writer_take(follower->log);
+        ring_push(follower->messages,
+                  (struct ring_entry){.item = message, .weight = message_body(message).size});
+        keep_alive(follower, clock_now());
+    }
+    return true;
+}
+
+static bool seal(struct follower *follower, struct error *error)
+{
+    log_writer_flush(follower->log);
+    follower->urgent = false;
+    follower->sealed = log_writer_position(follower->log);
+    follower->seal_at = clock_now() + IDLE_SPAN;
+    return deliver(follower, error);
+}
+
+static bool await_view(struct follower *follower, uint32_t xid, struct error *error)
+{
+    if (watcher_has_seen(follower->watcher, xid))
+        return true;
+    if (!seal(follower, error))
+        return false;
+    for (uint64_t since = clock_now();;) {
+        waker_arm(follower->waker);
+        if (watcher_has_seen(follower->watcher, xid))
+            return true;
+        if (!stall(follower, since, error))
+            return false;
+    }
+}
+
+/* ---- Transactions ---- */
+
+static bool write_changes(struct follower *follower, uint64_t *rows, struct error *error)
+{
+    tracker_begin(follower->tracker);
+    for (struct slice message; spool_next(&follower->spool, &message, error);) {
+        if (message.size == 0)
+            return true;
+        follower->given_up =
+            !translate_message(follower->tracker, message, follower->log, rows, error);
+        if (follower->given_up || !deliver(follower, error))
+            return false;
+    }
+    return false;
+}
+
+static bool commit(struct follower *follower, uint64_t position, struct error *error)
+{
+    const struct arrival *arrival = &follower->arrival;
+    if (position <= log_writer_position(follower->log))
+        return fail(error, ERROR_OPERATOR,
+                    "the source sent a transaction out of order; " FIX_START_AFRESH);
+    counter_set(&follower->heard, position);
+    if ((arrival->describes && !await_view(follower, arrival->begin.xid, error)) ||
+        !adopt_view(follower, error) || !spool_rewind(&follower->spool, error))
+        return false;
+    log_writer_begin(follower->log,
+                     &(struct transaction){.position = position,
+                                           .xid = arrival->begin.xid,
+                                           .commit_time = arrival->begin.commit_time,
+                                           .version = (uint64_t)arrival->begin.commit_time,
+                                           .origin = arrival->origin ? arrival->origin : ""});
+    uint64_t rows = 0;
+    if (!write_changes(follower, &rows, error)) {
+        log_writer_abandon(follower->log);
+        return false;
+    }
+    /* A transaction with an origin is not sent back there. */
+    if (arrival->origin == NULL) {
+        tracker_settle(follower->tracker, position, follower->log);
+        note_settled(follower, position);
+    }
+    log_writer_commit(follower->log);
+    follower->urgent |= arrival->awaited || log_writer_has_changes(follower->log);
+    counter_add(&follower->counters->transactions, rows > 0);
+    counter_add(&follower->counters->rows, rows);
+    return deliver(follower, error);
+}
+
+static void forget_arrival(struct follower *follower)
+{
+    g_free(follower->arrival.origin);
+    follower->arrival = (struct arrival){0};
+    spool_reset(&follower->spool);
+}
+
+/* Any user can write a logical message, so one that is not a marker means nothing. */
+static void take_marker(struct follower *follower, const struct pgoutput_logical *logical)
+{
+    struct arrival *arrival = &follower->arrival;
+    if (!logical->transactional || strcmp(logical->prefix, MARKER_PREFIX) != 0)
+        return;
+    arrival->awaited |= marker_is_wait(logical->content);
+    if (arrival->origin == NULL)
+        arrival->origin = marker_read_origin(logical->content, follower->options->cluster);
+}
+
+static bool take_message(struct follower *follower, struct slice bytes, struct error *error)
+{
+    struct arrival *arrival = &follower->arrival;
+    uint8_t kind = bytes.size > 0 ? bytes.bytes[0] : 0;
+    if (kind != PGOUTPUT_MESSAGE && (kind == PGOUTPUT_BEGIN) == arrival->open)
+        return fail(error, ERROR_OPERATOR, "the source's logical stream is out of order");
+    arrival->describes |= kind == PGOUTPUT_RELATION;
+    if (kind != 0 && kind != PGOUTPUT_BEGIN && kind != PGOUTPUT_COMMIT && kind != PGOUTPUT_MESSAGE)
+        return spool_put(&follower->spool, bytes, error);
+    struct pgoutput_message message;
+    if (!pgoutput_parse(bytes, &message, error))
+        return false;
+    if (kind == PGOUTPUT_MESSAGE) {
+        take_marker(follower, &message.logical);
+    } else if (kind == PGOUTPUT_BEGIN) {
+        arrival->open = true;
+        arrival->begin = message.transaction;
+    } else {
+        bool committed = commit(follower, message.transaction.commit_end, error);
+        forget_arrival(follower);
+        return committed;
+    }
+    return true;
+}
+
+/* ---- The stream ---- */
+
+/* Lets the slot advance over WAL that has nothing for us. */
+static bool pass_idle_log(struct follower *follower, struct error *error)
+{
+    uint64_t heard = counter_read(&follower->heard);
+    if (heard > log_writer_position(follower->log) && !follower->arrival.open) {
+        log_writer_begin(follower->log, &(struct transaction){.position = heard, .origin = ""});
+        log_writer_commit(follower->log);
+    }
+    return seal(follower, error);
+}
+
+/* A server that is shutting down asks until all that it has sent is confirmed. */
+static bool take_keepalive(struct follower *follower, const struct pgoutput_frame *frame,
+                           struct error *error)
+{
+    if (!follower->arrival.open && frame->position > counter_read(&follower->heard))
+        counter_set(&follower->heard, frame->position);
+    if (!frame->wants_reply)
+        return true;
+    return pass_idle_log(follower, error) &&
+           (follower->logical.pg == NULL || reply(follower, clock_now(), error));
+}
+
+static bool take_frames(struct follower *follower, bool *drained, struct error *error)
+{
+    uint64_t heard = counter_read(&follower->heard);
+    bool got = true;
+    for (unsigned count = 0; got && count < FRAMES_A_ROUND && follower->logical.pg != NULL;
+         count++) {
+        struct pgoutput_frame frame;
+        if (!logical_receive(&follower->logical, &frame, &got, error) ||
+            (got && !(frame.keepalive ? take_keepalive(follower, &frame, error)
+                                      : take_message(follower, frame.message, error))))
+            return false;
+    }
+    if (counter_read(&follower->heard) != heard)
+        watcher_stir(follower->watcher);
+    *drained = !got;
+    return true;
+}
+
+static bool tend(struct follower *follower, bool drained, struct error *error)
+{
+    uint64_t now = clock_now();
+    if (now >= follower->seal_at && counter_read(&follower->heard) > follower->sealed) {
+        if (!pass_idle_log(follower, error))
+            return false;
+    } else if (follower->urgent && (drained || follower->spool.file != NULL) &&
+               !seal(follower, error)) {
+        return false;
+    }
+    uint64_t span = durable_position(follower) > follower->confirmed ? DURABLE_PAUSE : REPLY_SPAN;
+    return save_view(follower, error) &&
+           (follower->logical.pg == NULL || now < follower->replied_at + span ||
+            reply(follower, now, error));
+}
+
+static void await_frames(struct follower *follower)
+{
+    struct rest rest;
+    rest_start(&rest, follower->replied_at + REPLY_SPAN);
+    if (follower->sealed > follower->confirmed)
+        rest_no_later_than(&rest, clock_now() + DURABLE_PAUSE);
+    if (counter_read(&follower->heard) > follower->sealed)
+        rest_no_later_than(&rest, follower->seal_at);
+    rest_watch(&rest, halt_descriptor(halt_of(follower)), POLLIN);
+    logical_rest(&follower->logical, &rest);
+    waker_arm(follower->waker);
+    waker_sleep(follower->waker, &rest);
+}
+
+/* ---- Starting ---- */
+
+static bool restore(struct follower *follower, struct error *error)
+{
+    g_autoptr(GBytes) bytes = NULL;
+    if (!restart_load(follower->options, &follower->restart, &bytes, error))
+        return false;
+    struct view *view = bytes != NULL ? view_open(bytes) : NULL;
+    if (view == NULL)
+        return bytes == NULL || fail_bad_view(error);
+    follower->tracker = tracker_new(follower->options, view);
+    return true;
+}
+
+/* Every load takes its snapshot later, so the stream can begin wherever the log now ends. */
+static bool begin_stream(struct follower *follower, struct error *error)
+{
+    struct restart first = {follower->logical.flushed, follower->logical.timeline};
+    if (!restart_save(follower->options, &first, tracker_view(follower->tracker)->bytes, error))
+        return false;
+    follower->restart = first;
+    follower->saved_position = follower->view_position;
+    return true;
+}
+
+static bool connect_to_source(struct follower *follower, struct error *error)
+{
+    const struct capture_options *options = follower->options;
+    struct logical *logical = &follower->logical;
+    if (!logical_open(logical, options->database, error) ||
+        (follower->restart.start == 0 && !begin_stream(follower, error)))
+        return false;
+    if (follower->log == NULL) {
+        follower->sealed = MAX(appender_position(options->queue), follower->restart.start);
+        follower->log = log_writer_new(options->incarnation, follower->sealed);
+    }
+    uint64_t position = log_writer_position(follower->log);
+    counter_set(&follower->heard, position);
+    /* A log that went back will grow past that position again, and is not the old one. */
+    follower->given_up = !restart_check_history(&follower->restart, logical->timeline,
+                                                logical->flushed, position, error);
+    return !follower->given_up && logical_start(logical, options->plan, position, error) &&
+           reply(follower, clock_now(), error);
+}
+
+/* Returns true when it has nothing to report: the watcher shows its own problems. */
+static bool follow(struct follower *follower, struct error *error)
+{
+    if ((follower->tracker == NULL && !restore(follower, error)) || !adopt_view(follower, error))
+        return false;
+    /* Not before a first look, which publishes the tables that have come since the last run. */
+    if (follower->view_position == 0 || watcher_forbids(follower->watcher))
+        return true;
+    if (!connect_to_source(follower, error))
+        return false;
+    problems_set(follower->problems, PROBLEM_OF_STAGE, NULL);
+    counter_set(&follower->counters->ready, 1);
+    while (follower->logical.pg != NULL && !halt_raised(halt_of(follower)) &&
+           !watcher_forbids(follower->watcher)) {
+        bool drained = false;
+        if (!take_frames(follower, &drained, error) || !tend(follower, drained, error))
+            return false;
+        if (drained && follower->logical.pg != NULL)
+            await_frames(follower);
+    }
+    return true;
+}
+
+static void *run(void *argument)
+{
+    struct follower *follower = argument;
+    const struct halt *halt = halt_of(follower);
+    struct error error;
+    while (!follower->given_up && !halt_raised(halt)) {
+        waker_arm(follower->waker);
+        bool quiet = follow(follower, &error);
+        logical_close(&follower->logical);
+        forget_arrival(follower);
+        if (halt_raised(halt))
+            break;
+        problems_set(follower->problems, PROBLEM_OF_STAGE, quiet ? NULL : &error);
+        uint64_t pause = quiet || error.kind == ERROR_UNAVAILABLE ? ABSENT_PAUSE : OPERATOR_PAUSE;
+        if (follower->log != NULL)
+            seal(follower, &error);
+        if (quiet)
+            halt_sleep(halt, follower->waker, clock_now() + pause);
+        else
+            halt_pause(halt, pause);
+    }
+    return NULL;
+}
+
+struct follower *follower_start(const struct engine_context *context, struct watcher *watcher,
+                                struct ring *messages, struct waker *waker)
+{
+    struct follower *follower = g_new0(struct follower, 1);
+    follower->options = context->options;
+    follower->counters = context->counters;
+    follower->problems = context->problems;
+    follower->watcher = watcher;
+    follower->messages = messages;
+    follower->waker = waker;
+    follower->spool.directory = state_directory(context->options->database->state);
+    thread_start(&follower->thread, "pgoutput", run, follower);
+    return follower;
+}
+
+void follower_free(struct follower *follower)
+{
+    thread_join(&follower->thread);
+    /* Without it, the next start only repeats some notices. */
+    struct error ignored;
+    save_view(follower, &ignored);
+    g_bytes_unref(follower->unsaved.view);
+    spool_free(&follower->spool);
+    tracker_free(follower->tracker);
+    log_writer_free(follower->log);
+    g_free(follower);
+}
+
+uint64_t follower_heard(const struct follower *follower)
+{
+    return counter_read(&follower->heard);
+}

@@ -1,0 +1,23 @@
+/* What the pgoutput engine keeps in the data_dir. The place to resume is not here: that is the end
+ * of the send queue, or `start` while the queue has had nothing. */
+#pragma once
+
+#include "capture/capture.h"
+
+struct restart {
+    uint64_t start; /* Where the stream began; 0 before the first start. */
+    uint32_t timeline;
+};
+
+/* Sets `*view`, for g_bytes_unref, unless this is the first start. Fails if the state and the send
+ * queue do not belong together. */
+bool restart_load(const struct capture_options *options, struct restart *restart, GBytes **view,
+                  struct error *error);
+
+/* Only with a view whose notices the send queue has on disk. */
+bool restart_save(const struct capture_options *options, const struct restart *restart,
+                  GBytes *view, struct error *error);
+
+/* Whether a server on that timeline, flushed that far, still has the log followed to `position`. */
+bool restart_check_history(const struct restart *restart, uint32_t timeline, uint64_t flushed,
+                           uint64_t position, struct error *error);

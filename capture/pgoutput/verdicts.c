@@ -1,0 +1,101 @@
+#include "capture/pgoutput/verdicts.h"
+
+static bool loses_selection(const struct capture_options *options, const struct seen_table *from,
+                            const struct seen_table *to)
+{
+    for (size_t index = 0; index < options->selection_count; index++) {
+        if (selection_matches(options->selections[index], &from->table->shape) &&
+            !selection_matches(options->selections[index], &to->table->shape))
+            return true;
+    }
+    return false;
+}
+
+const char *verdict_gone(const struct capture_options *options, const struct seen_table *before,
+                         const struct seen_table *after)
+{
+    if (after == NULL)
+        return "was dropped, or left the selection";
+    if (before->table->fingerprint == after->table->fingerprint && before->parent == after->parent)
+        return NULL;
+    const struct table_shape *old = &before->table->shape;
+    const struct table_shape *new = &after->table->shape;
+    if (strcmp(old->name.name, new->name.name) != 0 ||
+        strcmp(old->name.schema, new->name.schema) != 0)
+        return "was renamed";
+    if (before->parent != 0 &&
+        (before->parent != after->parent || new->ancestor_count < old->ancestor_count))
+        return "was detached from its parent";
+    return loses_selection(options, before, after) ? "was renamed or moved out of the selection"
+                                                   : NULL;
+}
+
+/* ALTER TABLE rewrites only together with a change to a column's catalog row, which TRUNCATE,
+ * VACUUM FULL and CLUSTER leave alone. */
+static const char *why_column_differs(const struct seen_table *before, size_t old,
+                                      const struct seen_table *after, size_t new)
+{
+    const struct column *was = &before->table->shape.columns[old];
+    const struct column *is = &after->table->shape.columns[new];
+    if (strcmp(was->name, is->name) != 0)
+        return "had a column renamed";
+    if (((was->flags ^ is->flags) & COLUMN_KEY) != 0)
+        return "has another key";
+    if (before->file != after->file && before->columns[old].xmin != after->columns[new].xmin)
+        return "was rewritten";
+    return NULL;
+}
+
+/* Targets match columns by name, and the catalog forgets what a dropped column was called. */
+static const char *why_column_is_news(const struct seen_table *before,
+                                      const struct seen_table *after, size_t new)
+{
+    if (after->columns[new].has_missing || before->file != after->file)
+        return "gained a column with a default";
+    if (after->columns[new].number != new + 1)
+        return "gained a column that may have a dropped one's name";
+    return (after->table->shape.columns[new].flags & COLUMN_KEY) != 0 ? "has another key" : NULL;
+}
+
+static const char *why_columns_differ(const struct seen_table *before,
+                                      const struct seen_table *after, GHashTable *altered_types)
+{
+    size_t old_count = before->table->shape.column_count;
+    size_t old = 0;
+    for (size_t new = 0; new < after->table->shape.column_count; new ++) {
+        const struct seen_column *column = &after->columns[new];
+        while (old < old_count && before->columns[old].number < column->number)
+            old++;
+        const char *reason = old < old_count ? why_column_differs(before, old, after, new)
+                                             : why_column_is_news(before, after, new);
+        if (reason != NULL)
+            return reason;
+        if (g_hash_table_contains(altered_types, GUINT_TO_POINTER(column->type)))
+            return "holds an enum or a composite type that was altered";
+    }
+    return NULL;
+}
+
+const char *verdict_reload(const struct capture_options *options, const struct seen_table *before,
+                           const struct seen_table *after, GHashTable *altered_types)
+{
+    /* Its copy would only go stale again. It gets a new stamp when it can be followed. */
+    if (after->membership == 0)
+        return NULL;
+    if (before == NULL)
+        return "was created, or came into the selection";
+    const char *gone = verdict_gone(options, before, after);
+    if (gone != NULL)
+        return gone;
+    if (before->parent != after->parent)
+        return "was attached to a parent";
+    if (before->table->fingerprint != after->table->fingerprint &&
+        loses_selection(options, after, before))
+        return "came into the selection";
+    if (before->membership != after->membership)
+        return "may have been out of the publication for a time";
+    /* The server refuses SET UNLOGGED only for a table that a publication lists by itself. */
+    if (before->file != after->file && !after->listed)
+        return "has a new file, as after a time of being unlogged";
+    return why_columns_differ(before, after, altered_types);
+}

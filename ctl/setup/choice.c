@@ -1,0 +1,108 @@
+#include "ctl/setup/choice.h"
+
+#include "capture/codec/live_catalog.h"
+#include "capture/requirements.h"
+
+#define decide(plan, chosen, ...) \
+    ((plan)->source = (chosen), g_snprintf((plan)->reason, sizeof(plan)->reason, __VA_ARGS__))
+
+void choice_make(const struct circumstances *circumstances, struct log_plan *plan)
+{
+    const char *const *obstacles = circumstances->obstacles;
+    if (obstacles[LOG_SOURCE_STREAM] != NULL)
+        decide(plan, LOG_SOURCE_PGOUTPUT, "neither files nor stream would work: %.900s",
+               obstacles[LOG_SOURCE_STREAM]);
+    else if (circumstances->has_standbys)
+        decide(plan, LOG_SOURCE_STREAM, "the source has standbys");
+    else if (obstacles[LOG_SOURCE_FILES] != NULL)
+        decide(plan, LOG_SOURCE_STREAM, "files would not work: %.900s",
+               obstacles[LOG_SOURCE_FILES]);
+    else
+        decide(plan, LOG_SOURCE_FILES, "it is the first that works");
+}
+
+/* Adds the first column whose type the WAL sources do not decode. */
+static bool find_undecoded(struct inspected_site *at, GPtrArray *obstacles, struct error *error)
+{
+    struct live_catalog *catalog = live_catalog_new(at->pg);
+    g_autoptr(GPtrArray) tables = inspected_tables(at);
+    for (unsigned index = 0; index < tables->len && obstacles->len == 0; index++) {
+        const struct source_table *source = tables->pdata[index];
+        const struct table_shape *shape = &source->table->shape;
+        for (size_t place = 0; place < shape->column_count && obstacles->len == 0; place++) {
+            if (!live_catalog_decodes(catalog, source->column_types[place], error))
+                g_ptr_array_add(obstacles,
+                                g_strdup_printf("the type of column \"%s\" of %s is not decoded",
+                                                shape->columns[place].name, source->label));
+        }
+    }
+    bool asked = live_catalog_check(catalog, error);
+    live_catalog_free(catalog);
+    return asked;
+}
+
+/* A logical WAL sender has a database, and a physical one has none. */
+static const char standbys_sql[] =
+    "SELECT EXISTS (SELECT FROM pg_stat_replication r JOIN pg_stat_activity a USING (pid)"
+    " WHERE a.datid IS NULL AND r.state IS DISTINCT FROM 'backup'"
+    " AND r.application_name NOT LIKE 'tailrace %')";
+
+static bool choose(struct inspected_site *at, struct error *error)
+{
+    g_autoptr(GPtrArray) of_stream = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) of_files = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *standbys = pg_value(at->pg, standbys_sql, NULL, error);
+    if (standbys == NULL || !capture_find_obstacles(at->pg, LOG_SOURCE_STREAM, of_stream, error) ||
+        (of_stream->len == 0 && !find_undecoded(at, of_stream, error)) ||
+        (of_stream->len == 0 && !capture_find_obstacles(at->pg, LOG_SOURCE_FILES, of_files, error)))
+        return false;
+    struct circumstances circumstances = {.has_standbys = standbys[0] == 't'};
+    circumstances.obstacles[LOG_SOURCE_STREAM] = of_stream->len > 0 ? of_stream->pdata[0] : NULL;
+    circumstances.obstacles[LOG_SOURCE_FILES] = of_files->len > 0 ? of_files->pdata[0] : NULL;
+    choice_make(&circumstances, &at->site->plan);
+    return true;
+}
+
+/* A DBA may have made the slot from an earlier choice, or the data_dir may be on another machine.
+ */
+static bool respect_slot(struct inspection *inspection, struct inspected_site *at,
+                         struct error *error)
+{
+    struct log_plan *plan = &at->site->plan;
+    g_autofree char *kind =
+        pg_value(at->pg, "SELECT slot_type FROM pg_replication_slots WHERE slot_name = $1",
+                 PG_ARGUMENTS(plan->slot), error);
+    if (kind == NULL)
+        return false;
+    bool logical = strcmp(kind, "logical") == 0;
+    if (kind[0] == '\0' || plan->slot_supplied || logical == (plan->source == LOG_SOURCE_PGOUTPUT))
+        return true;
+    if (at->site->node->log == LOG_SOURCE_AUTO)
+        decide(plan, logical ? LOG_SOURCE_PGOUTPUT : LOG_SOURCE_STREAM,
+               "the node's slot was made as a %s one", kind);
+    else
+        inspection_add(inspection, FINDING_PROBLEM, at,
+                       "the node's slot %s is a %s one, which `log = %s` cannot use; put `log` "
+                       "back, or " FIX_START_AFRESH,
+                       plan->slot, kind, log_source_name(plan->source));
+    return true;
+}
+
+bool choice_settle(struct inspection *inspection, struct inspected_site *at, struct error *error)
+{
+    struct site *site = at->site;
+    site_name_slot(site, at->pg);
+    if (site->has_chosen) {
+        struct error problem;
+        if (!site_follow_config(site, &problem))
+            inspection_add(inspection, FINDING_PROBLEM, at, "%s", problem.text);
+        return true;
+    }
+    if (site->node->log != LOG_SOURCE_AUTO)
+        decide(&site->plan, site->node->log, SITE_REASON_CONFIGURED);
+    else if (site->plan.publication_supplied)
+        decide(&site->plan, LOG_SOURCE_PGOUTPUT, "the configuration names a publication");
+    else if (!choose(at, error))
+        return false;
+    return respect_slot(inspection, at, error);
+}
