@@ -1,7 +1,7 @@
 /* Extensions' types, types that only text can carry, and encodings, from end to end. */
 #include "tests/system/shop.h"
 
-static const char *const logs[] = {"files"};
+static const char *const logs[] = {"files", "pgoutput"};
 
 static struct shop open_shop(struct server *server, const char *log, const char *source_encoding,
                              const char *target_encoding)
@@ -79,6 +79,33 @@ Test(types, extensions_created_before_during_and_between_runs)
 {
     require_postgresql(18);
     check_extensions(server_new(.version = 18), "files");
+}
+
+/* The source's own settings would print these values inexactly, or so as to be misread. */
+Test(types, those_without_a_codec_are_loaded_and_followed_as_text)
+{
+    struct shop shop = open_shop(server_new(), "auto", "UTF8", "UTF8");
+    shop_run_on_both(&shop,
+                     "CREATE EXTENSION seg; CREATE TABLE odd (c regclass, a aclitem[], s seg,"
+                     " f float8, d date, i interval, t text)");
+    sql_run(shop.source, "ALTER DATABASE \"auto-UTF8-UTF8-0\" SET extra_float_digits = -5;"
+                         "ALTER DATABASE \"auto-UTF8-UTF8-0\" SET DateStyle = 'SQL, DMY';"
+                         "ALTER DATABASE \"auto-UTF8-UTF8-0\" SET IntervalStyle = sql_standard");
+    static const char fill_odd[] =
+        "INSERT INTO odd SELECT 'odd', '{postgres=r/postgres}', '1 .. 2', 0.1::float8 + 0.2,"
+        " '2001-02-03', make_interval(days => -1, hours => -2), E'a\\t\\\\.\\n' FROM "
+        "generate_series(1, 3)";
+    sql_run(shop.source, fill_odd);
+    cluster_start(shop.cluster, NULL);
+    cluster_wait(shop.cluster);
+    sql_run(shop.source, "%s; DELETE FROM odd WHERE ctid = '(0,1)'", fill_odd);
+    cluster_wait(shop.cluster);
+    assert_value(
+        shop.target, "5",
+        "SELECT count(*) FROM odd WHERE c = 'odd'::regclass AND a::text = '{postgres=r/postgres}'"
+        " AND s = '1 .. 2' AND f = 0.1::float8 + 0.2 AND d = '2001-02-03'"
+        " AND i::text = '-1 days -02:00:00' AND t = E'a\\t\\\\.\\n'");
+    close_shop(&shop);
 }
 
 /* A pair of encodings, a name and a value that both can hold, and the value's bytes on the target.
