@@ -25,6 +25,13 @@ static inline void require_postgresql(int version)
         skip_test("PostgreSQL %d is not installed; run deploy/install --tests", version);
 }
 
+static inline void require_pgvector(const char *database)
+{
+    if (sql_value(database, "SELECT name FROM pg_available_extensions WHERE name = 'vector'")[0] ==
+        '\0')
+        skip_test("pgvector is not installed; run deploy/install --tests");
+}
+
 static inline void require_root(void)
 {
     if (geteuid() != 0)

@@ -78,7 +78,10 @@ static void check_extensions(struct server *server, const char *log)
 Test(types, extensions_created_before_during_and_between_runs)
 {
     require_postgresql(18);
-    check_extensions(server_new(.version = 18), "files");
+    struct server *server = server_new(.version = 18);
+    require_pgvector(server_connection_string(server, "postgres"));
+    for (size_t log = 0; log < (test_light() ? 1 : G_N_ELEMENTS(logs)); log++)
+        check_extensions(server, logs[log]);
 }
 
 /* The source's own settings would print these values inexactly, or so as to be misread. */

@@ -238,14 +238,15 @@ static void check_version(int version)
     check_samples(&oracle, extension_samples);
     if (version >= 17)
         check_samples(&oracle, samples_since_17);
-    if (version >= 16) { /* deploy/install has no pgvector for Debian's 15. */
-        sql_session_run(session_of(&oracle), "%s", pgvector_definitions);
-        check_samples(&oracle, pgvector_samples);
-    }
     check_altered_composite(&oracle);
     check_exceptions(&oracle);
     for (size_t form = 0; form < G_N_ELEMENTS(oracle.forms_seen); form++)
         cr_assert_gt(oracle.forms_seen[form], 0);
+    if (version >= 16) { /* deploy/install has no pgvector for Debian's 15. */
+        require_pgvector(oracle.database.connection_string);
+        sql_session_run(session_of(&oracle), "%s", pgvector_definitions);
+        check_samples(&oracle, pgvector_samples);
+    }
     oracle_close(&oracle);
 }
 
