@@ -71,7 +71,9 @@ static void check_extensions(struct server *server, const char *log)
             "id::text = 'n.2'");
     cluster_start(shop.cluster, NULL);
     cluster_converge(shop.cluster);
-    assert_value(shop.target, "9", "SELECT count(*) FROM early WHERE x::text LIKE '<?xml%%'");
+    /* The output function, which pgoutput calls, drops the declaration. */
+    assert_value(shop.target, g_str_equal(log, "files") ? "9" : "0",
+                 "SELECT count(*) FROM early WHERE x::text LIKE '<?xml%%'");
     close_shop(&shop);
 }
 
