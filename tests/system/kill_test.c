@@ -248,6 +248,23 @@ Test(kill, over_memif)
     run_kills_on_versions(OVER_MEMIF);
 }
 
+Test(kill, under_pgoutput)
+{
+    struct bank bank = {0};
+    open_bank(&bank, OVER_SOCKETS, test_seed() % 2 == 0 ? 18 : 15);
+    EAST(bank.cluster)->settings = "log = pgoutput";
+    cluster_write(bank.cluster);
+    cluster_start(bank.cluster, NULL);
+    unsigned kills = test_full() ? 40 : test_light() ? 2 : VICTIM_COUNT + 1;
+    for (unsigned index = 0; index < kills; index++) {
+        await_new_sums(&bank);
+        pause_up_to(&bank, 300);
+        kill_and_revive(&bank, index * 2 % 5 % VICTIM_COUNT);
+    }
+    await_new_sums(&bank);
+    close_bank(&bank, kills * SUMS_BETWEEN_KILLS);
+}
+
 static void wake_until_it_notices(struct child *frozen)
 {
     size_t logged = strlen(child_errors(frozen));

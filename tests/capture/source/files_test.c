@@ -1,13 +1,9 @@
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/fsuid.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "capture/source/files.h"
-#include "tests/support/test.h"
+#include "tests/support/seccomp.h"
 
 Test(files, only_this_servers_files_pass)
 {
@@ -52,16 +48,7 @@ Test(files, an_unreadable_file_names_the_fix)
 /* As a container runtime does, for this test's own process. */
 Test(files, a_refusal_of_io_uring_names_the_fix)
 {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog program = {G_N_ELEMENTS(rules), rules};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
-        skip_test("this kernel has no seccomp filters");
+    refuse_io_uring();
     struct error error;
     cr_assert_null(wal_files_open("", &(struct wal_identity){0}, &error));
     cr_assert_eq(error.kind, ERROR_OPERATOR);
