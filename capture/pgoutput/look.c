@@ -123,7 +123,7 @@ static void mend_tables(struct pg *pg, const struct survey *survey, struct error
 
 /* ---- Looking ---- */
 
-static void judge(struct look *look, const struct survey *survey, const struct error *failure)
+static void judge(struct look *look, const struct survey *survey)
 {
     look->fault.kind = ERROR_NONE;
     look->needs_mending = false;
@@ -133,7 +133,7 @@ static void judge(struct look *look, const struct survey *survey, const struct e
             look->needs_mending |= needs_mending(survey, source);
     }
     if (look->needs_mending && look->fault.kind == ERROR_NONE)
-        look->fault = *failure;
+        look->fault = look->failure;
 }
 
 static bool look_closely(struct look *look, struct pg *pg, const struct capture_options *options,
@@ -146,7 +146,7 @@ static bool look_closely(struct look *look, struct pg *pg, const struct capture_
         return false;
     g_bytes_unref(look->view);
     look->view = view;
-    judge(look, survey, &look->failure);
+    judge(look, survey);
     return true;
 }
 
@@ -176,8 +176,10 @@ bool look_again(struct look *look, struct pg *pg, const struct capture_options *
                 struct error *error)
 {
     g_auto(survey_handle) survey = {0};
+    /* A fault can also be mended by a grant, which the digest does not show. */
+    bool insist = mend && (look->needs_mending || look->fault.kind != ERROR_NONE);
     if (!logical_check_not_synchronous(pg, error) ||
-        !look_once(look, pg, options, mend && look->needs_mending, &survey, error))
+        !look_once(look, pg, options, insist, &survey, error))
         return false;
     if (survey.tables == NULL || !mend)
         return true;

@@ -35,8 +35,8 @@ static bool fail_on_disk(const struct spool *spool, struct error *error)
 
 static bool open_file(struct spool *spool)
 {
-    g_autofree char *path = g_build_filename(spool->directory, "spool", NULL);
-    int descriptor = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    g_autofree char *path = g_build_filename(spool->directory, "spool-XXXXXX", NULL);
+    int descriptor = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
     if (descriptor < 0)
         return false;
     unlink(path);

@@ -84,9 +84,29 @@ static bool look(struct watcher *watcher, struct error *error)
     if (flushed == NULL || !look_again(&watcher->look, watcher->pg, options, mend, error))
         return false;
     counter_set(&watcher->flushed, lsn_parse(flushed));
-    if (mend && watcher->look.needs_mending && watcher->look.failure.kind != ERROR_NONE)
+    if (mend && watcher->look.fault.kind != ERROR_NONE)
         watcher->mend_at = clock_now() + MEND_PAUSE;
     return hand_over_view(watcher, error);
+}
+
+static void report(struct watcher *watcher, uint64_t ticket, bool looked,
+                   const struct error *outcome)
+{
+    bool fine = outcome->kind == ERROR_NONE;
+    problems_set(watcher->problems, PROBLEM_OF_KEEPER, fine ? NULL : outcome);
+    atomic_store(&watcher->forbids, !looked && outcome->kind != ERROR_UNAVAILABLE);
+    pthread_mutex_lock(&watcher->lock);
+    watcher->outcome = *outcome;
+    /* A table that still waits to be mended gets its turn before anybody hears that all is well. */
+    if (!fine || !watcher->look.needs_mending)
+        watcher->served = ticket;
+    if (looked) {
+        g_free(watcher->snapshot);
+        watcher->snapshot = g_strdup(watcher->look.snapshot);
+    }
+    pthread_mutex_unlock(&watcher->lock);
+    waker_wake(watcher->follower);
+    waker_wake(watcher->options->waker);
 }
 
 static void serve(struct watcher *watcher)
@@ -99,35 +119,19 @@ static void serve(struct watcher *watcher)
     bool looked = look(watcher, &error);
     if (halt_raised(halt))
         return;
-    const struct error *outcome = looked ? &watcher->look.fault : &error;
-    problems_set(watcher->problems, PROBLEM_OF_KEEPER,
-                 outcome->kind != ERROR_NONE ? outcome : NULL);
-    atomic_store(&watcher->forbids, !looked && error.kind != ERROR_UNAVAILABLE);
-    pthread_mutex_lock(&watcher->lock);
-    watcher->outcome = *outcome;
-    /* A table that came during the mending gets its turn before anybody is told that all is well.
-     */
-    if (outcome->kind != ERROR_NONE || !watcher->look.needs_mending)
-        watcher->served = ticket;
-    if (looked) {
-        g_free(watcher->snapshot);
-        watcher->snapshot = g_strdup(watcher->look.snapshot);
-    }
-    pthread_mutex_unlock(&watcher->lock);
-    waker_wake(watcher->follower);
-    waker_wake(watcher->options->waker);
-
+    report(watcher, ticket, looked, looked ? &watcher->look.fault : &error);
     watcher->look_at = start + MAX(LOOK_SPAN, LOOK_COST_FACTOR * (clock_now() - start));
     watcher->idle_at = clock_now() + IDLE_SPAN;
-    if (!looked || watcher->look.needs_mending) {
-        watcher->look_at = looked ? MAX(watcher->mend_at, start + REPEAT_PAUSE) : 0;
+    if (!looked || watcher->look.needs_mending || watcher->look.fault.kind != ERROR_NONE) {
+        watcher->look_at = looked ? watcher->mend_at : 0;
         atomic_store(&watcher->stirred, true);
     }
-    if (!looked)
-        g_clear_pointer(&watcher->pg, pg_close);
-    halt_pause(halt, looked                            ? REPEAT_PAUSE
-                     : error.kind == ERROR_UNAVAILABLE ? ABSENT_PAUSE
-                                                       : OPERATOR_PAUSE);
+    if (looked) {
+        halt_pause(halt, REPEAT_PAUSE);
+        return;
+    }
+    g_clear_pointer(&watcher->pg, pg_close);
+    halt_pause(halt, error.kind == ERROR_UNAVAILABLE ? ABSENT_PAUSE : OPERATOR_PAUSE);
 }
 
 static void *watch(void *argument)

@@ -6,21 +6,6 @@
 #define decide(plan, chosen, ...) \
     ((plan)->source = (chosen), g_snprintf((plan)->reason, sizeof(plan)->reason, __VA_ARGS__))
 
-void choice_make(const struct circumstances *circumstances, struct log_plan *plan)
-{
-    const char *const *obstacles = circumstances->obstacles;
-    if (obstacles[LOG_SOURCE_STREAM] != NULL)
-        decide(plan, LOG_SOURCE_PGOUTPUT, "neither files nor stream would work: %.900s",
-               obstacles[LOG_SOURCE_STREAM]);
-    else if (circumstances->has_standbys)
-        decide(plan, LOG_SOURCE_STREAM, "the source has standbys");
-    else if (obstacles[LOG_SOURCE_FILES] != NULL)
-        decide(plan, LOG_SOURCE_STREAM, "files would not work: %.900s",
-               obstacles[LOG_SOURCE_FILES]);
-    else
-        decide(plan, LOG_SOURCE_FILES, "it is the first that works");
-}
-
 /* Adds the first column whose type the WAL sources do not decode. */
 static bool find_undecoded(struct inspected_site *at, GPtrArray *obstacles, struct error *error)
 {
@@ -56,10 +41,17 @@ static bool choose(struct inspected_site *at, struct error *error)
         (of_stream->len == 0 && !find_undecoded(at, of_stream, error)) ||
         (of_stream->len == 0 && !capture_find_obstacles(at->pg, LOG_SOURCE_FILES, of_files, error)))
         return false;
-    struct circumstances circumstances = {.has_standbys = standbys[0] == 't'};
-    circumstances.obstacles[LOG_SOURCE_STREAM] = of_stream->len > 0 ? of_stream->pdata[0] : NULL;
-    circumstances.obstacles[LOG_SOURCE_FILES] = of_files->len > 0 ? of_files->pdata[0] : NULL;
-    choice_make(&circumstances, &at->site->plan);
+    struct log_plan *plan = &at->site->plan;
+    if (of_stream->len > 0)
+        decide(plan, LOG_SOURCE_PGOUTPUT, "neither files nor stream would work: %s",
+               (const char *)of_stream->pdata[0]);
+    else if (standbys[0] == 't')
+        decide(plan, LOG_SOURCE_STREAM, "the source has standbys");
+    else if (of_files->len > 0)
+        decide(plan, LOG_SOURCE_STREAM, "files would not work: %s",
+               (const char *)of_files->pdata[0]);
+    else
+        decide(plan, LOG_SOURCE_FILES, "it is the first that works");
     return true;
 }
 

@@ -208,7 +208,9 @@ Test(pgoutput, an_owner_with_replication_is_enough)
     cluster_await_problem(cluster, "needs_operator", "only a role that owns the table");
     shop_trade(&shop);
     sql_await(shop.target, "SELECT count(*) > %d FROM orders", SHOP_FIRST_ROWS);
-    sql_run(shop.source, "ALTER TABLE late OWNER TO keeper");
+    sql_run(shop.source, "CREATE ROLE other; ALTER TABLE late OWNER TO other");
+    cluster_command(cluster, 1, "wait", "--timeout", "0.3");
+    sql_run(shop.source, "GRANT other TO keeper");
     cluster_finish(cluster);
     cluster_command(cluster, 0, "remove", "--yes");
     assert_value(

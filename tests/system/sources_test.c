@@ -39,7 +39,13 @@ static void expect_choices_by_server(const struct shop *shop)
     PQfinish(standby);
     sql_await(shop->source, "SELECT count(*) = 0 FROM pg_stat_replication");
 
-    const char *rules = text_of("%s/pg_hba.conf", server_data_folder(shop->server));
+    /* The server works from inside its folder, so only we miss it. */
+    const char *folder = server_data_folder(shop->server);
+    cr_assert_eq(rename(folder, scratch_path("far")), 0);
+    expect_choice(shop, "stream", "cannot read the WAL files");
+    cr_assert_eq(rename(scratch_path("far"), folder), 0);
+
+    const char *rules = text_of("%s/pg_hba.conf", folder);
     const char *allowed = file_text(rules);
     file_write(rules, "local all all trust\n");
     server_restart(shop->server);
