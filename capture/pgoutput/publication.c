@@ -67,8 +67,8 @@ static PGresult *read_options(struct pg *pg, const char *name, struct error *err
     return pg_query(pg, sql, NULL, error);
 }
 
-struct publication *publication_read(struct pg *pg, const struct log_plan *plan,
-                                     struct error *error)
+static struct publication *read_publication(struct pg *pg, const struct log_plan *plan,
+                                            bool with_members, struct error *error)
 {
     g_autoptr(PGresult) options = read_options(pg, plan->publication, error);
     if (options == NULL)
@@ -87,9 +87,15 @@ struct publication *publication_read(struct pg *pg, const struct log_plan *plan,
     publication->sends_all_actions = pg_flag(options, 0, 1);
     publication->sends_as_root = pg_flag(options, 0, 2);
     publication->sends_generated = pg_flag(options, 0, 3);
-    return read_members(pg, publication, PQgetvalue(options, 0, 0), error)
+    return !with_members || read_members(pg, publication, PQgetvalue(options, 0, 0), error)
                ? g_steal_pointer(&publication)
                : NULL;
+}
+
+struct publication *publication_read(struct pg *pg, const struct log_plan *plan,
+                                     struct error *error)
+{
+    return read_publication(pg, plan, true, error);
 }
 
 bool publication_check(const struct publication *publication, struct error *error)
@@ -194,7 +200,7 @@ struct inventory *publication_inventory(struct pg *pg, const struct log_plan *pl
     g_autoptr(inventory_handle) inventory = inventory_take(pg, selection, error);
     if (inventory == NULL || plan->source != LOG_SOURCE_PGOUTPUT)
         return g_steal_pointer(&inventory);
-    g_autoptr(publication_handle) publication = publication_read(pg, plan, error);
+    g_autoptr(publication_handle) publication = read_publication(pg, plan, false, error);
     if (publication == NULL)
         return NULL;
     publication_adapt(publication, inventory);

@@ -163,7 +163,8 @@ Test(pgoutput, a_supplied_publication_and_slot_are_judged_and_left_alone)
          "SET (publish_via_partition_root = 0)"},
         {"SET TABLE orders (id, note)", "or a column list", "SET TABLES IN SCHEMA public"},
     };
-    for (size_t index = 0; index < (test_full() ? G_N_ELEMENTS(faults) : 3); index++) {
+    size_t count = test_full() ? G_N_ELEMENTS(faults) : 3;
+    for (size_t index = test_light() ? 2 : 0; index < count; index++) {
         sql_run(shop.source, "ALTER " OURS "%s", faults[index][0]);
         expect_stop_until(&shop, faults[index][1], text_of("ALTER " OURS "%s", faults[index][2]));
     }

@@ -4,7 +4,7 @@
 enum {
     /* The cases are dealt among this many tests, each with servers of its own. */
     SHARES = 4,
-    FIRST_CASES = 25 /* Those of rows.sql. */
+    CASES_AT_LEAST = 33
 };
 
 enum section {
@@ -141,25 +141,36 @@ static void run_all(unsigned share, GStrv cases)
     require_postgresql(version);
     struct server *from = server_new(.version = version);
     struct server *to = server_new(.version = version < 17 ? 18 : 15);
-    for (char **text = cases + 1; *text != NULL; text++) {
+    const char *has_lz4 = sql_value(
+        server_connection_string(from, "postgres"),
+        "SELECT 'lz4' = ANY (enumvals) FROM pg_settings WHERE name = 'default_toast_compression'");
+    for (char **each = cases + 1; *each != NULL; each++) {
+        g_autoptr(GString) text = g_string_new(*each);
+        if (has_lz4[0] != 't' &&
+            g_string_replace(text, "compression lz4", "compression pglz", 0) > 0)
+            fprintf(stderr, "this PostgreSQL %d was built without LZ4, so pglz stands in\n",
+                    version);
         for (unsigned variant = 0; variant < 2 * G_N_ELEMENTS(logs); variant++)
-            run_case(from, to, *text, logs[variant / 2], variant % 2 != 0);
+            run_case(from, to, text->str, logs[variant / 2], variant % 2 != 0);
     }
 }
 
-/* Each case runs under pgoutput and under one of the others, which differ in the source's version
- * and in whether Tailrace is behind. A light sample has one of the two, as do the further cases. */
+/* Cases take turns between pgoutput and one of the WAL sources. Every other one runs on the other
+ * side too, with the other version, and behind if it was live. A light sample has no second runs,
+ * and leaves out a case in four. */
 static void run_sample(unsigned share, GStrv cases)
 {
     struct server *servers[] = {server_new(.version = 15), server_new(.version = 18)};
     g_autoptr(GRand) random = g_rand_new_with_seed(test_seed() + share);
-    for (unsigned index = share; index + 1 < g_strv_length(cases); index += SHARES) {
+    unsigned turn = test_seed() + share;
+    for (unsigned index = share; index + 1 < g_strv_length(cases); index += SHARES, turn++) {
         unsigned drawn = g_rand_int(random);
-        for (unsigned side = 0; side < 2; side++) {
+        unsigned runs = test_light() ? turn % 4 != share : 1 + turn / 2 % 2;
+        for (unsigned run = 0; run < runs; run++) {
+            unsigned side = (turn + run) % 2;
             unsigned from = (drawn ^ side) & 1;
-            if (side == index / SHARES % 2 || (!test_light() && index < FIRST_CASES))
-                run_case(servers[from], servers[!from], cases[index + 1],
-                         logs[side == 0 ? 0 : 1 + (drawn >> 2 & 1)], (drawn >> 1 & 1) != side);
+            run_case(servers[from], servers[!from], cases[index + 1],
+                     logs[side == 0 ? 0 : 1 + (drawn >> 2 & 1)], (drawn >> 1 & 1) != side);
         }
     }
 }
@@ -169,7 +180,7 @@ static void run_share(unsigned share)
 {
     require_postgresql(18);
     g_auto(GStrv) cases = read_cases();
-    cr_assert_gt(g_strv_length(cases), FIRST_CASES + 1);
+    cr_assert_gt(g_strv_length(cases), CASES_AT_LEAST);
     if (test_full())
         run_all(share, cases);
     else
