@@ -39,11 +39,15 @@ static void expect_choices_by_server(const struct shop *shop)
     PQfinish(standby);
     sql_await(shop->source, "SELECT count(*) = 0 FROM pg_stat_replication");
 
-    /* The server works from inside its folder, so only we miss it. */
+    /* As from another machine. The server works from inside its folder, and misses only `global`.
+     */
     const char *folder = server_data_folder(shop->server);
+    const char *link = text_of("%s/global", folder);
     cr_assert_eq(rename(folder, scratch_path("far")), 0);
+    child_make_postgres_folder(folder);
+    cr_assert_eq(symlink(scratch_path("far/global"), link), 0);
     expect_choice(shop, "stream", "cannot read the WAL files");
-    cr_assert_eq(rename(scratch_path("far"), folder), 0);
+    cr_assert(unlink(link) == 0 && rename(scratch_path("far"), folder) == 0);
 
     const char *rules = text_of("%s/pg_hba.conf", folder);
     const char *allowed = file_text(rules);
