@@ -10,12 +10,16 @@
 #define LOOK_SPAN SECOND
 #define LOOK_COST_FACTOR 20
 /* While a statement waits for its lock, the application's own wait behind it. */
-#define MEND_PAUSE (2 * SECOND)
+#define LOCK_PAUSE (2 * SECOND)
+/* For any other fault: well within the time that `wait` allows for one that was just mended. */
+#define FAULT_PAUSE (300 * MILLISECOND)
+#define FAULT_COST_FACTOR 4
 #define ABSENT_PAUSE (200 * MILLISECOND)
 #define OPERATOR_PAUSE SECOND
 /* A commit is flushed a moment before it is visible, or much longer with a synchronous standby. */
 #define REPEAT_PAUSE (2 * MILLISECOND)
-/* A smart shutdown waits for every SQL connection to end, so an idle one is closed. */
+/* A smart shutdown waits for every SQL connection to end, so none is kept while the WAL stands
+ * still. */
 #define IDLE_SPAN (3 * SECOND)
 
 struct watcher {
@@ -78,14 +82,21 @@ static bool look(struct watcher *watcher, struct error *error)
     if (watcher->pg == NULL &&
         (watcher->pg = pg_connect(options->database, PG_MODE_SQL, "capture", error)) == NULL)
         return false;
-    bool mend = clock_now() >= watcher->mend_at;
+    uint64_t start = clock_now();
+    bool mend = start >= watcher->mend_at;
     g_autofree char *flushed =
         pg_value(watcher->pg, "SELECT pg_current_wal_flush_lsn()", NULL, error);
     if (flushed == NULL || !look_again(&watcher->look, watcher->pg, options, mend, error))
         return false;
+    uint64_t now = clock_now();
+    if (lsn_parse(flushed) != counter_read(&watcher->flushed))
+        watcher->idle_at = now + IDLE_SPAN;
     counter_set(&watcher->flushed, lsn_parse(flushed));
+    bool locked_out =
+        watcher->look.needs_mending && watcher->look.failure.kind == ERROR_UNAVAILABLE;
     if (mend && watcher->look.fault.kind != ERROR_NONE)
-        watcher->mend_at = clock_now() + MEND_PAUSE;
+        watcher->mend_at =
+            now + (locked_out ? LOCK_PAUSE : MAX(FAULT_PAUSE, FAULT_COST_FACTOR * (now - start)));
     return hand_over_view(watcher, error);
 }
 
@@ -121,7 +132,6 @@ static void serve(struct watcher *watcher)
         return;
     report(watcher, ticket, looked, looked ? &watcher->look.fault : &error);
     watcher->look_at = start + MAX(LOOK_SPAN, LOOK_COST_FACTOR * (clock_now() - start));
-    watcher->idle_at = clock_now() + IDLE_SPAN;
     if (!looked || watcher->look.needs_mending || watcher->look.fault.kind != ERROR_NONE) {
         watcher->look_at = looked ? watcher->mend_at : 0;
         atomic_store(&watcher->stirred, true);
@@ -140,13 +150,13 @@ static void *watch(void *argument)
     const struct halt *halt = watcher->options->database->halt;
     while (!halt_raised(halt)) {
         waker_arm(watcher->waker);
+        if (clock_now() >= watcher->idle_at)
+            g_clear_pointer(&watcher->pg, pg_close);
         uint64_t due = atomic_load(&watcher->stirred) ? watcher->look_at : NEVER;
         if (atomic_load(&watcher->requested) != watcher->served || clock_now() >= due) {
             serve(watcher);
             continue;
         }
-        if (clock_now() >= watcher->idle_at)
-            g_clear_pointer(&watcher->pg, pg_close);
         halt_sleep(halt, watcher->waker, MIN(due, watcher->pg != NULL ? watcher->idle_at : NEVER));
     }
     g_clear_pointer(&watcher->pg, pg_close);

@@ -220,6 +220,24 @@ Test(pgoutput, an_owner_with_replication_is_enough)
         " pg_replication_slots), relreplident) FROM pg_class WHERE relname = 'sums'");
 }
 
+Test(pgoutput, a_new_table_that_is_in_use_is_waited_for_and_holds_up_no_other)
+{
+    struct shop shop = open_simple_shop(15);
+    shop_run_on_both(&shop, "CREATE SCHEMA attic; CREATE TABLE attic.busy (n int)");
+    start(&shop);
+    cluster_stop(shop.cluster, NULL);
+    shop_run_on_both(&shop, "ALTER TABLE attic.busy SET SCHEMA public");
+    PGconn *writer = sql_connect(shop.source);
+    sql_session_run(writer, "BEGIN; INSERT INTO busy VALUES (1), (2)");
+    shop_trade(&shop);
+    cluster_start(shop.cluster, NULL);
+    cluster_await_problem(shop.cluster, "retrying", "public.busy needs a replica identity");
+    sql_await(shop.target, "SELECT count(*) > %d FROM orders", SHOP_FIRST_ROWS);
+    sql_session_run(writer, "UPDATE busy SET n = 3 WHERE n = 1; COMMIT");
+    PQfinish(writer);
+    cluster_finish(shop.cluster);
+}
+
 Test(pgoutput, generated_columns_that_are_not_sent_are_never_taken_for_null)
 {
     struct shop shop = open_simple_shop(15);
