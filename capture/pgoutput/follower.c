@@ -304,7 +304,8 @@ static bool pass_idle_log(struct follower *follower, struct error *error)
     return seal(follower, error);
 }
 
-/* A server that is shutting down asks until all that it has sent is confirmed. */
+/* Since we reply unasked, only a server that is shutting down asks, and it does so until all that
+ * it has sent is confirmed. A full queue may never allow that. */
 static bool take_keepalive(struct follower *follower, const struct pgoutput_frame *frame,
                            struct error *error)
 {
@@ -312,8 +313,16 @@ static bool take_keepalive(struct follower *follower, const struct pgoutput_fram
         counter_set(&follower->heard, frame->position);
     if (!frame->wants_reply)
         return true;
-    return pass_idle_log(follower, error) &&
-           (follower->logical.pg == NULL || reply(follower, clock_now(), error));
+    if (!pass_idle_log(follower, error))
+        return false;
+    for (uint64_t deadline = clock_now() + REPLY_SPAN;
+         durable_position(follower) < follower->sealed;) {
+        if (clock_now() >= deadline || !halt_pause(halt_of(follower), MILLISECOND)) {
+            logical_close(&follower->logical);
+            break;
+        }
+    }
+    return follower->logical.pg == NULL || reply(follower, clock_now(), error);
 }
 
 static bool take_frames(struct follower *follower, bool *drained, struct error *error)

@@ -303,7 +303,7 @@ Test(pgoutput, the_slot_follows_the_queue_and_nobody_else_may_move_it)
     cluster_stop(cluster, NULL);
 }
 
-/* Each is larger than the spool's memory, the ring and the queue, and a repeat would show, since
+/* The large ones exceed the spool's memory, the ring and the queue, and a repeat would show, since
  * the table has no key. */
 Test(pgoutput, large_transactions_survive_a_full_queue_a_shutdown_and_kills)
 {
@@ -313,11 +313,19 @@ Test(pgoutput, large_transactions_survive_a_full_queue_a_shutdown_and_kills)
     shop_run_on_both(&shop, "CREATE TABLE bulk (n int, filler text)");
     start(&shop);
     cluster_stop(cluster, WEST(cluster));
-    for (int round = 0; round < 3; round++)
-        sql_run(shop.source,
-                "INSERT INTO bulk SELECT g, repeat('x', 1500) FROM generate_series(1, 5000) g");
+    static const char fill[] =
+        "INSERT INTO bulk SELECT g, repeat('x', 1500) FROM generate_series(1, %d) g";
+    sql_run(shop.source, fill, 1000);
     cluster_await(cluster, "nodes/0/capture/queue/full", "true");
-    if (!test_light())
+    /* The first shutdown finds all read but not confirmed, and the second finds the stream unread.
+     */
+    shop_trade(&shop);
+    cluster_await(cluster, "nodes/0/capture/rows", "1002");
+    server_restart(server);
+    sql_run(shop.source, fill, 7000);
+    sql_run(shop.source, fill, 7000);
+    sql_await(shop.source, "SELECT active FROM pg_replication_slots");
+    if (test_full())
         server_restart(server);
     cluster_kill(cluster, EAST(cluster));
     cluster_start(cluster, NULL);
