@@ -180,6 +180,22 @@ Test(pgoutput, a_supplied_publication_and_slot_are_judged_and_left_alone)
                  " FROM pg_replication_slots");
 }
 
+static void expect_unfit_tables_named(const struct shop *shop)
+{
+    struct cluster *cluster = shop->cluster;
+    /* Published, the first would refuse the application's updates. Neither holds up the others. */
+    shop_run_on_both(shop, "CREATE TABLE late (n int, twice int GENERATED ALWAYS AS (n * 2))");
+    cluster_await_problem(cluster, "needs_operator", "generated column \"twice\"");
+    sql_run(shop->source, "INSERT INTO late VALUES (1); UPDATE late SET n = 2;"
+                          "ALTER TABLE late ADD PRIMARY KEY (n)");
+    cluster_await_problem(cluster, "needs_operator", "only a role that owns the table");
+    shop_trade(shop);
+    sql_await(shop->target, "SELECT count(*) > %d FROM orders", SHOP_FIRST_ROWS);
+    sql_run(shop->source, "CREATE ROLE other; ALTER TABLE late OWNER TO other");
+    cluster_command(cluster, 1, "wait", "--timeout", "0.3");
+    sql_run(shop->source, "GRANT other TO keeper");
+}
+
 Test(pgoutput, an_owner_with_replication_is_enough)
 {
     struct shop shop = open_simple_shop(18);
@@ -201,17 +217,8 @@ Test(pgoutput, an_owner_with_replication_is_enough)
     sql_run(shop.source, "INSERT INTO sums VALUES (1), (2); UPDATE sums SET n = 3 WHERE n = 1");
     cluster_converge(cluster);
 
-    /* Published, the first would refuse the application's updates. Neither holds up the others. */
-    shop_run_on_both(&shop, "CREATE TABLE late (n int, twice int GENERATED ALWAYS AS (n * 2))");
-    cluster_await_problem(cluster, "needs_operator", "generated column \"twice\"");
-    sql_run(shop.source, "INSERT INTO late VALUES (1); UPDATE late SET n = 2;"
-                         "ALTER TABLE late ADD PRIMARY KEY (n)");
-    cluster_await_problem(cluster, "needs_operator", "only a role that owns the table");
-    shop_trade(&shop);
-    sql_await(shop.target, "SELECT count(*) > %d FROM orders", SHOP_FIRST_ROWS);
-    sql_run(shop.source, "CREATE ROLE other; ALTER TABLE late OWNER TO other");
-    cluster_command(cluster, 1, "wait", "--timeout", "0.3");
-    sql_run(shop.source, "GRANT other TO keeper");
+    if (!test_light())
+        expect_unfit_tables_named(&shop);
     cluster_finish(cluster);
     cluster_command(cluster, 0, "remove", "--yes");
     assert_value(
@@ -261,6 +268,34 @@ static void await_slot_past_now(const struct shop *shop)
               now);
 }
 
+static void expect_never_synchronous(const struct shop *shop)
+{
+    struct cluster *cluster = shop->cluster;
+    sql_run(shop->source, "ALTER SYSTEM SET synchronous_standby_names = 'ANY 1 (real, \"*\")'");
+    sql_run(shop->source, "ALTER SYSTEM SET synchronous_commit = local");
+    server_restart(shop->server);
+    cluster_await_problem(cluster, "needs_operator", "a synchronous standby");
+    assert_contains(cluster_command(cluster, 1, "check"), "list the real standbys");
+    assert_value(shop->source, "0",
+                 "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'");
+    sql_run(shop->source, "ALTER SYSTEM SET synchronous_standby_names = 'real'");
+    sql_run(shop->source, "SELECT pg_reload_conf()");
+    cluster_converge(cluster);
+}
+
+static void expect_lost_slot_named(const struct shop *shop)
+{
+    sql_run(shop->source, "ALTER SYSTEM SET max_slot_wal_keep_size = 0");
+    sql_run(shop->source, "SELECT pg_reload_conf()");
+    while (!g_str_equal(sql_value(shop->source, "SELECT wal_status FROM pg_replication_slots"),
+                        "lost"))
+        sql_run(shop->source,
+                "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal(); CHECKPOINT");
+    shop_expect_stop(shop, "was invalidated", "tailrace remove");
+    sql_run(shop->source, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
+    shop_expect_stop(shop, "is missing from the source", "tailrace remove");
+}
+
 Test(pgoutput, the_slot_follows_the_queue_and_nobody_else_may_move_it)
 {
     struct server *server = server_new(.settings = STRINGS("wal_sender_timeout = 200ms"));
@@ -274,32 +309,16 @@ Test(pgoutput, the_slot_follows_the_queue_and_nobody_else_may_move_it)
     await_slot_past_now(&shop);
     cluster_start(cluster, WEST(cluster));
 
-    sql_run(shop.source, "ALTER SYSTEM SET synchronous_standby_names = 'ANY 1 (real, \"*\")'");
-    sql_run(shop.source, "ALTER SYSTEM SET synchronous_commit = local");
-    server_restart(server);
-    cluster_await_problem(cluster, "needs_operator", "a synchronous standby");
-    assert_contains(cluster_command(cluster, 1, "check"), "list the real standbys");
-    assert_value(shop.source, "0",
-                 "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'");
-    sql_run(shop.source, "ALTER SYSTEM SET synchronous_standby_names = 'real'");
-    sql_run(shop.source, "SELECT pg_reload_conf()");
-    cluster_converge(cluster);
-
+    if (!test_light())
+        expect_never_synchronous(&shop);
     cluster_stop(cluster, EAST(cluster));
     shop_trade(&shop);
     sql_await(shop.source, "SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"
                            " IS NOT NULL FROM pg_replication_slots");
     cluster_start(cluster, EAST(cluster));
     shop_expect_stop(&shop, "so it was advanced", "tailrace remove");
-    sql_run(shop.source, "ALTER SYSTEM SET max_slot_wal_keep_size = 0");
-    sql_run(shop.source, "SELECT pg_reload_conf()");
-    while (
-        !g_str_equal(sql_value(shop.source, "SELECT wal_status FROM pg_replication_slots"), "lost"))
-        sql_run(shop.source,
-                "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal(); CHECKPOINT");
-    shop_expect_stop(&shop, "was invalidated", "tailrace remove");
-    sql_run(shop.source, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
-    shop_expect_stop(&shop, "is missing from the source", "tailrace remove");
+    if (!test_light())
+        expect_lost_slot_named(&shop);
     cluster_stop(cluster, NULL);
 }
 
