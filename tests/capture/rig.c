@@ -270,6 +270,16 @@ const char *rig_changes(struct rig *rig)
     return rig_queued(rig);
 }
 
+GPtrArray *rig_take_durable(struct rig *rig)
+{
+    GPtrArray *taken = g_ptr_array_new_with_free_func(message_release);
+    pthread_mutex_lock(&rig->lock);
+    for (; rig->durable_count > 0; rig->durable_count--)
+        g_ptr_array_add(taken, g_ptr_array_steal_index(rig->messages, 0));
+    pthread_mutex_unlock(&rig->lock);
+    return taken;
+}
+
 void rig_expect(struct rig *rig, const char *sql, const char *changes)
 {
     sql_run(rig->source, "%s", sql);
@@ -355,16 +365,23 @@ static void show_oracle_message(GString *text, GHashTable *names, struct reader 
     }
 }
 
-const char *oracle_changes(const char *source)
+PGresult *oracle_messages(const char *source)
 {
     PGconn *session = sql_connect(source);
-    g_autoptr(PGresult) result =
+    PGresult *result =
         PQexecParams(session,
                      "SELECT data FROM pg_logical_slot_get_binary_changes('oracle', NULL, NULL,"
-                     " 'proto_version', '1', 'publication_names', 'oracle', 'binary', 'true')",
+                     " 'proto_version', '1', 'publication_names', 'oracle', 'binary', 'true',"
+                     " 'messages', 'true')",
                      0, NULL, NULL, NULL, NULL, 1);
     cr_assert_eq(PQresultStatus(result), PGRES_TUPLES_OK, "%s", PQerrorMessage(session));
     PQfinish(session);
+    return result;
+}
+
+const char *oracle_changes(const char *source)
+{
+    g_autoptr(PGresult) result = oracle_messages(source);
     g_autoptr(GHashTable) names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     GString *text = g_string_new(NULL);
     for (int row = 0; row < PQntuples(result); row++)

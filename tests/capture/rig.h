@@ -60,6 +60,9 @@ const char *rig_queued(struct rig *rig);
 /* The same, after catching up. */
 const char *rig_changes(struct rig *rig);
 
+/* Takes the durable messages out of the queue. The caller frees the array. */
+GPtrArray *rig_take_durable(struct rig *rig);
+
 /* Runs the SQL, and checks its changes. */
 void rig_expect(struct rig *rig, const char *sql, const char *changes);
 
@@ -69,7 +72,10 @@ const char *rig_descriptor(struct rig *rig, const char *table);
 /* The server's own decoder, on a publication of all tables, from now on. */
 void oracle_start(const char *source);
 
-/* What it has decoded since the last call, in the same form. */
+/* What it has decoded since the last call, a message in each row, for PQclear. */
+PGresult *oracle_messages(const char *source);
+
+/* The same, in the form of `rig_changes`. */
 const char *oracle_changes(const char *source);
 
 /* Shows the first line that differs. */

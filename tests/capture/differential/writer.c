@@ -1,0 +1,132 @@
+#include "tests/capture/differential/writer.h"
+
+#include <stdarg.h>
+
+#define FORMAT_INTO(text, format)                 \
+    va_list arguments;                            \
+    va_start(arguments, format);                  \
+    (text) = g_strdup_vprintf(format, arguments); \
+    va_end(arguments)
+
+/* Any other error is a fault in the workload. */
+static const char *const refusals[][2] = {
+    {"55P03", "refused: a lock is held"},
+    {"23505", "refused: a duplicate key"},
+    {"55000", "refused: no replica identity"},
+    {"42P10", "refused: a virtual column in the replica identity"},
+    {"54000", "refused: too large"},
+    {"55P04", "refused: an enum label is not committed"},
+    {"23514", "refused: no partition"},
+};
+
+void writer_connect(struct writer *writer)
+{
+    writer->session = sql_connect(server_connection_string(writer->scene->server, "postgres"));
+    writer->depth = 0;
+    writer_run(writer,
+               "SET search_path = public, elsewhere; SET lock_timeout = 1;"
+               " SELECT setseed(%u / 1e6)",
+               writer_roll(writer, 1000000));
+}
+
+bool writer_in_transaction(const struct writer *writer)
+{
+    return PQtransactionStatus(writer->session) != PQTRANS_IDLE;
+}
+
+unsigned writer_roll(struct writer *writer, unsigned count)
+{
+    return (unsigned)g_rand_int_range(writer->scene->random, 0, (int)count);
+}
+
+const char *writer_choose(struct writer *writer, const char *const *choices)
+{
+    return choices[writer_roll(writer, g_strv_length((char **)choices))];
+}
+
+void writer_run(struct writer *writer, const char *format, ...)
+{
+    g_autofree char *sql = NULL;
+    FORMAT_INTO(sql, format);
+    fprintf(writer->scene->script, "%u: %s\n", writer->number, sql);
+    sql_session_run(writer->session, "%s", sql);
+}
+
+static void count_refusal(struct writer *writer, const PGresult *result, const char *sql)
+{
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    for (size_t index = 0; index < G_N_ELEMENTS(refusals); index++) {
+        if (g_strcmp0(state, refusals[index][0]) == 0) {
+            fprintf(writer->scene->script, "   %s\n", refusals[index][1]);
+            tally_add(writer->scene->tally, refusals[index][1], 1);
+            return;
+        }
+    }
+    test_abort("%s %sin: %.2000s", state, PQerrorMessage(writer->session), sql);
+}
+
+/* Some statements go unguarded, or no transaction would write under its own id. */
+static PGresult *attempt(struct writer *writer, const char *sql)
+{
+    bool guarded = writer_in_transaction(writer) && writer_roll(writer, 2) == 0;
+    if (guarded)
+        writer_run(writer, "SAVEPOINT guard");
+    fprintf(writer->scene->script, "%u: %s\n", writer->number, sql);
+    PGresult *result = PQexec(writer->session, sql);
+    if (PQresultStatus(result) != PGRES_COMMAND_OK && PQresultStatus(result) != PGRES_TUPLES_OK) {
+        count_refusal(writer, result, sql);
+        PQclear(g_steal_pointer(&result));
+    }
+    if (guarded)
+        writer_run(writer, "%sRELEASE guard", result == NULL ? "ROLLBACK TO guard; " : "");
+    else if (result == NULL && writer->depth > 0)
+        writer_run(writer, "ROLLBACK TO s%u", writer->depth);
+    else if (result == NULL && writer_in_transaction(writer))
+        writer_run(writer, "ROLLBACK");
+    return result;
+}
+
+PGresult *writer_query(struct writer *writer, const char *format, ...)
+{
+    g_autofree char *sql = NULL;
+    FORMAT_INTO(sql, format);
+    return attempt(writer, sql);
+}
+
+bool writer_try(struct writer *writer, const char *format, ...)
+{
+    g_autofree char *sql = NULL;
+    FORMAT_INTO(sql, format);
+    g_autoptr(PGresult) result = attempt(writer, sql);
+    return result != NULL;
+}
+
+bool subject_pick(struct subject *subject, struct writer *writer, const char *condition)
+{
+    subject->tables = sql_session_query(
+        writer->session,
+        "SELECT oid, oid::regclass, parent_of(oid)::regclass, pg_get_expr(relpartbound, 0),"
+        " key_of(oid) FROM pg_class WHERE relname >= 't0' AND relname < 't:'"
+        " AND relkind IN ('r', 'p') AND (%s) ORDER BY relname",
+        condition);
+    if (PQntuples(subject->tables) == 0)
+        return false;
+    int row = (int)writer_roll(writer, (unsigned)PQntuples(subject->tables));
+    subject->oid = PQgetvalue(subject->tables, row, 0);
+    subject->name = PQgetvalue(subject->tables, row, 1);
+    subject->parent = PQgetvalue(subject->tables, row, 2);
+    subject->bound = PQgetvalue(subject->tables, row, 3);
+    subject->key = PQgetvalue(subject->tables, row, 4);
+    subject->columns = sql_session_query(
+        writer->session,
+        "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
+        " WHERE attrelid = %s AND attnum > 0 AND attname LIKE 'c%%' ORDER BY attnum",
+        subject->oid);
+    return true;
+}
+
+void subject_clear(struct subject *subject)
+{
+    PQclear(subject->columns);
+    PQclear(subject->tables);
+}
