@@ -10,6 +10,7 @@ struct oracle {
     struct pg *pg;
     struct live_catalog *catalog;
     GRand *random;
+    GHashTable *sampled; /* The OIDs of types. */
     unsigned forms_seen[STORED_EXTERNAL + 1];
 };
 
@@ -28,6 +29,7 @@ static void oracle_open(struct oracle *oracle, int version)
     cr_assert_not_null(oracle->pg, "%s", error.text);
     oracle->catalog = live_catalog_new(oracle->pg);
     oracle->random = g_rand_new_with_seed(test_seed());
+    oracle->sampled = g_hash_table_new(NULL, NULL);
     sql_session_run(session_of(oracle), "%s SELECT setseed(%u / 4294967296.0)", sample_definitions,
                     test_seed());
 }
@@ -35,6 +37,7 @@ static void oracle_open(struct oracle *oracle, int version)
 static void oracle_close(struct oracle *oracle)
 {
     g_rand_free(oracle->random);
+    g_hash_table_unref(oracle->sampled);
     live_catalog_free(oracle->catalog);
     pg_close(oracle->pg);
 }
@@ -179,6 +182,23 @@ static void check_table(struct oracle *oracle, const struct sample *sample, uint
     codec_free(codec);
 }
 
+/* A statement for each random value, since one statement runs a subquery only once. */
+static void fill_table(struct oracle *oracle, const struct sample *sample, const char *type)
+{
+    sql_session_run(session_of(oracle),
+                    "DROP TABLE IF EXISTS t; CREATE TABLE t (pad bool, v %s);"
+                    "INSERT INTO t SELECT true, column1::%s FROM (VALUES %s) edges;"
+                    "DO $$ BEGIN FOR turn IN 1..%d LOOP INSERT INTO t VALUES (false, (%s)::%s);"
+                    " END LOOP; END $$",
+                    sample->type, type, sample->edges, test_full() ? 3000 : 60, sample->random,
+                    type);
+    const char *different = sql_session_value(
+        session_of(oracle), "SELECT count(DISTINCT v::text) FROM t WHERE NOT pad");
+    long fewest = g_strv_contains(STRINGS("bool", "mood"), type) ? 2 : 15;
+    cr_assert_geq(strtol(different, NULL, 10), fewest, "%s has only %s random values", type,
+                  different);
+}
+
 static void check_samples(struct oracle *oracle, const struct sample *samples)
 {
     for (const struct sample *sample = samples; sample->type != NULL; sample++) {
@@ -187,12 +207,8 @@ static void check_samples(struct oracle *oracle, const struct sample *samples)
             PQserverVersion(session_of(oracle)) / 10000 == 16)
             continue;
         g_autofree char *type = g_strndup(sample->type, strcspn(sample->type, " "));
-        sql_session_run(session_of(oracle),
-                        "DROP TABLE IF EXISTS t; CREATE TABLE t (pad bool, v %s);"
-                        "INSERT INTO t SELECT true, column1::%s FROM (VALUES %s) edges;"
-                        "INSERT INTO t SELECT true, (%s)::%s FROM generate_series(1, %d)",
-                        sample->type, type, sample->edges, sample->random, type,
-                        test_full() ? 3000 : 60);
+        fill_table(oracle, sample, type);
+        g_hash_table_add(oracle->sampled, GUINT_TO_POINTER(type_oid(oracle, type)));
         check_table(oracle, sample, type_oid(oracle, type));
     }
 }
@@ -209,7 +225,8 @@ static void check_altered_composite(struct oracle *oracle)
     check_table(oracle, &(struct sample){.type = "aged"}, type_oid(oracle, "aged"));
 }
 
-/* Every built-in type that a column can have is decoded, but those that docs/types.md lists. */
+/* Every built-in type that a column can have is decoded and has samples, but those that
+ * docs/types.md lists. */
 static void check_exceptions(struct oracle *oracle)
 {
     g_autoptr(PGresult) types = sql_session_query(
@@ -218,8 +235,11 @@ static void check_exceptions(struct oracle *oracle)
     g_autoptr(GString) refused = g_string_new(NULL);
     for (int row = 0; row < PQntuples(types); row++) {
         struct error error;
-        if (!live_catalog_decodes(oracle->catalog, (uint32_t)pg_number(types, row, 0), &error))
+        uint32_t type = (uint32_t)pg_number(types, row, 0);
+        if (!live_catalog_decodes(oracle->catalog, type, &error))
             g_string_append_printf(refused, "%s ", PQgetvalue(types, row, 1));
+        else if (!g_hash_table_contains(oracle->sampled, GUINT_TO_POINTER(type)))
+            cr_assert_fail("%s has no samples", PQgetvalue(types, row, 1));
     }
     cr_assert_str_eq(refused->str,
                      "aclitem gtsvector pg_brin_bloom_summary pg_brin_minmax_multi_summary "

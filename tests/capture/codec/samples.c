@@ -13,6 +13,17 @@ const char sample_definitions[] =
     "  chr(1 + r((ARRAY[40, 127, 3000])[1 + r(3)])), ''), '') FROM generate_series(1, n));"
     "CREATE FUNCTION moment() RETURNS timestamp RETURN '2000-01-01'::timestamp"
     "  + (random() - 0.5) * interval '4000 years';"
+    "CREATE FUNCTION zoned() RETURNS timetz RETURN format('%s%s%s:%s', moment()::time,"
+    "  (ARRAY['+', '-'])[1 + r(2)], r(16), r(60))::timetz;"
+    "CREATE FUNCTION address() RETURNS inet RETURN CASE r(2)"
+    "  WHEN 0 THEN set_masklen('0.0.0.0'::inet + (random() * 4294967295)::int8, r(33))"
+    "  ELSE set_masklen(regexp_replace(md5(random()::text), '(....)(?!$)', '\\1:', 'g')::inet,"
+    "  r(129)) END;"
+    "CREATE FUNCTION unsigned() RETURNS int8 RETURN floor(random() * 4294967296);"
+    "CREATE FUNCTION running() RETURNS text RETURN '1:9000000000:' || array_to_string(ARRAY("
+    "  SELECT n * 400000000::int8 + r(9999) FROM generate_series(1, r(20)) n), ',');"
+    "CREATE FUNCTION points() RETURNS text RETURN (SELECT string_agg(point(f(), f())::text, ',')"
+    "  FROM generate_series(0, r(20)));"
     "CREATE FUNCTION doc(depth int) RETURNS jsonb LANGUAGE plpgsql AS $$ BEGIN"
     "  CASE r(CASE depth WHEN 0 THEN 5 ELSE 9 END)"
     "  WHEN 0 THEN RETURN to_jsonb(words(r(9))); WHEN 1 THEN RETURN to_jsonb(num());"
@@ -78,7 +89,7 @@ const struct sample scalar_samples[] = {
     {"char(30)", "('')", "words(r(20))", true},
     {"name", "(''), (repeat('n', 63))", "words(r(20))", false},
     {"\"char\"", "(''), ('\\377')", "r(256) - 128", false},
-    {"bytea", "(''), ('\\x0001ff')", "convert_to(words(r(200)), 'UTF8')", true},
+    {"bytea", "(''), ('\\x0001ff')", "convert_to(words(r(200)), 'UTF8') || int8send(big())", true},
     {"refcursor", "('')", "words(r(20))", true},
     {"uuid", "(repeat('f', 32))", "md5(words(9))", false},
     {"json", "(' {\"a\" : 1, \"a\":2} ')", "doc(2)::text", true},
@@ -87,37 +98,38 @@ const struct sample scalar_samples[] = {
      "('{\"\": {\"\": []}}'), (repeat('[{\"a\":', 1500) || '1' || repeat('}]', 1500))",
      "doc(3)", false},
     {"xml", "(''), ('<a b=\"encoding\">é</a>'), ('<?xml-x encoding=\"a\"?><a/>')",
-     "xmlelement(name a, md5(words(3)))", true},
+     "xmlelement(name a, xmlattributes(label() AS b), 'é<' || label(), xmlcomment(label()))", true},
     {"date", "('infinity'), ('-infinity'), ('4713-01-01 BC')", "moment()", false},
     {"time", "('00:00'), ('24:00')", "moment()", false},
-    {"timetz", "('24:00-15:59'), ('00:00+15:59')", "moment()::timestamptz", false},
+    {"timetz", "('24:00-15:59'), ('00:00+15:59')", "zoned()", false},
     {"timestamp", "('infinity'), ('294276-12-31 23:59:59.999999')", "moment()", false},
     {"timestamptz", "('-infinity')", "moment()", false},
     {"interval", "('-178000000 years'), ('1 mon -2 days 3 us')", "age(moment(), moment())", false},
-    {"inet", "('0.0.0.0/0'), ('::1'), ('2001:db8::1/33')", "'0.0.0.0'::inet + r(2000000000)",
-     false},
-    {"cidr", "('10/8'), ('2001:db8::/32')", "'::'::inet + abs(big())", false},
+    {"inet", "('0.0.0.0/0'), ('::1'), ('2001:db8::1/33')", "address()", false},
+    {"cidr", "('10/8'), ('2001:db8::/32')", "address()", false},
     {"macaddr", "('ff:ff:ff:ff:ff:ff')", "left(md5(words(9)), 12)", false},
     {"macaddr8", "('00:00:00:00:00:00:00:01')", "left(md5(words(9)), 16)", false},
     {"bit(13)", "('1000000000001')", "big()", false},
     {"varbit", "(''), ('1'), ('10000001')", "left(big()::bit(64)::text, r(65))", false},
-    {"oid", "('4294967295')", "r(2000000000)", false},
-    {"xid", "('4294967295')", "r(2000000000)::text", false},
-    {"cid", "('0')", "r(2000000000)::text", false},
+    {"oid", "('0'), ('4294967295')", "unsigned()", false},
+    {"xid", "('0'), ('4294967295')", "unsigned()::text", false},
+    {"cid", "('0'), ('4294967295')", "unsigned()::text", false},
     {"xid8", "('18446744073709551615')", "abs(big())::text", false},
-    {"tid", "('(4294967295,65535)')", "format('(%s,%s)', r(2000000000), r(65536))", false},
+    {"tid", "('(4294967295,65535)')", "format('(%s,%s)', unsigned(), r(65536))", false},
     {"pg_lsn", "('FFFFFFFF/FFFFFFFE')", "'0/0'::pg_lsn + abs(big())", false},
-    {"pg_snapshot", "('10:20:'), ('10:20:10,14')", "format('1:999:%s', 1 + r(900))", false},
-    {"txid_snapshot", "('10:20:10,14')", "format('1:999:%s', 1 + r(900))", false},
+    {"pg_snapshot", "('10:20:'), ('10:20:10,14')", "running()", false},
+    {"txid_snapshot", "('10:20:10,14')", "running()", false},
     {"point", "('(NaN,Infinity)')", "point(f(), f())", false},
     {"lseg", "('[(0,0),(0,0)]')", "lseg(point(f(), f()), point(f(), f()))", false},
     {"box", "('(0,0),(1,2)')", "box(point(f(), f()), point(f(), f()))", false},
     {"line", "('{1,2,3}')", "format('{1,%s,%s}', f(), f())", false},
     {"circle", "('<(0,0),0>')", "circle(point(f(), f()), abs(f()))", false},
-    {"path", "('[(1,2)]'), ('((1,2),(3,4))')", "polygon(2 + r(20), circle '<(1,2),3>')", false},
-    {"polygon", "('((1,2))')", "polygon(2 + r(20), circle(point(f(), f()), 1))", false},
+    {"path", "('[(1,2)]'), ('((1,2),(3,4))')", "format(pick('[%s]', '(%s)'), points())", false},
+    {"polygon", "('((1,2))')", "points()", false},
     {"tsvector", "(''), ('a bb:1A,16383 ccc:2 d'), (repeat('w', 2046))",
-     "to_tsvector('simple', words(r(200))) || strip(to_tsvector('simple', words(9)))", false},
+     "setweight(to_tsvector('simple', words(r(200))), pick('A', 'B', 'C', 'D')::\"char\")"
+     " || strip(to_tsvector('simple', words(9)))",
+     false},
     {"tsquery", "(''), ('!!a'), ('a <0> b <16384> c'), (repeat('w', 2046)), ('''é b'':*')",
      "logic(r(5), 'lexeme()', '&', '|', '<->', '<3>')", false},
     {"jsonpath",
@@ -139,13 +151,15 @@ const struct sample container_samples[] = {
      "ARRAY(SELECT nullif(r(9), 0) FROM generate_series(1, r(90)))", false},
     {"text[]", "('{\"\",NULL}'), (array_fill('abc'::text, '{5000}')::text)",
      "ARRAY(SELECT nullif(words(r(7)), '') FROM generate_series(1, r(30)))", false},
-    {"bool[]", "('{t,NULL,f}')", "array_fill(true, ARRAY[r(20)])", false},
+    {"bool[]", "('{t,NULL,f}')",
+     "array_fill(r(2) = 0, ARRAY[r(20), 1 + r(3)], ARRAY[r(9) - 4, r(9)])", false},
     {"name[]", "('{a,b}')", "ARRAY[words(3)]", false},
-    {"timetz[]", "('{01:00+1,02:00-2,NULL}')", "ARRAY[moment()::timestamptz, now()]", false},
+    {"timetz[]", "('{01:00+1,02:00-2,NULL}')", "ARRAY[zoned(), NULL, zoned()]", false},
     {"macaddr[]", "('{010203040506,0708090a0b0c}')", "ARRAY[left(md5(words(9)), 12)]", false},
     {"path[]", "('{\"[(1,2)]\",\"[(3,4)]\"}')", "ARRAY[path(polygon(box(point(f(), 1))))]", false},
     {"jsonb[]", "('{1,NULL,[]}')", "ARRAY[doc(1), doc(1)]", false},
-    {"mood[]", "('{sad,NULL}')", "enum_range(NULL::mood)", false},
+    {"mood[]", "('{sad,NULL}')",
+     "ARRAY(SELECT (enum_range(NULL::mood))[r(4)] FROM generate_series(0, r(9)))", false},
     {"int2vector", "(''), ('1 2')", "(r(65536) - 32768) || ' ' || r(99)", false},
     {"oidvector", "(''), ('0 4294967295')", "r(2000000000) || ' ' || r(99)", false},
     {"int4range", "('empty'), ('(,)'), ('[1,)'), ('(,1]')", "int4range(-r(99), r(99))", true},
@@ -153,13 +167,24 @@ const struct sample container_samples[] = {
     {"numrange", "('[1.0,1.00]')", "numrange(-abs(frac()), abs(num()), '(]')", true},
     {"daterange", "('[-infinity,infinity]')", "daterange(moment()::date, NULL)", true},
     {"tsrange", "('empty')", "tsrange(NULL, moment())", true},
+    {"tstzrange", "('empty'), ('[-infinity,infinity]')",
+     "tstzrange(moment(), 'infinity', pick('()', '[]'))", true},
     {"tstzrange[]", "('{empty,\"(,)\"}')", "ARRAY[tstzrange(moment(), NULL), 'empty']", false},
     {"textrange", "('[\"\",a]')", "textrange('a' || words(r(99)), 'b' || words(r(99)))", true},
     {"int4multirange", "('{}'), ('{(,)}'), ('{(,1),[5,6),[9,)}')",
      "(SELECT range_agg(int4range(n * 9, n * 9 + r(9))) FROM generate_series(0, r(30)) n)", false},
+    {"int8multirange", "('{}'), ('{(,-9223372036854775807),[9223372036854775806,)}')",
+     "int8multirange(int8range(NULL, -abs(big())), int8range(abs(big()), NULL))", false},
+    {"nummultirange", "('{}'), ('{[-Infinity,0.0],(1e-99,NaN]}')",
+     "nummultirange(numrange(NULL, -abs(frac())), numrange(abs(num()), 'Infinity'))", true},
+    {"datemultirange", "('{}'), ('{[-infinity,infinity]}')",
+     "(SELECT range_agg(daterange(day, day + r(99))) FROM"
+     " (SELECT moment()::date FROM generate_series(0, r(9))) days (day))",
+     false},
+    {"tsmultirange", "('{}'), ('{(,)}')", "tsmultirange(tsrange(moment(), NULL))", false},
     {"tstzmultirange", "('{}')", "tstzmultirange(tstzrange(NULL, moment()))", false},
-    {"smallmultirange", "('{(,1),[3,4],[6,)}')", "smallmultirange(smallrange('-1', r(9)::int2))",
-     true},
+    {"smallmultirange", "('{(,1),[3,4],[6,)}')",
+     "smallmultirange(smallrange('-1', r(32768)::int2))", true},
     {"textmultirange", "('{[a,bb],[ccc,)}')",
      "(SELECT range_agg(textrange(n || 'a' || words(r(99)), n || 'b' || words(r(99))))"
      " FROM generate_series(0, r(9)) n)",

@@ -89,6 +89,7 @@ void captured_read(struct rig *rig, uint64_t *through, struct transcript *transc
         .tally = tally,
         .unpublished = server_version(rig->server) >= 18 ? COLUMN_VIRTUAL : COLUMN_GENERATED,
     };
+    tally_require(tally, "transactions in pieces");
     rig_catch_up(rig);
     g_autoptr(GPtrArray) messages = rig_take_durable(rig);
     struct log_reader reader = {0};
@@ -100,6 +101,7 @@ void captured_read(struct rig *rig, uint64_t *through, struct transcript *transc
             cr_assert_fail("the queue has a gap or a repeat");
         if ((reader.header.flags & LOG_MORE) == 0)
             *through = reader.header.through;
+        tally_add(tally, "transactions in pieces", reader.header.piece == 1);
         read_message(&reading, &reader);
     }
     transcript_commit(transcript, &reading.transaction);

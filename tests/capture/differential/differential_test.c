@@ -40,7 +40,8 @@ static void compare(int version)
     fprintf(stderr, "seed %u on PostgreSQL %d\n", test_seed(), version);
     g_autoptr(GRand) random = g_rand_new_with_seed(test_seed());
     struct tally *tally = tally_new();
-    struct rig *rig = rig_new(random_server(version, random), "public.*");
+    struct server *server = random_server(version, random);
+    struct rig *rig = rig_new(server, "public.*");
     struct workload *workload = workload_new(rig, random, tally);
     struct expected *expected = expected_new(rig->source, tally);
     rig_start(rig);
@@ -62,6 +63,7 @@ static void compare(int version)
     expected_free(expected);
     workload_free(workload);
     rig_free(rig);
+    server_stop_immediately(server);
     tally_free(tally);
 }
 

@@ -207,6 +207,18 @@ static bool insert_in_subtransactions(struct writer *writer)
                60 + writer_roll(writer, 80), subject.name);
 }
 
+/* Too large for one message, so it travels in fragments. It does not stay, to keep the run short.
+ */
+static bool insert_huge(struct writer *writer)
+{
+    g_auto(subject_handle) subject = {0};
+    return subject_pick(&subject, writer, no_partition) &&
+           writer_try(writer,
+                      "INSERT INTO %s (id, tag, doc) VALUES (nextval('ids'), 'huge',"
+                      " repeat(noise(500), 600 + r(2000))); DELETE FROM %s WHERE tag = 'huge'",
+                      subject.name, subject.name);
+}
+
 /* They leave records, and multixacts in rows, that are no changes. */
 static bool lock_rows(struct writer *writer)
 {
@@ -229,6 +241,7 @@ const struct action row_actions[] = {
     {"INSERT", 24, insert},
     {"INSERT of stored values", 4, insert_stored},
     {"INSERT in many subtransactions", 1, insert_in_subtransactions},
+    {"INSERT of a huge value", 1, insert_huge},
     {"COPY", 10, copy},
     {"UPDATE", 22, update},
     {"UPDATE of a key", 8, change_key},
@@ -236,6 +249,6 @@ const struct action row_actions[] = {
     {"upsert", 8, upsert},
     {"MERGE", 6, merge},
     {"row locks", 2, lock_rows},
-    {"TRUNCATE", 2, truncate_tables},
+    {"TRUNCATE", 3, truncate_tables},
     {0},
 };

@@ -17,7 +17,7 @@ static const char definitions[] =
     " RETURN (SELECT inhparent FROM pg_inherits WHERE inhrelid = $1); END $$;"
     "CREATE FUNCTION key_of(oid) RETURNS text STABLE LANGUAGE plpgsql AS $$ BEGIN"
     " RETURN (SELECT CASE indnkeyatts WHEN 1 THEN 'id' ELSE 'id, tag' END FROM pg_index"
-    "  WHERE indrelid = $1 AND indisunique LIMIT 1); END $$;"
+    "  WHERE indrelid = $1 AND indisunique AND indisvalid ORDER BY indexrelid LIMIT 1); END $$;"
     "CREATE FUNCTION note(head regclass, verb text) RETURNS void LANGUAGE plpgsql AS $$"
     " DECLARE c record; said text := verb; BEGIN PERFORM pg_advisory_xact_lock_shared(1);"
     " FOR c IN SELECT * FROM pg_class WHERE relkind = 'r' AND oid = ANY (head::oid ||"
@@ -280,6 +280,21 @@ static bool change_identity(struct writer *writer)
     return alter_any(writer, any_leaf, "see", change);
 }
 
+static bool change_primary_key(struct writer *writer)
+{
+    g_auto(subject_handle) subject = {0};
+    if (!subject_pick(&subject, writer, plain_table))
+        return false;
+    const char *old = sql_session_value(
+        writer->session, "SELECT conname FROM pg_constraint WHERE conrelid = %s AND contype = 'p'",
+        subject.oid);
+    unsigned name = new_name(writer);
+    return alter(writer, &subject, "see",
+                 "DROP CONSTRAINT IF EXISTS %s, ADD CONSTRAINT k%u PRIMARY KEY (%s)",
+                 old[0] != '\0' ? old : "absent", name,
+                 writer_choose(writer, STRINGS("id", "id, tag")));
+}
+
 static bool change_tablespace(struct writer *writer)
 {
     return alter_any(
@@ -331,7 +346,8 @@ static bool cluster_table(struct writer *writer)
     return writer_try(writer,
                       "DO $$ BEGIN EXECUTE (SELECT format('CLUSTER %s USING %%I', relname)"
                       " FROM pg_index JOIN pg_class ON oid = indexrelid"
-                      " WHERE indrelid = '%s'::regclass LIMIT 1); END $$",
+                      " WHERE indrelid = '%s'::regclass AND indisvalid"
+                      " ORDER BY indexrelid LIMIT 1); END $$",
                       subject.name, subject.name);
 }
 
@@ -382,6 +398,7 @@ const struct action schema_actions[] = {
     {"type change in place", 1, retype_in_place},
     {"SET STORAGE and COMPRESSION", 1, change_storage},
     {"REPLICA IDENTITY", 1, change_identity},
+    {"primary key replaced", 1, change_primary_key},
     {"SET TABLESPACE", 1, change_tablespace},
     {"SET LOGGED or UNLOGGED", 1, change_persistence},
     {"SET SCHEMA", 1, change_schema},

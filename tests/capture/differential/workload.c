@@ -147,12 +147,15 @@ static bool nest_deeply(struct writer *writer)
     return true;
 }
 
-/* Rows and DDL on the same few tables in one transaction, with nobody in the way. */
+/* Rows and DDL on the same table in one transaction, with nobody in the way. */
 static bool migrate(struct writer *writer)
 {
     settle(workload_of(writer), writer);
     begin(writer);
-    for (unsigned step = 0; step < 16; step++) {
+    g_auto(subject_handle) subject = {0};
+    if (subject_pick(&subject, writer, "NOT relispartition"))
+        writer->focus = (uint32_t)strtoul(subject.oid, NULL, 10);
+    for (unsigned step = 4 + writer_roll(writer, 16); step > 0; step--) {
         unsigned kind = writer_roll(writer, 8);
         if (kind == 0)
             save(writer);
@@ -161,7 +164,8 @@ static bool migrate(struct writer *writer)
         else
             perform(writer, any_of(writer, kind <= 3 ? schema_actions : row_actions));
     }
-    return commit(writer);
+    writer->focus = 0;
+    return writer_roll(writer, 2) == 0 || commit(writer);
 }
 
 /* The first change to each page after it is logged with an image. */
@@ -178,7 +182,7 @@ static bool checkpoint(struct writer *writer)
     return true;
 }
 
-static bool vacuum(struct writer *writer, const char *command)
+static bool maintain(struct writer *writer, const char *command)
 {
     struct writer *keeper = &workload_of(writer)->keeper;
     g_auto(subject_handle) subject = {0};
@@ -188,12 +192,18 @@ static bool vacuum(struct writer *writer, const char *command)
 
 static bool vacuum_lazily(struct writer *writer)
 {
-    return vacuum(writer, writer_choose(writer, STRINGS("VACUUM", "VACUUM FREEZE")));
+    return maintain(writer, writer_choose(writer, STRINGS("VACUUM", "VACUUM FREEZE")));
 }
 
 static bool vacuum_fully(struct writer *writer)
 {
-    return vacuum(writer, "VACUUM FULL");
+    return maintain(writer, "VACUUM FULL");
+}
+
+/* It swaps the index that is the identity, or fails half-way and leaves an invalid one. */
+static bool reindex(struct writer *writer)
+{
+    return maintain(writer, "REINDEX TABLE CONCURRENTLY");
 }
 
 /* It frees places in the catalogs' pages for new rows. */
@@ -245,7 +255,7 @@ static bool restart_capture(struct writer *writer)
 {
     struct workload *workload = workload_of(writer);
     struct rig *rig = workload->rig;
-    if (rig->capture != NULL && !atomic_load(&rig->stalled) && writer_roll(writer, 2) == 0)
+    if (rig->capture != NULL && !atomic_load(&rig->stalled) && writer_roll(writer, 4) == 0)
         rig_await_checkpoint(rig);
     stop_capture(workload);
     if (writer_roll(writer, 3) == 0)
@@ -295,10 +305,11 @@ static const struct action control_actions[] = {
     {"RELEASE", 3, release},
     {"ROLLBACK TO", 5, roll_back_part},
     {"deep savepoints", 1, nest_deeply},
-    {"migration", 2, migrate},
+    {"migration", 3, migrate},
     {"CHECKPOINT", 2, checkpoint},
     {"VACUUM", 2, vacuum_lazily},
     {"VACUUM FULL", 2, vacuum_fully},
+    {"REINDEX CONCURRENTLY", 1, reindex},
     {"VACUUM of catalogs", 1, vacuum_catalogs},
     {"rewrite of a catalog", 2, rewrite_catalog},
     {"temporary table and other database", 1, make_noise},

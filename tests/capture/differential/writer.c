@@ -101,17 +101,29 @@ bool writer_try(struct writer *writer, const char *format, ...)
     return result != NULL;
 }
 
+static int pick_row(struct writer *writer, const PGresult *tables)
+{
+    int count = PQntuples(tables);
+    int first = (int)writer_roll(writer, (unsigned)count);
+    for (int step = 0; step < count; step++) {
+        if (pg_flag(tables, (first + step) % count, 5))
+            return (first + step) % count;
+    }
+    return first;
+}
+
 bool subject_pick(struct subject *subject, struct writer *writer, const char *condition)
 {
     subject->tables = sql_session_query(
         writer->session,
         "SELECT oid, oid::regclass, parent_of(oid)::regclass, pg_get_expr(relpartbound, 0),"
-        " key_of(oid) FROM pg_class WHERE relname >= 't0' AND relname < 't:'"
-        " AND relkind IN ('r', 'p') AND (%s) ORDER BY relname",
-        condition);
+        " key_of(oid), '%u' IN (oid, CASE WHEN relispartition THEN parent_of(oid) END)"
+        " FROM pg_class WHERE relname >= 't0' AND relname < 't:' AND relkind IN ('r', 'p')"
+        " AND (%s) ORDER BY relname",
+        writer->focus, condition);
     if (PQntuples(subject->tables) == 0)
         return false;
-    int row = (int)writer_roll(writer, (unsigned)PQntuples(subject->tables));
+    int row = pick_row(writer, subject->tables);
     subject->oid = PQgetvalue(subject->tables, row, 0);
     subject->name = PQgetvalue(subject->tables, row, 1);
     subject->parent = PQgetvalue(subject->tables, row, 2);

@@ -24,6 +24,7 @@ struct writer {
     unsigned number;
     PGconn *session;
     unsigned depth; /* Its savepoints are s1 to this. */
+    uint32_t focus; /* The OID of a table that it prefers, with its partitions, or 0. */
 };
 
 /* Something to do. It returns whether it took place. */
