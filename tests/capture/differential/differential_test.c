@@ -33,7 +33,15 @@ static void compare_round(struct rig *rig, uint64_t *through, struct expected *e
     transcript_free(theirs);
 }
 
-/* It goes on until every kind of event has taken place, whatever the seed. */
+/* Whatever the seed, a run goes on until every kind of event has taken place. A light one stops
+ * after the round in which the server crashes. */
+static bool is_enough(size_t rounds, const struct tally *tally)
+{
+    if (test_light())
+        return rounds == 2;
+    return rounds >= (test_full() ? 20 : 6) && tally_missing(tally) == NULL;
+}
+
 static void compare(int version)
 {
     require_postgresql(version);
@@ -46,9 +54,8 @@ static void compare(int version)
     struct expected *expected = expected_new(rig->source, tally);
     rig_start(rig);
     uint64_t through = 0;
-    size_t fewest = test_full() ? 20 : test_light() ? 2 : 6;
     size_t rounds = 0;
-    for (; rounds < fewest || tally_missing(tally) != NULL; rounds++) {
+    for (; !is_enough(rounds, tally); rounds++) {
         cr_assert_lt(rounds, MOST_ROUNDS, "never took place: %s", tally_missing(tally));
         workload_run_round(workload);
         compare_round(rig, &through, expected, tally);

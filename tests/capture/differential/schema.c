@@ -13,11 +13,6 @@ enum {
  * the reloaded target has. The locks in `note` and `note_holders` keep such transactions apart. */
 static const char definitions[] =
     "CREATE SEQUENCE ids;"
-    "CREATE FUNCTION parent_of(oid) RETURNS oid STABLE LANGUAGE plpgsql AS $$ BEGIN"
-    " RETURN (SELECT inhparent FROM pg_inherits WHERE inhrelid = $1); END $$;"
-    "CREATE FUNCTION key_of(oid) RETURNS text STABLE LANGUAGE plpgsql AS $$ BEGIN"
-    " RETURN (SELECT CASE indnkeyatts WHEN 1 THEN 'id' ELSE 'id, tag' END FROM pg_index"
-    "  WHERE indrelid = $1 AND indisunique AND indisvalid ORDER BY indexrelid LIMIT 1); END $$;"
     "CREATE FUNCTION note(head regclass, verb text) RETURNS void LANGUAGE plpgsql AS $$"
     " DECLARE c record; said text := verb; BEGIN PERFORM pg_advisory_xact_lock_shared(1);"
     " FOR c IN SELECT * FROM pg_class WHERE relkind = 'r' AND oid = ANY (head::oid ||"
@@ -47,7 +42,7 @@ void schema_install(PGconn *session)
     sql_session_run(session, "CREATE SCHEMA aside; SET allow_in_place_tablespaces = on");
     sql_session_run(session, "CREATE TABLESPACE spare LOCATION ''");
     values_install(session);
-    sql_session_run(session, "%s", definitions);
+    sql_session_run(session, "%s; %s", subject_definitions, definitions);
 }
 
 static unsigned new_name(struct writer *writer)

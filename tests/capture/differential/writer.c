@@ -19,12 +19,26 @@ static const char *const refusals[][2] = {
     {"23514", "refused: no partition"},
 };
 
+/* Functions keep their plans, and these run before nearly every statement. */
+const char subject_definitions[] =
+    "CREATE FUNCTION parent_of(oid) RETURNS oid STABLE LANGUAGE plpgsql AS $$ BEGIN"
+    " RETURN (SELECT inhparent FROM pg_inherits WHERE inhrelid = $1); END $$;"
+    "CREATE FUNCTION bound_of(oid) RETURNS text STABLE LANGUAGE plpgsql AS $$ BEGIN"
+    " RETURN (SELECT pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = $1); END $$;"
+    "CREATE FUNCTION key_of(oid) RETURNS text STABLE LANGUAGE plpgsql AS $$ BEGIN"
+    " RETURN (SELECT CASE indnkeyatts WHEN 1 THEN 'id' ELSE 'id, tag' END FROM pg_index"
+    "  WHERE indrelid = $1 AND indisunique AND indisvalid ORDER BY indexrelid LIMIT 1); END $$;"
+    "CREATE FUNCTION columns_of(oid) RETURNS TABLE (name name, type text) STABLE LANGUAGE plpgsql"
+    " AS $$ BEGIN RETURN QUERY SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
+    "  WHERE attrelid = $1 AND attnum > 0 AND attname LIKE 'c%' ORDER BY attnum; END $$";
+
 void writer_connect(struct writer *writer)
 {
     writer->session = sql_connect(server_connection_string(writer->scene->server, "postgres"));
     writer->depth = 0;
     writer_run(writer,
                "SET search_path = public, elsewhere; SET lock_timeout = 1;"
+               " SET plan_cache_mode = force_generic_plan;"
                " SELECT setseed(%u / 1e6)",
                writer_roll(writer, 1000000));
 }
@@ -106,7 +120,7 @@ static int pick_row(struct writer *writer, const PGresult *tables)
     int count = PQntuples(tables);
     int first = (int)writer_roll(writer, (unsigned)count);
     for (int step = 0; step < count; step++) {
-        if (pg_flag(tables, (first + step) % count, 5))
+        if (pg_flag(tables, (first + step) % count, 2))
             return (first + step) % count;
     }
     return first;
@@ -116,8 +130,7 @@ bool subject_pick(struct subject *subject, struct writer *writer, const char *co
 {
     subject->tables = sql_session_query(
         writer->session,
-        "SELECT oid, oid::regclass, parent_of(oid)::regclass, pg_get_expr(relpartbound, 0),"
-        " key_of(oid), '%u' IN (oid, CASE WHEN relispartition THEN parent_of(oid) END)"
+        "SELECT oid, oid::regclass, '%u' IN (oid, CASE WHEN relispartition THEN parent_of(oid) END)"
         " FROM pg_class WHERE relname >= 't0' AND relname < 't:' AND relkind IN ('r', 'p')"
         " AND (%s) ORDER BY relname",
         writer->focus, condition);
@@ -126,19 +139,20 @@ bool subject_pick(struct subject *subject, struct writer *writer, const char *co
     int row = pick_row(writer, subject->tables);
     subject->oid = PQgetvalue(subject->tables, row, 0);
     subject->name = PQgetvalue(subject->tables, row, 1);
-    subject->parent = PQgetvalue(subject->tables, row, 2);
-    subject->bound = PQgetvalue(subject->tables, row, 3);
-    subject->key = PQgetvalue(subject->tables, row, 4);
-    subject->columns = sql_session_query(
-        writer->session,
-        "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
-        " WHERE attrelid = %s AND attnum > 0 AND attname LIKE 'c%%' ORDER BY attnum",
-        subject->oid);
+    subject->facts = sql_session_query(writer->session,
+                                       "SELECT parent_of(%s)::regclass, bound_of(%s), key_of(%s)",
+                                       subject->oid, subject->oid, subject->oid);
+    subject->parent = PQgetvalue(subject->facts, 0, 0);
+    subject->bound = PQgetvalue(subject->facts, 0, 1);
+    subject->key = PQgetvalue(subject->facts, 0, 2);
+    subject->columns =
+        sql_session_query(writer->session, "SELECT * FROM columns_of(%s)", subject->oid);
     return true;
 }
 
 void subject_clear(struct subject *subject)
 {
     PQclear(subject->columns);
+    PQclear(subject->facts);
     PQclear(subject->tables);
 }

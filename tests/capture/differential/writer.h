@@ -60,8 +60,12 @@ struct subject {
     const char *bound;
     const char *key;   /* The columns of its unique index, or "". */
     PGresult *columns; /* The name and type of each numbered one. */
-    PGresult *tables;
+    PGresult *tables;  /* The OID and name of each that it was picked from. */
+    PGresult *facts;
 };
+
+/* The SQL that `subject_pick` needs. */
+extern const char subject_definitions[];
 
 /* A random one among those whose row of pg_class meets the condition. False if there is none. */
 bool subject_pick(struct subject *subject, struct writer *writer, const char *condition);
