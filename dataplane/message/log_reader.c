@@ -131,6 +131,14 @@ static bool read_content(struct slice bytes, struct change *change)
     }
 }
 
+/* Memory follows the bytes that have come, and not the size that the first fragment claims. */
+static void make_room(struct log_reader *reader, size_t extra)
+{
+    size_t needed = reader->joined_size + extra;
+    if (needed > reader->joined->size)
+        reader->joined = message_resize(reader->joined, MIN(4 * needed, reader->whole_size));
+}
+
 static bool join_fragment(struct log_reader *reader, struct slice bytes, struct change *change)
 {
     struct reader content = reader_of(bytes);
@@ -138,10 +146,13 @@ static bool join_fragment(struct log_reader *reader, struct slice bytes, struct 
     size_t whole_size = read_u32(&content);
     if (content.failed || whole_size > LOG_CHANGE_SIZE_LIMIT)
         return false;
-    if (reader->joined == NULL)
-        reader->joined = message_allocate(whole_size);
-    if (reader->joined->size != whole_size || content.left > whole_size - reader->joined_size)
+    if (reader->joined == NULL) {
+        reader->joined = message_allocate(0);
+        reader->whole_size = whole_size;
+    }
+    if (reader->whole_size != whole_size || content.left > whole_size - reader->joined_size)
         return false;
+    make_room(reader, content.left);
     memcpy(reader->joined->bytes + reader->joined_size, content.at, content.left);
     reader->joined_size += content.left;
     return true;
@@ -149,7 +160,7 @@ static bool join_fragment(struct log_reader *reader, struct slice bytes, struct 
 
 static bool joined_is_whole(const struct log_reader *reader)
 {
-    return reader->joined != NULL && reader->joined_size == reader->joined->size;
+    return reader->joined != NULL && reader->joined_size == reader->whole_size;
 }
 
 enum log_step log_reader_next(struct log_reader *reader, struct change *change, struct error *error)

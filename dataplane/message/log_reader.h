@@ -24,6 +24,7 @@ struct log_reader {
     bool begun;
     struct message *joined; /* The content that fragments are being joined into. */
     size_t joined_size;
+    size_t whole_size;
 };
 
 /* Moves to a message, and retains it. Give it the pieces of a transaction in order. */

@@ -16,6 +16,14 @@ struct message *message_allocate(size_t size)
     return message;
 }
 
+struct message *message_resize(struct message *message, size_t size)
+{
+    assert(atomic_load(&message->references) == 1);
+    message = g_realloc(message, sizeof *message + size);
+    message->size = size;
+    return message;
+}
+
 static uint32_t frame_checksum(const struct message *message)
 {
     return checksum(message->bytes + VERSION_OFFSET, message->size - VERSION_OFFSET);

@@ -37,6 +37,9 @@ struct message {
 /* Uninitialised bytes, with one reference. Fill them before sharing the message. */
 struct message *message_allocate(size_t size);
 
+/* For one that is not shared yet. It may move, and any new bytes are uninitialised. */
+struct message *message_resize(struct message *message, size_t size);
+
 /* A sealed message whose body is the `parts`, joined. */
 struct message *message_new(enum message_kind kind, const struct slice *parts, size_t count);
 

@@ -52,7 +52,7 @@ static void read_ancestors(struct reader *reader, struct table_shape *shape)
 static void read_columns(struct reader *reader, struct table_shape *shape)
 {
     size_t count = read_u16(reader);
-    reader->failed |= count > TABLE_COLUMN_LIMIT;
+    reader->failed |= count > TABLE_COLUMN_LIMIT || count > reader->left;
     shape->column_count = reader->failed ? 0 : count;
     struct column *columns = g_new(struct column, shape->column_count);
     for (size_t index = 0; index < shape->column_count; index++) {

@@ -298,3 +298,22 @@ Test(log_messages, a_row_that_lacks_a_fragment_is_malformed)
     cr_assert_eq(step, LOG_STEP_MALFORMED);
     trip_close(&trip);
 }
+
+Test(log_messages, a_fragment_takes_no_memory_for_the_size_that_it_claims)
+{
+    struct trip trip;
+    trip_open(&trip, 1, 1);
+    log_writer_begin(trip.writer, &(struct transaction){.position = 1, .origin = ""});
+    struct buffer *row = log_writer_begin_row(trip.writer, CHANGE_INSERT, trip.tables->pdata[0], 0);
+    log_writer_new_row(trip.writer);
+    put_bytes(row, trip.noise, NOISE_SIZE);
+    cr_assert(log_writer_end_row(trip.writer));
+    g_autoptr(message_handle) first = log_writer_take(trip.writer);
+    store_u32(first->bytes + first->size - LOG_MESSAGE_TARGET_SIZE - 4, LOG_CHANGE_SIZE_LIMIT);
+    struct error error;
+    cr_assert(log_reader_open(&trip.reader, first, &error));
+    read_changes(&trip);
+    cr_assert_eq(trip.reader.whole_size, LOG_CHANGE_SIZE_LIMIT);
+    cr_assert_leq(trip.reader.joined->size, 4 * first->size);
+    trip_close(&trip);
+}
