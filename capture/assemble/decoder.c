@@ -240,7 +240,8 @@ static void end_transaction(struct decoder *decoder)
     }
 }
 
-static void begin_emitting(struct decoder *decoder, const struct wal_record *record)
+static bool begin_emitting(struct decoder *decoder, const struct wal_record *record,
+                           struct error *error)
 {
     struct transaction transaction = {
         .position = record->end,
@@ -253,13 +254,15 @@ static void begin_emitting(struct decoder *decoder, const struct wal_record *rec
         struct pending *pending = find_part(decoder, index);
         if (pending == NULL)
             continue;
-        merge_add(&decoder->merge, pending);
+        if (!merge_add(&decoder->merge, pending))
+            return record_fail(record, "it lists a transaction twice", error);
         decoder->awaited |= pending->awaited;
         if (pending->origin != NULL && transaction.origin[0] == '\0')
             transaction.origin = pending->origin;
     }
     emitter_begin(decoder->emitter, &decoder->merge, &transaction);
     decoder->emitting = true;
+    return true;
 }
 
 static bool take_outcome(struct decoder *decoder, const struct wal_record *record,
@@ -270,8 +273,8 @@ static bool take_outcome(struct decoder *decoder, const struct wal_record *recor
         return record_fail(record, "it is malformed or unknown", error);
     if (outcome->kind == OUTCOME_COMMIT && outcome->database == decoder->options.database &&
         !decoder->rereading && decoder->emitter != NULL)
-        begin_emitting(decoder, record);
-    else if (outcome->kind != OUTCOME_NONE)
+        return begin_emitting(decoder, record, error);
+    if (outcome->kind != OUTCOME_NONE)
         end_transaction(decoder);
     return true;
 }

@@ -1,10 +1,13 @@
 #include "capture/assemble/merge.h"
 
-void merge_add(struct merge *merge, struct pending *pending)
+bool merge_add(struct merge *merge, struct pending *pending)
 {
+    if (pending->merged)
+        return false;
+    pending->merged = true;
     merge->last = NULL;
     if (pending_next_position(pending) == PENDING_END)
-        return;
+        return true;
     if (merge->count == merge->capacity) {
         merge->capacity = merge->capacity * 2 + 1;
         merge->heap = g_renew(struct pending *, merge->heap, merge->capacity);
@@ -15,6 +18,7 @@ void merge_add(struct merge *merge, struct pending *pending)
          at = (at - 1) / 2)
         merge->heap[at] = merge->heap[(at - 1) / 2];
     merge->heap[at] = pending;
+    return true;
 }
 
 /* Puts `pending` in place of the heap's first. */

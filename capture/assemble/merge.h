@@ -13,7 +13,8 @@ struct merge {
     struct pending *last; /* Lends the last change. */
 };
 
-void merge_add(struct merge *merge, struct pending *pending);
+/* False if it was added before. */
+bool merge_add(struct merge *merge, struct pending *pending);
 
 static inline bool merge_is_empty(const struct merge *merge)
 {

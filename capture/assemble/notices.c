@@ -80,16 +80,18 @@ static struct touched *touch(struct notices *notices, uint32_t oid)
     return touched;
 }
 
-/* With its partitions, which are selected by its name. */
+/* With its partitions, which are selected by its name. Damaged catalogs may hold a loop. */
 static void touch_family(struct notices *notices, uint32_t head)
 {
+    g_autoptr(GHashTable) parents = g_hash_table_new(NULL, NULL);
     GQueue waiting = G_QUEUE_INIT;
     g_queue_push_tail(&waiting, GUINT_TO_POINTER(head));
     while (waiting.length > 0) {
         uint32_t oid = GPOINTER_TO_UINT(g_queue_pop_head(&waiting));
         union catalog_row row;
         touch(notices, oid);
-        if (!catalog_find(notices->catalog, CATALOG_CLASS, oid, 0, &row) || row.class.kind != 'p')
+        if (!catalog_find(notices->catalog, CATALOG_CLASS, oid, 0, &row) || row.class.kind != 'p' ||
+            !g_hash_table_add(parents, GUINT_TO_POINTER(oid)))
             continue;
         for (uint32_t child = 0;
              (child = catalog_linked(notices->catalog, LINK_CHILD, oid, child)) != 0;)
@@ -293,7 +295,7 @@ bool notices_admit(struct notices *notices, const struct relation *relation)
     if (touched->reload == NULL && touched->judged != relation->generation)
         touched->reload = why_misdirected(notices, touched->before, relation);
     touched->judged = relation->generation;
-    return touched->reload == NULL;
+    return touched->reload == NULL && relation->role == ROLE_TABLE;
 }
 
 static const char *why_unselected(const struct notices *notices, const struct relation *before)

@@ -46,6 +46,7 @@ struct pending {
     uint64_t first_position; /* Where a restart must read from. */
     char *origin;            /* From a marker; owned. */
     bool awaited;            /* It carries the marker of `wait`. */
+    bool merged;             /* A commit has taken it up. */
 
     struct extent *extents; /* The start of its log, on disk. */
     struct extent *last_extent;

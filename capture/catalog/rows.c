@@ -2,19 +2,18 @@
 
 #include <glib.h>
 
-#define NUMBER(kind, column, member)                               \
-    {                                                              \
-        column, kind, sizeof(((union catalog_row *)NULL)->member), \
-            offsetof(union catalog_row, member)                    \
+#define FIELD(kind, column, member, length, is_flag)                       \
+    {                                                                      \
+        column, kind, length, is_flag, offsetof(union catalog_row, member) \
     }
-#define NAME(kind, column, member)                                   \
-    {                                                                \
-        column, kind, NAME_SIZE, offsetof(union catalog_row, member) \
-    }
-#define VARLENA(kind, column, member)                                     \
-    {                                                                     \
-        column, kind, VARLENA_LENGTH, offsetof(union catalog_row, member) \
-    }
+#define MEMBER(member) (((union catalog_row *)NULL)->member)
+#define NUMBER(kind, column, member)                   \
+    FIELD(kind, column, member, sizeof MEMBER(member), \
+          _Generic(MEMBER(member), bool                \
+                   : true, default                     \
+                   : false))
+#define NAME(kind, column, member) FIELD(kind, column, member, NAME_SIZE, false)
+#define VARLENA(kind, column, member) FIELD(kind, column, member, VARLENA_LENGTH, false)
 
 static const struct field fields[] = {
     NUMBER(CATALOG_CLASS, "oid", class.oid),
@@ -139,6 +138,15 @@ static const struct field *find_field(enum catalog_kind kind, const char *column
     return NULL;
 }
 
+static bool is_listed(const struct layout *layout, const struct field *field)
+{
+    for (size_t index = 0; field != NULL && index < layout->count; index++) {
+        if (layout->fields[index] == field)
+            return true;
+    }
+    return false;
+}
+
 bool layout_read(struct layout *layout, enum catalog_kind kind, struct slice description)
 {
     size_t unseen = 0;
@@ -149,11 +157,12 @@ bool layout_read(struct layout *layout, enum catalog_kind kind, struct slice des
         const char *column = read_string(&reader);
         int16_t length = (int16_t)read_u16(&reader);
         char alignment = (char)read_u8(&reader);
-        if (reader.failed || layout->count == LAYOUT_COLUMN_LIMIT)
+        const struct field *field = find_field(kind, column, length);
+        if (reader.failed || layout->count == LAYOUT_COLUMN_LIMIT || is_listed(layout, field))
             return false;
         layout->storage[layout->count] = storage_of(length, alignment);
-        layout->fields[layout->count] = find_field(kind, column, length);
-        unseen -= layout->fields[layout->count] != NULL;
+        layout->fields[layout->count] = field;
+        unseen -= field != NULL;
     }
     return true;
 }
@@ -167,7 +176,7 @@ static bool store_field(const struct field *field, const struct stored_value *va
         memcpy(member, value, sizeof *value);
         return value->form != STORED_EXTERNAL || field->kind == CATALOG_FUNCTION;
     }
-    if (value->data.size == 0)
+    if (value->data.size == 0 || (field->is_flag && value->data.bytes[0] > 1))
         return false;
     if (field->length == NAME_SIZE) {
         memcpy(member, (const void *)&value->data.bytes, sizeof value->data.bytes);

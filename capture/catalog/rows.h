@@ -134,6 +134,7 @@ struct field {
     const char *column;
     enum catalog_kind kind;
     int16_t length;
+    bool is_flag;
     size_t offset;
 };
 
@@ -149,7 +150,7 @@ struct layout {
 /* Adds a column to the description of a catalog. */
 void layout_describe(struct buffer *description, const char *name, int16_t length, char alignment);
 
-/* False unless the description has every column that is read, in the expected form. */
+/* False unless the description has every column that is read, once, in the expected form. */
 bool layout_read(struct layout *layout, enum catalog_kind kind, struct slice description);
 
 bool catalog_row_read(const struct layout *layout, struct slice tuple, union catalog_row *row);

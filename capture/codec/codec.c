@@ -10,6 +10,8 @@
 enum {
     /* Types within types. It bounds our recursion, even over catalogs that hold a cycle. */
     NESTING_LIMIT = 100,
+    /* A composite that holds another twice doubles the tree, and so can each of a hundred. */
+    MEMBER_LIMIT = 100000,
     FIELD_LIMIT = 1600,
     INT2VECTOR_TYPE = 22,
     OIDVECTOR_TYPE = 30,
@@ -20,9 +22,21 @@ enum {
 };
 
 #define FIX_UNDECODED "set `log = pgoutput` for the source node, or exclude the table"
+#define TOO_LONG "a value is 1 GB or longer as it is sent"
 
-static struct codec *build(const struct type_catalog *catalog, uint32_t type, unsigned depth,
-                           struct error *error);
+/* Where a type lies in the tree. */
+struct nesting {
+    unsigned depth;
+    size_t *members; /* Of the whole tree, so far. */
+};
+
+static struct nesting deeper(struct nesting nesting)
+{
+    return (struct nesting){nesting.depth + 1, nesting.members};
+}
+
+static struct codec *build(const struct type_catalog *catalog, uint32_t type,
+                           struct nesting nesting, struct error *error);
 
 static bool refuse(const struct codec *codec, struct error *error)
 {
@@ -77,16 +91,16 @@ static uint32_t range_subtype(const struct type_catalog *catalog, uint32_t type)
 }
 
 static bool build_element(struct codec *codec, container_encoder *encode, uint32_t element,
-                          unsigned depth, struct error *error)
+                          struct nesting nesting, struct error *error)
 {
     if (element == 0)
         return refuse(codec, error);
     codec->encode_container = encode;
-    codec->element = build(codec->catalog, element, depth + 1, error);
+    codec->element = build(codec->catalog, element, deeper(nesting), error);
     return admit_member(codec, codec->element, error);
 }
 
-static bool build_fields(struct codec *codec, unsigned depth, struct error *error)
+static bool build_fields(struct codec *codec, struct nesting nesting, struct error *error)
 {
     const struct type_catalog *catalog = codec->catalog;
     if (catalog->find_field == NULL)
@@ -101,16 +115,17 @@ static bool build_fields(struct codec *codec, unsigned depth, struct error *erro
     for (size_t index = 0; index < count; index++) {
         struct codec_field *field = &codec->fields[index];
         catalog->find_field(catalog->self, codec->type, index, &field->facts);
+        *nesting.members += field->facts.type == 0; /* A dropped one takes room too. */
         if (field->facts.type == 0)
             continue;
-        field->codec = build(catalog, field->facts.type, depth + 1, error);
+        field->codec = build(catalog, field->facts.type, deeper(nesting), error);
         if (!admit_member(codec, field->codec, error))
             return false;
     }
     return true;
 }
 
-static bool build_parts(struct codec *codec, const struct type_facts *facts, unsigned depth,
+static bool build_parts(struct codec *codec, const struct type_facts *facts, struct nesting nesting,
                         struct error *error)
 {
     switch (facts->kind) {
@@ -118,15 +133,15 @@ static bool build_parts(struct codec *codec, const struct type_facts *facts, uns
         codec->encode_container = encode_enum;
         return true;
     case 'c':
-        return build_fields(codec, depth, error);
+        return build_fields(codec, nesting, error);
     case 'r':
     case 'm':
         return build_element(codec, facts->kind == 'r' ? encode_range : encode_multirange,
-                             range_subtype(codec->catalog, codec->type), depth, error);
+                             range_subtype(codec->catalog, codec->type), nesting, error);
     case 'b':
         if (facts->element == 0)
             return build_extension(codec, facts, error);
-        return build_element(codec, encode_array, facts->element, depth, error);
+        return build_element(codec, encode_array, facts->element, nesting, error);
     default:
         return refuse(codec, error);
     }
@@ -147,10 +162,10 @@ static struct codec *allocate(uint32_t type, const char *name, int16_t length, c
 }
 
 static struct codec *build_domain(const struct type_catalog *catalog, uint32_t type,
-                                  const struct type_facts *facts, unsigned depth,
+                                  const struct type_facts *facts, struct nesting nesting,
                                   struct error *error)
 {
-    struct codec *codec = build(catalog, facts->base, depth + 1, error);
+    struct codec *codec = build(catalog, facts->base, deeper(nesting), error);
     if (codec == NULL)
         fail_within(error, "in domain %s", facts->name);
     else
@@ -158,9 +173,14 @@ static struct codec *build_domain(const struct type_catalog *catalog, uint32_t t
     return codec;
 }
 
-static struct codec *build(const struct type_catalog *catalog, uint32_t type, unsigned depth,
-                           struct error *error)
+static struct codec *build(const struct type_catalog *catalog, uint32_t type,
+                           struct nesting nesting, struct error *error)
 {
+    if (++*nesting.members > MEMBER_LIMIT) {
+        fail(error, ERROR_OPERATOR, "there are more than %d members in all; " FIX_UNDECODED,
+             MEMBER_LIMIT);
+        return NULL;
+    }
     const struct scalar_type *scalar = scalar_type_find(type);
     if (scalar != NULL) {
         struct codec *codec = allocate(type, scalar->name, scalar->length, scalar->alignment);
@@ -172,16 +192,16 @@ static struct codec *build(const struct type_catalog *catalog, uint32_t type, un
         fail(error, ERROR_OPERATOR, "the catalogs have no type with OID %u", type);
         return NULL;
     }
-    if (depth > NESTING_LIMIT) {
+    if (nesting.depth > NESTING_LIMIT) {
         fail(error, ERROR_OPERATOR, "type %s lies within more than %d others", facts.name,
              NESTING_LIMIT);
         return NULL;
     }
     if (facts.kind == 'd')
-        return build_domain(catalog, type, &facts, depth, error);
+        return build_domain(catalog, type, &facts, nesting, error);
     struct codec *codec = allocate(type, facts.name, facts.length, facts.alignment);
     codec->catalog = catalog;
-    if (build_parts(codec, &facts, depth, error))
+    if (build_parts(codec, &facts, nesting, error))
         return codec;
     codec_free(codec);
     return NULL;
@@ -189,7 +209,8 @@ static struct codec *build(const struct type_catalog *catalog, uint32_t type, un
 
 struct codec *codec_new(const struct type_catalog *catalog, uint32_t type, struct error *error)
 {
-    return build(catalog, type, 0, error);
+    size_t members = 0;
+    return build(catalog, type, (struct nesting){0, &members}, error);
 }
 
 void codec_free(struct codec *codec)
@@ -211,6 +232,8 @@ bool codec_encode(const struct codec *codec, struct slice value, struct buffer *
     error->kind = ERROR_NONE;
     if (codec_append(codec, value, wire, error))
         return true;
+    if (wire_is_overfull(wire))
+        fail(error, ERROR_OPERATOR, TOO_LONG);
     wire->size = start;
     if (error->kind != ERROR_NONE)
         return false;
@@ -238,7 +261,7 @@ bool codec_put_field(const struct codec *codec, struct slice value, struct buffe
         as_text = true;
     }
     return (as_text ? field_end_text(row, start) : field_end(row, start)) ||
-           fail(error, ERROR_OPERATOR, "a value is 1 GB or longer as it is sent");
+           fail(error, ERROR_OPERATOR, TOO_LONG);
 }
 
 bool codec_needs_text(const struct codec *codec)

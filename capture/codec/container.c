@@ -66,7 +66,7 @@ static bool convert_member(struct conversion *job, const struct codec *codec)
 {
     struct stored_value value;
     read_attribute(&job->reader, job->end, codec->length, codec->alignment, &value);
-    if (job->reader.failed || value.form == STORED_EXTERNAL)
+    if (job->reader.failed || value.form == STORED_EXTERNAL || wire_is_overfull(job->wire))
         return false;
     size_t start = field_begin(job->wire);
     bool valid = value.form == STORED_PLAIN ? codec_append(codec, value.data, job->wire, job->error)

@@ -48,6 +48,14 @@ struct codec {
     size_t field_count;
 };
 
+/* A number's text or a compressed member can be thousands of times its stored size, so whatever
+ * repeats those gives up here, before memory runs out. No change that can be sent comes to this,
+ * even with the rest of its message. */
+static inline bool wire_is_overfull(const struct buffer *wire)
+{
+    return wire->size > (1U << 30) + (16U << 20);
+}
+
 /* Like codec_encode, but on failure leaves `wire` untidy and perhaps `error` untouched. */
 static inline bool codec_append(const struct codec *codec, struct slice value, struct buffer *wire,
                                 struct error *error)

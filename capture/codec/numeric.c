@@ -90,7 +90,8 @@ static bool put_decimals(struct buffer *text, unsigned digit, size_t width)
 bool numeric_append_text(struct slice value, struct buffer *text)
 {
     struct numeric number;
-    if (!parse(value, &number) || (number.sign & FORM_MASK) == FORM_SPECIAL)
+    if (!parse(value, &number) || (number.sign & FORM_MASK) == FORM_SPECIAL ||
+        wire_is_overfull(text))
         return false;
     if (number.sign == SIGN_NEGATIVE)
         put_u8(text, '-');

@@ -139,15 +139,18 @@ static bool encode_lexeme(uint32_t entry, struct slice words, struct buffer *wir
     return !reader.failed;
 }
 
+/* The text search types are sent in fewer bytes than they are stored in, unless their entries share
+ * a lexeme. Then a small value could come to any size. */
 static bool encode_tsvector(struct slice value, struct buffer *wire)
 {
     struct reader reader = reader_of(value);
     uint32_t count = read_u32(&reader);
     struct slice entries = read_slice(&reader, (size_t)count * 4);
     struct slice words = read_slice(&reader, reader.left);
+    size_t limit = wire->size + value.size;
     put_be32(wire, count);
     for (size_t at = 0; at < entries.size; at += 4) {
-        if (!encode_lexeme(load_u32(entries.bytes + at), words, wire))
+        if (!encode_lexeme(load_u32(entries.bytes + at), words, wire) || wire->size > limit)
             return false;
     }
     return !reader.failed;
@@ -178,9 +181,10 @@ static bool encode_tsquery(struct slice value, struct buffer *wire)
     uint32_t count = read_u32(&reader);
     struct slice items = read_slice(&reader, (size_t)count * QUERY_ITEM_SIZE);
     struct slice words = read_slice(&reader, reader.left);
+    size_t limit = wire->size + value.size;
     put_be32(wire, count);
     for (size_t at = 0; at < items.size; at += QUERY_ITEM_SIZE) {
-        if (!encode_query_item(items.bytes + at, words, wire))
+        if (!encode_query_item(items.bytes + at, words, wire) || wire->size > limit)
             return false;
     }
     return !reader.failed;
