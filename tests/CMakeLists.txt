@@ -52,3 +52,4 @@ if(sources)
 endif()
 
 add_subdirectory(dataplane/port)
+add_subdirectory(fuzz)
