@@ -121,7 +121,7 @@ static bool copy(struct writer *writer)
                      server_data_folder(writer->scene->server), subject.name, filling.names->str));
 }
 
-static bool update(struct writer *writer)
+bool rows_update(struct writer *writer)
 {
     g_auto(subject_handle) subject = {0};
     if (!subject_pick(&subject, writer, any_table))
@@ -145,7 +145,7 @@ static bool change_key(struct writer *writer)
                                      by_id ? "nextval('ids')" : new_tag, rows));
 }
 
-static bool remove_rows(struct writer *writer)
+bool rows_delete(struct writer *writer)
 {
     g_auto(subject_handle) subject = {0};
     if (!subject_pick(&subject, writer, any_table))
@@ -194,17 +194,14 @@ static bool merge(struct writer *writer)
         subject.name, keys, changes, filling.names->str, filling.values->str));
 }
 
-/* More subtransactions than a session caches, of which some fail after they wrote. */
-static bool insert_in_subtransactions(struct writer *writer)
+bool rows_insert_in_subtransactions(struct writer *writer, const struct subject *subject)
 {
-    g_auto(subject_handle) subject = {0};
-    return subject_pick(&subject, writer, no_partition) &&
-           writer_try(
-               writer,
-               "DO $$ BEGIN FOR i IN 1..%u LOOP BEGIN INSERT INTO %s (id, tag, doc)"
-               " VALUES (nextval('ids'), i, bulk()); IF r(3) = 0 THEN RAISE division_by_zero;"
-               " END IF; EXCEPTION WHEN division_by_zero THEN END; END LOOP; END $$",
-               60 + writer_roll(writer, 80), subject.name);
+    return writer_try(
+        writer,
+        "DO $$ BEGIN FOR i IN 1..%u LOOP BEGIN INSERT INTO %s (id, tag, doc)"
+        " VALUES (nextval('ids'), i, bulk()); IF i %% 5 = 0 THEN RAISE division_by_zero;"
+        " END IF; EXCEPTION WHEN division_by_zero THEN END; END LOOP; END $$",
+        85 + writer_roll(writer, 30), subject->name);
 }
 
 /* Too large for one message, so it travels in fragments. It does not stay, to keep the run short.
@@ -240,12 +237,11 @@ static bool truncate_tables(struct writer *writer)
 const struct action row_actions[] = {
     {"INSERT", 24, insert},
     {"INSERT of stored values", 4, insert_stored},
-    {"INSERT in many subtransactions", 1, insert_in_subtransactions},
     {"INSERT of a huge value", 1, insert_huge},
     {"COPY", 10, copy},
-    {"UPDATE", 22, update},
+    {"UPDATE", 22, rows_update},
     {"UPDATE of a key", 8, change_key},
-    {"DELETE", 12, remove_rows},
+    {"DELETE", 12, rows_delete},
     {"upsert", 8, upsert},
     {"MERGE", 6, merge},
     {"row locks", 2, lock_rows},

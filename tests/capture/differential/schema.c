@@ -203,7 +203,7 @@ static bool add_column(struct writer *writer)
     return alter_any(writer, no_partition, "see", change);
 }
 
-static bool add_column_with_default(struct writer *writer)
+bool schema_add_default(struct writer *writer)
 {
     g_autofree char *type = values_column_type(writer->scene->random);
     g_autoptr(PGresult) value =
@@ -386,7 +386,7 @@ const struct action schema_actions[] = {
     {"DROP TABLE", 3, drop_table},
     {"RENAME of a table", 1, rename_table},
     {"ADD COLUMN", 2, add_column},
-    {"ADD COLUMN with a default", 2, add_column_with_default},
+    {"ADD COLUMN with a default", 1, schema_add_default},
     {"DROP COLUMN", 3, drop_column},
     {"RENAME of a column", 1, rename_column},
     {"type change with a rewrite", 1, retype_column},

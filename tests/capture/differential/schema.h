@@ -20,6 +20,7 @@
 void schema_install(PGconn *session);
 
 bool schema_create_table(struct writer *writer);
+bool schema_add_default(struct writer *writer);
 
 /* Ends with an empty one. */
 extern const struct action schema_actions[];

@@ -147,14 +147,22 @@ static bool nest_deeply(struct writer *writer)
     return true;
 }
 
+/* Until the end of the action, which meets no lock. */
+static bool focus_on(struct subject *subject, struct writer *writer, const char *condition)
+{
+    settle(workload_of(writer), writer);
+    if (!subject_pick(subject, writer, condition))
+        return false;
+    writer->focus = (uint32_t)strtoul(subject->oid, NULL, 10);
+    return true;
+}
+
 /* Rows and DDL on the same table in one transaction, with nobody in the way. */
 static bool migrate(struct writer *writer)
 {
-    settle(workload_of(writer), writer);
-    begin(writer);
     g_auto(subject_handle) subject = {0};
-    if (subject_pick(&subject, writer, "NOT relispartition"))
-        writer->focus = (uint32_t)strtoul(subject.oid, NULL, 10);
+    focus_on(&subject, writer, "NOT relispartition");
+    begin(writer);
     for (unsigned step = 4 + writer_roll(writer, 16); step > 0; step--) {
         unsigned kind = writer_roll(writer, 8);
         if (kind == 0)
@@ -164,8 +172,25 @@ static bool migrate(struct writer *writer)
         else
             perform(writer, any_of(writer, kind <= 3 ? schema_actions : row_actions));
     }
-    writer->focus = 0;
     return writer_roll(writer, 2) == 0 || commit(writer);
+}
+
+static bool commit_many_subtransactions(struct writer *writer)
+{
+    g_auto(subject_handle) subject = {0};
+    commit(writer);
+    return subject_pick(&subject, writer, CAPTURED_TABLE) &&
+           rows_insert_in_subtransactions(writer, &subject);
+}
+
+/* Their old rows are logged without the new column, whose default is only in the catalog. */
+static bool change_rows_older_than_default(struct writer *writer)
+{
+    g_auto(subject_handle) subject = {0};
+    commit(writer);
+    return focus_on(&subject, writer, CAPTURED_TABLE " AND relreplident = 'f'") &&
+           rows_insert(writer, &subject) && schema_add_default(writer) && rows_update(writer) &&
+           rows_delete(writer);
 }
 
 /* The first change to each page after it is logged with an image. */
@@ -250,19 +275,35 @@ static void stop_capture(struct workload *workload)
     rig_lose_tail(workload->rig);
 }
 
-/* It may resume among open transactions, from far behind, or after losing what it had queued. */
+/* It may resume from far behind, or after losing what it had queued. */
 static bool restart_capture(struct writer *writer)
 {
     struct workload *workload = workload_of(writer);
-    struct rig *rig = workload->rig;
-    if (rig->capture != NULL && !atomic_load(&rig->stalled) && writer_roll(writer, 4) == 0)
-        rig_await_checkpoint(rig);
     stop_capture(workload);
     if (writer_roll(writer, 3) == 0)
         return true;
     start_capture(workload);
-    atomic_store(&rig->stalled, writer_roll(writer, 2) == 0);
+    atomic_store(&workload->rig->stalled, writer_roll(writer, 2) == 0);
     return true;
+}
+
+/* The checkpoint lies within this transaction, and within any others that are open. */
+static bool resume_in_transaction(struct writer *writer)
+{
+    struct workload *workload = workload_of(writer);
+    start_capture(workload);
+    atomic_store(&workload->rig->stalled, false);
+    begin(writer);
+    perform(writer, any_of(writer, schema_actions));
+    begin(writer);
+    g_auto(subject_handle) subject = {0};
+    if (!subject_pick(&subject, writer, CAPTURED_TABLE) || !rows_insert(writer, &subject))
+        return false;
+    rig_await_checkpoint(workload->rig);
+    stop_capture(workload);
+    start_capture(workload);
+    perform(writer, any_of(writer, row_actions));
+    return commit(writer);
 }
 
 static void connect_all(struct workload *workload)
@@ -305,6 +346,8 @@ static const struct action control_actions[] = {
     {"RELEASE", 3, release},
     {"ROLLBACK TO", 5, roll_back_part},
     {"deep savepoints", 1, nest_deeply},
+    {"many subtransactions committed", 1, commit_many_subtransactions},
+    {"rows older than a default changed", 1, change_rows_older_than_default},
     {"migration", 3, migrate},
     {"CHECKPOINT", 2, checkpoint},
     {"VACUUM", 2, vacuum_lazily},
@@ -313,7 +356,8 @@ static const struct action control_actions[] = {
     {"VACUUM of catalogs", 1, vacuum_catalogs},
     {"rewrite of a catalog", 2, rewrite_catalog},
     {"temporary table and other database", 1, make_noise},
-    {"restart of capture", 3, restart_capture},
+    {"restart of capture", 2, restart_capture},
+    {"restart of capture in a transaction", 1, resume_in_transaction},
     {"crash of the server", 1, crash},
     {0},
 };
@@ -432,6 +476,7 @@ void workload_run_round(struct workload *workload)
         if (has_company(workload, writer))
             count(writer, "steps beside another open transaction");
         perform(writer, action);
+        writer->focus = 0;
     }
     settle(workload, NULL);
     count_storage(workload);

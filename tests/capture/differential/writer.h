@@ -64,6 +64,11 @@ struct subject {
     PGresult *facts;
 };
 
+/* A condition for it: an ordinary table that is captured, and no partition. */
+#define CAPTURED_TABLE                                                                  \
+    "relkind = 'r' AND NOT relispartition AND relpersistence = 'p' AND relnamespace = " \
+    "'public'::regnamespace"
+
 /* The SQL that `subject_pick` needs. */
 extern const char subject_definitions[];
 
