@@ -17,12 +17,16 @@ static const struct benchmark {
     {"catch-up", "A backlog, beside built-in logical replication", benchmark_catch_up},
     {"restart", "From starting a killed node until commits arrive again", benchmark_restart},
     {"idle", "Processor time and memory with nothing to do", benchmark_idle},
+    {"large-transaction", "Time and heap for 1 and 10 million rows", benchmark_large_transaction},
+    {"large-value", "One value of 600 MB", benchmark_large_value},
+    {"many-tables", "Starting on 10,000 tables", benchmark_many_tables},
 };
 
 struct options {
     gboolean quick;
     int backlog;
     int version;
+    char *log;
     char *json_path;
     GStrv names; /* NULL for all. */
 };
@@ -33,7 +37,7 @@ static char *summary(void)
         g_string_new("Runs these benchmarks, or those named. It fails if a copy differs "
                      "from its source,\nbut not for a missed goal.\n");
     for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++)
-        g_string_append_printf(text, "\n  %-10s%s", benchmarks[index].name,
+        g_string_append_printf(text, "\n  %-19s%s", benchmarks[index].name,
                                benchmarks[index].summary);
     return g_string_free(text, false);
 }
@@ -55,6 +59,7 @@ static char *parse(char **words, struct options *options)
         {"backlog", 0, 0, G_OPTION_ARG_INT, &options->backlog, "Transactions to catch up on", "N"},
         {"postgresql", 0, 0, G_OPTION_ARG_INT, &options->version,
          "Its version (default: 18 if installed, else 15)", "NN"},
+        {"log", 0, 0, G_OPTION_ARG_STRING, &options->log, "The log source (default: auto)", "NAME"},
         {"json", 0, 0, G_OPTION_ARG_FILENAME, &options->json_path,
          "Where the figures go (perf/run: build/perf.json)", "FILE"},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->names, NULL, NULL},
@@ -81,6 +86,7 @@ static char *parse(char **words, struct options *options)
 static bool perform(const struct options *options)
 {
     struct run run = {options->version, options->quick, (unsigned)options->backlog,
+                      options->log != NULL ? options->log : "auto",
                       report_new(options->version, options->quick)};
     for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++) {
         if (options->names == NULL ||
@@ -105,6 +111,7 @@ int main(int count, char **words)
         fprintf(stderr, "%s; see `perf/run --help`\n", problem);
     else
         status = perform(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
+    g_free(options.log);
     g_free(options.json_path);
     g_strfreev(options.names);
     return status;

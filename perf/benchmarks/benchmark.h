@@ -8,9 +8,13 @@ struct run {
     int version;      /* Of PostgreSQL. */
     bool quick;       /* Small and short: shows that all works, but its figures mean little. */
     unsigned backlog; /* Transactions to catch up on, or 0 for each workload's own number. */
+    const char *log;  /* The source node's setting. */
     struct report *report;
 };
 
 void benchmark_catch_up(const struct run *run);
 void benchmark_restart(const struct run *run);
 void benchmark_idle(const struct run *run);
+void benchmark_large_transaction(const struct run *run);
+void benchmark_large_value(const struct run *run);
+void benchmark_many_tables(const struct run *run);

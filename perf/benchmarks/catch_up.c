@@ -96,7 +96,7 @@ static void race(const struct run *run, const struct workload *workload, unsigne
     struct database ours = database_new(run->version, workload);
     struct database theirs = database_new(run->version, workload);
     workload->fill(source.server, source.address, transactions);
-    struct cluster *cluster = nodes_new(&source, &ours, OVER_MEMIF);
+    struct cluster *cluster = nodes_new(&source, &ours, OVER_MEMIF, run->log);
     struct builtin builtin = builtin_new(&source, &theirs);
     struct contender contenders[] = {
         {"Tailrace", &ours, cluster, start_tailrace, stop_tailrace, {0}},

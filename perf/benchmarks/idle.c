@@ -1,12 +1,10 @@
 /* What each node costs with nothing to do: after its load, and again after a backlog, which shows
  * whether it gives its memory back. */
 #include <glib.h>
-#include <stdlib.h>
-#include <time.h>
 
 #include "perf/benchmarks/benchmark.h"
 #include "perf/harness/nodes.h"
-#include "tests/support/settings.h"
+#include "perf/harness/process.h"
 
 enum {
     BACKLOG = 100000,
@@ -19,34 +17,13 @@ enum {
     GOAL_MEGABYTES = 100
 };
 
-/* Of all its threads, in the kernel and out of it. */
-static double processor_seconds(pid_t pid)
-{
-    clockid_t clock = 0;
-    struct timespec used;
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
-        test_abort("cannot read the processor time of process %d", pid);
-    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
-}
-
-static double resident_megabytes(pid_t pid)
-{
-    static const char label[] = "VmRSS:";
-    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
-    g_autofree char *text = NULL;
-    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, label) : NULL;
-    if (line == NULL)
-        test_abort("process %d has ended", pid);
-    return strtod(line + strlen(label), NULL) * 1024 / 1e6;
-}
-
 static void watch(const struct run *run, const struct cluster *cluster, const char *phase)
 {
     double before[NODES_COUNT];
     g_usleep((gulong)SETTLE_SECONDS * G_USEC_PER_SEC);
     g_autoptr(GTimer) timer = g_timer_new();
     for (unsigned node = 0; node < NODES_COUNT; node++)
-        before[node] = processor_seconds(child_pid(cluster->nodes[node].process));
+        before[node] = process_seconds(child_pid(cluster->nodes[node].process));
     g_usleep((gulong)(run->quick ? QUICK_WATCH_SECONDS : WATCH_SECONDS) * G_USEC_PER_SEC);
 
     for (unsigned node = 0; node < NODES_COUNT; node++) {
@@ -54,11 +31,11 @@ static void watch(const struct run *run, const struct cluster *cluster, const ch
         struct figure processor = {
             .unit = "%",
             .decimals = 2,
-            .value = 100 * (processor_seconds(pid) - before[node]) / g_timer_elapsed(timer, NULL),
+            .value = 100 * (process_seconds(pid) - before[node]) / g_timer_elapsed(timer, NULL),
             .goal = GOAL_UNDER,
             .bound = cluster->layout == OVER_MEMIF ? GOAL_MEMIF_PERCENT : GOAL_SOCKET_PERCENT};
         struct figure memory = {.unit = "MB",
-                                .value = resident_megabytes(pid),
+                                .value = process_resident_megabytes(pid),
                                 .goal = GOAL_UNDER,
                                 .bound = GOAL_MEGABYTES};
         g_autofree char *name = g_strdup_printf("idle after %s, %s, %s", phase,
@@ -75,7 +52,7 @@ static void measure_layout(const struct run *run, enum layout layout)
     struct database source = database_new(run->version, &tpcb_workload);
     struct database target = database_new(run->version, &tpcb_workload);
     tpcb_workload.fill(source.server, source.address, backlog);
-    struct cluster *cluster = nodes_new(&source, &target, layout);
+    struct cluster *cluster = nodes_new(&source, &target, layout, run->log);
     watch(run, cluster, "load");
 
     nodes_stop(cluster);

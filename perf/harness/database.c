@@ -18,6 +18,7 @@ static const char *const settings[] = {"fsync = on",
                                        "shared_buffers = 512MB",
                                        "max_wal_size = 16GB",
                                        "checkpoint_timeout = 1h",
+                                       "max_locks_per_transaction = 512",
                                        "wal_retrieve_retry_interval = 100ms",
                                        NULL};
 

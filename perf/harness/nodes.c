@@ -1,9 +1,22 @@
 #include "perf/harness/nodes.h"
 
-struct cluster *nodes_new(const struct database *source, const struct database *target,
-                          enum layout layout)
+#include <glib.h>
+
+#include "tests/support/scratch.h"
+
+struct cluster *nodes_configure(const struct database *source, const struct database *target,
+                                enum layout layout, const char *log)
 {
     struct cluster *cluster = cluster_new(layout, source->address, target->address);
+    cluster->nodes[NODES_SOURCE].settings = scratch_keep(g_strdup_printf("log = %s\n", log));
+    cluster_write(cluster);
+    return cluster;
+}
+
+struct cluster *nodes_new(const struct database *source, const struct database *target,
+                          enum layout layout, const char *log)
+{
+    struct cluster *cluster = nodes_configure(source, target, layout, log);
     cluster_start(cluster, NULL);
     cluster_wait(cluster);
     return cluster;

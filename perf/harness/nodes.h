@@ -10,9 +10,13 @@ enum {
     NODES_COUNT
 };
 
-/* Two processes with default settings. Returns once the rows are loaded, with both running. */
+/* Two processes with default settings, but for `log`. Starts nothing. */
+struct cluster *nodes_configure(const struct database *source, const struct database *target,
+                                enum layout layout, const char *log);
+
+/* The same, started. Returns once the rows are loaded. */
 struct cluster *nodes_new(const struct database *source, const struct database *target,
-                          enum layout layout);
+                          enum layout layout, const char *log);
 
 /* Waits until the target has everything, and stops both. */
 void nodes_stop(struct cluster *cluster);

@@ -1,0 +1,13 @@
+/* What a running process uses. */
+#pragma once
+
+#include <sys/types.h>
+
+/* Of all its threads, in the kernel and out of it. */
+double process_seconds(pid_t pid);
+
+/* Resident, mapped files included. */
+double process_resident_megabytes(pid_t pid);
+
+/* Resident and backed by no file: the heap, with the stacks and DPDK's pools. */
+double process_heap_megabytes(pid_t pid);
