@@ -10,8 +10,7 @@ struct apply {
     _Atomic(struct run *) started;
     _Atomic(struct table *) question;
     atomic_bool answered;
-    struct binding *answer;
-    uint64_t answer_position;
+    struct apply_answer answer;
     atomic_bool interrupted;
     atomic_bool ended;
     struct apply_outcome outcome;
@@ -32,7 +31,7 @@ static void empty_mailboxes(struct apply *apply)
 {
     table_release(atomic_exchange(&apply->question, NULL));
     g_clear_pointer(&apply->asked, table_release);
-    g_clear_pointer(&apply->answer, binding_free);
+    g_clear_pointer(&apply->answer.binding, binding_free);
     atomic_store(&apply->answered, false);
     atomic_store(&apply->interrupted, false);
 }
@@ -71,13 +70,22 @@ struct table *apply_question(struct apply *apply)
     return apply->asked;
 }
 
-void apply_answer(struct apply *apply, struct binding *binding, uint64_t loaded_position)
+static void post_answer(struct apply *apply, struct apply_answer answer)
 {
     g_clear_pointer(&apply->asked, table_release);
-    apply->answer = binding;
-    apply->answer_position = loaded_position;
+    apply->answer = answer;
     atomic_store(&apply->answered, true);
     waker_wake(apply->options.waker);
+}
+
+void apply_answer(struct apply *apply, struct binding *binding, uint64_t loaded_position)
+{
+    post_answer(apply, (struct apply_answer){binding, loaded_position, false});
+}
+
+void apply_pass_over(struct apply *apply, uint64_t loaded_position)
+{
+    post_answer(apply, (struct apply_answer){NULL, loaded_position, true});
 }
 
 void apply_interrupt(struct apply *apply)
@@ -97,7 +105,8 @@ bool apply_collect(struct apply *apply, struct apply_outcome *outcome)
 static unsigned pass_questions(struct apply *apply)
 {
     if (apply->asking && atomic_load(&apply->answered)) {
-        run_answer(apply->run, g_steal_pointer(&apply->answer), apply->answer_position);
+        run_answer(apply->run, apply->answer);
+        apply->answer.binding = NULL;
         atomic_store(&apply->answered, false);
         apply->asking = false;
         return 1;

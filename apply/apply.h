@@ -21,6 +21,14 @@ struct apply_options {
     const char *source;  /* The origin of transactions that name none. */
     struct waker *waker; /* Of the thread that runs the stage. */
     struct waker *owner;
+    bool eager; /* Stores its position at once even over an interval with no rows. */
+};
+
+/* What the owner says of a table. */
+struct apply_answer {
+    struct binding *binding;  /* May be NULL. */
+    uint64_t loaded_position; /* All up to here is skipped: the table's load has it. */
+    bool passed_over;         /* Its rows are somebody else's to write. Notices still halt. */
 };
 
 struct apply_counters {
@@ -54,6 +62,10 @@ struct table *apply_question(struct apply *apply);
 /* Takes over the binding, which may be NULL. Changes up to `loaded_position` are skipped: the
  * table's load has them. */
 void apply_answer(struct apply *apply, struct binding *binding, uint64_t loaded_position);
+
+/* The answer for a table whose rows are all to be skipped. Its notices after `loaded_position`
+ * still halt the run. */
+void apply_pass_over(struct apply *apply, uint64_t loaded_position);
 
 /* Ends the run soon, dropping whatever has not been committed. An open question needs no answer. */
 void apply_interrupt(struct apply *apply);

@@ -8,6 +8,7 @@ struct known_table {
     struct table *table;
     struct planned_table *planned; /* NULL without a binding. */
     uint64_t loaded_position;
+    bool passed_over;
 };
 
 struct gatherer {
@@ -84,13 +85,15 @@ struct table *gatherer_question(const struct gatherer *gatherer)
     return gatherer->question;
 }
 
-void gatherer_answer(struct gatherer *gatherer, struct binding *binding, uint64_t loaded_position)
+void gatherer_answer(struct gatherer *gatherer, struct apply_answer answer)
 {
     struct known_table *known = g_new0(struct known_table, 1);
     known->table = g_steal_pointer(&gatherer->question);
     known->fingerprint = known->table->fingerprint;
-    known->planned = binding != NULL ? planner_adopt(gatherer->planner, binding) : NULL;
-    known->loaded_position = loaded_position;
+    known->planned =
+        answer.binding != NULL ? planner_adopt(gatherer->planner, answer.binding) : NULL;
+    known->loaded_position = answer.loaded_position;
+    known->passed_over = answer.passed_over;
     g_hash_table_add(gatherer->known, known);
 }
 
@@ -231,7 +234,8 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
     if (is_notice(change))
         return collect_notice(gatherer, obstacle);
     if (known->planned == NULL)
-        return obstruct(gatherer, APPLY_UNBOUND, known->table, obstacle);
+        return known->passed_over ? GATHERED_SOME
+                                  : obstruct(gatherer, APPLY_UNBOUND, known->table, obstacle);
     count_change(gatherer);
     if (!planner_add(gatherer->planner, known->planned, change, position, gatherer->span.row_by_row,
                      &obstacle->error))

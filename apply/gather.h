@@ -33,7 +33,7 @@ void gatherer_free(struct gatherer *gatherer);
 enum gathered gatherer_read(struct gatherer *gatherer, struct apply_outcome *obstacle);
 
 struct table *gatherer_question(const struct gatherer *gatherer);
-void gatherer_answer(struct gatherer *gatherer, struct binding *binding, uint64_t loaded_position);
+void gatherer_answer(struct gatherer *gatherer, struct apply_answer answer);
 
 /* The target transaction so far, batches already taken included. */
 const struct batch_span *gatherer_span(const struct gatherer *gatherer);

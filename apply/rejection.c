@@ -64,7 +64,7 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
     fail(&outcome.error, ERROR_OPERATOR,
          "%s %s, committed on the source at " LSN_FORMAT
          ", cannot be applied: %s; %s (after SET session_replication_role = replica, so that no "
-         "trigger fires), and apply will go on by itself",
+         "trigger fires), and apply will go on by itself; or `tailrace reload` the table",
          verbs[step->kind], step->binding->label, LSN_PARTS(step->position), cause, fix);
     return outcome;
 }

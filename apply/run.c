@@ -28,6 +28,7 @@ struct run {
     struct apply_outcome outcome;
     struct caution caution;
     uint64_t last_submission;
+    uint64_t empty_store_span;
     struct agent_event event;
     struct apply_outcome obstacle;
 };
@@ -39,6 +40,7 @@ struct run *run_new(const struct apply_options *options, struct apply_counters *
     run->counters = counters;
     run->owner = options->owner;
     run->agent = agent;
+    run->empty_store_span = options->eager ? 0 : EMPTY_STORE_SPAN;
     run->gatherer = gatherer_new(options->cursor, options->source, incarnation, position);
     return run;
 }
@@ -59,9 +61,9 @@ struct table *run_question(const struct run *run)
     return gatherer_question(run->gatherer);
 }
 
-void run_answer(struct run *run, struct binding *binding, uint64_t loaded_position)
+void run_answer(struct run *run, struct apply_answer answer)
 {
-    gatherer_answer(run->gatherer, binding, loaded_position);
+    gatherer_answer(run->gatherer, answer);
 }
 
 bool run_take_outcome(struct run *run, struct apply_outcome *outcome)
@@ -176,7 +178,7 @@ static unsigned pass_empty_interval(struct run *run, uint64_t now)
     if (!owes_empty_store(run))
         return 0;
     counter_set(&run->counters->position, gatherer_span(run->gatherer)->through);
-    return now - run->last_submission >= EMPTY_STORE_SPAN ? submit(run, now) : 0;
+    return now - run->last_submission >= run->empty_store_span ? submit(run, now) : 0;
 }
 
 static unsigned go(struct run *run, uint64_t now)
@@ -236,5 +238,5 @@ void run_rest(struct run *run, struct rest *rest)
 {
     run->agent->operations->rest(run->agent, rest);
     if (owes_empty_store(run) && gatherer_span(run->gatherer)->transactions == 0)
-        rest_no_later_than(rest, run->last_submission + EMPTY_STORE_SPAN);
+        rest_no_later_than(rest, run->last_submission + run->empty_store_span);
 }

@@ -16,7 +16,7 @@ void run_rest(struct run *run, struct rest *rest);
 
 /* As in apply.h. Reading stands still while there is a question. */
 struct table *run_question(const struct run *run);
-void run_answer(struct run *run, struct binding *binding, uint64_t loaded_position);
+void run_answer(struct run *run, struct apply_answer answer);
 
 /* Whether the run has halted. If so, moves the outcome out. */
 bool run_take_outcome(struct run *run, struct apply_outcome *outcome);

@@ -436,13 +436,13 @@ static void agent_free(struct agent *interface)
     g_free(agent);
 }
 
-static void define_controls(struct statement **controls)
+static void define_controls(struct statement **controls, bool spill)
 {
     controls[CONTROL_BEGIN] = statement_new("BEGIN", NULL);
     controls[CONTROL_MARK] = statement_new(MARKER_EMIT_SQL, (const Oid[]){TEXT_TYPE, 0});
-    controls[CONTROL_ADVANCE] =
-        statement_new(PROGRESS_ADVANCE_SQL,
-                      (const Oid[]){TEXT_TYPE, TEXT_TYPE, BIGINT_TYPE, LSN_TYPE, LSN_TYPE, 0});
+    controls[CONTROL_ADVANCE] = statement_new(
+        spill ? PROGRESS_ADVANCE_SQL("spill_position") : PROGRESS_ADVANCE_SQL("position"),
+        (const Oid[]){TEXT_TYPE, TEXT_TYPE, BIGINT_TYPE, LSN_TYPE, LSN_TYPE, 0});
     controls[CONTROL_ENCODING] = statement_new(
         "SELECT pg_catalog.set_config('client_encoding', $1, true)", (const Oid[]){TEXT_TYPE, 0});
     controls[CONTROL_COMMIT] = statement_new("COMMIT", NULL);
@@ -452,7 +452,7 @@ static void define_controls(struct statement **controls)
 }
 
 struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
-                           const struct progress *progress, struct error *error)
+                           const struct progress *progress, bool spill, struct error *error)
 {
     static const struct agent_operations operations = {agent_is_ready, agent_is_quiet, agent_submit,
                                                        agent_abort,    agent_poll,     agent_rest,
@@ -480,9 +480,9 @@ struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
     agent->broken = agent->socket < 0;
     agent->key = *key;
     agent->epoch = progress->epoch;
-    agent->position = progress->position;
-    agent->sent_position = progress->position;
+    agent->position = spill ? progress->spill_position : progress->position;
+    agent->sent_position = agent->position;
     agent->awaited = g_array_new(FALSE, FALSE, sizeof(struct awaited));
-    define_controls(agent->controls);
+    define_controls(agent->controls, spill);
     return &agent->interface;
 }

@@ -8,6 +8,7 @@
 #include "apply/agent/agent.h"
 #include "store/control/progress.h"
 
-/* Takes over the connection, even on failure. The key's strings are borrowed. */
+/* Takes over the connection, even on failure. The key's strings are borrowed. `spill` says which
+ * of the two positions it moves. */
 struct agent *pg_agent_new(struct pg *pg, const struct progress_key *key,
-                           const struct progress *progress, struct error *error);
+                           const struct progress *progress, bool spill, struct error *error);

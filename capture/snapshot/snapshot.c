@@ -40,7 +40,24 @@ static bool fail_changed(const char *what, struct error *error)
                 what);
 }
 
-bool snapshot_lock(struct pg *pg, const GPtrArray *tables, struct error *error)
+static bool require_readable(struct pg *pg, const GPtrArray *tables, const char *oids,
+                             const struct source_table **culprit, struct error *error)
+{
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT place - 1, quote_ident(current_user) FROM unnest('{%s}'::oid[])"
+        " WITH ORDINALITY AS t (id, place) WHERE NOT has_table_privilege(id, 'SELECT')",
+        oids);
+    g_autoptr(PGresult) denied = pg_query(pg, sql, NULL, error);
+    if (PQntuples(denied) == 0)
+        return denied != NULL;
+    *culprit = tables->pdata[pg_number(denied, 0, 0)];
+    return fail(error, ERROR_OPERATOR,
+                "the source may not read it; run GRANT SELECT ON %s TO %s there", (*culprit)->label,
+                PQgetvalue(denied, 0, 1));
+}
+
+bool snapshot_lock(struct pg *pg, const GPtrArray *tables, const struct source_table **culprit,
+                   struct error *error)
 {
     if (tables->len == 0)
         return true;
@@ -53,6 +70,8 @@ bool snapshot_lock(struct pg *pg, const GPtrArray *tables, struct error *error)
         g_string_append_printf(oids, "%s%u", index > 0 ? "," : "", source->oid);
     }
     g_string_append(lock, " IN ACCESS SHARE MODE");
+    if (!require_readable(pg, tables, oids->str, culprit, error))
+        return false;
     if (!pg_run(pg, lock->str, NULL, error)) {
         bool vanished =
             strcmp(pg_sqlstate(pg), "42P01") == 0 || strcmp(pg_sqlstate(pg), "3F000") == 0;

@@ -11,7 +11,7 @@ static const struct command commands[] = {
      "to\n"
      "the database of every node, or with -n to one. With --from and --to it checks those two\n"
      "databases, and needs no configuration file.",
-     OPTION_DATABASES, false, run_check, serve_check},
+     OPTION_DATABASES, ARGUMENT_NONE, run_check, serve_check},
     {"setup", "[--sql] [--limit-wal SIZE]",
      "Make the slot, the replica identities and the control schema",
      "Shows its plan and asks first. With --sql it prints the statements for a DBA to run "
@@ -20,7 +20,7 @@ static const struct command commands[] = {
      "nodes have machines of their own, run it on each with -n.\n\n"
      "--limit-wal sets max_slot_wal_keep_size on each source that has none. That binds every slot\n"
      "of the server, so --yes alone never does it.",
-     OPTION_SETUP, false, run_setup, NULL},
+     OPTION_SETUP, ARGUMENT_NONE, run_setup, NULL},
     {"run", "[NODE | --from DSN --to DSN]", "Replicate, in the foreground",
      "Runs that node, or without a name all of them in one process. It sets up if that is still "
      "to\n"
@@ -28,26 +28,35 @@ static const struct command commands[] = {
      "With --from and --to it replicates every table of one database into tables that exist in "
      "the\n"
      "other, and writes ./tailrace.conf for the other commands to use.",
-     OPTION_DATABASES, true, run_nodes, NULL},
+     OPTION_DATABASES, ARGUMENT_NODE, run_nodes, NULL},
     {"status", "", "Show the state, queues and lag of each node, link and subscription",
      "Asks a node that runs on this machine, which asks the others. This is the default command.",
-     0, false, run_status, serve_status},
+     0, ARGUMENT_NONE, run_status, serve_status},
     {"wait", "[--timeout SECONDS]", "Wait until every target has all that was committed before now",
      "Waits for nodes that are still starting, and for loads. It fails on an error that needs an\n"
      "operator; absent nodes, links and databases are retried until the timeout, if there is one.",
-     OPTION_TIMEOUT, false, run_wait, serve_wait},
+     OPTION_TIMEOUT, ARGUMENT_NONE, run_wait, serve_wait},
+    {"reload", "TABLES [--to NODE]", "Copy tables afresh, while the others keep flowing",
+     "TABLES are patterns, as for `tables` in the configuration; quote them. Their rows on each "
+     "target,\n"
+     "or with --to on that one, are replaced by the source's, and stay readable until then. Shows "
+     "its\n"
+     "plan and asks first. It returns once the order is stored: `status` follows the load, and "
+     "`wait`\n"
+     "waits for it.",
+     OPTION_TARGET, ARGUMENT_OTHER, run_reload, serve_reload},
     {"keygen", "FILE", "Write a new key for the links between nodes",
      "The file is readable by its owner alone, and is never overwritten. Copy it to every "
      "machine,\n"
      "and name it as `key_file` under [cluster].",
-     0, true, run_keygen, NULL},
+     0, ARGUMENT_OTHER, run_keygen, NULL},
     {"remove", "", "Undo set-up, and delete the queues",
      "With the nodes stopped: drops the slot, the publication and the control schema, restores\n"
      "replica identities and the WAL limit, and deletes the queues. Replicated rows stay. Shows "
      "its plan and asks first. Where nodes "
      "have\n"
      "machines of their own, run it on each with -n.",
-     0, false, run_remove, NULL},
+     0, ARGUMENT_NONE, run_remove, NULL},
 };
 
 static const char common_options[] =
@@ -135,21 +144,22 @@ static bool check_options(const struct invocation *invocation, struct error *err
     const struct command *command = invocation->command;
     const struct {
         bool given;
-        enum option option;
+        unsigned option;
         const char *name;
     } uses[] = {
         {invocation->sql, OPTION_SETUP, "--sql"},
         {invocation->wal_limit != NULL, OPTION_SETUP, "--limit-wal"},
         {invocation->timeout >= 0, OPTION_TIMEOUT, "--timeout"},
         {invocation->from != NULL, OPTION_DATABASES, "--from"},
-        {invocation->to != NULL, OPTION_DATABASES, "--to"},
+        {invocation->to != NULL, OPTION_DATABASES | OPTION_TARGET, "--to"},
     };
     for (size_t index = 0; index < G_N_ELEMENTS(uses); index++) {
         if (uses[index].given && (command->options & uses[index].option) == 0)
             return fail(error, ERROR_USAGE, "`%s` takes no %s; see `tailrace %s --help`",
                         command->name, uses[index].name, command->name);
     }
-    if ((invocation->from == NULL) != (invocation->to == NULL))
+    if ((command->options & OPTION_DATABASES) != 0 &&
+        (invocation->from == NULL) != (invocation->to == NULL))
         return fail(error, ERROR_USAGE, "--from and --to go together; give both");
     if (invocation->from != NULL && (invocation->argument != NULL || invocation->node != NULL ||
                                      invocation->config_path != NULL))
@@ -171,7 +181,7 @@ bool invocation_parse(const char *const *words, struct invocation *invocation, s
     invocation->command = find_command(count >= 2 ? rest[1] : "status", error);
     if (invocation->command == NULL || invocation->help)
         return invocation->command != NULL;
-    unsigned limit = invocation->command->takes_argument ? 3 : 2;
+    unsigned limit = invocation->command->argument != ARGUMENT_NONE ? 3 : 2;
     if (count > limit)
         return fail(error, ERROR_USAGE,
                     "too many arguments; the usage is: tailrace %s %s (quote a value that holds "

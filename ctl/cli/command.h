@@ -7,6 +7,13 @@ enum option {
     OPTION_SETUP = 1, /* --sql and --limit-wal */
     OPTION_TIMEOUT = 2,
     OPTION_DATABASES = 4, /* --from and --to */
+    OPTION_TARGET = 8,    /* --to, naming a node */
+};
+
+enum argument {
+    ARGUMENT_NONE,
+    ARGUMENT_NODE,
+    ARGUMENT_OTHER
 };
 
 struct invocation {
@@ -38,7 +45,7 @@ struct command {
     const char *summary;
     const char *help;
     unsigned options;
-    bool takes_argument;
+    enum argument argument;
     bool (*run)(const struct invocation *invocation, struct outcome *outcome);
     /* Inside a running node, for its socket; NULL if the command makes no sense there. */
     bool (*serve)(struct node *node, const struct invocation *invocation, int client,
@@ -67,11 +74,14 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome);
 bool run_keygen(const struct invocation *invocation, struct outcome *outcome);
 bool run_wait(const struct invocation *invocation, struct outcome *outcome);
 bool run_status(const struct invocation *invocation, struct outcome *outcome);
+bool run_reload(const struct invocation *invocation, struct outcome *outcome);
 bool run_remove(const struct invocation *invocation, struct outcome *outcome);
 
 bool serve_check(struct node *node, const struct invocation *invocation, int client,
                  struct outcome *outcome);
 bool serve_wait(struct node *node, const struct invocation *invocation, int client,
                 struct outcome *outcome);
+bool serve_reload(struct node *node, const struct invocation *invocation, int client,
+                  struct outcome *outcome);
 bool serve_status(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);

@@ -3,47 +3,11 @@
 #include "ctl/cli/scope.h"
 #include "ctl/monitor/status.h"
 #include "ctl/monitor/wait.h"
-#include "ctl/node/report.h"
-#include "ctl/socket/socket.h"
 #include "dataplane/base/clock.h"
 
 #define RECONNECT_PAUSE (20 * MILLISECOND)
 /* `run --from --to`, started just before, may not have written its file yet. */
 #define CONFIG_PATIENCE (2 * SECOND)
-
-/* The first answer from any chosen node that runs on this machine, as a new reference. */
-static json_t *ask_any(const struct scope *scope, const char *line, uint64_t deadline,
-                       struct error *error)
-{
-    struct error problem = {0};
-    for (unsigned index = 0; index < scope->nodes->len; index++) {
-        const char *data_dir = ((const struct node_config *)scope->nodes->pdata[index])->data_dir;
-        json_t *answer = socket_request(data_dir, line, deadline, error);
-        if (answer != NULL)
-            return answer;
-        if (error->kind != ERROR_UNAVAILABLE || socket_is_served(data_dir))
-            problem = *error;
-    }
-    if (problem.kind != ERROR_NONE)
-        *error = problem;
-    else if (scope->whole)
-        fail(error, ERROR_UNAVAILABLE,
-             "no node of %s is running on this machine; start one with `tailrace run`",
-             scope->config->path);
-    else
-        fail(error, ERROR_UNAVAILABLE,
-             "node %s is not running on this machine; start it with `tailrace run`",
-             ((const struct node_config *)scope->nodes->pdata[0])->name);
-    return NULL;
-}
-
-static bool take_verdict(const json_t *answer, struct error *error)
-{
-    bool passing = strcmp(member_text(answer, "error_kind"), "unavailable") == 0;
-    return json_is_true(json_object_get(answer, "ok")) ||
-           fail(error, passing ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s",
-                member_text(answer, "error"));
-}
 
 bool run_status(const struct invocation *invocation, struct outcome *outcome)
 {
@@ -51,8 +15,8 @@ bool run_status(const struct invocation *invocation, struct outcome *outcome)
     if (!scope_load(invocation, &scope, &outcome->error))
         return false;
     json_auto_t *answer =
-        ask_any(&scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &outcome->error);
-    if (answer == NULL || !take_verdict(answer, &outcome->error))
+        scope_ask(&scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &outcome->error);
+    if (answer == NULL)
         return false;
     g_autofree char *text = status_render(answer);
     g_string_append(outcome->text, text);
@@ -83,8 +47,8 @@ static bool wait_once(const struct scope *scope, uint64_t deadline, struct error
                           : g_strdup_printf("wait --timeout %.3f",
                                             (double)(MAX(deadline, now) - now) / (double)SECOND);
     json_auto_t *answer =
-        ask_any(scope, line, deadline == NEVER ? NEVER : deadline + 5 * SECOND, error);
-    return answer != NULL && take_verdict(answer, error);
+        scope_ask(scope, line, deadline == NEVER ? NEVER : deadline + 5 * SECOND, error);
+    return answer != NULL;
 }
 
 bool run_wait(const struct invocation *invocation, struct outcome *outcome)

@@ -96,7 +96,7 @@ static char *read_answer(const struct halt *halt)
     return g_strstrip(g_strdup(came ? answer : ""));
 }
 
-static bool ask(const struct halt *halt, struct error *error)
+bool plan_ask(const struct halt *halt, struct error *error)
 {
     if (!isatty(STDIN_FILENO))
         return fail(error, ERROR_USAGE,
@@ -149,7 +149,7 @@ bool plan_confirm(const struct inspection *plan, const char *footnote, bool yes,
     plan_render(plan, FINDING_CHANGE, "Tailrace will", text);
     g_string_append(text, changes ? footnote : "");
     fputs(text->str, stderr);
-    return !changes || yes || ask(halt, error);
+    return !changes || yes || plan_ask(halt, error);
 }
 
 const char *plan_setup_footnote(const struct inspection *plan)

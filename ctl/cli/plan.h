@@ -17,6 +17,9 @@ void plan_render(const struct inspection *plan, enum finding_kind kind, const ch
 /* Fails if there are problems, after showing them on standard error. */
 bool plan_check_problems(const struct inspection *plan, struct error *error);
 
+/* Asks whether to go ahead. With no terminal to ask on, it fails with ERROR_USAGE. */
+bool plan_ask(const struct halt *halt, struct error *error);
+
 /* Shows the warnings and the changes on standard error, and asks. With no change, or with `yes`, it
  * does not ask; with no terminal to ask on, it fails with ERROR_USAGE. */
 bool plan_confirm(const struct inspection *plan, const char *footnote, bool yes,

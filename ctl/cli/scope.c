@@ -24,7 +24,9 @@ bool scope_load(const struct invocation *invocation, struct scope *scope, struct
 {
     *scope = (struct scope){.nodes = g_ptr_array_new(),
                             .sites = g_ptr_array_new_with_free_func(site_close)};
-    const char *name = invocation->argument != NULL ? invocation->argument : invocation->node;
+    const char *argument =
+        invocation->command->argument == ARGUMENT_NODE ? invocation->argument : NULL;
+    const char *name = argument != NULL ? argument : invocation->node;
     if (invocation->node != NULL && g_ascii_strcasecmp(name, invocation->node) != 0)
         return fail(error, ERROR_USAGE, "two nodes are named, %s and %s; name one",
                     invocation->node, name);
@@ -111,4 +113,44 @@ void scope_clear(struct scope *scope)
     g_ptr_array_unref(scope->nodes);
     config_free(scope->config);
     g_free(scope->generated);
+}
+
+static json_t *ask_any(const struct scope *scope, const char *line, uint64_t deadline,
+                       struct error *error)
+{
+    struct error problem = {0};
+    for (unsigned index = 0; index < scope->nodes->len; index++) {
+        const char *data_dir = ((const struct node_config *)scope->nodes->pdata[index])->data_dir;
+        json_t *answer = socket_request(data_dir, line, deadline, error);
+        if (answer != NULL)
+            return answer;
+        if (error->kind != ERROR_UNAVAILABLE || socket_is_served(data_dir))
+            problem = *error;
+    }
+    if (problem.kind != ERROR_NONE)
+        *error = problem;
+    else if (scope->whole)
+        fail(error, ERROR_UNAVAILABLE,
+             "no node of %s is running on this machine; start one with `tailrace run`",
+             scope->config->path);
+    else
+        fail(error, ERROR_UNAVAILABLE,
+             "node %s is not running on this machine; start it with `tailrace run`",
+             ((const struct node_config *)scope->nodes->pdata[0])->name);
+    return NULL;
+}
+
+static bool take_verdict(const json_t *answer, struct error *error)
+{
+    bool passing = strcmp(member_text(answer, "error_kind"), "unavailable") == 0;
+    return json_is_true(json_object_get(answer, "ok")) ||
+           fail(error, passing ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s",
+                member_text(answer, "error"));
+}
+
+json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline,
+                  struct error *error)
+{
+    json_auto_t *answer = ask_any(scope, line, deadline, error);
+    return answer != NULL && take_verdict(answer, error) ? json_incref(answer) : NULL;
 }

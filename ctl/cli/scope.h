@@ -25,6 +25,11 @@ bool scope_open_sites(struct scope *scope, enum site_access access, const struct
 /* Gives an unopened site the log source that its running node reports, which may be NULL. */
 void scope_adopt_log(struct site *site, const json_t *node_report);
 
+/* Gives the command line to any chosen node that runs on this machine. Returns its answer as a new
+ * reference, or NULL if there is none or the command failed. */
+json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline,
+                  struct error *error);
+
 void scope_clear(struct scope *scope);
 
 typedef struct scope scope_handle;

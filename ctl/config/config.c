@@ -282,6 +282,7 @@ static void build_subscription(struct builder *builder)
         blame(builder, "source");
     build_targets(builder, subscription);
     build_selection(builder, subscription);
+    subscription->manual_reload = g_strcmp0(optional(builder, "reload"), "manual") == 0;
 }
 
 /* Kind by kind, so that a subscription may stand above its nodes. */

@@ -28,6 +28,7 @@ struct subscription_config {
     const struct node_config *source;
     GPtrArray *targets; /* Of struct node_config. */
     struct selection *selection;
+    bool manual_reload;
 };
 
 struct config {

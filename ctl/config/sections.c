@@ -38,7 +38,7 @@ static const struct key_rule {
     {SECTION_SUBSCRIPTION, "mode", "one-way", "two-way, peer-to-peer"},
     {SECTION_SUBSCRIPTION, "load", "auto", "manual, none"},
     {SECTION_SUBSCRIPTION, "ddl", "apply", "stop, ignore"},
-    {SECTION_SUBSCRIPTION, "reload", "auto", "manual"},
+    {SECTION_SUBSCRIPTION, "reload", "auto, manual", NULL},
     {SECTION_SUBSCRIPTION, "on_conflict", "stop", "ignore, force"},
     {SECTION_SUBSCRIPTION, "conflict_rule", "key", "changed, all"},
     {SECTION_SUBSCRIPTION, "winner", "", NULL},

@@ -129,6 +129,20 @@ static void add_state(struct grid *grid, const json_t *subscription)
         strcmp(state, "loading") == 0 ? g_strdup_printf("loading (%s)", loaded) : g_strdup(state));
 }
 
+static void add_table_counts(struct grid *grid, const json_t *tables)
+{
+    static const char *const others[] = {"loading", "failed", "inactive"};
+    GString *text = g_string_new("-");
+    if (tables != NULL)
+        g_string_printf(text, "%" PRIu64 " active", member_count(tables, "active"));
+    for (size_t index = 0; index < G_N_ELEMENTS(others); index++) {
+        if (member_count(tables, others[index]) > 0)
+            g_string_append_printf(text, ", %" PRIu64 " %s", member_count(tables, others[index]),
+                                   others[index]);
+    }
+    add(grid, g_string_free(text, FALSE));
+}
+
 static void render_subscriptions(const json_t *subscriptions, GString *text)
 {
     struct grid grid =
@@ -140,9 +154,7 @@ static void render_subscriptions(const json_t *subscriptions, GString *text)
         add(&grid, g_strconcat(member_text(subscription, "source"), " -> ",
                                member_text(subscription, "target"), NULL));
         add_state(&grid, subscription);
-        add(&grid, tables != NULL
-                       ? g_strdup_printf("%" PRIu64 " active", member_count(tables, "active"))
-                       : g_strdup("-"));
+        add_table_counts(&grid, tables);
         add_member(&grid, subscription, "position");
         add_queue(&grid, json_object_get(subscription, "queue"));
         add_size(&grid, json_object_get(subscription, "lag_bytes"));
@@ -153,20 +165,22 @@ static void render_subscriptions(const json_t *subscriptions, GString *text)
 
 static void render_tables(const json_t *subscriptions, GString *text)
 {
-    struct grid grid = grid_new("TABLE|TARGET|STATE");
+    struct grid grid = grid_new("TABLE|TARGET|STATE|DETAIL");
     size_t count = 0;
     for (size_t index = 0; index < json_array_size(subscriptions); index++) {
         const json_t *subscription = json_array_get(subscriptions, index);
         const char *name = NULL;
         json_t *state = NULL;
-        json_object_foreach(json_object_get(json_object_get(subscription, "tables"), "list"), name,
-                            state)
+        const json_t *tables = json_object_get(subscription, "tables");
+        json_object_foreach(json_object_get(tables, "list"), name, state)
         {
             if (g_strcmp0(json_string_value(state), "active") == 0 || ++count > LISTED_TABLE_LIMIT)
                 continue;
             add(&grid, g_strdelimit(g_strdup(name), "\n\r\033", ' '));
             add_member(&grid, subscription, "target");
             add(&grid, g_strconcat("", json_string_value(state), NULL));
+            add(&grid, g_strdelimit(g_strdup(member_text(json_object_get(tables, "details"), name)),
+                                    "\n\r\033", ' '));
         }
     }
     grid_finish(&grid, text);

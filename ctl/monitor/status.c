@@ -49,8 +49,9 @@ static void add_lag(json_t *report, const json_t *capture)
     uint64_t reached = applied >= queued ? MAX(applied, read) : applied;
     uint64_t behind = flushed > reached ? flushed - reached : 0;
     json_object_set_new(report, "lag_bytes", json_integer((json_int_t)behind));
+    const char *state = member_text(report, "state");
     bool flowing = strcmp(member_text(capture, "state"), "capturing") == 0 &&
-                   strcmp(member_text(report, "state"), "replicating") == 0;
+                   (strcmp(state, "replicating") == 0 || strcmp(state, "loading") == 0);
     if (flowing && json_is_null(json_object_get(report, "lag_seconds")))
         json_object_set_new(report, "lag_seconds",
                             behind == 0 ? json_real(0)

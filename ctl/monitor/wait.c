@@ -39,8 +39,9 @@ static void refresh(struct watch *watch, const struct node_config *node)
     struct watched_node *state = watched(watch, node);
     unsigned roles = config_roles(watch->config, node);
     bool needs_ticket = (roles & ROLE_SOURCE) != 0 && state->ticket == 0;
+    bool marks = needs_ticket || state->report == NULL;
     json_decref(state->report);
-    state->report = node_ask(watch->asker, node, needs_ticket ? NODE_MARK : NODE_BRIEF_REPORT);
+    state->report = node_ask(watch->asker, node, marks ? NODE_MARK : NODE_BRIEF_REPORT);
     if (state->report == NULL || state->mark != 0)
         return;
     const char *instance = member_text(state->report, "instance");
@@ -95,6 +96,10 @@ static bool check_arrived(const struct watch *watch, const struct subscription_c
     const json_t *report =
         find_by_member(json_object_get(target_report, "subscriptions"), "name", subscription->name);
     uint64_t position = member_position(report, "position");
+    const json_t *tables = json_object_get(report, "tables");
+    if (member_count(tables, "failed") + member_count(tables, "outdated") > 0)
+        return fail(error, ERROR_UNAVAILABLE, "subscription %s leaves tables behind on node %s",
+                    subscription->name, target->name);
     if (position >= source->mark && strcmp(member_text(report, "state"), "replicating") == 0)
         return true;
     return fail(error, ERROR_UNAVAILABLE,

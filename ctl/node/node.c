@@ -3,7 +3,7 @@
 #include "ctl/node/exchange.h"
 #include "ctl/node/report.h"
 #include "ctl/node/source.h"
-#include "ctl/node/subscriber.h"
+#include "ctl/node/target/subscriber.h"
 #include "dataplane/base/clock.h"
 
 struct node {
@@ -60,11 +60,27 @@ static json_t *report_node(struct node *node, bool table_names)
                      subscriptions, "problems", problems);
 }
 
+static json_t *take_order(const struct node *node, const json_t *order)
+{
+    for (unsigned index = 0; index < node->subscribers->len; index++) {
+        struct subscriber *subscriber = node->subscribers->pdata[index];
+        if (strcmp(subscriber_name(subscriber), member_text(order, "subscription")) == 0)
+            return subscriber_order(subscriber, order);
+    }
+    return json_pack("{ss}", "error",
+                     "it has no such subscription; give every node the same configuration file");
+}
+
 static json_t *answer(void *context, const json_t *request)
 {
     struct node *node = context;
+    if (json_object_get(request, "order") != NULL)
+        return take_order(node, json_object_get(request, "order"));
+    bool marks = json_is_true(json_object_get(request, "mark"));
+    for (unsigned index = 0; marks && index < node->subscribers->len; index++)
+        subscriber_hurry(node->subscribers->pdata[index]);
     json_t *report = report_node(node, json_is_true(json_object_get(request, "table_names")));
-    if (node->source != NULL && json_is_true(json_object_get(request, "mark")))
+    if (node->source != NULL && marks)
         json_object_set_new(report, "ticket",
                             json_integer((json_int_t)source_request_mark(node->source)));
     return report;
@@ -74,6 +90,12 @@ json_t *node_ask(struct node *node, const struct node_config *whom, enum node_qu
 {
     json_auto_t *request = json_pack("{sb sb}", "table_names", question == NODE_FULL_REPORT, "mark",
                                      question == NODE_MARK);
+    return exchange_ask(node->exchange, whom, request);
+}
+
+json_t *node_order(struct node *node, const struct node_config *whom, json_t *order)
+{
+    json_auto_t *request = json_pack("{sO}", "order", order);
     return exchange_ask(node->exchange, whom, request);
 }
 

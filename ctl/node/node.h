@@ -30,9 +30,14 @@ struct health *node_health(struct node *node);
 enum node_question {
     NODE_BRIEF_REPORT,
     NODE_FULL_REPORT, /* With the name of every table. */
-    NODE_MARK,        /* A brief report, with the "ticket" of a new marker (marker.h). */
+    /* A brief report, with the "ticket" of a new marker (marker.h) if the node is a source. A
+     * target tries its failed tables again. */
+    NODE_MARK,
 };
 
 /* Any thread that may block. Asks any node of the configuration, this one included. Returns a new
  * reference, or NULL if there is no answer. */
 json_t *node_ask(struct node *node, const struct node_config *whom, enum node_question question);
+
+/* The same, with a borrowed order (target/orders.h) for the "subscription" that it names. */
+json_t *node_order(struct node *node, const struct node_config *whom, json_t *order);

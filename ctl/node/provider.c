@@ -17,7 +17,8 @@ struct provider {
     struct waker *waker;
     uint64_t request;
     struct pg *snapshot;
-    struct inventory *inventory; /* In that snapshot. */
+    struct inventory *inventory;        /* In that snapshot. */
+    const struct source_table *culprit; /* Of that inventory: to blame for a failure, or NULL. */
     struct buffer content;
 };
 
@@ -32,6 +33,7 @@ struct provider *provider_new(const struct provider_options *options)
 
 static void end_request(struct provider *provider)
 {
+    provider->culprit = NULL;
     g_clear_pointer(&provider->snapshot, pg_close);
     g_clear_pointer(&provider->inventory, inventory_free);
     buffer_free(&provider->content);
@@ -146,6 +148,7 @@ static bool send_rows(struct provider *provider, struct error *error)
 static bool copy_table(struct provider *provider, const struct source_table *source,
                        struct slice wanted, struct error *error)
 {
+    provider->culprit = source;
     if (!snapshot_copy(provider->snapshot, source, wanted, error))
         return false;
     for (bool done = false; !done;) {
@@ -172,7 +175,7 @@ static bool copy(struct provider *provider, struct slice request, struct error *
         g_ptr_array_add(tables, surveyed->pdata[index]);
         g_array_append_val(columns, wanted);
     }
-    bool copied = snapshot_lock(provider->snapshot, tables, error);
+    bool copied = snapshot_lock(provider->snapshot, tables, &provider->culprit, error);
     for (unsigned index = 0; copied && index < tables->len; index++)
         copied = copy_table(provider, tables->pdata[index],
                             g_array_index(columns, struct slice, index), error);
@@ -194,10 +197,14 @@ static void answer(struct provider *provider, const struct message *message)
         if (answered && with_snapshot)
             return;
     }
+    unsigned culprit = LOAD_NO_TABLE;
+    if (provider->culprit != NULL)
+        g_ptr_array_find(provider->inventory->tables, provider->culprit, &culprit);
     end_request(provider);
     if (answered)
         return;
     put_u8(&provider->content, (uint8_t)error.kind);
+    put_u32(&provider->content, culprit);
     put_string(&provider->content, error.text);
     send_content(provider, LOAD_FAILED, &error);
 }

@@ -15,6 +15,7 @@ struct outlet {
     struct log_filter *filter;
     struct sender *sender;
     struct provider *provider;
+    struct provider *informant; /* For surveys, which must not wait for a load. */
 };
 
 struct source {
@@ -34,6 +35,7 @@ static void free_outlet(void *item)
 {
     struct outlet *outlet = item;
     provider_free(outlet->provider);
+    provider_free(outlet->informant);
     sender_free(outlet->sender);
     log_filter_free(outlet->filter);
     health_free(outlet->health);
@@ -63,7 +65,7 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .filter_context = outlet->filter,
     });
     runner_add(source->runner, sender_stage(outlet->sender));
-    outlet->provider = provider_new(&(struct provider_options){
+    struct provider_options options = {
         .database = &host->site->database,
         .plan = &host->site->plan,
         .subscription = subscription,
@@ -72,7 +74,10 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .lane = host_lane(host, target, "load", subscription->name),
         .incarnation = source->incarnation,
         .generation = generation,
-    });
+    };
+    outlet->provider = provider_new(&options);
+    options.lane = host_lane(host, target, "survey", subscription->name);
+    outlet->informant = provider_new(&options);
     g_ptr_array_add(source->outlets, outlet);
 }
 
@@ -143,8 +148,11 @@ void source_start(struct source *source)
     capture_start(source->capture);
     marker_start(source->marker, source->capture);
     atomic_store(&source->started, true);
-    for (unsigned index = 0; index < source->outlets->len; index++)
-        provider_start(((struct outlet *)source->outlets->pdata[index])->provider);
+    for (unsigned index = 0; index < source->outlets->len; index++) {
+        const struct outlet *outlet = source->outlets->pdata[index];
+        provider_start(outlet->provider);
+        provider_start(outlet->informant);
+    }
 }
 
 void source_stop(struct source *source)
@@ -152,8 +160,11 @@ void source_stop(struct source *source)
     if (source == NULL)
         return;
     marker_stop(source->marker);
-    for (unsigned index = 0; index < source->outlets->len; index++)
-        provider_stop(((struct outlet *)source->outlets->pdata[index])->provider);
+    for (unsigned index = 0; index < source->outlets->len; index++) {
+        const struct outlet *outlet = source->outlets->pdata[index];
+        provider_stop(outlet->provider);
+        provider_stop(outlet->informant);
+    }
 }
 
 void source_free(struct source *source)

@@ -1,48 +1,85 @@
-/* A table's life at a target, as a pure function. The caller stores the new state before it acts on
- * the requests, so a procedure that is killed at any point can be run again. */
+/* A table's life at a target, as a pure function. The caller stores the new life before it acts on
+ * the requests, so a procedure that is killed at any point can be run again.
+ *
+ *     waiting ─▶ copying ─▶ catching up ─▶ joining ─▶ active
+ *
+ * At any time, at most one writer has the table: the copy, the spill's apply, or the main one. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
-enum table_state {
-    TABLE_UNKNOWN,   /* Nothing is stored. */
-    TABLE_WAITING,   /* For its first load. Any rows in it are the user's. */
-    TABLE_LOADING,   /* Its first load has begun, and may have been interrupted. */
-    TABLE_ACTIVE,    /* Changes after its load are applied. */
-    TABLE_RELOADING, /* It holds an outdated copy. */
-    TABLE_DROPPED,   /* The source no longer has it. Our last copy is left as it was. */
-    TABLE_ABSENT,    /* It came and went on the source before it could be loaded. */
+enum table_phase {
+    PHASE_UNKNOWN,     /* Nothing is stored. */
+    PHASE_WAITING,     /* For a snapshot that is no older than its position. */
+    PHASE_COPYING,     /* Its copy has begun, and may have been interrupted. */
+    PHASE_CATCHING_UP, /* The spill's changes are being applied to the new copy. */
+    PHASE_JOINING,     /* It belongs to the main stream, which has yet to reach its position. */
+    PHASE_ACTIVE,
+    PHASE_FAILED,   /* Its load is tried again from time to time. No change is kept for it. */
+    PHASE_OUTDATED, /* It needs a reload, which is for the operator to order. */
+    PHASE_GONE,     /* The source no longer has it. Our last copy, if any, is left as it was. */
+    PHASE_COUNT
 };
 
+enum table_contents {
+    CONTENTS_FOREIGN, /* Any rows in it are the user's. */
+    CONTENTS_BEGUN,   /* Likewise, but an interrupted copy may have left dead ones. */
+    CONTENTS_OURS,
+};
+
+/* Zeroed memory is an unknown table. */
+struct table_life {
+    enum table_phase phase;
+    enum table_contents contents;
+    /* What the log has for it up to here is accounted for, by a copy made or still to be made. */
+    uint64_t position;
+};
+
+/* In brackets, the position that comes with each. */
 enum table_event {
-    TABLE_LISTED,    /* The source has it. */
-    TABLE_UNLISTED,  /* The source does not, in a snapshot. */
-    TABLE_DOUBTED,   /* The log has something for it that rows cannot bring across. */
-    TABLE_GONE,      /* The log says that the source no longer has it. */
-    TABLE_EXCHANGED, /* The target's table of this name is not the one that we loaded. */
-    TABLE_CHOSEN,    /* Its turn to be copied has come. */
-    TABLE_COPIED,
+    TABLE_LISTED,     /* The source has it. */
+    TABLE_UNLISTED,   /* It does not [the snapshot's]. */
+    TABLE_DOUBTED,    /* The log has something for it that rows cannot bring across [that one's]. */
+    TABLE_GONE,       /* The log says that the source no longer has it [the notice's]. */
+    TABLE_REQUESTED,  /* The operator orders a reload. */
+    TABLE_EXCHANGED,  /* The target's table of this name is not the one that we loaded. */
+    TABLE_CHOSEN,     /* Its turn to be copied has come [the snapshot's]. */
+    TABLE_COPIED,     /* [The snapshot's.] */
+    TABLE_REFUSED,    /* Its load cannot go on until somebody acts. */
+    TABLE_RETRIED,    /* Somebody may have. */
+    TABLE_JOINED,     /* The spill is no longer behind the main stream [the spill's]. */
+    TABLE_REACHED,    /* The main stream has moved [its own]. */
     TABLE_DESELECTED, /* The subscription no longer covers it. */
+    TABLE_EVENT_COUNT
 };
 
 enum table_request {
     TABLE_REQUIRE_EMPTY = 1,
     TABLE_TRUNCATE = 2,
     TABLE_REPLACE_ROWS = 4,
-    /* Changes up to the snapshot or the notice are accounted for, and apply is to skip them. */
-    TABLE_TAKE_POSITION = 8,
 };
 
 struct table_step {
-    enum table_state state;
-    unsigned requests;
+    struct table_life life;
+    unsigned requests; /* Some if and only if the table is to be copied now. */
 };
 
-struct table_step table_step(enum table_state state, enum table_event event);
+/* `manual` is the setting `reload = manual`. */
+struct table_step table_step(struct table_life life, enum table_event event, uint64_t position,
+                             bool manual);
 
-/* Whether apply must wait for a snapshot to settle it. */
-bool table_needs_load(enum table_state state);
+/* Whether the main stream applies its changes. */
+bool table_in_main_stream(enum table_phase phase);
 
-/* As stored and shown. Parsing gives TABLE_UNKNOWN for any other text. */
-const char *table_state_name(enum table_state state);
-enum table_state table_state_parse(const char *name);
+/* Whether it takes a snapshot to go on. */
+bool table_needs_copy(enum table_phase phase);
+
+/* What users see: "inactive", "loading", "active" or "failed". */
+const char *table_state_name(enum table_phase phase);
+
+/* As stored. Parsing gives the first value for any other text. */
+const char *table_phase_name(enum table_phase phase);
+enum table_phase table_phase_parse(const char *name);
+const char *table_contents_name(enum table_contents contents);
+enum table_contents table_contents_parse(const char *name);

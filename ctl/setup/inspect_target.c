@@ -5,8 +5,8 @@
 #include "ctl/setup/inspection.h"
 #include "ctl/setup/occupied.h"
 #include "ctl/setup/side_effects.h"
-#include "store/control/progress.h"
 #include "store/control/schema.h"
+#include "store/control/tables.h"
 
 static bool inspect_control_schema(struct inspection *inspection, struct inspected_site *at,
                                    bool *exists, struct error *error)
@@ -34,15 +34,13 @@ static GHashTable *copied_tables(struct inspected_site *at,
                                  struct error *error)
 {
     const struct progress_key key = {at->site->config->cluster, subscription->name};
-    g_autoptr(PGresult) rows = has_schema ? progress_tables(at->pg, &key, error) : NULL;
+    g_autoptr(PGresult) rows = has_schema ? tables_read(at->pg, &key, error) : NULL;
     if (has_schema && rows == NULL)
         return NULL;
     GHashTable *copied = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (int row = 0; row < PQntuples(rows); row++) {
-        enum table_state state = table_state_parse(PQgetvalue(rows, row, 1));
-        state = table_step(state, TABLE_LISTED).state;
-        if ((table_step(state, TABLE_CHOSEN).requests & TABLE_REQUIRE_EMPTY) == 0)
-            g_hash_table_add(copied, g_strdup(PQgetvalue(rows, row, 0)));
+        if (table_contents_parse(PQgetvalue(rows, row, STORED_CONTENTS)) == CONTENTS_OURS)
+            g_hash_table_add(copied, g_strdup(PQgetvalue(rows, row, STORED_NAME)));
     }
     return copied;
 }
@@ -127,7 +125,7 @@ static bool inspect_table(struct target *target, const struct feed *feed,
     struct pg *pg = target->at->pg;
     const struct progress_key key = {target->at->site->config->cluster, feed->subscription->name};
     g_autoptr(binding_handle) binding = NULL;
-    if (target->has_schema && !progress_require_sole_writer(pg, &key, source->label, error)) {
+    if (target->has_schema && !tables_require_sole_writer(pg, &key, source->label, error)) {
         size_t name = g_str_has_prefix(error->text, source->label) ? strlen(source->label) : 0;
         if (!g_hash_table_add(target->refusals, g_strdup(error->text + name)))
             return true;

@@ -12,6 +12,8 @@ enum {
     LOAD_CHUNK_SIZE = 128 << 10
 };
 
+#define LOAD_NO_TABLE UINT32_MAX
+
 enum load_step {
     /* From the target. */
     LOAD_SURVEY = 1, /* u8: whether to take a snapshot, and hold it for a copy. */
@@ -23,7 +25,7 @@ enum load_step {
     LOAD_ROWS,      /* The next bytes of the current table's binary COPY. */
     LOAD_TABLE_END, /* The next table of the copy follows. */
     LOAD_DELAYED,   /* What the source is waiting for: text, NUL. The answer is still to come. */
-    LOAD_FAILED,    /* u8 error kind, text, NUL. */
+    LOAD_FAILED, /* u8 error kind, u32 index of the table at fault or LOAD_NO_TABLE, text, NUL. */
 };
 
 struct load_message {

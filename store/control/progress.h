@@ -1,6 +1,6 @@
-/* A subscription's rows in its target's control schema: how far it has applied, the state of each
- * table, and its exceptions. They commit with the rows that they describe, which is what makes
- * every transaction apply exactly once. */
+/* How far a subscription has applied, and its exceptions, in its target's control schema. The
+ * position commits with the rows that it describes, which is what makes every transaction apply
+ * exactly once. */
 #pragma once
 
 #include "store/pg/pg.h"
@@ -12,16 +12,18 @@ struct progress_key {
 };
 
 struct progress {
-    uint64_t epoch;       /* Raised by each claim. Writes under an older one fail. */
-    uint64_t incarnation; /* Of the source's stream; 0 before the first survey. */
-    uint64_t generation;  /* Of the subscription's definition at the source. */
-    uint64_t position;    /* 0 before the first load. */
+    uint64_t epoch;          /* Raised by each claim. Writes under an older one fail. */
+    uint64_t incarnation;    /* Of the source's stream; 0 before the first survey. */
+    uint64_t generation;     /* Of the subscription's definition at the source. */
+    uint64_t position;       /* Of the main stream; 0 before the first load. */
+    uint64_t spill_position; /* Of the tables that are catching up after a load, if any are. */
 };
 
-/* Moves the position, or fails on the server, by way of the column's NOT NULL, if the row is not
- * as expected. Takes cluster, subscription, epoch, expected position and new position. */
-#define PROGRESS_ADVANCE_SQL                                                                     \
-    "UPDATE tailrace.progress SET position = CASE WHEN epoch = $3 AND position = $4 THEN $5 END" \
+/* Moves a position, or fails on the server, by way of the column's NOT NULL, if the row is not as
+ * expected. Takes cluster, subscription, epoch, expected position and new position. */
+#define PROGRESS_ADVANCE_SQL(column)                                             \
+    "UPDATE tailrace.progress SET " column " = CASE WHEN epoch = $3 AND " column \
+    " = $4 THEN $5 END"                                                          \
     " WHERE cluster = $1 AND subscription = $2"
 
 /* Takes the subscription over: ends the connections of every earlier claim, raises the epoch and
@@ -33,29 +35,19 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
 /* Marks a further connection as one that the next claim must end. */
 bool progress_join(struct pg *pg, const struct progress_key *key, struct error *error);
 
-/* Stores all but the epoch, in the caller's transaction. Fails if the epoch has moved on. */
+/* Stores all but the epoch and the main stream's position, in the caller's transaction. Fails if
+ * the epoch has moved on. */
 bool progress_store(struct pg *pg, const struct progress_key *key, const struct progress *progress,
                     struct error *error);
 
-/* Reads the position and makes the target flush it, since apply commits asynchronously. */
-bool progress_flush(struct pg *pg, const struct progress_key *key, uint64_t *flushed,
+/* In a load's transaction: starts the main stream at the snapshot, if it has not started. Fails
+ * unless the incarnation and the generation are as in `terms`. */
+bool progress_note_load(struct pg *pg, const struct progress_key *key, const struct progress *terms,
+                        uint64_t snapshot, struct error *error);
+
+/* Reads both positions and makes the target flush them, since apply commits asynchronously. */
+bool progress_flush(struct pg *pg, const struct progress_key *key, struct progress *flushed,
                     struct error *error);
-
-/* Rows of (table_name, state, position, table_oid), for the caller to clear. */
-PGresult *progress_tables(struct pg *pg, const struct progress_key *key, struct error *error);
-
-/* In the caller's transaction. A NULL `state` forgets the table. */
-bool progress_store_table(struct pg *pg, const struct progress_key *key, const char *table,
-                          const char *state, uint64_t position, uint32_t oid, struct error *error);
-
-/* Rows of (table_name): the active tables whose names now belong to other tables on the target. */
-PGresult *progress_exchanged_tables(struct pg *pg, const struct progress_key *key,
-                                    struct error *error);
-
-/* Fails if another subscription, of any cluster, writes the table: two would double its rows, and
- * each one's reload would delete the other's. */
-bool progress_require_sole_writer(struct pg *pg, const struct progress_key *key, const char *table,
-                                  struct error *error);
 
 struct exception {
     const char *table;

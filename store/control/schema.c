@@ -8,12 +8,20 @@ static const char definitions[] =
     "    incarnation bigint NOT NULL DEFAULT 0,\n"
     "    generation bigint NOT NULL DEFAULT 0,\n"
     "    position pg_lsn NOT NULL DEFAULT '0/0',\n"
+    "    spill_position pg_lsn NOT NULL DEFAULT '0/0',\n"
     "    PRIMARY KEY (cluster, subscription)) WITH (fillfactor = 10);\n"
+    "CREATE TABLE tailrace.loads (\n"
+    "    cluster text, subscription text,\n"
+    "    epoch bigint NOT NULL DEFAULT 0,\n"
+    "    edition bigint NOT NULL DEFAULT 0,\n"
+    "    PRIMARY KEY (cluster, subscription));\n"
     "CREATE TABLE tailrace.tables (\n"
     "    cluster text, subscription text, table_name text,\n"
-    "    state text NOT NULL,\n"
+    "    state text NOT NULL, phase text NOT NULL, detail text NOT NULL,\n"
+    "    contents text NOT NULL,\n"
     "    position pg_lsn NOT NULL,\n"
     "    table_oid oid NOT NULL,\n"
+    "    retry_after timestamptz NOT NULL,\n"
     "    PRIMARY KEY (cluster, subscription, table_name));\n"
     "CREATE UNIQUE INDEX one_writer ON tailrace.tables (table_name) WHERE " CONTROL_OWNED_TABLE
     ";\n"
@@ -38,8 +46,8 @@ static const char definitions[] =
     "END $$;\n";
 
 static const char *const objects[] = {
-    "TABLE tailrace.format",     "TABLE tailrace.progress",        "TABLE tailrace.tables",
-    "TABLE tailrace.exceptions", "FUNCTION tailrace.empty_tables",
+    "TABLE tailrace.format", "TABLE tailrace.progress",   "TABLE tailrace.loads",
+    "TABLE tailrace.tables", "TABLE tailrace.exceptions", "FUNCTION tailrace.empty_tables",
 };
 
 bool control_schema_exists(struct pg *pg, bool *exists, struct error *error)
@@ -119,8 +127,9 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
     else if (pg_flag(use, 0, 1))
         *sql = g_strdup_printf("DELETE FROM tailrace.exceptions WHERE cluster = %s;\n"
                                "DELETE FROM tailrace.tables WHERE cluster = %s;\n"
+                               "DELETE FROM tailrace.loads WHERE cluster = %s;\n"
                                "DELETE FROM tailrace.progress WHERE cluster = %s;",
-                               name, name, name);
+                               name, name, name, name);
     return true;
 }
 

@@ -20,7 +20,7 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
                             struct error *error);
 
 /* The rows of tailrace.tables by which a subscription has a table to itself. */
-#define CONTROL_OWNED_TABLE "state IN ('loading', 'active', 'reloading')"
+#define CONTROL_OWNED_TABLE "contents <> 'foreign' AND phase <> 'gone'"
 
 /* Takes a regclass[]. Truncates where it can, and otherwise deletes. */
 #define CONTROL_EMPTY_TABLES_SQL \

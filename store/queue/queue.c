@@ -33,7 +33,7 @@ struct queue_cursor {
     struct queue *queue;
     char *name;
     struct waker *reader;
-    struct ring *live;
+    struct ring *live; /* NULL for one that reads only from disk. */
     _Atomic uint64_t released;
     uint64_t sequence; /* The next to read. */
     bool seeking;
@@ -106,7 +106,7 @@ static void append(struct appender *appender, struct message *message, struct lo
     uint64_t sequence = counter_read(&queue->appended_sequence);
     for (unsigned index = 0; index < queue->cursors->len; index++) {
         struct queue_cursor *cursor = queue->cursors->pdata[index];
-        if (ring_has_room(cursor->live))
+        if (cursor->live != NULL && ring_has_room(cursor->live))
             ring_push(cursor->live,
                       (struct ring_entry){message_retain(message), sequence, message->size});
     }
@@ -143,7 +143,8 @@ static void seek(struct cursor *interface, uint64_t to)
 static struct message *take_live(struct queue_cursor *cursor)
 {
     const struct ring_entry *entry;
-    while ((entry = ring_peek(cursor->live)) != NULL && entry->tag <= cursor->sequence) {
+    while (cursor->live != NULL && (entry = ring_peek(cursor->live)) != NULL &&
+           entry->tag <= cursor->sequence) {
         struct ring_entry taken = *entry;
         ring_pop(cursor->live);
         if (taken.tag == cursor->sequence) {
@@ -319,7 +320,8 @@ static void *run_committer(void *argument)
 static void free_cursor(void *item)
 {
     struct queue_cursor *cursor = item;
-    ring_free(cursor->live, message_release);
+    if (cursor->live != NULL)
+        ring_free(cursor->live, message_release);
     g_free(cursor->name);
     g_free(cursor);
 }
@@ -362,7 +364,7 @@ struct queue *queue_open(const struct queue_options *options, struct error *erro
     return queue;
 }
 
-struct cursor *queue_cursor(struct queue *queue, const char *name, struct waker *reader)
+struct cursor *queue_disk_cursor(struct queue *queue, const char *name, struct waker *reader)
 {
     static const struct cursor_operations operations = {seek, next, release};
     struct queue_cursor *cursor = g_new0(struct queue_cursor, 1);
@@ -370,8 +372,6 @@ struct cursor *queue_cursor(struct queue *queue, const char *name, struct waker 
     cursor->queue = queue;
     cursor->name = g_strdup(name);
     cursor->reader = reader;
-    cursor->live = ring_new(RING_CAPACITY, RING_WEIGHT_LIMIT);
-    ring_set_reader(cursor->live, reader);
     g_ptr_array_add(queue->cursors, cursor);
 
     /* An unreadable position counts as none, which only keeps more. */
@@ -380,6 +380,14 @@ struct cursor *queue_cursor(struct queue *queue, const char *name, struct waker 
     if (!ledger_released(queue->environment, name, &released, &error))
         health_set(queue->health, &error);
     atomic_init(&cursor->released, released);
+    return &cursor->interface;
+}
+
+struct cursor *queue_cursor(struct queue *queue, const char *name, struct waker *reader)
+{
+    struct queue_cursor *cursor = (struct queue_cursor *)queue_disk_cursor(queue, name, reader);
+    cursor->live = ring_new(RING_CAPACITY, RING_WEIGHT_LIMIT);
+    ring_set_reader(cursor->live, reader);
     return &cursor->interface;
 }
 

@@ -34,6 +34,10 @@ struct queue *queue_open(const struct queue_options *options, struct error *erro
  * that are not opened are forgotten. The queue owns the cursor. Seek before reading. */
 struct cursor *queue_cursor(struct queue *queue, const char *name, struct waker *reader);
 
+/* The same, for a reader that is seldom at work. It is never on the live path, so it costs the
+ * writer nothing and keeps no message in memory. */
+struct cursor *queue_disk_cursor(struct queue *queue, const char *name, struct waker *reader);
+
 void queue_start(struct queue *queue);
 
 /* After the writer and the readers have stopped. Commits what was appended. NULL is allowed. */

@@ -143,7 +143,7 @@ void rig_start(struct rig *rig)
     cr_assert(rig->control != NULL && progress_claim(rig->control, &rig->key, &progress, &error),
               "%s", error.text);
     struct agent *agent = pg_agent_new(pg_connect(&rig->database, PG_MODE_SQL, "apply", &error),
-                                       &rig->key, &progress, &error);
+                                       &rig->key, &progress, false, &error);
     cr_assert_not_null(agent, "%s", error.text);
     apply_start(rig->apply, agent, progress.incarnation, progress.position);
     apply_outcome_clear(&rig->outcome);

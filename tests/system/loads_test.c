@@ -65,7 +65,7 @@ Test(loads, a_reload_keeps_the_values_that_only_the_target_has)
 
 Test(loads, a_reloaded_table_is_not_active_while_it_is_ahead_of_the_rest)
 {
-    struct shop shop = shop_new(ONE_PROCESS);
+    struct shop shop = shop_between(ONE_PROCESS, server_new(), server_new());
     shop_run_on_both(&shop, "CREATE TABLE other (id int PRIMARY KEY)");
     cluster_start(shop.cluster, NULL);
     cluster_wait(shop.cluster);
@@ -75,7 +75,9 @@ Test(loads, a_reloaded_table_is_not_active_while_it_is_ahead_of_the_rest)
     PGconn *holder = sql_connect(shop.target);
     sql_session_run(holder, "BEGIN; LOCK other IN SHARE MODE");
     cluster_start(shop.cluster, NULL);
-    cluster_await(shop.cluster, "subscriptions/0/tables/list/public.orders", "catching_up");
+    cluster_await(shop.cluster, "subscriptions/0/tables/details/public.orders", "ahead");
+    assert_value(shop.target, "loading",
+                 "SELECT state FROM tailrace.tables WHERE table_name = 'public.orders'");
     PQfinish(holder);
     cluster_await(shop.cluster, "subscriptions/0/tables/active", "2");
     cluster_finish(shop.cluster);
@@ -96,7 +98,7 @@ Test(loads, one_halt_serves_all_the_tables_that_a_transaction_drops_or_rewrites)
     sql_run(shop.source, for_each, "DROP TABLE t%s");
     cluster_wait(shop.cluster);
     cr_assert_eq(count_in_log(&shop, "is gone from the source"), 40);
-    cr_assert_leq(count_in_log(&shop, "applying from"), 3);
+    assert_value(shop.target, "t", "SELECT epoch < 10 FROM tailrace.progress");
     cluster_stop(shop.cluster, NULL);
 }
 

@@ -2,52 +2,104 @@
 #include "tests/support/test.h"
 
 enum {
-    STATE_COUNT = TABLE_ABSENT + 1,
-    EVENT_COUNT = TABLE_DESELECTED + 1
+    POSITION_COUNT = 4,
+    CONTENTS_COUNT = CONTENTS_OURS + 1
 };
 
-/* Walks every sequence of events up to a length, knowing whether the table's rows are our copy. */
-static void explore(enum table_state state, bool ours, int depth, bool *reached)
+/* A life, and what is really so. */
+struct world {
+    struct table_life life;
+    bool ours;     /* The table's rows are our copy. */
+    uint64_t owed; /* The latest change that no copy has, and that was passed over; or 0. */
+    uint64_t snapshot;
+};
+
+typedef bool visits[PHASE_COUNT][CONTENTS_COUNT][POSITION_COUNT][2][POSITION_COUNT][POSITION_COUNT];
+
+static struct world after(struct world world, enum table_event event, uint64_t position,
+                          bool manual)
 {
-    reached[state] = true;
-    for (int event = 0; depth > 0 && event < EVENT_COUNT; event++) {
-        struct table_step step = table_step(state, (enum table_event)event);
-        if ((step.requests & TABLE_REPLACE_ROWS) != 0)
-            cr_assert(ours, "%s would delete the user's rows", table_state_name(state));
-        if ((step.requests & TABLE_TRUNCATE) != 0)
-            cr_assert(step.requests & TABLE_REQUIRE_EMPTY);
-        if (event == TABLE_CHOSEN && table_needs_load(state))
-            cr_assert(step.requests & (TABLE_REQUIRE_EMPTY | TABLE_REPLACE_ROWS),
-                      "%s would be copied on top of other rows", table_state_name(state));
-        bool activated = step.state == TABLE_ACTIVE && state != TABLE_ACTIVE;
-        if (activated)
-            cr_assert(event == TABLE_COPIED && (step.requests & TABLE_TAKE_POSITION) != 0);
-        explore(step.state,
-                (ours || activated) && event != TABLE_DESELECTED &&
-                    !(event == TABLE_EXCHANGED && table_needs_load(state)),
-                depth - 1, reached);
+    struct table_step step = table_step(world.life, event, position, manual);
+    const char *phase = table_phase_name(world.life.phase);
+    if ((step.requests & TABLE_REPLACE_ROWS) != 0)
+        cr_assert(world.ours, "%s would delete the user's rows", phase);
+    if (step.requests != 0) {
+        cr_assert(step.requests & (TABLE_REQUIRE_EMPTY | TABLE_REPLACE_ROWS),
+                  "%s would be copied on top of other rows", phase);
+        world.snapshot = position;
+    }
+    if (event == TABLE_DOUBTED || event == TABLE_GONE)
+        world.owed = MAX(world.owed, position);
+    if (event == TABLE_COPIED) {
+        world.ours = true;
+        world.owed = world.owed <= position ? 0 : world.owed;
+    }
+    world.ours &= event != TABLE_DESELECTED && event != TABLE_EXCHANGED;
+    world.owed = event == TABLE_DESELECTED ? 0 : world.owed;
+    world.life = step.life;
+    return world;
+}
+
+/* Walks every world that any sequence of events leads to. */
+static void explore(struct world world, bool manual, visits seen, bool *reached)
+{
+    struct table_life life = world.life;
+    bool *visit =
+        &seen[life.phase][life.contents][life.position][world.ours][world.owed][world.snapshot];
+    if (*visit)
+        return;
+    *visit = reached[life.phase] = true;
+    if (table_in_main_stream(life.phase) || life.phase == PHASE_CATCHING_UP)
+        cr_assert(world.ours && world.owed == 0, "%s would take changes on top of a wrong copy",
+                  table_phase_name(life.phase));
+    for (int event = 0; event < TABLE_EVENT_COUNT; event++) {
+        for (uint64_t position = 1; position < POSITION_COUNT; position++) {
+            bool possible = event != TABLE_COPIED ||
+                            (life.phase == PHASE_COPYING && position == world.snapshot);
+            if (possible)
+                explore(after(world, (enum table_event)event, position, manual), manual, seen,
+                        reached);
+        }
     }
 }
 
-Test(table_life, no_path_overwrites_the_users_rows_or_skips_the_copy)
+Test(table_life, no_path_overwrites_the_users_rows_or_skips_a_copy)
 {
-    bool reached[STATE_COUNT] = {false};
-    explore(TABLE_UNKNOWN, false, 7, reached);
-    for (int state = 0; state < STATE_COUNT; state++)
-        cr_assert(reached[state], "%s", table_state_name((enum table_state)state));
+    for (int manual = 0; manual < 2; manual++) {
+        visits seen = {0};
+        bool reached[PHASE_COUNT] = {false};
+        explore((struct world){0}, manual, seen, reached);
+        for (int phase = 0; phase < PHASE_COUNT; phase++)
+            cr_assert_eq(reached[phase], manual || phase != PHASE_OUTDATED, "%s",
+                         table_phase_name((enum table_phase)phase));
+    }
 }
 
-Test(table_life, a_doubt_always_leads_to_a_snapshot_that_settles_it)
+static struct table_life step(struct table_life life, enum table_event event, uint64_t position)
 {
-    for (int index = 0; index < STATE_COUNT; index++) {
-        enum table_state doubted = table_step((enum table_state)index, TABLE_DOUBTED).state;
-        cr_assert(table_needs_load(doubted));
-        struct table_step copied =
-            table_step(table_step(doubted, TABLE_CHOSEN).state, TABLE_COPIED);
-        cr_assert_eq(copied.state, TABLE_ACTIVE);
-        struct table_step gone = table_step(doubted, TABLE_UNLISTED);
-        cr_assert_not(table_needs_load(gone.state));
-        cr_assert_eq(gone.requests, TABLE_TAKE_POSITION);
-        cr_assert_eq(table_state_parse(table_state_name(doubted)), doubted);
+    return table_step(life, event, position, true).life;
+}
+
+Test(table_life, from_any_phase_an_order_leads_back_to_active)
+{
+    for (int phase = PHASE_WAITING; phase < PHASE_COUNT; phase++) {
+        struct table_life life = {(enum table_phase)phase, CONTENTS_OURS, 5};
+        cr_assert_eq(table_phase_parse(table_phase_name(life.phase)), life.phase);
+        life = step(step(life, TABLE_LISTED, 0), TABLE_REQUESTED, 0);
+        cr_assert_eq(step(life, TABLE_UNLISTED, 10).phase, PHASE_GONE);
+        life = step(step(step(life, TABLE_CHOSEN, 10), TABLE_COPIED, 10), TABLE_JOINED, 20);
+        cr_assert_str_eq(table_state_name(step(life, TABLE_REACHED, 19).phase), "loading");
+        life = step(life, TABLE_REACHED, 20);
+        cr_assert_str_eq(table_state_name(life.phase), "active");
+        cr_assert_eq(life.position, 20);
     }
+}
+
+Test(table_life, manual_reloads_wait_but_a_first_load_does_not)
+{
+    const struct table_life active = {PHASE_ACTIVE, CONTENTS_OURS, 5};
+    cr_assert_eq(step(active, TABLE_DOUBTED, 9).phase, PHASE_OUTDATED);
+    cr_assert_eq(step(step(active, TABLE_GONE, 7), TABLE_DOUBTED, 9).phase, PHASE_OUTDATED);
+    cr_assert_eq(table_step(active, TABLE_DOUBTED, 9, false).life.phase, PHASE_WAITING);
+    cr_assert_eq(step((struct table_life){0}, TABLE_DOUBTED, 9).phase, PHASE_WAITING);
 }

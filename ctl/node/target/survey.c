@@ -1,4 +1,4 @@
-#include "ctl/node/survey.h"
+#include "ctl/node/target/survey.h"
 
 #include "dataplane/base/clock.h"
 
@@ -60,6 +60,7 @@ bool surveyor_receive(struct surveyor *surveyor, struct load_message *answer,
         return true;
     struct reader content = reader_of(answer->content);
     bool passing = read_u8(&content) == ERROR_UNAVAILABLE;
+    surveyor->culprit = read_u32(&content);
     return fail(error, passing ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s", read_string(&content));
 }
 

@@ -12,6 +12,7 @@ struct surveyor {
     const char *source;
     struct health *health; /* Shows what the source is waiting for. */
     uint64_t request;
+    uint32_t culprit; /* After a failure of the source: the table at fault, as in LOAD_FAILED. */
 };
 
 /* What a source says that it has. */

@@ -1,0 +1,93 @@
+/* What a survey of the source means for the book. */
+#include "ctl/node/target/clerk.h"
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
+#include "dataplane/base/lsn.h"
+
+bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, struct error *error)
+{
+    g_autoptr(GPtrArray) known = book_tables(clerk->book, PHASE_COUNT);
+    bool noted = true;
+    for (unsigned index = 0; noted && survey->position != 0 && index < known->len; index++) {
+        const char *label = known->pdata[index];
+        if (g_hash_table_contains(survey->by_label, label))
+            continue;
+        struct table_life life = book_find(clerk->book, label).life;
+        if (!table_needs_copy(life.phase))
+            continue;
+        if (life.contents == CONTENTS_OURS && life.position <= survey->position)
+            log_warning(clerk->subject,
+                        "%s is gone from the source; its copy here is left as it is", label);
+        noted = clerk_note(clerk, label, error, .event = TABLE_UNLISTED,
+                           .position = survey->position, .detail = "");
+    }
+    for (unsigned index = 0; noted && index < survey->labels->len; index++) {
+        const char *label = survey->labels->pdata[index];
+        bool returned = book_find(clerk->book, label).life.phase == PHASE_GONE;
+        noted = clerk_note(clerk, label, error, .event = TABLE_LISTED,
+                           .detail = returned ? "is back on the source" : NULL);
+    }
+    return noted;
+}
+
+bool clerk_refuse(const struct clerk *clerk, const char *table, const char *reason, uint64_t pause,
+                  struct error *error)
+{
+    return clerk_note(clerk, table, error, .event = TABLE_REFUSED, .detail = reason,
+                      .retry_after = pause > 0 ? clock_wall() + (int64_t)(pause / MICROSECOND) : 0);
+}
+
+static bool check_terms(const struct clerk *clerk, const struct survey *survey,
+                        const struct progress *progress, struct error *error)
+{
+    const char *source = clerk->subscription->source->name;
+    const char *definition = selection_text(clerk->subscription->selection);
+    if (strcmp(survey->definition, definition) != 0)
+        return fail(
+            error, ERROR_OPERATOR,
+            "the subscription covers \"%s\" here, but \"%s\" on node %s; give both the same "
+            "configuration file, and restart the one that had the old",
+            definition, survey->definition, source);
+    if (progress->position != 0 && survey->incarnation != progress->incarnation)
+        return fail(error, ERROR_OPERATOR,
+                    "node %s has begun a new stream, as after losing its data_dir, so changes "
+                    "since " LSN_FORMAT " may be missing; " FIX_START_AFRESH,
+                    source, LSN_PARTS(progress->position));
+    return true;
+}
+
+/* `skipped`: the source has had a definition in between, which this node never saw. */
+static bool note_new_definition(const struct clerk *clerk, const struct survey *survey,
+                                bool skipped, struct error *error)
+{
+    static const char doubt[] = "may have been out of the subscription for a time";
+    g_autoptr(GPtrArray) known = book_tables(clerk->book, PHASE_COUNT);
+    bool noted = true;
+    for (unsigned index = 0; noted && index < known->len; index++) {
+        const char *label = known->pdata[index];
+        if (!g_hash_table_contains(survey->by_label, label)) {
+            noted = clerk_note(clerk, label, error, .event = TABLE_DESELECTED);
+        } else if (skipped) {
+            log_warning(clerk->subject, "%s %s, and needs a reload", label, doubt);
+            noted = clerk_note(clerk, label, error, .event = TABLE_DOUBTED, .detail = doubt);
+        }
+    }
+    return noted;
+}
+
+bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, struct error *error)
+{
+    g_autoptr(survey_handle) survey = surveyor_ask(clerk->surveyor, false, error);
+    if (survey == NULL || !check_terms(clerk, survey, progress, error) ||
+        !book_begin(clerk->book, clerk->pg, error))
+        return false;
+    if (survey->generation != progress->generation &&
+        !note_new_definition(clerk, survey, survey->generation != progress->generation + 1, error))
+        return false;
+    progress->incarnation = survey->incarnation;
+    progress->generation = survey->generation;
+    return clerk_note_survey(clerk, survey, error) &&
+           progress_store(clerk->pg, clerk->key, progress, error) &&
+           book_commit(clerk->book, clerk->pg, error);
+}

@@ -1,0 +1,47 @@
+/* A clerk: what one thread needs to judge a subscription's tables, and to note what becomes of them
+ * in the book. The state machine (ctl/procedure) decides; the clerk finds out which event it is. */
+#pragma once
+
+#include "apply/outcome.h"
+#include "ctl/config/config.h"
+#include "ctl/node/target/book.h"
+#include "ctl/node/target/survey.h"
+
+/* All borrowed. The connection holds a claim, and has become a replica. */
+struct clerk {
+    struct pg *pg;
+    const struct progress_key *key;
+    const struct subscription_config *subscription;
+    struct book *book;
+    struct surveyor *surveyor;
+    const char *subject; /* For the log. */
+};
+
+/* Under the book's lock. */
+#define clerk_note(clerk, table, error, ...) \
+    book_note((clerk)->book, (clerk)->pg, table, (struct book_note){__VA_ARGS__}, error)
+
+/* Under the lock: notes the survey's tables and, if it has a snapshot, those that it lacks. */
+bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, struct error *error);
+
+/* Under the lock: fails the table, for that reason. Its load is tried again after the pause, which
+ * is in the units of clock_now. */
+bool clerk_refuse(const struct clerk *clerk, const char *table, const char *reason, uint64_t pause,
+                  struct error *error);
+
+/* A load whose rows were refused has cost both servers work, and will fail until somebody acts. */
+#define REFUSED_LOAD_PAUSE (10 * SECOND)
+
+/* The rest are for while apply stands still, and make their own transactions. */
+
+/* Asks the source what its stream is and which tables that covers, and stores both. */
+bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, struct error *error);
+
+/* With the outcome of the main stream's last run: marks tables for a load, or finds that apply can
+ * go on, or fails until the operator has mended the target. */
+bool clerk_consider(const struct clerk *clerk, const struct apply_outcome *halt,
+                    struct error *error);
+
+/* The same for the spill, whose troubles stop nothing but its own tables. */
+bool clerk_consider_spill(const struct clerk *clerk, const struct apply_outcome *halt,
+                          struct error *error);

@@ -1,0 +1,168 @@
+#include "ctl/node/target/subscriber.h"
+
+#include "ctl/node/report.h"
+#include "ctl/node/target/attempt.h"
+#include "dataplane/base/clock.h"
+
+#define FIRST_RETRY_SPAN (25 * MILLISECOND)
+#define RETRY_SPAN_LIMIT (800 * MILLISECOND)
+
+static void assemble(struct subscriber *subscriber, struct host *host, struct runner *runner)
+{
+    const struct subscription_config *subscription = subscriber->subscription;
+    const char *source = subscription->source->name;
+    struct waker *stages = runner_waker(runner);
+    struct lane *log_lane = host_lane(host, subscription->source, "log", subscription->name);
+    lane_set_user(log_lane, stages);
+    subscriber->receiver =
+        receiver_new(&(struct receiver_options){.queue = queue_appender(subscriber->queue),
+                                                .lane = log_lane,
+                                                .health = subscriber->receiver_health,
+                                                .waker = stages,
+                                                .owner = subscriber->waker});
+    runner_add(runner, receiver_stage(subscriber->receiver));
+    writer_init(&subscriber->stream, false, subscriber->queue, runner, source, subscriber->waker);
+    writer_init(&subscriber->spill, true, subscriber->queue, runner, source, subscriber->waker);
+    subscriber->porter = porter_new(host, subscription, &subscriber->key, subscriber->waker);
+    subscriber->surveyor = (struct surveyor){
+        .lane = host_lane(host, subscription->source, "survey", subscription->name),
+        .halt = subscriber->database->halt,
+        .health = subscriber->health,
+        .source = source};
+    lane_set_user(subscriber->surveyor.lane, subscriber->waker);
+}
+
+struct subscriber *subscriber_new(struct host *host, const struct subscription_config *subscription,
+                                  struct error *error)
+{
+    struct runner *runner = host_next_runner(host);
+    g_autofree char *queue_name = g_strconcat("receive-", subscription->name, NULL);
+    struct queue *queue = host_queue(host, queue_name, runner, error);
+    if (queue == NULL)
+        return NULL;
+    struct subscriber *subscriber = g_new0(struct subscriber, 1);
+    subscriber->database = &host->site->database;
+    subscriber->subscription = subscription;
+    subscriber->key = (struct progress_key){host->site->config->cluster, subscription->name};
+    subscriber->waker = waker_new();
+    subscriber->health = host_health(host, "apply", subscription->name);
+    subscriber->receiver_health = host_health(host, "receive", subscription->name);
+    subscriber->tables_health = host_health(host, "tables", subscription->name);
+    subscriber->queue = queue;
+    subscriber->orders = orders_new();
+    subscriber->book = book_new(&subscriber->key, subscription->manual_reload);
+    assemble(subscriber, host, runner);
+    return subscriber;
+}
+
+static void *subscribe(void *argument)
+{
+    struct subscriber *subscriber = argument;
+    const struct halt *halt = subscriber->database->halt;
+    while (!halt_raised(halt)) {
+        struct error error;
+        if (subscriber_attempt(subscriber, &error) || halt_raised(halt))
+            continue;
+        health_set(subscriber->health, &error);
+        subscriber->retry_span =
+            CLAMP(subscriber->retry_span * 2, FIRST_RETRY_SPAN, RETRY_SPAN_LIMIT);
+        halt_pause(halt, subscriber->retry_span);
+    }
+    return NULL;
+}
+
+void subscriber_start(struct subscriber *subscriber)
+{
+    queue_start(subscriber->queue);
+    thread_start(&subscriber->thread, "subscriber", subscribe, subscriber);
+}
+
+void subscriber_stop(struct subscriber *subscriber)
+{
+    thread_join(&subscriber->thread);
+    porter_stop(subscriber->porter);
+}
+
+void subscriber_free(struct subscriber *subscriber)
+{
+    writer_clear(&subscriber->stream);
+    writer_clear(&subscriber->spill);
+    receiver_free(subscriber->receiver);
+    queue_close(subscriber->queue);
+    porter_free(subscriber->porter);
+    orders_free(subscriber->orders);
+    book_free(subscriber->book);
+    health_free(subscriber->health);
+    health_free(subscriber->receiver_health);
+    health_free(subscriber->tables_health);
+    waker_free(subscriber->waker);
+    g_free(subscriber);
+}
+
+const char *subscriber_name(const struct subscriber *subscriber)
+{
+    return subscriber->subscription->name;
+}
+
+json_t *subscriber_order(struct subscriber *subscriber, const json_t *request)
+{
+    json_t *reply = orders_ask(subscriber->orders, request);
+    waker_wake(subscriber->waker);
+    return reply;
+}
+
+void subscriber_hurry(struct subscriber *subscriber)
+{
+    porter_hurry(subscriber->porter);
+}
+
+/* ---- Reports ---- */
+
+static const char *state_of(struct subscriber *subscriber, const json_t *tables)
+{
+    struct error problem;
+    if (health_read(subscriber->health, &problem) ||
+        health_read(subscriber->receiver_health, &problem))
+        return problem.kind == ERROR_UNAVAILABLE ? "retrying" : "stopped";
+    if (member_count(tables, "loading") > 0)
+        return "loading";
+    return counter_read(&subscriber->applying) != 0 ? "replicating" : "starting";
+}
+
+static json_t *report_seconds(int64_t microseconds)
+{
+    return json_real((double)MAX(microseconds, 0) / 1e6);
+}
+
+json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_t *problems)
+{
+    const struct apply_counters *counters = apply_counters(subscriber->stream.apply);
+    /* In this order, so that whatever the log said of a table before the position is on show. */
+    uint64_t position = counter_read(&counters->position);
+    json_t *tables = book_report(subscriber->book, table_names);
+    report_problem(problems, subscriber->health);
+    report_problem(problems, subscriber->receiver_health);
+    report_problem(problems, subscriber->tables_health);
+    report_problem(problems, porter_health(subscriber->porter));
+    report_problem(problems, queue_health(subscriber->queue));
+    int64_t waiting_since = (int64_t)counter_read(&counters->waiting_since);
+    json_t *report = json_pack("{ss ss ss ss}", "name", subscriber->subscription->name, "source",
+                               subscriber->subscription->source->name, "target",
+                               subscriber->database->node, "state", state_of(subscriber, tables));
+    json_object_set_new(report, "position", report_position(position));
+    json_object_set_new(report, "flushed", report_position(counter_read(&subscriber->flushed)));
+    json_object_set_new(report, "transactions", report_count(&counters->transactions));
+    json_object_set_new(report, "rows", report_count(&counters->rows));
+    json_object_set_new(report, "batches", report_count(&counters->batches));
+    json_object_set_new(report, "replays", report_count(&counters->replays));
+    json_object_set_new(report, "latency_seconds",
+                        report_seconds((int64_t)counter_read(&counters->latency)));
+    json_object_set_new(report, "lag_seconds",
+                        waiting_since != 0 ? report_seconds(clock_wall() - waiting_since)
+                                           : json_null());
+    json_object_set_new(report, "loaded_bytes",
+                        report_count(&porter_counters(subscriber->porter)->bytes));
+    json_object_set_new(report, "queue", report_queue(subscriber->queue));
+    json_object_set_new(report, "tables", tables);
+    return report;
+}

@@ -1,0 +1,34 @@
+/* A node's work as the target of one subscription: a receiver, a receive queue, two writers
+ * (writer.h) and a porter for loads, and the thread that owns them.
+ *
+ * The thread makes one attempt after another. Each claims the progress row, settles the tables'
+ * states, starts the writers, and serves them until either halts. Little but the reason for that
+ * halt is carried from one attempt to the next, so recovering from an error is the same as
+ * starting. A load goes on through any number of attempts. */
+#pragma once
+
+#include "ctl/node/host.h"
+
+struct subscriber;
+
+/* Adds its stages to the host's runners. The host and the subscription are borrowed. */
+struct subscriber *subscriber_new(struct host *host, const struct subscription_config *subscription,
+                                  struct error *error);
+
+/* As for a source (source.h). */
+void subscriber_start(struct subscriber *subscriber);
+void subscriber_stop(struct subscriber *subscriber);
+void subscriber_free(struct subscriber *subscriber);
+
+/* The rest are for any thread, and never block. */
+
+const char *subscriber_name(const struct subscriber *subscriber);
+
+/* Adds to `problems`. */
+json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_t *problems);
+
+/* As orders_ask (orders.h). */
+json_t *subscriber_order(struct subscriber *subscriber, const json_t *request);
+
+/* Has failed tables tried again at once. */
+void subscriber_hurry(struct subscriber *subscriber);

@@ -1,0 +1,127 @@
+#include "ctl/node/target/writer.h"
+
+#include "apply/agent/pg_agent.h"
+#include "apply/rejection.h"
+
+void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
+                 const char *source, struct waker *owner)
+{
+    struct waker *stages = runner_waker(runner);
+    *writer = (struct writer){.is_spill = is_spill};
+    writer->cursor =
+        is_spill ? queue_disk_cursor(queue, "spill", stages) : queue_cursor(queue, "apply", stages);
+    writer->apply = apply_new(&(struct apply_options){.cursor = writer->cursor,
+                                                      .source = source,
+                                                      .waker = stages,
+                                                      .owner = owner,
+                                                      .eager = is_spill});
+    runner_add(runner, apply_stage(writer->apply));
+}
+
+void writer_clear(struct writer *writer)
+{
+    apply_free(writer->apply);
+    apply_outcome_clear(&writer->halt);
+}
+
+bool writer_start(struct writer *writer, const struct database *database,
+                  const struct progress_key *key, const struct progress *progress,
+                  struct error *error)
+{
+    struct pg *pg = pg_connect(database, PG_MODE_SQL, writer->is_spill ? "spill" : "apply", error);
+    struct agent *agent =
+        pg != NULL ? pg_agent_new(pg, key, progress, writer->is_spill, error) : NULL;
+    if (agent == NULL)
+        return false;
+    apply_start(writer->apply, agent, progress->incarnation,
+                writer->is_spill ? progress->spill_position : progress->position);
+    writer->running = true;
+    return true;
+}
+
+static bool bind_and_answer(struct writer *writer, struct pg *pg, struct table *table,
+                            struct book_entry entry, struct error *error)
+{
+    struct binding *binding = NULL;
+    /* Why it does not fit is found out again if a change ever needs it. */
+    if (binding_new(pg, table, &binding, error) == FIT_UNKNOWN)
+        return false;
+    if (binding != NULL && binding->oid != entry.oid)
+        g_clear_pointer(&binding, binding_free);
+    apply_answer(writer->apply, binding, entry.life.position);
+    return true;
+}
+
+bool writer_answer(struct writer *writer, const struct clerk *clerk, struct error *error)
+{
+    struct table *table = writer->running ? apply_question(writer->apply) : NULL;
+    if (table == NULL)
+        return true;
+    g_autofree char *label = qualified_name_text(table->shape.name);
+    struct book_entry entry = book_find(clerk->book, label);
+    enum table_phase phase = entry.life.phase;
+    if (writer->is_spill ? phase == PHASE_CATCHING_UP : table_in_main_stream(phase))
+        return bind_and_answer(writer, clerk->pg, table, entry, error);
+    if (writer->is_spill)
+        apply_answer(writer->apply, NULL, UINT64_MAX);
+    else if (phase == PHASE_UNKNOWN || phase == PHASE_GONE)
+        apply_answer(writer->apply, NULL, entry.life.position);
+    else
+        apply_pass_over(writer->apply, entry.life.position);
+    return true;
+}
+
+void writer_interrupt(struct writer *writer)
+{
+    if (writer->running)
+        apply_interrupt(writer->apply);
+}
+
+bool writer_collect(struct writer *writer)
+{
+    if (!writer->running || !apply_collect(writer->apply, &writer->halt))
+        return false;
+    writer->running = false;
+    return true;
+}
+
+static bool record_rejection(struct apply_outcome *outcome, const struct clerk *clerk,
+                             struct error *error)
+{
+    static const char *const operations[] = {[CHANGE_INSERT] = "insert",
+                                             [CHANGE_UPDATE] = "update",
+                                             [CHANGE_DELETE] = "delete",
+                                             [CHANGE_TRUNCATE] = "truncate"};
+    /* A target altered under us fails with a bare SQL error, and binding says it better. */
+    g_autoptr(binding_handle) binding = NULL;
+    if (binding_new(clerk->pg, outcome->table, &binding, &outcome->error) != FIT_GOOD)
+        return true;
+    rejection_name_row(outcome, clerk->pg);
+    const struct exception exception = {binding->label, outcome->position,
+                                        operations[outcome->change], outcome->reason,
+                                        outcome->error.text};
+    return progress_record_exception(clerk->pg, clerk->key, &exception, error);
+}
+
+bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct error *error)
+{
+    struct apply_outcome *outcome = &writer->halt;
+    if (outcome->kind != APPLY_REJECTED && outcome->kind != APPLY_FAILED)
+        return true;
+    bool recorded = outcome->kind == APPLY_FAILED || record_rejection(outcome, clerk, error);
+    if (recorded && writer->is_spill && outcome->error.kind != ERROR_UNAVAILABLE)
+        return true;
+    if (recorded)
+        *error = outcome->error;
+    return false;
+}
+
+uint64_t writer_position(const struct writer *writer)
+{
+    return counter_read(&apply_counters(writer->apply)->position);
+}
+
+uint64_t writer_stored(const struct writer *writer)
+{
+    return counter_read(&apply_counters(writer->apply)->stored);
+}

@@ -1,0 +1,45 @@
+/* A writer: an apply stage with its cursor on the receive queue, as the subscriber's thread serves
+ * it. A subscription has two. The main stream writes the tables that are active. The spill is the
+ * part of the queue that it passed over while tables were being copied, and brings those up to it.
+ */
+#pragma once
+
+#include "apply/apply.h"
+#include "ctl/node/target/clerk.h"
+#include "store/queue/queue.h"
+
+struct writer {
+    bool is_spill;
+    struct cursor *cursor;
+    struct apply *apply;
+    bool running;
+    struct apply_outcome halt; /* Of the last run, until it has been considered. */
+};
+
+/* Adds its stage to the runner. All are borrowed. */
+void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
+                 const char *source, struct waker *owner);
+void writer_clear(struct writer *writer);
+
+bool writer_start(struct writer *writer, const struct database *database,
+                  const struct progress_key *key, const struct progress *progress,
+                  struct error *error);
+
+/* Answers its question, if it has one. */
+bool writer_answer(struct writer *writer, const struct clerk *clerk, struct error *error);
+
+/* Asks a run, if one is on, to end. */
+void writer_interrupt(struct writer *writer);
+
+/* True, once, when the run has ended. */
+bool writer_collect(struct writer *writer);
+
+/* After that: records a rejected change, and fails if the run did. What is left in `halt` is for
+ * the clerk to consider. */
+bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct error *error);
+
+/* All up to here is visible on the target. */
+uint64_t writer_position(const struct writer *writer);
+
+/* The position in the progress row, as far as is known. */
+uint64_t writer_stored(const struct writer *writer);

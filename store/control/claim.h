@@ -1,0 +1,27 @@
+/* What progress.c and tables.c share: how a writer takes over from earlier ones.
+ *
+ * Every connection that writes under a claim holds a shared advisory lock, which is how the next
+ * claim finds it. A subscription has two claims, so that a long load outlasts restarts of apply. */
+#pragma once
+
+#include "store/control/progress.h"
+
+#define CLAIM_STREAM "tailrace "
+#define CLAIM_LOADS "tailrace loads "
+
+#define OUR_ROWS " WHERE cluster = $1 AND subscription = $2"
+
+/* Marks the connection as one that the next claim must end. */
+bool claim_join(struct pg *pg, const struct progress_key *key, const char *claim,
+                struct error *error);
+
+/* Ends the other connections of the claim, and begins the transaction that raises its epoch. */
+bool claim_begin(struct pg *pg, const struct progress_key *key, const char *claim,
+                 struct error *error);
+
+struct number_text {
+    char text[24];
+};
+
+/* As a bigint. */
+struct number_text number_text(uint64_t number);

@@ -1,0 +1,110 @@
+#include "store/control/tables.h"
+
+#include "dataplane/base/lsn.h"
+#include "store/control/claim.h"
+#include "store/control/schema.h"
+
+bool tables_claim(struct pg *pg, const struct progress_key *key, uint64_t *epoch,
+                  struct error *error)
+{
+    if (!claim_begin(pg, key, CLAIM_LOADS, error))
+        return false;
+    g_autoptr(PGresult) row =
+        pg_query(pg,
+                 "INSERT INTO tailrace.loads AS l (cluster, subscription) VALUES ($1, $2)"
+                 " ON CONFLICT (cluster, subscription) DO UPDATE SET epoch = l.epoch + 1"
+                 " RETURNING epoch",
+                 PG_ARGUMENTS(key->cluster, key->subscription), error);
+    if (row == NULL)
+        return fail_within(error, "cannot take over the row in tailrace.loads");
+    *epoch = (uint64_t)pg_number(row, 0, 0);
+    return pg_run(pg, "COMMIT", NULL, error);
+}
+
+bool tables_join(struct pg *pg, const struct progress_key *key, struct error *error)
+{
+    return claim_join(pg, key, CLAIM_LOADS, error);
+}
+
+bool tables_lock(struct pg *pg, const struct progress_key *key, uint64_t epoch, uint64_t *edition,
+                 struct error *error)
+{
+    g_autoptr(PGresult) row =
+        pg_query(pg, "SELECT edition FROM tailrace.loads" OUR_ROWS " AND epoch = $3 FOR UPDATE",
+                 PG_ARGUMENTS(key->cluster, key->subscription, number_text(epoch).text), error);
+    if (row == NULL)
+        return false;
+    if (PQntuples(row) == 0)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "another process has taken over the subscription's row in tailrace.loads");
+    *edition = (uint64_t)pg_number(row, 0, 0);
+    return true;
+}
+
+bool tables_raise_edition(struct pg *pg, const struct progress_key *key, struct error *error)
+{
+    return pg_run(pg, "UPDATE tailrace.loads SET edition = edition + 1" OUR_ROWS,
+                  PG_ARGUMENTS(key->cluster, key->subscription), error);
+}
+
+PGresult *tables_read(struct pg *pg, const struct progress_key *key, struct error *error)
+{
+    return pg_query(
+        pg,
+        "SELECT table_name, phase, contents, position, table_oid, detail,"
+        " (extract(epoch FROM retry_after) * 1e6)::bigint FROM tailrace.tables" OUR_ROWS,
+        PG_ARGUMENTS(key->cluster, key->subscription), error);
+}
+
+bool tables_store(struct pg *pg, const struct progress_key *key, const char *table,
+                  const struct stored_table *stored, struct error *error)
+{
+    if (stored == NULL)
+        return pg_run(pg, "DELETE FROM tailrace.tables" OUR_ROWS " AND table_name = $3",
+                      PG_ARGUMENTS(key->cluster, key->subscription, table), error);
+    g_autofree char *detail = pg_storable_text(pg, stored->detail);
+    g_autoptr(PGresult) result = pg_query_often(
+        pg,
+        "INSERT INTO tailrace.tables"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, to_timestamp($10::bigint / 1e6))"
+        " ON CONFLICT (cluster, subscription, table_name)"
+        " DO UPDATE SET (state, phase, detail, contents, position, table_oid, retry_after)"
+        " = ($4, $5, $6, $7, $8, $9, excluded.retry_after)",
+        PG_ARGUMENTS(key->cluster, key->subscription, table, stored->state, stored->phase, detail,
+                     stored->contents, lsn_text(stored->position).text,
+                     number_text(stored->oid).text,
+                     number_text((uint64_t)stored->retry_after).text),
+        error);
+    return result != NULL;
+}
+
+PGresult *tables_exchanged(struct pg *pg, const struct progress_key *key, struct error *error)
+{
+    return pg_query(pg,
+                    "SELECT table_name FROM tailrace.tables" OUR_ROWS
+                    " AND CASE WHEN phase IN ('joining', 'active', 'outdated')"
+                    " THEN to_regclass(table_name)::oid <> table_oid END",
+                    PG_ARGUMENTS(key->cluster, key->subscription), error);
+}
+
+bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key, const char *table,
+                                struct error *error)
+{
+    g_autoptr(PGresult) other =
+        pg_query(pg,
+                 "SELECT cluster, subscription FROM tailrace.tables WHERE table_name = $3"
+                 " AND " CONTROL_OWNED_TABLE " AND (cluster, subscription) <> ($1, $2)",
+                 PG_ARGUMENTS(key->cluster, key->subscription, table), error);
+    if (PQntuples(other) == 0)
+        return other != NULL;
+    const char *cluster = PQgetvalue(other, 0, 0);
+    const char *subscription = PQgetvalue(other, 0, 1);
+    return fail(
+        error, ERROR_OPERATOR,
+        "%s is already fed by subscription %s of cluster %s, and a table can have only one; "
+        "exclude it from one of them, or resume or `tailrace remove` that cluster with its "
+        "own configuration file. If that subscription is gone for good, run DELETE FROM "
+        "tailrace.tables WHERE cluster = '%s' AND subscription = '%s' on the target, and "
+        "drop its source's slot unless another uses it",
+        table, subscription, cluster, cluster, subscription);
+}

@@ -1,0 +1,57 @@
+/* The states of a subscription's tables, in its target's control schema.
+ *
+ * Both the owner of apply and a load change them. The subscription's row in tailrace.loads orders
+ * their transactions, and numbers the editions that they leave. */
+#pragma once
+
+#include "store/control/progress.h"
+
+/* Ends every earlier load, whose COMMIT may still be on its way, and raises the loads' epoch. */
+bool tables_claim(struct pg *pg, const struct progress_key *key, uint64_t *epoch,
+                  struct error *error);
+
+/* Marks a load's connection as one that the next claim must end. */
+bool tables_join(struct pg *pg, const struct progress_key *key, struct error *error);
+
+/* Makes the caller's transaction the only one that changes the tables. Fails if the epoch has moved
+ * on. A reader that knows this edition has missed no change. */
+bool tables_lock(struct pg *pg, const struct progress_key *key, uint64_t epoch, uint64_t *edition,
+                 struct error *error);
+
+/* Under that lock, if anything was stored. */
+bool tables_raise_edition(struct pg *pg, const struct progress_key *key, struct error *error);
+
+enum {
+    STORED_NAME,
+    STORED_PHASE,
+    STORED_CONTENTS,
+    STORED_POSITION,
+    STORED_OID,
+    STORED_DETAIL,
+    STORED_RETRY_AFTER
+};
+
+/* Rows of those columns, for the caller to clear. */
+PGresult *tables_read(struct pg *pg, const struct progress_key *key, struct error *error);
+
+struct stored_table {
+    const char *state;
+    const char *phase;
+    const char *detail;
+    const char *contents;
+    uint64_t position;
+    uint32_t oid;
+    int64_t retry_after; /* Microseconds since 1970. */
+};
+
+/* Under the lock. NULL forgets the table. */
+bool tables_store(struct pg *pg, const struct progress_key *key, const char *table,
+                  const struct stored_table *stored, struct error *error);
+
+/* Rows of (table_name): the loaded tables whose names now belong to other tables on the target. */
+PGresult *tables_exchanged(struct pg *pg, const struct progress_key *key, struct error *error);
+
+/* Fails if another subscription, of any cluster, feeds the table: a reload or a TRUNCATE by either
+ * would remove the other's rows. */
+bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key, const char *table,
+                                struct error *error);
