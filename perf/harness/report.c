@@ -7,7 +7,7 @@
 
 #include "tests/support/settings.h"
 
-#define ROW_LAYOUT "%-44s %14s  %-18s %-14s %s\n"
+#define ROW_LAYOUT "%-56s %14s  %-18s %-14s %s\n"
 
 struct report {
     json_t *document;
