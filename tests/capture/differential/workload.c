@@ -468,8 +468,9 @@ void workload_run_round(struct workload *workload)
         struct action *action = g_ptr_array_steal_index(deck, writer_roll(keeper, left));
         g_ptr_array_add(deck, action);
         struct writer *writer = &workload->writers[writer_roll(keeper, WRITER_COUNT)];
-        /* What needs strong locks would otherwise seldom get them. */
-        if (tally_count(workload->scene.tally, action->name) == 0 && workload->rounds > 2)
+        /* What needs strong locks would otherwise seldom get them. Only in every other round, since
+         * other actions need a transaction to be open or prepared. */
+        if (tally_count(workload->scene.tally, action->name) == 0 && workload->rounds % 2 == 0)
             settle(workload, writer);
         if (writer_roll(keeper, 3) == 0)
             begin(writer);
