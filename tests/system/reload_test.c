@@ -148,7 +148,8 @@ Test(reload, a_table_that_cannot_be_loaded_fails_alone)
     json_t *status = cluster_await(shop.cluster, TABLES "failed", "2");
     assert_contains(report_at(status, TABLES "details/public.absent"), "missing on the target");
     assert_contains(report_at(status, TABLES "details/public.picky"), "picky_id_check");
-    shop_expect_stop(&shop, "2 tables are not being replicated", "create it there");
+    cluster_await_problem(shop.cluster, "needs_operator", "2 tables are not being replicated");
+    assert_contains(cluster_command(shop.cluster, 1, "wait"), "create it there");
     sql_run(shop.source, "INSERT INTO picky VALUES (3)");
     expect_other_flows(&shop);
 
@@ -171,7 +172,9 @@ Test(reload, the_source_names_the_table_that_it_may_not_read)
     shop_run_on_both(&shop,
                      "CREATE TABLE open (id int PRIMARY KEY); GRANT SELECT ON open TO reader;"
                      "CREATE TABLE secret (id int PRIMARY KEY)");
-    shop_expect_stop(&shop, "cannot load public.secret", "GRANT SELECT ON public.secret TO reader");
+    cluster_await_problem(shop.cluster, "needs_operator",
+                          "cannot load public.secret: the source may not read it; run GRANT SELECT "
+                          "ON public.secret TO reader");
     cluster_await(shop.cluster, TABLES "list/public.open", "active");
     sql_run(shop.source, "GRANT SELECT ON secret TO reader; INSERT INTO secret VALUES (1)");
     cluster_finish(shop.cluster);
