@@ -14,8 +14,9 @@ enum {
     FEW_STRIDE = 7,
 };
 
-/* A whole column of xml takes the text form, so only an array reaches its encoder. */
+/* Only an array of xml reaches its encoder, and the tests' deep jsonb is too long for a seed. */
 static const struct sample own_samples[] = {
+    {"jsonb", "(repeat('[', 140) || repeat(']', 140))", "NULL", false},
     {"xml[]", "(ARRAY['<?xml version=\"1.0\" encoding=''LATIN1''?><a/>'::xml])", "NULL", false},
     {0},
 };
