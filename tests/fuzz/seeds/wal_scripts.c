@@ -20,9 +20,9 @@ const struct wal_script wal_scripts[] = {
     {{IMAGES}, "zstd"},
     {{IMAGES}, "off"},
     {{"CREATE TABLE t (n int)",
-      "BEGIN; INSERT INTO t VALUES (1); SAVEPOINT a; INSERT INTO t VALUES (2); SAVEPOINT b;"
-      " INSERT INTO t VALUES (3); ROLLBACK TO b; INSERT INTO t VALUES (4); RELEASE a;"
-      " INSERT INTO t VALUES (5); COMMIT",
+      ("BEGIN; INSERT INTO t VALUES (1); SAVEPOINT a; INSERT INTO t VALUES (2); SAVEPOINT b;"
+       " INSERT INTO t VALUES (3); ROLLBACK TO b; INSERT INTO t VALUES (4); RELEASE a;"
+       " INSERT INTO t VALUES (5); COMMIT"),
       "BEGIN; INSERT INTO t VALUES (6); PREPARE TRANSACTION 'a'", "CHECKPOINT",
       "COMMIT PREPARED 'a'", "BEGIN; DROP TABLE t; PREPARE TRANSACTION 'b'",
       "ROLLBACK PREPARED 'b'",
@@ -34,8 +34,8 @@ const struct wal_script wal_scripts[] = {
       "ALTER TABLE t ALTER v SET STORAGE EXTERNAL", "INSERT INTO t VALUES (3, repeat('x', 2100))",
       "UPDATE t SET id = 4 WHERE id = 3"},
      0},
-    {{"CREATE TABLE t (k text, n int); ALTER TABLE t ALTER k SET STORAGE EXTERNAL,"
-      " ALTER k SET NOT NULL; CREATE UNIQUE INDEX i ON t (k)",
+    {{("CREATE TABLE t (k text, n int); ALTER TABLE t ALTER k SET STORAGE EXTERNAL,"
+       " ALTER k SET NOT NULL; CREATE UNIQUE INDEX i ON t (k)"),
       "ALTER TABLE t REPLICA IDENTITY USING INDEX i", "INSERT INTO t VALUES (repeat('x', 2100))",
       "UPDATE t SET n = 1", "ALTER TABLE t REPLICA IDENTITY FULL", "DELETE FROM t"},
      0},
@@ -69,5 +69,13 @@ const struct wal_script wal_scripts[] = {
      "pglz"},
     {{"CREATE TABLE t (n int)", "CHECKPOINT", "VACUUM FULL pg_type", "INSERT INTO t VALUES (1)"},
      "pglz"},
+    {{"CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)",
+      "ALTER TABLE t ADD v text DEFAULT repeat('a', 3000)", "DELETE FROM t"},
+     0},
+    {{"CREATE DATABASE other STRATEGY file_copy", "DROP DATABASE other", WIDE,
+      "ALTER TABLE t ALTER v SET STORAGE EXTERNAL",
+      ("SELECT pg_logical_emit_message(true, 'tailrace', 'origin " PLAN_CLUSTER " west');"
+       " INSERT INTO t VALUES (1, repeat('x', 2100)), (2, NULL)")},
+     0},
     {{0}, 0},
 };
