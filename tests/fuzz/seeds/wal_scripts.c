@@ -26,8 +26,8 @@ const struct wal_script wal_scripts[] = {
       "BEGIN; INSERT INTO t VALUES (6); PREPARE TRANSACTION 'a'", "CHECKPOINT",
       "COMMIT PREPARED 'a'", "BEGIN; DROP TABLE t; PREPARE TRANSACTION 'b'",
       "ROLLBACK PREPARED 'b'",
-      "SELECT pg_logical_emit_message(true, 'tailrace', 'origin " PLAN_CLUSTER " west'),"
-      " pg_logical_emit_message(true, 'tailrace', 'wait'); UPDATE t SET n = 7 WHERE n = 1",
+      ("SELECT pg_logical_emit_message(true, 'tailrace', 'origin " PLAN_CLUSTER " west'),"
+       " pg_logical_emit_message(true, 'tailrace', 'wait'); UPDATE t SET n = 7 WHERE n = 1"),
       "SELECT pg_switch_wal()", "DROP TABLE t"},
      0},
     {{WIDE, "INSERT INTO t VALUES (1, repeat('ab', 2000)), (2, repeat('a', 190000))",
