@@ -89,11 +89,11 @@ Test(damage, a_table_that_is_its_own_partition_is_looked_at_once)
     mirror_free(mirror);
 }
 
-/* A record with only main data. */
+/* A record with only main data, which the decoder borrows for as long as it emits. */
 static bool take_words(struct decoder *decoder, uint8_t manager, uint8_t info,
                        const uint32_t words[7], struct error *error)
 {
-    uint8_t body[2 + 7 * sizeof *words] = {0xFF, sizeof body - 2};
+    static uint8_t body[2 + 7 * sizeof *words] = {0xFF, sizeof body - 2};
     memcpy(body + 2, words, sizeof body - 2);
     struct decoder_place place = decoder_place(decoder);
     return decoder_take(decoder,
