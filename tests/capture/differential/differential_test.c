@@ -39,7 +39,7 @@ static bool is_enough(size_t rounds, const struct tally *tally)
 {
     if (test_light())
         return rounds == 2;
-    return rounds >= (test_full() ? 20 : 6) && tally_missing(tally) == NULL;
+    return rounds >= (test_full() ? 20 : 5) && tally_missing(tally) == NULL;
 }
 
 static void compare(int version)

@@ -230,8 +230,8 @@ static bool truncate_tables(struct writer *writer)
     g_auto(subject_handle) first = {0};
     g_auto(subject_handle) second = {0};
     return subject_pick(&first, writer, any_table) && subject_pick(&second, writer, any_table) &&
-           writer_try(writer, "TRUNCATE %s, %s", first.name,
-                      writer_roll(writer, 3) == 0 ? second.name : first.name);
+           writer_try_ddl(writer, "TRUNCATE %s, %s", first.name,
+                          writer_roll(writer, 3) == 0 ? second.name : first.name);
 }
 
 const struct action row_actions[] = {

@@ -138,7 +138,7 @@ bool schema_create_table(struct writer *writer)
     for (unsigned remainder = 0; partitioned && remainder < 2; remainder++)
         append_partition(writer, sql, columns, name, remainder);
     append_key(writer, sql, name, partitioned);
-    return writer_try(
+    return writer_try_ddl(
         writer, "%s ALTER TABLE t%u ALTER tag SET STORAGE EXTERNAL; SELECT note('t%u', 'new')",
         sql->str, name, name);
 }
@@ -149,12 +149,12 @@ static bool create_table_like(struct writer *writer)
     g_auto(subject_handle) subject = {0};
     unsigned name = new_name(writer);
     return table_count(writer) < MOST_TABLES && subject_pick(&subject, writer, plain_table) &&
-           writer_try(writer,
-                      "CREATE TABLE t%u (LIKE %s INCLUDING ALL); SELECT note('t%u', 'new');"
-                      "ALTER TABLE t%u REPLICA IDENTITY FULL;"
-                      "INSERT INTO t%u (id, tag, doc) SELECT id, tag, doc FROM %s"
-                      " ORDER BY id LIMIT 5",
-                      name, subject.name, name, name, name, subject.name);
+           writer_try_ddl(writer,
+                          "CREATE TABLE t%u (LIKE %s INCLUDING ALL); SELECT note('t%u', 'new');"
+                          "ALTER TABLE t%u REPLICA IDENTITY FULL;"
+                          "INSERT INTO t%u (id, tag, doc) SELECT id, tag, doc FROM %s"
+                          " ORDER BY id LIMIT 5",
+                          name, subject.name, name, name, name, subject.name);
 }
 
 /* The first table stays, so that there always is a partitioned one. */
@@ -165,8 +165,8 @@ static bool drop_table(struct writer *writer)
            subject_pick(&subject, writer,
                         "NOT relispartition AND oid <> (SELECT min(partrelid)"
                         " FROM pg_partitioned_table)") &&
-           writer_try(writer, "SELECT note('%s', 'drop'); DROP TABLE %s", subject.name,
-                      subject.name);
+           writer_try_ddl(writer, "SELECT note('%s', 'drop'); DROP TABLE %s", subject.name,
+                          subject.name);
 }
 
 static bool alter(struct writer *writer, const struct subject *subject, const char *verb,
@@ -179,8 +179,9 @@ static bool alter(struct writer *writer, const struct subject *subject, const ch
     va_start(arguments, format);
     g_autofree char *change = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return writer_try(writer, "SELECT note(%s, 'see'); ALTER TABLE %s %s; SELECT note(%s, '%s')",
-                      subject->oid, subject->name, change, subject->oid, verb);
+    return writer_try_ddl(writer,
+                          "SELECT note(%s, 'see'); ALTER TABLE %s %s; SELECT note(%s, '%s')",
+                          subject->oid, subject->name, change, subject->oid, verb);
 }
 
 static bool alter_any(struct writer *writer, const char *condition, const char *verb,
@@ -316,10 +317,10 @@ static bool detach_and_attach(struct writer *writer)
 {
     g_auto(subject_handle) subject = {0};
     if (!subject_pick(&subject, writer, "relispartition") ||
-        !writer_try(writer,
-                    "SELECT note(%s, 'see'); ALTER TABLE %s DETACH PARTITION %s;"
-                    " SELECT note(%s, 'see')",
-                    subject.oid, subject.parent, subject.name, subject.oid))
+        !writer_try_ddl(writer,
+                        "SELECT note(%s, 'see'); ALTER TABLE %s DETACH PARTITION %s;"
+                        " SELECT note(%s, 'see')",
+                        subject.oid, subject.parent, subject.name, subject.oid))
         return false;
     if (writer_roll(writer, 2) == 0)
         rows_insert(writer, &subject);
@@ -327,10 +328,10 @@ static bool detach_and_attach(struct writer *writer)
         "oid = %s AND relname = '%s' AND NOT relispartition", subject.oid, subject.name);
     g_auto(subject_handle) still = {0};
     return subject_pick(&still, writer, detached) &&
-           writer_try(writer,
-                      "SELECT note(%s, 'see'); ALTER TABLE %s ATTACH PARTITION %s %s;"
-                      " SELECT note(%s, 'see')",
-                      subject.oid, subject.parent, subject.name, subject.bound, subject.oid);
+           writer_try_ddl(writer,
+                          "SELECT note(%s, 'see'); ALTER TABLE %s ATTACH PARTITION %s %s;"
+                          " SELECT note(%s, 'see')",
+                          subject.oid, subject.parent, subject.name, subject.bound, subject.oid);
 }
 
 static bool cluster_table(struct writer *writer)
@@ -338,18 +339,18 @@ static bool cluster_table(struct writer *writer)
     g_auto(subject_handle) subject = {0};
     if (!subject_pick(&subject, writer, "relkind = 'r' AND key_of(oid) <> ''"))
         return false;
-    return writer_try(writer,
-                      "DO $$ BEGIN EXECUTE (SELECT format('CLUSTER %s USING %%I', relname)"
-                      " FROM pg_index JOIN pg_class ON oid = indexrelid"
-                      " WHERE indrelid = '%s'::regclass AND indisvalid"
-                      " ORDER BY indexrelid LIMIT 1); END $$",
-                      subject.name, subject.name);
+    return writer_try_ddl(writer,
+                          "DO $$ BEGIN EXECUTE (SELECT format('CLUSTER %s USING %%I', relname)"
+                          " FROM pg_index JOIN pg_class ON oid = indexrelid"
+                          " WHERE indrelid = '%s'::regclass AND indisvalid"
+                          " ORDER BY indexrelid LIMIT 1); END $$",
+                          subject.name, subject.name);
 }
 
 static bool add_label(struct writer *writer)
 {
-    return writer_try(writer, "ALTER TYPE tone ADD VALUE 'l%u'%s", new_name(writer),
-                      writer_choose(writer, STRINGS("", " BEFORE 'do'")));
+    return writer_try_ddl(writer, "ALTER TYPE tone ADD VALUE 'l%u'%s", new_name(writer),
+                          writer_choose(writer, STRINGS("", " BEFORE 'do'")));
 }
 
 static bool rename_label(struct writer *writer)
@@ -359,10 +360,10 @@ static bool rename_label(struct writer *writer)
         "SELECT enumlabel FROM pg_enum WHERE enumtypid = 'tone'::regtype AND enumlabel <> 'do'"
         " ORDER BY md5(enumlabel || '%u') LIMIT 1",
         writer_roll(writer, 1000));
-    return writer_try(writer,
-                      "SELECT note_holders('{" HOLDERS_OF_TONE "}');"
-                      " ALTER TYPE tone RENAME VALUE '%s' TO 'l%u'",
-                      label, new_name(writer));
+    return writer_try_ddl(writer,
+                          "SELECT note_holders('{" HOLDERS_OF_TONE "}');"
+                          " ALTER TYPE tone RENAME VALUE '%s' TO 'l%u'",
+                          label, new_name(writer));
 }
 
 static bool change_fields(struct writer *writer)
@@ -373,11 +374,11 @@ static bool change_fields(struct writer *writer)
                          " AND attname LIKE 'f%%' ORDER BY attnum");
     int row = (int)writer_roll(writer, 5);
     if (row < PQntuples(fields))
-        return writer_try(writer, "%s; ALTER TYPE blend DROP ATTRIBUTE %s", note,
-                          PQgetvalue(fields, row, 0));
+        return writer_try_ddl(writer, "%s; ALTER TYPE blend DROP ATTRIBUTE %s", note,
+                              PQgetvalue(fields, row, 0));
     const char *type = values_field_type(writer->scene->random);
-    return writer_try(writer, "%s; ALTER TYPE blend ADD ATTRIBUTE f%u %s", note, new_name(writer),
-                      type);
+    return writer_try_ddl(writer, "%s; ALTER TYPE blend ADD ATTRIBUTE f%u %s", note,
+                          new_name(writer), type);
 }
 
 const struct action schema_actions[] = {

@@ -32,12 +32,6 @@ static void count(struct writer *writer, const char *event)
     tally_add(writer->scene->tally, event, 1);
 }
 
-static void begin(struct writer *writer)
-{
-    if (!writer_in_transaction(writer))
-        writer_run(writer, "BEGIN");
-}
-
 static bool end_with(struct writer *writer, const char *command)
 {
     if (!writer_in_transaction(writer))
@@ -84,7 +78,7 @@ static bool end_prepared(struct writer *writer)
 
 static bool save(struct writer *writer)
 {
-    begin(writer);
+    writer_begin(writer);
     writer_run(writer, "SAVEPOINT s%u", ++writer->depth);
     return true;
 }
@@ -103,7 +97,7 @@ static bool roll_back_part(struct writer *writer)
     if (writer->depth == 0)
         return false;
     writer->depth = 1 + writer_roll(writer, writer->depth);
-    writer_run(writer, "ROLLBACK TO s%u", writer->depth);
+    writer_roll_back_part(writer);
     return true;
 }
 
@@ -162,7 +156,7 @@ static bool migrate(struct writer *writer)
 {
     g_auto(subject_handle) subject = {0};
     focus_on(&subject, writer, "NOT relispartition");
-    begin(writer);
+    writer_begin(writer);
     for (unsigned step = 4 + writer_roll(writer, 16); step > 0; step--) {
         unsigned kind = writer_roll(writer, 8);
         if (kind == 0)
@@ -293,9 +287,9 @@ static bool resume_in_transaction(struct writer *writer)
     struct workload *workload = workload_of(writer);
     start_capture(workload);
     atomic_store(&workload->rig->stalled, false);
-    begin(writer);
+    writer_begin(writer);
     perform(writer, any_of(writer, schema_actions));
-    begin(writer);
+    writer_begin(writer);
     g_auto(subject_handle) subject = {0};
     if (!subject_pick(&subject, writer, CAPTURED_TABLE) || !rows_insert(writer, &subject))
         return false;
@@ -473,7 +467,7 @@ void workload_run_round(struct workload *workload)
         if (tally_count(workload->scene.tally, action->name) == 0 && workload->rounds % 2 == 0)
             settle(workload, writer);
         if (writer_roll(keeper, 3) == 0)
-            begin(writer);
+            writer_begin(writer);
         if (has_company(workload, writer))
             count(writer, "steps beside another open transaction");
         perform(writer, action);

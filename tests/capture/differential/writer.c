@@ -66,6 +66,21 @@ void writer_run(struct writer *writer, const char *format, ...)
     sql_session_run(writer->session, "%s", sql);
 }
 
+void writer_begin(struct writer *writer)
+{
+    if (writer_in_transaction(writer))
+        return;
+    writer_run(writer, "BEGIN");
+    writer->tried_ddl = false;
+    writer->undid_ddl = false;
+}
+
+void writer_roll_back_part(struct writer *writer)
+{
+    writer_run(writer, "ROLLBACK TO s%u", writer->depth);
+    writer->undid_ddl = writer->tried_ddl;
+}
+
 static void count_refusal(struct writer *writer, const PGresult *result, const char *sql)
 {
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
@@ -94,7 +109,7 @@ static PGresult *attempt(struct writer *writer, const char *sql)
     if (guarded)
         writer_run(writer, "%sRELEASE guard", result == NULL ? "ROLLBACK TO guard; " : "");
     else if (result == NULL && writer->depth > 0)
-        writer_run(writer, "ROLLBACK TO s%u", writer->depth);
+        writer_roll_back_part(writer);
     else if (result == NULL && writer_in_transaction(writer))
         writer_run(writer, "ROLLBACK");
     return result;
@@ -112,6 +127,18 @@ bool writer_try(struct writer *writer, const char *format, ...)
     g_autofree char *sql = NULL;
     FORMAT_INTO(sql, format);
     g_autoptr(PGresult) result = attempt(writer, sql);
+    return result != NULL;
+}
+
+bool writer_try_ddl(struct writer *writer, const char *format, ...)
+{
+    if (writer_in_transaction(writer) && writer->undid_ddl)
+        return false;
+    g_autofree char *sql = NULL;
+    FORMAT_INTO(sql, format);
+    g_autoptr(PGresult) result = attempt(writer, sql);
+    writer->tried_ddl = true;
+    writer->undid_ddl = result == NULL;
     return result != NULL;
 }
 

@@ -25,6 +25,8 @@ struct writer {
     PGconn *session;
     unsigned depth; /* Its savepoints are s1 to this. */
     uint32_t focus; /* The OID of a table that it prefers, with its partitions, or 0. */
+    bool tried_ddl; /* In this transaction, as is the next. */
+    bool undid_ddl;
 };
 
 /* Something to do. It returns whether it took place. */
@@ -36,6 +38,12 @@ struct action {
 
 void writer_connect(struct writer *writer);
 bool writer_in_transaction(const struct writer *writer);
+
+/* Unless it is in a transaction already. */
+void writer_begin(struct writer *writer);
+
+/* To the savepoint at its depth. */
+void writer_roll_back_part(struct writer *writer);
 
 /* From 0 to `count` - 1. */
 unsigned writer_roll(struct writer *writer, unsigned count);
@@ -50,6 +58,12 @@ void writer_run(struct writer *writer, const char *format, ...) SQL_FORMAT(2);
  * savepoint, or altogether, and returns NULL. Otherwise the last result is the caller's. */
 PGresult *writer_query(struct writer *writer, const char *format, ...) SQL_FORMAT(2);
 bool writer_try(struct writer *writer, const char *format, ...) SQL_FORMAT(2);
+
+/* The same, for statements that write to the catalogs. It declines once the transaction may have
+ * rolled any back. The server's decoder remembers the command that wrote each catalog row by the
+ * row's place, even after a rollback. If the transaction uses that place again, the decoder sees
+ * the new row too early, and can fail with "unexpected duplicate for tablespace". */
+bool writer_try_ddl(struct writer *writer, const char *format, ...) SQL_FORMAT(2);
 
 /* A table of the workload, as one session sees it. Each has the columns id, tag and doc, and any
  * number named c1, c2 and so on. The strings last until `subject_clear`. */
