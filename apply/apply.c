@@ -63,6 +63,11 @@ void apply_start(struct apply *apply, struct agent *agent, uint64_t incarnation,
     waker_wake(apply->options.waker);
 }
 
+void apply_fall_back(struct apply *apply, uint64_t position)
+{
+    counter_set(&apply->counters.position, MIN(counter_read(&apply->counters.position), position));
+}
+
 struct table *apply_question(struct apply *apply)
 {
     if (apply->asked == NULL)

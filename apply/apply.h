@@ -56,6 +56,10 @@ const struct apply_counters *apply_counters(const struct apply *apply);
 /* While no run is on. Takes over the agent, and frees it when the run ends. */
 void apply_start(struct apply *apply, struct agent *agent, uint64_t incarnation, uint64_t position);
 
+/* While no run is on: lowers the position on show to the one that the next run starts from. What
+ * the last run passed over beyond that may be for the next to write. */
+void apply_fall_back(struct apply *apply, uint64_t position);
+
 /* The table that apply waits to hear about, or NULL. Borrowed until the answer. */
 struct table *apply_question(struct apply *apply);
 

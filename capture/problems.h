@@ -8,6 +8,7 @@
 
 enum problem_owner {
     PROBLEM_OF_WARDEN,
+    PROBLEM_OF_TABLES, /* Some cannot be followed, and the others flow. */
     PROBLEM_OF_STAGE,
     PROBLEM_OF_KEEPER,
     PROBLEM_OWNER_COUNT

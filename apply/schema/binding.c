@@ -404,15 +404,14 @@ bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,
     return true;
 }
 
-bool binding_require_detached(struct pg *pg, const struct table *table, struct error *error)
+bool binding_require_detached(struct pg *pg, const char *label, uint32_t oid, struct error *error)
 {
-    struct qualified_name name = table->shape.name;
+    g_autofree char *number = g_strdup_printf("%u", oid);
     g_autofree char *attached =
-        pg_value(pg, "SELECT c.relispartition FROM " NAMED_TABLE("c", "$1", "$2"),
-                 PG_ARGUMENTS(name.schema, name.name), error);
+        pg_value(pg, "SELECT relispartition FROM pg_class WHERE oid = $1 AND oid = to_regclass($2)",
+                 PG_ARGUMENTS(number, label), error);
     if (attached == NULL || attached[0] != 't')
         return attached != NULL;
-    g_autofree char *label = qualified_name_text(name);
     return fail(error, ERROR_OPERATOR,
                 "the partition %s was dropped, renamed or detached on the source, and its rows "
                 "would linger in the target's parent table; do the same on the target",

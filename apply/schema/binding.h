@@ -60,7 +60,7 @@ bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,
 
 /* For a partition that left its parent on the source: fails while the target's is still attached,
  * since the parent would go on showing its rows. */
-bool binding_require_detached(struct pg *pg, const struct table *table, struct error *error);
+bool binding_require_detached(struct pg *pg, const char *label, uint32_t oid, struct error *error);
 
 typedef struct binding binding_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(binding_handle, binding_free)

@@ -50,8 +50,9 @@ static enum verdict judge(struct log_filter *filter, struct slice descriptor)
         return verdict;
     /* A malformed descriptor is sent on, for apply to stop at. */
     struct table *table = table_decode(descriptor);
-    verdict = table == NULL || selection_matches(filter->selection, &table->shape) ? VERDICT_SEND
-                                                                                   : VERDICT_DROP;
+    bool sent = table == NULL || table_stands_for_all(table) ||
+                selection_matches(filter->selection, &table->shape);
+    verdict = sent ? VERDICT_SEND : VERDICT_DROP;
     table_release(table);
     if (g_hash_table_size(filter->verdicts) >= VERDICT_LIMIT)
         g_hash_table_remove_all(filter->verdicts);

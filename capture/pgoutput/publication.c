@@ -194,19 +194,6 @@ void publication_adapt(const struct publication *publication, struct inventory *
     }
 }
 
-struct inventory *publication_inventory(struct pg *pg, const struct log_plan *plan,
-                                        const struct selection *selection, struct error *error)
-{
-    g_autoptr(inventory_handle) inventory = inventory_take(pg, selection, error);
-    if (inventory == NULL || plan->source != LOG_SOURCE_PGOUTPUT)
-        return g_steal_pointer(&inventory);
-    g_autoptr(publication_handle) publication = read_publication(pg, plan, false, error);
-    if (publication == NULL)
-        return NULL;
-    publication_adapt(publication, inventory);
-    return g_steal_pointer(&inventory);
-}
-
 char *publication_create_sql(const struct publication *publication, const char *owner)
 {
     GString *sql = g_string_new(NULL);

@@ -51,10 +51,6 @@ bool publication_check_generated(const struct publication *publication,
  * must generate them itself. */
 void publication_adapt(const struct publication *publication, struct inventory *inventory);
 
-/* An inventory that describes the tables as the plan's log source sends them. */
-struct inventory *publication_inventory(struct pg *pg, const struct log_plan *plan,
-                                        const struct selection *selection, struct error *error);
-
 /* Statements, for g_free. Add a table only once its identity is usable, or the server refuses the
  * application's updates and deletes. */
 char *publication_create_sql(const struct publication *publication, const char *owner);

@@ -227,7 +227,7 @@ static void resolve(const struct tracker *tracker, struct route *route)
         if (step->gone.table != NULL && step->reload.table != NULL)
             route->gone = step->gone;
     }
-    if (latest == NULL || latest->membership == 0)
+    if (latest == NULL || (latest->membership == 0 && route->reload.table == NULL))
         route->gone = route->reload = (struct notice){0};
     else if (route->reload.table == NULL && match != NULL)
         route->table = match->table;

@@ -79,9 +79,9 @@ static const char *why_columns_differ(const struct seen_table *before,
 const char *verdict_reload(const struct capture_options *options, const struct seen_table *before,
                            const struct seen_table *after, GHashTable *altered_types)
 {
-    /* Its copy would only go stale again. It gets a new stamp when it can be followed. */
+    /* Its load is refused until it can be followed, and then it gets a new stamp. */
     if (after->membership == 0)
-        return NULL;
+        return before != NULL && before->membership != 0 ? "is no longer published whole" : NULL;
     if (before == NULL)
         return "was created, or came into the selection";
     const char *gone = verdict_gone(options, before, after);

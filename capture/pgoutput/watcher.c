@@ -104,7 +104,9 @@ static void report(struct watcher *watcher, uint64_t ticket, bool looked,
                    const struct error *outcome)
 {
     bool fine = outcome->kind == ERROR_NONE;
-    problems_set(watcher->problems, PROBLEM_OF_KEEPER, fine ? NULL : outcome);
+    if (looked)
+        problems_set(watcher->problems, PROBLEM_OF_TABLES, fine ? NULL : outcome);
+    problems_set(watcher->problems, PROBLEM_OF_KEEPER, looked ? NULL : outcome);
     atomic_store(&watcher->forbids, !looked && outcome->kind != ERROR_UNAVAILABLE);
     pthread_mutex_lock(&watcher->lock);
     watcher->outcome = *outcome;

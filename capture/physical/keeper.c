@@ -18,6 +18,8 @@
 #define AUDIT_INTERVAL (600 * SECOND)
 /* Between its steps. Longer than a connection may idle. */
 #define AUDIT_PAUSE (5 * SECOND)
+/* An audit writes a little WAL itself, which must not keep an idle source busy for ever. */
+#define AUDIT_WAL_NOISE (1 << 20)
 
 struct offer {
     struct decoder_place place;
@@ -50,7 +52,8 @@ struct keeper {
 
     struct audit *audit;
     uint64_t audit_at;
-    uint64_t audited_rows; /* A mirror that has decoded nothing since needs no other. */
+    uint64_t audited_rows; /* With `audited_at`, as they stood when the last one began. */
+    uint64_t audited_at;
 };
 
 static uint64_t queued_position(const struct keeper *keeper)
@@ -302,13 +305,16 @@ static bool audit_if_due(struct keeper *keeper, struct error *error)
     if (clock_now() < keeper->audit_at)
         return true;
     keeper->audit_at = clock_now() + audit_span(keeper, AUDIT_PAUSE);
-    if (keeper->audit == NULL && rows == keeper->audited_rows)
+    uint64_t position = keeper->checkpoint.place.position;
+    if (keeper->audit == NULL && rows == keeper->audited_rows &&
+        position - keeper->audited_at < AUDIT_WAL_NOISE)
         return true;
     if (!use_connection(keeper, error))
         return false;
     if (keeper->audit == NULL) {
         keeper->audit = audit_begin(keeper->pg, &keeper->checkpoint, error);
         keeper->audited_rows = rows;
+        keeper->audited_at = position;
         return keeper->audit != NULL;
     }
     enum audit_result result =

@@ -9,6 +9,7 @@ static const char position_name[] = "capture/forfeited";
 GPtrArray *forfeit_tables(struct pg *pg, const struct capture_options *options, struct error *error)
 {
     g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func(table_release);
+    g_ptr_array_add(tables, table_of_all());
     for (size_t number = 0; number < options->selection_count; number++) {
         g_autoptr(inventory_handle) inventory =
             inventory_take(pg, options->selections[number], error);

@@ -16,6 +16,7 @@ bool forfeit_mirror(struct state *state, uint64_t position, struct error *error)
 /* How far the log was last given up; 0 if it never was. */
 bool forfeit_position(struct state *state, uint64_t *position, struct error *error);
 
-/* The tables (of struct table) that are selected now, for g_ptr_array_unref. */
+/* The tables (of struct table) that are selected now and, for those that have gone,
+ * table_of_all. For g_ptr_array_unref. */
 GPtrArray *forfeit_tables(struct pg *pg, const struct capture_options *options,
                           struct error *error);

@@ -85,6 +85,23 @@ static bool measure(struct warden *warden, struct error *error)
     return true;
 }
 
+/* A load bounds its own slot, so this is only for the report. */
+static bool add_load_slots(struct warden *warden, struct retention *report, struct error *error)
+{
+    g_autofree char *oldest =
+        pg_value(warden->pg,
+                 "SELECT min(restart_lsn) FROM pg_replication_slots WHERE temporary"
+                 " AND slot_name LIKE 'tailrace\\_load\\_%' AND database = current_database()",
+                 NULL, error);
+    uint64_t held = oldest != NULL ? lsn_parse(oldest) : 0;
+    if (held != 0 && held < warden->held) {
+        report->bytes = warden->current - held;
+        report->transaction = 0;
+        g_strlcpy(report->holder, "a load that waits for its snapshot", sizeof report->holder);
+    }
+    return oldest != NULL;
+}
+
 static bool is_stuck(const struct warden *warden)
 {
     enum error_kind kind = problems_of_engine(warden->context.problems).kind;
@@ -130,6 +147,8 @@ static bool look(struct warden *warden, struct error *error)
     if (warden->pg == NULL || !measure(warden, error) || !name_holder(warden, &report, error))
         return false;
     report.bytes = warden->current - warden->held;
+    if (!add_load_slots(warden, &report, error))
+        return false;
     if (is_stuck(warden) || shedder_is_blocking(warden->shedder))
         g_strlcpy(report.holder, is_stuck(warden) ? "capture's problem" : "the full send queue",
                   sizeof report.holder);
@@ -163,9 +182,12 @@ static int compare_names(const void *left, const void *right)
 static char *list_names(const GPtrArray *tables)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    for (unsigned index = 0; index < tables->len; index++)
-        g_ptr_array_add(
-            names, qualified_name_text(((const struct table *)tables->pdata[index])->shape.name));
+    for (unsigned index = 0; index < tables->len; index++) {
+        const struct table *table = tables->pdata[index];
+        if (table_stands_for_all(table))
+            return g_strdup("all of them");
+        g_ptr_array_add(names, qualified_name_text(table->shape.name));
+    }
     g_ptr_array_sort(names, compare_names);
     GString *text = g_string_new(NULL);
     unsigned count = 0;

@@ -62,16 +62,6 @@ bool identity_ensure_table(struct pg *pg, struct state *state, const struct sour
     return true;
 }
 
-bool identity_ensure(struct pg *pg, struct state *state, const struct inventory *inventory,
-                     const char *log_subject, struct error *error)
-{
-    for (unsigned index = 0; index < inventory->tables->len; index++) {
-        if (!identity_ensure_table(pg, state, inventory->tables->pdata[index], log_subject, error))
-            return false;
-    }
-    return true;
-}
-
 GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, struct error *error)
 {
     g_autoptr(GPtrArray) names = state_names(state, STATE_PREFIX, error);

@@ -14,11 +14,9 @@ char identity_to_be(const struct source_table *source);
 
 bool identity_remember(struct state *state, const struct source_table *source, struct error *error);
 
-/* Remembers and sets the identity of the table, or of each one, if it needs one. */
+/* Remembers and sets the identity of the table, if it needs one. */
 bool identity_ensure_table(struct pg *pg, struct state *state, const struct source_table *source,
                            const char *log_subject, struct error *error);
-bool identity_ensure(struct pg *pg, struct state *state, const struct inventory *inventory,
-                     const char *log_subject, struct error *error);
 
 /* The statements that restore the tables that are still as we set them, for g_ptr_array_unref. */
 GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, struct error *error);

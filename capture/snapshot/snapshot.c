@@ -32,6 +32,17 @@ char *snapshot_blocker(struct pg *other, struct pg *snapshot, struct error *erro
                     PG_ARGUMENTS(process), error);
 }
 
+bool snapshot_abandon_past(struct pg *other, struct pg *snapshot, uint64_t bytes)
+{
+    struct error ignored;
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT pg_cancel_backend(active_pid) FROM pg_replication_slots WHERE active_pid = %d"
+        " AND pg_current_wal_lsn() - restart_lsn > %" G_GUINT64_FORMAT,
+        PQbackendPID(pg_connection(snapshot)), bytes);
+    g_autofree char *cancelled = pg_value(other, sql, NULL, &ignored);
+    return cancelled != NULL && cancelled[0] == 't';
+}
+
 static bool fail_changed(const char *what, struct error *error)
 {
     return fail(error, ERROR_UNAVAILABLE,
@@ -40,24 +51,7 @@ static bool fail_changed(const char *what, struct error *error)
                 what);
 }
 
-static bool require_readable(struct pg *pg, const GPtrArray *tables, const char *oids,
-                             const struct source_table **culprit, struct error *error)
-{
-    g_autofree char *sql = g_strdup_printf(
-        "SELECT place - 1, quote_ident(current_user) FROM unnest('{%s}'::oid[])"
-        " WITH ORDINALITY AS t (id, place) WHERE NOT has_table_privilege(id, 'SELECT')",
-        oids);
-    g_autoptr(PGresult) denied = pg_query(pg, sql, NULL, error);
-    if (PQntuples(denied) == 0)
-        return denied != NULL;
-    *culprit = tables->pdata[pg_number(denied, 0, 0)];
-    return fail(error, ERROR_OPERATOR,
-                "the source may not read it; run GRANT SELECT ON %s TO %s there", (*culprit)->label,
-                PQgetvalue(denied, 0, 1));
-}
-
-bool snapshot_lock(struct pg *pg, const GPtrArray *tables, const struct source_table **culprit,
-                   struct error *error)
+bool snapshot_lock(struct pg *pg, const GPtrArray *tables, struct error *error)
 {
     if (tables->len == 0)
         return true;
@@ -70,8 +64,6 @@ bool snapshot_lock(struct pg *pg, const GPtrArray *tables, const struct source_t
         g_string_append_printf(oids, "%s%u", index > 0 ? "," : "", source->oid);
     }
     g_string_append(lock, " IN ACCESS SHARE MODE");
-    if (!require_readable(pg, tables, oids->str, culprit, error))
-        return false;
     if (!pg_run(pg, lock->str, NULL, error)) {
         bool vanished =
             strcmp(pg_sqlstate(pg), "42P01") == 0 || strcmp(pg_sqlstate(pg), "3F000") == 0;

@@ -11,11 +11,12 @@ bool snapshot_begin(struct pg *pg, uint64_t *position, struct error *error);
  * g_free; "" if no lock does. */
 char *snapshot_blocker(struct pg *other, struct pg *snapshot, struct error *error);
 
+/* Likewise: makes `snapshot_begin` fail if its slot keeps more WAL than that. Returns whether. */
+bool snapshot_abandon_past(struct pg *other, struct pg *snapshot, uint64_t bytes);
+
 /* Locks `tables` (of struct source_table, from an inventory in this snapshot). Fails, with
- * ERROR_UNAVAILABLE, if one was changed since in a way that would make it read wrongly. If one may
- * not be read, it also sets `*culprit`. */
-bool snapshot_lock(struct pg *pg, const GPtrArray *tables, const struct source_table **culprit,
-                   struct error *error);
+ * ERROR_UNAVAILABLE, if one was changed since in a way that would make it read wrongly. */
+bool snapshot_lock(struct pg *pg, const GPtrArray *tables, struct error *error);
 
 /* Begins a COPY, in binary unless table_needs_text, to be read with pg_copy_read. `wanted` has a
  * byte for each column. */

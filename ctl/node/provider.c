@@ -16,6 +16,7 @@ struct provider {
     struct thread thread;
     struct waker *waker;
     uint64_t request;
+    bool abandoned; /* The wait for the snapshot was given up. */
     struct pg *snapshot;
     struct inventory *inventory;        /* In that snapshot. */
     const struct source_table *culprit; /* Of that inventory: to blame for a failure, or NULL. */
@@ -70,24 +71,16 @@ static bool await_capture(struct provider *provider, struct error *error)
     return true;
 }
 
-/* Identity is set here, before any snapshot, so that it also reaches tables made after set-up. */
-static bool take_live_inventory(struct provider *provider, struct error *error)
-{
-    const struct database *database = provider->options.database;
-    const struct selection *selection = provider->options.subscription->selection;
-    g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "survey", error);
-    if (pg == NULL || (provider->inventory = publication_inventory(pg, provider->options.plan,
-                                                                   selection, error)) == NULL)
-        return false;
-    return identity_ensure(pg, database->state, provider->inventory, database->node, error);
-}
-
-/* Only a courtesy, so its own failures are of no account. */
-static void explain_delay(void *context)
+/* Its own failures are of no account. The slot that waits keeps WAL, and the target keeps its
+ * queue, so a long wait is begun again. */
+static void attend_delay(void *context)
 {
     struct provider *provider = context;
     struct error error;
     g_autoptr(pg_handle) pg = pg_connect(provider->options.database, PG_MODE_SQL, "survey", &error);
+    uint64_t limit = provider->options.retained_limit;
+    provider->abandoned |=
+        pg != NULL && limit != 0 && snapshot_abandon_past(pg, provider->snapshot, limit / 2);
     g_autofree char *blocker = pg != NULL ? snapshot_blocker(pg, provider->snapshot, &error) : NULL;
     if (blocker != NULL && blocker[0] != '\0')
         send_step(provider, LOAD_DELAYED, (struct slice){(uint8_t *)blocker, strlen(blocker) + 1},
@@ -99,32 +92,82 @@ static bool take_snapshot(struct provider *provider, uint64_t *position, struct 
     provider->snapshot = pg_connect(provider->options.database, PG_MODE_LOGICAL, "load", error);
     if (provider->snapshot == NULL)
         return false;
-    pg_watch_delays(provider->snapshot, explain_delay, provider);
+    pg_watch_delays(provider->snapshot, attend_delay, provider);
+    provider->abandoned = false;
     if (!snapshot_begin(provider->snapshot, position, error))
-        return false;
+        return provider->abandoned &&
+               fail(error, ERROR_UNAVAILABLE,
+                    "the load has waited so long for open transactions on the source that it kept "
+                    "half of max_retained_wal, and starts again");
     /* So that the stream passes the snapshot, and its tables catch up, even on an idle source. */
     marker_request(provider->options.marker);
-    provider->inventory = publication_inventory(provider->snapshot, provider->options.plan,
-                                                provider->options.subscription->selection, error);
-    return provider->inventory != NULL;
+    return true;
+}
+
+/* Whether a copy of the table could be made, and then kept up. Identity is set here, before any
+ * snapshot, so that it also reaches tables made after set-up. */
+static bool check_table(const struct provider *provider, struct pg *pg,
+                        const struct publication *publication, const struct source_table *source,
+                        struct error *fault)
+{
+    const struct database *database = provider->options.database;
+    if (!source->readable) {
+        g_autoptr(GString) role = g_string_new(NULL);
+        sql_append_identifier(role, PQuser(pg_connection(pg)));
+        return fail(fault, ERROR_OPERATOR,
+                    "Tailrace may not read %s on the source; run GRANT SELECT ON %s TO %s there",
+                    source->label, source->label, role->str);
+    }
+    if (publication != NULL && !publication_check_table(publication, source, fault))
+        return false;
+    if (pg != provider->snapshot &&
+        !identity_ensure_table(pg, database->state, source, database->node, fault))
+        return false;
+    return publication == NULL || publication_member(publication, source->oid) != NULL ||
+           fail(fault, ERROR_UNAVAILABLE, "%s is still to be added to the publication",
+                source->label);
+}
+
+static bool send_tables(struct provider *provider, struct pg *pg, struct error *error)
+{
+    const struct log_plan *plan = provider->options.plan;
+    provider->inventory = inventory_take(pg, provider->options.subscription->selection, error);
+    g_autoptr(publication_handle) publication = NULL;
+    if (provider->inventory == NULL || (plan->source == LOG_SOURCE_PGOUTPUT &&
+                                        (publication = publication_read(pg, plan, error)) == NULL))
+        return false;
+    if (publication != NULL)
+        publication_adapt(publication, provider->inventory);
+    const GPtrArray *tables = provider->inventory->tables;
+    for (unsigned index = 0; index < tables->len; index++) {
+        const struct source_table *source = tables->pdata[index];
+        struct error fault;
+        bool sound = check_table(provider, pg, publication, source, &fault);
+        put_u32(&provider->content, (uint32_t)source->table->encoded.size);
+        put_slice(&provider->content, source->table->encoded);
+        put_u8(&provider->content, (uint8_t)(sound ? ERROR_NONE : fault.kind));
+        put_string(&provider->content, sound ? "" : fault.text);
+        if ((provider->content.size >= LOAD_CHUNK_SIZE || index + 1 == tables->len) &&
+            !send_content(provider, LOAD_TABLES, error))
+            return false;
+    }
+    return true;
+}
+
+static bool send_live_tables(struct provider *provider, struct error *error)
+{
+    g_autoptr(pg_handle) pg = pg_connect(provider->options.database, PG_MODE_SQL, "survey", error);
+    return pg != NULL && send_tables(provider, pg, error);
 }
 
 static bool survey(struct provider *provider, bool with_snapshot, struct error *error)
 {
     uint64_t position = 0;
     if (!await_capture(provider, error) ||
-        !(with_snapshot ? take_snapshot(provider, &position, error)
-                        : take_live_inventory(provider, error)))
+        !(with_snapshot ? take_snapshot(provider, &position, error) &&
+                              send_tables(provider, provider->snapshot, error)
+                        : send_live_tables(provider, error)))
         return false;
-    const GPtrArray *tables = provider->inventory->tables;
-    for (unsigned index = 0; index < tables->len; index++) {
-        struct slice encoded = ((const struct source_table *)tables->pdata[index])->table->encoded;
-        put_u32(&provider->content, (uint32_t)encoded.size);
-        put_slice(&provider->content, encoded);
-        if ((provider->content.size >= LOAD_CHUNK_SIZE || index + 1 == tables->len) &&
-            !send_content(provider, LOAD_TABLES, error))
-            return false;
-    }
     put_u64(&provider->content, provider->options.incarnation);
     put_u64(&provider->content, provider->options.generation);
     put_u64(&provider->content, position);
@@ -175,7 +218,7 @@ static bool copy(struct provider *provider, struct slice request, struct error *
         g_ptr_array_add(tables, surveyed->pdata[index]);
         g_array_append_val(columns, wanted);
     }
-    bool copied = snapshot_lock(provider->snapshot, tables, &provider->culprit, error);
+    bool copied = snapshot_lock(provider->snapshot, tables, error);
     for (unsigned index = 0; copied && index < tables->len; index++)
         copied = copy_table(provider, tables->pdata[index],
                             g_array_index(columns, struct slice, index), error);

@@ -17,6 +17,7 @@ struct provider_options {
     struct lane *lane;
     uint64_t incarnation;
     uint64_t generation;
+    uint64_t retained_limit; /* The node's max_retained_wal, or 0. */
 };
 
 struct provider;

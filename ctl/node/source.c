@@ -74,6 +74,7 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .lane = host_lane(host, target, "load", subscription->name),
         .incarnation = source->incarnation,
         .generation = generation,
+        .retained_limit = host->site->node->max_retained_wal,
     };
     outlet->provider = provider_new(&options);
     options.lane = host_lane(host, target, "survey", subscription->name);

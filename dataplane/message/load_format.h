@@ -20,7 +20,8 @@ enum load_step {
     LOAD_COPY,       /* For each table: u32 its index in the survey, u32 size, a byte a column. */
     LOAD_CANCEL,
     /* From the source. */
-    LOAD_TABLES,    /* (u32 size, descriptor) for some of the tables. */
+    LOAD_TABLES,    /* For some of the tables: u32 size, descriptor, and what would keep it from
+                     * being followed: u8 error kind or 0, text, NUL. */
     LOAD_SURVEYED,  /* u64 incarnation, u64 generation, u64 snapshot position, definition, NUL. */
     LOAD_ROWS,      /* The next bytes of the current table's binary COPY. */
     LOAD_TABLE_END, /* The next table of the copy follows. */

@@ -82,6 +82,19 @@ struct table *table_decode(struct slice encoded)
     return NULL;
 }
 
+static const struct qualified_name name_of_all = {"tailrace", "all_tables"};
+
+struct table *table_of_all(void)
+{
+    return table_new(&(struct table_shape){.name = name_of_all});
+}
+
+bool table_stands_for_all(const struct table *table)
+{
+    return strcmp(table->shape.name.schema, name_of_all.schema) == 0 &&
+           strcmp(table->shape.name.name, name_of_all.name) == 0;
+}
+
 bool table_needs_text(const struct table *table)
 {
     for (size_t index = 0; index < table->shape.column_count; index++) {

@@ -61,6 +61,11 @@ struct table *table_new(const struct table_shape *shape);
 /* Copies the bytes. NULL if they are malformed. */
 struct table *table_decode(struct slice encoded);
 
+/* A new reference to the descriptor whose RELOAD notice is for every table that a target has, even
+ * those that the source no longer knows of. Its schema is one that is never replicated. */
+struct table *table_of_all(void);
+bool table_stands_for_all(const struct table *table);
+
 /* Whether any column has COLUMN_NEEDS_TEXT. */
 bool table_needs_text(const struct table *table);
 

@@ -134,6 +134,8 @@ static void expect_stop_until(const struct shop *shop, const char *cause, const 
     cluster_command(shop->cluster, 1, "wait", "--timeout", "0.3");
     cluster_await_problem(shop->cluster, "needs_operator", cause);
     assert_contains(cluster_command(shop->cluster, 1, "check"), cause);
+    if (strstr(cause, "filter") != NULL || strstr(cause, "not in the publication") != NULL)
+        cluster_await(shop->cluster, "subscriptions/0/tables/list/public.orders", "failed");
     sql_run(shop->source, "%s", fix);
     cluster_converge(shop->cluster);
 }

@@ -23,6 +23,20 @@ static void expect_other_flows(const struct shop *shop)
     sql_await(shop->target, "SELECT max(id) = %s FROM other", id);
 }
 
+static struct child *start_writing(const struct shop *shop, const char *sql, const char *rate)
+{
+    return child_start(.arguments = STRINGS(server_program(shop->server, "pgbench"), "-n", "-f",
+                                            scratch_write("write.sql", sql), "-R", rate, "-T",
+                                            "3000", shop->source));
+}
+
+static void stop_writing(const struct shop *shop, struct child *writer)
+{
+    child_kill(writer);
+    sql_await(shop->source,
+              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'");
+}
+
 static void await_blocked(const struct shop *shop, const char *statement)
 {
     sql_await(shop->target,
@@ -158,7 +172,7 @@ Test(reload, a_table_that_cannot_be_loaded_fails_alone)
     cluster_finish(shop.cluster);
 }
 
-Test(reload, the_source_names_the_table_that_it_may_not_read)
+Test(reload, a_table_that_the_source_cannot_give_fails_alone)
 {
     struct shop shop = shop_new(ONE_PROCESS);
     sql_run(shop.source, "CREATE ROLE reader LOGIN REPLICATION; ALTER TABLE orders OWNER TO reader;"
@@ -169,14 +183,36 @@ Test(reload, the_source_names_the_table_that_it_may_not_read)
     cluster_write(shop.cluster);
     cluster_start(shop.cluster, NULL);
     cluster_wait(shop.cluster);
-    shop_run_on_both(&shop,
-                     "CREATE TABLE open (id int PRIMARY KEY); GRANT SELECT ON open TO reader;"
-                     "CREATE TABLE secret (id int PRIMARY KEY)");
-    cluster_await_problem(shop.cluster, "needs_operator",
-                          "cannot load public.secret: the source may not read it; run GRANT SELECT "
-                          "ON public.secret TO reader");
-    cluster_await(shop.cluster, TABLES "list/public.open", "active");
-    sql_run(shop.source, "GRANT SELECT ON secret TO reader; INSERT INTO secret VALUES (1)");
+    static const char create[] =
+        "CREATE TABLE open (id int PRIMARY KEY); CREATE TABLE keyless (id int);"
+        "CREATE TABLE secret (id int PRIMARY KEY); GRANT SELECT ON open, keyless TO reader";
+    sql_run(shop.target, create);
+    sql_run(shop.source, create);
+    cluster_await(shop.cluster, TABLES "details/public.secret", "GRANT SELECT ON public.secret TO");
+    cluster_await(shop.cluster, TABLES "details/public.keyless", "needs a replica identity");
+    cluster_command(shop.cluster, 0, "reload", "orders", "--yes");
+    cluster_await(shop.cluster, TABLES "active", "2");
+    sql_run(shop.source, "GRANT SELECT ON secret TO reader; ALTER TABLE keyless OWNER TO reader;"
+                         "INSERT INTO secret VALUES (1); INSERT INTO keyless VALUES (1)");
+    cluster_finish(shop.cluster);
+}
+
+Test(reload, a_spill_that_is_slow_for_each_transaction_still_joins)
+{
+    struct shop shop = shop_with_other(ONE_PROCESS, "");
+    sql_run(shop.target,
+            "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+            " IF current_setting('test.slept', true) IS DISTINCT FROM 'yes' THEN"
+            " PERFORM pg_sleep(0.35), set_config('test.slept', 'yes', true); END IF;"
+            " RETURN NULL; END $$;"
+            "CREATE TRIGGER slow AFTER INSERT OR UPDATE ON orders EXECUTE FUNCTION dawdle();"
+            "ALTER TABLE orders ENABLE ALWAYS TRIGGER slow");
+    struct child *writer =
+        start_writing(&shop, "UPDATE orders SET amount = amount + 1 WHERE id = 1", "30");
+    sql_await(shop.target, "SELECT amount > 1 FROM orders WHERE id = 1");
+    cluster_command(shop.cluster, 0, "reload", "orders", "--yes");
+    cluster_wait(shop.cluster);
+    stop_writing(&shop, writer);
     cluster_finish(shop.cluster);
 }
 
@@ -192,15 +228,6 @@ static void require_active_tables_agree(PGconn *reader)
     cr_assert_null(strchr(totals, ','), "active tables differ: %s", totals);
 }
 
-static struct child *start_writing(const struct shop *shop)
-{
-    const char *script = scratch_path("write.sql");
-    file_write(script, "WITH a AS (INSERT INTO other DEFAULT VALUES), b AS (INSERT INTO keyless"
-                       " VALUES (0)) UPDATE orders SET amount = amount + 1 WHERE id = 1");
-    return child_start(.arguments = STRINGS(server_program(shop->server, "pgbench"), "-n", "-f",
-                                            script, "-R", "400", "-T", "3000", shop->source));
-}
-
 Test(reload, is_exact_under_steady_writes_and_kills)
 {
     static const char *const tables[] = {"orders", "other", "keyless", "orders,keyless"};
@@ -208,10 +235,14 @@ Test(reload, is_exact_under_steady_writes_and_kills)
     struct shop shop = shop_with_other(OVER_SOCKETS, "");
     shop_run_on_both(&shop, "CREATE TABLE keyless (zero int)");
     cluster_wait(shop.cluster);
-    struct child *writer = start_writing(&shop);
+    struct child *writer =
+        start_writing(&shop,
+                      "WITH a AS (INSERT INTO other DEFAULT VALUES), b AS (INSERT INTO keyless"
+                      " VALUES (0)) UPDATE orders SET amount = amount + 1 WHERE id = 1",
+                      "400");
     PGconn *reader = sql_connect(shop.target);
     unsigned spills = 0;
-    for (unsigned round = 0; spills < (test_full() ? 40U : 5U); round++) {
+    for (unsigned round = 0; spills < (test_full() ? 40U : test_light() ? 3U : 5U); round++) {
         cr_assert_lt(round, 200, "no table ever needed its spill");
         cluster_command(shop.cluster, 0, "reload", tables[round % G_N_ELEMENTS(tables)], "--yes");
         if (round % 3 == 2) {
@@ -230,44 +261,7 @@ Test(reload, is_exact_under_steady_writes_and_kills)
         spills += spilled;
         cluster_wait(shop.cluster);
     }
-    child_kill(writer);
-    sql_await(shop.source,
-              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'");
+    stop_writing(&shop, writer);
     PQfinish(reader);
-    cluster_finish(shop.cluster);
-}
-
-Test(reload, past_max_retained_wal_the_slot_moves_and_changed_tables_are_reloaded)
-{
-    struct shop shop = shop_between(OVER_SOCKETS, server_new(), server_new());
-    shop_run_on_both(&shop, "CREATE TABLE calm (id int PRIMARY KEY)");
-    EAST(shop.cluster)->settings = "max_retained_wal = 64MB\nqueue_limit = 1MB\n";
-    cluster_write(shop.cluster);
-    cluster_start(shop.cluster, NULL);
-    cluster_wait(shop.cluster);
-
-    PGconn *slow = sql_connect(shop.source);
-    const char *xid =
-        sql_session_value(slow, "BEGIN; INSERT INTO calm VALUES (1); SELECT txid_current()");
-    sql_run(shop.source, "SELECT pg_logical_emit_message(true, 'filler', ''), pg_switch_wal()");
-    cluster_await(shop.cluster, "nodes/0/capture/retained_wal/held_by", xid);
-    sql_session_run(slow, "COMMIT");
-    cluster_wait(shop.cluster);
-
-    cluster_stop(shop.cluster, WEST(shop.cluster));
-    for (int round = 0; round < 12; round++) {
-        sql_run(shop.source, "UPDATE orders SET note = (SELECT string_agg(md5(random()::text), '')"
-                             " FROM generate_series(1, 200))");
-        sql_run(shop.source, "SELECT pg_switch_wal()");
-    }
-    sql_await(shop.source, "SELECT bool_and(pg_current_wal_lsn() - restart_lsn <= 64 << 20)"
-                           " FROM pg_replication_slots");
-    assert_contains(child_errors(EAST(shop.cluster)->process), "max_retained_wal");
-    cluster_start(shop.cluster, WEST(shop.cluster));
-    cluster_converge(shop.cluster);
-    const char *log = child_errors(WEST(shop.cluster)->process);
-    assert_contains(log, "public.orders lost changes");
-    cr_assert_null(strstr(log, "public.calm"), "%s", log);
-    PQfinish(slow);
     cluster_finish(shop.cluster);
 }

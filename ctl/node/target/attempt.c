@@ -17,10 +17,12 @@
 #define AUDIT_COST_FACTOR 100
 /* The writers wake nobody as they move, so tables that wait for one are looked at this often. */
 #define WATCH_SPAN (5 * MILLISECOND)
-/* The spill is close if it takes no longer than this to get where the main stream was. */
+/* In a lap, the spill gets to where the main stream was at the lap's start. It is close after one
+ * as short as this, or when its laps no longer shrink. */
 #define CLOSE_SPAN (250 * MILLISECOND)
-/* The main stream never stands still for it longer than this. */
+/* The main stream stands still for it no longer than this, or than a few laps. */
 #define CLOSING_PATIENCE (2 * SECOND)
+#define CLOSING_LAPS 4
 
 struct attempt {
     struct subscriber *subscriber;
@@ -29,7 +31,9 @@ struct attempt {
     bool over;                /* The writers are to stop. */
     uint64_t next_flush;
     uint64_t spill_goal;
-    uint64_t spill_goal_set;
+    uint64_t lap_start;
+    uint64_t last_lap;
+    uint64_t closing; /* As the last attempt left it. */
 };
 
 static bool has_spill(const struct attempt *attempt)
@@ -130,16 +134,21 @@ static bool watch_porter(struct attempt *attempt, struct error *error)
 static void watch_spill(struct attempt *attempt)
 {
     struct subscriber *subscriber = attempt->subscriber;
-    uint64_t elapsed = clock_now() - attempt->spill_goal_set;
+    uint64_t lap = clock_now() - attempt->lap_start;
     if (!subscriber->stream.running) {
         attempt->over |=
-            writer_stored(&subscriber->spill) >= attempt->spill_goal || elapsed > CLOSING_PATIENCE;
-    } else if (writer_position(&subscriber->spill) >= attempt->spill_goal) {
-        subscriber->closing = elapsed <= CLOSE_SPAN;
-        attempt->over |= subscriber->closing;
-        attempt->spill_goal = writer_position(&subscriber->stream);
-        attempt->spill_goal_set = clock_now();
+            writer_stored(&subscriber->spill) >= attempt->spill_goal || lap > attempt->closing;
+        return;
     }
+    if (writer_position(&subscriber->spill) < attempt->spill_goal)
+        return;
+    if (lap <= CLOSE_SPAN || (attempt->last_lap != 0 && lap >= attempt->last_lap / 4 * 3)) {
+        subscriber->closing = MAX(CLOSING_PATIENCE, CLOSING_LAPS * lap);
+        attempt->over = true;
+    }
+    attempt->spill_goal = writer_position(&subscriber->stream);
+    attempt->lap_start += lap;
+    attempt->last_lap = lap;
 }
 
 static bool note_reached(const struct attempt *attempt, uint64_t position, struct error *error)
@@ -229,11 +238,13 @@ static bool claim(struct attempt *attempt, struct error *error)
                     "was applied; " FIX_START_AFRESH);
     porter_collect(subscriber->porter);
     /* Loads come first: the first one sets the position. */
-    return session_become_replica(pg, error) &&
-           (porter_is_busy(subscriber->porter) ||
-            tables_claim(pg, &subscriber->key, &subscriber->loads_epoch, error)) &&
-           progress_claim(pg, &subscriber->key, &attempt->progress, error) &&
-           book_open(subscriber->book, pg, subscriber->loads_epoch, error);
+    if (!session_become_replica(pg, error) ||
+        (!porter_is_busy(subscriber->porter) &&
+         !tables_claim(pg, &subscriber->key, &subscriber->loads_epoch, error)) ||
+        !progress_claim(pg, &subscriber->key, &attempt->progress, error))
+        return false;
+    apply_fall_back(subscriber->stream.apply, attempt->progress.position);
+    return book_open(subscriber->book, pg, subscriber->loads_epoch, error);
 }
 
 static bool blame(const struct subscriber *subscriber, const struct error *error)
@@ -280,7 +291,7 @@ static bool settle_tables(struct attempt *attempt, struct error *error)
     return true;
 }
 
-static bool start_writers(struct attempt *attempt, bool closing, struct error *error)
+static bool start_writers(struct attempt *attempt, struct error *error)
 {
     struct subscriber *subscriber = attempt->subscriber;
     const struct progress *progress = &attempt->progress;
@@ -297,11 +308,11 @@ static bool start_writers(struct attempt *attempt, bool closing, struct error *e
         has_spill(attempt) && progress->spill_position < progress->position &&
         progress->spill_position >= book_lowest_position(subscriber->book, PHASE_CATCHING_UP);
     attempt->spill_goal = progress->position;
-    attempt->spill_goal_set = clock_now();
+    attempt->lap_start = clock_now();
     if (spills &&
         !writer_start(&subscriber->spill, subscriber->database, &subscriber->key, progress, error))
         return false;
-    if (spills && closing)
+    if (spills && attempt->closing != 0)
         return true;
     if (!writer_start(&subscriber->stream, subscriber->database, &subscriber->key, progress, error))
         return false;
@@ -330,18 +341,17 @@ static bool conclude(const struct attempt *attempt, bool sound, struct error *er
 
 bool subscriber_attempt(struct subscriber *subscriber, struct error *error)
 {
-    bool closing = subscriber->closing;
-    subscriber->closing = false;
     g_autoptr(pg_handle) pg = pg_connect(subscriber->database, PG_MODE_SQL, "control", error);
     struct attempt attempt = {.subscriber = subscriber,
+                              .closing = subscriber->closing,
                               .clerk = {pg, &subscriber->key, subscriber->subscription,
                                         subscriber->book, &subscriber->surveyor,
                                         health_subject(subscriber->health)}};
+    subscriber->closing = 0;
     if (pg == NULL || !claim(&attempt, error))
         return false;
     bool settled = settle_tables(&attempt, error);
     show_tables(&attempt);
     return settled &&
-           conclude(&attempt, serve(&attempt, start_writers(&attempt, closing, error), error),
-                    error);
+           conclude(&attempt, serve(&attempt, start_writers(&attempt, error), error), error);
 }

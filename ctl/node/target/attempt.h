@@ -31,7 +31,7 @@ struct subscriber {
     uint64_t loads_epoch;
     uint64_t next_audit;
     uint64_t retry_span;
-    bool closing; /* In the next attempt the main stream stands still, for the spill to reach it. */
+    uint64_t closing; /* How long the next attempt may run the spill alone, if at all. */
 };
 
 /* Returns once the writers have stopped, or on the halt. */

@@ -1,33 +1,54 @@
 /* What a survey of the source means for the book. */
 #include "ctl/node/target/clerk.h"
 
+#include "apply/schema/binding.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
+
+bool clerk_require_detached(const struct clerk *clerk, const char *label, struct error *error)
+{
+    struct book_entry entry = book_find(clerk->book, label);
+    return entry.life.contents != CONTENTS_OURS ||
+           binding_require_detached(clerk->pg, label, entry.oid, error);
+}
+
+static bool note_unlisted(const struct clerk *clerk, const char *label, uint64_t snapshot,
+                          struct error *error)
+{
+    struct table_life life = book_find(clerk->book, label).life;
+    if (!table_needs_copy(life.phase) || life.position > snapshot)
+        return true;
+    if (!clerk_require_detached(clerk, label, error)) {
+        g_autofree char *reason = g_strdup(error->text);
+        return error->kind == ERROR_OPERATOR && clerk_refuse(clerk, label, reason, 0, error);
+    }
+    if (life.contents == CONTENTS_OURS)
+        log_warning(clerk->subject, "%s is gone from the source; its copy here is left as it is",
+                    label);
+    return clerk_note(clerk, label, error, .event = TABLE_UNLISTED, .position = snapshot,
+                      .detail = "");
+}
+
+static bool note_listed(const struct clerk *clerk, const char *label, uint64_t snapshot,
+                        struct error *error)
+{
+    struct table_life life = book_find(clerk->book, label).life;
+    if (snapshot != 0 && snapshot < life.position)
+        return true; /* The log has said more of it since. */
+    return clerk_note(clerk, label, error, .event = TABLE_LISTED,
+                      .detail = life.phase == PHASE_GONE ? "is back on the source" : NULL);
+}
 
 bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, struct error *error)
 {
     g_autoptr(GPtrArray) known = book_tables(clerk->book, PHASE_COUNT);
     bool noted = true;
-    for (unsigned index = 0; noted && survey->position != 0 && index < known->len; index++) {
-        const char *label = known->pdata[index];
-        if (g_hash_table_contains(survey->by_label, label))
-            continue;
-        struct table_life life = book_find(clerk->book, label).life;
-        if (!table_needs_copy(life.phase))
-            continue;
-        if (life.contents == CONTENTS_OURS && life.position <= survey->position)
-            log_warning(clerk->subject,
-                        "%s is gone from the source; its copy here is left as it is", label);
-        noted = clerk_note(clerk, label, error, .event = TABLE_UNLISTED,
-                           .position = survey->position, .detail = "");
-    }
-    for (unsigned index = 0; noted && index < survey->labels->len; index++) {
-        const char *label = survey->labels->pdata[index];
-        bool returned = book_find(clerk->book, label).life.phase == PHASE_GONE;
-        noted = clerk_note(clerk, label, error, .event = TABLE_LISTED,
-                           .detail = returned ? "is back on the source" : NULL);
-    }
+    for (unsigned index = 0; noted && survey->position != 0 && index < known->len; index++)
+        noted = g_hash_table_contains(survey->by_label, known->pdata[index]) ||
+                note_unlisted(clerk, known->pdata[index], survey->position, error);
+    for (unsigned index = 0; noted && index < survey->labels->len; index++)
+        noted = note_listed(clerk, survey->labels->pdata[index], survey->position, error);
     return noted;
 }
 

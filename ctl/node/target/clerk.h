@@ -21,6 +21,9 @@ struct clerk {
 #define clerk_note(clerk, table, error, ...) \
     book_note((clerk)->book, (clerk)->pg, table, (struct book_note){__VA_ARGS__}, error)
 
+/* For a table that the source no longer has: fails while our copy is still a partition. */
+bool clerk_require_detached(const struct clerk *clerk, const char *label, struct error *error);
+
 /* Under the lock: notes the survey's tables and, if it has a snapshot, those that it lacks. */
 bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, struct error *error);
 

@@ -89,9 +89,7 @@ static bool check_partitions_followed(const struct clerk *clerk, const struct ap
         const struct notice *notice = halt->notices->pdata[index];
         g_autofree char *label = qualified_name_text(notice->table->shape.name);
         if (notice->kind != CHANGE_GONE || notice->table->shape.ancestor_count == 0 ||
-            !is_news(clerk, label, halt->position) ||
-            book_find(clerk->book, label).life.contents != CONTENTS_OURS ||
-            binding_require_detached(clerk->pg, notice->table, error))
+            !is_news(clerk, label, halt->position) || clerk_require_detached(clerk, label, error))
             continue;
         if (error->kind != ERROR_OPERATOR ||
             (survey == NULL && (survey = surveyor_ask(clerk->surveyor, false, error)) == NULL))
@@ -103,12 +101,31 @@ static bool check_partitions_followed(const struct clerk *clerk, const struct ap
     return true;
 }
 
+/* The main stream gets past this notice as past any other: by its own entry in the book. */
+static bool doubt_all(const struct clerk *clerk, const char *own_label, uint64_t position,
+                      const char *reason, bool of_spill, struct error *error)
+{
+    g_autoptr(GPtrArray) labels =
+        book_tables(clerk->book, of_spill ? PHASE_CATCHING_UP : PHASE_COUNT);
+    bool noted = true;
+    for (unsigned index = 0; noted && index < labels->len; index++) {
+        const char *label = labels->pdata[index];
+        noted = phase_of(clerk, label) == PHASE_GONE || !is_news(clerk, label, position) ||
+                doubt(clerk, label, position, reason, error);
+    }
+    return noted && (of_spill ||
+                     clerk_note(clerk, own_label, error, .event = TABLE_GONE, .position = position,
+                                .detail = "marks the last reload of every table"));
+}
+
 static bool note_notice(const struct clerk *clerk, const struct notice *notice, const char *label,
-                        uint64_t position, struct error *error)
+                        uint64_t position, bool of_spill, struct error *error)
 {
     if (notice->kind != CHANGE_GONE) {
         g_autofree char *reason = g_strconcat(notice->reason, " on the source", NULL);
-        return doubt(clerk, label, position, reason, error);
+        return table_stands_for_all(notice->table)
+                   ? doubt_all(clerk, label, position, reason, of_spill, error)
+                   : doubt(clerk, label, position, reason, error);
     }
     if (book_find(clerk->book, label).life.contents == CONTENTS_OURS)
         log_warning(clerk->subject,
@@ -131,15 +148,16 @@ static bool consider_notices(const struct clerk *clerk, const struct apply_outco
     for (unsigned index = 0; index < halt->notices->len; index++) {
         const struct notice *notice = halt->notices->pdata[index];
         g_autofree char *label = qualified_name_text(notice->table->shape.name);
-        bool news = is_news(clerk, label, halt->position) &&
-                    (!of_spill || phase_of(clerk, label) == PHASE_CATCHING_UP);
+        bool news = table_stands_for_all(notice->table) ||
+                    (is_news(clerk, label, halt->position) &&
+                     (!of_spill || phase_of(clerk, label) == PHASE_CATCHING_UP));
         g_ptr_array_add(labels, news ? g_steal_pointer(&label) : NULL);
     }
     bool noted = true;
     for (unsigned index = 0; noted && index < labels->len; index++)
         noted = labels->pdata[index] == NULL ||
                 note_notice(clerk, halt->notices->pdata[index], labels->pdata[index],
-                            halt->position, error);
+                            halt->position, of_spill, error);
     return noted && book_commit(clerk->book, clerk->pg, error);
 }
 

@@ -27,8 +27,10 @@ struct round {
     struct clerk clerk;
     struct survey *survey;
     GArray *chosen;
-    GHashTable *unfit; /* The reasons, by label. */
-    char *culprit;     /* The table that a failure of the copy is down to. */
+    GHashTable *unfit;     /* The reasons, by label. */
+    GHashTable *postponed; /* The labels of tables that the source cannot give just now. */
+    struct error delay;    /* Why, for one of those. */
+    char *culprit;         /* The table that a failure of the copy is down to. */
 };
 
 static struct chosen_table *chosen_at(const struct round *round, unsigned index)
@@ -82,13 +84,28 @@ static bool check_loadable(const struct clerk *clerk, const struct binding *bind
                : binding_require_empty(clerk->pg, binding, error);
 }
 
-/* Sets `*binding`, or notes why the table is unfit. Fails only if it cannot tell. */
+/* Whether the source has nothing against it. Otherwise notes why. */
+static bool is_on_offer(struct round *round, const char *label)
+{
+    const struct error *fault = g_hash_table_lookup(round->survey->faults, label);
+    if (fault != NULL && fault->kind == ERROR_UNAVAILABLE) {
+        g_hash_table_add(round->postponed, g_strdup(label));
+        round->delay = *fault;
+    } else if (fault != NULL) {
+        g_hash_table_insert(round->unfit, g_strdup(label), g_strdup(fault->text));
+    }
+    return fault == NULL && !g_hash_table_contains(round->postponed, label);
+}
+
+/* Sets `*binding`, or notes what stands in the way. Fails only if it cannot tell. */
 static bool examine(struct round *round, const char *label, struct binding **binding,
                     struct error *error)
 {
     const struct clerk *clerk = &round->clerk;
     struct table *table = g_hash_table_lookup(round->survey->by_label, label);
-    enum fit fit = binding_new(clerk->pg, table, binding, error);
+    if (table == NULL ? clerk_require_detached(clerk, label, error) : !is_on_offer(round, label))
+        return true;
+    enum fit fit = table != NULL ? binding_new(clerk->pg, table, binding, error) : FIT_BAD;
     if (fit == FIT_GOOD && check_loadable(clerk, *binding, error))
         return true;
     g_clear_pointer(binding, binding_free);
@@ -125,14 +142,18 @@ static GPtrArray *list_due(const struct round *round)
 
 /* This takes no snapshot, so that an unfit target costs the source little at each try. One that the
  * source no longer has is left for the snapshot to settle. */
-static bool retry_failed(struct round *round, const GPtrArray *due, struct error *error)
+static bool sift(struct round *round, const GPtrArray *due, struct error *error)
 {
     const struct clerk *clerk = &round->clerk;
     for (unsigned index = 0; index < due->len; index++) {
         g_autoptr(binding_handle) binding = NULL;
-        if (g_hash_table_contains(round->survey->by_label, due->pdata[index]) &&
-            !examine(round, due->pdata[index], &binding, error))
+        if (!examine(round, due->pdata[index], &binding, error))
             return false;
+    }
+    for (unsigned index = 0; index < round->survey->labels->len; index++) {
+        const char *label = round->survey->labels->pdata[index];
+        if (table_needs_copy(book_find(clerk->book, label).life.phase))
+            is_on_offer(round, label);
     }
     bool noted = book_begin(clerk->book, clerk->pg, error);
     for (unsigned index = 0; noted && index < due->len; index++)
@@ -317,8 +338,10 @@ static bool copy_tables(struct round *round, struct error *error)
 
 static bool needs_snapshot(const struct round *round)
 {
-    return round->load->terms.position == 0 || book_count(round->clerk.book, PHASE_WAITING) > 0 ||
-           book_count(round->clerk.book, PHASE_COPYING) > 0;
+    const struct book *book = round->clerk.book;
+    return round->load->terms.position == 0 ||
+           book_count(book, PHASE_WAITING) + book_count(book, PHASE_COPYING) >
+               g_hash_table_size(round->postponed);
 }
 
 /* The survey without a snapshot is also what gives new tables their replica identity. */
@@ -330,9 +353,12 @@ static bool run_round(struct round *round, struct error *error)
         return false;
     g_autoptr(GPtrArray) due = list_due(round);
     if ((due->len > 0 || (needs_snapshot(round) && !continues)) &&
-        (!take_survey(round, false, error) || !retry_failed(round, due, error)))
+        (!take_survey(round, false, error) || !sift(round, due, error)))
         return false;
-    return !needs_snapshot(round) || copy_tables(round, error);
+    if (needs_snapshot(round) && !copy_tables(round, error))
+        return false;
+    *error = round->delay;
+    return g_hash_table_size(round->postponed) == 0;
 }
 
 /* On a new connection, since the old one may be in the middle of a COPY. */
@@ -352,12 +378,14 @@ bool load_round(struct load *load, struct error *error)
     g_autoptr(book_handle) book = book_new(load->key, load->subscription->manual_reload);
     g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(struct chosen_table));
     g_autoptr(GHashTable) unfit = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(GHashTable) postponed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_array_set_clear_func(chosen, clear_chosen);
     struct round round = {.load = load,
                           .clerk = {NULL, load->key, load->subscription, book, load->surveyor,
                                     health_subject(load->health)},
                           .chosen = chosen,
-                          .unfit = unfit};
+                          .unfit = unfit,
+                          .postponed = postponed};
     bool done = run_round(&round, error);
     if (!done)
         surveyor_cancel(load->surveyor);

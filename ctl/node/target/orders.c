@@ -85,31 +85,57 @@ bool orders_are_waiting(struct orders *orders)
 }
 
 /* The source is asked, since only it knows which partitions a pattern's table has. */
-static json_t *match_tables(const struct clerk *clerk, const char *patterns, struct error *error)
+static json_t *match_tables(const struct survey *survey, const struct selection *selection)
 {
-    struct selection *selection = selection_new(patterns, NULL, error);
-    if (selection == NULL)
-        return NULL;
-    g_autoptr(survey_handle) survey = surveyor_ask(clerk->surveyor, false, error);
-    json_t *labels = survey != NULL ? json_array() : NULL;
-    for (unsigned index = 0; survey != NULL && index < survey->tables->len; index++) {
+    json_t *labels = json_array();
+    for (unsigned index = 0; index < survey->tables->len; index++) {
         if (selection_matches(selection, &((struct table *)survey->tables->pdata[index])->shape))
             json_array_append_new(labels, report_text(survey->labels->pdata[index]));
     }
-    selection_free(selection);
+    return labels;
+}
+
+/* No pattern can match these, so any order serves them. Their load only finds them gone. */
+static json_t *list_vanished(const struct clerk *clerk, const struct survey *survey)
+{
+    g_autoptr(GPtrArray) outdated = book_tables(clerk->book, PHASE_OUTDATED);
+    json_t *labels = json_array();
+    for (unsigned index = 0; index < outdated->len; index++) {
+        if (!g_hash_table_contains(survey->by_label, outdated->pdata[index]))
+            json_array_append_new(labels, report_text(outdated->pdata[index]));
+    }
     return labels;
 }
 
 static bool note_requested(const struct clerk *clerk, const json_t *labels, struct error *error)
 {
-    bool noted = book_begin(clerk->book, clerk->pg, error);
+    bool noted = true;
     for (size_t index = 0; noted && index < json_array_size(labels); index++) {
         const char *label = json_string_value(json_array_get(labels, index));
         log_info(clerk->subject, "%s will be reloaded, as ordered", label);
         noted = clerk_note(clerk, label, error, .event = TABLE_REQUESTED,
                            .detail = "was ordered to be reloaded");
     }
-    return noted && book_commit(clerk->book, clerk->pg, error);
+    return noted;
+}
+
+/* The order's outcome, as a new reference; NULL if the book is in doubt. */
+static json_t *carry_out(const struct clerk *clerk, const json_t *request, struct error *error)
+{
+    struct selection *selection = selection_new(member_text(request, "tables"), NULL, error);
+    g_autoptr(survey_handle) survey =
+        selection != NULL ? surveyor_ask(clerk->surveyor, false, error) : NULL;
+    json_auto_t *matched = survey != NULL ? match_tables(survey, selection) : NULL;
+    selection_free(selection);
+    if (survey == NULL)
+        return json_pack("{ss}", "error", error->text);
+    json_auto_t *vanished = list_vanished(clerk, survey);
+    if (json_is_true(json_object_get(request, "confirmed")) &&
+        !(book_begin(clerk->book, clerk->pg, error) && note_requested(clerk, matched, error) &&
+          note_requested(clerk, vanished, error) && book_commit(clerk->book, clerk->pg, error)))
+        return NULL;
+    return json_pack("{so}", "tables",
+                     json_deep_copy(json_array_size(matched) > 0 ? matched : vanished));
 }
 
 bool orders_carry_out(struct orders *orders, const struct clerk *clerk, struct error *error)
@@ -118,14 +144,12 @@ bool orders_carry_out(struct orders *orders, const struct clerk *clerk, struct e
         json_auto_t *request = find_waiting(orders);
         if (request == NULL)
             return true;
-        json_auto_t *labels = match_tables(clerk, member_text(request, "tables"), error);
-        if (labels != NULL && json_is_true(json_object_get(request, "confirmed")) &&
-            !note_requested(clerk, labels, error))
+        json_t *outcome = carry_out(clerk, request, error);
+        if (outcome == NULL)
             return false;
         pthread_mutex_lock(&orders->lock);
         struct order *order = g_hash_table_lookup(orders->by_id, member_text(request, "id"));
-        order->outcome = labels != NULL ? json_pack("{so}", "tables", json_deep_copy(labels))
-                                        : json_pack("{ss}", "error", error->text);
+        order->outcome = outcome;
         pthread_mutex_unlock(&orders->lock);
     }
 }

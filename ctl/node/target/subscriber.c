@@ -137,9 +137,10 @@ static json_t *report_seconds(int64_t microseconds)
 json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_t *problems)
 {
     const struct apply_counters *counters = apply_counters(subscriber->stream.apply);
-    /* In this order, so that whatever the log said of a table before the position is on show. */
+    /* Read on both sides of the states, so that it holds for every table that they call active. */
     uint64_t position = counter_read(&counters->position);
     json_t *tables = book_report(subscriber->book, table_names);
+    position = MIN(position, counter_read(&counters->position));
     report_problem(problems, subscriber->health);
     report_problem(problems, subscriber->receiver_health);
     report_problem(problems, subscriber->tables_health);

@@ -69,6 +69,7 @@ void survey_free(struct survey *survey)
     if (survey == NULL)
         return;
     g_hash_table_unref(survey->by_label);
+    g_hash_table_unref(survey->faults);
     g_ptr_array_unref(survey->tables);
     g_ptr_array_unref(survey->labels);
     g_free(survey->definition);
@@ -85,6 +86,15 @@ static bool add_tables(struct survey *survey, struct slice content)
         g_ptr_array_add(survey->tables, table);
         g_ptr_array_add(survey->labels, label);
         g_hash_table_insert(survey->by_label, label, table);
+        uint8_t kind = read_u8(&reader);
+        const char *text = read_string(&reader);
+        if (reader.failed)
+            return false;
+        if (kind == ERROR_NONE)
+            continue;
+        struct error *fault = g_new(struct error, 1);
+        fail(fault, kind == ERROR_UNAVAILABLE ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s", text);
+        g_hash_table_insert(survey->faults, label, fault);
     }
     return true;
 }
@@ -110,6 +120,7 @@ struct survey *surveyor_ask(struct surveyor *surveyor, bool with_snapshot, struc
     survey->tables = g_ptr_array_new_with_free_func(table_release);
     survey->labels = g_ptr_array_new_with_free_func(g_free);
     survey->by_label = g_hash_table_new(g_str_hash, g_str_equal);
+    survey->faults = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autoptr(message_handle) holder = NULL;
     struct load_message answer = {0};
     while (surveyor_receive(surveyor, &answer, &holder, error)) {

@@ -20,6 +20,7 @@ struct survey {
     GPtrArray *tables;    /* Of struct table. */
     GPtrArray *labels;    /* Theirs, in the same order. */
     GHashTable *by_label; /* Of struct table. */
+    GHashTable *faults;   /* By label, the struct error of each that the source cannot give. */
     uint64_t incarnation;
     uint64_t generation;
     uint64_t position; /* Of the snapshot; 0 without one. */

@@ -62,8 +62,10 @@ bool writer_answer(struct writer *writer, const struct clerk *clerk, struct erro
     enum table_phase phase = entry.life.phase;
     if (writer->is_spill ? phase == PHASE_CATCHING_UP : table_in_main_stream(phase))
         return bind_and_answer(writer, clerk->pg, table, entry, error);
-    if (writer->is_spill)
+    if (writer->is_spill && !table_stands_for_all(table))
         apply_answer(writer->apply, NULL, UINT64_MAX);
+    else if (writer->is_spill)
+        apply_answer(writer->apply, NULL, 0);
     else if (phase == PHASE_UNKNOWN || phase == PHASE_GONE)
         apply_answer(writer->apply, NULL, entry.life.position);
     else
