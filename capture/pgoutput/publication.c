@@ -67,8 +67,8 @@ static PGresult *read_options(struct pg *pg, const char *name, struct error *err
     return pg_query(pg, sql, NULL, error);
 }
 
-static struct publication *read_publication(struct pg *pg, const struct log_plan *plan,
-                                            bool with_members, struct error *error)
+struct publication *publication_read(struct pg *pg, const struct log_plan *plan,
+                                     struct error *error)
 {
     g_autoptr(PGresult) options = read_options(pg, plan->publication, error);
     if (options == NULL)
@@ -87,15 +87,9 @@ static struct publication *read_publication(struct pg *pg, const struct log_plan
     publication->sends_all_actions = pg_flag(options, 0, 1);
     publication->sends_as_root = pg_flag(options, 0, 2);
     publication->sends_generated = pg_flag(options, 0, 3);
-    return !with_members || read_members(pg, publication, PQgetvalue(options, 0, 0), error)
+    return read_members(pg, publication, PQgetvalue(options, 0, 0), error)
                ? g_steal_pointer(&publication)
                : NULL;
-}
-
-struct publication *publication_read(struct pg *pg, const struct log_plan *plan,
-                                     struct error *error)
-{
-    return read_publication(pg, plan, true, error);
 }
 
 bool publication_check(const struct publication *publication, struct error *error)

@@ -174,6 +174,21 @@ static enum wal_step read_in_page(struct wal_reader *reader, struct wal_record *
     return finish_record(reader, buffer_slice(&reader->joined), record, error);
 }
 
+/* WAL_AGAIN if there are bytes. */
+static enum wal_step fetch_chunk(struct wal_reader *reader, uint64_t limit, struct error *error)
+{
+    struct slice bytes;
+    reader->chunk = (struct reader){0};
+    if (!reader->source->operations->fetch(reader->source, reader->position, limit, &bytes, error))
+        return WAL_FAILED;
+    if (bytes.size == 0)
+        return WAL_WAITING;
+    if (bytes.size % 8 != 0)
+        return damaged(reader, reader->position, "it comes in parts of an odd size", error);
+    reader->chunk = reader_of(bytes);
+    return WAL_AGAIN;
+}
+
 enum wal_step wal_reader_next(struct wal_reader *reader, uint64_t flushed,
                               struct wal_record *record, struct error *error)
 {
@@ -184,20 +199,13 @@ enum wal_step wal_reader_next(struct wal_reader *reader, uint64_t flushed,
         bool at_page = reader->position % WAL_PAGE_SIZE == 0;
         size_t least = at_page ? page_header_size(reader) : 1;
         if (reader->chunk.left < least) {
-            struct slice bytes;
             if (reader->position + least > limit)
                 return WAL_CAUGHT_UP;
             if (fetched)
                 return WAL_AGAIN;
-            reader->chunk = (struct reader){0};
-            if (!reader->source->operations->fetch(reader->source, reader->position, limit, &bytes,
-                                                   error))
-                return WAL_FAILED;
-            if (bytes.size == 0)
-                return WAL_WAITING;
-            if (bytes.size % 8 != 0)
-                return damaged(reader, reader->position, "it comes in parts of an odd size", error);
-            reader->chunk = reader_of(bytes);
+            enum wal_step step = fetch_chunk(reader, limit, error);
+            if (step != WAL_AGAIN)
+                return step;
             fetched = true;
         }
         if (at_page) {
