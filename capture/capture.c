@@ -69,6 +69,11 @@ struct health *capture_health(struct capture *capture)
     return capture->problems.health;
 }
 
+enum error_kind capture_obstacle(struct capture *capture)
+{
+    return problems_from(&capture->problems, PROBLEM_OF_WARDEN).kind;
+}
+
 struct retention capture_retention(struct capture *capture)
 {
     return warden_report(capture->warden);

@@ -70,5 +70,7 @@ bool capture_catch_up(struct capture *capture, struct error *error);
 
 /* Any thread. */
 struct health *capture_health(struct capture *capture);
+/* The kind of the problem that keeps rows from flowing. One of single tables does not. */
+enum error_kind capture_obstacle(struct capture *capture);
 struct retention capture_retention(struct capture *capture);
 const struct capture_counters *capture_counters(const struct capture *capture);

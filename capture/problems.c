@@ -25,10 +25,10 @@ static const struct error *gravest(const struct problems *problems, enum problem
     return found;
 }
 
-struct error problems_of_engine(struct problems *problems)
+struct error problems_from(struct problems *problems, enum problem_owner first)
 {
     pthread_mutex_lock(&problems->lock);
-    struct error problem = *gravest(problems, PROBLEM_OF_STAGE);
+    struct error problem = *gravest(problems, first);
     pthread_mutex_unlock(&problems->lock);
     return problem;
 }
@@ -37,7 +37,7 @@ void problems_set(struct problems *problems, enum problem_owner owner, const str
 {
     pthread_mutex_lock(&problems->lock);
     problems->errors[owner] = error != NULL ? *error : (struct error){0};
-    const struct error *shown = gravest(problems, PROBLEM_OF_WARDEN);
+    const struct error *shown = gravest(problems, PROBLEM_OF_TABLES);
     if (shown->kind == ERROR_NONE)
         health_clear(problems->health);
     else

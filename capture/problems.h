@@ -7,8 +7,8 @@
 #include "dataplane/runtime/health.h"
 
 enum problem_owner {
-    PROBLEM_OF_WARDEN,
     PROBLEM_OF_TABLES, /* Some cannot be followed, and the others flow. */
+    PROBLEM_OF_WARDEN,
     PROBLEM_OF_STAGE,
     PROBLEM_OF_KEEPER,
     PROBLEM_OWNER_COUNT
@@ -26,5 +26,5 @@ void problems_end(struct problems *problems);
 /* NULL clears it. */
 void problems_set(struct problems *problems, enum problem_owner owner, const struct error *error);
 
-/* The stage's or the keeper's; of kind ERROR_NONE if they have none. */
-struct error problems_of_engine(struct problems *problems);
+/* The gravest of that owner's and the later ones'; of kind ERROR_NONE if they have none. */
+struct error problems_from(struct problems *problems, enum problem_owner first);

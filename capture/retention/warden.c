@@ -104,7 +104,7 @@ static bool add_load_slots(struct warden *warden, struct retention *report, stru
 
 static bool is_stuck(const struct warden *warden)
 {
-    enum error_kind kind = problems_of_engine(warden->context.problems).kind;
+    enum error_kind kind = problems_from(warden->context.problems, PROBLEM_OF_STAGE).kind;
     /* A first start may wait for any length of time, and has nothing to lose yet. */
     return warden->forfeited || kind == ERROR_OPERATOR ||
            (kind != ERROR_NONE && counter_read(&warden->context.counters->ready) != 0);
@@ -128,7 +128,7 @@ static bool enforce_limit(struct warden *warden, struct error *error)
         return true;
     if (warden->stuck_looks >= STUCK_LOOKS) {
         if (!warden->forfeited)
-            warden->cause = problems_of_engine(warden->context.problems);
+            warden->cause = problems_from(warden->context.problems, PROBLEM_OF_STAGE);
         warden->forfeited = true;
         return forfeit_log(warden->pg, options, warden->shedder, error) ||
                fail_within(error, "cannot keep to max_retained_wal");

@@ -216,10 +216,10 @@ static json_t *report_retention(struct source *source)
 json_t *source_report(struct source *source, json_t *problems)
 {
     const struct capture_counters *counters = capture_counters(source->capture);
-    struct error problem;
+    enum error_kind obstacle = capture_obstacle(source->capture);
     const char *state = counter_read(&counters->ready) != 0 ? "capturing" : "starting";
-    if (health_read(capture_health(source->capture), &problem))
-        state = problem.kind == ERROR_UNAVAILABLE ? "retrying" : "stopped";
+    if (obstacle != ERROR_NONE)
+        state = obstacle == ERROR_UNAVAILABLE ? "retrying" : "stopped";
     report_problem(problems, capture_health(source->capture));
     report_problem(problems, queue_health(source->queue));
     json_t *report = json_pack("{ss so so so so so so so so}", "state", state, "read",

@@ -134,8 +134,12 @@ static void expect_stop_until(const struct shop *shop, const char *cause, const 
     cluster_command(shop->cluster, 1, "wait", "--timeout", "0.3");
     cluster_await_problem(shop->cluster, "needs_operator", cause);
     assert_contains(cluster_command(shop->cluster, 1, "check"), cause);
-    if (strstr(cause, "filter") != NULL || strstr(cause, "not in the publication") != NULL)
+    if (strstr(cause, "filter") != NULL || strstr(cause, "not in the publication") != NULL) {
         cluster_await(shop->cluster, "subscriptions/0/tables/list/public.orders", "failed");
+        cluster_await(shop->cluster, "nodes/0/capture/state", "capturing");
+    } else if (strstr(cause, "leaves out") != NULL) {
+        cluster_await(shop->cluster, "nodes/0/capture/state", "stopped");
+    }
     sql_run(shop->source, "%s", fix);
     cluster_converge(shop->cluster);
 }
