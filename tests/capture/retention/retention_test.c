@@ -36,15 +36,17 @@ static void await_slot(struct rig *rig, const char *position)
               "SELECT restart_lsn >= '%s' FROM pg_replication_slots WHERE NOT temporary", position);
 }
 
-static struct retention await_holder(struct rig *rig, const char *text)
+/* The first report that names the holder may be older than the last write. */
+static void await_holder(struct rig *rig, const char *text, uint64_t bytes)
 {
     for (int step = 0; step < TEST_PATIENCE_SECONDS * 100; step++) {
         struct retention retention = capture_retention(rig->capture);
-        if (strstr(retention.holder, text) != NULL)
-            return retention;
+        if (strstr(retention.holder, text) != NULL && retention.bytes >= bytes)
+            return;
         halt_pause(NULL, 10 * MILLISECOND);
     }
-    test_abort("the WAL is held by \"%s\"", capture_retention(rig->capture).holder);
+    struct retention last = capture_retention(rig->capture);
+    test_abort("%" G_GUINT64_FORMAT " bytes of WAL are held by \"%s\"", last.bytes, last.holder);
 }
 
 static int compare_lines(const void *left, const void *right)
@@ -76,7 +78,7 @@ Test(retention, a_long_transaction_is_named_and_costs_a_reload_only_after_a_rest
     write_wal(rig, LIMIT / 8);
     g_autofree char *name =
         g_strdup_printf("transaction %s of process %d", xid, PQbackendPID(kept));
-    cr_expect_geq(await_holder(rig, name).bytes, LIMIT / 8);
+    await_holder(rig, name, LIMIT / 8);
 
     sql_session_run(lost, "BEGIN; ALTER TABLE c ADD w text; INSERT INTO b VALUES ('early',"
                           " repeat('v', 3000000)); SAVEPOINT s; INSERT INTO c VALUES ('undone');"
@@ -108,7 +110,7 @@ Test(retention, a_full_queue_costs_a_reload_of_just_the_tables_that_changed)
     const char *position =
         sql_value(rig->source, "INSERT INTO b VALUES ('in pieces', repeat('v', 700000));"
                                "SELECT pg_current_wal_insert_lsn()");
-    cr_expect_geq(await_holder(rig, "the full send queue").bytes, 700000);
+    await_holder(rig, "the full send queue", 700000);
     write_wal(rig, LIMIT);
     await_slot(rig, position);
     cr_expect_eq(rig_await_problem(rig, "send queue: public.a, public.b"), ERROR_UNAVAILABLE);
@@ -134,7 +136,7 @@ Test(retention, a_stopped_capture_gives_up_its_wal_and_reloads_every_table)
     struct rig *rig = start(LOG_SOURCE_FILES);
     sql_run(rig->source, "ALTER TABLE c ADD rights aclitem");
     sql_run(rig->source, "INSERT INTO c VALUES ('k', 'v', 'postgres=r/postgres')");
-    await_holder(rig, "capture's problem");
+    await_holder(rig, "capture's problem", 1);
     await_slot(rig, write_wal(rig, 2 * LIMIT));
     cr_expect_eq(rig_await_problem(rig, "will be reloaded. The cause: cannot capture"),
                  ERROR_OPERATOR);
