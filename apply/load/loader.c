@@ -14,7 +14,7 @@ bool loader_begin(struct pg *pg, const char *cluster, const char *source, struct
 bool loader_truncate(struct pg *pg, const struct binding *binding, struct error *error)
 {
     g_autoptr(GString) tables = g_string_new(NULL);
-    control_list_table(tables, binding->sql_name);
+    pg_list_add(tables, binding->sql_name);
     return pg_run(pg, CONTROL_EMPTY_TABLES_SQL, PG_ARGUMENTS(tables->str), error);
 }
 

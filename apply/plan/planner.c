@@ -150,7 +150,7 @@ static void add_truncate(struct planner *planner, const struct binding *binding,
     write_all_waiting(planner);
     if (position != planner->truncate_step.position)
         write_truncate(planner);
-    control_list_table(planner->truncated, binding->sql_name);
+    pg_list_add(planner->truncated, binding->sql_name);
     planner->truncate_step = (struct step){.statement = planner->empty_tables,
                                            .expected_rows = ANY_ROW_COUNT,
                                            .binding = binding,

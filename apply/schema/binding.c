@@ -1,5 +1,8 @@
 #include "apply/schema/binding.h"
 
+#include "apply/schema/likeness.h"
+#include "store/pg/definition.h"
+
 #define NAMED_TABLE(alias, schema, name)                                                 \
     "pg_class " alias " WHERE " alias ".relname = " name " AND " alias ".relnamespace =" \
     " (SELECT oid FROM pg_namespace WHERE nspname = " schema ")"
@@ -43,6 +46,9 @@ enum {
     COLUMN_BASE_CAST,
     COLUMN_DELIMITER,
     COLUMN_TEXT_CAST,
+    COLUMN_HAS_DEFAULT,
+    COLUMN_TYPES,
+    COLUMN_EXPRESSION,
 };
 
 static const char columns_sql[] =
@@ -55,7 +61,8 @@ static const char columns_sql[] =
     "  WHERE typtype <> 'd') END, t.typdelim,"
     " CASE WHEN t.typarray = 0 AND t.typtype = 'b' AND NOT EXISTS (SELECT FROM pg_cast"
     "  WHERE castsource = 'text'::regtype AND casttarget = t.oid)"
-    "  THEN format('::%I.%I', n.nspname, t.typname) END"
+    "  THEN format('::%I.%I', n.nspname, t.typname) END,"
+    " a.atthasdef OR a.attidentity <> '', " COLUMN_TYPES_SQL ", " COLUMN_EXPRESSION_SQL
     " FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid"
     " JOIN pg_namespace n ON n.oid = t.typnamespace"
     " WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
@@ -163,50 +170,51 @@ static bool bind_relation(struct binding *binding, const PGresult *relation, con
     return true;
 }
 
-static bool is_built_in(struct qualified_name type, const char *name)
+static bool check_column(struct pg *pg, const struct binding *binding, size_t index,
+                         const PGresult *columns, int row, struct error *error)
 {
-    return strcmp(type.schema, "pg_catalog") == 0 && strcmp(type.name, name) == 0;
-}
-
-static bool type_fits(const struct column *source, struct qualified_name type, int64_t modifier)
-{
-    bool same =
-        strcmp(source->type.schema, type.schema) == 0 && strcmp(source->type.name, type.name) == 0;
-    bool both_text = (is_built_in(type, "text") || is_built_in(type, "varchar")) &&
-                     (is_built_in(source->type, "text") || is_built_in(source->type, "varchar"));
-    bool wider = both_text && source->type_modifier >= 0 && modifier > source->type_modifier;
-    return (same || both_text) && (modifier == source->type_modifier || modifier < 0 || wider);
-}
-
-static bool bind_column(struct binding *binding, size_t index, const PGresult *columns, int row,
-                        struct error *error)
-{
-    const struct column *source = &binding->table->shape.columns[index];
+    const struct table_shape *shape = &binding->table->shape;
+    const struct column *source = &shape->columns[index];
     struct qualified_name type = {PQgetvalue(columns, row, COLUMN_TYPE_SCHEMA),
                                   PQgetvalue(columns, row, COLUMN_TYPE_NAME)};
-    if (!type_fits(source, type, pg_number(columns, row, COLUMN_MODIFIER)))
+    if (!likeness_of_type(source, type, pg_number(columns, row, COLUMN_MODIFIER))) {
+        g_autofree char *wanted = likeness_spell_type(pg, source);
         return fail(error, ERROR_OPERATOR,
-                    "column \"%s\" of %s is %s on the target, and has another type or size (%s) on "
-                    "the source; alter the target's to match",
+                    "column \"%s\" of %s is %s on the target, and %s on the source; alter the "
+                    "target's to match",
                     source->name, binding->label, PQgetvalue(columns, row, COLUMN_TYPE_TEXT),
-                    source->type.name);
+                    wanted);
+    }
     bool generated = pg_flag(columns, row, COLUMN_IS_GENERATED);
     if (generated ? (source->flags & COLUMN_GENERATED) == 0 : (source->flags & COLUMN_VIRTUAL) != 0)
         return fail(error, ERROR_OPERATOR,
                     "column \"%s\" of %s is generated on the %s only; define it alike on both",
                     source->name, binding->label, generated ? "target" : "source");
+    struct column_definition definition = {PQgetvalue(columns, row, COLUMN_TYPES),
+                                           PQgetvalue(columns, row, COLUMN_EXPRESSION)};
+    struct error difference;
+    return shape->definitions == NULL ||
+           likeness_of_definition(shape->definitions[index], definition, &difference) ||
+           fail(error, ERROR_OPERATOR, "column \"%s\" of %s %s", source->name, binding->label,
+                difference.text);
+}
+
+static void bind_column(struct binding *binding, size_t index, const PGresult *columns, int row)
+{
+    const struct column *source = &binding->table->shape.columns[index];
     binding->columns[index] = (struct bound_column){
         .sql_name = quoted(source->name),
         .type = (uint32_t)pg_number(columns, row, COLUMN_TYPE),
         .array_type = (uint32_t)pg_number(columns, row, COLUMN_ARRAY_TYPE),
-        .written = !generated,
+        .written = !pg_flag(columns, row, COLUMN_IS_GENERATED),
         .key = (source->flags & COLUMN_KEY) != 0,
         .always_identity = pg_flag(columns, row, COLUMN_ALWAYS_IDENTITY),
         .base_cast = g_strdup(PQgetvalue(columns, row, COLUMN_BASE_CAST)),
         .delimiter = PQgetvalue(columns, row, COLUMN_DELIMITER)[0],
         .text_cast = g_strdup(PQgetvalue(columns, row, COLUMN_TEXT_CAST)),
+        .has_default = pg_flag(columns, row, COLUMN_HAS_DEFAULT),
+        .holds_layout = !PQgetisnull(columns, row, COLUMN_TYPES),
     };
-    return true;
 }
 
 /* From a source column's name to its index, plus one. */
@@ -219,15 +227,17 @@ static GHashTable *index_columns(const struct table_shape *shape)
     return numbers;
 }
 
-static bool bind_columns(struct binding *binding, GHashTable *numbers, const PGresult *columns,
-                         struct error *error)
+static bool bind_columns(struct pg *pg, struct binding *binding, GHashTable *numbers,
+                         const PGresult *columns, struct error *error)
 {
     const char *unfilled = NULL;
     for (int row = 0; row < PQntuples(columns); row++) {
         const char *name = PQgetvalue(columns, row, COLUMN_NAME);
         size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, name));
-        if (number > 0 && !bind_column(binding, number - 1, columns, row, error))
+        if (number > 0 && !check_column(pg, binding, number - 1, columns, row, error))
             return false;
+        if (number > 0)
+            bind_column(binding, number - 1, columns, row);
         if (number == 0 && pg_flag(columns, row, COLUMN_NEEDS_VALUE))
             unfilled = name;
         if (number == 0 && !pg_flag(columns, row, COLUMN_IS_GENERATED))
@@ -235,12 +245,13 @@ static bool bind_columns(struct binding *binding, GHashTable *numbers, const PGr
     }
     const struct table_shape *shape = &binding->table->shape;
     for (size_t index = 0; index < shape->column_count; index++) {
-        if (binding->columns[index].sql_name == NULL)
-            return fail(error, ERROR_OPERATOR,
-                        "%s has no column \"%s\" (%s) on the target; add it there as it is on the "
-                        "source, with ALTER TABLE",
-                        binding->label, shape->columns[index].name,
-                        shape->columns[index].type.name);
+        if (binding->columns[index].sql_name != NULL)
+            continue;
+        g_autofree char *type = likeness_spell_type(pg, &shape->columns[index]);
+        return fail(error, ERROR_OPERATOR,
+                    "%s has no column \"%s\" (%s) on the target; add it there as it is on the "
+                    "source, with ALTER TABLE",
+                    binding->label, shape->columns[index].name, type);
     }
     if (unfilled != NULL)
         return fail(error, ERROR_OPERATOR,
@@ -348,7 +359,7 @@ static enum fit bind_all(struct pg *pg, struct binding *binding, struct error *e
         return FIT_UNKNOWN;
     g_autoptr(GHashTable) numbers = index_columns(shape);
     if (!bind_relation(binding, relation, pg_identity(pg)->user, error) ||
-        !bind_columns(binding, numbers, columns, error))
+        !bind_columns(pg, binding, numbers, columns, error))
         return FIT_BAD;
     bind_index(binding, numbers, indexes);
     return FIT_GOOD;
@@ -384,17 +395,25 @@ bool binding_require_empty(struct pg *pg, const struct binding *binding, struct 
     return occupied != NULL;
 }
 
+bool binding_has_values(struct pg *pg, const struct binding *binding, const char *sql_name,
+                        bool *filled, struct error *error)
+{
+    g_autofree char *sql = g_strdup_printf("SELECT true FROM %s WHERE num_nonnulls(%s) > 0 LIMIT 1",
+                                           binding->sql_rows, sql_name);
+    g_autofree char *found = pg_value(pg, sql, NULL, error);
+    *filled = found != NULL && found[0] != '\0';
+    return found != NULL;
+}
+
 bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,
                                    struct error *error)
 {
     for (unsigned index = 0; index < binding->other_columns->len; index++) {
         const char *column = binding->other_columns->pdata[index];
-        g_autofree char *sql = g_strdup_printf(
-            "SELECT true FROM %s WHERE num_nonnulls(%s) > 0 LIMIT 1", binding->sql_rows, column);
-        g_autofree char *filled = pg_value(pg, sql, NULL, error);
-        if (filled == NULL)
+        bool filled = false;
+        if (!binding_has_values(pg, binding, column, &filled, error))
             return false;
-        if (filled[0] != '\0')
+        if (filled)
             return fail(error, ERROR_OPERATOR,
                         "%s must be reloaded, which would lose the values of column %s, since only "
                         "the target has it; save them if they are needed, and then drop the column "

@@ -19,6 +19,8 @@ struct bound_column {
     char delimiter;  /* Between the type's values in the text of an array. */
     /* Without an array type: "::TYPE", if that only runs the input function on a text; else "". */
     char *text_cast;
+    bool has_default;
+    bool holds_layout; /* Its type can be judged only by a descriptor that has definitions. */
 };
 
 struct binding {
@@ -53,6 +55,10 @@ void binding_free(void *binding);
 
 /* Fails, saying what to do, if the target table holds a row. */
 bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error);
+
+/* Whether any row of the target has a value in that column. */
+bool binding_has_values(struct pg *pg, const struct binding *binding, const char *sql_name,
+                        bool *filled, struct error *error);
 
 /* Before a reload: fails if columns that only the target has hold values, which it would lose. */
 bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,

@@ -2,6 +2,11 @@
 
 #include <assert.h>
 
+enum {
+    TEXT_TYPE = 25,
+    VARCHAR_TYPE = 1043
+};
+
 static const char swapped[] = "had its file exchanged for another";
 
 struct touched {
@@ -209,6 +214,11 @@ static void observe_class(struct notices *notices, const struct class_row *old,
     observe_move(notices, old, new);
 }
 
+static bool is_text_type(uint32_t type)
+{
+    return type == TEXT_TYPE || type == VARCHAR_TYPE;
+}
+
 static void observe_attribute(struct notices *notices, const struct attribute_row *old,
                               const struct attribute_row *new)
 {
@@ -219,6 +229,12 @@ static void observe_attribute(struct notices *notices, const struct attribute_ro
     /* At once, since targets match columns by name, and it may be changed back after some rows. */
     if (old != NULL && strcmp(old->name, new->name) != 0)
         notices_reload(notices, new->table, "had a column renamed");
+    /* Neither need rewrite the table, and a target's own ALTER may give its rows other values. */
+    if (old != NULL && old->type != new->type &&
+        !(is_text_type(old->type) && is_text_type(new->type)))
+        notices_reload(notices, new->table, "had a column's type changed");
+    if (old != NULL && new->generated == 'v')
+        notices_reload(notices, new->table, "had a virtual column altered");
 }
 
 static void observe_schema(struct notices *notices, const struct name_row *old,

@@ -41,9 +41,14 @@ static const char *why_column_differs(const struct seen_table *before, size_t ol
         return "had a column renamed";
     if (((was->flags ^ is->flags) & COLUMN_KEY) != 0)
         return "has another key";
-    if (before->file != after->file && before->columns[old].xmin != after->columns[new].xmin)
+    if (!types_are_alike(was->type, is->type) &&
+        before->columns[old].type != after->columns[new].type)
+        return "had a column's type changed";
+    if (before->columns[old].xmin == after->columns[new].xmin)
+        return NULL;
+    if (before->file != after->file)
         return "was rewritten";
-    return NULL;
+    return (is->flags & COLUMN_VIRTUAL) != 0 ? "had a generated column altered" : NULL;
 }
 
 /* Targets match columns by name, and the catalog forgets what a dropped column was called. */
@@ -79,11 +84,11 @@ static const char *why_columns_differ(const struct seen_table *before,
 const char *verdict_reload(const struct capture_options *options, const struct seen_table *before,
                            const struct seen_table *after, GHashTable *altered_types)
 {
-    /* Its load is refused until it can be followed, and then it gets a new stamp. */
-    if (after->membership == 0)
-        return before != NULL && before->membership != 0 ? "is no longer published whole" : NULL;
     if (before == NULL)
         return "was created, or came into the selection";
+    /* Its load is refused until it can be followed, and then it gets a new stamp. */
+    if (after->membership == 0)
+        return before->membership != 0 ? "is no longer published whole" : NULL;
     const char *gone = verdict_gone(options, before, after);
     if (gone != NULL)
         return gone;

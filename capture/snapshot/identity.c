@@ -62,7 +62,7 @@ bool identity_ensure_table(struct pg *pg, struct state *state, const struct sour
     return true;
 }
 
-GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, struct error *error)
+GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, bool owned, struct error *error)
 {
     g_autoptr(GPtrArray) names = state_names(state, STATE_PREFIX, error);
     g_autoptr(GPtrArray) statements = g_ptr_array_new_with_free_func(g_free);
@@ -76,8 +76,9 @@ GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, struct error *e
             pg_value(pg,
                      "SELECT format('ALTER TABLE ONLY %s REPLICA IDENTITY %s;', oid::regclass,"
                      " CASE left($2, 1) WHEN 'd' THEN 'DEFAULT' ELSE 'NOTHING' END)"
-                     " FROM pg_class WHERE oid = $1 AND relreplident::text = right($2, 1)",
-                     PG_ARGUMENTS(name + strlen(STATE_PREFIX), letters), error);
+                     " FROM pg_class WHERE oid = $1 AND relreplident::text = right($2, 1)"
+                     " AND pg_has_role(relowner, 'USAGE') = $3",
+                     PG_ARGUMENTS(name + strlen(STATE_PREFIX), letters, owned ? "t" : "f"), error);
         if (sql == NULL)
             return NULL;
         if (sql[0] != '\0')

@@ -18,5 +18,6 @@ bool identity_remember(struct state *state, const struct source_table *source, s
 bool identity_ensure_table(struct pg *pg, struct state *state, const struct source_table *source,
                            const char *log_subject, struct error *error);
 
-/* The statements that restore the tables that are still as we set them, for g_ptr_array_unref. */
-GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, struct error *error);
+/* The statements that restore the tables that are still as we set them, for g_ptr_array_unref:
+ * those that the role may run, or with `owned` false, those that it may not. */
+GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, bool owned, struct error *error);

@@ -174,7 +174,7 @@ static enum wal_step read_in_page(struct wal_reader *reader, struct wal_record *
     return finish_record(reader, buffer_slice(&reader->joined), record, error);
 }
 
-/* WAL_AGAIN if there are bytes. */
+/* The chunk is left empty unless there are bytes to go on with. */
 static enum wal_step fetch_chunk(struct wal_reader *reader, uint64_t limit, struct error *error)
 {
     struct slice bytes;
@@ -204,7 +204,7 @@ enum wal_step wal_reader_next(struct wal_reader *reader, uint64_t flushed,
             if (fetched)
                 return WAL_AGAIN;
             enum wal_step step = fetch_chunk(reader, limit, error);
-            if (step != WAL_AGAIN)
+            if (reader->chunk.at == NULL)
                 return step;
             fetched = true;
         }

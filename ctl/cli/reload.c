@@ -54,9 +54,33 @@ static json_t *give_order(struct node *node, const struct node_config *target, j
     return NULL;
 }
 
+static bool array_has(const json_t *array, const json_t *item)
+{
+    for (size_t index = 0; index < json_array_size(array); index++) {
+        if (json_equal(json_array_get(array, index), item))
+            return true;
+    }
+    return false;
+}
+
+/* The first of the patterns that no target has a table for, or NULL. `misses` has each target's. */
+static const char *find_unmatched(const json_t *misses)
+{
+    const json_t *first = json_array_get(misses, 0);
+    for (size_t index = 0; index < json_array_size(first); index++) {
+        const json_t *pattern = json_array_get(first, index);
+        size_t count = 0;
+        for (size_t target = 0; target < json_array_size(misses); target++)
+            count += array_has(json_array_get(misses, target), pattern);
+        if (count == json_array_size(misses))
+            return json_string_value(pattern);
+    }
+    return NULL;
+}
+
 static bool order_subscription(struct node *node, const struct invocation *invocation,
                                const struct subscription_config *subscription, json_t *reloads,
-                               struct error *error)
+                               json_t *misses, struct error *error)
 {
     g_autofree char *id = g_uuid_string_random();
     json_auto_t *order = json_pack("{ss ss ss sb}", "id", id, "subscription", subscription->name,
@@ -68,6 +92,7 @@ static bool order_subscription(struct node *node, const struct invocation *invoc
         json_auto_t *reply = give_order(node, target, order, error);
         if (reply == NULL)
             return false;
+        json_array_append(misses, json_object_get(reply, "unmatched"));
         json_t *tables = json_object_get(reply, "tables");
         if (json_array_size(tables) > 0)
             json_array_append_new(reloads,
@@ -85,14 +110,17 @@ bool serve_reload(struct node *node, const struct invocation *invocation, int cl
     json_t *reloads = json_array();
     json_object_update_new(outcome->report,
                            json_pack("{sb so}", "ordered", invocation->yes, "reloads", reloads));
+    json_auto_t *misses = json_array();
     bool given = check_order(config, invocation, &outcome->error);
     for (unsigned index = 0; given && index < config->subscriptions->len; index++)
         given = order_subscription(node, invocation, config->subscriptions->pdata[index], reloads,
-                                   &outcome->error);
-    return given && (json_array_size(reloads) > 0 ||
-                     fail(&outcome->error, ERROR_OPERATOR,
-                          "no subscribed table matches %s; `tailrace status --json` lists them",
-                          invocation->argument));
+                                   misses, &outcome->error);
+    const char *unmatched =
+        json_array_size(reloads) > 0 ? find_unmatched(misses) : invocation->argument;
+    return given &&
+           (unmatched == NULL ||
+            fail(&outcome->error, ERROR_OPERATOR,
+                 "no subscribed table matches %s; `tailrace status --json` lists them", unmatched));
 }
 
 static json_t *ask_node(const struct scope *scope, const struct invocation *invocation,

@@ -47,8 +47,7 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *error)
     g_autoptr(GMatchInfo) match = NULL;
     if (!g_regex_match(form, text, 0, &match))
         return fail(error, ERROR_USAGE,
-                    "\"%s\" is not a size; write a whole number and a unit, as 512MB or 10GB",
-                    text);
+                    "\"%s\" is not a size; write a whole number of MB, GB or TB, as 512MB", text);
     g_autofree char *unit = g_match_info_fetch(match, 2);
     ptrdiff_t power = strchr(units, g_ascii_tolower(unit[0])) - units + 2;
     *bytes = g_ascii_strtoull(text, NULL, 10) << (10 * power);

@@ -1,6 +1,7 @@
 #include "ctl/node/provider.h"
 
 #include "capture/pgoutput/publication.h"
+#include "capture/snapshot/definitions.h"
 #include "capture/snapshot/identity.h"
 #include "capture/snapshot/snapshot.h"
 #include "dataplane/base/clock.h"
@@ -135,6 +136,8 @@ static bool send_tables(struct provider *provider, struct pg *pg, struct error *
     g_autoptr(publication_handle) publication = NULL;
     if (provider->inventory == NULL || (plan->source == LOG_SOURCE_PGOUTPUT &&
                                         (publication = publication_read(pg, plan, error)) == NULL))
+        return false;
+    if (!definitions_add(pg, provider->inventory, pg == provider->snapshot, error))
         return false;
     if (publication != NULL)
         publication_adapt(publication, provider->inventory);

@@ -1,5 +1,6 @@
 #include "capture/codec/live_catalog.h"
 #include "capture/requirements.h"
+#include "capture/snapshot/definitions.h"
 #include "capture/snapshot/identity.h"
 #include "ctl/setup/choice.h"
 #include "ctl/setup/setup.h"
@@ -118,6 +119,8 @@ static bool inspect_subscription(struct inspection *inspection, struct inspected
     if (inventory == NULL)
         return false;
     g_hash_table_insert(at->inventories, (void *)subscription, inventory);
+    if (!definitions_add(at->pg, inventory, false, error))
+        return false;
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     for (unsigned index = 0; index < inventory->tables->len; index++)
         g_ptr_array_add(tables, ((struct source_table *)inventory->tables->pdata[index])->table);

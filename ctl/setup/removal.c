@@ -76,6 +76,26 @@ static bool plan_control_schema(struct inspection *plan, struct inspected_site *
     return true;
 }
 
+static bool plan_identities(struct inspection *plan, struct inspected_site *at, struct error *error)
+{
+    struct state *state = at->site->database.state;
+    g_autoptr(GPtrArray) ours = identity_undo_sql(at->pg, state, true, error);
+    g_autoptr(GPtrArray) theirs =
+        ours != NULL ? identity_undo_sql(at->pg, state, false, error) : NULL;
+    if (theirs == NULL)
+        return false;
+    for (unsigned index = 0; index < ours->len; index++) {
+        const char *sql = ours->pdata[index];
+        inspection_add(plan, FINDING_CHANGE, at, "run %s", sql)->sql = g_strdup(sql);
+    }
+    for (unsigned index = 0; index < theirs->len; index++)
+        inspection_add(plan, FINDING_WARNING, at,
+                       "only a table's owner can restore its replica identity, so afterwards have "
+                       "them run %s",
+                       (const char *)theirs->pdata[index]);
+    return true;
+}
+
 static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, struct error *error)
 {
     const char *data_dir = at->site->node->data_dir;
@@ -88,12 +108,7 @@ static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, st
                            data_dir, at->site->node->name);
         return check_stopped(at, error);
     }
-    g_autoptr(GPtrArray) statements = identity_undo_sql(at->pg, state, error);
-    for (unsigned index = 0; statements != NULL && index < statements->len; index++) {
-        const char *sql = statements->pdata[index];
-        inspection_add(plan, FINDING_CHANGE, at, "run %s", sql)->sql = g_strdup(sql);
-    }
-    if (statements == NULL || !wal_limit_plan_removal(plan, at, error))
+    if (!plan_identities(plan, at, error) || !wal_limit_plan_removal(plan, at, error))
         return false;
     inspection_add(
         plan, FINDING_CHANGE, at,
@@ -176,7 +191,11 @@ static bool undo_at(const struct inspection *plan, const struct inspected_site *
         const struct finding *finding = plan->findings->pdata[index];
         if (finding->node == at->site->node && finding->sql != NULL &&
             !undo(at->pg, finding, error))
-            return fail_within(error, "cannot %s", finding->text);
+            return strcmp(pg_sqlstate(at->pg), "42501") == 0
+                       ? fail(error, ERROR_OPERATOR,
+                              "%s; have a superuser run this, and then repeat `remove`: %s",
+                              error->text, finding->sql)
+                       : fail_within(error, "cannot %s", finding->text);
     }
     return at->site->database.state == NULL ||
            removal_delete_files(at->site->node->data_dir, error);

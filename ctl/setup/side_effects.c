@@ -6,24 +6,47 @@ enum {
     NAMES_SHOWN = 3
 };
 
-static void warn_of_full_identity(struct inspection *inspection, struct inspected_site *at,
-                                  const GPtrArray *tables)
+static bool gets_full_identity(const struct source_table *source)
 {
-    g_autoptr(GString) names = g_string_new(NULL);
+    return identity_to_be(source) == 'f';
+}
+
+static bool gets_index_identity(const struct source_table *source)
+{
+    return !source->identity_usable && identity_to_be(source) == 'i';
+}
+
+/* The first few of the tables that the test holds for, or "". */
+static GString *name_tables(const GPtrArray *tables, bool (*test)(const struct source_table *))
+{
+    GString *names = g_string_new(NULL);
     unsigned count = 0;
     for (unsigned index = 0; index < tables->len; index++) {
         const struct source_table *source = tables->pdata[index];
-        if (identity_to_be(source) == 'f' && count++ < NAMES_SHOWN)
+        if (test(source) && count++ < NAMES_SHOWN)
             g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", source->label);
     }
     if (count > NAMES_SHOWN)
         g_string_append_printf(names, " and %u more", count - NAMES_SHOWN);
-    if (count > 0)
+    return names;
+}
+
+static void warn_of_identities(struct inspection *inspection, struct inspected_site *at,
+                               const GPtrArray *tables)
+{
+    g_autoptr(GString) full = name_tables(tables, gets_full_identity);
+    g_autoptr(GString) indexed = name_tables(tables, gets_index_identity);
+    if (full->len > 0)
         inspection_add(inspection, FINDING_WARNING, at,
                        "with REPLICA IDENTITY FULL on %s, each update and delete writes the whole "
                        "old row to the WAL, and without a key scans the target's table; a primary "
                        "key as the identity avoids both",
-                       names->str);
+                       full->str);
+    if (indexed->len > 0)
+        inspection_add(inspection, FINDING_WARNING, at,
+                       "a unique index becomes the replica identity of %s, so its columns must "
+                       "stay NOT NULL; choose another identity before you drop that index",
+                       indexed->str);
 }
 
 static bool warn_of_new_identities(struct inspection *inspection, struct inspected_site *at,
@@ -77,7 +100,7 @@ static bool warn_of_messages(struct inspection *inspection, struct inspected_sit
 bool side_effects_on_source(struct inspection *inspection, struct inspected_site *at,
                             const GPtrArray *tables, struct error *error)
 {
-    warn_of_full_identity(inspection, at, tables);
+    warn_of_identities(inspection, at, tables);
     return warn_of_new_identities(inspection, at, tables, error) &&
            warn_of_messages(inspection, at, error);
 }

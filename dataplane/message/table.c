@@ -32,6 +32,12 @@ struct table *table_new(const struct table_shape *shape)
         put_u8(&buffer, column->flags);
     }
     put_string(&buffer, shape->encoding != NULL ? shape->encoding : ENCODING_UTF8);
+    size_t defined = shape->definitions != NULL ? shape->column_count : 0;
+    put_u16(&buffer, (uint16_t)defined);
+    for (size_t index = 0; index < defined; index++) {
+        put_string(&buffer, shape->definitions[index].types);
+        put_string(&buffer, shape->definitions[index].expression);
+    }
     struct table *table = table_decode(buffer_slice(&buffer));
     assert(table != NULL);
     buffer_free(&buffer);
@@ -64,6 +70,20 @@ static void read_columns(struct reader *reader, struct table_shape *shape)
     shape->columns = columns;
 }
 
+static void read_definitions(struct reader *reader, struct table_shape *shape)
+{
+    size_t count = read_u16(reader);
+    reader->failed |= count != 0 && count != shape->column_count;
+    if (count == 0 || reader->failed)
+        return;
+    struct column_definition *definitions = g_new(struct column_definition, count);
+    for (size_t index = 0; index < count; index++) {
+        definitions[index].types = read_string(reader);
+        definitions[index].expression = read_string(reader);
+    }
+    shape->definitions = definitions;
+}
+
 struct table *table_decode(struct slice encoded)
 {
     struct table *table = g_new0(struct table, 1);
@@ -76,6 +96,7 @@ struct table *table_decode(struct slice encoded)
     read_ancestors(&reader, &table->shape);
     read_columns(&reader, &table->shape);
     table->shape.encoding = encoding_find(read_string(&reader));
+    read_definitions(&reader, &table->shape);
     if (reader_finished(&reader) && table->shape.encoding != NULL)
         return table;
     table_release(table);
@@ -104,6 +125,18 @@ bool table_needs_text(const struct table *table)
     return false;
 }
 
+bool type_is_text(struct qualified_name type)
+{
+    return strcmp(type.schema, "pg_catalog") == 0 &&
+           (strcmp(type.name, "text") == 0 || strcmp(type.name, "varchar") == 0);
+}
+
+bool types_are_alike(struct qualified_name one, struct qualified_name other)
+{
+    return (strcmp(one.schema, other.schema) == 0 && strcmp(one.name, other.name) == 0) ||
+           (type_is_text(one) && type_is_text(other));
+}
+
 uint64_t table_fingerprint(struct slice encoded)
 {
     return XXH3_64bits(encoded.bytes, encoded.size);
@@ -122,6 +155,7 @@ void table_release(void *table)
         return;
     g_free((void *)shared->shape.ancestors);
     g_free((void *)shared->shape.columns);
+    g_free((void *)shared->shape.definitions);
     g_free((void *)shared->encoded.bytes);
     g_free(shared);
 }

@@ -35,6 +35,12 @@ struct column {
     uint8_t flags;
 };
 
+/* What a type's name does not say. Each is "" where there is nothing to say. */
+struct column_definition {
+    const char *types;      /* A line for each domain, composite or range that it holds. */
+    const char *expression; /* Of a generated column. */
+};
+
 struct table_shape {
     struct qualified_name name;
     /* The partitioned tables that it belongs to, nearest first. */
@@ -46,6 +52,9 @@ struct table_shape {
     /* Of all text in its rows, inside binary values too. A static string, from encoding_find;
      * table_new takes NULL for UTF8. */
     const char *encoding;
+    /* One for each column, or NULL. Descriptors for loads and checks have them; the log's do not.
+     */
+    const struct column_definition *definitions;
 };
 
 struct table {
@@ -68,6 +77,12 @@ bool table_stands_for_all(const struct table *table);
 
 /* Whether any column has COLUMN_NEEDS_TEXT. */
 bool table_needs_text(const struct table *table);
+
+/* Whether it is text or varchar. */
+bool type_is_text(struct qualified_name type);
+
+/* Whether a value of one means the same as a value of the other. */
+bool types_are_alike(struct qualified_name one, struct qualified_name other);
 
 uint64_t table_fingerprint(struct slice encoded);
 struct table *table_retain(struct table *table);

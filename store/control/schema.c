@@ -22,6 +22,7 @@ static const char definitions[] =
     "    position pg_lsn NOT NULL,\n"
     "    table_oid oid NOT NULL,\n"
     "    retry_after timestamptz NOT NULL,\n"
+    "    columns text[] NOT NULL DEFAULT '{}',\n"
     "    PRIMARY KEY (cluster, subscription, table_name));\n"
     "CREATE UNIQUE INDEX one_writer ON tailrace.tables (table_name) WHERE " CONTROL_OWNED_TABLE
     ";\n"
@@ -131,19 +132,4 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
                                "DELETE FROM tailrace.progress WHERE cluster = %s;",
                                name, name, name, name);
     return true;
-}
-
-void control_list_table(GString *literal, const char *sql_name)
-{
-    if (literal->len == 0)
-        g_string_append_c(literal, '{');
-    else
-        literal->str[literal->len - 1] = ',';
-    g_string_append_c(literal, '"');
-    for (const char *at = sql_name; *at != '\0'; at++) {
-        if (*at == '"' || *at == '\\')
-            g_string_append_c(literal, '\\');
-        g_string_append_c(literal, *at);
-    }
-    g_string_append(literal, "\"}");
 }

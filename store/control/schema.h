@@ -22,9 +22,6 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
 /* The rows of tailrace.tables by which a subscription has a table to itself. */
 #define CONTROL_OWNED_TABLE "contents <> 'foreign' AND phase <> 'gone'"
 
-/* Takes a regclass[]. Truncates where it can, and otherwise deletes. */
+/* Takes the text of a regclass[]. Truncates where it can, and otherwise deletes. */
 #define CONTROL_EMPTY_TABLES_SQL \
     "SELECT tailrace.empty_tables($1::pg_catalog.text::pg_catalog.regclass[])"
-
-/* Adds a table to the literal for that statement, which starts as an empty string. */
-void control_list_table(GString *literal, const char *sql_name);

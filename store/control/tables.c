@@ -78,6 +78,27 @@ bool tables_store(struct pg *pg, const struct progress_key *key, const char *tab
     return result != NULL;
 }
 
+bool tables_store_columns(struct pg *pg, const struct progress_key *key, const char *table,
+                          const char *names, bool more, struct error *error)
+{
+    g_autoptr(PGresult) result = pg_query_often(
+        pg,
+        "UPDATE tailrace.tables SET columns = ARRAY(SELECT unnest($4::text[])"
+        " UNION SELECT unnest(columns) WHERE $5)" OUR_ROWS " AND table_name = $3",
+        PG_ARGUMENTS(key->cluster, key->subscription, table, names, more ? "t" : "f"), error);
+    return result != NULL;
+}
+
+PGresult *tables_new_columns(struct pg *pg, const struct progress_key *key, const char *table,
+                             const char *names, struct error *error)
+{
+    return pg_query_often(
+        pg,
+        "SELECT place - 1 FROM tailrace.tables, unnest($4::text[]) WITH ORDINALITY"
+        " given (name, place)" OUR_ROWS " AND table_name = $3 AND name <> ALL (columns)",
+        PG_ARGUMENTS(key->cluster, key->subscription, table, names), error);
+}
+
 PGresult *tables_exchanged(struct pg *pg, const struct progress_key *key, struct error *error)
 {
     return pg_query(pg,

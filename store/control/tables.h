@@ -48,6 +48,15 @@ struct stored_table {
 bool tables_store(struct pg *pg, const struct progress_key *key, const char *table,
                   const struct stored_table *stored, struct error *error);
 
+/* Under the lock: the columns that hold the source's values, as an array's text. They replace
+ * those that are stored, unless `more`. */
+bool tables_store_columns(struct pg *pg, const struct progress_key *key, const char *table,
+                          const char *names, bool more, struct error *error);
+
+/* Rows of (index): those of the names that are not stored. */
+PGresult *tables_new_columns(struct pg *pg, const struct progress_key *key, const char *table,
+                             const char *names, struct error *error);
+
 /* Rows of (table_name): the loaded tables whose names now belong to other tables on the target. */
 PGresult *tables_exchanged(struct pg *pg, const struct progress_key *key, struct error *error);
 

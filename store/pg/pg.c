@@ -394,3 +394,18 @@ void sql_append_name(GString *sql, struct qualified_name name)
     g_string_append_c(sql, '.');
     sql_append_identifier(sql, name.name);
 }
+
+void pg_list_add(GString *literal, const char *item)
+{
+    if (literal->len <= strlen("{}"))
+        g_string_assign(literal, "{");
+    else
+        literal->str[literal->len - 1] = ',';
+    g_string_append_c(literal, '"');
+    for (const char *at = item; *at != '\0'; at++) {
+        if (*at == '"' || *at == '\\')
+            g_string_append_c(literal, '\\');
+        g_string_append_c(literal, *at);
+    }
+    g_string_append(literal, "\"}");
+}

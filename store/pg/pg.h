@@ -171,6 +171,9 @@ static inline int64_t pg_number(const PGresult *result, int row, int column)
 void sql_append_identifier(GString *sql, const char *identifier);
 void sql_append_name(GString *sql, struct qualified_name name);
 
+/* Adds an item to the text of an array, which starts as "" or "{}". */
+void pg_list_add(GString *literal, const char *item);
+
 typedef struct pg pg_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pg_handle, pg_close)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)

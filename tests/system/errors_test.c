@@ -122,8 +122,8 @@ static void run_without_privileges(int version)
     shop_expect_stop(&shop, "role writer lacks privileges on public.orders", "GRANT SELECT");
     sql_run(shop.target, "GRANT UPDATE ON orders TO writer");
     cluster_finish(shop.cluster);
-    sql_run(shop.source, "ALTER TABLE visits OWNER TO reader");
-    cluster_command(shop.cluster, 0, "remove", "--yes");
+    assert_contains(cluster_command(shop.cluster, 0, "remove", "--yes"),
+                    "have them run ALTER TABLE ONLY public.visits REPLICA IDENTITY DEFAULT;");
     expect_no_slot(&shop);
 }
 

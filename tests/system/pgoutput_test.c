@@ -195,6 +195,7 @@ static void expect_unfit_tables_named(const struct shop *shop)
     sql_run(shop->source, "INSERT INTO late VALUES (1); UPDATE late SET n = 2;"
                           "ALTER TABLE late ADD PRIMARY KEY (n)");
     cluster_await_problem(cluster, "needs_operator", "only a role that owns the table");
+    cluster_await(cluster, "subscriptions/0/tables/list/public.late", "failed");
     shop_trade(shop);
     sql_await(shop->target, "SELECT count(*) > %d FROM orders", SHOP_FIRST_ROWS);
     sql_run(shop->source, "CREATE ROLE other; ALTER TABLE late OWNER TO other");

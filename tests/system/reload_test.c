@@ -102,6 +102,8 @@ Test(reload, mends_a_table_that_has_stopped_apply)
     assert_contains(plan, "add --yes");
     assert_contains(cluster_command(shop.cluster, 1, "reload", "order", "--yes"),
                     "no subscribed table matches order");
+    assert_contains(cluster_command(shop.cluster, 1, "reload", "orders,nope", "--yes"),
+                    "no subscribed table matches nope");
     assert_contains(cluster_command(shop.cluster, 2, "reload"), "name the tables");
     assert_contains(cluster_command(shop.cluster, 2, "reload", "orders", "--to", "east"),
                     "target of no subscription");

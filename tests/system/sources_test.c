@@ -127,11 +127,13 @@ Test(sources, check_warns_of_side_effects_and_yes_leaves_the_server_alone)
 {
     struct shop shop = shop_new(ONE_PROCESS);
     shop_run_on_both(&shop,
-                     "CREATE TABLE visits (page text); CREATE PUBLICATION old FOR ALL TABLES");
+                     "CREATE TABLE visits (page text); CREATE PUBLICATION old FOR ALL TABLES;"
+                     "CREATE TABLE words (word text NOT NULL UNIQUE)");
     sql_run(shop.source, "SELECT pg_create_logical_replication_slot('theirs', 'pgoutput')");
     const char *text = cluster_command(shop.cluster, 0, "check");
     assert_contains(text, "east: with REPLICA IDENTITY FULL on public.visits, each update");
-    assert_contains(text, "east: the publication old also has public.visits, whose replica");
+    assert_contains(text, "east: the publication old also has public.visits and 1 more, whose");
+    assert_contains(text, "east: a unique index becomes the replica identity of public.words");
     assert_contains(text, "west: the publication old is FOR ALL TABLES");
     assert_contains(text, "subscriptions do not): theirs");
     assert_contains(text, "--limit-wal");

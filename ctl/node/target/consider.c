@@ -1,6 +1,7 @@
 /* What becomes of a table at which apply has halted, or which the target has lost. */
 #include "apply/schema/binding.h"
 #include "ctl/node/target/clerk.h"
+#include "ctl/node/target/columns.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 
@@ -49,15 +50,30 @@ static bool check_fits_today(const struct clerk *clerk, const char *label, struc
     return false;
 }
 
+static bool doubt_now(const struct clerk *clerk, const char *label, uint64_t position,
+                      const char *reason, struct error *error)
+{
+    return book_begin(clerk->book, clerk->pg, error) &&
+           (!is_news(clerk, label, position) || doubt(clerk, label, position, reason, error)) &&
+           book_commit(clerk->book, clerk->pg, error);
+}
+
 static bool doubt_unbound(const struct clerk *clerk, const char *label, uint64_t position,
                           struct error *error)
 {
-    if (!book_begin(clerk->book, clerk->pg, error))
-        return false;
     const char *reason = phase_of(clerk, label) == PHASE_UNKNOWN ? "is new on the source"
                                                                  : "cannot take the queued changes";
-    return (!is_news(clerk, label, position) || doubt(clerk, label, position, reason, error)) &&
-           book_commit(clerk->book, clerk->pg, error);
+    return doubt_now(clerk, label, position, reason, error);
+}
+
+/* The descriptor fits. One that fits only a table made anew is for consider_exchanged. */
+static bool consider_columns(const struct clerk *clerk, const struct binding *binding,
+                             uint64_t position, struct error *error)
+{
+    g_autofree char *reason = NULL;
+    return binding->oid != book_find(clerk->book, binding->label).oid ||
+           (columns_adopt(clerk, binding, &reason, error) &&
+            (reason == NULL || doubt_now(clerk, binding->label, position, reason, error)));
 }
 
 static bool consider_unbound(const struct clerk *clerk, const struct apply_outcome *halt,
@@ -66,9 +82,10 @@ static bool consider_unbound(const struct clerk *clerk, const struct apply_outco
     g_autofree char *label = qualified_name_text(halt->table->shape.name);
     enum table_phase phase = phase_of(clerk, label);
     if (table_in_main_stream(phase)) {
-        enum fit fit = try_binding(clerk, halt->table, error);
+        g_autoptr(binding_handle) binding = NULL;
+        enum fit fit = binding_new(clerk->pg, halt->table, &binding, error);
         if (fit == FIT_GOOD || fit == FIT_UNKNOWN)
-            return fit == FIT_GOOD;
+            return fit == FIT_GOOD && consider_columns(clerk, binding, halt->position, error);
         if (fit == FIT_BAD && !check_fits_today(clerk, label, error))
             return false;
         /* The operator may have mended it while the source was being asked. */

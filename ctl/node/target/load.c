@@ -4,6 +4,7 @@
 
 #include "apply/load/loader.h"
 #include "apply/session.h"
+#include "ctl/node/target/columns.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
@@ -310,7 +311,8 @@ static bool commit_copies(const struct round *round, struct error *error)
     for (unsigned index = 0; noted && index < round->chosen->len; index++) {
         const struct binding *binding = chosen_at(round, index)->binding;
         noted = clerk_note(clerk, binding->label, error, .event = TABLE_COPIED,
-                           .position = snapshot, .oid = binding->oid);
+                           .position = snapshot, .oid = binding->oid) &&
+                columns_note_loaded(clerk, binding, error);
     }
     return noted && commit(round, error);
 }

@@ -95,6 +95,15 @@ static json_t *match_tables(const struct survey *survey, const struct selection 
     return labels;
 }
 
+static json_t *list_unmatched(const struct survey *survey, const struct selection *selection)
+{
+    g_autoptr(GPtrArray) patterns = selection_unmatched(selection, survey->tables);
+    json_t *list = json_array();
+    for (unsigned index = 0; index < patterns->len; index++)
+        json_array_append_new(list, report_text(patterns->pdata[index]));
+    return list;
+}
+
 /* No pattern can match these, so any order serves them. Their load only finds them gone. */
 static json_t *list_vanished(const struct clerk *clerk, const struct survey *survey)
 {
@@ -126,6 +135,7 @@ static json_t *carry_out(const struct clerk *clerk, const json_t *request, struc
     g_autoptr(survey_handle) survey =
         selection != NULL ? surveyor_ask(clerk->surveyor, false, error) : NULL;
     json_auto_t *matched = survey != NULL ? match_tables(survey, selection) : NULL;
+    json_auto_t *unmatched = survey != NULL ? list_unmatched(survey, selection) : NULL;
     selection_free(selection);
     if (survey == NULL)
         return json_pack("{ss}", "error", error->text);
@@ -134,8 +144,10 @@ static json_t *carry_out(const struct clerk *clerk, const json_t *request, struc
         !(book_begin(clerk->book, clerk->pg, error) && note_requested(clerk, matched, error) &&
           note_requested(clerk, vanished, error) && book_commit(clerk->book, clerk->pg, error)))
         return NULL;
-    return json_pack("{so}", "tables",
-                     json_deep_copy(json_array_size(matched) > 0 ? matched : vanished));
+    if (json_array_size(vanished) > 0)
+        json_array_clear(unmatched);
+    return json_pack("{sO sO}", "tables", json_array_size(matched) > 0 ? matched : vanished,
+                     "unmatched", unmatched);
 }
 
 bool orders_carry_out(struct orders *orders, const struct clerk *clerk, struct error *error)

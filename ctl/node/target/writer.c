@@ -2,6 +2,7 @@
 
 #include "apply/agent/pg_agent.h"
 #include "apply/rejection.h"
+#include "ctl/node/target/columns.h"
 
 void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
                  const char *source, struct waker *owner)
@@ -39,16 +40,17 @@ bool writer_start(struct writer *writer, const struct database *database,
     return true;
 }
 
-static bool bind_and_answer(struct writer *writer, struct pg *pg, struct table *table,
+static bool bind_and_answer(struct writer *writer, const struct clerk *clerk, struct table *table,
                             struct book_entry entry, struct error *error)
 {
-    struct binding *binding = NULL;
+    g_autoptr(binding_handle) binding = NULL;
+    bool usable = false;
     /* Why it does not fit is found out again if a change ever needs it. */
-    if (binding_new(pg, table, &binding, error) == FIT_UNKNOWN)
+    if (binding_new(clerk->pg, table, &binding, error) == FIT_UNKNOWN ||
+        (binding != NULL && binding->oid == entry.oid &&
+         !columns_are_known(clerk, binding, &usable, error)))
         return false;
-    if (binding != NULL && binding->oid != entry.oid)
-        g_clear_pointer(&binding, binding_free);
-    apply_answer(writer->apply, binding, entry.life.position);
+    apply_answer(writer->apply, usable ? g_steal_pointer(&binding) : NULL, entry.life.position);
     return true;
 }
 
@@ -61,7 +63,7 @@ bool writer_answer(struct writer *writer, const struct clerk *clerk, struct erro
     struct book_entry entry = book_find(clerk->book, label);
     enum table_phase phase = entry.life.phase;
     if (writer->is_spill ? phase == PHASE_CATCHING_UP : table_in_main_stream(phase))
-        return bind_and_answer(writer, clerk->pg, table, entry, error);
+        return bind_and_answer(writer, clerk, table, entry, error);
     if (writer->is_spill && !table_stands_for_all(table))
         apply_answer(writer->apply, NULL, UINT64_MAX);
     else if (writer->is_spill)

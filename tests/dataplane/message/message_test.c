@@ -43,9 +43,17 @@ Test(table, comes_back_whole_and_refuses_every_truncation)
     const struct column columns[] = {{"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY},
                                      {"naïve", {"app", "mood"}, 12, COLUMN_GENERATED}};
     struct table *table = table_new(&(struct table_shape){
-        {"app", "part"}, &(struct qualified_name){"app", "all"}, 1, columns, 2, "LATIN1"});
+        {"app", "part"},
+        &(struct qualified_name){"app", "all"},
+        1,
+        columns,
+        2,
+        "LATIN1",
+        (const struct column_definition[]){{"", ""}, {"app.mood AS text", "id + 1"}}});
     struct table *copy = table_decode(table->encoded);
     cr_assert_eq(copy->fingerprint, table->fingerprint);
+    cr_assert_str_eq(copy->shape.definitions[1].types, "app.mood AS text");
+    cr_assert_str_eq(copy->shape.definitions[1].expression, "id + 1");
     cr_assert_str_eq(copy->shape.ancestors[0].name, "all");
     cr_assert_eq(copy->shape.column_count, 2);
     cr_assert_eq(copy->shape.columns[0].type_modifier, -1);

@@ -18,8 +18,15 @@ static struct table *table_named(const char *schema, const char *name, const cha
         {"note", {"pg_catalog", "xml"}, -1, COLUMN_NEEDS_TEXT},
         {"spare", {"shop", "mood"}, 7, 0},
     };
-    return table_new(&(struct table_shape){
-        {schema, name}, &parent, schema[0] != 'p', columns, G_N_ELEMENTS(columns), encoding});
+    static const struct column_definition definitions[] = {
+        {"", ""}, {"", ""}, {"shop.mood AS text", "id"}};
+    return table_new(&(struct table_shape){{schema, name},
+                                           &parent,
+                                           schema[0] != 'p',
+                                           columns,
+                                           G_N_ELEMENTS(columns),
+                                           encoding,
+                                           schema[0] != 'p' ? definitions : NULL});
 }
 
 /* Releases the message. */
