@@ -233,8 +233,8 @@ static void observe_attribute(struct notices *notices, const struct attribute_ro
     if (old != NULL && old->type != new->type &&
         !(is_text_type(old->type) && is_text_type(new->type)))
         notices_reload(notices, new->table, "had a column's type changed");
-    if (old != NULL && new->generated == 'v')
-        notices_reload(notices, new->table, "had a virtual column altered");
+    if (old != NULL && new->generated == 'v' && new->has_default && !old->has_default)
+        notices_reload(notices, new->table, "had a virtual column's expression set");
 }
 
 static void observe_schema(struct notices *notices, const struct name_row *old,

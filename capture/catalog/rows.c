@@ -40,6 +40,7 @@ static const struct field fields[] = {
     NUMBER(CATALOG_ATTRIBUTE, "attalign", attribute.alignment),
     NUMBER(CATALOG_ATTRIBUTE, "attgenerated", attribute.generated),
     NUMBER(CATALOG_ATTRIBUTE, "attisdropped", attribute.dropped),
+    NUMBER(CATALOG_ATTRIBUTE, "atthasdef", attribute.has_default),
     NUMBER(CATALOG_ATTRIBUTE, "atthasmissing", attribute.has_missing),
     VARLENA(CATALOG_ATTRIBUTE, "attmissingval", attribute.missing),
 

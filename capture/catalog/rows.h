@@ -50,6 +50,7 @@ struct attribute_row {
     char alignment;
     char generated;
     bool dropped;
+    bool has_default; /* Or a generation expression. */
     bool has_missing;
     struct stored_value missing; /* An array of one element. */
 };

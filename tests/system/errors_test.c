@@ -104,7 +104,10 @@ static void run_without_privileges(int version)
     struct server *server = server_new(.version = version);
     struct shop shop = shop_between(ONE_PROCESS, server, server);
     shop_run_on_both(&shop, "CREATE TABLE visits (page text)");
-    sql_run(shop.source, "CREATE ROLE reader LOGIN; CREATE ROLE writer LOGIN");
+    shop_run_on_both(&shop, "CREATE TABLE notes (line text)");
+    sql_run(
+        shop.source,
+        "CREATE ROLE reader LOGIN; CREATE ROLE writer LOGIN; ALTER TABLE notes OWNER TO reader");
     EAST(shop.cluster)->database = text_of("%s user=reader", shop.source);
     WEST(shop.cluster)->database = text_of("%s user=writer", shop.target);
     EAST(shop.cluster)->settings = "log = files";
@@ -122,8 +125,9 @@ static void run_without_privileges(int version)
     shop_expect_stop(&shop, "role writer lacks privileges on public.orders", "GRANT SELECT");
     sql_run(shop.target, "GRANT UPDATE ON orders TO writer");
     cluster_finish(shop.cluster);
+    sql_run(shop.source, "ALTER TABLE notes OWNER TO CURRENT_USER");
     assert_contains(cluster_command(shop.cluster, 0, "remove", "--yes"),
-                    "have them run ALTER TABLE ONLY public.visits REPLICA IDENTITY DEFAULT;");
+                    "have them run ALTER TABLE ONLY public.notes REPLICA IDENTITY DEFAULT;");
     expect_no_slot(&shop);
 }
 

@@ -299,11 +299,12 @@ static bool change_tablespace(struct writer *writer)
 }
 
 /* These two bring a table back if they can, so that most are captured at any time. */
+/* PostgreSQL 15 has failed to recover from a crash with SET UNLOGGED still to replay. */
 static bool change_persistence(struct writer *writer)
 {
     return alter_any(writer, "relpersistence = 'u'", "reload", "SET LOGGED") ||
            alter_any(writer, "relkind = 'r' AND NOT relispartition AND relpersistence = 'p'",
-                     "reload", "SET UNLOGGED");
+                     "reload", "SET UNLOGGED; CHECKPOINT");
 }
 
 static bool change_schema(struct writer *writer)
