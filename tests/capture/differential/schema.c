@@ -245,9 +245,18 @@ static bool retype_column(struct writer *writer)
     g_auto(subject_handle) subject = {0};
     const char *column = pick_column(writer, &subject);
     g_autofree char *type = values_column_type(writer->scene->random);
-    return column != NULL && alter(writer, &subject, "rewrite",
-                                   "ALTER %s DROP DEFAULT, ALTER %s TYPE %s USING sample(NULL::%s)",
-                                   column, column, type, type);
+    if (column == NULL)
+        return false;
+    g_autoptr(PGresult) verb = writer_query(
+        writer,
+        "SELECT CASE WHEN atttypid = new OR ARRAY[atttypid::regtype, new] <@ '{text,varchar}'"
+        " THEN 'rewrite' ELSE 'reload' END FROM pg_attribute, pg_typeof(NULL::%s) new"
+        " WHERE attrelid = %s AND attname = '%s'",
+        type, subject.oid, column);
+    return PQntuples(verb) > 0 &&
+           alter(writer, &subject, PQgetvalue(verb, 0, 0),
+                 "ALTER %s DROP DEFAULT, ALTER %s TYPE %s USING sample(NULL::%s)", column, column,
+                 type, type);
 }
 
 static bool retype_in_place(struct writer *writer)
