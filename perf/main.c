@@ -26,6 +26,7 @@ struct options {
     gboolean quick;
     int backlog;
     int version;
+    char *workload;
     char *log;
     char *json_path;
     GStrv names; /* NULL for all. */
@@ -39,6 +40,9 @@ static char *summary(void)
     for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++)
         g_string_append_printf(text, "\n  %-19s%s", benchmarks[index].name,
                                benchmarks[index].summary);
+    g_string_append(text, "\n\nWorkloads:");
+    for (size_t index = 0; workloads[index] != NULL; index++)
+        g_string_append_printf(text, " %s", workloads[index]->name);
     return g_string_free(text, false);
 }
 
@@ -56,7 +60,9 @@ static char *parse(char **words, struct options *options)
 {
     const GOptionEntry entries[] = {
         {"quick", 0, 0, G_OPTION_ARG_NONE, &options->quick, "Small sizes and few repeats", NULL},
-        {"backlog", 0, 0, G_OPTION_ARG_INT, &options->backlog, "Transactions to catch up on", "N"},
+        {"backlog", 0, 0, G_OPTION_ARG_INT, &options->backlog, "Its size, for catch-up", "N"},
+        {"workload", 0, 0, G_OPTION_ARG_STRING, &options->workload, "Only this one, for catch-up",
+         "NAME"},
         {"postgresql", 0, 0, G_OPTION_ARG_INT, &options->version,
          "Its version (default: 18 if installed, else 15)", "NN"},
         {"log", 0, 0, G_OPTION_ARG_STRING, &options->log, "The log source (default: auto)", "NAME"},
@@ -74,6 +80,8 @@ static char *parse(char **words, struct options *options)
         return g_strdup(error->message);
     if (options->backlog < 0)
         return g_strdup("--backlog takes a number of transactions");
+    if (options->workload != NULL && workload_find(options->workload) == NULL)
+        return g_strdup_printf("there is no workload `%s`", options->workload);
     if (!server_version_installed(options->version))
         return g_strdup_printf("PostgreSQL %d is not installed", options->version);
     for (char **name = options->names; name != NULL && *name != NULL; name++) {
@@ -85,7 +93,10 @@ static char *parse(char **words, struct options *options)
 
 static bool perform(const struct options *options)
 {
-    struct run run = {options->version, options->quick, (unsigned)options->backlog,
+    struct run run = {options->version,
+                      options->quick,
+                      (unsigned)options->backlog,
+                      options->workload != NULL ? workload_find(options->workload) : NULL,
                       options->log != NULL ? options->log : "auto",
                       report_new(options->version, options->quick)};
     for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++) {
@@ -111,6 +122,7 @@ int main(int count, char **words)
         fprintf(stderr, "%s; see `perf/run --help`\n", problem);
     else
         status = perform(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
+    g_free(options.workload);
     g_free(options.log);
     g_free(options.json_path);
     g_strfreev(options.names);

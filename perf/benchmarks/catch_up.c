@@ -8,10 +8,8 @@
 
 enum {
     ROUNDS = 3,
-    QUICK_DIVISOR = 20
+    QUICK_DIVISOR = 50
 };
-
-static const struct workload *const workloads[] = {&tpcb_workload};
 
 struct contender {
     const char *name;
@@ -23,7 +21,7 @@ struct contender {
 };
 
 struct backlog {
-    unsigned transactions;
+    unsigned size;
     unsigned last_mark;
     const char *digest;
 };
@@ -49,12 +47,12 @@ static void stop_builtin(void *builtin)
 }
 
 static struct backlog make_backlog(const struct workload *workload, const struct database *source,
-                                   unsigned transactions)
+                                   unsigned size)
 {
-    workload->write(source->address, transactions);
+    workload->write(source->address, size);
     unsigned last_mark = database_mark(source);
     database_settle(source);
-    return (struct backlog){transactions, last_mark, database_digest(source)};
+    return (struct backlog){size, last_mark, database_digest(source)};
 }
 
 /* The copy is verified before the contender is stopped, and with no further wait, so that a last
@@ -66,36 +64,37 @@ static void take_turn(struct contender *contender, const struct backlog *backlog
     database_verify(contender->target, backlog->digest);
     contender->stop(contender->context);
     database_settle(contender->target);
-    samples_add(&contender->rates, backlog->transactions / seconds);
+    samples_add(&contender->rates, backlog->size / seconds);
     report_progress("  %-8s %6.2f s", contender->name, seconds);
 }
 
-static void add_figures(struct report *report, const char *workload, unsigned transactions,
+static void add_figures(struct report *report, const struct workload *workload, unsigned size,
                         const struct contender contenders[2])
 {
-    g_autofree char *name = g_strdup_printf("catch-up, %u %s", transactions, workload);
+    g_autofree char *name = g_strdup_printf("catch-up, %s (%u)", workload->name, size);
     double medians[2];
     for (unsigned index = 0; index < 2; index++) {
         const struct samples *rates = &contenders[index].rates;
         medians[index] = samples_median(rates);
-        struct figure rate = {.unit = "tx/s", .value = medians[index], .samples = rates};
+        struct figure rate = {.unit = workload->unit, .value = medians[index], .samples = rates};
         report_add(report, rate, "%s: %s", name, contenders[index].name);
     }
     struct figure ratio = {.unit = "x",
                            .decimals = 2,
                            .value = medians[0] / medians[1],
                            .goal = GOAL_OVER,
-                           .bound = 1};
+                           .bound = workload->goal};
     report_add(report, ratio, "%s: ratio", name);
 }
 
-static void race(const struct run *run, const struct workload *workload, unsigned transactions)
+static void race(const struct run *run, const struct workload *workload, unsigned size)
 {
-    report_progress("catch-up: %u %s transactions", transactions, workload->name);
+    report_progress("catch-up: %s (%u)", workload->name, size);
     struct database source = database_new(run->version, workload);
     struct database ours = database_new(run->version, workload);
     struct database theirs = database_new(run->version, workload);
-    workload->fill(source.server, source.address, transactions);
+    if (workload->fill != NULL)
+        workload->fill(source.server, source.address, size);
     struct cluster *cluster = nodes_new(&source, &ours, OVER_MEMIF, run->log);
     struct builtin builtin = builtin_new(&source, &theirs);
     struct contender contenders[] = {
@@ -106,11 +105,11 @@ static void race(const struct run *run, const struct workload *workload, unsigne
         database_settle(contenders[index].target);
     }
     for (unsigned round = 0; round < ROUNDS; round++) {
-        struct backlog backlog = make_backlog(workload, &source, transactions);
+        struct backlog backlog = make_backlog(workload, &source, size);
         take_turn(&contenders[round % 2], &backlog);
         take_turn(&contenders[1 - round % 2], &backlog);
     }
-    add_figures(run->report, workload->name, transactions, contenders);
+    add_figures(run->report, workload, size, contenders);
     builtin_end(&builtin);
     database_end(&theirs);
     database_end(&ours);
@@ -119,8 +118,9 @@ static void race(const struct run *run, const struct workload *workload, unsigne
 
 void benchmark_catch_up(const struct run *run)
 {
-    for (size_t index = 0; index < G_N_ELEMENTS(workloads); index++) {
-        unsigned usual = workloads[index]->transactions / (run->quick ? QUICK_DIVISOR : 1);
-        race(run, workloads[index], run->backlog != 0 ? run->backlog : usual);
+    for (size_t index = 0; workloads[index] != NULL; index++) {
+        unsigned usual = workloads[index]->size / (run->quick ? QUICK_DIVISOR : 1);
+        if (run->workload == NULL || run->workload == workloads[index])
+            race(run, workloads[index], run->backlog != 0 ? run->backlog : usual);
     }
 }
