@@ -146,10 +146,11 @@ bool pages_put(struct pages *pages, struct tuple_place place, struct slice tuple
     if (place.offset >= page->len)
         g_ptr_array_set_size(page, place.offset + 1);
     struct slice before = tuple_at(page, place.offset);
-    g_autofree struct stored_tuple *replaced = page->pdata[place.offset];
+    struct stored_tuple *replaced = page->pdata[place.offset];
     page->pdata[place.offset] = tuple.size > 0 ? store_tuple(tuple) : NULL;
     if (pages->journal != NULL && !slice_equal(before, tuple_at(page, place.offset)))
         write_place(pages->journal, place, tuple_at(page, place.offset));
+    g_free(replaced);
     return true;
 }
 
