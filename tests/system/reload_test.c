@@ -3,16 +3,9 @@
 
 #define TABLES "subscriptions/0/tables/"
 
-/* On servers of their own, since a snapshot waits for every writer in its server. */
 static struct shop shop_with_other(enum layout layout, const char *settings)
 {
-    struct shop shop = shop_between(layout, server_new(), server_new());
-    shop_run_on_both(&shop, "CREATE TABLE other (id serial PRIMARY KEY)");
-    shop.cluster->subscriptions = text_of("%s%s", shop.cluster->subscriptions, settings);
-    cluster_write(shop.cluster);
-    cluster_start(shop.cluster, NULL);
-    cluster_wait(shop.cluster);
-    return shop;
+    return shop_running_apart(layout, "CREATE TABLE other (id serial PRIMARY KEY)", "", settings);
 }
 
 /* Commits a change to both tables, and waits until the other table has its part. */

@@ -5,14 +5,8 @@
 
 static struct shop start_shop(const char *tables, const char *node, const char *subscription)
 {
-    struct shop shop = shop_between(OVER_SOCKETS, server_new(), server_new());
-    shop_run_on_both(&shop, tables);
-    EAST(shop.cluster)->settings = text_of("max_retained_wal = 4MB\n%s", node);
-    shop.cluster->subscriptions = text_of("%s%s", shop.cluster->subscriptions, subscription);
-    cluster_write(shop.cluster);
-    cluster_start(shop.cluster, NULL);
-    cluster_wait(shop.cluster);
-    return shop;
+    return shop_running_apart(OVER_SOCKETS, tables, text_of("max_retained_wal = 4MB\n%s", node),
+                              subscription);
 }
 
 /* Writes WAL until no slot keeps what there was before. */

@@ -25,6 +25,19 @@ struct shop shop_running(enum layout layout)
     return shop;
 }
 
+struct shop shop_running_apart(enum layout layout, const char *tables, const char *node,
+                               const char *subscription)
+{
+    struct shop shop = shop_between(layout, server_new(), server_new());
+    shop_run_on_both(&shop, tables);
+    EAST(shop.cluster)->settings = node;
+    shop.cluster->subscriptions = text_of("%s%s", shop.cluster->subscriptions, subscription);
+    cluster_write(shop.cluster);
+    cluster_start(shop.cluster, NULL);
+    cluster_wait(shop.cluster);
+    return shop;
+}
+
 void shop_run_on_both(const struct shop *shop, const char *sql)
 {
     sql_run(shop->source, "%s", sql);

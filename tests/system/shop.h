@@ -23,6 +23,11 @@ struct shop shop_between(enum layout layout, struct server *source, struct serve
 /* A new shop that has been started and loaded. */
 struct shop shop_running(enum layout layout);
 
+/* The same with more tables, and more lines for the source node and for the subscription. Each
+ * database has its own server, since a snapshot waits for every writer in its server. */
+struct shop shop_running_apart(enum layout layout, const char *tables, const char *node,
+                               const char *subscription);
+
 void shop_run_on_both(const struct shop *shop, const char *sql);
 
 /* Commits an insert of one row, and an update, on the source. */

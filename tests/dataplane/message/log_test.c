@@ -275,15 +275,21 @@ Test(log_messages, truncated_or_mutated_ones_are_read_within_their_bounds)
     trip_close(&trip);
 }
 
+static void open_with_large_row(struct trip *trip)
+{
+    trip_open(trip, 1, 1);
+    log_writer_begin(trip->writer, &(struct transaction){.position = 1, .origin = ""});
+    struct buffer *row =
+        log_writer_begin_row(trip->writer, CHANGE_INSERT, trip->tables->pdata[0], 0);
+    log_writer_new_row(trip->writer);
+    put_bytes(row, trip->noise, NOISE_SIZE);
+    cr_assert(log_writer_end_row(trip->writer));
+}
+
 Test(log_messages, a_row_that_lacks_a_fragment_is_malformed)
 {
     struct trip trip;
-    trip_open(&trip, 1, 1);
-    log_writer_begin(trip.writer, &(struct transaction){.position = 1, .origin = ""});
-    struct buffer *row = log_writer_begin_row(trip.writer, CHANGE_INSERT, trip.tables->pdata[0], 0);
-    log_writer_new_row(trip.writer);
-    put_bytes(row, trip.noise, NOISE_SIZE);
-    cr_assert(log_writer_end_row(trip.writer));
+    open_with_large_row(&trip);
     log_writer_commit(trip.writer);
     message_release(log_writer_take(trip.writer));
     enum log_step step = LOG_STEP_END;
@@ -302,12 +308,7 @@ Test(log_messages, a_row_that_lacks_a_fragment_is_malformed)
 Test(log_messages, a_fragment_takes_no_memory_for_the_size_that_it_claims)
 {
     struct trip trip;
-    trip_open(&trip, 1, 1);
-    log_writer_begin(trip.writer, &(struct transaction){.position = 1, .origin = ""});
-    struct buffer *row = log_writer_begin_row(trip.writer, CHANGE_INSERT, trip.tables->pdata[0], 0);
-    log_writer_new_row(trip.writer);
-    put_bytes(row, trip.noise, NOISE_SIZE);
-    cr_assert(log_writer_end_row(trip.writer));
+    open_with_large_row(&trip);
     g_autoptr(message_handle) first = log_writer_take(trip.writer);
     store_u32(first->bytes + first->size - LOG_MESSAGE_TARGET_SIZE - 4, LOG_CHANGE_SIZE_LIMIT);
     struct error error;
