@@ -9,19 +9,6 @@ enum {
     EXIT_USAGE = 2
 };
 
-static const struct benchmark {
-    const char *name;
-    const char *summary;
-    void (*perform)(const struct run *run);
-} benchmarks[] = {
-    {"catch-up", "A backlog, beside built-in logical replication", benchmark_catch_up},
-    {"restart", "From starting a killed node until commits arrive again", benchmark_restart},
-    {"idle", "Processor time and memory with nothing to do", benchmark_idle},
-    {"large-transaction", "Time and heap for 1 and 10 million rows", benchmark_large_transaction},
-    {"large-value", "One value of 600 MB", benchmark_large_value},
-    {"many-tables", "Starting on 10,000 tables", benchmark_many_tables},
-};
-
 struct options {
     gboolean quick;
     int backlog;
@@ -32,14 +19,25 @@ struct options {
     GStrv names; /* NULL for all. */
 };
 
+/* NULL past the last. */
+static const struct benchmark *benchmark_at(size_t index)
+{
+    size_t whole_count = 0;
+    while (whole_benchmarks[whole_count].name != NULL)
+        whole_count++;
+    const struct benchmark *found =
+        index < whole_count ? &whole_benchmarks[index] : &part_benchmarks[index - whole_count];
+    return found->name != NULL ? found : NULL;
+}
+
 static char *summary(void)
 {
     GString *text =
         g_string_new("Runs these benchmarks, or those named. It fails if a copy differs "
                      "from its source,\nbut not for a missed goal.\n");
-    for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++)
-        g_string_append_printf(text, "\n  %-19s%s", benchmarks[index].name,
-                               benchmarks[index].summary);
+    for (size_t index = 0; benchmark_at(index) != NULL; index++)
+        g_string_append_printf(text, "\n  %-19s%s", benchmark_at(index)->name,
+                               benchmark_at(index)->summary);
     g_string_append(text, "\n\nWorkloads:");
     for (size_t index = 0; workloads[index] != NULL; index++)
         g_string_append_printf(text, " %s", workloads[index]->name);
@@ -48,8 +46,8 @@ static char *summary(void)
 
 static bool is_benchmark(const char *name)
 {
-    for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++) {
-        if (g_str_equal(benchmarks[index].name, name))
+    for (size_t index = 0; benchmark_at(index) != NULL; index++) {
+        if (g_str_equal(benchmark_at(index)->name, name))
             return true;
     }
     return false;
@@ -99,10 +97,10 @@ static bool perform(const struct options *options)
                       options->workload != NULL ? workload_find(options->workload) : NULL,
                       options->log != NULL ? options->log : "auto",
                       report_new(options->version, options->quick)};
-    for (size_t index = 0; index < G_N_ELEMENTS(benchmarks); index++) {
+    for (size_t index = 0; benchmark_at(index) != NULL; index++) {
         if (options->names == NULL ||
-            g_strv_contains((const char *const *)options->names, benchmarks[index].name))
-            benchmarks[index].perform(&run);
+            g_strv_contains((const char *const *)options->names, benchmark_at(index)->name))
+            benchmark_at(index)->perform(&run);
     }
     report_print(run.report);
     bool written = options->json_path == NULL || report_write(run.report, options->json_path);

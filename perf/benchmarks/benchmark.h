@@ -1,5 +1,5 @@
 /* A benchmark starts its own servers, adds its figures to the report, and verifies its copies. To
- * add one, give it a file here and a line in perf/main.c. */
+ * add one, give it a file here and a line in list.c. */
 #pragma once
 
 #include "perf/harness/report.h"
@@ -13,6 +13,15 @@ struct run {
     const char *log;                 /* The source node's setting. */
     struct report *report;
 };
+
+struct benchmark {
+    const char *name;
+    const char *summary;
+    void (*perform)(const struct run *run);
+};
+
+/* Of the whole product, and of its parts alone (perf/parts). Each ends with a NULL name. */
+extern const struct benchmark whole_benchmarks[], part_benchmarks[];
 
 void benchmark_catch_up(const struct run *run);
 void benchmark_restart(const struct run *run);

@@ -1,0 +1,11 @@
+#include "perf/benchmarks/benchmark.h"
+
+const struct benchmark whole_benchmarks[] = {
+    {"catch-up", "A backlog, beside built-in logical replication", benchmark_catch_up},
+    {"restart", "From starting a killed node until commits arrive again", benchmark_restart},
+    {"idle", "Processor time and memory with nothing to do", benchmark_idle},
+    {"large-transaction", "Time and heap for 1 and 10 million rows", benchmark_large_transaction},
+    {"large-value", "One value of 600 MB", benchmark_large_value},
+    {"many-tables", "Starting on 10,000 tables", benchmark_many_tables},
+    {0},
+};

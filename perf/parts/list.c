@@ -1,0 +1,5 @@
+#include "perf/benchmarks/benchmark.h"
+
+const struct benchmark part_benchmarks[] = {
+    {0},
+};
