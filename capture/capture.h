@@ -14,6 +14,10 @@
 #include "dataplane/runtime/runner.h"
 #include "store/pg/pg.h"
 
+enum {
+    CAPTURE_USUAL_MEMORY = 32 << 20
+};
+
 /* All borrowed, for the capture's life. */
 struct capture_options {
     const char *cluster;
@@ -25,6 +29,7 @@ struct capture_options {
     const struct selection *const *selections;
     size_t selection_count;
     uint64_t retained_limit; /* max_retained_wal, in bytes; 0 for none. */
+    uint64_t memory_limit;   /* What open transactions may hold before they spill to disk. */
     uint64_t audit_interval; /* Between the mirror's self-checks; 0 for the usual one. */
     struct appender *queue;
     struct waker *waker; /* Of the thread that runs the stage. */

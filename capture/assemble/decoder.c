@@ -49,7 +49,8 @@ struct decoder *decoder_new(const struct decoder_options *options, struct error 
     decoder->mirror = options->mirror;
     decoder->relations =
         relations_new(decoder->mirror->catalog, options->selections, options->selection_count);
-    decoder->pendings = pendings_new(options->spill_directory);
+    decoder->pendings = pendings_new(options->spill_directory,
+                                     options->memory_limit != 0 ? options->memory_limit : SIZE_MAX);
     decoder->merge.pendings = decoder->pendings;
     decoder->new_files = new_files_new(decoder->mirror->catalog, decoder->relations);
     if (options->log != NULL)

@@ -22,6 +22,7 @@ struct decoder_options {
     const struct selection *const *selections;
     size_t selection_count;
     const char *spill_directory;
+    size_t memory_limit; /* For all open transactions together; 0 for none. */
     struct mirror *mirror;
     /* NULL while seeding: only the mirror's physical layer moves, and commits are discarded. */
     struct log_writer *log;

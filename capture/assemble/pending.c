@@ -10,8 +10,6 @@ enum {
     SPARE_CAPACITY_LIMIT = 128 << 10,
     /* A log is spilled whenever it reaches this size, which bounds the time that a write takes. */
     EXTENT_SIZE = 1 << 20,
-    /* For all smaller logs together. */
-    MEMORY_LIMIT = 32 << 20,
     /* More than one, since each record can add a log. */
     EVICTIONS_A_CALL = 4,
 };
@@ -37,13 +35,15 @@ struct pendings {
     struct pending *large; /* To be spilled. */
     GQueue resident;       /* Those whose memory is counted, oldest first. */
     size_t memory;
+    size_t memory_limit;
     struct buffer outline;
 };
 
-struct pendings *pendings_new(const char *spill_directory)
+struct pendings *pendings_new(const char *spill_directory, size_t memory_limit)
 {
     struct pendings *pendings = g_new0(struct pendings, 1);
     pendings->by_xid = g_hash_table_new(NULL, NULL);
+    pendings->memory_limit = memory_limit;
     pendings->spill = spill_new(spill_directory);
     return pendings;
 }
@@ -295,7 +295,8 @@ bool pendings_make_room(struct pendings *pendings, struct error *error)
     if (pendings->large != NULL && !spill_log(pendings, pendings->large, error))
         return false;
     pendings->large = NULL;
-    for (int count = 0; pendings->memory > MEMORY_LIMIT && count < EVICTIONS_A_CALL; count++) {
+    for (int count = 0; pendings->memory > pendings->memory_limit && count < EVICTIONS_A_CALL;
+         count++) {
         if (!evict_oldest(pendings, error))
             return false;
     }

@@ -61,8 +61,8 @@ struct pending {
 
 struct pendings;
 
-/* The directory is borrowed. */
-struct pendings *pendings_new(const char *spill_directory);
+/* The directory is borrowed. The limit is for all logs together. */
+struct pendings *pendings_new(const char *spill_directory, size_t memory_limit);
 void pendings_free(struct pendings *pendings);
 
 /* NULL if there is none. */

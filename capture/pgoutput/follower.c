@@ -475,6 +475,7 @@ struct follower *follower_start(const struct engine_context *context, struct wat
     follower->watcher = watcher;
     follower->messages = messages;
     follower->waker = waker;
+    follower->spool.memory_limit = context->options->memory_limit;
     follower->spool.directory = state_directory(context->options->database->state);
     thread_start(&follower->thread, "pgoutput", run, follower);
     return follower;

@@ -5,15 +5,11 @@
 #include <glib.h>
 #include <unistd.h>
 
-enum {
-    MEMORY_LIMIT = 4 << 20
-};
-
 void spool_reset(struct spool *spool)
 {
     if (spool->file != NULL)
         fclose(g_steal_pointer(&spool->file));
-    spool->memory.size = 0;
+    buffer_reset(&spool->memory);
     spool->offset = 0;
     spool->in_file = spool->in_memory = 0;
     buffer_reset(&spool->current);
@@ -55,7 +51,7 @@ bool spool_put(struct spool *spool, struct slice message, struct error *error)
 {
     put_u32(&spool->memory, (uint32_t)message.size);
     spool->in_memory++;
-    if (spool->memory.size + message.size <= MEMORY_LIMIT) {
+    if (spool->memory.size + message.size <= spool->memory_limit) {
         put_slice(&spool->memory, message);
         return true;
     }

@@ -1,5 +1,5 @@
 /* One transaction's messages, kept until its commit: every piece of a log message carries the
- * commit's end, which pgoutput gives only last. Past a few megabytes they go to a file without a
+ * commit's end, which pgoutput gives only last. Past the limit they go to a file without a
  * name, so that a kill leaves nothing behind. */
 #pragma once
 
@@ -8,9 +8,10 @@
 #include "dataplane/base/bytes.h"
 #include "dataplane/base/error.h"
 
-/* Zeroed memory with a directory is an empty spool. */
+/* Zeroed memory with a directory and a limit is an empty spool. */
 struct spool {
     const char *directory;
+    size_t memory_limit;
     struct buffer memory;
     uint64_t in_memory;
     size_t offset; /* Of the next one to read there. */

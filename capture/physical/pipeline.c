@@ -20,6 +20,7 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
         .selections = options->selections,
         .selection_count = options->selection_count,
         .spill_directory = state_directory(options->database->state),
+        .memory_limit = options->memory_limit,
         .mirror = pipeline->mirror,
         .log = pipeline->log,
         .place = checkpoint->place,

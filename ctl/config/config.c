@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "capture/capture.h"
 #include "ctl/config/nearest.h"
 #include "ctl/config/sections.h"
 #include "ctl/config/values.h"
@@ -10,9 +11,13 @@
 #define DEFAULT_QUEUE_LIMIT (UINT64_C(32) << 30)
 #define DEFAULT_MAX_RETAINED_WAL (UINT64_C(32) << 30)
 
-/* Each has a connection for its runner to watch, of REST_DESCRIPTOR_LIMIT in all. */
 enum {
-    SUBSCRIPTION_LIMIT = 200
+    /* Each has a connection for its runner to watch, of REST_DESCRIPTOR_LIMIT in all. */
+    SUBSCRIPTION_LIMIT = 200,
+    DEFAULT_AGENTS = 4,
+    AGENT_LIMIT = 32,
+    DEFAULT_APPLY_MEMORY = 256 << 20,
+    LEAST_APPLY_MEMORY = 16 << 20,
 };
 
 /* Failure sticks, so that a section's keys can be read one after another. */
@@ -106,6 +111,15 @@ static char *absolute_path(struct builder *builder, const char *key, const char 
     return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
 }
 
+static uint64_t optional_size(struct builder *builder, const char *key, uint64_t usual)
+{
+    const char *text = optional(builder, key);
+    uint64_t size = usual;
+    if (text != NULL && !parse_size(text, &size, builder->error))
+        blame(builder, key);
+    return size;
+}
+
 static void build_cluster(struct builder *builder)
 {
     const char *name = optional(builder, "name");
@@ -196,7 +210,6 @@ static void build_node(struct builder *builder)
     g_ptr_array_add(builder->config->nodes, node);
     node->name = g_strdup(builder->section->name);
     node->cores = g_array_new(FALSE, FALSE, sizeof(int));
-    node->queue_limit = DEFAULT_QUEUE_LIMIT;
     build_database(builder, node);
     node->data_dir = absolute_path(builder, "data_dir", required(builder, "data_dir"));
     build_address(builder, node);
@@ -207,9 +220,8 @@ static void build_node(struct builder *builder)
     const char *cores = optional(builder, "cores");
     if (cores != NULL && !parse_cores(cores, node->cores, builder->error))
         blame(builder, "cores");
-    const char *limit = optional(builder, "queue_limit");
-    if (limit != NULL && !parse_size(limit, &node->queue_limit, builder->error))
-        blame(builder, "queue_limit");
+    node->queue_limit = optional_size(builder, "queue_limit", DEFAULT_QUEUE_LIMIT);
+    node->capture_memory = optional_size(builder, "capture_memory", CAPTURE_USUAL_MEMORY);
     build_retention(builder, node);
 }
 
@@ -270,6 +282,24 @@ static void build_selection(struct builder *builder, struct subscription_config 
         subscription->selection = selection_new(tables, exclude, builder->error);
 }
 
+static void build_apply_limits(struct builder *builder, struct subscription_config *subscription)
+{
+    const char *text = optional(builder, "agents");
+    guint64 agents = DEFAULT_AGENTS;
+    if (text != NULL && !g_ascii_string_to_unsigned(text, 10, 1, AGENT_LIMIT, &agents, NULL)) {
+        fail(builder->error, ERROR_USAGE, "there is no `agents = %s`; write a number from 1 to %d",
+             text, AGENT_LIMIT);
+        blame(builder, "agents");
+    }
+    subscription->agents = (unsigned)agents;
+    subscription->apply_memory = optional_size(builder, "apply_memory", DEFAULT_APPLY_MEMORY);
+    if (subscription->apply_memory < LEAST_APPLY_MEMORY) {
+        fail(builder->error, ERROR_USAGE, "`apply_memory` is too small; give it at least %dMB",
+             LEAST_APPLY_MEMORY >> 20);
+        blame(builder, "apply_memory");
+    }
+}
+
 static void build_subscription(struct builder *builder)
 {
     struct subscription_config *subscription = g_new0(struct subscription_config, 1);
@@ -282,6 +312,7 @@ static void build_subscription(struct builder *builder)
         blame(builder, "source");
     build_targets(builder, subscription);
     build_selection(builder, subscription);
+    build_apply_limits(builder, subscription);
     subscription->manual_reload = g_strcmp0(optional(builder, "reload"), "manual") == 0;
 }
 

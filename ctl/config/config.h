@@ -17,6 +17,7 @@ struct node_config {
     char *netmask;
     GArray *cores; /* Of int. Empty to share the machine. */
     uint64_t queue_limit;
+    uint64_t capture_memory; /* What open transactions may hold before they spill to disk. */
     enum log_source log;
     char *publication; /* This and the slot are the user's own, for pgoutput, or NULL. */
     char *slot;
@@ -29,6 +30,8 @@ struct subscription_config {
     GPtrArray *targets; /* Of struct node_config. */
     struct selection *selection;
     bool manual_reload;
+    unsigned agents;       /* The most connections that apply writes on at once. */
+    uint64_t apply_memory; /* Roughly the most that one target's batches in flight may take. */
 };
 
 struct config {

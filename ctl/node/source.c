@@ -120,6 +120,7 @@ static bool assemble(struct source *source, struct error *error)
         .selections = (const struct selection *const *)source->selections->pdata,
         .selection_count = source->selections->len,
         .retained_limit = site->node->max_retained_wal,
+        .memory_limit = site->node->capture_memory,
         .queue = queue_appender(source->queue),
         .waker = runner_waker(source->runner),
     });

@@ -79,6 +79,7 @@ void rig_launch(struct rig *rig)
     rig->database.halt = rig->halt;
     rig->runner = runner_new("capture", RUNNER_UNPINNED);
     rig->capture = capture_new(&(struct capture_options){
+        .memory_limit = CAPTURE_USUAL_MEMORY,
         .cluster = "shop",
         .database = &rig->database,
         .plan = &rig->plan,

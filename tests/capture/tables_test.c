@@ -255,7 +255,7 @@ static void note_ended(void *context, uint32_t xid)
 
 Test(tables, a_purge_names_each_crashed_transaction)
 {
-    struct pendings *pendings = pendings_new(scratch_folder());
+    struct pendings *pendings = pendings_new(scratch_folder(), CAPTURE_USUAL_MEMORY);
     g_autoptr(GString) ended = g_string_new("");
     pendings_open(pendings, UINT32_MAX, 1);
     pendings_open(pendings, 10, 2);

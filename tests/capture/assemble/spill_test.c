@@ -36,7 +36,7 @@ Test(spill, many_small_logs_leave_memory_and_merge_in_order)
         CHANGES = 30000
     };
     struct error error;
-    struct pendings *pendings = pendings_new(scratch_folder());
+    struct pendings *pendings = pendings_new(scratch_folder(), CAPTURE_USUAL_MEMORY);
     g_autoptr(GRand) random = g_rand_new_with_seed(test_seed());
     uint32_t last_xid = 2;
     for (uint64_t position = 1; position <= CHANGES; position++) {
@@ -67,7 +67,7 @@ Test(spill, a_failed_write_can_be_repeated_and_damage_is_found)
 {
     struct error error;
     const char *folder = scratch_path("later");
-    struct pendings *pendings = pendings_new(folder);
+    struct pendings *pendings = pendings_new(folder, CAPTURE_USUAL_MEMORY);
     for (uint64_t position = 1; position <= 300; position++)
         append_numbered(pendings, 1, position);
     cr_assert_not(pendings_make_room(pendings, &error));

@@ -58,6 +58,24 @@ Test(config, reads_every_value_and_places_relative_paths_beside_the_file)
         "4 cores to 7|10|east>west|postgresql://tailrace@db2/shop|/etc/tailrace/west|");
 }
 
+static const char *limits(const char *text)
+{
+    struct error error;
+    g_autoptr(config_handle) config = config_parse("t.conf", text, &error);
+    cr_assert_not_null(config, "%s", error.text);
+    const struct subscription_config *orders = config->subscriptions->pdata[0];
+    return scratch_keep(g_strdup_printf("%u %lu %lu", orders->agents, orders->apply_memory >> 20,
+                                        orders->source->capture_memory >> 20));
+}
+
+Test(config, reads_the_limits_on_agents_and_memory)
+{
+    cr_assert_str_eq(limits(clean), "4 256 32");
+    cr_assert_str_eq(limits(edited("mode = one-way", "agents = 32\napply_memory = 16MB")),
+                     "32 16 32");
+    cr_assert_str_eq(limits(edited("queue_limit = 10GB", "capture_memory = 1GB")), "4 256 1024");
+}
+
 Test(config, reads_the_same_as_people_save_and_type_it)
 {
     g_autofree char *padding = g_strnfill(5000, ' ');
@@ -114,6 +132,14 @@ Test(config, names_the_file_the_line_and_the_fix)
          "t.conf:17: this release does not have `mode = two-way`"},
         {"mode = one-way", "cores = 1", "t.conf:17: `cores` belongs in a [node] section"},
         {"mode = one-way", "source = west", "t.conf:17: `source` is already set on line 13"},
+        {"mode = one-way", "agents = 0",
+         "t.conf:17: there is no `agents = 0`; write a number from 1 to 32"},
+        {"mode = one-way", "agents = 33", "t.conf:17: there is no `agents = 33`"},
+        {"mode = one-way", "agents = two", "t.conf:17: there is no `agents = two`"},
+        {"mode = one-way", "apply_memory = 15MB",
+         "t.conf:17: `apply_memory` is too small; give it at least 16MB"},
+        {"mode = one-way", "apply_memory = lots", "t.conf:17: \"lots\" is not a size"},
+        {"queue_limit = 10GB", "capture_memory = 0MB", "t.conf:8: \"0MB\" is not a size"},
         {"2-4,7", "4-2", "t.conf:7: `cores = 4-2` is not a list"},
         {"10GB", "10", "t.conf:8: \"10\" is not a size"},
         {"public.scratch_*", "\"open", "t.conf:16: the pattern"},
