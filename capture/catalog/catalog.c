@@ -18,7 +18,7 @@ struct stored_row {
 };
 
 struct stored_link {
-    enum link link;
+    enum catalog_link link;
     uint32_t to;
     uint64_t from;
     unsigned count; /* Of the rows that make it: several columns may have one type. */
@@ -220,7 +220,7 @@ uint64_t catalog_file(const struct catalog *catalog, const struct class_row *cla
     return file_key(class->tablespace != 0 ? class->tablespace : catalog->tablespace, number);
 }
 
-static void set_link(struct catalog *catalog, bool present, enum link link, uint64_t from,
+static void set_link(struct catalog *catalog, bool present, enum catalog_link link, uint64_t from,
                      uint32_t to)
 {
     struct stored_link wanted = {.link = link, .from = from, .to = to};
@@ -237,8 +237,8 @@ static void set_link(struct catalog *catalog, bool present, enum link link, uint
 }
 
 /* Most columns have built-in types, which never change. */
-static void set_type_link(struct catalog *catalog, bool present, enum link link, uint32_t type,
-                          uint32_t to)
+static void set_type_link(struct catalog *catalog, bool present, enum catalog_link link,
+                          uint32_t type, uint32_t to)
 {
     if (type >= BUILT_IN_OID_LIMIT)
         set_link(catalog, present, link, type, to);
@@ -355,7 +355,7 @@ bool catalog_find_other(const struct catalog *catalog, enum catalog_kind kind, G
     return false;
 }
 
-uint32_t catalog_linked(const struct catalog *catalog, enum link link, uint64_t from,
+uint32_t catalog_linked(const struct catalog *catalog, enum catalog_link link, uint64_t from,
                         uint32_t after)
 {
     struct stored_link bound = {.link = link, .from = from, .to = after};

@@ -47,7 +47,7 @@ uint64_t catalog_row_key(enum catalog_kind kind, const union catalog_row *row);
 bool catalog_find_other(const struct catalog *catalog, enum catalog_kind kind, GHashTable *keys,
                         uint64_t *key);
 
-enum link {
+enum catalog_link {
     LINK_FILE,     /* From a file to the relation in it. Two share one in the middle of a swap. */
     LINK_TOAST,    /* From a TOAST relation to its table. */
     LINK_INDEX,    /* From a table to its indexes. */
@@ -60,7 +60,7 @@ enum link {
 };
 
 /* The lowest OID above `after` that `from` is linked to; 0 if there is none. */
-uint32_t catalog_linked(const struct catalog *catalog, enum link link, uint64_t from,
+uint32_t catalog_linked(const struct catalog *catalog, enum catalog_link link, uint64_t from,
                         uint32_t after);
 
 /* The key of a file in the row's tablespace. */
