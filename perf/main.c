@@ -6,16 +6,20 @@
 #include "tests/support/server.h"
 
 enum {
-    EXIT_USAGE = 2
+    EXIT_USAGE = 2,
+    ROUNDS = 3
 };
 
 struct options {
     gboolean quick;
+    gboolean alone;
+    int rounds;
     int backlog;
     int version;
     char *workload;
     char *log;
     char *json_path;
+    GStrv settings;
     GStrv names; /* NULL for all. */
 };
 
@@ -58,6 +62,12 @@ static char *parse(char **words, struct options *options)
 {
     const GOptionEntry entries[] = {
         {"quick", 0, 0, G_OPTION_ARG_NONE, &options->quick, "Small sizes and few repeats", NULL},
+        {"alone", 0, 0, G_OPTION_ARG_NONE, &options->alone,
+         "Only Tailrace: no peers, and no ceiling", NULL},
+        {"rounds", 0, 0, G_OPTION_ARG_INT, &options->rounds,
+         "Of each race (default: 3, or 1 if quick)", "N"},
+        {"setting", 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->settings,
+         "For the subscription, as 'agents = 2'; may be repeated", "LINE"},
         {"backlog", 0, 0, G_OPTION_ARG_INT, &options->backlog, "Its size, for catch-up", "N"},
         {"workload", 0, 0, G_OPTION_ARG_STRING, &options->workload, "Only this one, for catch-up",
          "NAME"},
@@ -78,6 +88,8 @@ static char *parse(char **words, struct options *options)
         return g_strdup(error->message);
     if (options->backlog < 0)
         return g_strdup("--backlog takes a number of transactions");
+    if (options->rounds < 0 || options->rounds > SAMPLE_LIMIT)
+        return g_strdup_printf("--rounds takes a number from 1 to %d", SAMPLE_LIMIT);
     if (options->workload != NULL && workload_find(options->workload) == NULL)
         return g_strdup_printf("there is no workload `%s`", options->workload);
     if (!server_version_installed(options->version))
@@ -91,12 +103,19 @@ static char *parse(char **words, struct options *options)
 
 static bool perform(const struct options *options)
 {
-    struct run run = {options->version,
-                      options->quick,
-                      (unsigned)options->backlog,
-                      options->workload != NULL ? workload_find(options->workload) : NULL,
-                      options->log != NULL ? options->log : "auto",
-                      report_new(options->version, options->quick)};
+    g_autofree char *settings =
+        options->settings != NULL ? g_strjoinv("\n", options->settings) : g_strdup("");
+    unsigned usual_rounds = options->quick ? 1 : ROUNDS;
+    struct run run = {.version = options->version,
+                      .quick = options->quick,
+                      .alone = options->alone,
+                      .rounds = options->rounds != 0 ? (unsigned)options->rounds : usual_rounds,
+                      .backlog = (unsigned)options->backlog,
+                      .workload =
+                          options->workload != NULL ? workload_find(options->workload) : NULL,
+                      .log = options->log != NULL ? options->log : "auto",
+                      .settings = settings,
+                      .report = report_new(options->version, options->quick)};
     for (size_t index = 0; benchmark_at(index) != NULL; index++) {
         if (options->names == NULL ||
             g_strv_contains((const char *const *)options->names, benchmark_at(index)->name))
@@ -123,6 +142,7 @@ int main(int count, char **words)
     g_free(options.workload);
     g_free(options.log);
     g_free(options.json_path);
+    g_strfreev(options.settings);
     g_strfreev(options.names);
     return status;
 }

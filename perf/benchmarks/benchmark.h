@@ -2,17 +2,7 @@
  * add one, give it a file here and a line in list.c. */
 #pragma once
 
-#include "perf/harness/report.h"
-#include "perf/workloads/workload.h"
-
-struct run {
-    int version;      /* Of PostgreSQL. */
-    bool quick;       /* Small and short: shows that all works, but its figures mean little. */
-    unsigned backlog; /* Its size for catching up, or 0 for each workload's own. */
-    const struct workload *workload; /* The one to catch up on, or NULL for all. */
-    const char *log;                 /* The source node's setting. */
-    struct report *report;
-};
+#include "perf/harness/run.h"
 
 struct benchmark {
     const char *name;

@@ -64,7 +64,7 @@ static double replicate(const struct run *run, const char *name, const char *sql
     report_progress("%s", name);
     struct database source = database_new(run->version, &tables);
     struct database target = database_new(run->version, &tables);
-    struct watch watch = {.cluster = nodes_new(&source, &target, OVER_MEMIF, run->log)};
+    struct watch watch = {.cluster = nodes_new(run, &source, &target, OVER_MEMIF)};
     nodes_stop(watch.cluster);
     sql_run(source.address, "%s", sql);
     unsigned mark = database_mark(&source);

@@ -57,7 +57,7 @@ void benchmark_many_tables(const struct run *run)
     report_progress("%u tables", tables);
     struct database source = database_of_tables(run, tables);
     struct database target = database_of_tables(run, tables);
-    struct cluster *cluster = nodes_configure(&source, &target, OVER_MEMIF, run->log);
+    struct cluster *cluster = nodes_configure(run, &source, &target, OVER_MEMIF);
     g_autoptr(GTimer) timer = g_timer_new();
     cluster_start(cluster, NULL);
     cluster_await(cluster, "nodes/0/capture/state", "capturing");

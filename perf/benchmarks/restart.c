@@ -52,7 +52,7 @@ static void measure_layout(const struct run *run, enum layout layout)
     struct database source = database_new(run->version, &tpcb_workload);
     struct database target = database_new(run->version, &tpcb_workload);
     tpcb_workload.fill(source.server, source.address, 0);
-    struct cluster *cluster = nodes_new(&source, &target, layout, run->log);
+    struct cluster *cluster = nodes_new(run, &source, &target, layout);
     database_settle(&source);
     database_settle(&target);
 

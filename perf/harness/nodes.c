@@ -4,19 +4,25 @@
 
 #include "tests/support/scratch.h"
 
-struct cluster *nodes_configure(const struct database *source, const struct database *target,
-                                enum layout layout, const char *log)
+struct cluster *nodes_configure(const struct run *run, const struct database *source,
+                                const struct database *target, enum layout layout)
 {
     struct cluster *cluster = cluster_new(layout, source->address, target->address);
-    cluster->nodes[NODES_SOURCE].settings = scratch_keep(g_strdup_printf("log = %s\n", log));
+    cluster->nodes[NODES_SOURCE].settings = scratch_keep(g_strdup_printf("log = %s\n", run->log));
+    cluster->subscriptions =
+        scratch_keep(g_strconcat(cluster->subscriptions, run->settings, "\n", NULL));
+    if (source->site != NULL) {
+        cluster->nodes[NODES_SOURCE].host = source->site->host;
+        cluster->nodes[NODES_TARGET].host = target->site->host;
+    }
     cluster_write(cluster);
     return cluster;
 }
 
-struct cluster *nodes_new(const struct database *source, const struct database *target,
-                          enum layout layout, const char *log)
+struct cluster *nodes_new(const struct run *run, const struct database *source,
+                          const struct database *target, enum layout layout)
 {
-    struct cluster *cluster = nodes_configure(source, target, layout, log);
+    struct cluster *cluster = nodes_configure(run, source, target, layout);
     cluster_start(cluster, NULL);
     cluster_wait(cluster);
     return cluster;

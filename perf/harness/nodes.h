@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perf/harness/database.h"
+#include "perf/harness/run.h"
 #include "tests/system/cluster.h"
 
 enum {
@@ -10,13 +11,13 @@ enum {
     NODES_COUNT
 };
 
-/* Two processes with default settings, but for `log`. Starts nothing. */
-struct cluster *nodes_configure(const struct database *source, const struct database *target,
-                                enum layout layout, const char *log);
+/* Two processes with default settings, but for those of the run. Starts nothing. */
+struct cluster *nodes_configure(const struct run *run, const struct database *source,
+                                const struct database *target, enum layout layout);
 
 /* The same, started. Returns once the rows are loaded. */
-struct cluster *nodes_new(const struct database *source, const struct database *target,
-                          enum layout layout, const char *log);
+struct cluster *nodes_new(const struct run *run, const struct database *source,
+                          const struct database *target, enum layout layout);
 
 /* Waits until the target has everything, and stops both. */
 void nodes_stop(struct cluster *cluster);

@@ -57,6 +57,12 @@ void child_make_postgres_folder(const char *path)
         test_abort("cannot give %s to postgres: %s", path, g_strerror(errno));
 }
 
+void child_discard_folder(const char *path)
+{
+    if (g_strcmp0(g_getenv("TAILRACE_TEST_KEEP"), "1") != 0)
+        child_check(.arguments = STRINGS("rm", "-rf", path));
+}
+
 static char **changed_environment(const char *const *changes)
 {
     char **environment = g_get_environ();

@@ -61,3 +61,6 @@ const char *child_check_with(struct child_options options);
 
 /* Makes a folder that a child started `as_postgres` owns. */
 void child_make_postgres_folder(const char *path);
+
+/* Deletes a folder before the process ends, unless TAILRACE_TEST_KEEP=1. */
+void child_discard_folder(const char *path);

@@ -22,8 +22,16 @@ struct server {
     const char *programs;
     const char *socket_folder;
     const char *data_folder;
+    unsigned template_number;
     struct child *postmaster;
 };
+
+enum {
+    SERVER_LIMIT = 1024
+};
+
+/* Servers that exist together are copied from different clusters, for their system identifiers. */
+static atomic_bool templates_in_use[SERVER_LIMIT];
 
 /* Dynamic shared memory goes in files of the data folder, or a kill would leave it in /dev/shm. */
 static const char base_settings[] = "listen_addresses = ''\n"
@@ -73,8 +81,8 @@ static GStrv initdb_command(const struct server *server, const char *const *opti
     return g_strv_builder_end(builder);
 }
 
-/* The name covers all that shapes the cluster, and the server's number within its test. */
-static const char *template_path(const struct server *server, GStrv initdb, unsigned number)
+/* The name covers all that shapes the cluster, and the template's number. */
+static const char *template_path(const struct server *server, GStrv initdb)
 {
     g_autofree char *cache = g_strdup_printf("/tmp/tailrace-templates-%u", geteuid());
     struct stat status;
@@ -86,13 +94,14 @@ static const char *template_path(const struct server *server, GStrv initdb, unsi
     g_autofree char *command = g_strjoinv(" ", initdb);
     g_autofree char *key = g_strdup_printf("%s %ld", command, status.st_mtime);
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, key, -1);
-    return scratch_keep(g_strdup_printf("%s/%d-%.16s-%u", cache, server->version, hash, number));
+    return scratch_keep(
+        g_strdup_printf("%s/%d-%.16s-%u", cache, server->version, hash, server->template_number));
 }
 
-static void make_cluster(const struct server *server, const char *const *options, unsigned number)
+static void make_cluster(const struct server *server, const char *const *options)
 {
     g_auto(GStrv) initdb = initdb_command(server, options);
-    const char *template = template_path(server, initdb, number);
+    const char *template = template_path(server, initdb);
     g_autofree char *lock_path = g_strconcat(template, ".lock", NULL);
     int lock = open(lock_path, O_CREAT | O_RDWR | O_CLOEXEC, 0600);
     if (lock < 0 || flock(lock, LOCK_EX) != 0)
@@ -127,6 +136,15 @@ static void configure(const struct server *server, const char *const *settings)
         test_abort("cannot write %s: %s", path, g_strerror(errno));
 }
 
+static unsigned take_template_number(void)
+{
+    for (unsigned number = 0; number < SERVER_LIMIT; number++) {
+        if (!atomic_exchange(&templates_in_use[number], true))
+            return number;
+    }
+    test_abort("a process can have at most %d servers", SERVER_LIMIT);
+}
+
 struct server *server_new_with(struct server_options options)
 {
     static atomic_uint made;
@@ -136,10 +154,11 @@ struct server *server_new_with(struct server_options options)
     server->programs = find_programs(server->version);
     if (server->programs == NULL)
         test_abort("PostgreSQL %d is not installed; run deploy/install --tests", server->version);
+    server->template_number = take_template_number();
     server->socket_folder = scratch_path("pg%u", number);
     server->data_folder = scratch_path("pg%u/data", number);
     child_make_postgres_folder(server->socket_folder);
-    make_cluster(server, options.initdb_options, number);
+    make_cluster(server, options.initdb_options);
     configure(server, options.settings);
     server_start(server);
     return server;
@@ -209,6 +228,18 @@ void server_restart(struct server *server)
 {
     server_stop(server);
     server_start(server);
+}
+
+void server_discard(struct server *server)
+{
+    server_stop_immediately(server);
+    child_discard_folder(server->data_folder);
+    atomic_store(&templates_in_use[server->template_number], false);
+}
+
+pid_t server_pid(const struct server *server)
+{
+    return child_pid(server->postmaster);
 }
 
 int server_version(const struct server *server)

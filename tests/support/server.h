@@ -37,6 +37,10 @@ void server_stop_immediately(struct server *server); /* No checkpoint: the next 
 void server_kill(struct server *server);             /* SIGKILL to all of its processes. */
 void server_restart(struct server *server);          /* A fast shutdown, if it runs, and a start. */
 
+/* Stops it for good, and deletes its files. A later server may have its system identifier. */
+void server_discard(struct server *server);
+
+pid_t server_pid(const struct server *server); /* The postmaster's. */
 int server_version(const struct server *server);
 const char *server_data_folder(const struct server *server);
 const char *server_socket_folder(const struct server *server);

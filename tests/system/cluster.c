@@ -54,8 +54,13 @@ struct cluster_node *cluster_add_node(struct cluster *cluster, const char *name,
 {
     g_assert(cluster->node_count < CLUSTER_NODE_LIMIT);
     struct cluster_node *node = &cluster->nodes[cluster->node_count++];
-    *node = (struct cluster_node){name, database, path_in(cluster, name), "", cluster_free_port(),
-                                  NULL};
+    *node = (struct cluster_node){
+        .name = name,
+        .database = database,
+        .data_dir = path_in(cluster, name),
+        .settings = "",
+        .host = scratch_keep(g_strdup_printf("127.0.0.%u", cluster->node_count)),
+        .port = cluster_free_port()};
     return node;
 }
 
@@ -90,7 +95,7 @@ void cluster_write(const struct cluster *cluster)
         g_string_append_printf(text, "[node %s]\ndatabase = %s\ndata_dir = %s\n%s\n", node->name,
                                node->database, node->data_dir, node->settings);
         if (cluster->layout != ONE_PROCESS)
-            g_string_append_printf(text, "address = 127.0.0.%u:%u\n", index + 1, node->port);
+            g_string_append_printf(text, "address = %s:%u\n", node->host, node->port);
         if (cluster->layout == OVER_MEMIF)
             g_string_append_printf(
                 text, "device = net_memif0,role=%s,socket=%s/memif,socket-abstract=no\n",

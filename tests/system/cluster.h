@@ -23,6 +23,7 @@ struct cluster_node {
     const char *database;
     const char *data_dir;
     const char *settings; /* More lines for its section. */
+    const char *host;     /* An address of the loopback interface, unless changed. */
     unsigned port;
     struct child *process; /* NULL while stopped. In ONE_PROCESS, the nodes have the same. */
 };
