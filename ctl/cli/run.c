@@ -13,6 +13,7 @@
 #include "ctl/socket/socket.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "dataplane/runtime/memory.h"
 #include "dataplane/runtime/thread.h"
 
 #define RETRY_PAUSE (250 * MILLISECOND)
@@ -228,6 +229,7 @@ static void shut_down(struct process *process)
 
 bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
 {
+    memory_keep_freed();
     struct error *error = &outcome->error;
     struct process process = {.halt = halt_new(),
                               .nodes = g_ptr_array_new(),

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "dataplane/base/lsn.h"
+#include "dataplane/runtime/memory.h"
 #include "perf/parts/bank.h"
 #include "perf/parts/parts.h"
 #include "tests/support/scratch.h"
@@ -71,6 +72,7 @@ void benchmark_capture(const struct run *run)
     static void (*const turns[])(struct race *) = {take_our_turn, take_their_turn};
     unsigned size = run->quick ? QUICK_BACKLOG : FULL_BACKLOG;
     report_progress("capture alone: tpcb (%u)", size);
+    memory_keep_freed();
     struct race race = {.bank = bank_new(run->version, size), .rows = (double)size * TPCB_ROWS};
     const char *address = race.bank->database.connection_string;
     sql_run(address, "CREATE PUBLICATION everything FOR ALL TABLES");

@@ -5,6 +5,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/message/log_format.h"
+#include "dataplane/runtime/memory.h"
 #include "perf/parts/appliance.h"
 #include "perf/parts/parts.h"
 #include "tests/support/child.h"
@@ -170,6 +171,7 @@ void benchmark_queues(const struct run *run)
     static double (*const turns[])(uint64_t) = {time_queues, time_bare};
     uint64_t count = run->quick ? QUICK_COUNT : FULL_COUNT;
     report_progress("queue to queue: %" PRIu64 " messages", count);
+    memory_keep_freed();
     struct samples rates[2] = {0};
     for (unsigned turn = 0; turn < 2 * PART_ROUNDS; turn++) {
         unsigned whose = (turn + turn / 2) % 2;

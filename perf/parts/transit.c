@@ -6,6 +6,7 @@
 #include "capture/filter/log_filter.h"
 #include "capture/physical/pipeline.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/runtime/memory.h"
 #include "perf/parts/appliance.h"
 #include "perf/parts/bank.h"
 #include "perf/parts/parts.h"
@@ -206,6 +207,7 @@ void benchmark_transit(const struct run *run)
         return;
     }
     report_progress("transit: from the WAL to apply's cursor");
+    memory_keep_freed();
     struct log log = write_log(run->version, run->quick ? QUICK_BACKLOG : FULL_BACKLOG);
     struct percentiles results[2] = {0};
     for (unsigned round = 0; round < PART_ROUNDS; round++) {
