@@ -7,8 +7,8 @@ file(GLOB dpdk_sources CONFIGURE_DEPENDS port/dpdk/*.c)
 set_source_files_properties(${dpdk_sources} PROPERTIES COMPILE_OPTIONS
     "${dpdk_includes};${dpdk_CFLAGS_OTHER};-DRTE_USE_C11_MEM_MODEL")
 
-# It is linked statically: the shared build loads every driver at start, and port/dpdk/guard.c has
-# to stand between it and the C library. Drivers register themselves, so they are linked whole.
+# It is linked statically: the shared build loads every driver at start, and port/dpdk/guard.c and
+# quick_start.c have to catch some of its calls. Drivers register themselves, so they are linked whole.
 set(dpdk_drivers
     bus_auxiliary bus_pci bus_vdev mempool_ring common_iavf common_mlx5
     net_af_packet net_af_xdp net_memif
@@ -24,4 +24,5 @@ target_link_libraries(dataplane PUBLIC
     -Wl,--whole-archive ${dpdk_drivers} ${dpdk_libraries} -Wl,--no-whole-archive
     mlx5 ibverbs xdp bpf numa bsd m)
 target_link_options(dataplane PUBLIC
-    LINKER:--wrap=epoll_wait,--wrap=sendmsg,--wrap=connect,--undefined=__wrap_epoll_wait)
+    LINKER:--wrap=epoll_wait,--wrap=sendmsg,--wrap=connect,--undefined=__wrap_epoll_wait
+    LINKER:--wrap=get_tsc_freq,--wrap=eal_cpu_socket_id,--undefined=__wrap_get_tsc_freq)

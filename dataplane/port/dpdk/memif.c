@@ -15,6 +15,8 @@
 #include "dataplane/runtime/thread.h"
 
 #define CALL_INTERVAL (20 * MILLISECOND)
+/* The first intervals are shorter, for a server that was started together with its client. */
+#define FIRST_CALL_INTERVAL MILLISECOND
 /* For a handshake. It doubles with each one that fails, in case the machine is only slow. */
 #define LEAST_PATIENCE (100 * MILLISECOND)
 #define MOST_PATIENCE (800 * MILLISECOND)
@@ -144,7 +146,9 @@ static void *keep_calling(void *argument)
     guard_mark_thread();
     uint64_t patience = LEAST_PATIENCE;
     uint64_t next_call = 0;
+    uint64_t interval = 0;
     do {
+        interval = MIN(interval + FIRST_CALL_INTERVAL, CALL_INTERVAL);
         if (is_connected(memif)) {
             patience = LEAST_PATIENCE;
             next_call = 0;
@@ -153,7 +157,7 @@ static void *keep_calling(void *argument)
             next_call = called ? clock_now() + patience : 0;
             patience = called ? MIN(2 * patience, MOST_PATIENCE) : LEAST_PATIENCE;
         }
-    } while (halt_pause(memif->halt, CALL_INTERVAL));
+    } while (halt_pause(memif->halt, interval));
     return NULL;
 }
 
