@@ -16,7 +16,7 @@ struct wal_source_operations {
      * same position again. After a failure it may be asked for any position. */
     bool (*fetch)(struct wal_source *source, uint64_t position, uint64_t limit, struct slice *bytes,
                   struct error *error);
-    /* Forgets what it holds, so that the next fetch sees a mended log. Not while one is pending. */
+    /* Forgets what it holds, so that the next fetch sees a mended log. */
     void (*refresh)(struct wal_source *source);
     void (*close)(struct wal_source *source);
 };

@@ -45,6 +45,55 @@ Test(files, an_unreadable_file_names_the_fix)
     source->operations->close(source);
 }
 
+enum {
+    SEGMENT_SIZE = 1 << 20
+};
+
+/* Each word holds its own position, plus `mark`. */
+static void write_segment(unsigned number, uint64_t mark)
+{
+    g_autofree uint8_t *bytes = g_malloc(SEGMENT_SIZE);
+    for (size_t at = 0; at < SEGMENT_SIZE; at += sizeof mark)
+        store_u64(bytes + at, (uint64_t)number * SEGMENT_SIZE + at + mark);
+    cr_assert(g_file_set_contents(scratch_path("00000001%016X", number), (const char *)bytes,
+                                  SEGMENT_SIZE, NULL));
+}
+
+/* Returns the position after them. */
+static uint64_t expect_bytes(struct wal_source *source, uint64_t position, uint64_t limit,
+                             uint64_t mark)
+{
+    struct error error;
+    struct slice bytes = {0};
+    while (bytes.size == 0)
+        cr_assert(source->operations->fetch(source, position, limit, &bytes, &error), "%s",
+                  error.text);
+    cr_assert_leq(position + bytes.size, limit);
+    cr_assert_eq(load_u64(bytes.bytes), position + mark);
+    cr_assert_eq(load_u64(bytes.bytes + bytes.size - 8), position + bytes.size - 8 + mark);
+    return position + bytes.size;
+}
+
+Test(files, what_was_read_ahead_is_dropped_by_a_jump_or_a_refresh, .timeout = 60)
+{
+    const struct wal_identity identity = {.timeline = 1, .segment_size = SEGMENT_SIZE};
+    const uint64_t limit = 3 * SEGMENT_SIZE - 800;
+    write_segment(1, 0);
+    write_segment(2, 0);
+    struct error error;
+    struct wal_source *source = wal_files_open(scratch_folder(), &identity, &error);
+    cr_assert_not_null(source, "%s", error.text);
+    for (uint64_t position = SEGMENT_SIZE + 80; position < limit;)
+        position = expect_bytes(source, position, limit, 0);
+
+    expect_bytes(source, SEGMENT_SIZE, limit, 0);
+    uint64_t position = expect_bytes(source, 2 * (uint64_t)SEGMENT_SIZE, limit, 0);
+    write_segment(2, 1);
+    source->operations->refresh(source);
+    expect_bytes(source, position, limit, 1);
+    source->operations->close(source);
+}
+
 /* As a container runtime does, for this test's own process. */
 Test(files, a_refusal_of_io_uring_names_the_fix)
 {
