@@ -93,6 +93,8 @@ bool new_files_admit(struct new_files *files, uint64_t file)
 
 void new_files_end(struct new_files *files, uint32_t xid)
 {
+    if (g_hash_table_size(files->keys) == 0)
+        return;
     const GArray *keys = g_hash_table_lookup(files->keys, GUINT_TO_POINTER(xid));
     if (keys == NULL)
         return;

@@ -12,6 +12,7 @@ enum {
     EXTENT_SIZE = 1 << 20,
     /* More than one, since each record can add a log. */
     EVICTIONS_A_CALL = 4,
+    SEAT_COUNT = 1024,
 };
 
 static_assert(offsetof(struct pending_head, position) == 0, "a change starts with its position");
@@ -26,10 +27,11 @@ struct extent {
 };
 
 struct pendings {
-    GHashTable *by_xid;
+    /* By xid. Those are given out in turn, so an open transaction seldom finds its seat taken. */
+    struct pending *seats[SEAT_COUNT];
+    GHashTable *unseated;
     GQueue open; /* By their first position. */
     GQueue spare;
-    struct pending *recent;
 
     struct spill *spill;
     struct pending *large; /* To be spilled. */
@@ -42,7 +44,7 @@ struct pendings {
 struct pendings *pendings_new(const char *spill_directory, size_t memory_limit)
 {
     struct pendings *pendings = g_new0(struct pendings, 1);
-    pendings->by_xid = g_hash_table_new(NULL, NULL);
+    pendings->unseated = g_hash_table_new(NULL, NULL);
     pendings->memory_limit = memory_limit;
     pendings->spill = spill_new(spill_directory);
     return pendings;
@@ -60,7 +62,7 @@ void pendings_free(struct pendings *pendings)
         pendings_drop(pendings, pendings->open.head->data);
     while (pendings->spare.head != NULL)
         free_pending(g_queue_pop_head_link(&pendings->spare)->data);
-    g_hash_table_unref(pendings->by_xid);
+    g_hash_table_unref(pendings->unseated);
     spill_free(pendings->spill);
     buffer_free(&pendings->outline);
     g_free(pendings);
@@ -68,9 +70,12 @@ void pendings_free(struct pendings *pendings)
 
 struct pending *pendings_find(struct pendings *pendings, uint32_t xid)
 {
-    if (pendings->recent == NULL || pendings->recent->xid != xid)
-        pendings->recent = g_hash_table_lookup(pendings->by_xid, GUINT_TO_POINTER(xid));
-    return pendings->recent;
+    struct pending *seated = pendings->seats[xid % SEAT_COUNT];
+    if (seated != NULL && seated->xid == xid)
+        return seated;
+    if (g_hash_table_size(pendings->unseated) == 0)
+        return NULL;
+    return g_hash_table_lookup(pendings->unseated, GUINT_TO_POINTER(xid));
 }
 
 struct pending *pendings_open(struct pendings *pendings, uint32_t xid, uint64_t position)
@@ -87,8 +92,10 @@ struct pending *pendings_open(struct pendings *pendings, uint32_t xid, uint64_t 
                                 .link.data = pending,
                                 .resident_link.data = pending};
     g_queue_push_tail_link(&pendings->open, &pending->link);
-    g_hash_table_insert(pendings->by_xid, GUINT_TO_POINTER(xid), pending);
-    pendings->recent = pending;
+    if (pendings->seats[xid % SEAT_COUNT] == NULL)
+        pendings->seats[xid % SEAT_COUNT] = pending;
+    else
+        g_hash_table_insert(pendings->unseated, GUINT_TO_POINTER(xid), pending);
     return pending;
 }
 
@@ -117,7 +124,6 @@ static void close_window(struct pending *pending)
 
 void pendings_drop(struct pendings *pendings, struct pending *pending)
 {
-    pendings->recent = NULL;
     if (pendings->large == pending)
         pendings->large = NULL;
     uncount(pendings, pending);
@@ -125,7 +131,10 @@ void pendings_drop(struct pendings *pendings, struct pending *pending)
         drop_extent(pendings, pending);
     if (pending->window != NULL)
         close_window(pending);
-    g_hash_table_remove(pendings->by_xid, GUINT_TO_POINTER(pending->xid));
+    if (pendings->seats[pending->xid % SEAT_COUNT] == pending)
+        pendings->seats[pending->xid % SEAT_COUNT] = NULL;
+    else
+        g_hash_table_remove(pendings->unseated, GUINT_TO_POINTER(pending->xid));
     g_queue_unlink(&pendings->open, &pending->link);
     g_free(pending->origin);
     pending->log.size = 0;
@@ -162,14 +171,14 @@ static void note_size(struct pendings *pendings, struct pending *pending)
         pendings->large = NULL;
 }
 
-static void put_change(struct buffer *log, const struct pending_change *change)
+static inline void put_change(struct buffer *log, const struct pending_change *change)
 {
     put_bytes(log, &change->head, sizeof change->head);
     put_slice(log, change->old);
     put_slice(log, change->new);
 }
 
-static void take_change(struct reader *log, struct pending_change *change)
+static inline void take_change(struct reader *log, struct pending_change *change)
 {
     memcpy(&change->head, read_slice(log, sizeof change->head).bytes, sizeof change->head);
     change->old = read_slice(log, change->head.old_size);

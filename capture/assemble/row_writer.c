@@ -83,11 +83,54 @@ static bool put_value(const struct writing *writing, enum side side, size_t inde
     return put_external(writing, side, index, &value->external);
 }
 
+static void store_swapped(uint8_t *into, struct slice integer)
+{
+    if (integer.size == sizeof(uint32_t))
+        store_be32(into, load_u32(integer.bytes));
+    else if (integer.size == sizeof(uint64_t))
+        store_be64(into, load_u64(integer.bytes));
+    else
+        store_be16(into, load_u16(integer.bytes));
+}
+
+/* Writes the columns from `index` for as long as they need no codec, and returns the first that it
+ * leaves. Most of capture's time goes here, so all that it changes stays in registers. */
+static size_t put_simple_run(const struct relation *relation, size_t index, struct tuple *tuple,
+                             struct buffer *row)
+{
+    size_t count = MIN(tuple->count, relation->attribute_count);
+    if (index >= count || relation->attributes[index].shortcut == SHORTCUT_NONE)
+        return index;
+    struct tuple walk = *tuple;
+    uint8_t *into = buffer_extend(row, walk.reader.left + (count - index) * FIELD_WORD_SIZE);
+    for (const struct attribute *attribute = &relation->attributes[index];
+         index < count && attribute->shortcut != SHORTCUT_NONE; index++, attribute++) {
+        struct slice value = {0};
+        bool present = tuple_has(&walk, index);
+        if (present && !tuple_next_plain(&walk, attribute->storage, &value))
+            break;
+        store_be32(into, present ? (uint32_t)value.size : FIELD_NULL);
+        into += FIELD_WORD_SIZE;
+        if (present && attribute->shortcut == SHORTCUT_SWAP)
+            store_swapped(into, value);
+        else if (value.size > 0)
+            memcpy(into, value.bytes, value.size);
+        into += value.size;
+    }
+    tuple->reader = walk.reader;
+    row->size = (size_t)(into - row->bytes);
+    return index;
+}
+
 static bool put_tuple(const struct writing *writing, enum side side, struct slice bytes)
 {
     const struct relation *relation = writing->relation;
     struct tuple tuple = tuple_open(bytes);
     for (size_t index = 0; index < relation->attribute_count; index++) {
+        if (side == SIDE_NEW)
+            index = put_simple_run(relation, index, &tuple, writing->row);
+        if (index == relation->attribute_count)
+            break;
         const struct attribute *attribute = &relation->attributes[index];
         struct stored_value value;
         bool present = tuple_next(&tuple, index, attribute->storage, &value);

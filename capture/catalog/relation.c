@@ -5,6 +5,7 @@ enum {
     ARRAY_HEAD_SIZE = 20,
     /* Only so that catalogs that make no sense cannot make a loop. */
     ANCESTOR_LIMIT = 1000,
+    RECENT_COUNT = 1021, /* A prime, since file numbers rise in even steps. */
 };
 
 struct known_file {
@@ -17,6 +18,8 @@ struct relations {
     const struct selection *const *selections;
     size_t selection_count;
     GHashTable *files; /* A set of known files. */
+    /* In front of that, since every row is looked up twice. */
+    const struct known_file *recent[RECENT_COUNT];
 };
 
 static void free_known_file(void *item)
@@ -30,9 +33,11 @@ struct relations *relations_new(const struct catalog *catalog,
                                 const struct selection *const *selections, size_t selection_count)
 {
     struct relations *relations = g_new0(struct relations, 1);
-    *relations = (struct relations){
-        catalog, selections, selection_count,
-        g_hash_table_new_full(catalog_hash_key, g_int64_equal, free_known_file, NULL)};
+    relations->catalog = catalog;
+    relations->selections = selections;
+    relations->selection_count = selection_count;
+    relations->files =
+        g_hash_table_new_full(catalog_hash_key, g_int64_equal, free_known_file, NULL);
     return relations;
 }
 
@@ -194,6 +199,8 @@ static size_t read_attributes(const struct catalog *catalog, struct relation *re
         attribute->name = catalog_convert_name(catalog, row.attribute.name);
         attribute->type = row.attribute.type;
         attribute->codec = codec_new(catalog_types(catalog), attribute->type, &ignored);
+        if (attribute->codec != NULL)
+            attribute->shortcut = codec_shortcut(attribute->codec, row.attribute.length);
         if (row.attribute.has_missing && !read_missing(&row.attribute, attribute))
             relation->whole = false;
         columns[count++] = describe_column(catalog, &row.attribute, attribute);
@@ -270,7 +277,10 @@ static void keep_descriptor(struct relation *fresh, const struct relation *stale
 
 const struct relation *relations_in_file(struct relations *relations, uint64_t file)
 {
-    struct known_file *known = g_hash_table_lookup(relations->files, &file);
+    const struct known_file **recent = &relations->recent[file % RECENT_COUNT];
+    if (*recent == NULL || (*recent)->file != file)
+        *recent = g_hash_table_lookup(relations->files, &file);
+    const struct known_file *known = *recent;
     if (known != NULL && known->relation->generation == catalog_generation(relations->catalog))
         return known->relation;
     uint32_t oid = catalog_linked(relations->catalog, LINK_FILE, file, 0);
@@ -279,12 +289,14 @@ const struct relation *relations_in_file(struct relations *relations, uint64_t f
     struct known_file fresh = {file, relation_new(relations, oid)};
     if (known != NULL)
         keep_descriptor(fresh.relation, known->relation);
+    *recent = NULL;
     g_hash_table_add(relations->files, g_memdup2(&fresh, sizeof fresh));
     return fresh.relation;
 }
 
 void relations_forget(struct relations *relations, uint64_t file)
 {
+    relations->recent[file % RECENT_COUNT] = NULL;
     g_hash_table_remove(relations->files, &file);
 }
 

@@ -14,6 +14,7 @@ enum relation_role {
 /* A column as it is stored, dropped or not. */
 struct attribute {
     struct storage storage;
+    enum codec_shortcut shortcut; /* None, if it is dropped. */
     bool dropped;
     bool key;
     uint32_t type;

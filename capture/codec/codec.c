@@ -266,6 +266,19 @@ bool codec_put_field(const struct codec *codec, struct slice value, struct buffe
            fail(error, ERROR_OPERATOR, TOO_LONG);
 }
 
+enum codec_shortcut codec_shortcut(const struct codec *codec, int16_t length)
+{
+    scalar_encoder *encode = codec->encode_scalar;
+    if (codec->flaw != FLAW_NONE || codec->length != length)
+        return SHORTCUT_NONE;
+    if (encode == encode_copy)
+        return SHORTCUT_COPY;
+    bool one_integer = (encode == encode_16s && length == 2) ||
+                       (encode == encode_32 && length == 4) ||
+                       (encode == encode_64s && length == 8);
+    return one_integer ? SHORTCUT_SWAP : SHORTCUT_NONE;
+}
+
 bool codec_needs_text(const struct codec *codec)
 {
     return codec->flaw != FLAW_NONE;

@@ -69,5 +69,15 @@ bool codec_encode(const struct codec *codec, struct slice value, struct buffer *
 bool codec_put_field(const struct codec *codec, struct slice value, struct buffer *row,
                      struct error *error);
 
+/* How the commonest types are sent, for a caller that cannot afford a call for each value. */
+enum codec_shortcut {
+    SHORTCUT_NONE,
+    SHORTCUT_COPY, /* As stored. */
+    SHORTCUT_SWAP, /* One integer of 2, 4 or 8 bytes, in the other byte order. */
+};
+
+/* For a column whose attlen is `length`. */
+enum codec_shortcut codec_shortcut(const struct codec *codec, int16_t length);
+
 /* Whether the server's own send function refuses or alters any value of the type on its way. */
 bool codec_needs_text(const struct codec *codec);

@@ -72,7 +72,8 @@ const struct scalar_type *scalar_type_find(uint32_t type);
 /* NULL unless it is the send function of a variable-length type that is decoded. */
 scalar_encoder *extension_encoder_find(const struct function_facts *send);
 
-scalar_encoder encode_copy, encode_16s, encode_numeric, encode_jsonb, encode_jsonpath, encode_xml;
+scalar_encoder encode_copy, encode_16s, encode_32, encode_64s;
+scalar_encoder encode_numeric, encode_jsonb, encode_jsonpath, encode_xml;
 scalar_encoder encode_ltree, encode_lquery, encode_ltxtquery;
 container_encoder encode_enum, encode_array, encode_range, encode_multirange, encode_composite;
 

@@ -34,13 +34,13 @@ bool encode_16s(struct slice value, struct buffer *wire)
     return true;
 }
 
-static bool encode_32(struct slice value, struct buffer *wire)
+bool encode_32(struct slice value, struct buffer *wire)
 {
     put_be32(wire, load_u32(value.bytes));
     return true;
 }
 
-static bool encode_64s(struct slice value, struct buffer *wire)
+bool encode_64s(struct slice value, struct buffer *wire)
 {
     for (size_t at = 0; at < value.size; at += 8)
         put_be64(wire, load_u64(value.bytes + at));

@@ -16,26 +16,27 @@ enum heap_action {
     HEAP_TRUNCATE,
 };
 
+/* Without holes, since one is cleared for every row. */
 struct heap_record {
-    enum heap_action action;
     const struct block_reference *block; /* NULL for HEAP_OTHER and HEAP_TRUNCATE. */
+    enum heap_action action;
     bool starts_page;
     bool logical; /* It carries its new tuples whole, for decoding. */
     bool speculative;
     bool ends_batch; /* No later record of the same multi-insert follows. */
     uint16_t offset; /* Of the new tuple, or the one changed in place. */
 
-    uint32_t old_block;
     uint16_t old_offset;
-    enum old_row old_kind;
+    uint32_t old_block;
     struct slice old_tuple;
+    enum old_row old_kind;
     /* An update that is not logical may leave out how its columns begin and end. */
     bool shares_prefix;
     bool shares_suffix;
 
+    uint32_t database; /* HEAP_TRUNCATE only. */
     uint32_t count;    /* Of inserted tuples, or truncated tables. */
     struct slice list; /* Their u16 offsets unless it starts the page, or their u32 OIDs. */
-    uint32_t database; /* HEAP_TRUNCATE only. */
 };
 
 bool heap_record_read(const struct wal_record *record, const struct record_parts *parts,

@@ -55,12 +55,38 @@ static inline struct tuple tuple_open(struct slice bytes)
     };
 }
 
+/* False for a null, or past the tuple's last column. */
+static inline bool tuple_has(const struct tuple *tuple, size_t index)
+{
+    return index < tuple->count &&
+           (tuple->present == NULL || (tuple->present[index / 8] >> (index % 8) & 1) != 0);
+}
+
+/* In place of `tuple_next`, for a column that the tuple has. Takes a value of fixed length or with
+ * a one-byte header. For any other, or a malformed one, it returns false and reads nothing. */
+static inline bool tuple_next_plain(struct tuple *tuple, struct storage storage,
+                                    struct slice *value)
+{
+    struct reader reader = tuple->reader;
+    size_t size = (size_t)storage.length;
+    if (storage.length == VARLENA_LENGTH) {
+        uint8_t header = read_u8(&reader);
+        reader.failed |= (header & 1) == 0 || header == 1;
+        size = (size_t)(header >> 1) - 1;
+    } else {
+        read_padding(&reader, tuple->columns.size, storage.alignment);
+    }
+    *value = read_slice(&reader, size);
+    if (!reader.failed)
+        tuple->reader = reader;
+    return !reader.failed;
+}
+
 /* Call for each column in turn. False for a null, past the tuple's last column, or on failure. */
 static inline bool tuple_next(struct tuple *tuple, size_t index, struct storage storage,
                               struct stored_value *value)
 {
-    if (index >= tuple->count ||
-        (tuple->present != NULL && (tuple->present[index / 8] >> (index % 8) & 1) == 0))
+    if (!tuple_has(tuple, index))
         return false;
     read_attribute(&tuple->reader, tuple->columns.size, storage.length, storage.alignment, value);
     return !tuple->reader.failed;

@@ -1,20 +1,13 @@
 /* CRC-32C, which guards the WAL and all of our own formats. */
 #pragma once
 
-#include <assert.h>
-#include <isa-l/crc.h>
-#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define CHECKSUM_START UINT32_MAX
 
 /* Feed parts to this from CHECKSUM_START, and invert the last result. */
-static inline uint32_t checksum_add(uint32_t running, const void *bytes, size_t size)
-{
-    assert(size <= INT_MAX);
-    return crc32_iscsi((unsigned char *)bytes, (int)size, running);
-}
+uint32_t checksum_add(uint32_t running, const void *bytes, size_t size);
 
 static inline uint32_t checksum(const void *bytes, size_t size)
 {

@@ -4,6 +4,8 @@
 
 enum {
     ROW_HEAD_SIZE = 5,
+    /* Most messages have so few tables that a search in turn is the quickest. */
+    LISTED_LIMIT = 8,
     FRAGMENT_THRESHOLD = 4 * LOG_MESSAGE_TARGET_SIZE
 };
 
@@ -13,7 +15,9 @@ struct log_writer {
     GQueue finished;
 
     struct buffer descriptors;
-    GHashTable *table_indexes; /* From a retained table to its index, plus one. */
+    uint32_t table_count;
+    struct table *listed[LISTED_LIMIT]; /* The first tables, retained. */
+    GHashTable *table_indexes;          /* From each of the rest, retained, to its index. */
 
     struct transaction transaction;
     bool begin_written;
@@ -32,11 +36,21 @@ struct log_writer *log_writer_new(uint64_t incarnation, uint64_t position)
     return writer;
 }
 
+static void forget_tables(struct log_writer *writer)
+{
+    for (uint32_t index = 0; index < MIN(writer->table_count, LISTED_LIMIT); index++)
+        table_release(writer->listed[index]);
+    if (writer->table_count > LISTED_LIMIT)
+        g_hash_table_remove_all(writer->table_indexes);
+    writer->table_count = 0;
+}
+
 void log_writer_free(struct log_writer *writer)
 {
     if (writer == NULL)
         return;
     g_queue_clear_full(&writer->finished, message_release);
+    forget_tables(writer);
     g_hash_table_unref(writer->table_indexes);
     buffer_free(&writer->descriptors);
     buffer_free(&writer->entries);
@@ -48,23 +62,33 @@ uint64_t log_writer_position(const struct log_writer *writer)
     return writer->header.through;
 }
 
+static uint32_t add_table(struct log_writer *writer, struct table *table)
+{
+    uint32_t index = writer->table_count++;
+    if (index < LISTED_LIMIT)
+        writer->listed[index] = table_retain(table);
+    else
+        g_hash_table_insert(writer->table_indexes, table_retain(table), GUINT_TO_POINTER(index));
+    put_u32(&writer->descriptors, (uint32_t)table->encoded.size);
+    put_slice(&writer->descriptors, table->encoded);
+    return index;
+}
+
 static uint32_t table_index(struct log_writer *writer, struct table *table)
 {
-    unsigned number = GPOINTER_TO_UINT(g_hash_table_lookup(writer->table_indexes, table));
-    if (number == 0) {
-        number = g_hash_table_size(writer->table_indexes) + 1;
-        g_hash_table_insert(writer->table_indexes, table_retain(table), GUINT_TO_POINTER(number));
-        put_u32(&writer->descriptors, (uint32_t)table->encoded.size);
-        put_slice(&writer->descriptors, table->encoded);
+    for (uint32_t index = 0; index < MIN(writer->table_count, LISTED_LIMIT); index++) {
+        if (writer->listed[index] == table)
+            return index;
     }
-    return number - 1;
+    uint32_t index = GPOINTER_TO_UINT(g_hash_table_lookup(writer->table_indexes, table));
+    return index != 0 ? index : add_table(writer, table);
 }
 
 static void seal(struct log_writer *writer, const struct log_header *header, size_t entries_size)
 {
     uint8_t head[LOG_HEADER_SIZE + sizeof(uint32_t)];
     log_header_write(header, head);
-    store_u32(head + LOG_HEADER_SIZE, g_hash_table_size(writer->table_indexes));
+    store_u32(head + LOG_HEADER_SIZE, writer->table_count);
     const struct slice parts[] = {
         {head, sizeof head},
         buffer_slice(&writer->descriptors),
@@ -77,7 +101,7 @@ static void start_message(struct log_writer *writer)
 {
     buffer_reset(&writer->entries);
     buffer_reset(&writer->descriptors);
-    g_hash_table_remove_all(writer->table_indexes);
+    forget_tables(writer);
     writer->header.flags = 0;
     writer->transaction_start = 0;
     writer->begin_written = false;

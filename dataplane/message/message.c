@@ -1,5 +1,7 @@
 #include "dataplane/message/message.h"
 
+#include <assert.h>
+
 #include "dataplane/base/checksum.h"
 
 enum {

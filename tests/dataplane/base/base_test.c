@@ -67,6 +67,19 @@ Test(checksum, is_crc32c_whole_or_in_parts)
     cr_assert_eq(checksum("", 0), 0);
 }
 
+Test(checksum, every_size_agrees_with_the_polynomial)
+{
+    uint8_t bytes[600];
+    uint32_t expected = CHECKSUM_START;
+    for (size_t size = 1; size < sizeof bytes; size++) {
+        bytes[size] = (uint8_t)(size * size / 7);
+        expected ^= bytes[size];
+        for (int bit = 0; bit < 8; bit++)
+            expected = expected >> 1 ^ (expected & 1) * 0x82F63B78;
+        cr_assert_eq(checksum(bytes + 1, size), ~expected, "%zu bytes", size);
+    }
+}
+
 Test(error, text_is_one_line_and_context_keeps_the_kind)
 {
     struct error error;
