@@ -15,7 +15,6 @@
 #define HOLD_SPAN SECOND
 
 enum {
-    IP_HEADER_SIZE = 20,
     UDP_HEADER_SIZE = 8,
     ARP_SIZE = 28,
     SMALLEST_FRAME = ETHER_MIN_LEN - ETHER_CRC_LEN,
@@ -130,6 +129,20 @@ static uint8_t *begin_frame(struct ethernet *ethernet, const uint8_t *to, uint16
     return frame + ETHER_HDR_LEN;
 }
 
+static uint16_t udp_checksum(enum udp_checksum manner, const uint8_t *udp, size_t size)
+{
+    if (manner == UDP_CHECKSUM_OMITTED)
+        return 0;
+    /* It also covers the protocol, the size, and the two addresses just before the header. */
+    const uint8_t protocol_and_size[] = {0, IPPROTO_UDP, udp[4], udp[5]};
+    size_t addresses = 2 * sizeof(uint32_t);
+    uint64_t pseudo_header = add_words(load_u32(protocol_and_size), udp - addresses, addresses);
+    if (manner == UDP_CHECKSUM_OFFLOADED)
+        return (uint16_t)~finish_sum(pseudo_header);
+    uint16_t sum = finish_sum(add_words(pseudo_header, udp, size));
+    return sum != 0 ? sum : UINT16_MAX;
+}
+
 static void write_datagram(struct ethernet *ethernet, const uint8_t *to, struct slice payload,
                            const union address *peer)
 {
@@ -151,12 +164,7 @@ static void write_datagram(struct ethernet *ethernet, const uint8_t *to, struct 
     store_be16(udp + 2, ntohs(peer->v4.sin_port));
     store_be16(udp + 4, udp_size);
     memcpy(udp + UDP_HEADER_SIZE, payload.bytes, payload.size);
-    /* UDP's sum also covers the protocol, the size, and the two addresses just before it. */
-    const uint8_t pseudo_header[] = {0, IPPROTO_UDP, udp[4], udp[5]};
-    size_t addresses = 2 * sizeof(uint32_t);
-    uint16_t sum =
-        finish_sum(add_words(load_u32(pseudo_header), udp - addresses, addresses + udp_size));
-    store_u16(udp + 6, sum != 0 ? sum : UINT16_MAX);
+    store_u16(udp + 6, udp_checksum(ethernet->device.checksum, udp, udp_size));
 }
 
 static bool send_arp(struct ethernet *ethernet, uint16_t operation, const uint8_t *to, uint32_t ip)

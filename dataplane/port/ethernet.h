@@ -7,6 +7,17 @@
 #include "dataplane/base/bytes.h"
 #include "dataplane/port/port.h"
 
+/* Who fills in the UDP checksum of a frame that is sent. */
+enum udp_checksum {
+    UDP_CHECKSUM_OURS,
+    UDP_CHECKSUM_OFFLOADED, /* The device, starting from the sum of the pseudo-header. */
+    UDP_CHECKSUM_OMITTED,   /* Nobody, as IPv4 allows. For frames that never leave memory. */
+};
+
+enum {
+    IP_HEADER_SIZE = 20
+};
+
 struct ethernet_device {
     void *self;
     uint8_t hardware[ETHER_ADDR_LEN];
@@ -14,6 +25,7 @@ struct ethernet_device {
     uint8_t *(*claim)(void *self, size_t size);
     /* Sends the frames claimed so far, and returns whether the device took them all. */
     bool (*flush)(void *self);
+    enum udp_checksum checksum;
 };
 
 /* Addresses in host byte order. */

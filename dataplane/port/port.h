@@ -27,6 +27,7 @@ struct port {
     /* It taps a kernel interface. A virtual one hands it a sender's train of datagrams (GSO) still
      * joined, with nothing to say where to cut. */
     bool needs_single_datagrams;
+    bool is_local; /* No network lies between it and its peers. */
 };
 
 /* None but `close` may block. */

@@ -5,23 +5,18 @@
 #include <rte_mbuf.h>
 #include <rte_pci.h>
 
-#include "dataplane/base/clock.h"
+#include "dataplane/port/doze.h"
 #include "dataplane/port/dpdk/eal.h"
 #include "dataplane/port/dpdk/guard.h"
 #include "dataplane/port/dpdk/memif.h"
 #include "dataplane/port/ethernet.h"
 
-/* No interrupt tells of a frame, so a sleep is a fraction of the silence so far. Sleeps of the
- * longest span cost 2 to 3% of a core. */
-#define SHORTEST_SLEEP (20 * MICROSECOND)
-#define LONGEST_SLEEP MILLISECOND
-
 enum {
     BURST_LIMIT = 64,
     DESCRIPTOR_COUNT = 2048,
-    /* A device that copies frames holds no buffers. Any other fills both of its queues with them.
-     */
-    COPYING_POOL_SIZE = 511,
+    /* A device that copies frames holds no buffers, and few stay in the processor's cache. Any
+     * other fills both of its queues with them. */
+    COPYING_POOL_SIZE = 3 * BURST_LIMIT - 1,
     POOL_SIZE = 8191,
 };
 
@@ -35,7 +30,8 @@ struct dpdk_port {
     struct rte_mempool *pool;
     struct memif *memif; /* NULL for other devices. */
     struct ethernet *ethernet;
-    uint64_t last_traffic;
+    enum udp_checksum checksum;
+    struct doze doze;
 
     uint16_t outgoing_count;
     uint16_t incoming_count;
@@ -46,13 +42,29 @@ struct dpdk_port {
 
 /* ---- Moving frames ---- */
 
+/* Returns how many of the frames the device can take. */
+static uint16_t ask_for_checksums(struct dpdk_port *self)
+{
+    for (unsigned index = 0; index < self->outgoing_count; index++) {
+        struct rte_mbuf *frame = self->outgoing[index];
+        const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
+        if (load_be16(bytes + offsetof(struct ether_header, ether_type)) != ETHERTYPE_IP)
+            continue;
+        frame->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
+        frame->l2_len = ETHER_HDR_LEN;
+        frame->l3_len = IP_HEADER_SIZE;
+    }
+    return rte_eth_tx_prepare(self->device, 0, self->outgoing, self->outgoing_count);
+}
+
 static bool flush_frames(void *argument)
 {
     struct dpdk_port *self = argument;
     uint16_t count = self->outgoing_count;
     uint16_t sent = 0;
     if (count > 0 && (self->memif == NULL || memif_enter(self->memif))) {
-        sent = rte_eth_tx_burst(self->device, 0, self->outgoing, count);
+        uint16_t ready = self->checksum == UDP_CHECKSUM_OFFLOADED ? ask_for_checksums(self) : count;
+        sent = rte_eth_tx_burst(self->device, 0, self->outgoing, ready);
         if (self->memif != NULL)
             memif_leave();
     }
@@ -95,8 +107,9 @@ static unsigned dpdk_receive(struct port *port, uint64_t now, const struct datag
         count += ethernet_receive(self->ethernet, bytes, &self->received[count], now);
     }
     /* A full burst of other people's frames may have ours behind it. */
-    if (count > 0 || self->incoming_count == BURST_LIMIT)
-        self->last_traffic = now;
+    if (self->incoming_count == BURST_LIMIT)
+        doze_note_traffic(&self->doze, now);
+    doze_note_received(&self->doze, self->received, count, now);
     ethernet_poll(self->ethernet, now);
     *datagrams = self->received;
     return count;
@@ -109,13 +122,12 @@ static void dpdk_send(struct port *port, uint64_t now, const struct datagram *da
     for (unsigned index = 0; index < count; index++)
         ethernet_send(self->ethernet, &datagrams[index], now);
     flush_frames(self);
-    self->last_traffic = now;
+    doze_note_traffic(&self->doze, now);
 }
 
 static void dpdk_rest(struct port *port, uint64_t now, struct rest *rest)
 {
-    uint64_t span = (now - ((struct dpdk_port *)port)->last_traffic) / 4;
-    rest_no_later_than(rest, now + CLAMP(span, SHORTEST_SLEEP, LONGEST_SLEEP));
+    rest_no_later_than(rest, now + doze_span(&((struct dpdk_port *)port)->doze, now));
 }
 
 /* ---- Opening and closing ---- */
@@ -196,16 +208,21 @@ static bool probe(struct dpdk_port *self, const char *description, struct error 
     if (rte_eth_dev_owner_new(&owner.id) != 0 || rte_eth_dev_owner_set(self->device, &owner) != 0)
         return fail(error, ERROR_USAGE, "another node uses it; give each node a device of its own");
     self->probed = information.device;
+    if (self->memif != NULL)
+        self->checksum = UDP_CHECKSUM_OMITTED;
+    else if ((information.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0)
+        self->checksum = UDP_CHECKSUM_OFFLOADED;
     return true;
 }
 
-/* It has no cache, which only the EAL's own threads would get. */
+/* It has no cache, which only the EAL's own threads would get. One thread at a time uses it. */
 static struct rte_mempool *make_pool(const struct dpdk_port *self, int socket)
 {
     g_autofree char *name = g_strdup_printf("frames%u", eal_serial());
     /* Without huge pages, buffers are otherwise spread out to keep each within a page. af_xdp
      * takes them to be packed, and silently drops frames in those beyond the end it reckons. */
     unsigned flags = self->is_pci ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+    flags |= self->copies ? RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET : 0;
     return rte_mempool_create(name, self->copies ? COPYING_POOL_SIZE : POOL_SIZE,
                               sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0,
                               sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL,
@@ -221,7 +238,10 @@ static int configure(struct dpdk_port *self)
         return -rte_errno;
     uint16_t receive_size = DESCRIPTOR_COUNT;
     uint16_t send_size = DESCRIPTOR_COUNT;
-    int code = rte_eth_dev_configure(self->device, 1, 1, &(struct rte_eth_conf){0});
+    struct rte_eth_conf settings = {0};
+    if (self->checksum == UDP_CHECKSUM_OFFLOADED)
+        settings.txmode.offloads = RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+    int code = rte_eth_dev_configure(self->device, 1, 1, &settings);
     if (code == 0)
         code = rte_eth_dev_adjust_nb_rx_tx_desc(self->device, &receive_size, &send_size);
     if (code == 0)
@@ -290,7 +310,9 @@ struct port *port_open_dpdk(const struct dpdk_options *options, struct error *er
         eal_unlock();
         return NULL;
     }
-    struct ethernet_device device = {.self = self, .claim = claim_frame, .flush = flush_frames};
+    struct ethernet_device device = {
+        .self = self, .claim = claim_frame, .flush = flush_frames, .checksum = self->checksum};
+    self->port.is_local = self->memif != NULL;
     struct rte_ether_addr hardware = {0};
     rte_eth_macaddr_get(self->device, &hardware);
     memcpy(device.hardware, hardware.addr_bytes, sizeof device.hardware);

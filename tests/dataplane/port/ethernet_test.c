@@ -8,6 +8,7 @@ struct station {
     struct ethernet_route route;
     uint8_t frame[ETHER_MAX_LEN]; /* The last that it sent. */
     size_t size;
+    enum udp_checksum checksum;
 };
 
 static uint8_t *claim(void *self, size_t size)
@@ -28,7 +29,8 @@ static void station_start(struct station *station, uint8_t number, struct dpdk_o
     struct error error;
     cr_assert(ethernet_route_parse(&options, &station->route, &error), "%s", error.text);
     station->ethernet = ethernet_new(
-        &station->route, &(struct ethernet_device){station, {2, 0, 0, 0, 0, number}, claim, flush});
+        &station->route, &(struct ethernet_device){
+                             station, {2, 0, 0, 0, 0, number}, claim, flush, station->checksum});
 }
 
 static bool pass(const struct station *from, struct station *to, struct datagram *datagram)
@@ -53,8 +55,8 @@ static uint16_t ones_sum(uint32_t sum, const uint8_t *bytes, size_t size)
 
 Test(ethernet, a_datagram_waits_for_arp_and_only_a_sound_frame_is_taken)
 {
-    struct station east;
-    struct station west;
+    struct station east = {0};
+    struct station west = {0};
     struct datagram datagram;
     station_start(&east, 1, (struct dpdk_options){.address = "192.0.2.1:7400"});
     station_start(&west, 2, (struct dpdk_options){.address = "192.0.2.2:7401"});
@@ -84,6 +86,25 @@ Test(ethernet, a_datagram_waits_for_arp_and_only_a_sound_frame_is_taken)
     ethernet_free(west.ethernet);
 }
 
+Test(ethernet, a_checksum_is_left_to_the_device_or_left_out)
+{
+    for (int omitted = 0; omitted <= 1; omitted++) {
+        struct station east = {.checksum = omitted ? UDP_CHECKSUM_OMITTED : UDP_CHECKSUM_OFFLOADED};
+        struct station west = {0};
+        struct datagram datagram;
+        station_start(&east, 1, (struct dpdk_options){.address = "192.0.2.1:7400"});
+        station_start(&west, 2, (struct dpdk_options){.address = "192.0.2.2:7401"});
+        send_hello(&east, "192.0.2.2:7401");
+        pass(&east, &west, &datagram);
+        pass(&west, &east, &datagram);
+        cr_assert(pass(&east, &west, &datagram));
+        uint16_t pseudo_header = ones_sum(IPPROTO_UDP + 13, east.frame + 26, 8);
+        cr_assert_eq(load_be16(east.frame + 40), omitted ? 0 : pseudo_header);
+        ethernet_free(east.ethernet);
+        ethernet_free(west.ethernet);
+    }
+}
+
 Test(ethernet, the_netmask_decides_what_goes_through_the_gateway)
 {
     const struct {
@@ -96,7 +117,7 @@ Test(ethernet, the_netmask_decides_what_goes_through_the_gateway)
         {"192.0.2.254", "255.255.255.0", "198.51.100.9:1", 254},
     };
     for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
-        struct station station;
+        struct station station = {0};
         station_start(&station, 1,
                       (struct dpdk_options){NULL, "192.0.2.1:7400", cases[index].gateway,
                                             cases[index].netmask});

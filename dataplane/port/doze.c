@@ -1,0 +1,48 @@
+#include "dataplane/port/doze.h"
+
+#include <glib.h>
+
+#include "dataplane/base/clock.h"
+
+#define SHORTEST_SLEEP (20 * MICROSECOND)
+#define ATTENTIVE_SLEEP (50 * MICROSECOND)
+/* A ring of 1,024 frames takes longer than this to fill, at 25 Gbit/s. */
+#define FLOODED_SLEEP (250 * MICROSECOND)
+#define FLOOD_SPAN (5 * MILLISECOND)
+/* These cost 2 to 3% of a core. */
+#define LONGEST_SLEEP MILLISECOND
+
+enum {
+    /* Acknowledgements and keep-alives are smaller, and any row is larger. */
+    NEWS_SIZE = 128,
+    FLOOD_COUNT = 16,
+    /* A sleep is this fraction of the silence so far, and at most that of the time since news. */
+    SILENCE_DIVISOR = 4,
+    NEWS_DIVISOR = 128,
+};
+
+void doze_note_traffic(struct doze *doze, uint64_t now)
+{
+    doze->last_traffic = now;
+}
+
+void doze_note_received(struct doze *doze, const struct datagram *datagrams, unsigned count,
+                        uint64_t now)
+{
+    if (count >= FLOOD_COUNT)
+        doze->last_flood = now;
+    for (unsigned index = 0; index < count; index++) {
+        doze->last_traffic = now;
+        if (datagrams[index].size >= NEWS_SIZE)
+            doze->last_news = now;
+    }
+}
+
+uint64_t doze_span(const struct doze *doze, uint64_t now)
+{
+    if (now - doze->last_flood < FLOOD_SPAN)
+        return FLOODED_SLEEP;
+    uint64_t span = MIN((now - doze->last_traffic) / SILENCE_DIVISOR,
+                        MAX((now - doze->last_news) / NEWS_DIVISOR, ATTENTIVE_SLEEP));
+    return CLAMP(span, SHORTEST_SLEEP, LONGEST_SLEEP);
+}

@@ -1,0 +1,21 @@
+/* How long a thread may sleep on a port that no interrupt tells of a frame.
+ *
+ * Each wake costs several microseconds, and each sleep is latency. So sleeps are short while single
+ * messages are arriving, longer in a backlog, and longest in silence. Zeroed memory is silence. */
+#pragma once
+
+#include "dataplane/port/port.h"
+
+struct doze {
+    uint64_t last_traffic;
+    uint64_t last_news;
+    uint64_t last_flood;
+};
+
+/* Something was sent or received that may soon be followed by more. */
+void doze_note_traffic(struct doze *doze, uint64_t now);
+
+void doze_note_received(struct doze *doze, const struct datagram *datagrams, unsigned count,
+                        uint64_t now);
+
+uint64_t doze_span(const struct doze *doze, uint64_t now);

@@ -1,0 +1,24 @@
+#include "dataplane/base/clock.h"
+#include "dataplane/port/doze.h"
+#include "tests/support/test.h"
+
+#define START (1000 * SECOND)
+
+static uint64_t span_after(size_t size, unsigned count, uint64_t silence)
+{
+    struct datagram datagrams[PORT_BURST_LIMIT];
+    for (unsigned index = 0; index < count; index++)
+        datagrams[index] = (struct datagram){.size = size};
+    struct doze doze = {0};
+    doze_note_received(&doze, datagrams, count, START);
+    return doze_span(&doze, START + silence);
+}
+
+Test(doze, only_single_messages_keep_the_sleeps_short)
+{
+    cr_assert_eq(span_after(300, 0, 0), MILLISECOND);
+    cr_assert_eq(span_after(40, 1, 10 * MILLISECOND), MILLISECOND);
+    cr_assert_lt(span_after(300, 1, 10 * MILLISECOND), 100 * MICROSECOND);
+    cr_assert_eq(span_after(300, 1, 200 * MILLISECOND), MILLISECOND);
+    cr_assert_gt(span_after(DATAGRAM_SIZE_LIMIT, PORT_BURST_LIMIT, 0), 200 * MICROSECOND);
+}
