@@ -1,1 +1,1 @@
-add_floor(capture ABOVE store PACKAGES liburing liblz4 libzstd)
+add_floor(capture ABOVE store PACKAGES liburing)

@@ -217,6 +217,8 @@ static void build_node(struct builder *builder)
     node->device = g_strdup(optional(builder, "device"));
     node->gateway = g_strdup(optional(builder, "gateway"));
     node->netmask = g_strdup(optional(builder, "netmask"));
+    const char *compression = optional(builder, "compression");
+    node->compression = compression_parse(compression != NULL ? compression : "");
     const char *cores = optional(builder, "cores");
     if (cores != NULL && !parse_cores(cores, node->cores, builder->error))
         blame(builder, "cores");

@@ -4,6 +4,7 @@
 
 #include "capture/filter/selection.h"
 #include "capture/log_plan.h"
+#include "dataplane/message/packer.h"
 #include "store/topology/topology.h"
 
 struct node_config {
@@ -15,7 +16,8 @@ struct node_config {
     char *device;
     char *gateway;
     char *netmask;
-    GArray *cores; /* Of int. Empty to share the machine. */
+    enum compression compression; /* Of its links, both ways. */
+    GArray *cores;                /* Of int. Empty to share the machine. */
     uint64_t queue_limit;
     uint64_t capture_memory; /* What open transactions may hold before they spill to disk. */
     enum log_source log;

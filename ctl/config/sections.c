@@ -24,6 +24,7 @@ static const struct key_rule {
     {SECTION_NODE, "device", NULL, NULL},
     {SECTION_NODE, "gateway", NULL, NULL},
     {SECTION_NODE, "netmask", NULL, NULL},
+    {SECTION_NODE, "compression", "none, lz4, zstd", NULL},
     {SECTION_NODE, "cores", NULL, NULL},
     {SECTION_NODE, "queue_limit", NULL, NULL},
     {SECTION_NODE, "capture_memory", NULL, NULL},

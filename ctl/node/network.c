@@ -100,6 +100,7 @@ bool network_attach(struct network *network, struct runner *runner, struct error
         struct link *link = endpoint_add_link(network->endpoint, peer->name, peer->address, error);
         if (link == NULL)
             return false;
+        link_compress(link, MAX(network->node->compression, peer->compression));
         g_hash_table_insert(network->links, (void *)peer, link);
     }
     runner_add(runner, endpoint_stage(network->endpoint));

@@ -9,6 +9,8 @@
 /* A path whose packet size has shrunk still passes the small packets that keep a connection alive.
  * Ending one whose data stands still lets the next start again from 1200 bytes. */
 #define STALL_TIMEOUT (5 * SECOND)
+/* Acknowledgements are not paced, so those of a quiet end must not run up a debt. */
+#define PACING_SPAN_LIMIT (2 * MILLISECOND)
 
 enum {
     ID_SIZE = 12, /* The id, and random bytes. */
@@ -16,7 +18,9 @@ enum {
     RESET_SIZE = 29,
     PART_LIMIT = 32,
     LONG_HEADER = 0x80,
-    /* Far above what a window's worth of packets, out of order or in flight, takes. */
+    PACKETS_AN_ACKNOWLEDGEMENT = 10,
+    /* Far above what the windows' worth of packets, out of order or in flight, takes. */
+    HEAP_LIMIT = 4 * STREAM_WINDOW_LIMIT,
     HEAP_LIMIT_PER_STREAM = 4 * STREAM_WINDOW,
 };
 
@@ -37,6 +41,7 @@ struct connection {
     size_t opened_streams;
     size_t turn; /* The stream that is first in the next packet. */
     uint64_t deadline;
+    uint64_t paced_until;   /* When all that was written will have left, at the pacing rate. */
     uint64_t stalled_since; /* NEVER while no data is in flight, and after any progress. */
 };
 
@@ -197,6 +202,12 @@ static struct connection *allocate(const struct connection_options *options,
     settings->initial_rtt = 100 * MILLISECOND;
     settings->handshake_timeout = CONNECTION_TIMEOUT;
     settings->max_tx_udp_payload_size = DATAGRAM_SIZE_LIMIT;
+    /* Cubic takes every loss for congestion, and gets 0.4 MB/s from 50 ms and 1%. But BBR's model
+     * of a path does not fit two processes that take turns on a machine. */
+    settings->cc_algo =
+        options->host->outbox.port->is_local ? NGTCP2_CC_ALGO_CUBIC : NGTCP2_CC_ALGO_BBR2;
+    settings->max_stream_window = STREAM_WINDOW_LIMIT;
+    settings->ack_thresh = PACKETS_AN_ACKNOWLEDGEMENT;
     ngtcp2_transport_params_default(parameters);
     parameters->initial_max_streams_uni = STREAM_LIMIT;
     parameters->initial_max_stream_data_uni = STREAM_WINDOW;
@@ -207,7 +218,7 @@ static struct connection *allocate(const struct connection_options *options,
 
     struct connection *connection = g_new(struct connection, 1);
     *connection = (struct connection){
-        .state = {.streams = streams_new(options->lanes), .peer = *peer},
+        .state = {.streams = streams_new(options->lanes, options->packer), .peer = *peer},
         .host = options->host,
         .allocator = {&connection->heap, heap_allocate, heap_release, heap_allocate_zeroed,
                       heap_resize},
@@ -427,22 +438,33 @@ static bool write_packet(struct connection *connection, bool alone, uint64_t now
     return true;
 }
 
+/* ngtcp2 times each burst from the moment that it is given, and lets the next go a millisecond
+ * early. Given the present, it would not pace at all once a burst takes less than that. */
+static void pace(struct connection *connection, uint64_t size, double rate, uint64_t now)
+{
+    connection->paced_until = MAX(connection->paced_until, now);
+    ngtcp2_conn_update_pkt_tx_time(connection->quic, connection->paced_until);
+    if (rate > 0)
+        connection->paced_until =
+            MIN(connection->paced_until + (uint64_t)((double)size / rate), now + PACING_SPAN_LIMIT);
+}
+
 static unsigned write_burst(struct connection *connection, bool alone, uint64_t now)
 {
     struct connection_state *state = &connection->state;
+    uint64_t sent_before = state->bytes_sent;
     unsigned count = 0;
     while (count < PORT_BURST_LIMIT && write_packet(connection, alone, now))
         count++;
     if (state->ended)
         return count;
-    ngtcp2_conn_update_pkt_tx_time(connection->quic, now);
+    ngtcp2_conn_stat statistics;
+    ngtcp2_conn_get_conn_stat(connection->quic, &statistics);
+    pace(connection, state->bytes_sent - sent_before, statistics.pacing_rate, now);
     connection->may_write = count == PORT_BURST_LIMIT;
     connection->deadline = ngtcp2_conn_get_expiry(connection->quic);
     if (streams_in_flight(state->streams) > 0)
         connection->stalled_since = MIN(connection->stalled_since, now);
-
-    ngtcp2_conn_stat statistics;
-    ngtcp2_conn_get_conn_stat(connection->quic, &statistics);
     state->round_trip = statistics.smoothed_rtt;
     state->packet_size = ngtcp2_conn_get_path_max_tx_udp_payload_size(connection->quic);
     return count;
@@ -457,7 +479,8 @@ static void run_timers(struct connection *connection, uint64_t now)
     } else if (now > connection->stalled_since && now - connection->stalled_since > STALL_TIMEOUT) {
         connection->state.ended = true;
         fail(&connection->state.cause, ERROR_UNAVAILABLE, "large packets no longer get through");
-    } else if (connection->heap.size > (connection->opened_streams + 1) * HEAP_LIMIT_PER_STREAM) {
+    } else if (connection->heap.size >
+               HEAP_LIMIT + connection->opened_streams * HEAP_LIMIT_PER_STREAM) {
         connection->state.ended = true;
         fail(&connection->state.cause, ERROR_UNAVAILABLE, "it was renewed to give back memory");
     }
@@ -472,9 +495,9 @@ unsigned connection_poll(struct connection *connection, bool alone, uint64_t now
         open_streams(connection);
     if (state->ended)
         return 0;
-    unsigned work = streams_deliver(state->streams, grant, connection);
-    work += streams_collect(state->streams);
-    if (work > 0 || connection->may_write)
+    unsigned work = streams_collect(state->streams);
+    state->ended = !streams_deliver(state->streams, grant, connection, &work, &state->cause);
+    if (!state->ended && (work > 0 || connection->may_write))
         work += write_burst(connection, alone, now);
     return work;
 }

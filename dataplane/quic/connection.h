@@ -39,7 +39,8 @@ void packet_refuse(struct connection_host *host, const struct packet *call, stru
 
 struct connection_options {
     struct connection_host *host;
-    const GPtrArray *lanes; /* Borrowed, as is the host. */
+    const GPtrArray *lanes; /* Borrowed, as are the host and the packer. */
+    struct packer *packer;
     uint64_t id;
     struct key handshake_key;
 };

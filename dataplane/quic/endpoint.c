@@ -18,7 +18,8 @@ struct allowance {
 struct endpoint {
     struct port *port;
     GPtrArray *links;
-    uint64_t now; /* Of the last poll. */
+    uint64_t now;  /* Of the last poll. */
+    bool deferred; /* That poll did not run the links. */
     struct allowance resets;
     struct allowance calls;
     struct link_host host;
@@ -119,6 +120,10 @@ static unsigned endpoint_poll(void *self, uint64_t now)
     unsigned work = endpoint->port->operations->receive(endpoint->port, now, &datagrams);
     for (unsigned index = 0; index < work; index++)
         route(endpoint, &datagrams[index], now);
+    /* What has arrived goes through the other stages first, and is acknowledged afterwards. */
+    endpoint->deferred = work > 0 && !endpoint->deferred;
+    if (endpoint->deferred)
+        return work;
     for (unsigned index = 0; index < endpoint->links->len; index++)
         work += link_poll(endpoint->links->pdata[index], now);
     outbox_flush(&endpoint->host.connections.outbox, now);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "dataplane/channel/lane.h"
+#include "dataplane/message/packer.h"
 #include "dataplane/port/port.h"
 #include "dataplane/quic/key.h"
 #include "dataplane/runtime/counter.h"
@@ -47,6 +48,9 @@ struct link *endpoint_add_link(struct endpoint *endpoint, const char *peer, cons
 
 /* Before the stage starts. Makes the endpoint the lane's carrier; the lane must outlive it. */
 void link_add_lane(struct link *link, struct lane *lane);
+
+/* Before the stage starts. It is for what this end sends: any end expands what it receives. */
+void link_compress(struct link *link, enum compression compression);
 
 struct stage endpoint_stage(struct endpoint *endpoint);
 

@@ -44,6 +44,7 @@ struct link {
     struct resolver *resolver; /* NULL if this end never dials. */
     bool chooses;
     GPtrArray *lanes;
+    struct packer *packer;
     struct health *health;
     struct link_counters counters;
 
@@ -132,6 +133,7 @@ struct link *link_new(struct link_host *host, const char *peer, const char *addr
     link->resolver = resolver;
     link->chooses = strcmp(host->node, peer) < 0;
     link->lanes = g_ptr_array_new();
+    link->packer = packer_new();
     link->health = health_new(subject);
     return link;
 }
@@ -163,6 +165,7 @@ void link_free(struct link *link, uint64_t now)
     resolver_free(link->resolver);
     health_free(link->health);
     g_ptr_array_unref(link->lanes);
+    packer_free(link->packer);
     g_free(link->peer);
     g_free(link->address);
     g_free(link);
@@ -173,6 +176,11 @@ void link_add_lane(struct link *link, struct lane *lane)
     assert(link->lanes->len + 1 < STREAM_LIMIT);
     g_ptr_array_add(link->lanes, lane);
     lane_set_carrier(lane, link->host->waker);
+}
+
+void link_compress(struct link *link, enum compression compression)
+{
+    packer_choose(link->packer, compression);
 }
 
 const char *link_peer(const struct link *link)
@@ -249,7 +257,7 @@ static struct connection_options next_options(struct link *link, struct slice ca
 {
     struct link_host *host = link->host;
     host->last_id = (host->last_id & ~ID_SERIAL) | ((host->last_id + 1) & ID_SERIAL);
-    return (struct connection_options){&host->connections, link->lanes, host->last_id,
+    return (struct connection_options){&host->connections, link->lanes, link->packer, host->last_id,
                                        card_handshake_key(card, &host->key)};
 }
 

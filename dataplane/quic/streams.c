@@ -35,6 +35,7 @@ struct outflow {
 
 struct streams {
     const GPtrArray *lanes;
+    struct packer *packer;
     bool started;
     GPtrArray *inflows;
     struct outflow *outflows;
@@ -61,10 +62,11 @@ static void inflow_free(void *item)
     g_free(inflow);
 }
 
-struct streams *streams_new(const GPtrArray *lanes)
+struct streams *streams_new(const GPtrArray *lanes, struct packer *packer)
 {
     struct streams *streams = g_new0(struct streams, 1);
     streams->lanes = lanes;
+    streams->packer = packer;
     streams->inflows = g_ptr_array_new_with_free_func(inflow_free);
     return streams;
 }
@@ -141,10 +143,16 @@ static void receive_name(const struct streams *streams, struct inflow *inflow,
     inflow->filled = 0;
 }
 
-static void deliver(struct inflow *inflow, struct message *message)
+/* Only now is it expanded, so that the window bounds the memory of those that wait. */
+static bool deliver(const struct streams *streams, struct inflow *inflow, struct message *message,
+                    struct error *error)
 {
     inflow->delivered += message->size;
-    lane_deliver(inflow->lane, message);
+    struct message *expanded = packer_unpack(streams->packer, message, error);
+    if (expanded == NULL)
+        return fail_within(error, "lane %s", lane_name(inflow->lane));
+    lane_deliver(inflow->lane, expanded);
+    return true;
 }
 
 static bool receive_message(const struct streams *streams, struct inflow *inflow,
@@ -168,9 +176,8 @@ static bool receive_message(const struct streams *streams, struct inflow *inflow
     inflow->filled = 0;
     if (streams->started && inflow->in_session && inflow->waiting.length == 0 &&
         lane_can_deliver(inflow->lane))
-        deliver(inflow, whole);
-    else
-        g_queue_push_tail(&inflow->waiting, whole);
+        return deliver(streams, inflow, whole, error);
+    g_queue_push_tail(&inflow->waiting, whole);
     return true;
 }
 
@@ -197,37 +204,40 @@ bool streams_heard(const struct streams *streams)
     return streams->inflows->len > 0;
 }
 
-static unsigned feed_lane(struct inflow *inflow)
+static bool feed_lane(const struct streams *streams, struct inflow *inflow, unsigned *work,
+                      struct error *error)
 {
-    unsigned work = 0;
     if (!inflow->in_session) {
         lane_begin_session(inflow->lane);
         inflow->in_session = true;
-        work++;
+        ++*work;
     }
-    for (; inflow->waiting.length > 0 && lane_can_deliver(inflow->lane); work++)
-        deliver(inflow, g_queue_pop_head(&inflow->waiting));
-    return work;
+    for (; inflow->waiting.length > 0 && lane_can_deliver(inflow->lane); ++*work) {
+        if (!deliver(streams, inflow, g_queue_pop_head(&inflow->waiting), error))
+            return false;
+    }
+    return true;
 }
 
-unsigned streams_deliver(struct streams *streams, streams_grant grant, void *context)
+bool streams_deliver(struct streams *streams, streams_grant grant, void *context, unsigned *work,
+                     struct error *error)
 {
-    unsigned work = 0;
     for (unsigned index = 0; streams->started && index < streams->inflows->len; index++) {
         struct inflow *inflow = streams->inflows->pdata[index];
         if (inflow->lane == NULL)
             continue;
-        work += feed_lane(inflow);
+        if (!feed_lane(streams, inflow, work, error))
+            return false;
         /* While nothing waits, the unfinished message is granted too, or one larger than the
          * window could never arrive. */
         uint64_t due = inflow->waiting.length == 0 ? inflow->received : inflow->delivered;
         if (due > inflow->granted) {
             grant(context, index, due - inflow->granted);
             inflow->granted = due;
-            work++;
+            ++*work;
         }
     }
-    return work;
+    return true;
 }
 
 size_t streams_count(const struct streams *streams)
@@ -244,7 +254,7 @@ unsigned streams_collect(struct streams *streams)
         while (outflow->unsent_bytes < UNSENT_TARGET &&
                outflow->collected - outflow->acknowledged < OUTFLOW_CAPACITY &&
                (message = lane_collect(outflow->lane)) != NULL) {
-            enqueue(outflow, message);
+            enqueue(outflow, packer_pack(streams->packer, message));
             count++;
         }
     }

@@ -7,17 +7,20 @@
 #pragma once
 
 #include "dataplane/channel/lane.h"
+#include "dataplane/message/packer.h"
 
 enum {
     STREAM_LIMIT = 1024,
-    /* How far a sender may run ahead of a full lane. */
+    /* How far a sender may run ahead of a full lane. It doubles, up to the limit, whenever half of
+     * it is used within two round trips. */
     STREAM_WINDOW = 4 << 20,
+    STREAM_WINDOW_LIMIT = 32 << 20,
 };
 
 struct streams;
 
-/* `lanes` is borrowed. No lane is touched before `streams_start`. */
-struct streams *streams_new(const GPtrArray *lanes);
+/* Both are borrowed. No lane is touched before `streams_start`. */
+struct streams *streams_new(const GPtrArray *lanes, struct packer *packer);
 void streams_free(struct streams *streams);
 
 /* Takes the lanes over. At most one `streams` of a link is started at a time. */
@@ -39,8 +42,9 @@ bool streams_heard(const struct streams *streams);
 typedef void (*streams_grant)(void *context, size_t stream, uint64_t size);
 
 /* Begins sessions, moves waiting messages into lanes that have room, and grants what that frees.
- * Returns how much it did. */
-unsigned streams_deliver(struct streams *streams, streams_grant grant, void *context);
+ * Adds how much it did to `*work`. Fails if a compressed message is malformed. */
+bool streams_deliver(struct streams *streams, streams_grant grant, void *context, unsigned *work,
+                     struct error *error);
 
 /* ---- Sending ---- */
 

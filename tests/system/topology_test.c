@@ -197,6 +197,20 @@ Test(limits, a_full_receive_queue_pushes_back)
     cluster_finish(shop.cluster);
 }
 
+Test(limits, compression_at_one_end_shrinks_what_the_other_sends)
+{
+    struct shop shop = shop_new(OVER_SOCKETS);
+    WEST(shop.cluster)->settings = "compression = lz4";
+    resubscribe(shop.cluster, shop.cluster->subscriptions);
+    cluster_wait(shop.cluster);
+    write_kilobyte_rows(&shop, 2000);
+    cluster_wait(shop.cluster);
+    json_t *status = cluster_await(shop.cluster, "nodes/0/capture/rows", "2000");
+    cr_assert_lt(strtol(report_at(status, "links/0/bytes_sent"), NULL, 10), 500 << 10);
+    cr_assert_lt(strtol(report_at(status, "links/0/bytes_received"), NULL, 10), 500 << 10);
+    cluster_finish(shop.cluster);
+}
+
 Test(limits, a_transaction_larger_than_the_queues_gets_through)
 {
     struct shop shop = shop_new(OVER_SOCKETS);

@@ -76,6 +76,18 @@ Test(config, reads_the_limits_on_agents_and_memory)
     cr_assert_str_eq(limits(edited("queue_limit = 10GB", "capture_memory = 1GB")), "4 256 1024");
 }
 
+Test(config, compression_is_none_unless_a_node_names_a_method)
+{
+    struct error error;
+    g_autoptr(config_handle) config =
+        config_parse("t.conf", edited("queue_limit = 10GB", "compression = Zstd"), &error);
+    cr_assert_not_null(config, "%s", error.text);
+    cr_assert_eq(config_node(config, "east", &error)->compression, COMPRESSION_ZSTD);
+    cr_assert_eq(config_node(config, "west", &error)->compression, COMPRESSION_NONE);
+    assert_contains(complaint(edited("queue_limit = 10GB", "compression = gzip")),
+                    "t.conf:8: there is no `compression = gzip`; choose from: none, lz4, zstd");
+}
+
 Test(config, reads_the_same_as_people_save_and_type_it)
 {
     g_autofree char *padding = g_strnfill(5000, ' ');

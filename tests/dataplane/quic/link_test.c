@@ -184,7 +184,7 @@ static void call_east(struct simulation *simulation, uint32_t version, struct ke
     struct buffer card = {0};
     card_write(&(struct card){version, "shop", "west", "east", 0, {0}}, &(struct key){0}, &card);
     struct connection *connection =
-        connection_dial(&(struct connection_options){host, lanes, 1, handshake_key},
+        connection_dial(&(struct connection_options){host, lanes, NULL, 1, handshake_key},
                         &simulation->nodes[0].port.address, buffer_slice(&card), simulation->now);
     connection_poll(connection, true, simulation->now);
     outbox_flush(&host->outbox, simulation->now);

@@ -30,9 +30,16 @@ static void carry(struct node *from, struct node *to, struct slice bytes)
     if (from->mute || to->endpoint == NULL || bytes.size > simulation->size_limit ||
         g_rand_double(random) < simulation->loss)
         return;
+    uint64_t leaves = MAX(from->line_free_at, simulation->now);
+    if (simulation->rate != 0) {
+        if (leaves - simulation->now > simulation->backlog_limit)
+            return;
+        leaves += bytes.size * SECOND / simulation->rate;
+        from->line_free_at = leaves;
+    }
     do {
         uint64_t jitter = (uint64_t)(g_rand_double(random) * (double)simulation->jitter);
-        schedule(to, from, bytes, simulation->now + simulation->delay + jitter);
+        schedule(to, from, bytes, leaves + simulation->delay + jitter);
     } while (g_rand_double(random) < simulation->duplication);
 }
 

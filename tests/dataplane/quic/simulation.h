@@ -27,6 +27,7 @@ struct node {
     GQueue arrivals;
     void *held; /* The packet last received. */
     struct datagram datagram;
+    uint64_t line_free_at;
     bool frozen;
     bool mute; /* What it sends is lost. */
     struct endpoint *endpoint;
@@ -41,7 +42,9 @@ struct simulation {
     double loss;
     double duplication;
     uint64_t delay;
-    uint64_t jitter; /* Reorders. */
+    uint64_t jitter;        /* Reorders. */
+    uint64_t rate;          /* Of each node's line, in bytes a second. 0 for no limit. */
+    uint64_t backlog_limit; /* A packet that would wait longer for the line is dropped. */
     size_t size_limit;
     uint64_t packets;
     uint64_t wakes;

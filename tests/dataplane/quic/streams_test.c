@@ -135,6 +135,42 @@ Test(streams, a_size_out_of_range_ends_the_session_at_both_ends)
     }
 }
 
+Test(streams, compressed_messages_wait_at_a_full_lane_and_arrive_whole)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    struct node *east = simulation_start(simulation, 0, EAST);
+    struct node *west = simulation_start(simulation, 1, WEST);
+    link_compress(east->link, COMPRESSION_ZSTD);
+    struct flow flow = open_flow(simulation, east->lanes[0], west->lanes[0]);
+    for (unsigned round = 0; round < 10; round++) {
+        send_up_to(&flow, 400);
+        simulation_run(simulation, 100 * MILLISECOND);
+    }
+    cr_assert_not(lane_can_deliver(flow.to));
+    simulate_until(simulation, 10 * SECOND, pump(&flow, 400));
+    cr_assert_lt(counter_read(&link_counters(east->link)->bytes_sent), flow.bytes_sent / 2);
+
+    lane_send(flow.from, message_new(MESSAGE_PACKED, NULL, 0));
+    simulate_until(simulation, SECOND, node_problem(west).kind == ERROR_OPERATOR);
+    assert_contains(node_problem(west).text, "lane log: a compressed message");
+}
+
+/* The clock is simulated, so the outcome does not depend on the machine. */
+Test(streams, a_long_and_lossy_line_is_kept_busy)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    simulation->rate = 5 << 20;
+    simulation->delay = simulation->backlog_limit = 25 * MILLISECOND;
+    simulation->loss = 0.01;
+    struct node *east = simulation_start(simulation, 0, EAST);
+    struct node *west = simulation_start(simulation, 1, WEST);
+    struct flow flow = open_flow(simulation, east->lanes[0], west->lanes[0]);
+    uint64_t began = simulation->now;
+    simulate_until(simulation, 60 * SECOND, pump(&flow, 1500));
+    cr_assert_gt(flow.bytes_sent, 2 * simulation->rate);
+    cr_assert_gt(flow.bytes_sent * SECOND / (simulation->now - began), simulation->rate / 2);
+}
+
 static uint64_t packet_size(const struct node *node)
 {
     return counter_read(&link_counters(node->link)->packet_size);
