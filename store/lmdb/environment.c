@@ -248,33 +248,43 @@ int shelf_get(struct store_transaction *transaction, enum shelf shelf, struct sl
     return code != 0 ? code : unwrap(name, stored, value);
 }
 
-int shelf_find(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
-               struct slice *value)
+static int find_entry(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
+                      MDB_val *stored)
 {
     MDB_cursor *cursor;
     int code = mdb_cursor_open(transaction->handle, transaction->shelves[shelf], &cursor);
     if (code != 0)
         return code;
     MDB_val name = to_lmdb(*key);
-    MDB_val stored;
     /* LMDB refuses to look for an empty key. */
-    code = mdb_cursor_get(cursor, &name, &stored, key->size > 0 ? MDB_SET_RANGE : MDB_FIRST);
+    code = mdb_cursor_get(cursor, &name, stored, key->size > 0 ? MDB_SET_RANGE : MDB_FIRST);
     mdb_cursor_close(cursor);
-    if (code != 0)
-        return code;
-    *key = (struct slice){name.mv_data, name.mv_size};
-    return unwrap(name, stored, value);
+    if (code == 0)
+        *key = (struct slice){name.mv_data, name.mv_size};
+    return code;
 }
 
-int shelf_delete(struct store_transaction *transaction, enum shelf shelf, struct slice key,
+int shelf_find(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
+               struct slice *value)
+{
+    MDB_val stored;
+    int code = find_entry(transaction, shelf, key, &stored);
+    return code != 0 ? code : unwrap(to_lmdb(*key), stored, value);
+}
+
+int shelf_locate(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
                  size_t *size)
 {
-    MDB_val name = to_lmdb(key);
     MDB_val stored;
-    int code = mdb_get(transaction->handle, transaction->shelves[shelf], &name, &stored);
+    int code = find_entry(transaction, shelf, key, &stored);
     if (code != 0)
         return code;
-    if (size != NULL)
-        *size = stored.mv_size - CHECKSUM_SIZE;
+    *size = stored.mv_size - CHECKSUM_SIZE;
+    return stored.mv_size < CHECKSUM_SIZE ? STORE_BAD_CHECKSUM : 0;
+}
+
+int shelf_delete(struct store_transaction *transaction, enum shelf shelf, struct slice key)
+{
+    MDB_val name = to_lmdb(key);
     return mdb_del(transaction->handle, transaction->shelves[shelf], &name, NULL);
 }

@@ -9,12 +9,12 @@
 
 /* The layout of a data_dir and of everything in it. */
 enum {
-    STORE_FORMAT_VERSION = 1
+    STORE_FORMAT_VERSION = 2
 };
 
 enum shelf {
     SHELF_NAMED, /* Keys are text. */
-    SHELF_LOG,   /* Keys are big-endian sequence numbers. */
+    SHELF_LOG,   /* Keys start with big-endian sequence numbers. */
 };
 
 /* Beside LMDB's own codes. */
@@ -59,7 +59,7 @@ bool environment_shed_pages(struct environment *environment, struct error *error
 int shelf_put(struct store_transaction *transaction, enum shelf shelf, struct slice key,
               struct slice head, struct slice body);
 
-/* These two and `shelf_delete` give MDB_NOTFOUND where there is nothing. */
+/* The rest give MDB_NOTFOUND where there is nothing. */
 int shelf_get(struct store_transaction *transaction, enum shelf shelf, struct slice key,
               struct slice *value);
 
@@ -67,9 +67,11 @@ int shelf_get(struct store_transaction *transaction, enum shelf shelf, struct sl
 int shelf_find(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
                struct slice *value);
 
-/* Also gives the size of the value, without reading it. `size` may be NULL. */
-int shelf_delete(struct store_transaction *transaction, enum shelf shelf, struct slice key,
+/* The same, but it gives only the size of the value, without reading it. */
+int shelf_locate(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
                  size_t *size);
+
+int shelf_delete(struct store_transaction *transaction, enum shelf shelf, struct slice key);
 
 static inline struct slice slice_of_text(const char *text)
 {

@@ -1,36 +1,13 @@
 #include "store/queue/ledger.h"
 
-/* A stored value is the u64 position that its payload reaches, and then the payload. */
+#include "store/queue/bundle.h"
+
 enum {
-    HEAD_SIZE = sizeof(uint64_t),
-    TRIM_STEP_BYTES = 32 << 20,
-    TRIM_STEP_MESSAGES = 50000
+    TRIM_STEP_BYTES = 32 << 20
 };
 
 static const char summary_name[] = "summary";
 static const char cursors_name[] = "cursors";
-
-struct stored {
-    uint64_t sequence;
-    uint64_t through;
-    struct slice payload;
-};
-
-static int find(struct store_transaction *transaction, uint64_t sequence, struct stored *stored)
-{
-    uint8_t key_bytes[sizeof sequence];
-    store_be64(key_bytes, sequence);
-    struct slice key = {key_bytes, sizeof key_bytes};
-    struct slice value;
-    int code = shelf_find(transaction, SHELF_LOG, &key, &value);
-    if (code != 0)
-        return code;
-    if (key.size != sizeof sequence || value.size < HEAD_SIZE)
-        return MDB_CORRUPTED;
-    *stored = (struct stored){load_be64(key.bytes), load_u64(value.bytes),
-                              (struct slice){value.bytes + HEAD_SIZE, value.size - HEAD_SIZE}};
-    return 0;
-}
 
 static int read_summary(struct store_transaction *transaction, struct ledger_summary *summary)
 {
@@ -70,28 +47,27 @@ static int write_summary(struct store_transaction *transaction,
     return put_named(transaction, summary_name, &value);
 }
 
-/* Discarded units leave holes in the numbering, so a missing entry is no fault. */
-static int erase(struct store_transaction *transaction, uint64_t sequence,
+static int erase(struct store_transaction *transaction, const struct bundle *bundle,
                  struct ledger_summary *summary)
 {
-    uint8_t key[sizeof sequence];
-    store_be64(key, sequence);
-    size_t size = 0;
-    int code = shelf_delete(transaction, SHELF_LOG, (struct slice){key, sizeof key}, &size);
-    if (code == 0) {
-        summary->messages--;
-        summary->bytes -= size - HEAD_SIZE;
-    }
-    return code == MDB_NOTFOUND ? 0 : code;
+    summary->messages -= bundle->end - bundle->sequence;
+    summary->bytes -= bundle->payload_bytes;
+    return bundle_delete(transaction, bundle);
 }
 
-/* All in one transaction, so that no reader sees a later piece after missing an earlier one. */
+/* All in one transaction, so that no reader sees a later piece after missing an earlier one. This
+ * leaves a hole in the numbering. */
 static int discard_unfinished(struct store_transaction *transaction, struct ledger_summary *summary)
 {
     int code = 0;
-    for (; code == 0 && summary->unit_sequence < summary->next_sequence; summary->unit_sequence++)
-        code = erase(transaction, summary->unit_sequence, summary);
-    return code;
+    while (code == 0 && summary->unit_sequence < summary->next_sequence) {
+        struct bundle piece;
+        code = bundle_locate(transaction, summary->unit_sequence, &piece);
+        summary->unit_sequence = code == 0 ? piece.end : summary->next_sequence;
+        if (code == 0)
+            code = erase(transaction, &piece, summary);
+    }
+    return code == MDB_NOTFOUND ? 0 : code;
 }
 
 static int recover(struct store_transaction *transaction, void *context)
@@ -110,25 +86,38 @@ bool ledger_recover(struct environment *environment, struct ledger_summary *summ
     return environment_write(environment, recover, summary, error);
 }
 
-static int append(struct store_transaction *transaction, const struct ledger_entry *entry,
-                  struct ledger_summary *summary)
+static bool is_whole(const struct ledger_entry *entry)
 {
-    int code = entry->mark.first ? discard_unfinished(transaction, summary) : 0;
+    return entry->mark.first && entry->mark.last;
+}
+
+/* A piece stays alone, so that it can be discarded. */
+static size_t bundle_length(const struct ledger_entry *entries, size_t count)
+{
+    size_t length = 1;
+    size_t size = entries[0].message->size;
+    while (length < count && length < BUNDLE_COUNT_LIMIT && is_whole(entries) &&
+           is_whole(&entries[length]) &&
+           (size += entries[length].message->size) <= BUNDLE_TARGET_SIZE)
+        length++;
+    return length;
+}
+
+static int append(struct store_transaction *transaction, const struct ledger_entry *entries,
+                  size_t count, struct ledger_summary *summary)
+{
+    int code = entries[0].mark.first ? discard_unfinished(transaction, summary) : 0;
     if (code != 0)
         return code;
-    uint8_t key[sizeof(uint64_t)];
-    uint8_t head[HEAD_SIZE];
-    store_be64(key, summary->next_sequence++);
-    store_u64(head, entry->mark.through);
-    summary->messages++;
-    summary->bytes += entry->message->size;
-    if (entry->mark.last) {
+    summary->next_sequence += count;
+    summary->messages += count;
+    for (size_t index = 0; index < count; index++)
+        summary->bytes += entries[index].message->size;
+    if (entries[count - 1].mark.last) {
         summary->unit_sequence = summary->next_sequence;
-        summary->position = entry->mark.through;
+        summary->position = entries[count - 1].mark.through;
     }
-    return shelf_put(transaction, SHELF_LOG, (struct slice){key, sizeof key},
-                     (struct slice){head, sizeof head},
-                     (struct slice){entry->message->bytes, entry->message->size});
+    return bundle_put(transaction, summary->next_sequence, entries, count);
 }
 
 /* Stored positions never fall, so this is a binary search. */
@@ -139,12 +128,12 @@ static int first_past(struct store_transaction *transaction, const struct ledger
     uint64_t high = summary->next_sequence;
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
-        struct stored stored;
-        int code = find(transaction, middle, &stored);
+        struct bundle bundle;
+        int code = bundle_open(transaction, middle, &bundle);
         if (code != 0 && code != MDB_NOTFOUND)
             return code;
-        if (code == 0 && stored.through <= position)
-            low = stored.sequence + 1;
+        if (code == 0 && bundle_next(&bundle).through <= position)
+            low = bundle.sequence;
         else
             high = middle;
     }
@@ -158,20 +147,39 @@ struct commit_work {
     bool more;
 };
 
+/* A bundle that is partly released stays, and the summary says where its live part begins. */
+static int trim_bundle(struct store_transaction *transaction, uint64_t end,
+                       struct ledger_summary *summary)
+{
+    struct bundle bundle;
+    int code = bundle_locate(transaction, summary->first_sequence, &bundle);
+    if (code == 0 && (bundle.sequence < summary->first_sequence || bundle.end > end))
+        code = bundle_open(transaction, summary->first_sequence, &bundle);
+    if (code != 0)
+        return code;
+    summary->first_sequence = MIN(bundle.end, end);
+    if (bundle.end <= end)
+        return erase(transaction, &bundle, summary);
+    while (bundle.sequence < end) {
+        summary->bytes -= bundle_next(&bundle).payload.size;
+        summary->messages--;
+    }
+    return 0;
+}
+
 static int trim(struct store_transaction *transaction, struct commit_work *work)
 {
     struct ledger_summary *summary = &work->summary;
-    struct stored oldest;
-    int code = find(transaction, summary->first_sequence, &oldest);
-    if (code != 0 || oldest.through > work->commit->released)
+    struct bundle oldest;
+    int code = bundle_open(transaction, summary->first_sequence, &oldest);
+    if (code != 0 || bundle_next(&oldest).through > work->commit->released)
         return code == MDB_NOTFOUND ? 0 : code;
     uint64_t end = 0;
     code = first_past(transaction, summary, work->commit->released, &end);
-    const struct ledger_summary before = *summary;
+    uint64_t bytes_before = summary->bytes;
     while (code == 0 && summary->first_sequence < end &&
-           before.bytes - summary->bytes < TRIM_STEP_BYTES &&
-           before.messages - summary->messages < TRIM_STEP_MESSAGES)
-        code = erase(transaction, summary->first_sequence++, summary);
+           bytes_before - summary->bytes < TRIM_STEP_BYTES)
+        code = trim_bundle(transaction, end, summary);
     work->more = summary->first_sequence < end;
     return code;
 }
@@ -193,8 +201,12 @@ static int commit_all(struct store_transaction *transaction, void *context)
     int code = read_summary(transaction, &work->summary);
     if (code == 0)
         code = trim(transaction, work);
-    for (size_t index = 0; code == 0 && index < work->commit->entry_count; index++)
-        code = append(transaction, &work->commit->entries[index], &work->summary);
+    for (size_t index = 0; code == 0 && index < work->commit->entry_count;) {
+        const struct ledger_entry *entries = &work->commit->entries[index];
+        size_t count = bundle_length(entries, work->commit->entry_count - index);
+        code = append(transaction, entries, count, &work->summary);
+        index += count;
+    }
     if (code == 0)
         code = write_cursors(transaction, work->commit);
     for (size_t index = 0; index < work->commit->entry_count; index++)
@@ -217,7 +229,7 @@ struct lookup {
     const char *cursor;
     uint64_t position;
     uint64_t sequence;
-    struct message *message;
+    GQueue *messages;
 };
 
 static int read_released(struct store_transaction *transaction, void *context)
@@ -267,26 +279,29 @@ bool ledger_seek(struct environment *environment, uint64_t position, uint64_t *s
 static int copy_next(struct store_transaction *transaction, void *context)
 {
     struct lookup *lookup = context;
-    struct stored stored;
-    int code = find(transaction, lookup->sequence, &stored);
+    struct bundle bundle;
+    int code = bundle_open(transaction, lookup->sequence, &bundle);
     if (code == MDB_NOTFOUND) {
         struct ledger_summary summary;
         code = read_summary(transaction, &summary);
         lookup->sequence = summary.next_sequence;
-    } else if (code == 0) {
-        lookup->message = message_allocate(stored.payload.size);
-        memcpy(lookup->message->bytes, stored.payload.bytes, stored.payload.size);
-        lookup->sequence = stored.sequence + 1;
+        return code;
+    }
+    while (code == 0 && bundle.sequence < bundle.end) {
+        struct slice payload = bundle_next(&bundle).payload;
+        struct message *message = message_allocate(payload.size);
+        memcpy(message->bytes, payload.bytes, payload.size);
+        g_queue_push_tail(lookup->messages, message);
+        lookup->sequence = bundle.sequence;
     }
     return code;
 }
 
-bool ledger_read(struct environment *environment, uint64_t *sequence, struct message **message,
+bool ledger_read(struct environment *environment, uint64_t *sequence, GQueue *messages,
                  struct error *error)
 {
-    struct lookup lookup = {.sequence = *sequence};
+    struct lookup lookup = {.sequence = *sequence, .messages = messages};
     bool read = environment_read(environment, copy_next, &lookup, error);
     *sequence = lookup.sequence;
-    *message = lookup.message;
     return read;
 }

@@ -49,7 +49,8 @@ bool ledger_released(struct environment *environment, const char *cursor, uint64
 bool ledger_seek(struct environment *environment, uint64_t position, uint64_t *sequence,
                  struct error *error);
 
-/* Copies the first payload at or after `*sequence`, and moves `*sequence` past it. With none left,
- * `*message` is NULL and `*sequence` is the next that will be stored. */
-bool ledger_read(struct environment *environment, uint64_t *sequence, struct message **message,
+/* Adds copies of the first payload at or after `*sequence`, and of any stored with it, to
+ * `messages`, and moves `*sequence` past them. With none left, it is the next that will be stored.
+ */
+bool ledger_read(struct environment *environment, uint64_t *sequence, GQueue *messages,
                  struct error *error);

@@ -35,7 +35,8 @@ struct queue_cursor {
     struct waker *reader;
     struct ring *live; /* NULL for one that reads only from disk. */
     _Atomic uint64_t released;
-    uint64_t sequence; /* The next to read. */
+    GQueue fetched;    /* From disk, and not yet given out. */
+    uint64_t sequence; /* The next to read after those. */
     bool seeking;
     uint64_t seek_position;
 };
@@ -136,6 +137,7 @@ static uint64_t durable_position(const struct appender *appender)
 static void seek(struct cursor *interface, uint64_t to)
 {
     struct queue_cursor *cursor = (struct queue_cursor *)interface;
+    g_queue_clear_full(&cursor->fetched, message_release);
     cursor->seeking = true;
     cursor->seek_position = to;
 }
@@ -159,13 +161,14 @@ static struct message *take_live(struct queue_cursor *cursor)
 static bool take_stored(struct queue_cursor *cursor, struct message **message, struct error *error)
 {
     struct queue *queue = cursor->queue;
-    if (!ledger_read(queue->environment, &cursor->sequence, message, error))
+    if (!ledger_read(queue->environment, &cursor->sequence, &cursor->fetched, error))
         return false;
-    if (*message == NULL) {
-        *message = take_live(cursor);
-    } else if (atomic_fetch_add(&queue->touched_bytes, (*message)->size) >= SHED_AFTER_BYTES) {
+    size_t size = 0;
+    for (const GList *link = cursor->fetched.head; link != NULL; link = link->next)
+        size += ((const struct message *)link->data)->size;
+    if (atomic_fetch_add(&queue->touched_bytes, size) >= SHED_AFTER_BYTES)
         waker_wake(queue->when_idle);
-    }
+    *message = cursor->fetched.length > 0 ? g_queue_pop_head(&cursor->fetched) : take_live(cursor);
     return true;
 }
 
@@ -173,7 +176,9 @@ static bool next(struct cursor *interface, struct message **message, struct erro
 {
     struct queue_cursor *cursor = (struct queue_cursor *)interface;
     struct queue *queue = cursor->queue;
-    *message = NULL;
+    *message = g_queue_pop_head(&cursor->fetched);
+    if (*message != NULL)
+        return true;
     if (cursor->seeking &&
         !ledger_seek(queue->environment, cursor->seek_position, &cursor->sequence, error))
         return false;
@@ -322,6 +327,7 @@ static void free_cursor(void *item)
     struct queue_cursor *cursor = item;
     if (cursor->live != NULL)
         ring_free(cursor->live, message_release);
+    g_queue_clear_full(&cursor->fetched, message_release);
     g_free(cursor->name);
     g_free(cursor);
 }

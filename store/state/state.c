@@ -153,7 +153,7 @@ bool state_put_text(struct state *state, const char *name, const char *text, str
 static int delete_value(struct store_transaction *transaction, void *context)
 {
     const struct access *access = context;
-    int code = shelf_delete(transaction, SHELF_NAMED, access->name, NULL);
+    int code = shelf_delete(transaction, SHELF_NAMED, access->name);
     return code == MDB_NOTFOUND ? 0 : code;
 }
 

@@ -133,6 +133,30 @@ Test(queue, only_what_every_cursor_has_released_is_deleted_even_across_a_restart
     queue_close(rig.queue);
 }
 
+Test(queue, small_messages_that_share_a_value_are_sought_and_deleted_one_by_one)
+{
+    struct rig rig = open_rig(UINT64_MAX);
+    for (uint64_t position = 1; position <= 3000; position++)
+        put_whole(&rig, position, 10 + position % 7 * 20);
+    queue_close(rig.queue);
+
+    rig = open_rig(UINT64_MAX);
+    uint64_t bytes = queue_report(rig.queue).bytes;
+    for (uint64_t released = 0, step = 1; released + step < 3000; step *= 3) {
+        for (uint64_t count = 0; count < step; count++)
+            bytes -= 10 + ++released % 7 * 20;
+        cursor_release(rig.first, released);
+        cursor_release(rig.second, released);
+        AWAIT(queue_report(rig.queue).messages == 3000 - released)
+        cr_assert_eq(queue_report(rig.queue).bytes, bytes);
+        cursor_seek(rig.first, released + 5);
+        cr_assert_eq(try_get(rig.first), released + 6);
+        cursor_seek(rig.first, 0);
+        cr_assert_eq(try_get(rig.first), released + 1);
+    }
+    queue_close(rig.queue);
+}
+
 Test(queue, unfinished_pieces_are_discarded)
 {
     struct rig rig = open_rig(UINT64_MAX);
