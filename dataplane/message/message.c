@@ -10,10 +10,18 @@ enum {
     KIND_OFFSET = 9
 };
 
+/* Messages are freed by other threads than made them, and malloc then takes a lock for each. GLib's
+ * slices change hands in batches. */
+enum {
+    SLICE_LIMIT = 1000
+};
+
 struct message *message_allocate(size_t size)
 {
-    struct message *message = g_malloc(sizeof *message + size);
+    size_t whole = sizeof(struct message) + size;
+    struct message *message = whole <= SLICE_LIMIT ? g_slice_alloc(whole) : g_malloc(whole);
     atomic_init(&message->references, 1);
+    message->slice_size = whole <= SLICE_LIMIT ? (uint32_t)whole : 0;
     message->size = size;
     return message;
 }
@@ -21,6 +29,12 @@ struct message *message_allocate(size_t size)
 struct message *message_resize(struct message *message, size_t size)
 {
     assert(atomic_load(&message->references) == 1);
+    if (message->slice_size != 0) {
+        g_autoptr(message_handle) old = message;
+        struct message *moved = message_allocate(size);
+        memcpy(moved->bytes, old->bytes, MIN(size, old->size));
+        return moved;
+    }
     message = g_realloc(message, sizeof *message + size);
     message->size = size;
     return message;
@@ -60,7 +74,11 @@ struct message *message_retain(struct message *message)
 void message_release(void *message)
 {
     struct message *shared = message;
-    if (shared != NULL && atomic_fetch_sub(&shared->references, 1) == 1)
+    if (shared == NULL || atomic_fetch_sub(&shared->references, 1) != 1)
+        return;
+    if (shared->slice_size != 0)
+        g_slice_free1(shared->slice_size, shared);
+    else
         g_free(shared);
 }
 

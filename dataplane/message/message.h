@@ -31,6 +31,7 @@ enum message_kind {
 
 struct message {
     atomic_uint references;
+    uint32_t slice_size; /* Of its memory if that is one of GLib's slices, else 0. */
     size_t size;
     uint8_t bytes[];
 };

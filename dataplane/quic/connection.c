@@ -452,10 +452,15 @@ static void pace(struct connection *connection, uint64_t size, double rate, uint
 static unsigned write_burst(struct connection *connection, bool alone, uint64_t now)
 {
     struct connection_state *state = &connection->state;
+    bool had_unsent = streams_unsent_total(state->streams) > 0;
     uint64_t sent_before = state->bytes_sent;
     unsigned count = 0;
-    while (count < PORT_BURST_LIMIT && write_packet(connection, alone, now))
+    while (count < PORT_BURST_LIMIT && write_packet(connection, alone, now)) {
         count++;
+        /* The last message need not wait for the finding that nothing follows it. */
+        if (had_unsent && streams_unsent_total(state->streams) == 0)
+            outbox_flush(&connection->host->outbox, now);
+    }
     if (state->ended)
         return count;
     ngtcp2_conn_stat statistics;

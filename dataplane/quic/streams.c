@@ -307,3 +307,11 @@ uint64_t streams_in_flight(const struct streams *streams)
 {
     return streams->in_flight;
 }
+
+uint64_t streams_unsent_total(const struct streams *streams)
+{
+    uint64_t total = 0;
+    for (size_t index = 0; index < streams->outflow_count; index++)
+        total += streams->outflows[index].unsent_bytes;
+    return total;
+}

@@ -63,3 +63,6 @@ void streams_acknowledged(struct streams *streams, size_t stream, uint64_t size)
 
 /* Bytes that were sent and are not yet acknowledged. */
 uint64_t streams_in_flight(const struct streams *streams);
+
+/* Bytes that were collected and are not yet sent. */
+uint64_t streams_unsent_total(const struct streams *streams);
