@@ -2,6 +2,11 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(benchmarks ${sources} ${PROJECT_SOURCE_DIR}/tests/system/cluster.c)
-target_link_libraries(benchmarks PRIVATE capture test_support PkgConfig::jansson)
+target_link_libraries(benchmarks PRIVATE capture test_support PkgConfig::jansson m)
 target_compile_definitions(benchmarks PRIVATE TAILRACE_PROGRAM="$<TARGET_FILE:tailrace>")
 add_dependencies(benchmarks tailrace)
+
+# The parts that need no server.
+file(GLOB sources CONFIGURE_DEPENDS output/*.c ${PROJECT_SOURCE_DIR}/tests/perf/*.c)
+add_test_program(perf ${sources} harness/report.c harness/samples.c)
+target_link_libraries(perf_tests PRIVATE PkgConfig::jansson)

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 #include "perf/benchmarks/benchmark.h"
+#include "perf/output/chart.h"
+#include "perf/output/document.h"
+#include "perf/output/table.h"
 #include "tests/support/server.h"
 
 enum {
@@ -19,6 +22,8 @@ struct options {
     char *workload;
     char *log;
     char *json_path;
+    char *chart_folder;
+    char *earlier_path;
     GStrv settings;
     GStrv names; /* NULL for all. */
 };
@@ -58,6 +63,26 @@ static bool is_benchmark(const char *name)
 }
 
 /* Returns what is wrong, for g_free, or NULL. */
+static char *find_problem(const struct options *options)
+{
+    if (options->earlier_path != NULL)
+        return options->names != NULL ? g_strdup("--draw runs no benchmark") : NULL;
+    if (options->backlog < 0)
+        return g_strdup("--backlog takes a number of transactions");
+    if (options->rounds < 0 || options->rounds > SAMPLE_LIMIT)
+        return g_strdup_printf("--rounds takes a number from 1 to %d", SAMPLE_LIMIT);
+    if (options->workload != NULL && workload_find(options->workload) == NULL)
+        return g_strdup_printf("there is no workload `%s`", options->workload);
+    if (!server_version_installed(options->version))
+        return g_strdup_printf("PostgreSQL %d is not installed", options->version);
+    for (char **name = options->names; name != NULL && *name != NULL; name++) {
+        if (!is_benchmark(*name))
+            return g_strdup_printf("there is no benchmark `%s`", *name);
+    }
+    return NULL;
+}
+
+/* Returns as find_problem does. */
 static char *parse(char **words, struct options *options)
 {
     const GOptionEntry entries[] = {
@@ -76,6 +101,10 @@ static char *parse(char **words, struct options *options)
         {"log", 0, 0, G_OPTION_ARG_STRING, &options->log, "The log source (default: auto)", "NAME"},
         {"json", 0, 0, G_OPTION_ARG_FILENAME, &options->json_path,
          "Where the figures go (perf/run: build/perf.json)", "FILE"},
+        {"charts", 0, 0, G_OPTION_ARG_FILENAME, &options->chart_folder,
+         "Where the charts go (perf/run: build/charts)", "FOLDER"},
+        {"draw", 0, 0, G_OPTION_ARG_FILENAME, &options->earlier_path,
+         "Run nothing: make the table and the charts from this JSON", "FILE"},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->names, NULL, NULL},
         G_OPTION_ENTRY_NULL};
     g_autoptr(GOptionContext) context = g_option_context_new("[BENCHMARK...]");
@@ -86,22 +115,45 @@ static char *parse(char **words, struct options *options)
     g_option_context_add_main_entries(context, entries, NULL);
     if (!g_option_context_parse_strv(context, &copy, &error))
         return g_strdup(error->message);
-    if (options->backlog < 0)
-        return g_strdup("--backlog takes a number of transactions");
-    if (options->rounds < 0 || options->rounds > SAMPLE_LIMIT)
-        return g_strdup_printf("--rounds takes a number from 1 to %d", SAMPLE_LIMIT);
-    if (options->workload != NULL && workload_find(options->workload) == NULL)
-        return g_strdup_printf("there is no workload `%s`", options->workload);
-    if (!server_version_installed(options->version))
-        return g_strdup_printf("PostgreSQL %d is not installed", options->version);
-    for (char **name = options->names; name != NULL && *name != NULL; name++) {
-        if (!is_benchmark(*name))
-            return g_strdup_printf("there is no benchmark `%s`", *name);
-    }
-    return NULL;
+    return find_problem(options);
 }
 
-static bool perform(const struct options *options)
+static bool present(const struct options *options, const json_t *document, GError **error)
+{
+    g_autofree char *table = table_format(document);
+    printf("\n%s", table);
+    if (options->chart_folder == NULL || json_object_size(json_object_get(document, "charts")) == 0)
+        return true;
+    if (!chart_write_all(document, options->chart_folder, error))
+        return false;
+    printf("\nThe charts are in %s\n", options->chart_folder);
+    return true;
+}
+
+static bool draw(const struct options *options, GError **error)
+{
+    json_t *document = document_read(options->earlier_path, error);
+    bool drawn = document != NULL && present(options, document, error);
+    json_decref(document);
+    return drawn;
+}
+
+/* The file is written after each benchmark, so that a failure does not lose the earlier figures. */
+static bool perform_each(const struct options *options, const struct run *run, GError **error)
+{
+    for (size_t index = 0; benchmark_at(index) != NULL; index++) {
+        if (options->names != NULL &&
+            !g_strv_contains((const char *const *)options->names, benchmark_at(index)->name))
+            continue;
+        benchmark_at(index)->perform(run);
+        if (options->json_path != NULL &&
+            !document_write(report_document(run->report), options->json_path, error))
+            return false;
+    }
+    return true;
+}
+
+static bool perform(const struct options *options, GError **error)
 {
     g_autofree char *settings =
         options->settings != NULL ? g_strjoinv("\n", options->settings) : g_strdup("");
@@ -116,15 +168,12 @@ static bool perform(const struct options *options)
                       .log = options->log != NULL ? options->log : "auto",
                       .settings = settings,
                       .report = report_new(options->version, options->quick)};
-    for (size_t index = 0; benchmark_at(index) != NULL; index++) {
-        if (options->names == NULL ||
-            g_strv_contains((const char *const *)options->names, benchmark_at(index)->name))
-            benchmark_at(index)->perform(&run);
-    }
-    report_print(run.report);
-    bool written = options->json_path == NULL || report_write(run.report, options->json_path);
+    bool written = perform_each(options, &run, error);
+    bool drawn = present(options, report_document(run.report), written ? error : NULL);
+    if (written && options->json_path != NULL)
+        printf("\nThe figures are in %s\n", options->json_path);
     report_free(run.report);
-    return written;
+    return written && drawn;
 }
 
 int main(int count, char **words)
@@ -134,14 +183,20 @@ int main(int count, char **words)
                                              ? SERVER_NEWEST_VERSION
                                              : SERVER_OLDEST_VERSION};
     g_autofree char *problem = parse(words, &options);
-    int status = EXIT_USAGE;
-    if (problem != NULL)
+    g_autoptr(GError) error = NULL;
+    int status = EXIT_SUCCESS;
+    if (problem != NULL) {
         fprintf(stderr, "%s; see `perf/run --help`\n", problem);
-    else
-        status = perform(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
+        status = EXIT_USAGE;
+    } else if (!(options.earlier_path != NULL ? draw : perform)(&options, &error)) {
+        fprintf(stderr, "%s\n", error->message);
+        status = EXIT_FAILURE;
+    }
     g_free(options.workload);
     g_free(options.log);
     g_free(options.json_path);
+    g_free(options.chart_folder);
+    g_free(options.earlier_path);
     g_strfreev(options.settings);
     g_strfreev(options.names);
     return status;

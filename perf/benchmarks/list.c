@@ -2,6 +2,7 @@
 
 const struct benchmark whole_benchmarks[] = {
     {"catch-up", "A backlog, beside built-in logical replication", benchmark_catch_up},
+    {"latency", "From commit to visible, beside built-in replication", benchmark_latency},
     {"restart", "From starting a killed node until commits arrive again", benchmark_restart},
     {"idle", "Processor time and memory with nothing to do", benchmark_idle},
     {"large-transaction", "Time and heap for 1 and 10 million rows", benchmark_large_transaction},

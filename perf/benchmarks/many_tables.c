@@ -12,12 +12,6 @@ enum {
     GOAL_SECONDS = 10,
 };
 
-static void create_nothing(const struct server *server, const char *database)
-{
-    (void)server;
-    (void)database;
-}
-
 /* `statement` is for SQL's format(), with the table's number. */
 static void for_each_table(const struct database *database, unsigned tables, const char *statement)
 {
@@ -29,8 +23,7 @@ static void for_each_table(const struct database *database, unsigned tables, con
 
 static struct database database_of_tables(const struct run *run, unsigned tables)
 {
-    static const struct workload nothing = {.create = create_nothing};
-    struct database database = database_new(run->version, &nothing);
+    struct database database = database_new(run->version, &empty_workload);
     for_each_table(&database, tables,
                    "CREATE TABLE t%s (id int PRIMARY KEY, amount bigint, at timestamptz,"
                    " code varchar(20), done boolean)");

@@ -48,8 +48,10 @@ struct database database_new_at(const struct site *site, const char *setting, in
     struct database database = {server, address, address, site};
     if (site != NULL)
         open_to_neighbour(&database);
-    workload->create(server, address);
-    sql_run(address, "CREATE TABLE marks (id int PRIMARY KEY)");
+    if (workload->create != NULL)
+        workload->create(server, address);
+    sql_run(address, "CREATE TABLE marks (id int PRIMARY KEY);"
+                     "CREATE TABLE probes (id bigint PRIMARY KEY, at timestamptz)");
     return database;
 }
 

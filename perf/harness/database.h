@@ -11,7 +11,8 @@ struct database {
     const struct site *site; /* Or NULL. */
 };
 
-/* With the workload's tables, empty. `setting` is one more line for the server, or NULL. */
+/* With the workload's tables, empty, and those for marks and probes. `setting` is one more line for
+ * the server, or NULL. */
 struct database database_new(int version, const struct workload *workload);
 struct database database_new_at(const struct site *site, const char *setting, int version,
                                 const struct workload *workload);

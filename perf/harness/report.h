@@ -1,21 +1,11 @@
-/* The figures of a run, as a table and as JSON. */
+/* The figures of a run. They are kept as a JSON document, from which perf/output makes the table
+ * and the charts, so that both can be made again without a run. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
-#include <stddef.h>
 
-enum {
-    SAMPLE_LIMIT = 16
-};
-
-struct samples {
-    size_t count;
-    double values[SAMPLE_LIMIT];
-};
-
-void samples_add(struct samples *samples, double value);
-double samples_median(const struct samples *samples);
-double samples_highest(const struct samples *samples);
+#include "perf/harness/samples.h"
 
 enum goal {
     GOAL_NONE,
@@ -23,14 +13,48 @@ enum goal {
     GOAL_OVER
 };
 
+/* All its figures must have the same unit. */
+struct chart {
+    const char *name; /* Of its file: small letters, digits and hyphens. */
+    const char *title;
+    const char *baseline; /* For ratios, what 1 stands for. Else NULL. */
+};
+
+struct bar {
+    const struct chart *chart; /* NULL if the figure is in none. */
+    const char *group;
+    const char *series;
+};
+
 struct figure {
     const char *unit;
     int decimals;
-    double value;
+    double value;                  /* If it is not finite, the figure has none and meets no goal. */
     const struct samples *samples; /* What the value was drawn from, if there are several. */
     enum goal goal;
     double bound;
+    struct bar bar;
 };
+
+/* A figure that is the median of its samples. */
+static inline struct figure median_figure(const struct samples *samples, const char *unit,
+                                          int decimals)
+{
+    return (struct figure){
+        .unit = unit, .decimals = decimals, .value = samples_median(samples), .samples = samples};
+}
+
+static inline struct figure with_goal(struct figure figure, enum goal goal, double bound)
+{
+    figure.goal = goal;
+    figure.bound = bound;
+    return figure;
+}
+
+static inline struct figure ratio_figure(double value, double other)
+{
+    return (struct figure){.unit = "x", .decimals = 2, .value = value / other};
+}
 
 struct report;
 
@@ -41,8 +65,12 @@ void report_free(struct report *report);
 void report_add(struct report *report, struct figure figure, const char *name, ...)
     __attribute__((format(printf, 3, 4)));
 
-void report_print(const struct report *report);
-bool report_write(const struct report *report, const char *path);
+/* What a reader of the figures must know, such as why some are missing. */
+void report_note(struct report *report, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Borrowed. */
+const json_t *report_document(const struct report *report);
 
 /* A line on standard error, for whoever waits. */
 void report_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));

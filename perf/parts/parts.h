@@ -20,18 +20,3 @@ static inline void require(bool succeeded, const struct error *error)
     if (!succeeded)
         test_abort("%s", error->text);
 }
-
-/* A figure that is the median of its samples. */
-static inline struct figure median_figure(const struct samples *samples, const char *unit,
-                                          int decimals)
-{
-    return (struct figure){
-        .unit = unit, .decimals = decimals, .value = samples_median(samples), .samples = samples};
-}
-
-static inline struct figure with_goal(struct figure figure, enum goal goal, double bound)
-{
-    figure.goal = goal;
-    figure.bound = bound;
-    return figure;
-}

@@ -6,6 +6,8 @@ const struct workload *const workloads[] = {
     &tpcb_workload,  &updates_workload, &inserts_workload,   &bulk_workload,
     &mixed_workload, &spread_workload,  &documents_workload, NULL};
 
+const struct workload empty_workload = {.name = "empty"};
+
 const struct workload *workload_find(const char *name)
 {
     const struct workload *const *workload = workloads;

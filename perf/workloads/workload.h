@@ -10,7 +10,7 @@ struct workload {
     unsigned size; /* Of a full backlog: transactions, or the rows of its only one. */
     double goal;   /* For catching up, as a multiple of built-in replication's rate. */
 
-    /* Makes the tables, empty. Sources and targets both get them. */
+    /* Makes the tables, empty. Sources and targets both get them. May be NULL. */
     void (*create)(const struct server *server, const char *database);
 
     /* Gives the source its first rows, as many as suit backlogs of that size. May be NULL. */
@@ -25,6 +25,9 @@ extern const struct workload tpcb_workload, updates_workload, inserts_workload, 
 
 /* All of those, and then NULL. */
 extern const struct workload *const workloads[];
+
+/* Has no tables, and writes nothing. */
+extern const struct workload empty_workload;
 
 /* NULL if there is none of that name. */
 const struct workload *workload_find(const char *name);
