@@ -14,6 +14,7 @@ struct benchmark {
 extern const struct benchmark whole_benchmarks[], part_benchmarks[];
 
 void benchmark_catch_up(const struct run *run);
+void benchmark_pglogical(const struct run *run);
 void benchmark_latency(const struct run *run);
 void benchmark_restart(const struct run *run);
 void benchmark_idle(const struct run *run);

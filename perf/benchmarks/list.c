@@ -1,7 +1,8 @@
 #include "perf/benchmarks/benchmark.h"
 
 const struct benchmark whole_benchmarks[] = {
-    {"catch-up", "A backlog, beside built-in logical replication", benchmark_catch_up},
+    {"catch-up", "A backlog, beside built-in replication and the target alone", benchmark_catch_up},
+    {"pglogical", "A smaller backlog on PostgreSQL 15, beside pglogical too", benchmark_pglogical},
     {"latency", "From commit to visible, beside built-in replication", benchmark_latency},
     {"restart", "From starting a killed node until commits arrive again", benchmark_restart},
     {"idle", "Processor time and memory with nothing to do", benchmark_idle},

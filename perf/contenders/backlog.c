@@ -48,20 +48,19 @@ void backlog_race(struct field *field, unsigned size, unsigned round, struct sam
 }
 
 void backlog_report(struct report *report, const struct field *field, const char *name,
-                    const struct samples *rates, double goal)
+                    const struct samples *rates, const struct chart *chart, double goal)
 {
-    for (unsigned index = 0; index < field->count; index++) {
-        struct figure rate = {.unit = field->workload->unit,
-                              .value = samples_median(&rates[index]),
-                              .samples = &rates[index]};
-        report_add(report, rate, "%s: %s", name, field->contenders[index].kind->name);
-    }
-    for (unsigned index = 1; index < field->count; index++) {
-        struct figure ratio = {.unit = "x",
-                               .decimals = 2,
-                               .value = samples_median(&rates[0]) / samples_median(&rates[index]),
-                               .goal = index == 1 && goal > 0 ? GOAL_OVER : GOAL_NONE,
-                               .bound = goal};
-        report_add(report, ratio, "%s: over %s", name, field->contenders[index].kind->name);
+    for (unsigned index = 0; index < field->count; index++)
+        report_add(report, median_figure(&rates[index], field->workload->unit, 0), "%s: %s", name,
+                   field->contenders[index].kind->name);
+    for (unsigned index = 0; field->count > 1 && index < field->count; index++) {
+        const struct contender_kind *kind = field->contenders[index].kind;
+        if (kind == &builtin_kind)
+            continue;
+        struct figure ratio =
+            ratio_figure(samples_median(&rates[index]), samples_median(&rates[1]));
+        ratio.bar = (struct bar){chart, field->workload->description, kind->name};
+        report_add(report, index == 0 && goal > 0 ? with_goal(ratio, GOAL_OVER, goal) : ratio,
+                   "%s: %s over %s", name, kind->name, builtin_kind.name);
     }
 }

@@ -23,6 +23,7 @@ void backlog_finish(const struct backlog *backlog, struct contender *contender);
 /* Writes one, and gives each contender its turn. Adds to `rates`, which has one for each. */
 void backlog_race(struct field *field, unsigned size, unsigned round, struct samples *rates);
 
-/* Reports those rates, and Tailrace's over each peer's. `goal` is for the first peer, or 0. */
+/* Reports those rates, and each one's over built-in replication's, which is the second. `chart` is
+ * for the ratios, or NULL. `goal` is for Tailrace's, or 0. */
 void backlog_report(struct report *report, const struct field *field, const char *name,
-                    const struct samples *rates, double goal);
+                    const struct samples *rates, const struct chart *chart, double goal);

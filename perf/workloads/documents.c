@@ -24,11 +24,22 @@ static void fill(const struct server *server, const char *database, unsigned tra
                    "INSERT INTO documents (body) VALUES (changed);");
 }
 
+static const struct step steps[] = {
+    {STEP_UPDATE, "documents",
+     "SELECT id, jsonb_set(body, '{field1,count}', to_jsonb(random())) AS body FROM documents"
+     " WHERE id IN (SELECT 1 + pick(size, lane) FROM batch)"},
+    {STEP_COPY, "documents",
+     "SELECT size + number, body FROM batch JOIN documents ON id = 1 + number % size"},
+    {0},
+};
+
 const struct workload documents_workload = {
     .name = "documents",
+    .description = "Wide jsonb rows",
     .unit = "tx/s",
     .size = 20000,
     .goal = 2,
+    .steps = steps,
     .create = create,
     .fill = fill,
     .write = writers_run,

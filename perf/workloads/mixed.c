@@ -33,11 +33,28 @@ static void fill(const struct server *server, const char *database, unsigned tra
                    " repeat(md5(random()::text), 3), md5(i::text)) ON CONFLICT DO NOTHING;");
 }
 
+/* A delete and an insert of one key fold into an update. */
+static const struct step steps[] = {
+    {STEP_UPDATE, "records",
+     "SELECT id, rank + 1 AS rank, body, pad FROM records"
+     " WHERE id IN (SELECT pick(size, lane) FROM batch)"},
+    {STEP_UPDATE, "records",
+     "SELECT id, rank, repeat(md5(body), 3)::char(120) AS body, pad FROM records"
+     " WHERE id IN (SELECT size + pick(size, lane) FROM batch)"},
+    {STEP_UPDATE, "records",
+     "SELECT id, floor(random() * (SELECT max(size) FROM batch))::int AS rank,"
+     " repeat(md5(body), 3)::char(120) AS body, md5(pad)::char(60) AS pad FROM records"
+     " WHERE id IN (SELECT 2 * size + pick(size, lane) FROM batch)"},
+    {0},
+};
+
 const struct workload mixed_workload = {
     .name = "mixed",
+    .description = "sysbench-style writes",
     .unit = "tx/s",
     .size = 150000,
     .goal = 2,
+    .steps = steps,
     .create = create,
     .fill = fill,
     .write = writers_run,

@@ -38,11 +38,25 @@ static void prepare_inserts(const struct server *server, const char *database,
                    "INSERT INTO items (amount, note) VALUES (i, md5(i::text));");
 }
 
+static const struct step update_steps[] = {
+    {STEP_UPDATE, "items",
+     "SELECT id, amount + 1 AS amount, now() AS at, note FROM items"
+     " WHERE id IN (SELECT 1 + pick(greatest(size / 2, 1), lane) FROM batch)"},
+    {0},
+};
+
+static const struct step insert_steps[] = {
+    {STEP_COPY, "items", "SELECT number, number::int, now(), md5(number::text) FROM batch"},
+    {0},
+};
+
 const struct workload updates_workload = {
     .name = "updates",
+    .description = "One-row updates",
     .unit = "tx/s",
     .size = 1000000,
     .goal = 4,
+    .steps = update_steps,
     .create = create,
     .fill = prepare_updates,
     .write = writers_run,
@@ -50,9 +64,11 @@ const struct workload updates_workload = {
 
 const struct workload inserts_workload = {
     .name = "inserts",
+    .description = "One-row inserts",
     .unit = "tx/s",
     .size = 1500000,
     .goal = 5,
+    .steps = insert_steps,
     .create = create,
     .fill = prepare_inserts,
     .write = writers_run,
@@ -60,9 +76,12 @@ const struct workload inserts_workload = {
 
 const struct workload bulk_workload = {
     .name = "bulk",
+    .description = "One large insert",
     .unit = "rows/s",
     .size = 3000000,
     .goal = 2.5,
+    .one_transaction = true,
+    .steps = insert_steps,
     .create = create,
     .write = insert_at_once,
 };

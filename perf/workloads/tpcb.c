@@ -34,11 +34,29 @@ static void fill(const struct server *server, const char *database, unsigned tra
                    statements);
 }
 
+#define BRANCHES "(SELECT count(*) FROM pgbench_branches)"
+
+static const struct step steps[] = {
+    {STEP_UPDATE, "pgbench_accounts",
+     "SELECT aid, bid, abalance + 1 AS abalance, filler FROM pgbench_accounts"
+     " WHERE aid IN (SELECT 1 + pick(100000 * " BRANCHES ", lane) FROM batch)"},
+    {STEP_UPDATE, "pgbench_tellers",
+     "SELECT tid, bid, tbalance + 1 AS tbalance, filler FROM pgbench_tellers"
+     " WHERE tid IN (SELECT 1 + pick(10 * " BRANCHES ", lane) FROM batch)"},
+    {STEP_UPDATE, "pgbench_branches",
+     "SELECT bid, bbalance + 1 AS bbalance, filler FROM pgbench_branches"
+     " WHERE bid IN (SELECT 1 + pick(" BRANCHES ", lane) FROM batch)"},
+    {STEP_COPY, "pgbench_history", "SELECT 1, 1, number::int, 1, localtimestamp, NULL FROM batch"},
+    {0},
+};
+
 const struct workload tpcb_workload = {
     .name = "tpcb",
+    .description = "TPC-B",
     .unit = "tx/s",
     .size = 450000,
     .goal = 6,
+    .steps = steps,
     .create = create,
     .fill = fill,
     .write = writers_run,
