@@ -112,8 +112,8 @@ static void queue_catalog_changes(struct decoder *decoder, struct reader *journa
         struct pending_head head = {
             .position = entry.place, .kind = PENDING_CATALOG, .catalog = (uint8_t)entry.catalog};
         pending_append(decoder->pendings,
-                       open_pending(decoder, (uint32_t)entry.subject, entry.place), head, entry.old,
-                       entry.new);
+                       open_pending(decoder, (uint32_t)entry.subject, entry.place), &head,
+                       entry.old, entry.new);
         union catalog_row row;
         if (entry.catalog == CATALOG_CLASS &&
             catalog_parse(decoder->mirror->catalog, CATALOG_CLASS, entry.new, &row))
@@ -141,7 +141,7 @@ static bool queue_batch(struct decoder *decoder, struct pending *pending, struct
     struct reader data = reader_of(heap->block->data);
     for (uint32_t index = 0; index < heap->count && !data.failed; index++) {
         head.shares_toast = !heap->ends_batch || index + 1 < heap->count;
-        pending_append(decoder->pendings, pending, head, (struct slice){0},
+        pending_append(decoder->pendings, pending, &head, (struct slice){0},
                        heap_next_inserted(heap, &data));
     }
     return reader_finished(&data);
@@ -177,7 +177,7 @@ static bool queue_rows(struct decoder *decoder, const struct wal_record *record,
         return queue_batch(decoder, pending, head, heap);
     if (heap->action != HEAP_INSERT)
         head.kind = heap->action == HEAP_UPDATE ? PENDING_UPDATE : PENDING_DELETE;
-    pending_append(decoder->pendings, pending, head, heap->old_tuple, heap->block->data);
+    pending_append(decoder->pendings, pending, &head, heap->old_tuple, heap->block->data);
     return true;
 }
 
@@ -188,7 +188,7 @@ static bool take_heap(struct decoder *decoder, const struct wal_record *record, 
         return record_fail(record, malformed, error);
     if (heap.action == HEAP_TRUNCATE && heap.database == decoder->options.database)
         pending_append(decoder->pendings, open_pending(decoder, record->xid, record->start),
-                       (struct pending_head){.position = record->start, .kind = PENDING_TRUNCATE},
+                       &(struct pending_head){.position = record->start, .kind = PENDING_TRUNCATE},
                        (struct slice){0}, heap.list);
     if (heap.block == NULL || heap.block->database != decoder->options.database)
         return true;

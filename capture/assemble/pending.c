@@ -171,11 +171,17 @@ static void note_size(struct pendings *pendings, struct pending *pending)
         pendings->large = NULL;
 }
 
-static inline void put_change(struct buffer *log, const struct pending_change *change)
+/* The head goes last, by when the caller's stores to it have settled. */
+static inline void put_change(struct buffer *log, const struct pending_head *head, struct slice old,
+                              struct slice new)
 {
-    put_bytes(log, &change->head, sizeof change->head);
-    put_slice(log, change->old);
-    put_slice(log, change->new);
+    size_t start = log->size;
+    buffer_extend(log, sizeof *head);
+    put_slice(log, old);
+    put_slice(log, new);
+    uint8_t *stored = memcpy(log->bytes + start, head, sizeof *head);
+    store_u32(stored + offsetof(struct pending_head, old_size), (uint32_t)old.size);
+    store_u32(stored + offsetof(struct pending_head, new_size), (uint32_t) new.size);
 }
 
 static inline void take_change(struct reader *log, struct pending_change *change)
@@ -185,14 +191,12 @@ static inline void take_change(struct reader *log, struct pending_change *change
     change->new = read_slice(log, change->head.new_size);
 }
 
-void pending_append(struct pendings *pendings, struct pending *pending, struct pending_head head,
-                    struct slice old, struct slice new)
+void pending_append(struct pendings *pendings, struct pending *pending,
+                    const struct pending_head *head, struct slice old, struct slice new)
 {
-    head.old_size = (uint32_t)old.size;
-    head.new_size = (uint32_t) new.size;
-    if (head.kind == PENDING_SPECULATIVE)
+    if (head->kind == PENDING_SPECULATIVE)
         pending->speculative = pending->log.size + 1;
-    put_change(&pending->log, &(struct pending_change){head, old, new});
+    put_change(&pending->log, head, old, new);
     if (pending->counted == 0)
         g_queue_push_tail_link(&pendings->resident, &pending->resident_link);
     pendings->memory += pending->log.capacity - pending->counted;
@@ -225,13 +229,13 @@ static void outline_log(struct slice log, struct buffer *outline)
         take_change(&reader, &change);
         const struct pending_head *head = &change.head;
         if (head->kind == PENDING_CATALOG || head->kind == PENDING_TRUNCATE) {
-            put_change(outline, &change);
+            put_change(outline, head, change.old, change.new);
         } else if (head->file != last_file) {
             last_file = head->file;
-            struct pending_change lost = {
-                .head = {.position = head->position, .file = head->file, .kind = PENDING_LOST}};
+            struct pending_head lost = {
+                .position = head->position, .file = head->file, .kind = PENDING_LOST};
             if (g_hash_table_add(files, GSIZE_TO_POINTER(head->file)))
-                put_change(outline, &lost);
+                put_change(outline, &lost, (struct slice){0}, (struct slice){0});
         }
     }
 }
@@ -260,7 +264,7 @@ struct pending *pendings_restore(struct pendings *pendings, uint32_t xid, uint64
     for (struct reader reader = reader_of(outline); reader.left >= sizeof(struct pending_head);) {
         struct pending_change change;
         take_change(&reader, &change);
-        pending_append(pendings, pending, change.head, change.old, change.new);
+        pending_append(pendings, pending, &change.head, change.old, change.new);
     }
     return pending;
 }

@@ -81,9 +81,9 @@ void pendings_purge(struct pendings *pendings, uint32_t oldest_running,
 /* The one with the lowest first position; NULL if there is none. */
 struct pending *pendings_oldest(const struct pendings *pendings);
 
-/* Copies the tuples, and sets the head's sizes. */
-void pending_append(struct pendings *pendings, struct pending *pending, struct pending_head head,
-                    struct slice old, struct slice new);
+/* Copies all three. The head's sizes are taken from the tuples. */
+void pending_append(struct pendings *pendings, struct pending *pending,
+                    const struct pending_head *head, struct slice old, struct slice new);
 
 /* Decides the last speculative insert, if it went into that file. */
 void pending_decide(struct pendings *pendings, struct pending *pending, uint64_t file,

@@ -26,7 +26,7 @@ static void append_numbered(struct pendings *pendings, uint32_t xid, uint64_t po
     uint8_t tuple[4000];
     memset(tuple, (int)position, sizeof tuple);
     pending_append(pendings, pendings_open(pendings, xid, position),
-                   (struct pending_head){.position = position, .file = xid}, (struct slice){0},
+                   &(struct pending_head){.position = position, .file = xid}, (struct slice){0},
                    (struct slice){tuple, sizeof tuple - position % 7});
 }
 
