@@ -11,9 +11,13 @@
 #define STALL_TIMEOUT (5 * SECOND)
 /* Acknowledgements are not paced, so those of a quiet end must not run up a debt. */
 #define PACING_SPAN_LIMIT (2 * MILLISECOND)
+/* On a short path ngtcp2 acknowledges every packet at once. That costs each end a system call and a
+ * wake, just when the message is on its way to the database. */
+#define QUIET_SPAN (2 * MILLISECOND)
 
 enum {
-    ID_SIZE = 12, /* The id, and random bytes. */
+    QUIET_PACKETS = 3, /* Fewer than the smallest congestion window that BBR uses. */
+    ID_SIZE = 12,      /* The id, and random bytes. */
     /* Smaller than any real packet, so that a reset is never answered by another. */
     RESET_SIZE = 29,
     PART_LIMIT = 32,
@@ -38,6 +42,8 @@ struct connection {
     bool server;
     bool peer_knows_end;
     bool may_write;
+    bool brought_data;   /* The packet that is being read. */
+    unsigned unanswered; /* Packets that were taken quietly since the last write. */
     size_t opened_streams;
     size_t turn; /* The stream that is first in the next packet. */
     uint64_t deadline;
@@ -121,7 +127,9 @@ static int on_stream_data(ngtcp2_conn *quic, uint32_t flags, int64_t stream, uin
                           const uint8_t *bytes, size_t size, void *self, void *unused)
 {
     (void)quic, (void)flags, (void)offset, (void)unused;
-    struct connection_state *state = &((struct connection *)self)->state;
+    struct connection *connection = self;
+    struct connection_state *state = &connection->state;
+    connection->brought_data = true;
     state->ended |= !streams_receive(state->streams, (size_t)stream >> 2U,
                                      (struct slice){bytes, size}, &state->cause);
     return state->ended ? NGTCP2_ERR_CALLBACK_FAILURE : 0;
@@ -343,6 +351,13 @@ bool connection_owns(const struct connection *connection, const struct packet *p
            (!packet->established && packet->id == connection->call_id);
 }
 
+/* Whether the packet just read needs no answer before QUIET_SPAN. */
+static bool may_keep_quiet(const struct connection *connection)
+{
+    return connection->brought_data && connection->unanswered < QUIET_PACKETS &&
+           streams_unsent_total(connection->state.streams) == 0;
+}
+
 void connection_receive(struct connection *connection, const struct datagram *datagram,
                         uint64_t now)
 {
@@ -352,9 +367,15 @@ void connection_receive(struct connection *connection, const struct datagram *da
     /* A server follows a caller whose address changes. A caller keeps to the one that it dialled,
      * even if the answers come from another of the server's. */
     ngtcp2_path path = path_to(connection, connection->server ? &datagram->peer : &state->peer);
+    connection->brought_data = false;
     int code =
         ngtcp2_conn_read_pkt(connection->quic, &path, NULL, datagram->bytes, datagram->size, now);
-    connection->may_write = true;
+    if (state->authenticated && may_keep_quiet(connection)) {
+        connection->unanswered++;
+        connection->deadline = MIN(connection->deadline, now + QUIET_SPAN);
+    } else {
+        connection->may_write = true;
+    }
     if (code != 0) {
         end(connection, code);
     } else if (!state->authenticated && ngtcp2_conn_get_handshake_completed(connection->quic)) {
@@ -365,7 +386,8 @@ void connection_receive(struct connection *connection, const struct datagram *da
 
 static void grant(void *self, size_t stream, uint64_t size)
 {
-    const struct connection *connection = self;
+    struct connection *connection = self;
+    connection->may_write |= connection->unanswered == 0;
     ngtcp2_conn_extend_max_stream_offset(connection->quic, stream_id(stream, !connection->server),
                                          size);
 }
@@ -466,6 +488,7 @@ static unsigned write_burst(struct connection *connection, bool alone, uint64_t 
     ngtcp2_conn_stat statistics;
     ngtcp2_conn_get_conn_stat(connection->quic, &statistics);
     pace(connection, state->bytes_sent - sent_before, statistics.pacing_rate, now);
+    connection->unanswered = 0;
     connection->may_write = count == PORT_BURST_LIMIT;
     connection->deadline = ngtcp2_conn_get_expiry(connection->quic);
     if (streams_in_flight(state->streams) > 0)
@@ -501,8 +524,9 @@ unsigned connection_poll(struct connection *connection, bool alone, uint64_t now
     if (state->ended)
         return 0;
     unsigned work = streams_collect(state->streams);
+    connection->may_write |= work > 0;
     state->ended = !streams_deliver(state->streams, grant, connection, &work, &state->cause);
-    if (!state->ended && (work > 0 || connection->may_write))
+    if (!state->ended && connection->may_write)
         work += write_burst(connection, alone, now);
     return work;
 }

@@ -155,6 +155,24 @@ Test(streams, compressed_messages_wait_at_a_full_lane_and_arrive_whole)
     assert_contains(node_problem(west).text, "lane log: a compressed message");
 }
 
+Test(streams, single_messages_share_their_acknowledgements)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    simulation->delay = 20 * MICROSECOND;
+    struct node *east = simulation_start(simulation, 0, EAST);
+    struct node *west = simulation_start(simulation, 1, WEST);
+    struct flow flow = open_flow(simulation, east->lanes[0], west->lanes[0]);
+    simulation_run(simulation, SECOND);
+    uint64_t before = simulation->packets;
+    for (unsigned count = 0; count < 100; count++) {
+        g_autoptr(message_handle) message = NULL;
+        lane_send(flow.from, message_new(MESSAGE_LOAD, NULL, 0));
+        simulation_run(simulation, 300 * MICROSECOND);
+        cr_assert_eq(lane_receive(flow.to, &message), LANE_MESSAGE);
+    }
+    cr_assert_lt(simulation->packets - before, 140);
+}
+
 /* The clock is simulated, so the outcome does not depend on the machine. */
 Test(streams, a_long_and_lossy_line_is_kept_busy)
 {
