@@ -11,7 +11,7 @@ enum {
     QUICK_BACKLOG = 5000,
     SETTLE_SECONDS = 2,
     WATCH_SECONDS = 5,
-    QUICK_WATCH_SECONDS = 1,
+    QUICK_DIVISOR = 8,
     GOAL_SOCKET_PERCENT = 2,
     GOAL_MEMIF_PERCENT = 5,
     GOAL_MEGABYTES = 100
@@ -20,11 +20,12 @@ enum {
 static void watch(const struct run *run, const struct cluster *cluster, const char *phase)
 {
     double before[NODES_COUNT];
-    g_usleep((gulong)SETTLE_SECONDS * G_USEC_PER_SEC);
+    gulong second = run->quick ? G_USEC_PER_SEC / QUICK_DIVISOR : G_USEC_PER_SEC;
+    g_usleep(SETTLE_SECONDS * second);
     g_autoptr(GTimer) timer = g_timer_new();
     for (unsigned node = 0; node < NODES_COUNT; node++)
         before[node] = process_seconds(child_pid(cluster->nodes[node].process));
-    g_usleep((gulong)(run->quick ? QUICK_WATCH_SECONDS : WATCH_SECONDS) * G_USEC_PER_SEC);
+    g_usleep(WATCH_SECONDS * second);
 
     for (unsigned node = 0; node < NODES_COUNT; node++) {
         pid_t pid = child_pid(cluster->nodes[node].process);

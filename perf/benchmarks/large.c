@@ -1,12 +1,9 @@
 /* Transactions and values that are far larger than a message, with each node's heap watched. */
 #include <glib.h>
-#include <pthread.h>
-#include <stdatomic.h>
 
 #include "perf/benchmarks/benchmark.h"
+#include "perf/harness/heap_watch.h"
 #include "perf/harness/nodes.h"
-#include "perf/harness/process.h"
-#include "tests/support/settings.h"
 #include "tests/support/sql.h"
 
 enum {
@@ -15,7 +12,6 @@ enum {
     GROWTH = 10,
     VALUE_MEGABYTES = 600,
     QUICK_VALUE_MEGABYTES = 20,
-    WATCH_MICROSECONDS = 10000,
     GOAL_HEAP_MEGABYTES = 512,
 };
 
@@ -24,29 +20,17 @@ enum {
 
 struct watch {
     struct cluster *cluster;
-    pthread_t thread;
-    atomic_bool done;
-    double peaks[NODES_COUNT];
+    struct heap_watch *heaps;
 };
-
-static void *watch_heaps(void *argument)
-{
-    struct watch *watch = argument;
-    for (; !atomic_load(&watch->done); g_usleep(WATCH_MICROSECONDS)) {
-        for (unsigned node = 0; node < NODES_COUNT; node++) {
-            double heap = process_heap_megabytes(child_pid(watch->cluster->nodes[node].process));
-            watch->peaks[node] = MAX(watch->peaks[node], heap);
-        }
-    }
-    return NULL;
-}
 
 static void start_watched(void *context)
 {
     struct watch *watch = context;
     cluster_start(watch->cluster, NULL);
-    if (pthread_create(&watch->thread, NULL, watch_heaps, watch) != 0)
-        test_abort("cannot start a thread");
+    pid_t pids[NODES_COUNT];
+    for (unsigned node = 0; node < NODES_COUNT; node++)
+        pids[node] = child_pid(watch->cluster->nodes[node].process);
+    watch->heaps = heap_watch_start(pids, NODES_COUNT);
 }
 
 static void create_tables(const struct server *server, const char *database)
@@ -70,8 +54,8 @@ static double replicate(const struct run *run, const char *name, const char *sql
     unsigned mark = database_mark(&source);
     database_settle(&source);
     double seconds = database_time_arrival(&target, mark, start_watched, &watch);
-    atomic_store(&watch.done, true);
-    pthread_join(watch.thread, NULL);
+    double peaks[NODES_COUNT];
+    heap_watch_finish(watch.heaps, peaks);
     nodes_stop(watch.cluster);
     database_verify(&target, database_digest(&source));
     database_end(&target);
@@ -81,7 +65,7 @@ static double replicate(const struct run *run, const char *name, const char *sql
                "%s: time", name);
     for (unsigned node = 0; node < NODES_COUNT; node++) {
         struct figure heap = {
-            .unit = "MB", .value = watch.peaks[node], .goal = goal, .bound = GOAL_HEAP_MEGABYTES};
+            .unit = "MB", .value = peaks[node], .goal = goal, .bound = GOAL_HEAP_MEGABYTES};
         report_add(run->report, heap, "%s: %s's peak heap", name, nodes_role(node));
     }
     return seconds;

@@ -27,6 +27,8 @@ struct field *field_new_with(const struct run *run, struct field_plan plan)
             setting = plan.kinds[field->count]->server_setting;
     }
     field->source = database_new_at(plan.sites[NODES_SOURCE], setting, plan.version, plan.workload);
+    if (field->source.site != NULL)
+        database_listen(&field->source);
     if (plan.workload->fill != NULL)
         plan.workload->fill(field->source.server, field->source.address, plan.size);
 

@@ -24,30 +24,14 @@ static const char settings[] = "fsync = on\n"
                                "max_locks_per_transaction = 512\n"
                                "wal_retrieve_retry_interval = 100ms";
 
-/* Only the site's one neighbour can reach the port. */
-static void open_to_neighbour(struct database *database)
-{
-    sql_run(database->address,
-            "COPY (VALUES ('local all all trust'), ('local replication all trust'),"
-            " ('host all all samenet trust')) TO '%s/pg_hba.conf'; SELECT pg_reload_conf()",
-            server_data_folder(database->server));
-    database->far_address = scratch_keep(
-        g_strdup_printf("host=%s port=5432 user=postgres dbname=postgres", database->site->host));
-}
-
 struct database database_new_at(const struct site *site, const char *setting, int version,
                                 const struct workload *workload)
 {
-    g_autofree char *listening =
-        g_strdup_printf("listen_addresses = '%s'", site != NULL ? site->host : "");
     site_enter(site);
-    struct server *server =
-        server_new(.version = version, .settings = STRINGS(settings, listening, setting));
+    struct server *server = server_new(.version = version, .settings = STRINGS(settings, setting));
     site_leave(site);
     const char *address = server_connection_string(server, "postgres");
     struct database database = {server, address, address, site};
-    if (site != NULL)
-        open_to_neighbour(&database);
     if (workload->create != NULL)
         workload->create(server, address);
     sql_run(address, "CREATE TABLE marks (id int PRIMARY KEY);"
@@ -58,6 +42,20 @@ struct database database_new_at(const struct site *site, const char *setting, in
 struct database database_new(int version, const struct workload *workload)
 {
     return database_new_at(NULL, NULL, version, workload);
+}
+
+void database_listen(struct database *database)
+{
+    sql_run(database->address,
+            "COPY (VALUES ('local all all trust'), ('local replication all trust'),"
+            " ('host all all samenet trust')) TO '%s/pg_hba.conf'",
+            server_data_folder(database->server));
+    sql_run(database->address, "ALTER SYSTEM SET listen_addresses = '%s'", database->site->host);
+    site_enter(database->site);
+    server_restart(database->server);
+    site_leave(database->site);
+    database->far_address = scratch_keep(
+        g_strdup_printf("host=%s port=5432 user=postgres dbname=postgres", database->site->host));
 }
 
 void database_end(const struct database *database)

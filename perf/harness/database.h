@@ -7,7 +7,7 @@
 struct database {
     struct server *server;
     const char *address;     /* A connection string. */
-    const char *far_address; /* The same for another server: by TCP, if it is at a site. */
+    const char *far_address; /* The same for another server: by TCP, if it listens. */
     const struct site *site; /* Or NULL. */
 };
 
@@ -16,6 +16,9 @@ struct database {
 struct database database_new(int version, const struct workload *workload);
 struct database database_new_at(const struct site *site, const char *setting, int version,
                                 const struct workload *workload);
+
+/* For one at a site: takes TCP connections from that site's neighbours. One at each site can. */
+void database_listen(struct database *database);
 
 /* Stops the server and deletes its files, which would otherwise still be written out. */
 void database_end(const struct database *database);

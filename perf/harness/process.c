@@ -86,12 +86,7 @@ double process_resident_megabytes(pid_t pid)
     return required(pid, megabytes_of(pid, "VmRSS:"));
 }
 
-double process_heap_megabytes(pid_t pid)
-{
-    return required(pid, heap_of(pid));
-}
-
 double process_family_heap_megabytes(pid_t pid)
 {
-    return process_heap_megabytes(pid) + sum_of_children(pid, heap_of);
+    return required(pid, heap_of(pid)) + sum_of_children(pid, heap_of);
 }

@@ -12,8 +12,6 @@ double process_family_seconds(pid_t pid);
 /* Resident, mapped files included. */
 double process_resident_megabytes(pid_t pid);
 
-/* Resident and backed by no file: the heap, with the stacks and DPDK's pools. */
-double process_heap_megabytes(pid_t pid);
-
-/* The same with its children. Pages that they share are counted for each. */
+/* Resident and backed by no file: the heap, with the stacks and DPDK's pools. Its children's are
+ * added, and pages that they share are counted for each. */
 double process_family_heap_megabytes(pid_t pid);

@@ -1,8 +1,10 @@
 /* pgbench's TPC-B: three updates and an insert in each transaction. */
 #include <glib.h>
+#include <stdlib.h>
 
 #include "perf/workloads/workload.h"
 #include "perf/workloads/writers.h"
+#include "tests/support/settings.h"
 
 enum {
     TRANSACTIONS_PER_BRANCH = 30000
@@ -68,4 +70,24 @@ struct child *tpcb_start_steady(const struct server *server, const char *databas
     g_autofree char *rate = g_strdup_printf("--rate=%u", per_second);
     return child_start(.arguments = STRINGS(server_program(server, "pgbench"), "--no-vacuum",
                                             "--time=86400", rate, database));
+}
+
+static double number_after(const char *output, const char *label)
+{
+    const char *found = strstr(output, label);
+    if (found == NULL)
+        test_abort("pgbench did not say `%s`:\n%s", label, output);
+    return strtod(found + strlen(label), NULL);
+}
+
+struct pgbench_result tpcb_run_pgbench(const struct server *server, const char *database,
+                                       unsigned seconds)
+{
+    g_autofree char *time = g_strdup_printf("--time=%u", seconds);
+    const char *output =
+        child_check(.arguments = STRINGS(server_program(server, "pgbench"), "--no-vacuum",
+                                         "--client=4", "--protocol=prepared", time, database),
+                    .environment = STRINGS("LC_ALL=C"));
+    return (struct pgbench_result){number_after(output, "actually processed: "),
+                                   number_after(output, "tps = ")};
 }

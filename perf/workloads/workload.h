@@ -60,3 +60,12 @@ const struct workload *workload_find(const char *name);
 /* Starts pgbench's own TPC-B on the tables of tpcb_workload, until it is killed. */
 struct child *tpcb_start_steady(const struct server *server, const char *database,
                                 unsigned per_second);
+
+struct pgbench_result {
+    double transactions;
+    double per_second;
+};
+
+/* Runs it as fast as it goes, with four clients and synchronous commits. */
+struct pgbench_result tpcb_run_pgbench(const struct server *server, const char *database,
+                                       unsigned seconds);
