@@ -56,7 +56,7 @@ struct walk {
     struct container shallow[INLINE_DEPTH];
 };
 
-static bool next_child(struct slice data, struct children *children, struct child *child)
+static inline bool next_child(struct slice data, struct children *children, struct child *child)
 {
     uint32_t entry = load_u32(children->entry);
     size_t start = children->offset;
@@ -119,9 +119,46 @@ static void put_escape(struct buffer *text, uint8_t byte)
         put_bytes(text, (char[]){'\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15]}, 6);
 }
 
+/* Whether any of eight bytes is a control character, a quote or a backslash. Subtracting a bound
+ * from a byte that is below it sets the byte's top bit. */
+static bool has_special(uint64_t word)
+{
+    const uint64_t each = UINT64_MAX / UINT8_MAX;
+    uint64_t below =
+        (word - each * ' ') | ((word ^ each * '"') - each) | ((word ^ each * '\\') - each);
+    return (below & ~word & each * 0x80) != 0;
+}
+
+/* Copies the string unless it needs an escape, and returns whether it did. Words may overlap. */
+static bool copy_if_plain(uint8_t *into, struct slice string)
+{
+    size_t size = string.size;
+    if (size < sizeof(uint32_t))
+        return false;
+    if (size < sizeof(uint64_t)) {
+        uint32_t front = load_u32(string.bytes);
+        uint32_t back = load_u32(string.bytes + size - sizeof back);
+        store_u32(into, front);
+        store_u32(into + size - sizeof back, back);
+        return !has_special((uint64_t)front << 32 | back);
+    }
+    for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
+        size_t at = MIN(done, size - sizeof(uint64_t));
+        uint64_t word = load_u64(string.bytes + at);
+        if (has_special(word))
+            return false;
+        store_u64(into + at, word);
+    }
+    return true;
+}
+
 void json_append_string(struct slice string, struct buffer *text)
 {
-    put_u8(text, '"');
+    uint8_t *quoted = buffer_extend(text, string.size + 2);
+    quoted[0] = quoted[string.size + 1] = '"';
+    if (copy_if_plain(quoted + 1, string))
+        return;
+    text->size -= string.size + 1;
     size_t copied = 0;
     for (size_t at = 0; at < string.size; at++) {
         uint8_t byte = string.bytes[at];

@@ -13,6 +13,7 @@ enum {
     BEST_RATIO = 255,
     PGLZ_SHORTEST_MATCH = 3,
     PGLZ_LONG_MATCH = 18,
+    COPY_STEP = 16,
 };
 
 void read_toast_pointer(struct reader *reader, struct stored_value *value)
@@ -43,28 +44,54 @@ static void copy_match(uint8_t *to, size_t distance, size_t length)
     memcpy(to, from, length);
 }
 
+struct match {
+    size_t distance;
+    size_t length;
+};
+
+static inline struct match read_match(struct reader *reader)
+{
+    uint8_t first = read_u8(reader);
+    struct match match = {(first & 0xF0U) << 4 | read_u8(reader),
+                          (first & 0x0FU) + PGLZ_SHORTEST_MATCH};
+    if (match.length == PGLZ_LONG_MATCH)
+        match.length += read_u8(reader);
+    return match;
+}
+
+/* Copies are short, so where there is room they are made in whole steps, which need no call. What
+ * they write too much is overwritten by the next item. */
 bool pglz_expand(struct slice compressed, uint8_t *raw, size_t size)
 {
     struct reader reader = reader_of(compressed);
     size_t done = 0;
     /* A control byte has a bit for each of eight items. The ninth bit marks when they run out. */
     unsigned control = 1;
-    for (; done < size && !reader.failed; control >>= 1) {
+    while (done < size && !reader.failed) {
         if (control == 1)
             control = read_u8(&reader) | 0x100U;
-        uint8_t first = read_u8(&reader);
-        if ((control & 1) == 0) {
-            raw[done++] = first;
+        bool roomy = size - done >= COPY_STEP;
+        if ((control & 1) == 0 && roomy && reader.left >= COPY_STEP) {
+            unsigned literals = (unsigned)__builtin_ctz(control);
+            memcpy(raw + done, reader.at, COPY_STEP);
+            done += read_slice(&reader, literals).size;
+            control >>= literals;
             continue;
         }
-        size_t distance = (first & 0xF0U) << 4 | read_u8(&reader);
-        size_t length = (first & 0x0FU) + PGLZ_SHORTEST_MATCH;
-        if (length == PGLZ_LONG_MATCH)
-            length += read_u8(&reader);
-        if (distance == 0 || distance > done || length > size - done)
+        bool literal = (control & 1) == 0;
+        control >>= 1;
+        if (literal) {
+            raw[done++] = read_u8(&reader);
+            continue;
+        }
+        struct match match = read_match(&reader);
+        if (match.distance == 0 || match.distance > done || match.length > size - done)
             return false;
-        copy_match(raw + done, distance, length);
-        done += length;
+        if (roomy && match.length <= COPY_STEP && match.distance >= COPY_STEP)
+            memcpy(raw + done, raw + done - match.distance, COPY_STEP);
+        else
+            copy_match(raw + done, match.distance, match.length);
+        done += match.length;
     }
     return reader_finished(&reader);
 }
