@@ -4,8 +4,7 @@
 
 #include "dataplane/base/clock.h"
 
-#define SHORTEST_SLEEP (20 * MICROSECOND)
-#define ATTENTIVE_SLEEP (50 * MICROSECOND)
+#define SHORTEST_SLEEP (50 * MICROSECOND)
 /* A ring of 1,024 frames takes longer than this to fill, at 25 Gbit/s. */
 #define FLOODED_SLEEP (250 * MICROSECOND)
 #define FLOOD_SPAN (5 * MILLISECOND)
@@ -21,18 +20,24 @@ enum {
     NEWS_DIVISOR = 128,
 };
 
-void doze_note_traffic(struct doze *doze, uint64_t now)
+static bool is_flooded(const struct doze *doze, uint64_t now)
 {
-    doze->last_traffic = now;
+    return now - doze->last_flood < FLOOD_SPAN;
+}
+
+void doze_note_traffic(struct doze *doze, unsigned count, uint64_t now)
+{
+    if (count > 0)
+        doze->last_traffic = now;
+    if (count >= FLOOD_COUNT)
+        *doze = (struct doze){.last_traffic = now, .last_flood = now};
 }
 
 void doze_note_received(struct doze *doze, const struct datagram *datagrams, unsigned count,
                         uint64_t now)
 {
-    if (count >= FLOOD_COUNT)
-        doze->last_flood = now;
-    for (unsigned index = 0; index < count; index++) {
-        doze->last_traffic = now;
+    doze_note_traffic(doze, count, now);
+    for (unsigned index = 0; index < count && !is_flooded(doze, now); index++) {
         if (datagrams[index].size >= NEWS_SIZE)
             doze->last_news = now;
     }
@@ -40,9 +45,8 @@ void doze_note_received(struct doze *doze, const struct datagram *datagrams, uns
 
 uint64_t doze_span(const struct doze *doze, uint64_t now)
 {
-    if (now - doze->last_flood < FLOOD_SPAN)
-        return FLOODED_SLEEP;
-    uint64_t span = MIN((now - doze->last_traffic) / SILENCE_DIVISOR,
-                        MAX((now - doze->last_news) / NEWS_DIVISOR, ATTENTIVE_SLEEP));
-    return CLAMP(span, SHORTEST_SLEEP, LONGEST_SLEEP);
+    uint64_t span =
+        MIN((now - doze->last_traffic) / SILENCE_DIVISOR, (now - doze->last_news) / NEWS_DIVISOR);
+    uint64_t least = is_flooded(doze, now) ? FLOODED_SLEEP : SHORTEST_SLEEP;
+    return CLAMP(span, least, LONGEST_SLEEP);
 }

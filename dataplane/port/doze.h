@@ -12,8 +12,8 @@ struct doze {
     uint64_t last_flood;
 };
 
-/* Something was sent or received that may soon be followed by more. */
-void doze_note_traffic(struct doze *doze, uint64_t now);
+/* A burst that was sent, or whose content is of no account. */
+void doze_note_traffic(struct doze *doze, unsigned count, uint64_t now);
 
 void doze_note_received(struct doze *doze, const struct datagram *datagrams, unsigned count,
                         uint64_t now);

@@ -108,7 +108,7 @@ static unsigned dpdk_receive(struct port *port, uint64_t now, const struct datag
     }
     /* A full burst of other people's frames may have ours behind it. */
     if (self->incoming_count == BURST_LIMIT)
-        doze_note_traffic(&self->doze, now);
+        doze_note_traffic(&self->doze, 1, now);
     doze_note_received(&self->doze, self->received, count, now);
     ethernet_poll(self->ethernet, now);
     *datagrams = self->received;
@@ -122,7 +122,7 @@ static void dpdk_send(struct port *port, uint64_t now, const struct datagram *da
     for (unsigned index = 0; index < count; index++)
         ethernet_send(self->ethernet, &datagrams[index], now);
     flush_frames(self);
-    doze_note_traffic(&self->doze, now);
+    doze_note_traffic(&self->doze, count, now);
 }
 
 static void dpdk_rest(struct port *port, uint64_t now, struct rest *rest)

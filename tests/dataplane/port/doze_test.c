@@ -6,7 +6,7 @@
 
 static uint64_t span_after(size_t size, unsigned count, uint64_t silence)
 {
-    struct datagram datagrams[PORT_BURST_LIMIT];
+    struct datagram datagrams[PORT_BURST_LIMIT] = {0};
     for (unsigned index = 0; index < count; index++)
         datagrams[index] = (struct datagram){.size = size};
     struct doze doze = {0};
@@ -21,4 +21,5 @@ Test(doze, only_single_messages_keep_the_sleeps_short)
     cr_assert_lt(span_after(300, 1, 10 * MILLISECOND), 100 * MICROSECOND);
     cr_assert_eq(span_after(300, 1, 200 * MILLISECOND), MILLISECOND);
     cr_assert_gt(span_after(DATAGRAM_SIZE_LIMIT, PORT_BURST_LIMIT, 0), 200 * MICROSECOND);
+    cr_assert_eq(span_after(DATAGRAM_SIZE_LIMIT, PORT_BURST_LIMIT, 10 * MILLISECOND), MILLISECOND);
 }
