@@ -2,6 +2,12 @@
 
 #include "apply/run.h"
 
+enum vacancy {
+    VACANCY_NONE,
+    VACANCY_OPEN,
+    VACANCY_ANSWERED
+};
+
 /* Each mailbox is filled by one thread and emptied by the other, and its flag passes it over. */
 struct apply {
     struct apply_options options;
@@ -11,6 +17,8 @@ struct apply {
     _Atomic(struct table *) question;
     atomic_bool answered;
     struct apply_answer answer;
+    _Atomic(enum vacancy) vacancy;
+    struct agent *hired;
     atomic_bool interrupted;
     atomic_bool ended;
     struct apply_outcome outcome;
@@ -27,8 +35,15 @@ struct apply *apply_new(const struct apply_options *options)
     return apply;
 }
 
+static void close_vacancy(struct apply *apply)
+{
+    if (atomic_exchange(&apply->vacancy, VACANCY_NONE) == VACANCY_ANSWERED && apply->hired != NULL)
+        apply->hired->operations->free(apply->hired);
+}
+
 static void empty_mailboxes(struct apply *apply)
 {
+    close_vacancy(apply);
     table_release(atomic_exchange(&apply->question, NULL));
     g_clear_pointer(&apply->asked, table_release);
     g_clear_pointer(&apply->answer.binding, binding_free);
@@ -68,6 +83,18 @@ void apply_fall_back(struct apply *apply, uint64_t position)
     counter_set(&apply->counters.position, MIN(counter_read(&apply->counters.position), position));
 }
 
+bool apply_wants_agent(const struct apply *apply)
+{
+    return atomic_load(&apply->vacancy) == VACANCY_OPEN;
+}
+
+void apply_hire(struct apply *apply, struct agent *agent)
+{
+    apply->hired = agent;
+    atomic_store(&apply->vacancy, VACANCY_ANSWERED);
+    waker_wake(apply->options.waker);
+}
+
 struct table *apply_question(struct apply *apply)
 {
     if (apply->asked == NULL)
@@ -103,6 +130,7 @@ bool apply_collect(struct apply *apply, struct apply_outcome *outcome)
 {
     if (!atomic_exchange(&apply->ended, false))
         return false;
+    close_vacancy(apply);
     apply_outcome_move(outcome, &apply->outcome);
     return true;
 }
@@ -124,6 +152,21 @@ static unsigned pass_questions(struct apply *apply)
     return 0;
 }
 
+static unsigned pass_vacancy(struct apply *apply, uint64_t now)
+{
+    enum vacancy vacancy = atomic_load(&apply->vacancy);
+    if (vacancy == VACANCY_ANSWERED) {
+        run_hire(apply->run, apply->hired, now);
+        atomic_store(&apply->vacancy, VACANCY_NONE);
+        return 1;
+    }
+    if (vacancy == VACANCY_NONE && run_wants_agent(apply->run)) {
+        atomic_store(&apply->vacancy, VACANCY_OPEN);
+        waker_wake(apply->options.owner);
+    }
+    return 0;
+}
+
 static unsigned apply_poll(void *self, uint64_t now)
 {
     struct apply *apply = self;
@@ -136,9 +179,10 @@ static unsigned apply_poll(void *self, uint64_t now)
     } else {
         unsigned work = run_poll(apply->run, now);
         if (!run_take_outcome(apply->run, &apply->outcome))
-            return work + pass_questions(apply);
+            return work + pass_questions(apply) + pass_vacancy(apply, now);
     }
     g_clear_pointer(&apply->run, run_free);
+    counter_set(&apply->counters.agents, 0);
     apply->asking = false;
     atomic_store(&apply->ended, true);
     waker_wake(apply->options.owner);

@@ -1,12 +1,13 @@
 /* Apply: the stage that takes a subscription's log from its receive queue to the target.
  *
- * Whole source transactions are gathered into one target transaction for as long as the agent is
- * busy, so batches grow with a backlog and shrink to one without. A batch that fails is rolled back
- * and replayed row by row. When something cannot be applied, all that came before it is committed,
- * and then apply halts and tells its owner, who alone decides what becomes of a table.
+ * Whole source transactions are gathered into one target transaction for as long as the agents are
+ * busy, so batches grow with a backlog and shrink to one without. Several are written at once, and
+ * commit in order (crew.h). A batch that fails is rolled back and replayed row by row. When
+ * something cannot be applied, all that came before it is committed, and then apply halts and tells
+ * its owner, who alone decides what becomes of a table.
  *
- * The owner is one thread that may block. It starts a run, answers questions, and collects the
- * outcome; it is woken for each. */
+ * The owner is one thread that may block. It starts a run, answers questions, hires agents, and
+ * collects the outcome; it is woken for each. */
 #pragma once
 
 #include "apply/agent/agent.h"
@@ -15,13 +16,19 @@
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/runner.h"
 
+enum {
+    APPLY_AGENT_LIMIT = 32
+};
+
 /* All borrowed, for apply's life. */
 struct apply_options {
     struct cursor *cursor;
     const char *source;  /* The origin of transactions that name none. */
     struct waker *waker; /* Of the thread that runs the stage. */
     struct waker *owner;
-    bool eager; /* Stores its position at once even over an interval with no rows. */
+    unsigned agents; /* The most that it asks for; at least 1. */
+    uint64_t memory; /* For its batches. */
+    bool eager;      /* Stores its position at once even over an interval with no rows. */
 };
 
 /* What the owner says of a table. */
@@ -38,6 +45,10 @@ struct apply_counters {
     struct counter rows;
     struct counter batches;
     struct counter replays;
+    struct counter overlaps; /* Batches begun before their predecessor had committed. */
+    struct counter yields;   /* Those of them that gave way for a lock. */
+    struct counter retries;  /* After a deadlock, a serialization failure or failed early steps. */
+    struct counter agents;   /* Connected now. */
     struct counter waiting_since; /* The commit time of the oldest change read but not applied. */
     struct counter latency;       /* Of the last change applied, in microseconds. */
     struct counter going;         /* 1 once this run has committed, or found nothing to do. */
@@ -59,6 +70,12 @@ void apply_start(struct apply *apply, struct agent *agent, uint64_t incarnation,
 /* While no run is on: lowers the position on show to the one that the next run starts from. What
  * the last run passed over beyond that may be for the next to write. */
 void apply_fall_back(struct apply *apply, uint64_t position);
+
+/* Whether a backlog could use another agent. It is asked for again only after `apply_hire`. */
+bool apply_wants_agent(const struct apply *apply);
+
+/* Takes over the agent. With NULL, apply makes do for a while. */
+void apply_hire(struct apply *apply, struct agent *agent);
 
 /* The table that apply waits to hear about, or NULL. Borrowed until the answer. */
 struct table *apply_question(struct apply *apply);

@@ -1,7 +1,5 @@
 #include "apply/gather.h"
 
-#include "apply/plan/planner.h"
-
 /* What the owner has said of a descriptor. */
 struct known_table {
     uint64_t fingerprint; /* First, as the key. */
@@ -40,13 +38,13 @@ static void free_known(void *item)
     g_free(item);
 }
 
-struct gatherer *gatherer_new(struct cursor *cursor, const char *source, uint64_t incarnation,
-                              uint64_t position)
+struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner, const char *source,
+                              uint64_t incarnation, uint64_t position)
 {
     struct gatherer *gatherer = g_new0(struct gatherer, 1);
     gatherer->cursor = cursor;
     gatherer->source = source;
-    gatherer->planner = planner_new();
+    gatherer->planner = planner;
     gatherer->known = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_known, NULL);
     gatherer->message_tables = g_ptr_array_new();
     gatherer->origin = g_string_new(source);
@@ -57,7 +55,6 @@ struct gatherer *gatherer_new(struct cursor *cursor, const char *source, uint64_
 
 void gatherer_free(struct gatherer *gatherer)
 {
-    planner_free(gatherer->planner);
     g_hash_table_unref(gatherer->known);
     table_release(gatherer->question);
     log_reader_clear(&gatherer->reader);
@@ -68,7 +65,7 @@ void gatherer_free(struct gatherer *gatherer)
 
 void gatherer_rewind(struct gatherer *gatherer, uint64_t position, struct caution caution)
 {
-    batch_free(planner_take(gatherer->planner));
+    planner_rewind(gatherer->planner);
     cursor_seek(gatherer->cursor, position);
     gatherer->place =
         (struct log_place){.incarnation = gatherer->place.incarnation, .position = position};
@@ -109,10 +106,9 @@ bool gatherer_can_commit(const struct gatherer *gatherer)
 
 struct batch *gatherer_take(struct gatherer *gatherer)
 {
-    struct batch *batch = planner_take(gatherer->planner);
+    struct batch *batch = planner_take(gatherer->planner, gatherer_can_commit(gatherer));
     batch->origin = g_strdup(gatherer->origin->str);
     batch->span = gatherer->span;
-    batch->commits = gatherer_can_commit(gatherer);
     if (batch->commits)
         gatherer->span = (struct batch_span){.through = gatherer->span.through};
     gatherer->enough = false;

@@ -1,8 +1,9 @@
 /* Gathering: reads the log, and decides which source transactions share a target transaction. It
- * knows nothing of the agent; run.c takes what it has gathered, and rewinds it after a failure. */
+ * knows nothing of the agents; run.c takes what it has gathered, and rewinds it after a failure. */
 #pragma once
 
 #include "apply/apply.h"
+#include "apply/plan/planner.h"
 
 /* How to read after a rewind. */
 struct caution {
@@ -21,11 +22,9 @@ enum gathered {
 
 struct gatherer;
 
-/* The cursor and the source's name are borrowed. */
-struct gatherer *gatherer_new(struct cursor *cursor, const char *source, uint64_t incarnation,
-                              uint64_t position);
-
-/* After the batches that it made. */
+/* The cursor, the planner and the source's name are borrowed. */
+struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner, const char *source,
+                              uint64_t incarnation, uint64_t position);
 void gatherer_free(struct gatherer *gatherer);
 
 /* Reads at most one message. `*obstacle` is built up over the calls, and is complete on

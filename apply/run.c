@@ -1,15 +1,28 @@
-/* Every setback is handled alike: stop reading, let the agent finish what it has, roll back, and
+/* Every setback is handled alike: stop reading, let the crew finish what it has, roll back, and
  * then either read again from the last commit with more caution, or halt. Caution narrows a failure
  * down: first the batch is replayed row by row, which names the transaction; then that one is made
  * the first of its batch, so that all before it commit; and only if it fails there is it final. */
 #include "apply/run.h"
 
+#include "apply/crew.h"
 #include "apply/gather.h"
 #include "apply/rejection.h"
 #include "dataplane/base/clock.h"
 
 /* An interval with no rows is visible at once, and worth a write to the target only this often. */
 #define EMPTY_STORE_SPAN SECOND
+
+/* While an agent is at work, a batch is worth another only if it is large, or if the wait is long.
+ */
+#define PATIENCE (20 * MILLISECOND)
+/* After the owner could not open a connection. */
+#define HIRING_PAUSE (30 * SECOND)
+
+enum {
+    LARGE_BATCH_ROWS = 5000,
+    /* After so many deadlocks in a row the run ends, and the owner shows why before the next. */
+    RETRY_LIMIT = 5
+};
 
 enum run_state {
     RUN_GOING,
@@ -21,7 +34,8 @@ enum run_state {
 struct run {
     struct apply_counters *counters;
     struct waker *owner;
-    struct agent *agent;
+    struct crew *crew;
+    struct planner *planner;
     struct gatherer *gatherer;
     enum run_state state;
     bool halting; /* What follows the abort, if not a rewind. */
@@ -29,7 +43,14 @@ struct run {
     struct caution caution;
     uint64_t last_submission;
     uint64_t empty_store_span;
-    struct agent_event event;
+    unsigned agent_limit;
+    bool wants_agent;
+    uint64_t next_hiring;
+    bool lingering;       /* A small batch waits for PATIENCE to run out. */
+    unsigned retries;     /* Since the last commit. */
+    uint64_t alone_until; /* No batches overlap before this position. */
+    bool inflated;
+    struct crew_event event;
     struct apply_outcome obstacle;
 };
 
@@ -39,9 +60,13 @@ struct run *run_new(const struct apply_options *options, struct apply_counters *
     struct run *run = g_new0(struct run, 1);
     run->counters = counters;
     run->owner = options->owner;
-    run->agent = agent;
+    run->agent_limit = MIN(options->agents, (unsigned)APPLY_AGENT_LIMIT);
+    run->crew = crew_new(counters, position);
+    crew_add(run->crew, agent);
+    run->planner = planner_new(options->memory, run->agent_limit);
     run->empty_store_span = options->eager ? 0 : EMPTY_STORE_SPAN;
-    run->gatherer = gatherer_new(options->cursor, options->source, incarnation, position);
+    run->gatherer =
+        gatherer_new(options->cursor, run->planner, options->source, incarnation, position);
     return run;
 }
 
@@ -49,8 +74,9 @@ void run_free(struct run *run)
 {
     if (run == NULL)
         return;
-    run->agent->operations->free(run->agent);
+    crew_free(run->crew);
     gatherer_free(run->gatherer);
+    planner_free(run->planner);
     apply_outcome_clear(&run->outcome);
     apply_outcome_clear(&run->obstacle);
     g_free(run);
@@ -66,6 +92,20 @@ void run_answer(struct run *run, struct apply_answer answer)
     gatherer_answer(run->gatherer, answer);
 }
 
+bool run_wants_agent(const struct run *run)
+{
+    return run->wants_agent;
+}
+
+void run_hire(struct run *run, struct agent *agent, uint64_t now)
+{
+    run->wants_agent = false;
+    if (agent != NULL)
+        crew_add(run->crew, agent);
+    else
+        run->next_hiring = now + HIRING_PAUSE;
+}
+
 bool run_take_outcome(struct run *run, struct apply_outcome *outcome)
 {
     if (run->state != RUN_HALTED)
@@ -74,7 +114,7 @@ bool run_take_outcome(struct run *run, struct apply_outcome *outcome)
     return true;
 }
 
-/* With NULL, reads again. A later call overrides an earlier one, as the agent's failures concern
+/* With NULL, reads again. A later call overrides an earlier one, as the crew's failures concern
  * earlier transactions than anything that the gatherer has met. Moves the outcome. */
 static void set_back(struct run *run, struct apply_outcome *outcome)
 {
@@ -85,20 +125,40 @@ static void set_back(struct run *run, struct apply_outcome *outcome)
     run->state = RUN_DRAINING;
 }
 
-static void on_failure(struct run *run, const struct agent_event *event)
+static void learn_of_hand_overs(struct run *run, const struct agent_event *cause, bool within)
 {
-    bool passing = event->error.kind == ERROR_UNAVAILABLE;
-    if (!passing && !event->span.row_by_row && event->span.transactions > 0) {
-        run->caution.row_by_row_until = event->span.last;
+    if (cause->step.binding != NULL && binding_has_hand_overs(cause->step.binding) &&
+        (strcmp(cause->sqlstate, "23505") == 0 || strcmp(cause->sqlstate, "23P01") == 0))
+        planner_take_care(run->planner, cause->step.binding, within);
+}
+
+static bool is_worth_a_retry(const struct run *run, const struct agent_event *cause)
+{
+    return (strcmp(cause->sqlstate, "40P01") == 0 || strcmp(cause->sqlstate, "40001") == 0) &&
+           run->retries < RETRY_LIMIT;
+}
+
+static void on_failure(struct run *run, const struct batch_span *span,
+                       const struct agent_event *cause)
+{
+    bool passing = cause->error.kind == ERROR_UNAVAILABLE;
+    if (is_worth_a_retry(run, cause)) {
+        run->retries++;
+        run->alone_until = span->through;
+        counter_add(&run->counters->retries, 1);
+        set_back(run, NULL);
+    } else if (!passing && !span->row_by_row && span->transactions > 0) {
+        run->caution.row_by_row_until = span->last;
+        learn_of_hand_overs(run, cause, true);
         counter_add(&run->counters->replays, 1);
         set_back(run, NULL);
-    } else if (passing || event->step.binding == NULL) {
-        set_back(run, &(struct apply_outcome){.kind = APPLY_FAILED, .error = event->error});
-    } else if (event->step.position != event->span.first) {
-        run->caution.barrier = event->step.position;
+    } else if (passing || cause->step.binding == NULL) {
+        set_back(run, &(struct apply_outcome){.kind = APPLY_FAILED, .error = cause->error});
+    } else if (cause->step.position != span->first) {
+        run->caution.barrier = cause->step.position;
         set_back(run, NULL);
     } else {
-        struct apply_outcome rejection = rejection_describe(event);
+        struct apply_outcome rejection = rejection_describe(cause);
         set_back(run, &rejection);
     }
 }
@@ -126,6 +186,8 @@ static void mark_going(struct run *run)
 static void on_commit(struct run *run, const struct batch_span *span)
 {
     struct apply_counters *counters = run->counters;
+    planner_note_commit(run->planner);
+    run->retries = 0;
     counter_set(&counters->stored, span->through);
     counter_set(&counters->position, span->through);
     if (span->transactions == 0)
@@ -134,42 +196,59 @@ static void on_commit(struct run *run, const struct batch_span *span)
     counter_add(&counters->rows, span->rows);
     counter_add(&counters->batches, 1);
     counter_set(&counters->latency, (uint64_t)MAX(clock_wall() - span->last_commit_time, 0));
-    counter_set(&counters->waiting_since, 0);
+    const struct batch_span *oldest = crew_oldest(run->crew);
+    counter_set(&counters->waiting_since, oldest != NULL ? (uint64_t)oldest->first_commit_time : 0);
     mark_going(run);
 }
 
-static unsigned hear_agent(struct run *run)
+static unsigned hear_crew(struct run *run, uint64_t now)
 {
-    struct agent_event *event = &run->event;
-    run->agent->operations->poll(run->agent, event);
-    if (event->kind == AGENT_COMMITTED) {
+    struct crew_event *event = &run->event;
+    crew_poll(run->crew, now, event);
+    if (event->kind == CREW_COMMITTED) {
         on_commit(run, &event->span);
-    } else if (event->kind == AGENT_FAILED) {
-        on_failure(run, event);
-    } else if (event->kind == AGENT_DISCONNECTED) {
-        set_back(run, &(struct apply_outcome){.kind = APPLY_FAILED, .error = event->error});
+        run->inflated |= event->cause.inflated;
+    } else if (event->kind == CREW_STUMBLED) {
+        learn_of_hand_overs(run, &event->cause, false);
+    } else if (event->kind == CREW_FAILED) {
+        on_failure(run, &event->span, &event->cause);
+    } else if (event->kind == CREW_DISCONNECTED) {
+        set_back(run, &(struct apply_outcome){.kind = APPLY_FAILED, .error = event->cause.error});
         run->state = RUN_HALTED;
-    } else if (event->kind == AGENT_SPENT) {
-        if (run->state != RUN_GOING)
-            return 0;
-        set_back(run, &(struct apply_outcome){.kind = APPLY_INTERRUPTED});
     }
-    return event->kind != AGENT_NOTHING;
+    /* Only after a commit, or the next run's agent would just do the same. */
+    if (run->inflated && run->state == RUN_GOING)
+        set_back(run, &(struct apply_outcome){.kind = APPLY_INTERRUPTED});
+    return event->kind != CREW_NOTHING;
 }
 
 static unsigned submit(struct run *run, uint64_t now)
 {
-    if (!run->agent->operations->is_ready(run->agent))
+    enum crew_room room = crew_room(run->crew);
+    if (room >= CREW_IN_LINE && counter_read(&run->counters->position) < run->alone_until)
         return 0;
-    run->agent->operations->submit(run->agent, gatherer_take(run->gatherer));
+    run->wants_agent |= room == CREW_SHORT_HANDED && crew_size(run->crew) < run->agent_limit &&
+                        now >= run->next_hiring;
+    if (room >= CREW_SHORT_HANDED)
+        return 0;
+    crew_submit(run->crew, gatherer_take(run->gatherer));
     run->last_submission = now;
     return 1;
+}
+
+/* For a batch that could grow, if the log had more. */
+static unsigned offer(struct run *run, uint64_t now)
+{
+    run->lingering = crew_room(run->crew) >= CREW_IN_LINE &&
+                     gatherer_span(run->gatherer)->rows < LARGE_BATCH_ROWS &&
+                     now - run->last_submission < PATIENCE;
+    return run->lingering ? 0 : submit(run, now);
 }
 
 static bool owes_empty_store(const struct run *run)
 {
     return run->state == RUN_GOING && gatherer_can_commit(run->gatherer) &&
-           run->agent->operations->is_quiet(run->agent) &&
+           crew_is_quiet(run->crew) &&
            gatherer_span(run->gatherer)->through > counter_read(&run->counters->stored);
 }
 
@@ -194,8 +273,8 @@ static unsigned go(struct run *run, uint64_t now)
         return submit(run, now);
     case GATHERED_ALL:
         if (span->transactions > 0)
-            return gatherer_can_commit(run->gatherer) ? submit(run, now) : 0;
-        if (run->agent->operations->is_quiet(run->agent) && run->caution.row_by_row_until == 0)
+            return gatherer_can_commit(run->gatherer) ? offer(run, now) : 0;
+        if (crew_is_quiet(run->crew) && run->caution.row_by_row_until == 0)
             mark_going(run);
         return pass_empty_interval(run, now);
     case GATHERED_QUESTION:
@@ -212,12 +291,12 @@ static unsigned go(struct run *run, uint64_t now)
 
 static unsigned recover(struct run *run)
 {
-    if (!run->agent->operations->is_quiet(run->agent))
+    if (!crew_is_quiet(run->crew))
         return 0;
     if (run->halting) {
         run->state = RUN_HALTED;
     } else if (run->state == RUN_DRAINING) {
-        run->agent->operations->abort(run->agent);
+        crew_abort(run->crew);
         run->state = RUN_ABORTING;
     } else {
         gatherer_rewind(run->gatherer, counter_read(&run->counters->position), run->caution);
@@ -228,7 +307,8 @@ static unsigned recover(struct run *run)
 
 unsigned run_poll(struct run *run, uint64_t now)
 {
-    unsigned work = hear_agent(run);
+    run->lingering = false;
+    unsigned work = hear_crew(run, now);
     if (run->state == RUN_GOING)
         return work + go(run, now);
     return run->state == RUN_HALTED ? work : work + recover(run);
@@ -236,7 +316,9 @@ unsigned run_poll(struct run *run, uint64_t now)
 
 void run_rest(struct run *run, struct rest *rest)
 {
-    run->agent->operations->rest(run->agent, rest);
+    crew_rest(run->crew, rest);
+    if (run->lingering)
+        rest_no_later_than(rest, run->last_submission + PATIENCE);
     if (owes_empty_store(run) && gatherer_span(run->gatherer)->transactions == 0)
         rest_no_later_than(rest, run->last_submission + run->empty_store_span);
 }

@@ -1,27 +1,32 @@
-/* An agent applies batches to a target, without ever blocking. This is the seam at which tests
+/* An agent writes batches to a target on one connection, without ever blocking. It carries out one
+ * order at a time, and each ends in one AGENT_DONE or AGENT_FAILED. This is the seam at which tests
  * replace the target. */
 #pragma once
 
 #include "apply/plan/batch.h"
 #include "dataplane/runtime/waker.h"
 
+/* Which of a batch's steps to write. */
+enum share {
+    SHARE_EARLY = 1,
+    SHARE_LATE = 2,
+    SHARE_ALL = SHARE_EARLY | SHARE_LATE
+};
+
 enum agent_event_kind {
     AGENT_NOTHING,
     AGENT_WORKED,
-    AGENT_COMMITTED,
-    /* The target transaction is lost. Nothing further commits until `abort` has finished. */
-    AGENT_FAILED,
+    AGENT_DONE,
+    AGENT_FAILED, /* The next order must be to roll back, unless a check only found a waiter. */
     AGENT_DISCONNECTED,
-    /* Nothing is open, and a new agent would need less memory than this one holds. */
-    AGENT_SPENT,
 };
 
 struct agent_event {
     enum agent_event_kind kind;
-    struct batch_span span;
+    bool inflated; /* A new agent would need less memory than this one holds. */
     /* For a failure. The step's binding is NULL if it was none of the batch's own. */
     struct step step;
-    struct slice parameters; /* The step's. Like its statement, valid until the next poll. */
+    struct slice parameters; /* The step's. Like its statement, valid as long as the batch. */
     bool wrong_count;        /* The statement ran, but not on as many rows as expected. */
     char sqlstate[6];
     struct error error;
@@ -32,14 +37,14 @@ struct agent {
 };
 
 struct agent_operations {
-    /* Whether it can take a batch. It can while the last one's COMMIT is still on its way. */
-    bool (*is_ready)(const struct agent *agent);
-    /* Whether it waits for no answer at all. */
-    bool (*is_quiet)(const struct agent *agent);
-    /* Takes over the batch. The first after a commit or an abort begins a transaction. */
-    void (*submit)(struct agent *agent, struct batch *batch);
-    /* Only while quiet: rolls back whatever is open. Finished once it is quiet again. */
-    void (*abort)(struct agent *agent);
+    /* Begins a transaction unless one is open. If the share has the late steps and the batch
+     * commits, it also moves the target on from `position`, and commits. The batch is borrowed
+     * until the order ends. */
+    void (*write)(struct agent *agent, const struct batch *batch, enum share share,
+                  uint64_t position);
+    /* Fails, with `wrong_count`, if any session waits for a lock that this agent holds. */
+    void (*check)(struct agent *agent);
+    void (*roll_back)(struct agent *agent);
     void (*poll)(struct agent *agent, struct agent_event *event);
     void (*rest)(struct agent *agent, struct rest *rest);
     void (*free)(struct agent *agent);

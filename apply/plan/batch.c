@@ -5,6 +5,7 @@ struct batch *batch_new(void)
     struct batch *batch = g_new0(struct batch, 1);
     batch->steps = g_array_new(FALSE, FALSE, sizeof(struct step));
     batch->own_statements = g_ptr_array_new_with_free_func(statement_free);
+    batch->self_checking = true;
     return batch;
 }
 
@@ -22,6 +23,8 @@ void batch_free(struct batch *batch)
 struct buffer *batch_add(struct batch *batch, struct step step)
 {
     step.parameters = batch->parameters.size;
+    batch->has_early_steps |= !step.late;
+    batch->self_checking &= step.statement->checks_count;
     g_array_append_val(batch->steps, step);
     return &batch->parameters;
 }

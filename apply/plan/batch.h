@@ -1,5 +1,7 @@
 /* A batch: statements with their parameters, ready for an agent to send. It belongs to one
- * transaction on the target, which a large source transaction spreads over several batches. */
+ * transaction on the target, which a large source transaction spreads over several batches.
+ *
+ * Its steps may be run in their order, or the early ones first and then the late. */
 #pragma once
 
 #include "apply/plan/statement.h"
@@ -10,9 +12,10 @@ enum {
 };
 
 struct step {
-    struct statement *statement; /* Borrowed from the planner, or held by the batch. */
-    size_t parameters;           /* Where its parameters (pg.h) start in the batch's. */
+    const struct statement *statement; /* Borrowed from the planner, or held by the batch. */
+    size_t parameters;                 /* Where its parameters (pg.h) start in the batch's. */
     int64_t expected_rows;
+    bool late; /* It must wait until the earlier target transactions have committed. */
     /* For saying what failed. */
     const struct binding *binding;
     enum change_kind kind;
@@ -38,6 +41,9 @@ struct batch {
     char *origin; /* The node where the changes first happened. */
     struct batch_span span;
     bool commits;
+    unsigned tables; /* How many its target transaction has written so far. */
+    bool has_early_steps;
+    bool self_checking; /* It is a whole transaction, whose row counts the server checks. */
 };
 
 struct batch *batch_new(void);

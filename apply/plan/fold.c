@@ -4,60 +4,104 @@
 
 #include "dataplane/message/row.h"
 
-/* A row starts with its key, so either can stand for the other in the table. */
-static guint hash_key(const void *key)
-{
-    const struct slice *bytes = key;
-    return (guint)XXH3_64bits(bytes->bytes, bytes->size);
-}
+enum {
+    FIRST_SLOT_COUNT = 16,
+    GROWTH_FACTOR = 4
+};
 
-static gboolean keys_equal(const void *left, const void *right)
-{
-    return slice_equal(*(const struct slice *)left, *(const struct slice *)right);
-}
+/* With part of the hash beside it, a search seldom has to look at a row that is not the one. */
+struct fold_slot {
+    uint32_t tag;
+    uint32_t number; /* Of the row, from 1; 0 in an empty slot. */
+};
 
 void fold_init(struct fold *fold)
 {
-    *fold =
-        (struct fold){.rows = g_ptr_array_new(), .by_key = g_hash_table_new(hash_key, keys_equal)};
+    *fold = (struct fold){.rows = g_ptr_array_new()};
 }
 
 void fold_free(struct fold *fold)
 {
     g_ptr_array_unref(fold->rows);
-    g_hash_table_unref(fold->by_key);
+    g_free(fold->slots);
 }
 
+/* Keeps no memory: each of many tables may once have had a batch to itself. */
 void fold_clear(struct fold *fold)
 {
-    g_ptr_array_set_size(fold->rows, 0);
-    g_hash_table_remove_all(fold->by_key);
+    g_free(g_ptr_array_steal(fold->rows, NULL));
+    g_clear_pointer(&fold->slots, g_free);
+    fold->slot_count = 0;
+    fold->indexed = 0;
 }
 
-static void add_first(struct fold *fold, struct arena *arena, enum change_kind kind,
-                      const struct slice *key, const struct slice *fields)
+static struct folded_row *row_in(const struct fold *fold, const struct fold_slot *slot)
+{
+    return fold->rows->pdata[slot->number - 1];
+}
+
+/* The key's slot, or the empty one where it belongs. */
+static struct fold_slot *find_slot(const struct fold *fold, struct slice key, uint64_t hash)
+{
+    uint32_t tag = (uint32_t)hash;
+    for (size_t place = tag;; place++) {
+        struct fold_slot *slot = &fold->slots[place & (fold->slot_count - 1)];
+        if (slot->number == 0 || (slot->tag == tag && slice_equal(row_in(fold, slot)->key, key)))
+            return slot;
+    }
+}
+
+/* Leaves the slots at most half full, with one more row. */
+static void make_room(struct fold *fold)
+{
+    size_t count = MAX(fold->slot_count, (size_t)FIRST_SLOT_COUNT);
+    while (count < 2 * ((size_t)fold->rows->len + 1))
+        count *= GROWTH_FACTOR;
+    if (count == fold->slot_count)
+        return;
+    struct fold_slot *slots = g_new0(struct fold_slot, count);
+    for (size_t index = 0; index < fold->slot_count; index++) {
+        size_t place = fold->slots[index].tag;
+        while (fold->slots[index].number != 0 && slots[place & (count - 1)].number != 0)
+            place++;
+        if (fold->slots[index].number != 0)
+            slots[place & (count - 1)] = fold->slots[index];
+    }
+    g_free(fold->slots);
+    fold->slots = slots;
+    fold->slot_count = count;
+}
+
+/* False if a key was inserted twice, which is for the target to refuse. */
+static bool index_rows(struct fold *fold)
+{
+    make_room(fold);
+    for (; fold->indexed < fold->rows->len; fold->indexed++) {
+        const struct folded_row *row = fold->rows->pdata[fold->indexed];
+        struct fold_slot *slot = find_slot(fold, row->key, row->hash);
+        if (slot->number != 0)
+            return false;
+        *slot = (struct fold_slot){(uint32_t)row->hash, fold->indexed + 1};
+    }
+    return true;
+}
+
+static struct folded_row *add_row(struct fold *fold, struct arena *arena, enum change_kind kind,
+                                  const struct slice *fields)
 {
     size_t fields_size = fold->column_count * sizeof *fields;
     struct folded_row *row = arena_allocate(arena, sizeof *row + fields_size);
-    row->existed = kind != CHANGE_INSERT;
-    row->removed = kind == CHANGE_DELETE;
-    row->present = kind != CHANGE_DELETE;
+    *row = (struct folded_row){.existed = kind != CHANGE_INSERT,
+                               .removed = kind == CHANGE_DELETE,
+                               .present = kind != CHANGE_DELETE};
     memcpy(row->fields, fields, fields_size);
     g_ptr_array_add(fold->rows, row);
-    if (key != NULL) {
-        row->key = *key;
-        g_hash_table_add(fold->by_key, row);
-    }
+    return row;
 }
 
-bool fold_add(struct fold *fold, struct arena *arena, enum change_kind kind,
-              const struct slice *key, const struct slice *fields)
+static bool change_row(const struct fold *fold, struct folded_row *row, enum change_kind kind,
+                       const struct slice *fields)
 {
-    struct folded_row *row = key != NULL ? g_hash_table_lookup(fold->by_key, key) : NULL;
-    if (row == NULL) {
-        add_first(fold, arena, kind, key, fields);
-        return true;
-    }
     if (row->present == (kind == CHANGE_INSERT))
         return false;
     row->present = kind != CHANGE_DELETE;
@@ -66,5 +110,27 @@ bool fold_add(struct fold *fold, struct arena *arena, enum change_kind kind,
         if (field_word(fields[index]) != FIELD_UNCHANGED)
             row->fields[index] = fields[index];
     }
+    return true;
+}
+
+bool fold_add(struct fold *fold, struct arena *arena, enum change_kind kind,
+              const struct slice *key, const struct slice *fields)
+{
+    if (key == NULL) {
+        add_row(fold, arena, kind, fields);
+        return true;
+    }
+    uint64_t hash = XXH3_64bits_withSeed(key->bytes, key->size, fold->seed);
+    if (kind != CHANGE_INSERT || !fold_has_only_inserts(fold)) {
+        if (!index_rows(fold))
+            return false;
+        struct fold_slot *slot = find_slot(fold, *key, hash);
+        if (slot->number != 0)
+            return change_row(fold, row_in(fold, slot), kind, fields);
+        *slot = (struct fold_slot){(uint32_t)hash, ++fold->indexed};
+    }
+    struct folded_row *row = add_row(fold, arena, kind, fields);
+    row->key = *key;
+    row->hash = hash;
     return true;
 }

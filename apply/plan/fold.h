@@ -13,16 +13,22 @@
 
 struct folded_row {
     struct slice key;
+    uint64_t hash;         /* Of the key and the fold's seed; 0 without a key. */
     bool existed;          /* The target must have had the key before. */
     bool removed;          /* The row that existed was deleted, whatever came after. */
     bool present;          /* There is a row at the end. */
+    bool late;             /* As a step is (batch.h). */
     struct slice fields[]; /* Its latest values; the key's, in any case. */
 };
 
 struct fold {
     size_t column_count;
+    uint64_t seed;
     GPtrArray *rows; /* In the order of their first change. */
-    GHashTable *by_key;
+    /* Finds the first `indexed` rows by key. Inserts need no finding until another change comes. */
+    struct fold_slot *slots;
+    size_t slot_count;
+    unsigned indexed;
 };
 
 void fold_init(struct fold *fold);
@@ -32,7 +38,12 @@ void fold_free(struct fold *fold);
 void fold_clear(struct fold *fold);
 
 /* Adds a change that keeps its key. The bytes of the key and the fields are borrowed until the
- * clear. A NULL `key` is an insert into a table that has none. False, changing nothing, if it
- * cannot follow the row's earlier changes, as an insert cannot follow an insert. */
+ * clear. A NULL `key` is an insert into a table that has none. False, changing no row, if it
+ * cannot follow the earlier changes, as an update cannot follow a delete. */
 bool fold_add(struct fold *fold, struct arena *arena, enum change_kind kind,
               const struct slice *key, const struct slice *fields);
+
+static inline bool fold_has_only_inserts(const struct fold *fold)
+{
+    return fold->slots == NULL;
+}

@@ -1,13 +1,22 @@
 #include "apply/plan/planner.h"
 
-#include "apply/plan/route.h"
+#include "apply/plan/dependency.h"
+#include "apply/plan/sets.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/row.h"
 #include "store/control/schema.h"
 
 enum {
     BATCH_CHANGE_LIMIT = 100000,
-    BATCH_BYTE_LIMIT = 16 << 20,
+    BATCH_BYTE_LIMIT = 32 << 20,
+    /* The batch being planned counts as this many: its messages, its rows, and its parameters. */
+    PLANNING_SHARES = 3,
+    STAMP_MEMORY_DIVISOR = 32,
+    STAMP_MEMORY_LIMIT = 16 << 20,
+    /* Up to this many changes, one round trip less is worth a costlier statement for each. */
+    CHECKED_CHANGE_LIMIT = 6,
+    /* How many target transactions a table is taken care with. */
+    CARE_TURNS = 100,
     /* A larger row goes by itself, so that no array nears the server's limit of 1 GB. */
     FOLDED_ROW_LIMIT = 1 << 20,
 };
@@ -23,6 +32,9 @@ struct waiting {
     struct fold fold;
     struct route *route;
     bool listed;
+    struct table_history history;
+    uint64_t counted_turn;
+    uint64_t careful_until;
     /* Once any of its values is text: for each column, the forms (of enum form) that it holds. */
     struct buffer forms;
 };
@@ -38,6 +50,10 @@ struct planner {
     GHashTable *waiting_by_name;
     unsigned statement_count;
     struct statement *empty_tables;
+    struct dependencies *dependencies;
+    size_t byte_limit;
+    unsigned turn_tables;
+    bool continuing; /* The target transaction began with an earlier batch. */
 
     struct batch *batch;
     GPtrArray *listed; /* Of struct waiting, in the order first touched. */
@@ -68,12 +84,16 @@ static void free_waiting(void *item)
     g_free(item);
 }
 
-struct planner *planner_new(void)
+struct planner *planner_new(uint64_t memory, unsigned agents)
 {
     struct planner *planner = g_new0(struct planner, 1);
     planner->tables = g_ptr_array_new_with_free_func(free_table);
     planner->waiting_by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_waiting);
-    planner->empty_tables = statement_new(CONTROL_EMPTY_TABLES_SQL, (const Oid[]){TEXT_TYPE, 0});
+    planner->empty_tables =
+        statement_new("", CONTROL_EMPTY_TABLES_SQL, (const Oid[]){TEXT_TYPE, 0});
+    planner->dependencies = dependencies_new(
+        agents > 1 ? MIN(memory / STAMP_MEMORY_DIVISOR, (uint64_t)STAMP_MEMORY_LIMIT) : 0);
+    planner->byte_limit = MIN(memory / (agents + PLANNING_SHARES), (uint64_t)BATCH_BYTE_LIMIT);
     planner->batch = batch_new();
     planner->listed = g_ptr_array_new();
     planner->held = g_ptr_array_new_with_free_func(message_release);
@@ -91,6 +111,7 @@ void planner_free(struct planner *planner)
     g_string_free(planner->truncated, TRUE);
     arena_free(&planner->arena);
     statement_free(planner->empty_tables);
+    dependencies_free(planner->dependencies);
     g_hash_table_unref(planner->waiting_by_name);
     g_ptr_array_unref(planner->tables);
     g_free(planner);
@@ -109,26 +130,34 @@ struct planned_table *planner_adopt(struct planner *planner, struct binding *bin
     if (table->waiting == NULL) {
         table->waiting = g_new0(struct waiting, 1);
         fold_init(&table->waiting->fold);
+        table->waiting->fold.seed = binding->oid;
         g_hash_table_insert(planner->waiting_by_name, g_strdup(binding->label), table->waiting);
     }
     g_ptr_array_add(planner->tables, table);
     return table;
 }
 
-static void write_waiting(struct planner *planner, struct waiting *waiting)
+static void write_fold(struct planner *planner, struct waiting *waiting, bool checked)
 {
     waiting->forms.size = 0;
     if (waiting->fold.rows->len == 0)
         return;
-    route_write_fold(waiting->route, &waiting->fold, planner->batch);
+    dependencies_judge_fold(planner->dependencies, &waiting->history, waiting->route->binding,
+                            &waiting->fold);
+    sets_write(waiting->route, &waiting->fold, checked, planner->batch);
     fold_clear(&waiting->fold);
 }
 
-static void write_all_waiting(struct planner *planner)
+static void write_waiting(struct planner *planner, struct waiting *waiting)
+{
+    write_fold(planner, waiting, false);
+}
+
+static void write_all_waiting(struct planner *planner, bool checked)
 {
     for (unsigned index = 0; index < planner->listed->len; index++) {
         struct waiting *waiting = planner->listed->pdata[index];
-        write_waiting(planner, waiting);
+        write_fold(planner, waiting, checked);
         waiting->listed = false;
     }
     g_ptr_array_set_size(planner->listed, 0);
@@ -145,14 +174,19 @@ static void write_truncate(struct planner *planner)
     g_string_truncate(planner->truncated, 0);
 }
 
-static void add_truncate(struct planner *planner, const struct binding *binding, uint64_t position)
+static void add_truncate(struct planner *planner, const struct planned_table *table,
+                         uint64_t position)
 {
-    write_all_waiting(planner);
+    const struct binding *binding = table->route.binding;
+    write_all_waiting(planner, false);
+    dependencies_hold_back(planner->dependencies);
+    dependencies_judge_change(planner->dependencies, &table->waiting->history);
     if (position != planner->truncate_step.position)
         write_truncate(planner);
     pg_list_add(planner->truncated, binding->sql_name);
     planner->truncate_step = (struct step){.statement = planner->empty_tables,
                                            .expected_rows = ANY_ROW_COUNT,
+                                           .late = true,
                                            .binding = binding,
                                            .kind = CHANGE_TRUNCATE,
                                            .position = position};
@@ -258,9 +292,11 @@ static bool try_to_fold(struct planner *planner, struct planned_table *table,
                         const struct row_change *row, struct message *holder)
 {
     const struct binding *binding = table->route.binding;
-    if (binding->by_key ? !keeps_key(table, row) : row->kind != CHANGE_INSERT)
-        return false;
     struct waiting *waiting = table->waiting;
+    if (row->kind != CHANGE_INSERT &&
+        (!binding->by_key || !keeps_key(table, row) ||
+         waiting->careful_until > dependencies_turn(planner->dependencies)))
+        return false;
     if (waiting->route != &table->route) {
         write_waiting(planner, waiting);
         waiting->route = &table->route;
@@ -275,10 +311,31 @@ static bool try_to_fold(struct planner *planner, struct planned_table *table,
         g_ptr_array_add(planner->held, message_retain(holder));
         planner->bytes += holder->size;
     }
+    planner->bytes += sizeof(struct folded_row) + waiting->fold.column_count * sizeof(struct slice);
     struct slice key =
         binding->by_key ? key_of(planner, table, row->new_fields) : (struct slice){0};
     return fold_add(&waiting->fold, &planner->arena, row->kind, binding->by_key ? &key : NULL,
                     row->new_fields);
+}
+
+static void count_table(struct planner *planner, struct waiting *waiting)
+{
+    uint64_t turn = dependencies_turn(planner->dependencies);
+    planner->turn_tables += waiting->counted_turn != turn;
+    waiting->counted_turn = turn;
+}
+
+/* A replay must fail in source order, and a trigger must see all that came before, and no more. */
+static void write_alone(struct planner *planner, struct planned_table *table,
+                        struct row_change *row, bool row_by_row)
+{
+    if (table->route.binding->observed)
+        write_all_waiting(planner, false);
+    write_waiting(planner, table->waiting);
+    if (row_by_row || table->route.binding->observed)
+        dependencies_hold_back(planner->dependencies);
+    row->late = dependencies_judge_change(planner->dependencies, &table->waiting->history);
+    route_write_change(&table->route, row, planner->batch);
 }
 
 bool planner_add(struct planner *planner, struct planned_table *table, const struct change *change,
@@ -286,8 +343,9 @@ bool planner_add(struct planner *planner, struct planned_table *table, const str
 {
     const struct binding *binding = table->route.binding;
     planner->changes++;
+    count_table(planner, table->waiting);
     if (change->kind == CHANGE_TRUNCATE) {
-        add_truncate(planner, binding, position);
+        add_truncate(planner, table, position);
         return true;
     }
     write_truncate(planner);
@@ -299,30 +357,53 @@ bool planner_add(struct planner *planner, struct planned_table *table, const str
                     binding->label, LSN_PARTS(position));
     bool foldable = !row_by_row && !binding->observed &&
                     change->old_row.size + change->new_row.size < FOLDED_ROW_LIMIT;
-    if (foldable && try_to_fold(planner, table, &row, change->holder))
-        return true;
-    if (binding->observed)
-        write_all_waiting(planner);
-    write_waiting(planner, table->waiting);
-    route_write_change(&table->route, &row, planner->batch);
+    if (!foldable || !try_to_fold(planner, table, &row, change->holder))
+        write_alone(planner, table, &row, row_by_row);
     return true;
 }
 
 bool planner_is_full(const struct planner *planner)
 {
     return planner->changes >= BATCH_CHANGE_LIMIT ||
-           planner->bytes + planner->batch->parameters.size >= BATCH_BYTE_LIMIT;
+           planner->bytes + planner->batch->parameters.size >= planner->byte_limit;
 }
 
-struct batch *planner_take(struct planner *planner)
+struct batch *planner_take(struct planner *planner, bool commits)
 {
-    write_all_waiting(planner);
+    struct batch *batch = planner->batch;
+    batch->self_checking &= commits && !planner->continuing;
+    write_all_waiting(planner, batch->self_checking && planner->changes <= CHECKED_CHANGE_LIMIT);
     write_truncate(planner);
+    batch->commits = commits;
+    batch->tables = planner->turn_tables;
     g_ptr_array_set_size(planner->held, 0);
     arena_reset(&planner->arena);
     planner->changes = 0;
     planner->bytes = 0;
-    struct batch *batch = planner->batch;
     planner->batch = batch_new();
+    planner->continuing = !commits;
+    if (commits) {
+        planner->turn_tables = 0;
+        dependencies_end_turn(planner->dependencies);
+    }
     return batch;
+}
+
+void planner_note_commit(struct planner *planner)
+{
+    dependencies_commit(planner->dependencies);
+}
+
+void planner_rewind(struct planner *planner)
+{
+    batch_free(planner_take(planner, true));
+    dependencies_rewind(planner->dependencies);
+}
+
+void planner_take_care(struct planner *planner, const struct binding *binding, bool within)
+{
+    struct waiting *waiting = g_hash_table_lookup(planner->waiting_by_name, binding->label);
+    waiting->history.wary_until = dependencies_turn(planner->dependencies) + CARE_TURNS;
+    if (within)
+        waiting->careful_until = waiting->history.wary_until;
 }

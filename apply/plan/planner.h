@@ -1,5 +1,5 @@
 /* The planner gathers changes into the next batch. It folds what it safely can, and writes the rest
- * in source order. Its statements belong to one connection. One thread. */
+ * in source order. It marks the steps that depend on earlier batches. One thread. */
 #pragma once
 
 #include "apply/plan/batch.h"
@@ -10,7 +10,8 @@ struct planner;
 /* A table as the planner knows it, under one descriptor. */
 struct planned_table;
 
-struct planner *planner_new(void);
+/* `memory` is for all the batches that `agents` can have at once, and the one being planned. */
+struct planner *planner_new(uint64_t memory, unsigned agents);
 
 /* After the batches that it made. NULL is allowed. */
 void planner_free(struct planner *planner);
@@ -26,5 +27,16 @@ bool planner_add(struct planner *planner, struct planned_table *table, const str
 /* Whether it holds as much as one batch should. */
 bool planner_is_full(const struct planner *planner);
 
-/* The batch so far, for the caller to free. The planner starts on the next. */
-struct batch *planner_take(struct planner *planner);
+/* The batch so far, for the caller to free. The planner starts on the next, which belongs to a new
+ * target transaction if this one `commits`. */
+struct batch *planner_take(struct planner *planner, bool commits);
+
+/* The oldest target transaction that was taken has committed. */
+void planner_note_commit(struct planner *planner);
+
+/* Drops the batch so far. All that were taken have committed or been rolled back. */
+void planner_rewind(struct planner *planner);
+
+/* A unique or exclusion value of that table was taken before it was free. For a while its changes
+ * keep their order between batches, and `within` them too. */
+void planner_take_care(struct planner *planner, const struct binding *binding, bool within);

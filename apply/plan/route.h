@@ -3,18 +3,19 @@
 #pragma once
 
 #include "apply/plan/batch.h"
-#include "apply/plan/fold.h"
 
 struct route {
     struct binding *binding;
     GHashTable *statements; /* By their form. */
     GString *form;          /* Scratch: verb, manner, then a usage for each column. */
+    uint8_t *usages;        /* Within the form. */
+    size_t column_count;
     unsigned *statement_count;
     bool loaded_as_text;
 };
 
 /* Takes over the binding. Prepared statements are named from `*statement_count`, which all routes
- * of one connection share. */
+ * of one planner share. */
 void route_init(struct route *route, struct binding *binding, unsigned *statement_count);
 void route_free(struct route *route);
 
@@ -26,12 +27,22 @@ struct row_change {
     const struct slice *new_fields;
     bool old_is_full;
     uint64_t position;
+    bool late;
 };
 
 void route_write_change(struct route *route, const struct row_change *change, struct batch *batch);
 
-/* No column may have values in both binary and text form.
- *
- * Deletes, then updates, then inserts, so that a key or a unique value is free before it is taken.
- * An order that this gets wrong fails on the target, and is then replayed row by row. */
-void route_write_fold(struct route *route, const struct fold *fold, struct batch *batch);
+/* A step is made by setting each column's usage, and then asking for its statement. */
+void route_set_usage(struct route *route, size_t index, bool writes, bool matches);
+const struct statement *route_statement(struct route *route, enum verb verb, enum manner manner,
+                                        struct batch *batch);
+
+/* `usage` is of enum usage, and may name both. */
+static inline bool route_uses(const struct route *route, size_t index, unsigned usage)
+{
+    return (route->usages[index] & usage) != 0;
+}
+
+/* Appends one row's parameters of that usage. */
+void route_put_fields(struct route *route, enum usage usage, const struct slice *fields,
+                      struct buffer *parameters);

@@ -1,5 +1,7 @@
 #include "apply/plan/statement.h"
 
+#include "store/control/schema.h"
+
 /* The target table is always `t`. A value is `$N`, or in a set `s.vN`. */
 struct composer {
     const struct binding *binding;
@@ -10,6 +12,11 @@ struct composer {
 
 typedef void (*column_writer)(struct composer *composer, const struct bound_column *column,
                               size_t parameter);
+
+static bool is_for_set(const struct composer *composer)
+{
+    return composer->form->manner == MANNER_SET;
+}
 
 /* Calls `writer` for each column with that usage, with `separator` in between. */
 static void for_columns(struct composer *composer, enum usage usage, const char *separator,
@@ -43,7 +50,7 @@ static void write_value(struct composer *composer, const struct bound_column *co
                         size_t parameter)
 {
     (void)column;
-    g_string_append_printf(composer->sql, composer->form->for_set ? "s.v%zu" : "$%zu", parameter);
+    g_string_append_printf(composer->sql, is_for_set(composer) ? "s.v%zu" : "$%zu", parameter);
 }
 
 static void write_assignment(struct composer *composer, const struct bound_column *column,
@@ -100,7 +107,7 @@ static void write_search(struct composer *composer)
                            " FROM %s t WHERE ROW(",
                            composer->binding->sql_rows);
     for_columns(composer, USAGE_MATCH, ", ", write_stored);
-    bool by_text = composer->form->by_text;
+    bool by_text = composer->form->manner == MANNER_ROW_BY_TEXT;
     g_string_append(
         sql, by_text ? ")::pg_catalog.text COLLATE pg_catalog.\"C\" OPERATOR(pg_catalog.=) ROW("
                      : ")::pg_catalog.record OPERATOR(pg_catalog.*=) ROW(");
@@ -113,7 +120,7 @@ static void write_search(struct composer *composer)
 /* `joiner` is the word that brings the set into this kind of statement. */
 static void write_condition(struct composer *composer, const char *joiner)
 {
-    if (composer->form->for_set) {
+    if (is_for_set(composer)) {
         g_string_append(composer->sql, joiner);
         write_set(composer);
     }
@@ -140,7 +147,7 @@ static void write_insert(struct composer *composer, const GPtrArray *kept)
     for_columns(composer, USAGE_WRITE, ", ", write_value);
     for (unsigned index = 0; kept != NULL && index < kept->len; index++)
         g_string_append_printf(sql, ", t.%s", (const char *)kept->pdata[index]);
-    if (composer->form->for_set) {
+    if (is_for_set(composer)) {
         g_string_append(sql, " FROM ");
         write_set(composer);
     }
@@ -190,6 +197,15 @@ static void write_statement(struct composer *composer)
     case VERB_REPLACE:
         write_replace(composer);
         break;
+    case VERB_COPY:
+        g_string_append_printf(composer->sql, "COPY %s (", composer->binding->sql_name);
+        for_columns(composer, USAGE_WRITE, ", ", write_name);
+        g_string_append(composer->sql, ") FROM STDIN (FORMAT binary)");
+        break;
+    }
+    if (composer->form->manner == MANNER_CHECKED_ROW) {
+        g_string_prepend(composer->sql, "WITH w AS (");
+        g_string_append(composer->sql, " RETURNING 1) " CONTROL_ONE_ROW_SQL);
     }
 }
 
@@ -199,7 +215,7 @@ static size_t add_types(const struct composer *composer, enum usage usage, GArra
     for (size_t index = 0; index < composer->binding->table->shape.column_count; index++) {
         const struct bound_column *column = &composer->binding->columns[index];
         Oid array_type = column->array_type != 0 ? column->array_type : TEXT_ARRAY_TYPE;
-        Oid type = composer->form->for_set ? array_type : column->type;
+        Oid type = is_for_set(composer) ? array_type : column->type;
         if ((composer->form->usages[index] & usage) != 0)
             g_array_append_val(types, type);
     }
@@ -209,23 +225,27 @@ static size_t add_types(const struct composer *composer, enum usage usage, GArra
 struct statement *statement_for_rows(const struct binding *binding,
                                      const struct statement_form *form)
 {
-    struct statement *statement = statement_new(NULL, NULL);
+    struct statement *statement = statement_new("", NULL, NULL);
+    statement->is_copy = form->verb == VERB_COPY;
+    statement->checks_count = form->manner == MANNER_CHECKED_ROW;
     statement->encoding = binding->table->shape.encoding;
     for (size_t index = 0; index < binding->table->shape.column_count; index++) {
         if ((form->usages[index] & USAGE_MATCH) != 0)
             g_ptr_array_add(statement->matched, (char *)binding->table->shape.columns[index].name);
     }
     struct composer composer = {.binding = binding, .form = form, .sql = g_string_new(NULL)};
-    composer.written_count = add_types(&composer, USAGE_WRITE, statement->types);
+    if (!statement->is_copy)
+        composer.written_count = add_types(&composer, USAGE_WRITE, statement->types);
     add_types(&composer, USAGE_MATCH, statement->types);
     write_statement(&composer);
     statement->sql = g_string_free(composer.sql, FALSE);
     return statement;
 }
 
-struct statement *statement_new(const char *sql, const Oid *types)
+struct statement *statement_new(const char *name, const char *sql, const Oid *types)
 {
     struct statement *statement = g_new0(struct statement, 1);
+    g_strlcpy(statement->name, name, sizeof statement->name);
     statement->sql = g_strdup(sql);
     statement->matched = g_ptr_array_new();
     statement->types = g_array_new(FALSE, FALSE, sizeof(Oid));

@@ -19,6 +19,7 @@ enum verb {
     VERB_FIND = 'f', /* Only counts the rows that match. */
     /* A delete and an insert, for the columns that UPDATE refuses to set. One row only. */
     VERB_REPLACE = 'r',
+    VERB_COPY = 'c', /* In binary. Its rows are its data, and it has no parameters. */
 };
 
 /* What a statement does with a column. Its parameters are the written columns and then the matched
@@ -28,11 +29,18 @@ enum usage {
     USAGE_MATCH = 2
 };
 
+enum manner {
+    MANNER_SET = 's',
+    MANNER_ROW = '1',
+    /* Without a unique key, compares rows by their text and not by their bytes. */
+    MANNER_ROW_BY_TEXT = 't',
+    /* An insert, update or delete that fails on the server unless it touches one row. */
+    MANNER_CHECKED_ROW = 'k',
+};
+
 struct statement_form {
     enum verb verb;
-    bool for_set;
-    /* Without a unique key, rows are compared by their text and not by their bytes. */
-    bool by_text;
+    enum manner manner;
     const uint8_t *usages; /* One for each column. */
 };
 
@@ -42,7 +50,8 @@ struct statement {
     GPtrArray *matched;   /* The names of the columns that it matches, borrowed. */
     const char *encoding; /* Of its parameters; NULL for the session's own. Static. */
     char name[16];        /* Empty for one that is not worth preparing. */
-    bool prepared;
+    bool is_copy;
+    bool checks_count;
 };
 
 /* Sets need `binding->by_key`, unless they are inserts. In a set, a column with no array type is
@@ -51,7 +60,7 @@ struct statement *statement_for_rows(const struct binding *binding,
                                      const struct statement_form *form);
 
 /* `types` ends with 0. */
-struct statement *statement_new(const char *sql, const Oid *types);
+struct statement *statement_new(const char *name, const char *sql, const Oid *types);
 
 /* Untyped, to serve as the release function of GLib containers. */
 void statement_free(void *statement);

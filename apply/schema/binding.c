@@ -14,6 +14,7 @@ enum {
     RELATION_ROW_SECURITY,
     RELATION_OBSERVED,
     RELATION_CHECKS_BY_FUNCTION,
+    RELATION_GUARDED,
     RELATION_UNATTACHED,
     RELATION_PERSISTENCE,
 };
@@ -28,6 +29,8 @@ static const char relation_sql[] =
     " EXISTS (SELECT FROM pg_constraint k JOIN pg_depend d ON d.objid = k.oid"
     "  AND d.classid = 'pg_constraint'::regclass AND d.refclassid = 'pg_proc'::regclass"
     "  WHERE k.conrelid = c.oid),"
+    " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND (indisexclusion"
+    "  OR indisunique AND (indexprs IS NOT NULL OR indpred IS NOT NULL))),"
     " NOT c.relispartition AND EXISTS (SELECT FROM " NAMED_TABLE(
         "p", "$3", "$4") "),"
                          " c.relpersistence FROM " NAMED_TABLE("c", "$1", "$2");
@@ -103,6 +106,7 @@ void binding_free(void *binding)
     }
     g_free(self->columns);
     g_ptr_array_unref(self->other_columns);
+    g_ptr_array_unref(self->uniques);
     g_free(self->label);
     g_free(self->sql_name);
     g_free(self->sql_rows);
@@ -124,6 +128,7 @@ static struct binding *start_binding(struct table *table)
     binding->label = qualified_name_text(table->shape.name);
     binding->columns = g_new0(struct bound_column, table->shape.column_count);
     binding->other_columns = g_ptr_array_new_with_free_func(g_free);
+    binding->uniques = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     GString *name = g_string_new(NULL);
     sql_append_name(name, table->shape.name);
     binding->sql_name = g_string_free(name, FALSE);
@@ -166,6 +171,7 @@ static bool bind_relation(struct binding *binding, const PGresult *relation, con
     binding->oid = (uint32_t)pg_number(relation, 0, RELATION_OID);
     binding->sql_rows = g_strconcat(kind == 'r' ? "ONLY " : "", binding->sql_name, NULL);
     binding->observed = pg_flag(relation, 0, RELATION_OBSERVED);
+    binding->guarded = pg_flag(relation, 0, RELATION_GUARDED);
     binding->checks_by_function = pg_flag(relation, 0, RELATION_CHECKS_BY_FUNCTION);
     return true;
 }
@@ -324,6 +330,28 @@ static bool next_index(struct index_rows *rows)
     return rows->end > rows->first;
 }
 
+/* One that takes in the whole key can clash only where the key does. */
+static void add_unique(struct binding *binding, const struct index_rows *rows)
+{
+    g_autoptr(GArray) indexes = g_array_new(FALSE, FALSE, sizeof(size_t));
+    size_t keys = 0;
+    bool known = true;
+    for (int row = rows->first; row < rows->end; row++) {
+        const struct bound_column *column = indexed_column(binding, rows, row);
+        known &= column != NULL && column->written;
+        if (column == NULL)
+            continue;
+        size_t index = (size_t)(column - binding->columns);
+        g_array_append_val(indexes, index);
+        keys += column->key;
+    }
+    if (binding->by_key && keys >= key_count(binding))
+        return;
+    binding->guarded |= !known;
+    if (known)
+        g_ptr_array_add(binding->uniques, g_steal_pointer(&indexes));
+}
+
 static void bind_index(struct binding *binding, GHashTable *numbers, const PGresult *indexes)
 {
     struct index_rows rows = {indexes, numbers, 0, 0};
@@ -332,6 +360,10 @@ static void bind_index(struct binding *binding, GHashTable *numbers, const PGres
     rows.end = 0;
     while (!binding->by_key && next_index(&rows) && !adopt_index(binding, &rows))
         continue;
+    for (rows.end = 0; next_index(&rows);) {
+        if (pg_flag(indexes, rows.first, INDEX_UNIQUE))
+            add_unique(binding, &rows);
+    }
 }
 
 static enum fit bind_all(struct pg *pg, struct binding *binding, struct error *error)

@@ -33,6 +33,11 @@ struct binding {
     GPtrArray *other_columns;     /* The quoted names of the target's further writable columns. */
     /* A unique index on the target covers exactly the key, so a key finds at most one row. */
     bool by_key;
+    /* The further unique constraints on plain columns, each a GArray of those columns' indexes. */
+    GPtrArray *uniques;
+    /* There is one whose values cannot be known here: an exclusion constraint, or a unique index on
+     * an expression, on part of the table, or on a column that the source does not send. */
+    bool guarded;
     /* Triggers or rules fire even for the replica role, and must see every change in order. */
     bool observed;
     /* A check calls a user's function, which may read other tables. */
@@ -52,6 +57,12 @@ enum fit binding_new(struct pg *pg, struct table *table, struct binding **bindin
 
 /* NULL is allowed. Untyped, to serve as the release function of GLib containers. */
 void binding_free(void *binding);
+
+/* Whether a value can pass from one row to another, so that the order of the rows matters. */
+static inline bool binding_has_hand_overs(const struct binding *binding)
+{
+    return binding->guarded || binding->uniques->len > 0;
+}
 
 /* Fails, saying what to do, if the target table holds a row. */
 bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error);

@@ -1,6 +1,5 @@
 #include "dataplane/runtime/waker.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <glib.h>
 #include <stdatomic.h>
@@ -50,8 +49,11 @@ void rest_no_later_than(struct rest *rest, uint64_t deadline)
 
 void rest_watch(struct rest *rest, int descriptor, short events)
 {
-    assert(rest->count < REST_DESCRIPTOR_LIMIT);
-    rest->descriptors[rest->count++] = (struct pollfd){.fd = descriptor, .events = events};
+    /* The last place is the waker's. What finds no place is polled by timer. */
+    if (rest->count < REST_DESCRIPTOR_LIMIT - 1)
+        rest->descriptors[rest->count++] = (struct pollfd){.fd = descriptor, .events = events};
+    else
+        rest_no_later_than(rest, clock_now() + MILLISECOND);
 }
 
 void waker_arm(struct waker *waker)
@@ -67,7 +69,7 @@ void waker_disarm(struct waker *waker)
 
 void waker_sleep(struct waker *waker, struct rest *rest)
 {
-    rest_watch(rest, waker->descriptor, POLLIN);
+    rest->descriptors[rest->count++] = (struct pollfd){.fd = waker->descriptor, .events = POLLIN};
     uint64_t now = clock_now();
     uint64_t span = rest->deadline > now ? rest->deadline - now : 0;
     struct timespec timeout = {(time_t)(span / SECOND), (long)(span % SECOND)};

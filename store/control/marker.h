@@ -15,8 +15,9 @@
 #define MARKER_WAIT "wait"
 
 /* Takes the content, and returns the message's position. */
-#define MARKER_EMIT_SQL \
-    "SELECT pg_catalog.pg_logical_emit_message(true, '" MARKER_PREFIX "', $1::pg_catalog.text)"
+#define MARKER_EMIT(content) \
+    "pg_catalog.pg_logical_emit_message(true, '" MARKER_PREFIX "', " content "::pg_catalog.text)"
+#define MARKER_EMIT_SQL "SELECT " MARKER_EMIT("$1")
 
 /* The content of an origin marker, for g_free. */
 static inline char *marker_origin(const char *cluster, const char *node)

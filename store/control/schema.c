@@ -44,11 +44,17 @@ static const char definitions[] =
     "EXCEPTION WHEN feature_not_supported OR insufficient_privilege THEN\n"
     "    -- A foreign key from some other table forbids TRUNCATE, even under the replica role.\n"
     "    FOREACH name IN ARRAY names LOOP EXECUTE 'DELETE FROM ' || name; END LOOP;\n"
+    "END $$;\n"
+    "CREATE FUNCTION tailrace.wrong_count(bigint) RETURNS void LANGUAGE plpgsql AS $$\n"
+    "BEGIN\n"
+    "    RAISE 'a change to one row found %', $1\n"
+    "        USING ERRCODE = '" CONTROL_WRONG_COUNT_SQLSTATE "';\n"
     "END $$;\n";
 
 static const char *const objects[] = {
-    "TABLE tailrace.format", "TABLE tailrace.progress",   "TABLE tailrace.loads",
-    "TABLE tailrace.tables", "TABLE tailrace.exceptions", "FUNCTION tailrace.empty_tables",
+    "TABLE tailrace.format",         "TABLE tailrace.progress",   "TABLE tailrace.loads",
+    "TABLE tailrace.tables",         "TABLE tailrace.exceptions", "FUNCTION tailrace.empty_tables",
+    "FUNCTION tailrace.wrong_count",
 };
 
 bool control_schema_exists(struct pg *pg, bool *exists, struct error *error)

@@ -25,3 +25,9 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
 /* Takes the text of a regclass[]. Truncates where it can, and otherwise deletes. */
 #define CONTROL_EMPTY_TABLES_SQL \
     "SELECT tailrace.empty_tables($1::pg_catalog.text::pg_catalog.regclass[])"
+
+/* Ends a statement that begins "WITH w AS (...)". It fails on the server unless `w` has one row. */
+#define CONTROL_ONE_ROW_SQL                                   \
+    "SELECT tailrace.wrong_count(pg_catalog.count(*)) FROM w" \
+    " HAVING pg_catalog.count(*) OPERATOR(pg_catalog.<>) 1"
+#define CONTROL_WRONG_COUNT_SQLSTATE "TR001"

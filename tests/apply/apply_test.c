@@ -211,7 +211,7 @@ Test(apply, a_huge_value_arrives_whole_and_then_the_connection_is_renewed)
     rig_write(rig, CHANGE_INSERT, table, NULL, row);
     cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
     cr_assert_str_eq(sql_value(rig->target, "SELECT doc = repeat('x', 30000000) FROM t"), "t");
-    for (int step = 0; step < 1000 && rig_step(rig); step++)
+    for (int step = 0; step < 1000 && rig->running && rig_step(rig); step++)
         continue;
     cr_assert_not(rig->running);
     cr_assert_eq(rig->outcome.kind, APPLY_INTERRUPTED);

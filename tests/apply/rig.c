@@ -24,8 +24,11 @@ struct rig *rig_new(const char *schema)
     rig->queue = queue_open(
         &(struct queue_options){scratch_path("queue"), "test", UINT64_MAX, NULL}, &error);
     cr_assert_not_null(rig->queue, "%s", error.text);
-    rig->apply = apply_new(&(struct apply_options){
-        .cursor = queue_cursor(rig->queue, "apply", NULL), .source = "east"});
+    rig->apply =
+        apply_new(&(struct apply_options){.cursor = queue_cursor(rig->queue, "apply", NULL),
+                                          .source = "east",
+                                          .agents = RIG_AGENTS,
+                                          .memory = 256 << 20});
     queue_start(rig->queue);
     rig->position = START;
     rig->writer = log_writer_new(INCARNATION, START);
@@ -134,6 +137,14 @@ void rig_publish(struct rig *rig)
     }
 }
 
+static struct agent *connect_agent(struct rig *rig)
+{
+    struct error error;
+    struct agent *agent = pg_agent_new(&rig->database, &rig->key, rig->epoch, false, &error);
+    cr_assert_not_null(agent, "%s", error.text);
+    return agent;
+}
+
 void rig_start(struct rig *rig)
 {
     struct error error;
@@ -142,10 +153,8 @@ void rig_start(struct rig *rig)
     rig->control = pg_connect(&rig->database, PG_MODE_SQL, "control", &error);
     cr_assert(rig->control != NULL && progress_claim(rig->control, &rig->key, &progress, &error),
               "%s", error.text);
-    struct agent *agent = pg_agent_new(pg_connect(&rig->database, PG_MODE_SQL, "apply", &error),
-                                       &rig->key, &progress, false, &error);
-    cr_assert_not_null(agent, "%s", error.text);
-    apply_start(rig->apply, agent, progress.incarnation, progress.position);
+    rig->epoch = progress.epoch;
+    apply_start(rig->apply, connect_agent(rig), progress.incarnation, progress.position);
     apply_outcome_clear(&rig->outcome);
     rig->running = true;
 }
@@ -157,6 +166,8 @@ bool rig_step(struct rig *rig)
         halt_pause(NULL, 50 * MICROSECOND);
     if (apply_collect(rig->apply, &rig->outcome))
         rig->running = false;
+    if (rig->running && apply_wants_agent(rig->apply))
+        apply_hire(rig->apply, rig->refuses_agents ? NULL : connect_agent(rig));
     struct table *question = rig->running ? apply_question(rig->apply) : NULL;
     if (question != NULL) {
         struct binding *binding = NULL;
@@ -179,9 +190,9 @@ bool rig_apply(struct rig *rig)
         if (clock_now() > deadline)
             test_abort("apply is stuck");
         if (!rig_step(rig))
-            return false;
+            break;
     }
-    return true;
+    return counter_read(&apply_counters(rig->apply)->position) >= log_writer_position(rig->writer);
 }
 
 const char *rig_rows(struct rig *rig, const char *table)

@@ -7,6 +7,10 @@
 #include "store/queue/queue.h"
 #include "tests/support/test.h"
 
+enum {
+    RIG_AGENTS = 4
+};
+
 struct rig {
     const char *target; /* A connection string. */
     struct database database;
@@ -17,8 +21,10 @@ struct rig {
     struct log_writer *writer;
     GPtrArray *tables;
     uint64_t position; /* Of the last transaction begun. */
+    uint64_t epoch;
     bool running;
-    bool as_text; /* Rows are written in text form, of any type, and between tabs. */
+    bool refuses_agents; /* All but the first. */
+    bool as_text;        /* Rows are written in text form, of any type, and between tabs. */
     struct apply_outcome outcome;
 };
 

@@ -179,6 +179,8 @@ static bool tend(struct attempt *attempt, struct error *error)
         receiver_refused(subscriber->receiver) || orders_are_waiting(subscriber->orders);
     if (subscriber->spill.running)
         watch_spill(attempt);
+    writer_hire(stream, &attempt->clerk);
+    writer_hire(&subscriber->spill, &attempt->clerk);
     if (!writer_answer(stream, &attempt->clerk, error) ||
         !writer_answer(&subscriber->spill, &attempt->clerk, error) ||
         !watch_porter(attempt, error) ||

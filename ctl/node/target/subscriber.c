@@ -21,8 +21,10 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
                                                 .waker = stages,
                                                 .owner = subscriber->waker});
     runner_add(runner, receiver_stage(subscriber->receiver));
-    writer_init(&subscriber->stream, false, subscriber->queue, runner, source, subscriber->waker);
-    writer_init(&subscriber->spill, true, subscriber->queue, runner, source, subscriber->waker);
+    writer_init(&subscriber->stream, false, subscriber->queue, runner, subscription,
+                subscriber->waker);
+    writer_init(&subscriber->spill, true, subscriber->queue, runner, subscription,
+                subscriber->waker);
     subscriber->porter = porter_new(host, subscription, &subscriber->key, subscriber->waker);
     subscriber->surveyor = (struct surveyor){
         .lane = host_lane(host, subscription->source, "survey", subscription->name),
@@ -156,6 +158,10 @@ json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_
     json_object_set_new(report, "rows", report_count(&counters->rows));
     json_object_set_new(report, "batches", report_count(&counters->batches));
     json_object_set_new(report, "replays", report_count(&counters->replays));
+    json_object_set_new(report, "overlaps", report_count(&counters->overlaps));
+    json_object_set_new(report, "yields", report_count(&counters->yields));
+    json_object_set_new(report, "retries", report_count(&counters->retries));
+    json_object_set_new(report, "agents", report_count(&counters->agents));
     json_object_set_new(report, "latency_seconds",
                         report_seconds((int64_t)counter_read(&counters->latency)));
     json_object_set_new(report, "lag_seconds",

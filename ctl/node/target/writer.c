@@ -3,18 +3,21 @@
 #include "apply/agent/pg_agent.h"
 #include "apply/rejection.h"
 #include "ctl/node/target/columns.h"
+#include "dataplane/base/log.h"
 
 void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
-                 const char *source, struct waker *owner)
+                 const struct subscription_config *subscription, struct waker *owner)
 {
     struct waker *stages = runner_waker(runner);
     *writer = (struct writer){.is_spill = is_spill};
     writer->cursor =
         is_spill ? queue_disk_cursor(queue, "spill", stages) : queue_cursor(queue, "apply", stages);
     writer->apply = apply_new(&(struct apply_options){.cursor = writer->cursor,
-                                                      .source = source,
+                                                      .source = subscription->source->name,
                                                       .waker = stages,
                                                       .owner = owner,
+                                                      .agents = subscription->agents,
+                                                      .memory = subscription->apply_memory,
                                                       .eager = is_spill});
     runner_add(runner, apply_stage(writer->apply));
 }
@@ -29,15 +32,30 @@ bool writer_start(struct writer *writer, const struct database *database,
                   const struct progress_key *key, const struct progress *progress,
                   struct error *error)
 {
-    struct pg *pg = pg_connect(database, PG_MODE_SQL, writer->is_spill ? "spill" : "apply", error);
-    struct agent *agent =
-        pg != NULL ? pg_agent_new(pg, key, progress, writer->is_spill, error) : NULL;
+    struct agent *agent = pg_agent_new(database, key, progress->epoch, writer->is_spill, error);
     if (agent == NULL)
         return false;
     apply_start(writer->apply, agent, progress->incarnation,
                 writer->is_spill ? progress->spill_position : progress->position);
+    writer->epoch = progress->epoch;
     writer->running = true;
     return true;
+}
+
+void writer_hire(struct writer *writer, const struct clerk *clerk)
+{
+    if (!writer->running || !apply_wants_agent(writer->apply))
+        return;
+    struct error error;
+    const struct database *database = pg_database(clerk->pg);
+    struct agent *agent =
+        pg_agent_new(database, clerk->key, writer->epoch, writer->is_spill, &error);
+    if (agent == NULL && !halt_raised(database->halt))
+        log_warning(clerk->subject,
+                    "goes on with fewer connections than `agents` allows; lower that, or let the "
+                    "target take more: %s",
+                    error.text);
+    apply_hire(writer->apply, agent);
 }
 
 static bool bind_and_answer(struct writer *writer, const struct clerk *clerk, struct table *table,

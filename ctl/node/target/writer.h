@@ -13,17 +13,21 @@ struct writer {
     struct cursor *cursor;
     struct apply *apply;
     bool running;
+    uint64_t epoch;            /* Of the run. */
     struct apply_outcome halt; /* Of the last run, until it has been considered. */
 };
 
 /* Adds its stage to the runner. All are borrowed. */
 void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
-                 const char *source, struct waker *owner);
+                 const struct subscription_config *subscription, struct waker *owner);
 void writer_clear(struct writer *writer);
 
 bool writer_start(struct writer *writer, const struct database *database,
                   const struct progress_key *key, const struct progress *progress,
                   struct error *error);
+
+/* Opens another connection, if it asks for one. It goes on without, if that fails. */
+void writer_hire(struct writer *writer, const struct clerk *clerk);
 
 /* Answers its question, if it has one. */
 bool writer_answer(struct writer *writer, const struct clerk *clerk, struct error *error);
