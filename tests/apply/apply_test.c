@@ -4,11 +4,6 @@
 static const char plain_schema[] = "CREATE TABLE t (id int PRIMARY KEY, doc text)";
 static const char plain_columns[] = "id:int4:key doc:text";
 
-static uint64_t replays(struct rig *rig)
-{
-    return counter_read(&apply_counters(rig->apply)->replays);
-}
-
 static uint64_t stored_position(struct rig *rig)
 {
     return lsn_parse(sql_value(rig->target, "SELECT position FROM tailrace.progress"));
@@ -29,7 +24,7 @@ Test(apply, changes_to_one_row_fold_into_one_write_and_keep_an_unchanged_value)
     cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,2,new) (2,2,old) (3,2,fresh)");
     cr_assert_str_eq(sql_value(rig->target, "SELECT max(ctid) FROM t"), "(0,5)");
-    cr_assert_eq(replays(rig), 0);
+    cr_assert_eq(rig_count(rig, replays), 0);
     cr_assert_eq(stored_position(rig), rig->position);
     rig_free(rig);
 }
@@ -101,7 +96,7 @@ Test(apply, keeps_the_order_of_one_table_under_two_descriptors)
     rig_write(rig, CHANGE_UPDATE, narrow, NULL, "1,c");
     cr_assert(rig_apply(rig));
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,c,7)");
-    cr_assert_eq(replays(rig), 0);
+    cr_assert_eq(rig_count(rig, replays), 0);
     rig_free(rig);
 }
 
@@ -251,7 +246,7 @@ Test(apply, an_interval_with_no_rows_is_stored_before_a_transaction_in_pieces)
     rig_commit(rig);
     uint64_t empty = rig->position;
     begin_large(rig, table, 20000);
-    for (int step = 0; step < 100000 && counter_read(&apply_counters(rig->apply)->stored) < empty;
+    for (int step = 0; step < 100000 && rig_count(rig, stored) < empty;
          step++)
         cr_assert(rig_step(rig));
     cr_assert_eq(stored_position(rig), empty);

@@ -1,5 +1,8 @@
-/* Random changes on a few hot rows, against a model: whatever is folded, replayed or interrupted,
+/* Random changes on a few hot rows, against a model: whatever is folded, overlapped, replayed or interrupted,
  * the target must pass only through states that the model had, and end in its last. */
+#include <inttypes.h>
+
+#include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 #include "tests/apply/rig.h"
 
@@ -18,6 +21,7 @@ struct model {
     GRand *random;
     struct rig *rig;
     struct table *table;
+    struct table *log; /* Gives every batch something to write early. */
     bool keyless;
     struct model_row rows[KEYS];
 };
@@ -74,6 +78,8 @@ static void change_row(struct model *model, int key)
 static char *write_transaction(struct model *model)
 {
     rig_begin(model->rig);
+    g_autofree char *entry = g_strdup_printf("%" PRIu64, model->rig->position);
+    rig_change(model->rig, CHANGE_INSERT, model->log, NULL, entry);
     for (int count = 1 + pick(model, 4); count > 0; count--) {
         if (pick(model, 150) != 0) {
             change_row(model, pick(model, KEYS));
@@ -113,20 +119,24 @@ static void step_or_interrupt(struct model *model)
         rig_start(rig);
     if (pick(model, 25) == 0)
         apply_interrupt(rig->apply);
-    for (int steps = pick(model, 40); steps > 0 && rig->running; steps--) {
+    for (int steps = pick(model, pick(model, 2) == 0 ? 40 : 4); steps > 0 && rig->running; steps--) {
+        rig->time_gained += (uint64_t)pick(model, 30) * MILLISECOND;
         if (!rig_step(rig))
             cr_assert_eq(rig->outcome.kind, APPLY_INTERRUPTED, "%s", rig->outcome.error.text);
     }
 }
 
-/* Returns the number of replays. */
+/* Returns the number of replays, yields and retries. */
 static uint64_t run_model(const char *schema, const char *columns)
 {
     struct model model = {.random = g_rand_new_with_seed(test_seed()),
                           .rig = rig_new(schema),
                           .keyless = strstr(columns, "key") == NULL};
     struct rig *rig = model.rig;
+    sql_run(rig->target, "ALTER DATABASE target SET deadlock_timeout = '20ms';"
+ "CREATE TABLE log (position int PRIMARY KEY)");
     model.table = rig_table(rig, "t", columns);
+    model.log = rig_table(rig, "log", "position:int4:key");
     PGconn *reader = sql_connect(rig->target);
     g_autoptr(GHashTable) states = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_hash_table_insert(states, GSIZE_TO_POINTER(rig->position), g_strdup(""));
@@ -146,14 +156,15 @@ static uint64_t run_model(const char *schema, const char *columns)
         cr_assert(PQstatus(reader) == CONNECTION_OK &&
                       strstr(PQerrorMessage(reader), "lock") != NULL,
                   "%s", PQerrorMessage(reader));
-    uint64_t replays = counter_read(&apply_counters(rig->apply)->replays);
+    cr_assert_gt(rig_count(rig, overlaps), 0);
+    uint64_t setbacks = rig_count(rig, replays) + rig_count(rig, yields) + rig_count(rig, retries);
     PQfinish(reader);
     g_rand_free(model.random);
     rig_free(rig);
-    return replays;
+    return setbacks;
 }
 
-Test(random_apply, folding_alone_is_never_wrong)
+Test(random_apply, with_a_key_alone_no_order_is_ever_wrong)
 {
     cr_assert_eq(run_model("CREATE TABLE t (id int PRIMARY KEY, code int, doc text)",
                            "id:int4:key code:int4 doc:text"),
@@ -165,6 +176,14 @@ Test(random_apply, unique_values_change_hands_by_replays)
     cr_assert_gt(run_model("CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, doc text)",
                            "id:int4:key code:int4 doc:text"),
                  0);
+}
+
+Test(random_apply, excluded_values_change_hands_by_replays)
+{
+    cr_assert_gt(
+        run_model("CREATE TABLE t (id int PRIMARY KEY, code int, doc text, EXCLUDE (code WITH =))",
+                  "id:int4:key code:int4 doc:text"),
+        0);
 }
 
 Test(random_apply, array_columns_and_identity_columns)

@@ -162,12 +162,14 @@ void rig_start(struct rig *rig)
 bool rig_step(struct rig *rig)
 {
     struct stage stage = apply_stage(rig->apply);
-    if (stage.poll(stage.self, clock_now()) == 0)
+    if (stage.poll(stage.self, clock_now() + rig->time_gained) == 0)
         halt_pause(NULL, 50 * MICROSECOND);
     if (apply_collect(rig->apply, &rig->outcome))
         rig->running = false;
-    if (rig->running && apply_wants_agent(rig->apply))
+    if (rig->running && apply_wants_agent(rig->apply)) {
         apply_hire(rig->apply, rig->refuses_agents ? NULL : connect_agent(rig));
+        rig->refusals += rig->refuses_agents;
+    }
     struct table *question = rig->running ? apply_question(rig->apply) : NULL;
     if (question != NULL) {
         struct binding *binding = NULL;
@@ -179,6 +181,17 @@ bool rig_step(struct rig *rig)
     return rig->running;
 }
 
+void rig_await(struct rig *rig, const char *condition)
+{
+    PGconn *watcher = sql_connect(rig->target);
+    uint64_t deadline = clock_now() + TEST_PATIENCE_SECONDS * SECOND;
+    do {
+        cr_assert(rig_step(rig), "%s", rig->outcome.error.text);
+        cr_assert_lt(clock_now(), deadline, "never true: %s", condition);
+    } while (sql_session_value(watcher, "SELECT %s", condition)[0] != 't');
+    PQfinish(watcher);
+}
+
 bool rig_apply(struct rig *rig)
 {
     log_writer_flush(rig->writer);
@@ -186,13 +199,13 @@ bool rig_apply(struct rig *rig)
     if (!rig->running)
         rig_start(rig);
     uint64_t deadline = clock_now() + TEST_PATIENCE_SECONDS * SECOND;
-    while (counter_read(&apply_counters(rig->apply)->position) < log_writer_position(rig->writer)) {
+    while (rig_count(rig, position) < log_writer_position(rig->writer)) {
         if (clock_now() > deadline)
             test_abort("apply is stuck");
         if (!rig_step(rig))
             break;
     }
-    return counter_read(&apply_counters(rig->apply)->position) >= log_writer_position(rig->writer);
+    return rig_count(rig, position) >= log_writer_position(rig->writer);
 }
 
 const char *rig_rows(struct rig *rig, const char *table)

@@ -22,8 +22,10 @@ struct rig {
     GPtrArray *tables;
     uint64_t position; /* Of the last transaction begun. */
     uint64_t epoch;
+    uint64_t time_gained; /* Added to the time that apply is told. */
     bool running;
     bool refuses_agents; /* All but the first. */
+    unsigned refusals;
     bool as_text;        /* Rows are written in text form, of any type, and between tabs. */
     struct apply_outcome outcome;
 };
@@ -56,9 +58,15 @@ void rig_start(struct rig *rig);
 /* One poll of apply. False once the run has ended, with its outcome in the rig. */
 bool rig_step(struct rig *rig);
 
+/* Steps until "SELECT condition" is true on the target. The run must not end. */
+void rig_await(struct rig *rig, const char *condition);
+
 /* Publishes all, starts a run unless one is on, and steps until all is applied (true) or the run
  * ends. */
 bool rig_apply(struct rig *rig);
+
+/* Reads one of struct apply_counters. */
+#define rig_count(rig, name) counter_read(&apply_counters((rig)->apply)->name)
 
 /* The table's rows in order, as "(1,a) (2,b)". */
 const char *rig_rows(struct rig *rig, const char *table);

@@ -145,7 +145,7 @@ Test(text, values_of_any_type_go_by_sets_and_find_their_rows)
         check_sample(rig, index);
     check_both_forms(rig);
     check_unprinted_bits(rig);
-    cr_assert_eq(counter_read(&apply_counters(rig->apply)->replays), 0);
+    cr_assert_eq(rig_count(rig, replays), 0);
 
     rig_write(rig, CHANGE_DELETE, create(rig, "lacking", "text", false), "4\tgone", NULL);
     cr_assert_not(rig_apply(rig));

@@ -1,9 +1,7 @@
 /* pgbench runs while the nodes and the servers are killed, and the target is watched throughout. */
-#include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 
-#include "tests/system/shop.h"
+#include "tests/system/bank.h"
 
 enum victim {
     CAPTURE_NODE,
@@ -12,103 +10,6 @@ enum victim {
     TARGET_SERVER,
     VICTIM_COUNT
 };
-
-enum {
-    SUMS_BETWEEN_KILLS = 3,
-    SAMPLE_PAUSE_MICROSECONDS = 40000
-};
-
-struct bank {
-    struct server *source_server, *target_server;
-    const char *source, *target;
-    struct cluster *cluster;
-    struct child *pgbench;
-    GRand *random;
-
-    pthread_t sampler;
-    atomic_bool done;
-    atomic_uint sums; /* Samples whose sum differed from the one before. */
-};
-
-/* One statement sees one snapshot. */
-static const char balances_sql[] =
-    "SELECT a, a = b AND b = t AND t = h, concat_ws(' ', a, b, t, h) FROM"
-    " (SELECT coalesce(sum(abalance), 0) a FROM pgbench_accounts) a,"
-    " (SELECT coalesce(sum(bbalance), 0) b FROM pgbench_branches) b,"
-    " (SELECT coalesce(sum(tbalance), 0) t FROM pgbench_tellers) t,"
-    " (SELECT coalesce(sum(delta), 0) h FROM pgbench_history) h";
-
-static void *sample(void *argument)
-{
-    struct bank *bank = argument;
-    PGconn *session = sql_connect(bank->target);
-    char last[32] = "0";
-    while (!atomic_load(&bank->done)) {
-        PGresult *result = PQexec(session, balances_sql);
-        if (PQntuples(result) == 1 && PQgetvalue(result, 0, 1)[0] != 't')
-            test_abort("the target's balances disagree: %s", PQgetvalue(result, 0, 2));
-        if (PQntuples(result) == 1 && !g_str_equal(last, PQgetvalue(result, 0, 0))) {
-            g_strlcpy(last, PQgetvalue(result, 0, 0), sizeof last);
-            atomic_fetch_add(&bank->sums, 1);
-        }
-        PQclear(result);
-        g_usleep(SAMPLE_PAUSE_MICROSECONDS);
-        if (PQstatus(session) != CONNECTION_OK)
-            PQreset(session);
-    }
-    PQfinish(session);
-    return NULL;
-}
-
-static void await_new_sums(struct bank *bank)
-{
-    unsigned wanted = atomic_load(&bank->sums) + SUMS_BETWEEN_KILLS;
-    for (int step = 0; atomic_load(&bank->sums) < wanted; step++) {
-        if (step == TEST_PATIENCE_SECONDS * 100) {
-            cluster_show_logs(bank->cluster);
-            test_abort("the target stands still; pgbench says: %s", child_errors(bank->pgbench));
-        }
-        g_usleep(10000);
-    }
-}
-
-static void start_pgbench(struct bank *bank)
-{
-    const char *seed = text_of("--random-seed=%u", g_rand_int(bank->random));
-    bank->pgbench = child_start(.arguments = STRINGS(server_program(bank->source_server, "pgbench"),
-                                                     "--no-vacuum", "--client=3", "--rate=400",
-                                                     "--time=3600", seed, bank->source));
-}
-
-static void open_bank(struct bank *bank, enum layout layout, int version)
-{
-    require_postgresql(version);
-    bank->random = g_rand_new_with_seed(test_seed() + (guint32)version * 4 + layout);
-    bank->source_server = server_new(.version = version);
-    bank->target_server = server_new();
-    bank->source = server_create_database(bank->source_server, "bank");
-    bank->target = server_create_database(bank->target_server, "bank");
-    const char *pgbench = server_program(bank->source_server, "pgbench");
-    child_check(.arguments = STRINGS(pgbench, "--initialize", "--quiet", bank->source));
-    child_check(.arguments = STRINGS(pgbench, "--initialize", "--init-steps=dtp", bank->target));
-    bank->cluster = cluster_new(layout, bank->source, bank->target);
-    start_pgbench(bank);
-    cr_assert_eq(pthread_create(&bank->sampler, NULL, sample, bank), 0);
-}
-
-static void close_bank(struct bank *bank, unsigned sums_at_least)
-{
-    child_kill(bank->pgbench);
-    sql_await(bank->source,
-              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'");
-    cluster_finish(bank->cluster);
-    atomic_store(&bank->done, true);
-    pthread_join(bank->sampler, NULL);
-    cr_assert_geq(atomic_load(&bank->sums), sums_at_least);
-    assert_value(bank->target, "t", "SELECT count(*) >= %u FROM pgbench_history", sums_at_least);
-    assert_value(bank->target, "0", "SELECT count(*) FROM tailrace.exceptions");
-    g_rand_free(bank->random);
-}
 
 static void pause_up_to(struct bank *bank, int milliseconds)
 {
@@ -134,7 +35,7 @@ static void kill_and_revive(struct bank *bank, enum victim victim)
     server_start(server);
     if (victim == SOURCE_SERVER) {
         child_kill(bank->pgbench);
-        start_pgbench(bank);
+        bank_start_pgbench(bank);
     }
 }
 
@@ -204,11 +105,42 @@ static void interrupt_loads(struct bank *bank)
     sql_run(bank->target, "INSERT INTO gate.passes VALUES (0)");
 }
 
-/* Some kills come in the flow, and some while the last is still being recovered from. */
+/* Holds the first agent at the branch, until the others stand in line with their early rows
+ * written. Closing the session that is returned lets them go. */
+static PGconn *jam(const struct bank *bank)
+{
+    PGconn *holder = sql_connect(bank->target);
+    sql_session_run(holder, "BEGIN; SELECT FROM pgbench_branches FOR UPDATE");
+    cluster_await(bank->cluster, "subscriptions/0/agents", "8");
+    sql_await(bank->target, "SELECT count(*) > 1 FROM pg_stat_activity"
+                            " WHERE application_name LIKE '%%apply' AND backend_xid IS NOT NULL");
+    return holder;
+}
+
+static bool has_happened(const json_t *status, const char *counter)
+{
+    return g_ascii_strtoll(report_at(status, text_of("subscriptions/0/%s", counter)), NULL, 10) > 0;
+}
+
+static void require_overlaps_yields_and_replays(struct bank *bank)
+{
+    for (int jams = 0; jams < 50; jams++) {
+        PQfinish(jam(bank));
+        bank_await_new_sums(bank);
+        const json_t *status = cluster_await(bank->cluster, "subscriptions/0/state", "replicating");
+        if (has_happened(status, "overlaps") && has_happened(status, "yields") &&
+            has_happened(status, "replays"))
+            return;
+    }
+    test_abort("not all have happened: %s", cluster_command(bank->cluster, 0, "status", "--json"));
+}
+
+/* Some kills come in the flow, some with every agent in line, and some while the last is still
+ * being recovered from. */
 static void run_kills(enum layout layout, int version)
 {
     struct bank bank = {0};
-    open_bank(&bank, layout, version);
+    bank_open(&bank, layout, version);
     add_ballast(&bank);
     build_gate(&bank);
     cluster_start(bank.cluster, NULL);
@@ -218,15 +150,18 @@ static void run_kills(enum layout layout, int version)
         enum victim order[VICTIM_COUNT];
         shuffle_victims(&bank, order);
         for (int index = 0; index < VICTIM_COUNT; index++) {
-            await_new_sums(&bank);
-            pause_up_to(&bank, 300);
+            bank_await_new_sums(&bank);
+            PGconn *holder = ((unsigned)index + round) % 2 == 0 ? jam(&bank) : NULL;
+            pause_up_to(&bank, holder != NULL ? 10 : 300);
             kill_and_revive(&bank, order[index]);
+            PQfinish(holder);
         }
         pause_up_to(&bank, 300);
         kill_and_revive(&bank, order[0]);
     }
-    await_new_sums(&bank);
-    close_bank(&bank, rounds * VICTIM_COUNT * SUMS_BETWEEN_KILLS);
+    bank_await_new_sums(&bank);
+    require_overlaps_yields_and_replays(&bank);
+    bank_close(&bank, rounds * VICTIM_COUNT * SUMS_BETWEEN_KILLS);
 }
 
 /* Each layout takes one of the two versions, and under --full the other too. */
@@ -251,18 +186,18 @@ Test(kill, over_memif)
 Test(kill, under_pgoutput)
 {
     struct bank bank = {0};
-    open_bank(&bank, OVER_SOCKETS, test_seed() % 2 == 0 ? 18 : 15);
+    bank_open(&bank, OVER_SOCKETS, test_seed() % 2 == 0 ? 18 : 15);
     EAST(bank.cluster)->settings = "log = pgoutput";
     cluster_write(bank.cluster);
     cluster_start(bank.cluster, NULL);
     unsigned kills = test_full() ? 40 : test_light() ? 2 : VICTIM_COUNT + 1;
     for (unsigned index = 0; index < kills; index++) {
-        await_new_sums(&bank);
+        bank_await_new_sums(&bank);
         pause_up_to(&bank, 300);
         kill_and_revive(&bank, index * 2 % 5 % VICTIM_COUNT);
     }
-    await_new_sums(&bank);
-    close_bank(&bank, kills * SUMS_BETWEEN_KILLS);
+    bank_await_new_sums(&bank);
+    bank_close(&bank, kills * SUMS_BETWEEN_KILLS);
 }
 
 static void wake_until_it_notices(struct child *frozen)
@@ -280,10 +215,10 @@ static void wake_until_it_notices(struct child *frozen)
 Test(kill, a_frozen_apply_is_replaced_and_doubles_nothing)
 {
     struct bank bank = {0};
-    open_bank(&bank, OVER_SOCKETS, 15);
+    bank_open(&bank, OVER_SOCKETS, 15);
     struct cluster *cluster = bank.cluster;
     cluster_start(cluster, NULL);
-    await_new_sums(&bank);
+    bank_await_new_sums(&bank);
     PGconn *holder = sql_connect(bank.target);
     sql_session_run(holder, "BEGIN; LOCK pgbench_history IN SHARE MODE");
     sql_await(bank.target, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
@@ -296,13 +231,13 @@ Test(kill, a_frozen_apply_is_replaced_and_doubles_nothing)
     cluster_write(cluster);
     cluster_start(cluster, WEST(cluster));
     cluster_wait(cluster);
-    await_new_sums(&bank);
+    bank_await_new_sums(&bank);
 
     wake_until_it_notices(frozen);
-    await_new_sums(&bank);
-    await_new_sums(&bank);
+    bank_await_new_sums(&bank);
+    bank_await_new_sums(&bank);
     child_signal(frozen, SIGTERM);
     cluster_collect(cluster, frozen, 0);
-    await_new_sums(&bank);
-    close_bank(&bank, 4 * SUMS_BETWEEN_KILLS);
+    bank_await_new_sums(&bank);
+    bank_close(&bank, 4 * SUMS_BETWEEN_KILLS);
 }
