@@ -246,8 +246,7 @@ Test(apply, an_interval_with_no_rows_is_stored_before_a_transaction_in_pieces)
     rig_commit(rig);
     uint64_t empty = rig->position;
     begin_large(rig, table, 20000);
-    for (int step = 0; step < 100000 && rig_count(rig, stored) < empty;
-         step++)
+    for (int step = 0; step < 100000 && rig_count(rig, stored) < empty; step++)
         cr_assert(rig_step(rig));
     cr_assert_eq(stored_position(rig), empty);
     rig_free(rig);

@@ -1,5 +1,5 @@
-/* Random changes on a few hot rows, against a model: whatever is folded, overlapped, replayed or interrupted,
- * the target must pass only through states that the model had, and end in its last. */
+/* Random changes on a few hot rows, against a model: whatever is folded, overlapped, replayed or
+ * interrupted, the target must pass only through states that the model had, and end in its last. */
 #include <inttypes.h>
 
 #include "dataplane/base/clock.h"
@@ -119,7 +119,8 @@ static void step_or_interrupt(struct model *model)
         rig_start(rig);
     if (pick(model, 25) == 0)
         apply_interrupt(rig->apply);
-    for (int steps = pick(model, pick(model, 2) == 0 ? 40 : 4); steps > 0 && rig->running; steps--) {
+    for (int steps = pick(model, pick(model, 2) == 0 ? 40 : 4); steps > 0 && rig->running;
+         steps--) {
         rig->time_gained += (uint64_t)pick(model, 30) * MILLISECOND;
         if (!rig_step(rig))
             cr_assert_eq(rig->outcome.kind, APPLY_INTERRUPTED, "%s", rig->outcome.error.text);
@@ -134,7 +135,7 @@ static uint64_t run_model(const char *schema, const char *columns)
                           .keyless = strstr(columns, "key") == NULL};
     struct rig *rig = model.rig;
     sql_run(rig->target, "ALTER DATABASE target SET deadlock_timeout = '20ms';"
- "CREATE TABLE log (position int PRIMARY KEY)");
+                         "CREATE TABLE log (position int PRIMARY KEY)");
     model.table = rig_table(rig, "t", columns);
     model.log = rig_table(rig, "log", "position:int4:key");
     PGconn *reader = sql_connect(rig->target);

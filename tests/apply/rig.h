@@ -26,7 +26,7 @@ struct rig {
     bool running;
     bool refuses_agents; /* All but the first. */
     unsigned refusals;
-    bool as_text;        /* Rows are written in text form, of any type, and between tabs. */
+    bool as_text; /* Rows are written in text form, of any type, and between tabs. */
     struct apply_outcome outcome;
 };
 

@@ -94,9 +94,10 @@ Test(sets, many_updates_in_any_order_reach_their_own_rows)
 
 Test(sets, a_row_that_is_deleted_and_inserted_keeps_nothing_of_the_old_one)
 {
-    struct rig *rig = rig_new("CREATE TABLE t (id int PRIMARY KEY, doc text, own int DEFAULT 0);"
-                              "CREATE TABLE u (id int PRIMARY KEY, doc text);"
-                              "INSERT INTO t VALUES (1, 'old', 7); INSERT INTO u VALUES (1, 'old')");
+    struct rig *rig =
+        rig_new("CREATE TABLE t (id int PRIMARY KEY, doc text, own int DEFAULT 0);"
+                "CREATE TABLE u (id int PRIMARY KEY, doc text);"
+                "INSERT INTO t VALUES (1, 'old', 7); INSERT INTO u VALUES (1, 'old')");
     struct table *tables[] = {rig_table(rig, "t", columns), rig_table(rig, "u", columns)};
     for (size_t index = 0; index < G_N_ELEMENTS(tables); index++) {
         rig_write(rig, CHANGE_DELETE, tables[index], "1,N", NULL);

@@ -11,7 +11,8 @@ static const char tables_sql[] = "CREATE TABLE tickets (id int PRIMARY KEY, code
  * comparison of bytes finds the dependency. Eight badges share nine codes, and one takes the spare,
  * which soon makes an order that folding gets wrong. */
 static const char hand_over_sql[] =
-    "INSERT INTO tickets VALUES (0, 1); INSERT INTO badges SELECT g, g FROM generate_series(1, 8) g;"
+    "INSERT INTO tickets VALUES (0, 1); INSERT INTO badges SELECT g, g FROM generate_series(1, 8) "
+    "g;"
     "CREATE FUNCTION hand_over(badge int) RETURNS void LANGUAGE plpgsql AS $$ DECLARE freed int;"
     " BEGIN UPDATE tickets SET code = code + 1 WHERE id = 0 RETURNING code - 1 INTO freed;"
     " INSERT INTO tickets VALUES (freed, freed * 1.0);"
@@ -75,9 +76,10 @@ void bank_await_new_sums(struct bank *bank)
 void bank_start_pgbench(struct bank *bank)
 {
     const char *seed = text_of("--random-seed=%u", g_rand_int(bank->random));
-    bank->pgbench = child_start(.arguments = STRINGS(server_program(bank->source_server, "pgbench"),
-                                                     "--no-vacuum", "--client=3", "--rate=400",
-                                                     "--time=3600", "--file", bank->script, seed, bank->source));
+    bank->pgbench =
+        child_start(.arguments = STRINGS(server_program(bank->source_server, "pgbench"),
+                                         "--no-vacuum", "--client=3", "--rate=400", "--time=3600",
+                                         "--file", bank->script, seed, bank->source));
 }
 
 void bank_open(struct bank *bank, enum layout layout, int version)
