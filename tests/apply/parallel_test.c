@@ -134,9 +134,13 @@ Test(parallel, a_failure_is_not_judged_before_the_earlier_batch_has_committed)
     take_freed_code("ALTER TABLE t ADD UNIQUE (code)", 1);
 }
 
-Test(parallel, a_table_waits_as_a_whole_where_values_cannot_be_compared)
+Test(parallel, a_table_with_an_exclusion_constraint_waits_as_a_whole)
 {
     take_freed_code("ALTER TABLE t ADD EXCLUDE (code WITH =)", 0);
+}
+
+Test(parallel, a_table_with_a_unique_expression_waits_as_a_whole)
+{
     take_freed_code("CREATE UNIQUE INDEX ON t (abs(code))", 0);
 }
 
