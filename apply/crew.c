@@ -6,12 +6,6 @@
 #define FIRST_CHECK_SPAN (10 * MILLISECOND)
 #define CHECK_SPAN_LIMIT (160 * MILLISECOND)
 
-enum {
-    /* The server's lock table is of a fixed size, by default about 7,500 tables and indexes for all
-     * sessions. No further batch starts while those in line write this many tables. */
-    LINE_TABLE_LIMIT = 1200
-};
-
 enum hand_state {
     HAND_FREE,
     /* These have a place in the line, and no order. */
@@ -81,12 +75,12 @@ enum crew_room crew_room(const struct crew *crew)
 {
     if (crew->length == 0)
         return CREW_AT_THE_HEAD;
-    if (crew->open)
-        return crew->line[crew->length - 1]->next == NULL ? CREW_CONTINUING : CREW_FULL;
+    if (crew->open) /* Only the head holds two batches, which bounds the memory. */
+        return crew->length == 1 && crew->line[0]->next == NULL ? CREW_CONTINUING : CREW_FULL;
     unsigned tables = 0;
     for (unsigned place = 0; place < crew->length; place++)
         tables += crew->line[place]->tables;
-    if (tables >= LINE_TABLE_LIMIT)
+    if (tables >= BATCH_TABLE_LIMIT)
         return CREW_FULL;
     return crew->length < crew->size ? CREW_IN_LINE : CREW_SHORT_HANDED;
 }

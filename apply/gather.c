@@ -123,7 +123,7 @@ static const char *origin_of(const struct gatherer *gatherer, const struct trans
 static bool must_start_batch(const struct gatherer *gatherer, const struct transaction *next)
 {
     const struct caution *caution = &gatherer->caution;
-    return planner_is_full(gatherer->planner) || next->position == caution->barrier ||
+    return planner_should_commit(gatherer->planner) || next->position == caution->barrier ||
            gatherer->span.row_by_row != (next->position <= caution->row_by_row_until) ||
            strcmp(origin_of(gatherer, next), gatherer->origin->str) != 0;
 }

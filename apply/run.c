@@ -144,13 +144,16 @@ static void on_failure(struct run *run, const struct batch_span *span,
     bool passing = cause->error.kind == ERROR_UNAVAILABLE;
     if (is_worth_a_retry(run, cause)) {
         run->retries++;
-        run->alone_until = span->through;
+        run->alone_until = MAX(span->through, span->last);
         counter_add(&run->counters->retries, 1);
         set_back(run, NULL);
     } else if (!passing && !span->row_by_row && span->transactions > 0) {
         run->caution.row_by_row_until = span->last;
         learn_of_hand_overs(run, cause, true);
         counter_add(&run->counters->replays, 1);
+        set_back(run, NULL);
+    } else if (!passing && cause->step.binding == NULL && span->transactions > 1) {
+        run->caution.barrier = span->last; /* Only the last can have deferred anything. */
         set_back(run, NULL);
     } else if (passing || cause->step.binding == NULL) {
         set_back(run, &(struct apply_outcome){.kind = APPLY_FAILED, .error = cause->error});

@@ -8,7 +8,11 @@
 #include "dataplane/message/log_format.h"
 
 enum {
-    ANY_ROW_COUNT = -1
+    ANY_ROW_COUNT = -1,
+    /* The server's lock table is of a fixed size, by default about 7,500 tables and indexes for all
+     * sessions. At this many tables a batch takes no further transaction, and the line of agents no
+     * further batch. */
+    BATCH_TABLE_LIMIT = 1200
 };
 
 struct step {

@@ -53,6 +53,7 @@ struct planner {
     struct dependencies *dependencies;
     size_t byte_limit;
     unsigned turn_tables;
+    bool defers;     /* It has written a table whose triggers fire at the commit. */
     bool continuing; /* The target transaction began with an earlier batch. */
 
     struct batch *batch;
@@ -343,6 +344,7 @@ bool planner_add(struct planner *planner, struct planned_table *table, const str
 {
     const struct binding *binding = table->route.binding;
     planner->changes++;
+    planner->defers |= binding->defers;
     count_table(planner, table->waiting);
     if (change->kind == CHANGE_TRUNCATE) {
         add_truncate(planner, table, position);
@@ -368,6 +370,11 @@ bool planner_is_full(const struct planner *planner)
            planner->bytes + planner->batch->parameters.size >= planner->byte_limit;
 }
 
+bool planner_should_commit(const struct planner *planner)
+{
+    return planner_is_full(planner) || planner->defers || planner->turn_tables >= BATCH_TABLE_LIMIT;
+}
+
 struct batch *planner_take(struct planner *planner, bool commits)
 {
     struct batch *batch = planner->batch;
@@ -384,6 +391,7 @@ struct batch *planner_take(struct planner *planner, bool commits)
     planner->continuing = !commits;
     if (commits) {
         planner->turn_tables = 0;
+        planner->defers = false;
         dependencies_end_turn(planner->dependencies);
     }
     return batch;

@@ -27,6 +27,9 @@ bool planner_add(struct planner *planner, struct planned_table *table, const str
 /* Whether it holds as much as one batch should. */
 bool planner_is_full(const struct planner *planner);
 
+/* Between source transactions: whether the target's should take no further one. */
+bool planner_should_commit(const struct planner *planner);
+
 /* The batch so far, for the caller to free. The planner starts on the next, which belongs to a new
  * target transaction if this one `commits`. */
 struct batch *planner_take(struct planner *planner, bool commits);

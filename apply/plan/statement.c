@@ -60,14 +60,24 @@ static void write_assignment(struct composer *composer, const struct bound_colum
     write_value(composer, column, parameter);
 }
 
-/* An identity column is an integer, and the only one matched by key without an index. */
+static bool is_array(const struct bound_column *column)
+{
+    return column->array_type == 0 || g_str_has_suffix(column->base_cast, "[]");
+}
+
+/* An identity column is an integer, and the only one matched by key without an index.
+ *
+ * Given a plain join, the server reads all of a table that it believes to have one row, and all of
+ * the set for each row that it finds. ANY leaves it no plan but to look each key up. */
 static void write_equality(struct composer *composer, const struct bound_column *column,
                            size_t parameter)
 {
-    g_string_append_printf(composer->sql, "t.%s%s %s ", column->sql_name, column->base_cast,
-                           column->equality != NULL ? column->equality : "OPERATOR(pg_catalog.=)");
+    bool by_any = is_for_set(composer) && !is_array(column);
+    g_string_append_printf(composer->sql, "t.%s%s %s %s", column->sql_name, column->base_cast,
+                           column->equality != NULL ? column->equality : "OPERATOR(pg_catalog.=)",
+                           by_any ? "ANY (ARRAY[" : "");
     write_value(composer, column, parameter);
-    g_string_append(composer->sql, column->base_cast);
+    g_string_append_printf(composer->sql, "%s%s", column->base_cast, by_any ? "])" : "");
 }
 
 static void write_index_condition(struct composer *composer, const struct bound_column *column,
@@ -190,8 +200,8 @@ static void write_statement(struct composer *composer)
     case VERB_DELETE:
         write_delete(composer);
         break;
-    case VERB_FIND:
-        g_string_append_printf(composer->sql, "SELECT FROM %s t", rows);
+    case VERB_FIND: /* With nothing to fetch, it might read the whole index instead. */
+        g_string_append_printf(composer->sql, "SELECT t.ctid FROM %s t", rows);
         write_condition(composer, ", ");
         break;
     case VERB_REPLACE:

@@ -13,24 +13,35 @@ enum {
     RELATION_WRITABLE,
     RELATION_ROW_SECURITY,
     RELATION_OBSERVED,
+    RELATION_DEFERS,
     RELATION_CHECKS_BY_FUNCTION,
     RELATION_GUARDED,
     RELATION_UNATTACHED,
     RELATION_PERSISTENCE,
 };
 
+/* The table and its partitions, without the locks that pg_partition_tree would wait for. */
+#define FAMILY                                                                             \
+    "ANY (ARRAY(WITH RECURSIVE family (member) AS (SELECT c.oid UNION ALL SELECT inhrelid" \
+    " FROM family JOIN pg_inherits ON inhparent = member WHERE c.relkind = 'p') TABLE family))"
+
+#define FOR_REPLICAS " IN ('A', 'R')"
+
 static const char relation_sql[] =
     "SELECT c.oid, c.relkind,"
     " has_schema_privilege(c.relnamespace, 'USAGE') AND (SELECT bool_and(has_table_privilege("
     "  c.oid, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p),"
     " row_security_active(c.oid),"
-    " EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('A', 'R'))"
-    "  OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled IN ('A', 'R')),"
+    " EXISTS (SELECT FROM pg_trigger WHERE tgrelid = " FAMILY " AND tgenabled" FOR_REPLICAS ")"
+    "  OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled" FOR_REPLICAS "),"
+    " EXISTS (SELECT FROM pg_trigger WHERE tgrelid = " FAMILY " AND tgenabled" FOR_REPLICAS
+    "  AND tginitdeferred),"
     " EXISTS (SELECT FROM pg_constraint k JOIN pg_depend d ON d.objid = k.oid"
     "  AND d.classid = 'pg_constraint'::regclass AND d.refclassid = 'pg_proc'::regclass"
     "  WHERE k.conrelid = c.oid),"
-    " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND (indisexclusion"
-    "  OR indisunique AND (indexprs IS NOT NULL OR indpred IS NOT NULL))),"
+    " EXISTS (SELECT FROM pg_index WHERE indrelid = " FAMILY " AND (indisexclusion OR indisunique"
+    "  AND (indexprs IS NOT NULL OR indpred IS NOT NULL OR indrelid <> c.oid"
+    "  AND NOT (SELECT relispartition FROM pg_class WHERE oid = indexrelid)))),"
     " NOT c.relispartition AND EXISTS (SELECT FROM " NAMED_TABLE(
         "p", "$3", "$4") "),"
                          " c.relpersistence FROM " NAMED_TABLE("c", "$1", "$2");
@@ -54,6 +65,8 @@ enum {
     COLUMN_EXPRESSION,
 };
 
+/* Expressions are read only if they are to be compared: that takes the table's lock, which an agent
+ * may hold while it awaits this very binding. */
 static const char columns_sql[] =
     "SELECT a.attname, t.oid, t.typarray, n.nspname, t.typname, a.atttypmod,"
     " format_type(t.oid, a.atttypmod), a.attgenerated <> '', a.attidentity = 'a',"
@@ -65,7 +78,8 @@ static const char columns_sql[] =
     " CASE WHEN t.typarray = 0 AND t.typtype = 'b' AND NOT EXISTS (SELECT FROM pg_cast"
     "  WHERE castsource = 'text'::regtype AND casttarget = t.oid)"
     "  THEN format('::%I.%I', n.nspname, t.typname) END,"
-    " a.atthasdef OR a.attidentity <> '', " COLUMN_TYPES_SQL ", " COLUMN_EXPRESSION_SQL
+    " a.atthasdef OR a.attidentity <> '', " COLUMN_TYPES_SQL ","
+    " CASE WHEN $2 THEN " COLUMN_EXPRESSION_SQL " END"
     " FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid"
     " JOIN pg_namespace n ON n.oid = t.typnamespace"
     " WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
@@ -171,6 +185,7 @@ static bool bind_relation(struct binding *binding, const PGresult *relation, con
     binding->oid = (uint32_t)pg_number(relation, 0, RELATION_OID);
     binding->sql_rows = g_strconcat(kind == 'r' ? "ONLY " : "", binding->sql_name, NULL);
     binding->observed = pg_flag(relation, 0, RELATION_OBSERVED);
+    binding->defers = pg_flag(relation, 0, RELATION_DEFERS);
     binding->guarded = pg_flag(relation, 0, RELATION_GUARDED);
     binding->checks_by_function = pg_flag(relation, 0, RELATION_CHECKS_BY_FUNCTION);
     return true;
@@ -384,7 +399,9 @@ static enum fit bind_all(struct pg *pg, struct binding *binding, struct error *e
         return FIT_MISSING;
     }
     const char *oid = PQgetvalue(relation, 0, RELATION_OID);
-    g_autoptr(PGresult) columns = pg_query_often(pg, columns_sql, PG_ARGUMENTS(oid), error);
+    const char *compares = shape->definitions != NULL ? "true" : "false";
+    g_autoptr(PGresult) columns =
+        pg_query_often(pg, columns_sql, PG_ARGUMENTS(oid, compares), error);
     g_autoptr(PGresult) indexes =
         columns != NULL ? pg_query_often(pg, indexes_sql, PG_ARGUMENTS(oid), error) : NULL;
     if (indexes == NULL)
@@ -411,6 +428,19 @@ enum fit binding_new(struct pg *pg, struct table *table, struct binding **bindin
     }
     *binding = fit == FIT_GOOD ? g_steal_pointer(&started) : NULL;
     return fit;
+}
+
+bool binding_sum_observers(struct pg *pg, uint64_t *sum, struct error *error)
+{
+    g_autoptr(PGresult) row =
+        pg_query_often(pg,
+                       "SELECT coalesce(sum(hashoid(oid)), 0) FROM (SELECT oid FROM pg_trigger"
+                       " WHERE tgenabled" FOR_REPLICAS " UNION ALL SELECT oid FROM pg_rewrite"
+                       " WHERE ev_enabled" FOR_REPLICAS ") observers",
+                       NULL, error);
+    if (row != NULL)
+        *sum = (uint64_t)pg_number(row, 0, 0);
+    return row != NULL;
 }
 
 bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error)

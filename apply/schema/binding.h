@@ -36,10 +36,11 @@ struct binding {
     /* The further unique constraints on plain columns, each a GArray of those columns' indexes. */
     GPtrArray *uniques;
     /* There is one whose values cannot be known here: an exclusion constraint, or a unique index on
-     * an expression, on part of the table, or on a column that the source does not send. */
+     * an expression, on some rows or partitions, or on a column that the source does not send. */
     bool guarded;
     /* Triggers or rules fire even for the replica role, and must see every change in order. */
     bool observed;
+    bool defers; /* Some of those triggers fire at the commit. */
     /* A check calls a user's function, which may read other tables. */
     bool checks_by_function;
 };
@@ -63,6 +64,10 @@ static inline bool binding_has_hand_overs(const struct binding *binding)
 {
     return binding->guarded || binding->uniques->len > 0;
 }
+
+/* A number that changes when a trigger or a rule starts or stops firing for the replica role, which
+ * outdates the bindings. */
+bool binding_sum_observers(struct pg *pg, uint64_t *sum, struct error *error);
 
 /* Fails, saying what to do, if the target table holds a row. */
 bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error);

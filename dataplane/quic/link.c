@@ -17,6 +17,9 @@
 /* After this much silence the peer may have died, and dialling finds its successor sooner than
  * QUIC's retransmissions, which back off. */
 #define DOUBT_SPAN (2 * CONNECTION_KEEP_ALIVE)
+/* The loss of a connection as young as this is not followed by a dial at once. Two processes that
+ * run as one node would otherwise displace each other faster than either can receive. */
+#define BRIEF_LIFE SECOND
 /* A link that comes up this soon after the start is never reported as down. */
 #define START_GRACE (500 * MILLISECOND)
 /* A refusal stands for this long after the last like it. */
@@ -354,7 +357,7 @@ static void lose_current(struct link *link, uint64_t now)
     } else {
         log_info(health_subject(link->health), "connection lost: %s", cause.text);
         report_absence(link, NULL, now);
-        link->next_dial = now;
+        link->next_dial = now - link->current.began < BRIEF_LIFE ? now + DIAL_INTERVAL : now;
     }
     counter_set(&link->counters.up, 0);
 }

@@ -11,6 +11,13 @@
 
 #define OUR_ROWS " WHERE cluster = $1 AND subscription = $2"
 
+/* These take the cluster, the subscription and the claim. */
+#define CLAIM_LOCK_KEYS "hashtext($3 || $1), hashtext($2)"
+#define CLAIM_OTHER_HOLDERS                                                                   \
+    " FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND pid <> pg_backend_pid()" \
+    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"        \
+    " AND (classid::int4, objid::int4) = (" CLAIM_LOCK_KEYS ")"
+
 /* Marks the connection as one that the next claim must end. */
 bool claim_join(struct pg *pg, const struct progress_key *key, const char *claim,
                 struct error *error);

@@ -9,6 +9,24 @@ bool progress_join(struct pg *pg, const struct progress_key *key, struct error *
     return claim_join(pg, key, CLAIM_STREAM, error);
 }
 
+bool progress_require_no_successor(struct pg *pg, const struct progress_key *key, uint64_t epoch,
+                                   struct error *error)
+{
+    if (epoch == 0)
+        return true;
+    g_autoptr(PGresult) successor = pg_query(
+        pg,
+        "SELECT FROM tailrace.progress" OUR_ROWS " AND epoch > $4"
+        " AND EXISTS (SELECT " CLAIM_OTHER_HOLDERS ")",
+        PG_ARGUMENTS(key->cluster, key->subscription, CLAIM_STREAM, number_text(epoch).text),
+        error);
+    if (PQntuples(successor) == 0)
+        return successor != NULL;
+    return fail(error, ERROR_OPERATOR,
+                "another process of this node has started since this one, and applies the "
+                "subscription; stop one of the two");
+}
+
 bool progress_claim(struct pg *pg, const struct progress_key *key, struct progress *progress,
                     struct error *error)
 {

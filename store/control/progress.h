@@ -32,6 +32,11 @@ struct progress {
 bool progress_claim(struct pg *pg, const struct progress_key *key, struct progress *progress,
                     struct error *error);
 
+/* Fails while a process that has claimed the subscription since `epoch` is connected, or two would
+ * take it from each other for ever. With 0, for a process that has just started, it passes. */
+bool progress_require_no_successor(struct pg *pg, const struct progress_key *key, uint64_t epoch,
+                                   struct error *error);
+
 /* Marks a further connection as one that the next claim must end. */
 bool progress_join(struct pg *pg, const struct progress_key *key, struct error *error);
 

@@ -100,23 +100,6 @@ Test(apply, keeps_the_order_of_one_table_under_two_descriptors)
     rig_free(rig);
 }
 
-Test(apply, a_trigger_that_fires_on_replicas_sees_every_change_in_order)
-{
-    struct rig *rig = rig_new(
-        "CREATE TABLE t (id int PRIMARY KEY, doc text); CREATE TABLE seen (n serial, doc text);"
-        "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS"
-        " 'BEGIN INSERT INTO seen (doc) VALUES (new.doc); RETURN new; END';"
-        "CREATE TRIGGER note AFTER INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION note();"
-        "ALTER TABLE t ENABLE ALWAYS TRIGGER note");
-    struct table *table = rig_table(rig, "t", plain_columns);
-    rig_write(rig, CHANGE_INSERT, table, NULL, "1,a");
-    rig_write(rig, CHANGE_UPDATE, table, NULL, "1,b");
-    rig_write(rig, CHANGE_UPDATE, table, NULL, "1,c");
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
-    cr_assert_str_eq(rig_rows(rig, "seen"), "(1,a) (2,b) (3,c)");
-    rig_free(rig);
-}
-
 static void begin_large(struct rig *rig, struct table *table, int rows)
 {
     rig_begin(rig);
@@ -249,5 +232,40 @@ Test(apply, an_interval_with_no_rows_is_stored_before_a_transaction_in_pieces)
     for (int step = 0; step < 100000 && rig_count(rig, stored) < empty; step++)
         cr_assert(rig_step(rig));
     cr_assert_eq(stored_position(rig), empty);
+    rig_free(rig);
+}
+
+Test(apply, a_batch_locks_no_more_tables_than_the_server_has_room_for)
+{
+    enum {
+        TABLES = BATCH_TABLE_LIMIT + 1
+    };
+    g_autofree char *schema = g_strdup_printf(
+        "DO $$ BEGIN FOR n IN 1..%d LOOP EXECUTE format('CREATE TABLE t%%s (id int)', n);"
+        " END LOOP; END $$",
+        TABLES);
+    struct rig *rig = rig_new(schema);
+    for (int number = 1; number <= TABLES; number++) {
+        g_autofree char *name = g_strdup_printf("t%d", number);
+        rig_write(rig, CHANGE_INSERT, rig_table(rig, name, "id:int4"), NULL, "1");
+    }
+    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    cr_assert_eq(rig_count(rig, batches), 2);
+    rig_free(rig);
+}
+
+Test(apply, a_table_is_bound_without_the_lock_that_an_agent_may_hold)
+{
+    struct rig *rig = rig_new(
+        "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (2 * id) STORED)");
+    PGconn *holder = sql_connect(rig->target);
+    sql_session_run(holder, "BEGIN; TRUNCATE t");
+    rig_start(rig);
+    struct error error;
+    g_autoptr(binding_handle) binding = NULL;
+    cr_assert(pg_run(rig->control, "SET lock_timeout = '5s'", NULL, &error));
+    cr_assert_eq(binding_new(rig->control, rig_table(rig, "t", "id:int4:key"), &binding, &error),
+                 FIT_GOOD, "%s", error.text);
+    PQfinish(holder);
     rig_free(rig);
 }

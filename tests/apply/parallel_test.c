@@ -212,3 +212,26 @@ Test(parallel, serialization_failures_are_retried_and_shown_if_they_last)
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,10)");
     rig_free(rig);
 }
+
+Test(parallel, an_early_copy_yields_too)
+{
+    struct line line = line_new("CREATE TABLE t (id int PRIMARY KEY, code int);"
+                                "CREATE TABLE many (id int PRIMARY KEY)",
+                                columns);
+    struct table *many = rig_table(line.rig, "many", "id:int4:key");
+    send_first(&line);
+    line.rig->as_text = false;
+    for (int id = 0; id < 3000; id++) {
+        g_autofree char *row = g_strdup_printf("%d", id);
+        rig_change(line.rig, CHANGE_INSERT, many, NULL, row);
+    }
+    send_until(&line, second_waits);
+    PGconn *other = sql_connect(line.rig->target);
+    cr_assert(PQsendQuery(other, "BEGIN; LOCK many; COMMIT"));
+    while (rig_count(line.rig, yields) == 0)
+        cr_assert(rig_step(line.rig));
+    const char *target = line.rig->target;
+    finish(&line, "", 1, 0);
+    cr_assert_str_eq(sql_value(target, "SELECT count(*) FROM many"), "3000");
+    PQfinish(other);
+}

@@ -23,6 +23,7 @@ struct model {
     struct table *table;
     struct table *log; /* Gives every batch something to write early. */
     bool keyless;
+    struct table *padding; /* If set, some transactions come in pieces, a batch for each. */
     struct model_row rows[KEYS];
 };
 
@@ -75,12 +76,20 @@ static void change_row(struct model *model, int key)
     model->rows[next_key] = next;
 }
 
+static void end_piece(struct model *model)
+{
+    g_autofree char *row = g_strnfill(LOG_MESSAGE_TARGET_SIZE, 'p');
+    rig_change(model->rig, CHANGE_INSERT, model->padding, NULL, row);
+}
+
 static char *write_transaction(struct model *model)
 {
     rig_begin(model->rig);
     g_autofree char *entry = g_strdup_printf("%" PRIu64, model->rig->position);
     rig_change(model->rig, CHANGE_INSERT, model->log, NULL, entry);
     for (int count = 1 + pick(model, 4); count > 0; count--) {
+        if (model->padding != NULL && pick(model, 25) == 0)
+            end_piece(model);
         if (pick(model, 150) != 0) {
             change_row(model, pick(model, KEYS));
             continue;
@@ -128,14 +137,17 @@ static void step_or_interrupt(struct model *model)
 }
 
 /* Returns the number of replays, yields and retries. */
-static uint64_t run_model(const char *schema, const char *columns)
+static uint64_t run_model_within(const char *schema, const char *columns, bool little_memory)
 {
     struct model model = {.random = g_rand_new_with_seed(test_seed()),
-                          .rig = rig_new(schema),
+                          .rig = little_memory ? rig_new_within(schema, LOG_MESSAGE_TARGET_SIZE)
+                                               : rig_new(schema),
                           .keyless = strstr(columns, "key") == NULL};
     struct rig *rig = model.rig;
     sql_run(rig->target, "ALTER DATABASE target SET deadlock_timeout = '20ms';"
-                         "CREATE TABLE log (position int PRIMARY KEY)");
+                         "CREATE TABLE log (position int PRIMARY KEY);"
+                         "CREATE TABLE padding (mass text)");
+    model.padding = little_memory ? rig_table(rig, "padding", "mass:text") : NULL;
     model.table = rig_table(rig, "t", columns);
     model.log = rig_table(rig, "log", "position:int4:key");
     PGconn *reader = sql_connect(rig->target);
@@ -163,6 +175,18 @@ static uint64_t run_model(const char *schema, const char *columns)
     g_rand_free(model.random);
     rig_free(rig);
     return setbacks;
+}
+
+static uint64_t run_model(const char *schema, const char *columns)
+{
+    return run_model_within(schema, columns, false);
+}
+
+Test(random_apply, transactions_of_several_batches_stand_in_line_like_others)
+{
+    cr_assert_gt(run_model_within("CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, doc text)",
+                                  "id:int4:key code:int4 doc:text", true),
+                 0);
 }
 
 Test(random_apply, with_a_key_alone_no_order_is_ever_wrong)

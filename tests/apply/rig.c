@@ -13,6 +13,11 @@ enum {
 
 struct rig *rig_new(const char *schema)
 {
+    return rig_new_within(schema, 256 << 20);
+}
+
+struct rig *rig_new_within(const char *schema, uint64_t memory)
+{
     struct rig *rig = g_new0(struct rig, 1);
     rig->target = server_create_database(server_new(), "target");
     g_autofree char *control = control_schema_sql("postgres");
@@ -28,7 +33,7 @@ struct rig *rig_new(const char *schema)
         apply_new(&(struct apply_options){.cursor = queue_cursor(rig->queue, "apply", NULL),
                                           .source = "east",
                                           .agents = RIG_AGENTS,
-                                          .memory = 256 << 20});
+                                          .memory = memory});
     queue_start(rig->queue);
     rig->position = START;
     rig->writer = log_writer_new(INCARNATION, START);

@@ -32,6 +32,8 @@ struct rig {
 
 /* The target gets the control schema, and then `schema`. */
 struct rig *rig_new(const char *schema);
+/* The same, with that `apply_memory`. */
+struct rig *rig_new_within(const char *schema, uint64_t memory);
 void rig_free(struct rig *rig);
 
 /* A table in public, with columns as "id:int4:key doc:text". Types are int4, text and _int4. */

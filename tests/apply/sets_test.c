@@ -139,16 +139,38 @@ Test(sets, a_short_transaction_with_a_missing_row_commits_nothing)
 Test(sets, a_short_transaction_that_fails_at_its_commit_says_why)
 {
     struct rig *rig = rig_new(
-        "CREATE TABLE t (id int PRIMARY KEY, doc text) PARTITION BY RANGE (id);"
-        "CREATE TABLE part PARTITION OF t DEFAULT;"
+        "CREATE TABLE t (id int PRIMARY KEY, doc text);"
         "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS"
         " $$ BEGIN RAISE 'not today'; END $$;"
-        "CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON part INITIALLY DEFERRED"
-        " FOR EACH ROW EXECUTE FUNCTION refuse(); ALTER TABLE part ENABLE ALWAYS TRIGGER refuse");
+        "CREATE CONSTRAINT TRIGGER refuse AFTER UPDATE ON tailrace.progress INITIALLY DEFERRED"
+        " FOR EACH ROW EXECUTE FUNCTION refuse();"
+        "ALTER TABLE tailrace.progress ENABLE REPLICA TRIGGER refuse");
     rig_write(rig, CHANGE_INSERT, rig_table(rig, "t", columns), NULL, "1,a");
     cr_assert_not(rig_apply(rig));
     cr_assert_eq(rig->outcome.error.kind, ERROR_OPERATOR, "%s", rig->outcome.error.text);
     assert_contains(rig->outcome.error.text, "not today");
     cr_assert_str_eq(rig_rows(rig, "t"), "");
     rig_free(rig);
+}
+
+Test(sets, each_key_is_looked_up_though_the_server_expects_one_row)
+{
+    struct rig *rig =
+        rig_new("CREATE TABLE t (id int PRIMARY KEY, doc text) WITH (autovacuum_enabled = off);"
+                "INSERT INTO t VALUES (0); ANALYZE t; INSERT INTO t SELECT generate_series(1, 99)");
+    struct table *table = rig_table(rig, "t", columns);
+    write_rows(rig, CHANGE_UPDATE, table, 0, 50, "changed");
+    write_rows(rig, CHANGE_INSERT, table, 100, 50, "brief");
+    for (int id = 50; id < 150; id++) {
+        g_autofree char *row = g_strdup_printf("%d,N", id);
+        rig_write(rig, CHANGE_DELETE, table, row, NULL);
+    }
+    apply_all(rig);
+    cr_assert_str_eq(tally(rig, "doc"), "changed 50");
+    const char *target = rig->target;
+    rig_free(rig);
+    sql_await(target, "SELECT n_tup_del = 50 FROM pg_stat_user_tables WHERE relname = 't'");
+    cr_assert_str_eq(
+        sql_value(target, "SELECT idx_scan >= 150 FROM pg_stat_user_tables WHERE relname = 't'"),
+        "t");
 }

@@ -227,3 +227,21 @@ Test(conflict, a_missing_row_is_named_by_its_key)
     sql_run(shop.target, "INSERT INTO orders (id) VALUES (30)");
     cluster_finish(shop.cluster);
 }
+
+Test(schema, a_trigger_that_is_enabled_on_a_running_target_sees_every_change)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    shop_trade(&shop);
+    cluster_converge(shop.cluster);
+    const char *epoch = sql_value(shop.target, "SELECT epoch FROM tailrace.progress");
+    sql_run(shop.target,
+            "CREATE SEQUENCE seen; CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS"
+            " $$ BEGIN PERFORM nextval('seen'); RETURN NULL; END $$;"
+            "CREATE TRIGGER note AFTER UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION note();"
+            "ALTER TABLE orders ENABLE ALWAYS TRIGGER note");
+    sql_await(shop.target, "SELECT epoch > %s FROM tailrace.progress", epoch);
+    sql_run(shop.source, "UPDATE orders SET amount = 2 WHERE id = 1;"
+                         "UPDATE orders SET amount = 3 WHERE id = 1");
+    cluster_finish(shop.cluster);
+    assert_value(shop.target, "2", "SELECT last_value FROM seen");
+}

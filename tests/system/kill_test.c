@@ -204,7 +204,7 @@ static void wake_until_it_notices(struct child *frozen)
 {
     size_t logged = strlen(child_errors(frozen));
     child_signal(frozen, SIGCONT);
-    for (int step = 0; strstr(child_errors(frozen) + logged, "warning west apply") == NULL;
+    for (int step = 0; strstr(child_errors(frozen) + logged, "stop one of the two") == NULL;
          step++) {
         cr_assert_lt(step, TEST_PATIENCE_SECONDS * 10, "it never finds that it was replaced");
         g_usleep(100000);

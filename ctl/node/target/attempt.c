@@ -30,6 +30,7 @@ struct attempt {
     struct progress progress; /* The positions are as flushed. */
     bool over;                /* The writers are to stop. */
     uint64_t next_flush;
+    uint64_t observers; /* Their sum, from before any table was bound. */
     uint64_t spill_goal;
     uint64_t lap_start;
     uint64_t last_lap;
@@ -101,15 +102,19 @@ static bool flush_target(struct attempt *attempt, struct error *error)
     return true;
 }
 
-/* Prepared statements follow a name to a new table, which lacks the rows of the old one. */
+/* Prepared statements follow a name to a new table, which lacks the rows of the old one. And a
+ * trigger that was enabled since its table was bound would see folded changes. */
 static bool audit_tables(struct attempt *attempt, struct error *error)
 {
     struct subscriber *subscriber = attempt->subscriber;
     uint64_t start = clock_now();
     if (start < subscriber->next_audit)
         return true;
+    uint64_t observers = 0;
+    if (!binding_sum_observers(attempt->clerk.pg, &observers, error))
+        return false;
     g_autoptr(PGresult) exchanged = tables_exchanged(attempt->clerk.pg, &subscriber->key, error);
-    attempt->over |= PQntuples(exchanged) > 0;
+    attempt->over |= PQntuples(exchanged) > 0 || observers != attempt->observers;
     subscriber->next_audit = start + MAX(AUDIT_SPAN, AUDIT_COST_FACTOR * (clock_now() - start));
     return exchanged != NULL;
 }
@@ -241,9 +246,14 @@ static bool claim(struct attempt *attempt, struct error *error)
     porter_collect(subscriber->porter);
     /* Loads come first: the first one sets the position. */
     if (!session_become_replica(pg, error) ||
+        !progress_require_no_successor(pg, &subscriber->key, subscriber->epoch, error) ||
         (!porter_is_busy(subscriber->porter) &&
-         !tables_claim(pg, &subscriber->key, &subscriber->loads_epoch, error)) ||
-        !progress_claim(pg, &subscriber->key, &attempt->progress, error))
+         !tables_claim(pg, &subscriber->key, &subscriber->loads_epoch, error)))
+        return false;
+    bool claimed = progress_claim(pg, &subscriber->key, &attempt->progress, error);
+    /* A claim whose answer was lost may have committed all the same. */
+    subscriber->epoch = MAX(subscriber->epoch, attempt->progress.epoch);
+    if (!claimed || !binding_sum_observers(pg, &attempt->observers, error))
         return false;
     apply_fall_back(subscriber->stream.apply, attempt->progress.position);
     return book_open(subscriber->book, pg, subscriber->loads_epoch, error);

@@ -28,6 +28,7 @@ struct subscriber {
     struct counter flushed;  /* The queues may let go of all up to here. */
 
     /* The thread's own. */
+    uint64_t epoch; /* The highest that it has claimed. */
     uint64_t loads_epoch;
     uint64_t next_audit;
     uint64_t retry_span;
