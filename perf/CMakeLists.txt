@@ -6,7 +6,7 @@ target_link_libraries(benchmarks PRIVATE capture test_support PkgConfig::jansson
 target_compile_definitions(benchmarks PRIVATE TAILRACE_PROGRAM="$<TARGET_FILE:tailrace>")
 add_dependencies(benchmarks tailrace)
 
-# The parts that need no server.
 file(GLOB sources CONFIGURE_DEPENDS output/*.c ${PROJECT_SOURCE_DIR}/tests/perf/*.c)
-add_test_program(perf ${sources} harness/report.c harness/samples.c)
+add_test_program(perf ${sources} harness/copy.c harness/database.c harness/report.c
+                 harness/samples.c harness/site.c)
 target_link_libraries(perf_tests PRIVATE PkgConfig::jansson)

@@ -6,6 +6,7 @@
 #include <liburing.h>
 #include <unistd.h>
 
+#include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 
 /* liburing maps rings by raw system calls, so TSan takes a new ring at the address of a closed one
@@ -239,7 +240,13 @@ struct wal_source *wal_files_open(const char *directory, const struct wal_identi
     files->stale = true;
     files->bytes = g_aligned_alloc(READ_COUNT, READ_SIZE, WAL_PAGE_SIZE);
     const struct iovec whole = {files->bytes, (size_t)READ_COUNT * READ_SIZE};
-    files->registered = io_uring_register_buffers(&files->ring, &whole, 1) == 0;
+    code = io_uring_register_buffers(&files->ring, &whole, 1);
+    files->registered = code == 0;
+    if (!files->registered)
+        log_info("capture",
+                 "reads the WAL a little more slowly, since the kernel will not register its "
+                 "buffers: %s; raise ulimit -l",
+                 g_strerror(-code));
     return &files->source;
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/sysinfo.h>
 
 #include "capture/capture.h"
 #include "ctl/config/nearest.h"
@@ -14,7 +15,8 @@
 enum {
     /* Each has a connection for its runner to watch, of REST_DESCRIPTOR_LIMIT in all. */
     SUBSCRIPTION_LIMIT = 200,
-    DEFAULT_AGENTS = 4,
+    FEWEST_DEFAULT_AGENTS = 2,
+    MOST_DEFAULT_AGENTS = 4,
     AGENT_LIMIT = 32,
     DEFAULT_APPLY_MEMORY = 256 << 20,
     LEAST_APPLY_MEMORY = 16 << 20,
@@ -287,7 +289,9 @@ static void build_selection(struct builder *builder, struct subscription_config 
 static void build_apply_limits(struct builder *builder, struct subscription_config *subscription)
 {
     const char *text = optional(builder, "agents");
-    guint64 agents = DEFAULT_AGENTS;
+    /* The target is often on this machine, where more backends than cores only evict each other's
+     * pages from the processor's cache. */
+    guint64 agents = (guint64)CLAMP(get_nprocs(), FEWEST_DEFAULT_AGENTS, MOST_DEFAULT_AGENTS);
     if (text != NULL && !g_ascii_string_to_unsigned(text, 10, 1, AGENT_LIMIT, &agents, NULL)) {
         fail(builder->error, ERROR_USAGE, "there is no `agents = %s`; write a number from 1 to %d",
              text, AGENT_LIMIT);

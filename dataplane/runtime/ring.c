@@ -96,13 +96,32 @@ const struct ring_entry *ring_peek(struct ring *ring)
     return count == ring->pushed.count ? NULL : &ring->entries[count & (ring->capacity - 1)];
 }
 
+static void give_back(struct ring *ring, size_t count, size_t weight)
+{
+    atomic_store_explicit(&ring->popped.weight, ring->popped.weight + weight, memory_order_relaxed);
+    atomic_fetch_add(&ring->popped.count, count);
+    if (atomic_load(&ring->writer_blocked) && atomic_exchange(&ring->writer_blocked, false))
+        waker_wake(ring->writer);
+}
+
 void ring_pop(struct ring *ring)
 {
     const struct ring_entry *entry = ring_peek(ring);
     assert(entry != NULL);
-    atomic_store_explicit(&ring->popped.weight, ring->popped.weight + entry->weight,
-                          memory_order_relaxed);
-    atomic_fetch_add(&ring->popped.count, 1);
-    if (atomic_load(&ring->writer_blocked) && atomic_exchange(&ring->writer_blocked, false))
-        waker_wake(ring->writer);
+    give_back(ring, 1, entry->weight);
+}
+
+size_t ring_pop_burst(struct ring *ring, struct ring_entry *entries, size_t limit)
+{
+    size_t first = atomic_load_explicit(&ring->popped.count, memory_order_relaxed);
+    size_t waiting = ring->pushed.count - first;
+    size_t count = MIN(waiting, limit);
+    size_t weight = 0;
+    for (size_t index = 0; index < count; index++) {
+        entries[index] = ring->entries[(first + index) & (ring->capacity - 1)];
+        weight += entries[index].weight;
+    }
+    if (count > 0)
+        give_back(ring, count, weight);
+    return count;
 }

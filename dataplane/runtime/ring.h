@@ -38,5 +38,8 @@ void ring_push(struct ring *ring, struct ring_entry entry);
 const struct ring_entry *ring_peek(struct ring *ring);
 void ring_pop(struct ring *ring);
 
+/* The reader only. Pops up to `limit` entries at the cost of one, and returns how many. */
+size_t ring_pop_burst(struct ring *ring, struct ring_entry *entries, size_t limit);
+
 /* Either side: whether at least half of either bound is used. */
 bool ring_half_full(struct ring *ring);

@@ -8,7 +8,7 @@
 #include "tests/support/sql.h"
 
 enum {
-    BACKLOG = 20000,
+    BACKLOG = 100000,
     QUICK_BACKLOG = 1000,
     ONE_WAY_MICROSECONDS = 25000,
     ROUND_TRIPS = 5
@@ -35,13 +35,22 @@ static double time_round_trip(const struct field *field)
     return samples_median(&milliseconds);
 }
 
-/* Under loss, TCP's rate depends on its congestion control more than on anything else. */
+static const char congestion_control_path[] = "/proc/sys/net/ipv4/tcp_congestion_control";
+
+/* Under loss, TCP's rate depends on this more than on anything else. It holds for that namespace
+ * alone. A kernel may refuse, and the report says what was used. */
+static void prefer_bbr(const struct site *site)
+{
+    site_enter(site);
+    g_file_set_contents_full(congestion_control_path, "bbr", -1, G_FILE_SET_CONTENTS_NONE, 0, NULL);
+    site_leave(site);
+}
+
 static void describe_path(struct report *report, const struct field *field, struct route *route)
 {
     g_autofree char *control = NULL;
     site_enter(field->source.site);
-    bool known =
-        g_file_get_contents("/proc/sys/net/ipv4/tcp_congestion_control", &control, NULL, NULL);
+    bool known = g_file_get_contents(congestion_control_path, &control, NULL, NULL);
     site_leave(field->source.site);
     struct route_tally tally = route_tally(route);
     report_note(
@@ -65,6 +74,7 @@ void benchmark_distant(const struct run *run)
     unsigned size = run->backlog != 0 ? run->backlog : usual;
     g_autofree char *name = g_strdup_printf("50 ms and 1%% loss, tpcb (%u)", size);
     report_progress("distant: %s", name);
+    prefer_bbr(route_site(route, 0));
     struct field *field =
         field_new(run, .workload = &tpcb_workload, .size = size, .layout = OVER_SOCKETS,
                   .sites = {route_site(route, 0), route_site(route, 1)});

@@ -7,7 +7,6 @@
 #include "perf/harness/process.h"
 
 enum {
-    SMALLER_BACKLOG = 100000,
     QUICK_SMALLER_BACKLOG = 2000,
     GROWTH = 10
 };
@@ -77,7 +76,7 @@ static void add_figures(struct report *report, const struct contender *contender
 void benchmark_growth(const struct run *run)
 {
     report_progress("growth");
-    unsigned smaller = run->quick ? QUICK_SMALLER_BACKLOG : SMALLER_BACKLOG;
+    unsigned smaller = run->quick ? QUICK_SMALLER_BACKLOG : tpcb_workload.size;
     const unsigned sizes[2] = {smaller, GROWTH * smaller};
     struct field *field =
         field_new(run, .workload = &tpcb_workload, .size = run->quick ? 0 : tpcb_workload.size,

@@ -64,6 +64,9 @@ static void conclude(struct report *report, struct search *search)
         report_note(report,
                     "Steady load: %s followed all that the source could write on these cores.",
                     name);
+    else
+        report_add(report, (struct figure){.unit = "tx/s", .value = search->too_high},
+                   "steady load: the lowest at which %s lagged", name);
 }
 
 void benchmark_steady(const struct run *run)
@@ -87,7 +90,7 @@ void benchmark_steady(const struct run *run)
     }
     for (unsigned index = 0; index < count; index++)
         conclude(run->report, &searches[index]);
-    if (count > 1)
+    if (count > 1 && searches[0].followed > 0 && searches[1].followed > 0)
         report_add(run->report, ratio_figure(searches[0].followed, searches[1].followed),
                    "steady load with lag under 1 s: %s over %s", kinds[0]->name, kinds[1]->name);
 }

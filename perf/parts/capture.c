@@ -12,7 +12,8 @@
 enum {
     FULL_BACKLOG = 200000,
     QUICK_BACKLOG = 10000,
-    GOAL = 8
+    GOAL = 8,
+    ALLOCATION_GOAL = 20 /* In 1,000 rows: a few for each message, and none for a row. */
 };
 
 struct race {
@@ -63,8 +64,10 @@ static void add_figures(struct report *report, const struct race *race)
     report_add(report, theirs, "capture alone: pgoutput");
     report_add(report, with_goal(ratio, GOAL_OVER, GOAL), "capture alone: ratio");
     report_add(report, median_figure(&race->costs, "ns", 0), "capture alone: processor time a row");
-    report_add(report, median_figure(&race->allocations, "calls", 1),
-               "capture alone: allocations in 1,000 rows");
+    report_add(
+        report,
+        with_goal(median_figure(&race->allocations, "calls", 1), GOAL_UNDER, ALLOCATION_GOAL),
+        "capture alone: allocations in 1,000 rows");
 }
 
 void benchmark_capture(const struct run *run)
@@ -76,7 +79,7 @@ void benchmark_capture(const struct run *run)
     struct race race = {.bank = bank_new(run->version, size), .rows = (double)size * TPCB_ROWS};
     const char *address = race.bank->database.connection_string;
     sql_run(address, "CREATE PUBLICATION everything FOR ALL TABLES");
-    for (unsigned round = 0; round < PART_ROUNDS; round++) {
+    for (unsigned round = 0; round < run->rounds; round++) {
         /* An old slot would read the backlog before this one again. */
         sql_run(address, "SELECT pg_create_logical_replication_slot('decoder', 'pgoutput')");
         race.end = bank_write(race.bank, size);

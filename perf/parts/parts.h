@@ -6,7 +6,6 @@
 #include "tests/support/settings.h"
 
 enum {
-    PART_ROUNDS = 3,
     PART_INCARNATION = 7
 };
 

@@ -173,7 +173,7 @@ void benchmark_queues(const struct run *run)
     report_progress("queue to queue: %" PRIu64 " messages", count);
     memory_keep_freed();
     struct samples rates[2] = {0};
-    for (unsigned turn = 0; turn < 2 * PART_ROUNDS; turn++) {
+    for (unsigned turn = 0; turn < 2 * run->rounds; turn++) {
         unsigned whose = (turn + turn / 2) % 2;
         samples_add(&rates[whose], (double)count / turns[whose](count));
     }

@@ -242,7 +242,7 @@ void benchmark_transit(const struct run *run)
     memory_keep_freed();
     struct log log = write_log(run->version, run->quick ? QUICK_BACKLOG : FULL_BACKLOG);
     struct results results[2] = {0};
-    for (unsigned round = 0; round < PART_ROUNDS; round++) {
+    for (unsigned round = 0; round < run->rounds; round++) {
         take_turn(&log, round % 2 == 1, &results[round % 2]);
         take_turn(&log, round % 2 == 0, &results[1 - round % 2]);
     }

@@ -20,6 +20,7 @@
 enum {
     RING_CAPACITY = 8192,
     RING_WEIGHT_LIMIT = 16 << 20,
+    RING_BURST = 32,
     /* Pages that were read stay resident until the map is renewed. */
     SHED_AFTER_BYTES = 16 << 20,
     /* A mark travels to the committer as a ring's tag: its position, and these two bits. */
@@ -226,15 +227,18 @@ static void collect_group(struct queue *queue)
     if (queue->group->len > 0)
         return;
     size_t weight = 0;
-    const struct ring_entry *entry;
-    while (weight < RING_WEIGHT_LIMIT && (entry = ring_peek(queue->unwritten)) != NULL) {
-        struct ledger_entry collected = {
-            entry->item,
-            {entry->tag >> TAG_BITS, (entry->tag & TAG_FIRST) != 0, (entry->tag & TAG_LAST) != 0},
-        };
-        weight += entry->weight;
-        g_array_append_val(queue->group, collected);
-        ring_pop(queue->unwritten);
+    struct ring_entry burst[RING_BURST];
+    for (size_t count = 1; count > 0 && weight < RING_WEIGHT_LIMIT;) {
+        count = ring_pop_burst(queue->unwritten, burst, RING_BURST);
+        for (const struct ring_entry *entry = burst; entry < burst + count; entry++) {
+            struct ledger_entry collected = {
+                entry->item,
+                {entry->tag >> TAG_BITS, (entry->tag & TAG_FIRST) != 0,
+                 (entry->tag & TAG_LAST) != 0},
+            };
+            weight += entry->weight;
+            g_array_append_val(queue->group, collected);
+        }
     }
     queue->committed_bytes += weight;
 }

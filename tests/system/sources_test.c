@@ -88,7 +88,7 @@ Test(sources, auto_takes_the_first_that_works_and_keeps_it)
 Test(sources, auto_passes_over_files_where_io_uring_is_refused)
 {
     struct shop shop = shop_new(ONE_PROCESS);
-    refuse_io_uring();
+    refuse_system_call(SYS_io_uring_setup);
     configure(&shop, "log = files");
     assert_contains(cluster_command(shop.cluster, 1, "check"), "the kernel refuses io_uring");
     configure(&shop, "");

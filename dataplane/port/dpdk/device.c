@@ -1,10 +1,12 @@
 /* The port on a DPDK ethdev: one queue each way, polled in bursts. */
 #include <glib.h>
 #include <rte_dev.h>
+#include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
 #include <rte_pci.h>
 
+#include "dataplane/base/log.h"
 #include "dataplane/port/doze.h"
 #include "dataplane/port/dpdk/eal.h"
 #include "dataplane/port/dpdk/guard.h"
@@ -31,6 +33,7 @@ struct dpdk_port {
     struct memif *memif; /* NULL for other devices. */
     struct ethernet *ethernet;
     enum udp_checksum checksum;
+    bool refusal_logged;
     struct doze doze;
 
     uint16_t outgoing_count;
@@ -54,7 +57,14 @@ static uint16_t ask_for_checksums(struct dpdk_port *self)
         frame->l2_len = ETHER_HDR_LEN;
         frame->l3_len = IP_HEADER_SIZE;
     }
-    return rte_eth_tx_prepare(self->device, 0, self->outgoing, self->outgoing_count);
+    uint16_t ready = rte_eth_tx_prepare(self->device, 0, self->outgoing, self->outgoing_count);
+    if (ready < self->outgoing_count && !self->refusal_logged)
+        log_warning(self->name,
+                    "the driver refuses to checksum a frame, which is dropped: %s; if the link "
+                    "stays down, use another device or a kernel socket",
+                    rte_strerror(rte_errno));
+    self->refusal_logged |= ready < self->outgoing_count;
+    return ready;
 }
 
 static bool flush_frames(void *argument)

@@ -94,10 +94,37 @@ Test(files, what_was_read_ahead_is_dropped_by_a_jump_or_a_refresh, .timeout = 60
     source->operations->close(source);
 }
 
+static long locked_kilobytes(void)
+{
+    g_autofree char *status = NULL;
+    cr_assert(g_file_get_contents("/proc/self/status", &status, NULL, NULL));
+    return strtol(strstr(status, "VmPin:") + strlen("VmPin:"), NULL, 10);
+}
+
+Test(files, buffers_are_registered_where_the_kernel_allows_it, .timeout = 60)
+{
+    const struct wal_identity identity = {.timeline = 1, .segment_size = SEGMENT_SIZE};
+    write_segment(1, 0);
+    /* Both stay open to the end, since the kernel unpins pages some time after a close. */
+    struct wal_source *sources[2];
+    for (int refused = 0; refused < 2; refused++) {
+        if (refused)
+            refuse_system_call(SYS_io_uring_register);
+        long before = locked_kilobytes();
+        struct error error;
+        sources[refused] = wal_files_open(scratch_folder(), &identity, &error);
+        cr_assert_not_null(sources[refused], "%s", error.text);
+        cr_assert_eq(locked_kilobytes() > before, !refused);
+        expect_bytes(sources[refused], SEGMENT_SIZE, 2 * (uint64_t)SEGMENT_SIZE, 0);
+    }
+    for (size_t index = 0; index < G_N_ELEMENTS(sources); index++)
+        sources[index]->operations->close(sources[index]);
+}
+
 /* As a container runtime does, for this test's own process. */
 Test(files, a_refusal_of_io_uring_names_the_fix)
 {
-    refuse_io_uring();
+    refuse_system_call(SYS_io_uring_setup);
     struct error error;
     cr_assert_null(wal_files_open("", &(struct wal_identity){0}, &error));
     cr_assert_eq(error.kind, ERROR_OPERATOR);

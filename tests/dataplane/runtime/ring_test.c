@@ -36,6 +36,28 @@ Test(ring, is_bounded_by_count_and_by_weight)
     ring_free(ring, g_free);
 }
 
+Test(ring, a_burst_keeps_the_order_across_the_end_and_frees_its_weight)
+{
+    struct ring *ring = ring_new(4, 100);
+    for (size_t weight = 1; weight <= 3; weight++) {
+        push_weight(ring, weight);
+        pop_tag(ring);
+    }
+    for (size_t weight = 40; weight <= 42; weight++)
+        push_weight(ring, weight);
+    cr_assert_not(ring_has_room(ring));
+    struct ring_entry burst[4];
+    cr_assert_eq(ring_pop_burst(ring, burst, 2), 2);
+    cr_assert_not(ring_half_full(ring));
+    cr_assert_eq(ring_pop_burst(ring, burst + 2, 2), 1);
+    cr_assert_eq(ring_pop_burst(ring, burst + 3, 1), 0);
+    for (size_t index = 0; index < 3; index++) {
+        cr_assert_eq(burst[index].tag, 40 + index);
+        g_free(burst[index].item);
+    }
+    ring_free(ring, g_free);
+}
+
 Test(ring, an_empty_one_is_never_half_full)
 {
     struct ring *ring = ring_new(1, 1);

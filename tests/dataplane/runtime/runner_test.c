@@ -130,6 +130,18 @@ static void *pause_long(void *halt)
     return halt_pause(halt, 3600 * SECOND) ? halt : NULL;
 }
 
+Test(rest, descriptors_past_its_room_are_polled_by_timer)
+{
+    struct rest rest;
+    rest_start(&rest, NEVER);
+    for (int descriptor = 0; descriptor < REST_DESCRIPTOR_LIMIT - 1; descriptor++)
+        rest_watch(&rest, descriptor, POLLIN);
+    cr_assert_eq(rest.deadline, NEVER);
+    rest_watch(&rest, 0, POLLIN);
+    cr_assert_eq(rest.count, REST_DESCRIPTOR_LIMIT - 1);
+    cr_assert_leq(rest.deadline, clock_now() + MILLISECOND);
+}
+
 Test(halt, ends_every_pause_and_stays_raised)
 {
     struct halt *halt = halt_new();
