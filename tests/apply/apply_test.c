@@ -208,8 +208,7 @@ Test(apply, can_be_interrupted_while_a_large_value_is_stuck_on_its_way)
     rig_write(rig, CHANGE_INSERT, table, NULL, row);
     rig_publish(rig);
     rig_start(rig);
-    while (sql_value(rig->target, "SELECT count(*) FROM pg_locks WHERE NOT granted")[0] == '0')
-        cr_assert(rig_step(rig));
+    rig_await(rig, "EXISTS (SELECT FROM pg_locks WHERE NOT granted)");
     apply_interrupt(rig->apply);
     cr_assert_not(rig_step(rig));
     PQfinish(blocker);

@@ -124,8 +124,7 @@ static void take_freed_code(const char *constraint, uint64_t retries)
     send_first(&line);
     change(&line, CHANGE_INSERT, "3\t10");
     send_second_unseen(&line);
-    while (rig_count(line.rig, retries) < retries)
-        cr_assert(rig_step(line.rig));
+    rig_await_count(line.rig, retries, retries);
     finish(&line, "(1,11) (2,20) (3,10)", 0, retries);
 }
 
@@ -225,11 +224,12 @@ Test(parallel, an_early_copy_yields_too)
         g_autofree char *row = g_strdup_printf("%d", id);
         rig_change(line.rig, CHANGE_INSERT, many, NULL, row);
     }
-    send_until(&line, second_waits);
+    /* The agent is also idle just before its COPY, when it holds nothing yet. */
+    send_until(&line, "EXISTS (SELECT FROM pg_locks WHERE relation = 'many'::regclass"
+                      " AND mode = 'RowExclusiveLock')");
     PGconn *other = sql_connect(line.rig->target);
     cr_assert(PQsendQuery(other, "BEGIN; LOCK many; COMMIT"));
-    while (rig_count(line.rig, yields) == 0)
-        cr_assert(rig_step(line.rig));
+    rig_await_count(line.rig, yields, 1);
     const char *target = line.rig->target;
     finish(&line, "", 1, 0);
     cr_assert_str_eq(sql_value(target, "SELECT count(*) FROM many"), "3000");

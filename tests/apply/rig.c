@@ -1,5 +1,7 @@
 #include "tests/apply/rig.h"
 
+#include <inttypes.h>
+
 #include "apply/agent/pg_agent.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/message/row.h"
@@ -195,6 +197,15 @@ void rig_await(struct rig *rig, const char *condition)
         cr_assert_lt(clock_now(), deadline, "never true: %s", condition);
     } while (sql_session_value(watcher, "SELECT %s", condition)[0] != 't');
     PQfinish(watcher);
+}
+
+void rig_await_counter(struct rig *rig, const struct counter *watched, uint64_t least)
+{
+    uint64_t deadline = clock_now() + TEST_PATIENCE_SECONDS * SECOND;
+    while (counter_read(watched) < least) {
+        cr_assert(rig_step(rig), "%s", rig->outcome.error.text);
+        cr_assert_lt(clock_now(), deadline, "a count stays below %" PRIu64, least);
+    }
 }
 
 bool rig_apply(struct rig *rig)

@@ -70,5 +70,10 @@ bool rig_apply(struct rig *rig);
 /* Reads one of struct apply_counters. */
 #define rig_count(rig, name) counter_read(&apply_counters((rig)->apply)->name)
 
+/* Steps until that counter has reached `least`. The run must not end. */
+#define rig_await_count(rig, name, least) \
+    rig_await_counter(rig, &apply_counters((rig)->apply)->name, least)
+void rig_await_counter(struct rig *rig, const struct counter *watched, uint64_t least);
+
 /* The table's rows in order, as "(1,a) (2,b)". */
 const char *rig_rows(struct rig *rig, const char *table);
