@@ -94,31 +94,33 @@ Test(files, what_was_read_ahead_is_dropped_by_a_jump_or_a_refresh, .timeout = 60
     source->operations->close(source);
 }
 
-static long locked_kilobytes(void)
+/* By what the kernel says of this process's descriptors. */
+static bool has_registered_buffers(void)
 {
-    g_autofree char *status = NULL;
-    cr_assert(g_file_get_contents("/proc/self/status", &status, NULL, NULL));
-    return strtol(strstr(status, "VmPin:") + strlen("VmPin:"), NULL, 10);
+    g_autoptr(GDir) descriptors = g_dir_open("/proc/self/fdinfo", 0, NULL);
+    for (const char *name; (name = g_dir_read_name(descriptors)) != NULL;) {
+        g_autofree char *path = g_build_filename("/proc/self/fdinfo", name, NULL);
+        g_autofree char *text = NULL;
+        if (g_file_get_contents(path, &text, NULL, NULL) && strstr(text, "UserBufs:\t1\n") != NULL)
+            return true;
+    }
+    return false;
 }
 
 Test(files, buffers_are_registered_where_the_kernel_allows_it, .timeout = 60)
 {
     const struct wal_identity identity = {.timeline = 1, .segment_size = SEGMENT_SIZE};
     write_segment(1, 0);
-    /* Both stay open to the end, since the kernel unpins pages some time after a close. */
-    struct wal_source *sources[2];
     for (int refused = 0; refused < 2; refused++) {
         if (refused)
             refuse_system_call(SYS_io_uring_register);
-        long before = locked_kilobytes();
         struct error error;
-        sources[refused] = wal_files_open(scratch_folder(), &identity, &error);
-        cr_assert_not_null(sources[refused], "%s", error.text);
-        cr_assert_eq(locked_kilobytes() > before, !refused);
-        expect_bytes(sources[refused], SEGMENT_SIZE, 2 * (uint64_t)SEGMENT_SIZE, 0);
+        struct wal_source *source = wal_files_open(scratch_folder(), &identity, &error);
+        cr_assert_not_null(source, "%s", error.text);
+        cr_assert_eq(has_registered_buffers(), !refused);
+        expect_bytes(source, SEGMENT_SIZE, 2 * (uint64_t)SEGMENT_SIZE, 0);
+        source->operations->close(source);
     }
-    for (size_t index = 0; index < G_N_ELEMENTS(sources); index++)
-        sources[index]->operations->close(sources[index]);
 }
 
 /* As a container runtime does, for this test's own process. */
