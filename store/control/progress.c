@@ -73,8 +73,9 @@ bool progress_note_load(struct pg *pg, const struct progress_key *key, const str
 {
     g_autofree char *stored = pg_value(
         pg,
-        "UPDATE tailrace.progress SET position = coalesce(nullif(position, '0/0'), $5)" OUR_ROWS
-        " AND incarnation = $3 AND generation = $4 RETURNING true",
+        "WITH started AS (UPDATE tailrace.progress SET position = $5" OUR_ROWS
+        " AND position = '0/0')"
+        " SELECT true FROM tailrace.progress" OUR_ROWS " AND incarnation = $3 AND generation = $4",
         PG_ARGUMENTS(key->cluster, key->subscription, number_text(terms->incarnation).text,
                      number_text(terms->generation).text, lsn_text(snapshot).text),
         error);

@@ -46,7 +46,8 @@ bool progress_store(struct pg *pg, const struct progress_key *key, const struct 
                     struct error *error);
 
 /* In a load's transaction: starts the main stream at the snapshot, if it has not started. Fails
- * unless the incarnation and the generation are as in `terms`. */
+ * unless the incarnation and the generation are as in `terms`; the caller's tables_lock() keeps
+ * them so. It does not lock the row of a started stream, whose agent may hold it while it waits. */
 bool progress_note_load(struct pg *pg, const struct progress_key *key, const struct progress *terms,
                         uint64_t snapshot, struct error *error);
 
