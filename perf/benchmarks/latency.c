@@ -1,4 +1,6 @@
 /* From sending a commit to the source until it is visible at the target. */
+#include <unistd.h>
+
 #include "perf/benchmarks/benchmark.h"
 #include "perf/contenders/field.h"
 #include "perf/harness/probes.h"
@@ -109,6 +111,7 @@ void benchmark_latency(const struct run *run)
     if (peer == NULL)
         entrants[1] = entrants[--count];
 
+    sync(); /* Or writing back the new servers' files would stall some turn's commits. */
     for (unsigned round = 0; round < run->rounds; round++) {
         for (unsigned turn = 0; turn < count; turn++)
             take_turn(run, &entrants[field_order(round, turn, count)]);
