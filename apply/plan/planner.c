@@ -15,6 +15,9 @@ enum {
     STAMP_MEMORY_LIMIT = 16 << 20,
     /* Up to this many changes, one round trip less is worth a costlier statement for each. */
     CHECKED_CHANGE_LIMIT = 6,
+    /* To find a row, the server walks every version of it that the same transaction has made. So
+     * unfolded changes to a hot row, or a trigger's, would take quadratic time without a limit. */
+    UNFOLDED_CHANGE_LIMIT = 1000,
     /* How many target transactions a table is taken care with. */
     CARE_TURNS = 100,
     /* A larger row goes by itself, so that no array nears the server's limit of 1 GB. */
@@ -53,6 +56,7 @@ struct planner {
     struct dependencies *dependencies;
     size_t byte_limit;
     unsigned turn_tables;
+    size_t turn_unfolded;
     bool defers;     /* It has written a table whose triggers fire at the commit. */
     bool continuing; /* The target transaction began with an earlier batch. */
 
@@ -337,6 +341,7 @@ static void write_alone(struct planner *planner, struct planned_table *table,
         dependencies_hold_back(planner->dependencies);
     row->late = dependencies_judge_change(planner->dependencies, &table->waiting->history);
     route_write_change(&table->route, row, planner->batch);
+    planner->turn_unfolded++;
 }
 
 bool planner_add(struct planner *planner, struct planned_table *table, const struct change *change,
@@ -372,7 +377,9 @@ bool planner_is_full(const struct planner *planner)
 
 bool planner_should_commit(const struct planner *planner)
 {
-    return planner_is_full(planner) || planner->defers || planner->turn_tables >= BATCH_TABLE_LIMIT;
+    return planner_is_full(planner) || planner->defers ||
+           planner->turn_tables >= BATCH_TABLE_LIMIT ||
+           planner->turn_unfolded >= UNFOLDED_CHANGE_LIMIT;
 }
 
 struct batch *planner_take(struct planner *planner, bool commits)
@@ -391,6 +398,7 @@ struct batch *planner_take(struct planner *planner, bool commits)
     planner->continuing = !commits;
     if (commits) {
         planner->turn_tables = 0;
+        planner->turn_unfolded = 0;
         planner->defers = false;
         dependencies_end_turn(planner->dependencies);
     }

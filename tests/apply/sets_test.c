@@ -174,3 +174,22 @@ Test(sets, each_key_is_looked_up_though_the_server_expects_one_row)
         sql_value(target, "SELECT idx_scan >= 150 FROM pg_stat_user_tables WHERE relname = 't'"),
         "t");
 }
+
+/* The server walks all the versions that its own transaction has made of a row to find the last. */
+Test(sets, changes_that_cannot_be_folded_commit_a_thousand_at_a_time)
+{
+    struct rig *rig = rig_new("CREATE TABLE t (id int PRIMARY KEY, doc text);"
+                              "CREATE TRIGGER watch BEFORE UPDATE ON t FOR EACH ROW"
+                              " EXECUTE FUNCTION suppress_redundant_updates_trigger();"
+                              "ALTER TABLE t ENABLE ALWAYS TRIGGER watch;"
+                              "INSERT INTO t VALUES (1, 'first')");
+    struct table *table = rig_table(rig, "t", "id:int4:key doc:text");
+    for (int turn = 1; turn <= 5000; turn++) {
+        g_autofree char *row = g_strdup_printf("1,%d", turn);
+        rig_write(rig, CHANGE_UPDATE, table, NULL, row);
+    }
+    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    cr_assert_geq(rig_count(rig, batches), 5);
+    cr_assert_str_eq(rig_rows(rig, "t"), "(1,5000)");
+    rig_free(rig);
+}
