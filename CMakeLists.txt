@@ -22,7 +22,7 @@ if(TAILRACE_WERROR)
     add_compile_options(-Werror)
 endif()
 if(TAILRACE_SANITIZE)
-    add_compile_options(-O1 -fsanitize=${TAILRACE_SANITIZE} -fno-sanitize-recover=all
+    add_compile_options(-O1 -g1 -fsanitize=${TAILRACE_SANITIZE} -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${TAILRACE_SANITIZE})
 endif()
