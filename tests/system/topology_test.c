@@ -221,3 +221,26 @@ Test(limits, a_transaction_larger_than_the_queues_gets_through)
     shop_trade(&shop);
     cluster_finish(shop.cluster);
 }
+
+/* Each commit queues behind the lock, and so asks for one more agent. */
+Test(limits, agents_leave_the_targets_last_connections_free)
+{
+    struct server *target = server_new(.settings = STRINGS("max_connections = 14"));
+    struct shop shop = shop_between(ONE_PROCESS, server_new(), target);
+    resubscribe(shop.cluster, text_of("%sagents = 32\n", shop.cluster->subscriptions));
+    cluster_wait(shop.cluster);
+    PGconn *holder = sql_connect(shop.target);
+    sql_session_run(holder, "BEGIN; SELECT FROM orders FOR UPDATE");
+    const struct child *node = WEST(shop.cluster)->process;
+    for (int turn = 0; strstr(child_errors(node), "fewer connections") == NULL; turn++) {
+        cr_assert_lt(turn, TEST_PATIENCE_SECONDS * 20);
+        sql_run(shop.source, "UPDATE orders SET amount = amount + 1");
+        g_usleep(50000);
+    }
+    assert_contains(child_errors(node), "are left to others");
+    assert_value(shop.target, "t",
+                 "SELECT count(*) BETWEEN 2 AND 4 FROM pg_stat_activity"
+                 " WHERE application_name LIKE '%%apply'");
+    PQfinish(holder);
+    cluster_finish(shop.cluster);
+}

@@ -2,6 +2,7 @@
 
 #include "apply/agent/pg_agent.h"
 #include "apply/rejection.h"
+#include "apply/session.h"
 #include "ctl/node/target/columns.h"
 #include "dataplane/base/log.h"
 
@@ -48,8 +49,9 @@ void writer_hire(struct writer *writer, const struct clerk *clerk)
         return;
     struct error error;
     const struct database *database = pg_database(clerk->pg);
-    struct agent *agent =
-        pg_agent_new(database, clerk->key, writer->epoch, writer->is_spill, &error);
+    struct agent *agent = NULL;
+    if (session_require_spare_connection(clerk->pg, &error))
+        agent = pg_agent_new(database, clerk->key, writer->epoch, writer->is_spill, &error);
     if (agent == NULL && !halt_raised(database->halt))
         log_warning(clerk->subject,
                     "goes on with fewer connections than `agents` allows; lower that, or let the "
