@@ -22,17 +22,19 @@ struct field *field_new_with(const struct run *run, struct field_plan plan)
     struct field *field = g_new0(struct field, 1);
     field->workload = plan.workload;
     const char *setting = NULL;
-    for (; field->count < FIELD_LIMIT && plan.kinds[field->count] != NULL; field->count++) {
-        if (plan.kinds[field->count]->server_setting != NULL)
-            setting = plan.kinds[field->count]->server_setting;
+    unsigned count = 0;
+    for (; count < FIELD_LIMIT && plan.kinds[count] != NULL; count++) {
+        if (plan.kinds[count]->server_setting != NULL)
+            setting = plan.kinds[count]->server_setting;
     }
+    field->count = count;
     field->source = database_new_at(plan.sites[NODES_SOURCE], setting, plan.version, plan.workload);
     if (field->source.site != NULL)
         database_listen(&field->source);
     if (plan.workload->fill != NULL)
         plan.workload->fill(field->source.server, field->source.address, plan.size);
 
-    for (unsigned index = 0; index < field->count; index++) {
+    for (unsigned index = 0; index < count; index++) {
         const struct contender_kind *kind = plan.kinds[index];
         struct contender *contender = &field->contenders[index];
         struct database target = database_new_at(plan.sites[NODES_TARGET], kind->server_setting,
