@@ -105,16 +105,35 @@ static void interrupt_loads(struct bank *bank)
     sql_run(bank->target, "INSERT INTO gate.passes VALUES (0)");
 }
 
-/* Holds the first agent at the branch, until the others stand in line with their early rows
- * written. Closing the session that is returned lets them go. */
-static PGconn *jam(const struct bank *bank)
+static bool comes_to_a_line(PGconn *watcher)
 {
-    PGconn *holder = sql_connect(bank->target);
-    sql_session_run(holder, "BEGIN; SELECT FROM pgbench_branches FOR UPDATE");
-    cluster_await(bank->cluster, "subscriptions/0/agents", "8");
-    sql_await(bank->target, "SELECT count(*) > 1 FROM pg_stat_activity"
-                            " WHERE application_name LIKE '%%apply' AND backend_xid IS NOT NULL");
-    return holder;
+    for (int step = 0; step < 100; step++) {
+        if (sql_session_value(watcher,
+                              "SELECT count(*) = 8 AND count(backend_xid) > 1 FROM"
+                              " pg_stat_activity WHERE application_name LIKE '%%apply'")[0] == 't')
+            return true;
+        g_usleep(30000);
+    }
+    return false;
+}
+
+/* Holds the first agent at the branch, until the others stand in line with their early rows
+ * written. A replay has none, and must be let through first. Closing the session that is returned
+ * lets them go. */
+static PGconn *jam(struct bank *bank)
+{
+    PGconn *watcher = sql_connect(bank->target);
+    for (int tries = 0; tries < 30; tries++) {
+        PGconn *holder = sql_connect(bank->target);
+        sql_session_run(holder, "BEGIN; SELECT FROM pgbench_branches FOR UPDATE");
+        if (comes_to_a_line(watcher)) {
+            PQfinish(watcher);
+            return holder;
+        }
+        PQfinish(holder);
+        bank_await_new_sums(bank);
+    }
+    test_abort("eight agents never stand in line");
 }
 
 static bool has_happened(const json_t *status, const char *counter)

@@ -67,7 +67,7 @@ Test(packer, no_length_or_method_is_trusted)
     const uint32_t sizes[] = {0, ORIGINAL_SIZE - 1, ORIGINAL_SIZE + 1, MESSAGE_SIZE_LIMIT + 1,
                               UINT32_MAX};
     g_autoptr(message_handle) plain = make_message(2);
-    for (uint8_t method = COMPRESSION_LZ4; method <= COMPRESSION_ZSTD; method++) {
+    for (uint8_t method = COMPRESSION_LZ4; method <= (uint8_t)COMPRESSION_ZSTD; method++) {
         g_autoptr(message_handle) packed = pack(method, plain);
         struct slice stream = {message_body(packed).bytes + 5, message_body(packed).size - 5};
         for (size_t index = 0; index < G_N_ELEMENTS(sizes); index++)

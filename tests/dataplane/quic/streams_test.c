@@ -186,7 +186,7 @@ Test(streams, a_long_and_lossy_line_is_kept_busy)
     uint64_t began = simulation->now;
     simulate_until(simulation, 60 * SECOND, pump(&flow, 1500));
     cr_assert_gt(flow.bytes_sent, 2 * simulation->rate);
-    cr_assert_gt(flow.bytes_sent * SECOND / (simulation->now - began), simulation->rate / 2);
+    cr_assert_gt(flow.bytes_sent * SECOND, simulation->rate / 2 * (simulation->now - began));
 }
 
 static uint64_t packet_size(const struct node *node)
