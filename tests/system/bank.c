@@ -76,10 +76,12 @@ void bank_await_new_sums(struct bank *bank)
 void bank_start_pgbench(struct bank *bank)
 {
     const char *seed = text_of("--random-seed=%u", g_rand_int(bank->random));
+    /* Under a sanitizer, on busy cores, the nodes would never work off the higher rate. */
+    const char *rate = test_light() ? "--rate=120" : "--rate=400";
     bank->pgbench =
         child_start(.arguments = STRINGS(server_program(bank->source_server, "pgbench"),
-                                         "--no-vacuum", "--client=3", "--rate=400", "--time=3600",
-                                         "--file", bank->script, seed, bank->source));
+                                         "--no-vacuum", "--client=3", rate, "--time=3600", "--file",
+                                         bank->script, seed, bank->source));
 }
 
 void bank_open(struct bank *bank, enum layout layout, int version)

@@ -144,6 +144,7 @@ static bool has_happened(const json_t *status, const char *counter)
 static void require_overlaps_yields_and_replays(struct bank *bank)
 {
     for (int jams = 0; jams < 50; jams++) {
+        fprintf(stderr, "jamming the line\n");
         PQfinish(jam(bank));
         bank_await_new_sums(bank);
         const json_t *status = cluster_await(bank->cluster, "subscriptions/0/state", "replicating");
