@@ -118,8 +118,9 @@ static bool comes_to_a_line(PGconn *watcher)
 }
 
 /* Holds the first agent at the branch, until the others stand in line with their early rows
- * written. A replay has none, and must be let through first. Closing the session that is returned
- * lets them go. */
+ * written. A replay has none, and must be let through first, with the backlog that the try has
+ * added, or that would be replayed in its turn. Closing the session that is returned lets them go.
+ */
 static PGconn *jam(struct bank *bank)
 {
     PGconn *watcher = sql_connect(bank->target);
@@ -131,7 +132,7 @@ static PGconn *jam(struct bank *bank)
             return holder;
         }
         PQfinish(holder);
-        bank_await_new_sums(bank);
+        cluster_wait(bank->cluster);
     }
     test_abort("eight agents never stand in line");
 }
