@@ -67,20 +67,27 @@ const struct apply_counters *apply_counters(const struct apply *apply)
     return &apply->counters;
 }
 
-void apply_start(struct apply *apply, struct agent *agent, uint64_t incarnation, uint64_t position)
+void apply_start(struct apply *apply, struct agent *agent, const struct apply_terms *terms)
 {
+    uint64_t position = terms->anchor.position;
     empty_mailboxes(apply);
     counter_set(&apply->counters.going, 0);
     counter_set(&apply->counters.position, position);
     counter_set(&apply->counters.stored, position);
-    atomic_store(&apply->started,
-                 run_new(&apply->options, &apply->counters, agent, incarnation, position));
+    atomic_store(&apply->started, run_new(&apply->options, &apply->counters, agent, terms));
     waker_wake(apply->options.waker);
 }
 
 void apply_fall_back(struct apply *apply, uint64_t position)
 {
-    counter_set(&apply->counters.position, MIN(counter_read(&apply->counters.position), position));
+    uint64_t shown = counter_read(&apply->counters.position);
+    counter_set(&apply->counters.position, shown != 0 ? MIN(shown, position) : position);
+}
+
+void apply_set_delay(struct apply *apply, uint64_t span)
+{
+    counter_set(&apply->counters.delay, span);
+    waker_wake(apply->options.waker);
 }
 
 bool apply_wants_agent(const struct apply *apply)

@@ -11,10 +11,12 @@
 #pragma once
 
 #include "apply/agent/agent.h"
+#include "apply/conflict/policy.h"
 #include "apply/outcome.h"
 #include "dataplane/channel/cursor.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/runner.h"
+#include "store/control/progress.h"
 
 enum {
     APPLY_AGENT_LIMIT = 32
@@ -29,6 +31,17 @@ struct apply_options {
     unsigned agents; /* The most that it asks for; at least 1. */
     uint64_t memory; /* For its batches. */
     bool eager;      /* Stores its position at once even over an interval with no rows. */
+    const struct progress_key *key;
+    struct conflict_policy policy;
+};
+
+/* Where a run starts. */
+struct apply_terms {
+    uint64_t incarnation;
+    uint64_t forebear;
+    struct anchor anchor;
+    /* Of uint64_t: the transactions that are only to be recorded. Retained. May be NULL. */
+    GArray *skips;
 };
 
 /* What the owner says of a table. */
@@ -51,6 +64,7 @@ struct apply_counters {
     struct counter agents;   /* Connected now. */
     struct counter waiting_since; /* The commit time of the oldest change read but not applied. */
     struct counter latency;       /* Of the last change applied, in microseconds. */
+    struct counter delay;         /* Set by apply_set_delay. */
     struct counter going;         /* 1 once this run has committed, or found nothing to do. */
 };
 
@@ -65,11 +79,14 @@ struct stage apply_stage(struct apply *apply);
 const struct apply_counters *apply_counters(const struct apply *apply);
 
 /* While no run is on. Takes over the agent, and frees it when the run ends. */
-void apply_start(struct apply *apply, struct agent *agent, uint64_t incarnation, uint64_t position);
+void apply_start(struct apply *apply, struct agent *agent, const struct apply_terms *terms);
 
 /* While no run is on: lowers the position on show to the one that the next run starts from. What
  * the last run passed over beyond that may be for the next to write. */
 void apply_fall_back(struct apply *apply, uint64_t position);
+
+/* Any thread: applies no transaction until this span has passed since its commit. */
+void apply_set_delay(struct apply *apply, uint64_t span);
 
 /* Whether a backlog could use another agent. It is asked for again only after `apply_hire`. */
 bool apply_wants_agent(const struct apply *apply);

@@ -197,7 +197,7 @@ static enum crew_event_kind finish_batch(struct crew *crew, struct hand *head)
         head->state = HAND_BETWEEN;
         return CREW_WORKED;
     }
-    crew->position = head->span.through;
+    crew->position = head->span.through.position;
     release(head);
     crew->length--;
     for (unsigned place = 0; place < crew->length; place++)

@@ -1,5 +1,7 @@
 #include "apply/gather.h"
 
+#include "dataplane/base/lsn.h"
+
 /* What the owner has said of a descriptor. */
 struct known_table {
     uint64_t fingerprint; /* First, as the key. */
@@ -15,6 +17,8 @@ struct gatherer {
     struct planner *planner;
     GHashTable *known;
     struct table *question;
+    GArray *skips;
+    int64_t horizon;
 
     struct log_place place;
     struct log_reader reader;
@@ -24,6 +28,7 @@ struct gatherer {
     struct change change;
     bool change_held; /* It was read, and has to wait. */
     struct transaction transaction;
+    bool skipping; /* That one. */
 
     struct caution caution;
     struct batch_span span;
@@ -39,7 +44,7 @@ static void free_known(void *item)
 }
 
 struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner, const char *source,
-                              uint64_t incarnation, uint64_t position)
+                              const struct apply_terms *terms)
 {
     struct gatherer *gatherer = g_new0(struct gatherer, 1);
     gatherer->cursor = cursor;
@@ -48,8 +53,10 @@ struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner, co
     gatherer->known = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_known, NULL);
     gatherer->message_tables = g_ptr_array_new();
     gatherer->origin = g_string_new(source);
-    gatherer->place.incarnation = incarnation;
-    gatherer_rewind(gatherer, position, (struct caution){0});
+    gatherer->place.incarnation = terms->incarnation;
+    gatherer->place.forebear = terms->forebear;
+    gatherer->skips = terms->skips != NULL ? g_array_ref(terms->skips) : NULL;
+    gatherer_rewind(gatherer, terms->anchor, (struct caution){0});
     return gatherer;
 }
 
@@ -57,19 +64,20 @@ void gatherer_free(struct gatherer *gatherer)
 {
     g_hash_table_unref(gatherer->known);
     table_release(gatherer->question);
+    g_clear_pointer(&gatherer->skips, g_array_unref);
     log_reader_clear(&gatherer->reader);
     g_ptr_array_unref(gatherer->message_tables);
     g_string_free(gatherer->origin, TRUE);
     g_free(gatherer);
 }
 
-void gatherer_rewind(struct gatherer *gatherer, uint64_t position, struct caution caution)
+void gatherer_rewind(struct gatherer *gatherer, struct anchor anchor, struct caution caution)
 {
     planner_rewind(gatherer->planner);
-    cursor_seek(gatherer->cursor, position);
-    gatherer->place =
-        (struct log_place){.incarnation = gatherer->place.incarnation, .position = position};
-    gatherer->span = (struct batch_span){.through = position};
+    cursor_seek(gatherer->cursor, anchor.position);
+    gatherer->place.position = anchor.position;
+    gatherer->place.next_piece = 0;
+    gatherer->span = (struct batch_span){.through = anchor};
     gatherer->caution = caution;
     gatherer->in_message = false;
     gatherer->change_held = false;
@@ -120,11 +128,25 @@ static const char *origin_of(const struct gatherer *gatherer, const struct trans
     return transaction->origin[0] != '\0' ? transaction->origin : gatherer->source;
 }
 
+static bool is_skipped(const struct gatherer *gatherer, uint64_t position)
+{
+    for (unsigned index = 0; gatherer->skips != NULL && index < gatherer->skips->len; index++) {
+        if (g_array_index(gatherer->skips, uint64_t, index) == position)
+            return true;
+    }
+    return false;
+}
+
+static bool goes_row_by_row(const struct gatherer *gatherer, uint64_t position)
+{
+    return position <= gatherer->caution.row_by_row_until || is_skipped(gatherer, position);
+}
+
 static bool must_start_batch(const struct gatherer *gatherer, const struct transaction *next)
 {
     const struct caution *caution = &gatherer->caution;
     return planner_should_commit(gatherer->planner) || next->position == caution->barrier ||
-           gatherer->span.row_by_row != (next->position <= caution->row_by_row_until) ||
+           gatherer->span.row_by_row != goes_row_by_row(gatherer, next->position) ||
            strcmp(origin_of(gatherer, next), gatherer->origin->str) != 0;
 }
 
@@ -133,14 +155,19 @@ static enum gathered begin_transaction(struct gatherer *gatherer)
     const struct transaction *next = &gatherer->change.transaction;
     struct batch_span *span = &gatherer->span;
     if (gatherer->reader.header.piece == 0) {
-        if (gatherer->mid_transaction)
-            span->through = MAX(span->through, gatherer->transaction.position);
+        const struct transaction *last = &gatherer->transaction;
+        if (gatherer->mid_transaction && last->position > span->through.position)
+            span->through =
+                (struct anchor){last->position, last->commit_time, span->through.restart};
         gatherer->mid_transaction = false;
+        if (next->commit_time > gatherer->horizon && next->position > gatherer->skip_through)
+            return GATHERED_EARLY;
         gatherer->enough = span->transactions > 0 && must_start_batch(gatherer, next);
         if (gatherer->enough)
             return GATHERED_ENOUGH;
     }
     gatherer->transaction = *next;
+    gatherer->skipping = is_skipped(gatherer, next->position);
     gatherer->mid_transaction = true;
     return GATHERED_SOME;
 }
@@ -155,7 +182,7 @@ static void count_change(struct gatherer *gatherer)
     if (span->transactions++ == 0) {
         span->first = transaction->position;
         span->first_commit_time = transaction->commit_time;
-        span->row_by_row = transaction->position <= gatherer->caution.row_by_row_until;
+        span->row_by_row = goes_row_by_row(gatherer, transaction->position);
         g_string_assign(gatherer->origin, origin_of(gatherer, transaction));
     }
     span->last = transaction->position;
@@ -194,7 +221,8 @@ static struct table *decode_table(const struct gatherer *gatherer)
 
 static bool is_notice(const struct change *change)
 {
-    return change->kind == CHANGE_RELOAD || change->kind == CHANGE_GONE;
+    return change->kind == CHANGE_RELOAD || change->kind == CHANGE_GONE ||
+           change->kind == CHANGE_SPARED;
 }
 
 /* After its first notice, a transaction is read on only for the others: one halt serves them all.
@@ -229,12 +257,16 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
         return GATHERED_SOME;
     if (is_notice(change))
         return collect_notice(gatherer, obstacle);
-    if (known->planned == NULL)
-        return known->passed_over ? GATHERED_SOME
-                                  : obstruct(gatherer, APPLY_UNBOUND, known->table, obstacle);
+    if (known->passed_over)
+        return GATHERED_SOME;
+    if (known->planned == NULL && !gatherer->skipping)
+        return obstruct(gatherer, APPLY_UNBOUND, known->table, obstacle);
     count_change(gatherer);
-    if (!planner_add(gatherer->planner, known->planned, change, position, gatherer->span.row_by_row,
-                     &obstacle->error))
+    if (gatherer->skipping)
+        planner_skip(gatherer->planner, known->table, known->planned, change,
+                     &gatherer->transaction);
+    else if (!planner_add(gatherer->planner, known->planned, change, &gatherer->transaction,
+                          gatherer->span.row_by_row, &obstacle->error))
         return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
     return GATHERED_SOME;
 }
@@ -245,7 +277,7 @@ static enum gathered finish_message(struct gatherer *gatherer)
     gatherer->in_message = false;
     gatherer->mid_transaction = (header->flags & LOG_MORE) != 0;
     if (!gatherer->mid_transaction)
-        gatherer->span.through = header->through;
+        gatherer->span.through = log_header_anchor(header);
     gatherer->enough = planner_is_full(gatherer->planner);
     return gatherer->enough ? GATHERED_ENOUGH : GATHERED_SOME;
 }
@@ -292,7 +324,9 @@ static enum gathered open_message(struct gatherer *gatherer, struct message *mes
         return GATHERED_SOME;
     if (verdict == LOG_RESTART)
         return GATHERED_ABANDONED;
-    if (verdict == LOG_BROKEN || !log_reader_open(&gatherer->reader, message, &obstacle->error))
+    if (verdict == LOG_BROKEN)
+        return obstruct(gatherer, APPLY_GAP, NULL, obstacle);
+    if (!log_reader_open(&gatherer->reader, message, &obstacle->error))
         return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
     g_ptr_array_set_size(gatherer->message_tables, 0);
     g_ptr_array_set_size(gatherer->message_tables, (int)log_reader_table_count(&gatherer->reader));
@@ -303,16 +337,29 @@ static enum gathered open_message(struct gatherer *gatherer, struct message *mes
     return gatherer->enough ? GATHERED_ENOUGH : read_changes(gatherer, obstacle);
 }
 
-enum gathered gatherer_read(struct gatherer *gatherer, struct apply_outcome *obstacle)
+int64_t gatherer_next_commit_time(const struct gatherer *gatherer)
 {
+    return gatherer->change.transaction.commit_time;
+}
+
+enum gathered gatherer_read(struct gatherer *gatherer, int64_t horizon,
+                            struct apply_outcome *obstacle)
+{
+    gatherer->horizon = horizon;
     if (gatherer->enough)
         return GATHERED_ENOUGH;
     if (gatherer->question != NULL)
         return GATHERED_QUESTION;
     if (gatherer->in_message)
         return read_changes(gatherer, obstacle);
-    g_autoptr(message_handle) message = NULL;
-    if (!cursor_next(gatherer->cursor, &message, &obstacle->error))
-        return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
-    return message != NULL ? open_message(gatherer, message, obstacle) : GATHERED_ALL;
+    g_autoptr(message_handle) message = cursor_next(gatherer->cursor);
+    if (message != NULL)
+        return open_message(gatherer, message, obstacle);
+    uint64_t lacking = cursor_lacks(gatherer->cursor);
+    if (lacking <= gatherer->place.position)
+        return GATHERED_ALL;
+    fail(&obstacle->error, ERROR_OPERATOR,
+         "the changes from " LSN_FORMAT " to " LSN_FORMAT " are missing",
+         LSN_PARTS(gatherer->place.position), LSN_PARTS(lacking));
+    return obstruct(gatherer, APPLY_GAP, NULL, obstacle);
 }

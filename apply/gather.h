@@ -14,6 +14,7 @@ struct caution {
 enum gathered {
     GATHERED_SOME,      /* Call again. */
     GATHERED_ALL,       /* The log has no more for now. */
+    GATHERED_EARLY,     /* The next transaction committed after the horizon. */
     GATHERED_ENOUGH,    /* Nothing more is read until the batch is taken. */
     GATHERED_QUESTION,  /* Or until the question is answered. */
     GATHERED_OBSTACLE,  /* Or until a rewind: see the outcome. */
@@ -24,12 +25,16 @@ struct gatherer;
 
 /* The cursor, the planner and the source's name are borrowed. */
 struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner, const char *source,
-                              uint64_t incarnation, uint64_t position);
+                              const struct apply_terms *terms);
 void gatherer_free(struct gatherer *gatherer);
 
 /* Reads at most one message. `*obstacle` is built up over the calls, and is complete on
  * GATHERED_OBSTACLE. Clear it at a rewind. */
-enum gathered gatherer_read(struct gatherer *gatherer, struct apply_outcome *obstacle);
+enum gathered gatherer_read(struct gatherer *gatherer, int64_t horizon,
+                            struct apply_outcome *obstacle);
+
+/* After GATHERED_EARLY. */
+int64_t gatherer_next_commit_time(const struct gatherer *gatherer);
 
 struct table *gatherer_question(const struct gatherer *gatherer);
 void gatherer_answer(struct gatherer *gatherer, struct apply_answer answer);
@@ -43,5 +48,5 @@ bool gatherer_can_commit(const struct gatherer *gatherer);
 /* For the caller to free. It commits if it can, and then a new span begins. */
 struct batch *gatherer_take(struct gatherer *gatherer);
 
-/* Drops what is gathered, and reads again from `position`. */
-void gatherer_rewind(struct gatherer *gatherer, uint64_t position, struct caution caution);
+/* Drops what is gathered, and reads again from there. */
+void gatherer_rewind(struct gatherer *gatherer, struct anchor anchor, struct caution caution);

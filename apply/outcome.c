@@ -25,6 +25,7 @@ void apply_outcome_clear(struct apply_outcome *outcome)
     g_free(outcome->missing_row.names);
     g_clear_pointer(&outcome->missing_row.types, g_array_unref);
     buffer_free(&outcome->missing_row.fields);
+    buffer_free(&outcome->change);
     *outcome = (struct apply_outcome){0};
 }
 

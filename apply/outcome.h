@@ -12,10 +12,11 @@ enum apply_outcome_kind {
     APPLY_REJECTED, /* The target would not take one change. */
     APPLY_UNBOUND,  /* A change for a table that the owner gave no binding for. */
     APPLY_NOTICES,  /* A transaction that has some. */
+    APPLY_GAP,      /* The queue lacks what comes next. The error says what. */
 };
 
 struct notice {
-    enum change_kind kind; /* CHANGE_RELOAD or CHANGE_GONE. */
+    enum change_kind kind; /* CHANGE_RELOAD, CHANGE_GONE or CHANGE_SPARED. */
     struct table *table;
     char *reason;
 };
@@ -36,7 +37,11 @@ struct apply_outcome {
     GPtrArray *notices;  /* For APPLY_NOTICES: all of that transaction's, in order. */
 
     /* For APPLY_REJECTED. */
-    enum change_kind change;
+    struct buffer change; /* As source_change_encode gives it. */
+    uint32_t xid;
+    int64_t commit_time;
+    struct error cause; /* The part of the error that is the target's own. */
+    char sqlstate[6];
     const char *reason; /* As in tailrace.exceptions. Static. */
     struct row_key missing_row;
 };

@@ -1,5 +1,7 @@
 #include "apply/rejection.h"
 
+#include "apply/conflict/policy.h"
+#include "apply/conflict/record.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/row.h"
 
@@ -37,20 +39,19 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
     const struct step *step = &event->step;
     struct apply_outcome outcome = {.kind = APPLY_REJECTED,
                                     .table = table_retain(step->binding->table),
-                                    .change = step->kind,
                                     .position = step->position,
-                                    .reason = "sqlerror"};
-    const char *cause = event->error.text;
+                                    .xid = step->change->xid,
+                                    .commit_time = step->change->commit_time,
+                                    .reason = policy_reason(step->kind, event->sqlstate)};
+    source_change_encode(step->change, &outcome.change);
+    memcpy(outcome.sqlstate, event->sqlstate, sizeof outcome.sqlstate);
+    const char *cause = agent_failure_cause(event);
+    fail(&outcome.cause, ERROR_OPERATOR, "%s", cause);
     const char *fix = "mend the cause on the target";
-    if (event->wrong_count && step->kind == CHANGE_INSERT) {
-        cause = "a trigger or rule on the target suppressed the row";
-    } else if (event->wrong_count) {
-        outcome.reason = "notfound";
+    if (strcmp(outcome.reason, REASON_NOT_FOUND) == 0) {
         outcome.missing_row = copy_key(event);
-        cause = "the target does not have the row, so something else has changed the table";
         fix = "put the row back on the target";
-    } else if (strcmp(event->sqlstate, "23505") == 0) {
-        outcome.reason = "duplicate";
+    } else if (strcmp(outcome.reason, REASON_DUPLICATE) == 0) {
         fix = "delete the target's conflicting row";
     } else if (pg_is_encoding_failure(event->sqlstate)) {
         fail(&outcome.error, ERROR_OPERATOR,
@@ -64,12 +65,14 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
     fail(&outcome.error, ERROR_OPERATOR,
          "%s %s, committed on the source at " LSN_FORMAT
          ", cannot be applied: %s; %s (after SET session_replication_role = replica, so that no "
-         "trigger fires), and apply will go on by itself; or `tailrace reload` the table",
+         "trigger fires), and apply will go on by itself; or `tailrace skip` the transaction, or "
+         "`tailrace reload` the table",
          verbs[step->kind], step->binding->label, LSN_PARTS(step->position), cause, fix);
     return outcome;
 }
 
-void rejection_name_row(struct apply_outcome *rejection, struct pg *pg)
+/* The values may be binary, so the target renders them. If it cannot, the error stays as it is. */
+static void name_row(struct apply_outcome *rejection, struct pg *pg)
 {
     const struct row_key *key = &rejection->missing_row;
     if (key->names == NULL)
@@ -80,14 +83,39 @@ void rejection_name_row(struct apply_outcome *rejection, struct pg *pg)
     g_string_append(sql, ")::text, 300)");
     struct error ignored;
     const char *encoding = rejection->table->shape.encoding;
-    if (!pg_set_encoding(pg, encoding, &ignored))
-        return;
     g_autoptr(PGresult) shown =
-        pg_query_fields(pg, sql->str, key->types, buffer_slice(&key->fields), &ignored);
-    pg_set_encoding(pg, NULL, &ignored);
+        pg_query_fields(pg, sql->str, key->types, buffer_slice(&key->fields), encoding, &ignored);
     if (shown == NULL)
         return;
     g_autofree char *values = encoding_to_utf8(encoding, PQgetvalue(shown, 0, 0));
     fail(&rejection->error, ERROR_OPERATOR, "%s. Key (%.200s)=%s", rejection->error.text,
          key->names, values);
+    fail(&rejection->cause, ERROR_OPERATOR, "%s. Key (%.200s)=%s", rejection->cause.text,
+         key->names, values);
+}
+
+bool rejection_record(struct apply_outcome *rejection, struct pg *pg,
+                      const struct progress_key *key, const char *state, struct error *error)
+{
+    /* A target altered under us fails with a bare SQL error, and binding says it better. */
+    g_autoptr(binding_handle) binding = NULL;
+    if (binding_new(pg, rejection->table, &binding, &rejection->error) != FIT_GOOD) {
+        rejection->cause = rejection->error;
+        return true;
+    }
+    name_row(rejection, pg);
+    struct source_change change = {.position = rejection->position,
+                                   .xid = rejection->xid,
+                                   .commit_time = rejection->commit_time};
+    source_change_decode(buffer_slice(&rejection->change), &change);
+    const struct exception exception = {key,
+                                        &change,
+                                        binding,
+                                        rejection->reason,
+                                        state,
+                                        rejection->sqlstate,
+                                        rejection->cause.text};
+    bool recorded = record_once(pg, &exception, error);
+    table_release(change.table);
+    return recorded;
 }

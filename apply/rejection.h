@@ -3,10 +3,12 @@
 
 #include "apply/agent/agent.h"
 #include "apply/outcome.h"
+#include "store/control/progress.h"
 
 /* For the failure of one change, written by itself. */
 struct apply_outcome rejection_describe(const struct agent_event *event);
 
-/* Adds a missing row's key to the error. The values may be binary, so the target renders them; if
- * it cannot, the error stays as it is. Blocks. */
-void rejection_name_row(struct apply_outcome *rejection, struct pg *pg);
+/* Puts it in tailrace.exceptions in that state, once however often it is met, and completes its
+ * error with what the target can tell. Blocks. */
+bool rejection_record(struct apply_outcome *rejection, struct pg *pg,
+                      const struct progress_key *key, const char *state, struct error *error);

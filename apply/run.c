@@ -4,6 +4,7 @@
  * the first of its batch, so that all before it commit; and only if it fails there is it final. */
 #include "apply/run.h"
 
+#include "apply/conflict/arbiter.h"
 #include "apply/crew.h"
 #include "apply/gather.h"
 #include "apply/rejection.h"
@@ -33,7 +34,7 @@ enum run_state {
 
 struct run {
     struct apply_counters *counters;
-    struct waker *owner;
+    const struct apply_options *options;
     struct crew *crew;
     struct planner *planner;
     struct gatherer *gatherer;
@@ -41,6 +42,8 @@ struct run {
     bool halting; /* What follows the abort, if not a rewind. */
     struct apply_outcome outcome;
     struct caution caution;
+    struct anchor reached; /* At the position on show. */
+    uint64_t due;          /* When the delay lets the next transaction go, or 0. */
     uint64_t last_submission;
     uint64_t empty_store_span;
     unsigned agent_limit;
@@ -54,19 +57,24 @@ struct run {
     struct apply_outcome obstacle;
 };
 
+static void enrol(struct run *run, struct agent *agent)
+{
+    crew_add(run->crew, arbiter_new(agent, &run->options->policy, run->options->key));
+}
+
 struct run *run_new(const struct apply_options *options, struct apply_counters *counters,
-                    struct agent *agent, uint64_t incarnation, uint64_t position)
+                    struct agent *agent, const struct apply_terms *terms)
 {
     struct run *run = g_new0(struct run, 1);
     run->counters = counters;
-    run->owner = options->owner;
+    run->options = options;
+    run->reached = terms->anchor;
     run->agent_limit = MIN(options->agents, (unsigned)APPLY_AGENT_LIMIT);
-    run->crew = crew_new(counters, position);
-    crew_add(run->crew, agent);
+    run->crew = crew_new(counters, terms->anchor.position);
+    enrol(run, agent);
     run->planner = planner_new(options->memory, run->agent_limit);
     run->empty_store_span = options->eager ? 0 : EMPTY_STORE_SPAN;
-    run->gatherer =
-        gatherer_new(options->cursor, run->planner, options->source, incarnation, position);
+    run->gatherer = gatherer_new(options->cursor, run->planner, options->source, terms);
     return run;
 }
 
@@ -101,7 +109,7 @@ void run_hire(struct run *run, struct agent *agent, uint64_t now)
 {
     run->wants_agent = false;
     if (agent != NULL)
-        crew_add(run->crew, agent);
+        enrol(run, agent);
     else
         run->next_hiring = now + HIRING_PAUSE;
 }
@@ -144,7 +152,7 @@ static void on_failure(struct run *run, const struct batch_span *span,
     bool passing = cause->error.kind == ERROR_UNAVAILABLE;
     if (is_worth_a_retry(run, cause)) {
         run->retries++;
-        run->alone_until = MAX(span->through, span->last);
+        run->alone_until = MAX(span->through.position, span->last);
         counter_add(&run->counters->retries, 1);
         set_back(run, NULL);
     } else if (!passing && !span->row_by_row && span->transactions > 0) {
@@ -183,7 +191,13 @@ static void mark_going(struct run *run)
     if (counter_read(&run->counters->going) == 1)
         return;
     counter_set(&run->counters->going, 1);
-    waker_wake(run->owner);
+    waker_wake(run->options->owner);
+}
+
+static void reach(struct run *run, struct anchor anchor)
+{
+    run->reached = anchor;
+    counter_set(&run->counters->position, anchor.position);
 }
 
 static void on_commit(struct run *run, const struct batch_span *span)
@@ -191,8 +205,8 @@ static void on_commit(struct run *run, const struct batch_span *span)
     struct apply_counters *counters = run->counters;
     planner_note_commit(run->planner);
     run->retries = 0;
-    counter_set(&counters->stored, span->through);
-    counter_set(&counters->position, span->through);
+    counter_set(&counters->stored, span->through.position);
+    reach(run, span->through);
     if (span->transactions == 0)
         return;
     counter_add(&counters->transactions, span->transactions);
@@ -234,7 +248,9 @@ static unsigned submit(struct run *run, uint64_t now)
                         now >= run->next_hiring;
     if (room >= CREW_SHORT_HANDED)
         return 0;
-    crew_submit(run->crew, gatherer_take(run->gatherer));
+    struct batch *batch = gatherer_take(run->gatherer);
+    batch->guarded |= batch->span.row_by_row && policy_is_lenient(&run->options->policy);
+    crew_submit(run->crew, batch);
     run->last_submission = now;
     return 1;
 }
@@ -252,20 +268,38 @@ static bool owes_empty_store(const struct run *run)
 {
     return run->state == RUN_GOING && gatherer_can_commit(run->gatherer) &&
            crew_is_quiet(run->crew) &&
-           gatherer_span(run->gatherer)->through > counter_read(&run->counters->stored);
+           gatherer_span(run->gatherer)->through.position > counter_read(&run->counters->stored);
 }
 
 static unsigned pass_empty_interval(struct run *run, uint64_t now)
 {
     if (!owes_empty_store(run))
         return 0;
-    counter_set(&run->counters->position, gatherer_span(run->gatherer)->through);
+    reach(run, gatherer_span(run->gatherer)->through);
     return now - run->last_submission >= run->empty_store_span ? submit(run, now) : 0;
+}
+
+/* Under a delay, a transaction that is not due yet counts as the end of the log. */
+static enum gathered read_due(struct run *run, uint64_t now)
+{
+    int64_t delay = (int64_t)(counter_read(&run->counters->delay) / MICROSECOND);
+    int64_t horizon = delay > 0 ? clock_wall() - delay : INT64_MAX;
+    enum gathered gathered = gatherer_read(run->gatherer, horizon, &run->obstacle);
+    bool idle = crew_oldest(run->crew) == NULL && gatherer_span(run->gatherer)->transactions == 0;
+    if (gathered == GATHERED_ALL && idle)
+        counter_set(&run->counters->waiting_since, 0);
+    if (gathered != GATHERED_EARLY)
+        return gathered;
+    int64_t commit_time = gatherer_next_commit_time(run->gatherer);
+    run->due = now + MIN((uint64_t)(commit_time - horizon), SECOND / MICROSECOND) * MICROSECOND;
+    if (idle)
+        counter_set(&run->counters->waiting_since, (uint64_t)commit_time);
+    return GATHERED_ALL;
 }
 
 static unsigned go(struct run *run, uint64_t now)
 {
-    enum gathered gathered = gatherer_read(run->gatherer, &run->obstacle);
+    enum gathered gathered = read_due(run, now);
     const struct batch_span *span = gatherer_span(run->gatherer);
     if (span->transactions > 0 && counter_read(&run->counters->waiting_since) == 0)
         counter_set(&run->counters->waiting_since, (uint64_t)span->first_commit_time);
@@ -280,6 +314,7 @@ static unsigned go(struct run *run, uint64_t now)
         if (crew_is_quiet(run->crew) && run->caution.row_by_row_until == 0)
             mark_going(run);
         return pass_empty_interval(run, now);
+    case GATHERED_EARLY:
     case GATHERED_QUESTION:
         return 0;
     case GATHERED_OBSTACLE:
@@ -302,7 +337,7 @@ static unsigned recover(struct run *run)
         crew_abort(run->crew);
         run->state = RUN_ABORTING;
     } else {
-        gatherer_rewind(run->gatherer, counter_read(&run->counters->position), run->caution);
+        gatherer_rewind(run->gatherer, run->reached, run->caution);
         run->state = RUN_GOING;
     }
     return 1;
@@ -311,6 +346,7 @@ static unsigned recover(struct run *run)
 unsigned run_poll(struct run *run, uint64_t now)
 {
     run->lingering = false;
+    run->due = 0;
     unsigned work = hear_crew(run, now);
     if (run->state == RUN_GOING)
         return work + go(run, now);
@@ -320,6 +356,8 @@ unsigned run_poll(struct run *run, uint64_t now)
 void run_rest(struct run *run, struct rest *rest)
 {
     crew_rest(run->crew, rest);
+    if (run->due != 0)
+        rest_no_later_than(rest, run->due);
     if (run->lingering)
         rest_no_later_than(rest, run->last_submission + PATIENCE);
     if (owes_empty_store(run) && gatherer_span(run->gatherer)->transactions == 0)

@@ -8,7 +8,7 @@ struct run;
 
 /* Takes over the first agent. The options and the counters are borrowed. */
 struct run *run_new(const struct apply_options *options, struct apply_counters *counters,
-                    struct agent *agent, uint64_t incarnation, uint64_t position);
+                    struct agent *agent, const struct apply_terms *terms);
 void run_free(struct run *run);
 
 unsigned run_poll(struct run *run, uint64_t now);

@@ -64,6 +64,11 @@ bool capture_catch_up(struct capture *capture, struct error *error)
            engine->catch_up(engine->stage.self, error);
 }
 
+const struct capture_options *capture_own_options(const struct capture *capture)
+{
+    return &capture->options;
+}
+
 struct health *capture_health(struct capture *capture)
 {
     return capture->problems.health;

@@ -9,6 +9,7 @@
 #include "capture/filter/selection.h"
 #include "capture/log_plan.h"
 #include "dataplane/channel/cursor.h"
+#include "dataplane/message/log_format.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/runner.h"
@@ -33,13 +34,22 @@ struct capture_options {
     uint64_t audit_interval; /* Between the mirror's self-checks; 0 for the usual one. */
     struct appender *queue;
     struct waker *waker; /* Of the thread that runs the stage. */
+    struct anchor last;  /* Where the queue ends at the start. */
+    uint64_t first;      /* Where a new stream under pgoutput begins; 0 for the present. */
+
+    /* These may be NULL. Whoever clears the first wakes the stage. */
+    const atomic_bool *paused;
+    /* The slot is older than the data_dir, and may hold WAL that some target is about to ask for.
+     */
+    const atomic_bool *inherited;
 };
 
 struct capture_counters {
     /* 1 once every commit from now on is sure to be captured, so that a load may take a snapshot.
      */
     struct counter ready;
-    struct counter flushed; /* The source's flush position, as last heard. */
+    struct counter began_at; /* How far the source had flushed when it was first reached. */
+    struct counter flushed;  /* The source's flush position, as last heard. */
     struct counter read;   /* Every whole record below this is in the queue, if it belongs there. */
     struct counter slot;   /* How far the slot has been advanced. */
     struct counter holder; /* The open transaction that holds it there, if the engine knows. */
@@ -74,6 +84,7 @@ void capture_free(struct capture *capture);
 bool capture_catch_up(struct capture *capture, struct error *error);
 
 /* Any thread. */
+const struct capture_options *capture_own_options(const struct capture *capture);
 struct health *capture_health(struct capture *capture);
 /* The kind of the problem that keeps rows from flowing. One of single tables does not. */
 enum error_kind capture_obstacle(struct capture *capture);

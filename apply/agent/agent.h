@@ -13,11 +13,14 @@ enum share {
     SHARE_ALL = SHARE_EARLY | SHARE_LATE
 };
 
+#define AGENT_SAVEPOINT "part"
+
 enum agent_event_kind {
     AGENT_NOTHING,
     AGENT_WORKED,
     AGENT_DONE,
-    AGENT_FAILED, /* The next order must be to roll back, unless a check only found a waiter. */
+    /* The next order must be to roll back or retreat, unless a check only found a waiter. */
+    AGENT_FAILED,
     AGENT_DISCONNECTED,
 };
 
@@ -32,6 +35,9 @@ struct agent_event {
     struct error error;
 };
 
+/* Why a step failed, for the operator. Borrowed. */
+const char *agent_failure_cause(const struct agent_event *failure);
+
 struct agent {
     const struct agent_operations *operations;
 };
@@ -45,6 +51,10 @@ struct agent_operations {
     /* Fails, with `wrong_count`, if any session waits for a lock that this agent holds. */
     void (*check)(struct agent *agent);
     void (*roll_back)(struct agent *agent);
+
+    /* Rolls back only to AGENT_SAVEPOINT, which a step has set. */
+    void (*retreat)(struct agent *agent);
+
     void (*poll)(struct agent *agent, struct agent_event *event);
     void (*rest)(struct agent *agent, struct rest *rest);
     void (*free)(struct agent *agent);

@@ -6,6 +6,7 @@
 #include "store/control/schema.h"
 
 enum {
+    BYTEA_TYPE = 17,
     BIGINT_TYPE = 20,
     LSN_TYPE = 3220,
 };
@@ -19,6 +20,7 @@ enum control {
     CONTROL_COMMIT,
     CONTROL_CHECK,
     CONTROL_ROLLBACK,
+    CONTROL_RETREAT,
     CONTROL_COUNT
 };
 
@@ -86,7 +88,9 @@ static void put_advance(struct pg_agent *agent)
     put_text(agent, agent->key.subscription);
     put_number(agent, agent->epoch);
     put_number(agent, agent->position);
-    put_number(agent, agent->batch->span.through);
+    put_number(agent, agent->batch->span.through.position);
+    put_be32(&agent->scratch, ANCHOR_SIZE);
+    anchor_put(&agent->scratch, agent->batch->span.through);
 }
 
 /* Where the server checks every count, one round trip does it all: the sync is the commit. */
@@ -215,6 +219,14 @@ static void agent_roll_back(struct agent *interface)
     agent->in_transaction = false;
 }
 
+/* The savepoint was set in the session's own encoding. */
+static void agent_retreat(struct agent *interface)
+{
+    struct pg_agent *agent = (struct pg_agent *)interface;
+    pipeline_end_transaction(agent->pipeline);
+    send_last(agent, CONTROL_RETREAT, ANY_ROW_COUNT);
+}
+
 static void agent_rest(struct agent *interface, struct rest *rest)
 {
     pipeline_rest(((struct pg_agent *)interface)->pipeline, rest);
@@ -232,19 +244,19 @@ static void agent_free(struct agent *interface)
 
 static void define_controls(struct statement **controls, bool spill)
 {
-    const char *advance =
-        spill ? PROGRESS_ADVANCE_SQL("spill_position") : PROGRESS_ADVANCE_SQL("position");
+    const char *advance = spill ? PROGRESS_ADVANCE_SQL("spill_") : PROGRESS_ADVANCE_SQL("");
     g_autofree char *both = g_strdup_printf(
-        "WITH w AS (%s RETURNING 1) SELECT " MARKER_EMIT("$6") ", (" CONTROL_ONE_ROW_SQL ")",
+        "WITH w AS (%s RETURNING 1) SELECT " MARKER_EMIT("$7") ", (" CONTROL_ONE_ROW_SQL ")",
         advance);
     controls[CONTROL_BEGIN] = statement_new("begin", "BEGIN", NULL);
     controls[CONTROL_MARK] = statement_new("mark", MARKER_EMIT_SQL, (const Oid[]){TEXT_TYPE, 0});
-    controls[CONTROL_ADVANCE] =
-        statement_new("advance", advance,
-                      (const Oid[]){TEXT_TYPE, TEXT_TYPE, BIGINT_TYPE, LSN_TYPE, LSN_TYPE, 0});
-    controls[CONTROL_MARK_AND_ADVANCE] = statement_new(
-        "both", both,
-        (const Oid[]){TEXT_TYPE, TEXT_TYPE, BIGINT_TYPE, LSN_TYPE, LSN_TYPE, TEXT_TYPE, 0});
+    controls[CONTROL_ADVANCE] = statement_new(
+        "advance", advance,
+        (const Oid[]){TEXT_TYPE, TEXT_TYPE, BIGINT_TYPE, LSN_TYPE, LSN_TYPE, BYTEA_TYPE, 0});
+    controls[CONTROL_MARK_AND_ADVANCE] =
+        statement_new("both", both,
+                      (const Oid[]){TEXT_TYPE, TEXT_TYPE, BIGINT_TYPE, LSN_TYPE, LSN_TYPE,
+                                    BYTEA_TYPE, TEXT_TYPE, 0});
     controls[CONTROL_COMMIT] = statement_new("commit", "COMMIT", NULL);
     controls[CONTROL_CHECK] =
         statement_new("check",
@@ -253,13 +265,27 @@ static void define_controls(struct statement **controls, bool spill)
                       "(pg_catalog.pg_blocking_pids(pid)) LIMIT 1",
                       NULL);
     controls[CONTROL_ROLLBACK] = statement_new("", "ROLLBACK", NULL);
+    controls[CONTROL_RETREAT] = statement_new("", "ROLLBACK TO " AGENT_SAVEPOINT, NULL);
+}
+
+struct agent *pg_agent_on(struct pipeline *pipeline, const struct progress_key *key, uint64_t epoch,
+                          bool spill)
+{
+    static const struct agent_operations operations = {agent_write,   agent_check, agent_roll_back,
+                                                       agent_retreat, agent_poll,  agent_rest,
+                                                       agent_free};
+    struct pg_agent *agent = g_new0(struct pg_agent, 1);
+    agent->interface.operations = &operations;
+    agent->pipeline = pipeline;
+    agent->key = *key;
+    agent->epoch = epoch;
+    define_controls(agent->controls, spill);
+    return &agent->interface;
 }
 
 struct agent *pg_agent_new(const struct database *database, const struct progress_key *key,
                            uint64_t epoch, bool spill, struct error *error)
 {
-    static const struct agent_operations operations = {agent_write, agent_check, agent_roll_back,
-                                                       agent_poll,  agent_rest,  agent_free};
     /* Each statement is planned once, and must find its rows by index even if the table was small
      * or unanalysed at the time. */
     static const char settings[] =
@@ -272,13 +298,5 @@ struct agent *pg_agent_new(const struct database *database, const struct progres
         !session_become_replica(pg, error) || !session_use_own_path(pg, false, error))
         return NULL;
     struct pipeline *pipeline = pipeline_new(g_steal_pointer(&pg), error);
-    if (pipeline == NULL)
-        return NULL;
-    struct pg_agent *agent = g_new0(struct pg_agent, 1);
-    agent->interface.operations = &operations;
-    agent->pipeline = pipeline;
-    agent->key = *key;
-    agent->epoch = epoch;
-    define_controls(agent->controls, spill);
-    return &agent->interface;
+    return pipeline != NULL ? pg_agent_on(pipeline, key, epoch, spill) : NULL;
 }

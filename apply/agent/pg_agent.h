@@ -13,3 +13,9 @@
  * the two positions it moves. */
 struct agent *pg_agent_new(const struct database *database, const struct progress_key *key,
                            uint64_t epoch, bool spill, struct error *error);
+
+struct pipeline;
+
+/* The same, on a connection that is ready. Takes over the pipeline. */
+struct agent *pg_agent_on(struct pipeline *pipeline, const struct progress_key *key, uint64_t epoch,
+                          bool spill);

@@ -17,7 +17,6 @@ enum {
     /* Nor does it ever shrink that buffer. */
     HUGE_REQUEST_SIZE = 24 << 20,
     COPY_CHUNK_SIZE = 64 << 10,
-    PARAMETER_LIMIT = 2 * TABLE_COLUMN_LIMIT,
 };
 
 /* In all but the first, one request is held, and no other can be sent. */
@@ -68,9 +67,11 @@ struct pipeline {
     bool failed;
     struct pipeline_failure failure;
 
-    const char *values[PARAMETER_LIMIT];
-    int lengths[PARAMETER_LIMIT];
-    int formats[PARAMETER_LIMIT];
+    /* libpq's three arrays, for that many parameters. */
+    unsigned capacity;
+    const char **values;
+    int *lengths;
+    int *formats;
 };
 
 struct pipeline *pipeline_new(struct pg *pg, struct error *error)
@@ -111,6 +112,9 @@ void pipeline_free(struct pipeline *pipeline)
     g_hash_table_unref(pipeline->prepared);
     statement_free(pipeline->set_encoding);
     g_array_unref(pipeline->awaited);
+    g_free((void *)pipeline->values);
+    g_free(pipeline->lengths);
+    g_free(pipeline->formats);
     g_free(pipeline);
 }
 
@@ -173,6 +177,12 @@ static void send_encoding(struct pipeline *pipeline, const char *encoding, unsig
 static void send_parameters(struct pipeline *pipeline, struct request request)
 {
     unsigned count = request.statement->types->len;
+    if (count > pipeline->capacity) {
+        pipeline->capacity = count;
+        pipeline->values = g_renew(const char *, (void *)pipeline->values, count);
+        pipeline->lengths = g_renew(int, pipeline->lengths, count);
+        pipeline->formats = g_renew(int, pipeline->formats, count);
+    }
     pg_point_at_fields(request.parameters, count, pipeline->values, pipeline->lengths,
                        pipeline->formats);
     expect(pipeline,

@@ -15,6 +15,8 @@ void batch_free(struct batch *batch)
         return;
     g_array_unref(batch->steps);
     g_ptr_array_unref(batch->own_statements);
+    g_clear_pointer(&batch->holders, g_ptr_array_unref);
+    arena_free(&batch->changes);
     buffer_free(&batch->parameters);
     g_free(batch->origin);
     g_free(batch);
@@ -24,9 +26,20 @@ struct buffer *batch_add(struct batch *batch, struct step step)
 {
     step.parameters = batch->parameters.size;
     batch->has_early_steps |= !step.late;
-    batch->self_checking &= step.statement->checks_count;
+    batch->self_checking &= step.statement != NULL && step.statement->checks_count;
     g_array_append_val(batch->steps, step);
     return &batch->parameters;
+}
+
+const struct source_change *batch_keep(struct batch *batch, const struct source_change *change,
+                                       struct message *holder)
+{
+    if (batch->holders == NULL)
+        batch->holders = g_ptr_array_new_with_free_func(message_release);
+    GPtrArray *holders = batch->holders;
+    if (holder != NULL && (holders->len == 0 || holders->pdata[holders->len - 1] != holder))
+        g_ptr_array_add(holders, message_retain(holder));
+    return memcpy(arena_allocate(&batch->changes, sizeof *change), change, sizeof *change);
 }
 
 struct slice batch_parameters(const struct batch *batch, unsigned step)

@@ -4,8 +4,9 @@
  * Its steps may be run in their order, or the early ones first and then the late. */
 #pragma once
 
+#include "apply/plan/source_change.h"
 #include "apply/plan/statement.h"
-#include "dataplane/message/log_format.h"
+#include "dataplane/base/arena.h"
 
 enum {
     ANY_ROW_COUNT = -1,
@@ -24,13 +25,14 @@ struct step {
     const struct binding *binding;
     enum change_kind kind;
     uint64_t position; /* Its source transaction; 0 for rows folded from several. */
+    const struct source_change *change; /* Only in a batch that goes row by row. */
 };
 
 /* What is known of the target transaction so far. */
 struct batch_span {
     uint64_t first; /* The positions of its first and last source transactions with changes. */
     uint64_t last;
-    uint64_t through; /* Where the target stands once it commits. */
+    struct anchor through; /* Where the target stands once it commits. */
     int64_t first_commit_time;
     int64_t last_commit_time;
     uint64_t transactions;
@@ -42,11 +44,14 @@ struct batch {
     GArray *steps;
     struct buffer parameters;
     GPtrArray *own_statements;
-    char *origin; /* The node where the changes first happened. */
+    struct arena changes;
+    GPtrArray *holders; /* The messages that those point into, or NULL. */
+    char *origin;       /* The node where the changes first happened. */
     struct batch_span span;
     bool commits;
     unsigned tables; /* How many its target transaction has written so far. */
     bool has_early_steps;
+    bool guarded;       /* Its changes may fail, or be skipped, one by one (conflict/arbiter.h). */
     bool self_checking; /* It is a whole transaction, whose row counts the server checks. */
 };
 
@@ -57,5 +62,9 @@ void batch_free(struct batch *batch);
 
 /* Adds a step, and returns the buffer to append its parameters to. */
 struct buffer *batch_add(struct batch *batch, struct step step);
+
+/* Returns a copy that lasts as long as the batch. The holder may be NULL. */
+const struct source_change *batch_keep(struct batch *batch, const struct source_change *change,
+                                       struct message *holder);
 
 struct slice batch_parameters(const struct batch *batch, unsigned step);

@@ -344,15 +344,53 @@ static void write_alone(struct planner *planner, struct planned_table *table,
     planner->turn_unfolded++;
 }
 
-bool planner_add(struct planner *planner, struct planned_table *table, const struct change *change,
-                 uint64_t position, bool row_by_row, struct error *error)
+static const struct source_change *keep_change(struct planner *planner, struct source_change kept,
+                                               const struct change *change,
+                                               const struct transaction *transaction)
 {
+    kept.kind = change->kind;
+    kept.position = transaction->position;
+    kept.xid = transaction->xid;
+    kept.commit_time = transaction->commit_time;
+    if (change->kind != CHANGE_TRUNCATE) {
+        kept.old_kind = change->old_kind;
+        kept.old_row = change->old_row;
+        kept.new_row = change->new_row;
+    }
+    planner->bytes += sizeof kept + kept.old_row.size + kept.new_row.size;
+    return batch_keep(planner->batch, &kept, change->holder);
+}
+
+void planner_skip(struct planner *planner, struct table *table, struct planned_table *planned,
+                  const struct change *change, const struct transaction *transaction)
+{
+    struct route *route = planned != NULL ? &planned->route : NULL;
+    const struct source_change skipped = {.table = table, .route = route, .skipped = true};
+    write_truncate(planner);
+    dependencies_hold_back(planner->dependencies);
+    planner->changes++;
+    planner->batch->guarded = true;
+    batch_add(planner->batch,
+              (struct step){.late = true,
+                            .binding = route != NULL ? route->binding : NULL,
+                            .kind = change->kind,
+                            .position = transaction->position,
+                            .change = keep_change(planner, skipped, change, transaction)});
+}
+
+bool planner_add(struct planner *planner, struct planned_table *table, const struct change *change,
+                 const struct transaction *transaction, bool row_by_row, struct error *error)
+{
+    uint64_t position = transaction->position;
     const struct binding *binding = table->route.binding;
     planner->changes++;
     planner->defers |= binding->defers;
     count_table(planner, table->waiting);
     if (change->kind == CHANGE_TRUNCATE) {
         add_truncate(planner, table, position);
+        if (row_by_row)
+            planner->truncate_step.change = keep_change(
+                planner, (struct source_change){.table = binding->table}, change, transaction);
         return true;
     }
     write_truncate(planner);
@@ -362,6 +400,10 @@ bool planner_add(struct planner *planner, struct planned_table *table, const str
                     "a change to %s at " LSN_FORMAT " does not match its descriptor; run the same "
                     "release of Tailrace on every node",
                     binding->label, LSN_PARTS(position));
+    if (row_by_row)
+        row.source = keep_change(
+            planner, (struct source_change){.table = binding->table, .route = &table->route},
+            change, transaction);
     bool foldable = !row_by_row && !binding->observed &&
                     change->old_row.size + change->new_row.size < FOLDED_ROW_LIMIT;
     if (!foldable || !try_to_fold(planner, table, &row, change->holder))

@@ -19,10 +19,15 @@ void planner_free(struct planner *planner);
 /* Takes over the binding. The planner owns the result. */
 struct planned_table *planner_adopt(struct planner *planner, struct binding *binding);
 
-/* An insert, update, delete or truncate from the transaction at `position`. With `row_by_row`,
- * which must be the same for a whole batch, nothing is folded. Fails if the change is malformed. */
+/* An insert, update, delete or truncate of that transaction. With `row_by_row`, which must be the
+ * same for a whole batch, nothing is folded. Fails if the change is malformed. */
 bool planner_add(struct planner *planner, struct planned_table *table, const struct change *change,
-                 uint64_t position, bool row_by_row, struct error *error);
+                 const struct transaction *transaction, bool row_by_row, struct error *error);
+
+/* In a batch that goes row by row: a change that is only to be recorded. The descriptor is borrowed
+ * for the planner's life, and `planned` may be NULL. */
+void planner_skip(struct planner *planner, struct table *table, struct planned_table *planned,
+                  const struct change *change, const struct transaction *transaction);
 
 /* Whether it holds as much as one batch should. */
 bool planner_is_full(const struct planner *planner);

@@ -120,7 +120,8 @@ void route_write_change(struct route *route, const struct row_change *change, st
                       .late = change->late,
                       .binding = route->binding,
                       .kind = change->kind,
-                      .position = change->position});
+                      .position = change->position,
+                      .change = change->source});
     route_put_fields(route, USAGE_WRITE, change->new_fields, parameters);
     route_put_fields(route, USAGE_MATCH, change->old_fields, parameters);
 }

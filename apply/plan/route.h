@@ -28,6 +28,7 @@ struct row_change {
     bool old_is_full;
     uint64_t position;
     bool late;
+    const struct source_change *source; /* For its step. May be NULL. */
 };
 
 void route_write_change(struct route *route, const struct row_change *change, struct batch *batch);

@@ -1,6 +1,7 @@
 #include "capture/assemble/decoder.h"
 
 #include "capture/assemble/new_files.h"
+#include "capture/history/fork.h"
 #include "capture/wal/outcome.h"
 #include "dataplane/base/lsn.h"
 #include "store/control/marker.h"
@@ -36,6 +37,11 @@ struct decoder {
         uint32_t top_xid;
     } parentages[PARENTAGE_COUNT];
 
+    /* Where the log ended at the start, until the WAL has been found to agree with that. */
+    struct anchor unchecked;
+    int64_t last_time;
+    bool forked;
+
     bool emitting;
     bool awaited;
     struct outcome outcome;
@@ -53,8 +59,11 @@ struct decoder *decoder_new(const struct decoder_options *options, struct error 
                                      options->memory_limit != 0 ? options->memory_limit : SIZE_MAX);
     decoder->merge.pendings = decoder->pendings;
     decoder->new_files = new_files_new(decoder->mirror->catalog, decoder->relations);
-    if (options->log != NULL)
+    if (options->log != NULL) {
         decoder->emitter = emitter_new(decoder->mirror, decoder->relations, options->log);
+        decoder->unchecked = log_writer_anchor(options->log);
+    }
+    decoder->last_time = options->time;
     decoder->position = options->place.position;
     decoder->previous = options->place.previous;
     decoder->rereading = options->place.restart < decoder->position;
@@ -149,6 +158,9 @@ static bool queue_batch(struct decoder *decoder, struct pending *pending, struct
 
 static bool is_wanted(struct decoder *decoder, const struct heap_record *heap)
 {
+    GHashTable *only_files = decoder->options.only_files;
+    if (only_files != NULL && !g_hash_table_contains(only_files, &heap->block->file))
+        return false;
     const struct relation *relation = relations_in_file(decoder->relations, heap->block->file);
     if (relation == NULL)
         return new_files_admit(decoder->new_files, heap->block->file);
@@ -261,6 +273,8 @@ static bool begin_emitting(struct decoder *decoder, const struct wal_record *rec
         if (pending->origin != NULL && transaction.origin[0] == '\0')
             transaction.origin = pending->origin;
     }
+    transaction.restart = pendings_first_open(decoder->pendings, record->start);
+    decoder->last_time = transaction.commit_time;
     emitter_begin(decoder->emitter, &decoder->merge, &transaction);
     decoder->emitting = true;
     return true;
@@ -314,7 +328,8 @@ static uint32_t main_word(const struct decoder *decoder, size_t offset)
 static bool check_relation_map(struct decoder *decoder, struct error *error)
 {
     struct reader reader = reader_of(decoder->parts.main);
-    if (read_u32(&reader) != decoder->options.database || decoder->rereading)
+    if (read_u32(&reader) != decoder->options.database || decoder->rereading ||
+        decoder->options.only_files != NULL)
         return true;
     uint32_t tablespace = read_u32(&reader);
     read_u64(&reader); /* The map's size and magic number. */
@@ -329,7 +344,7 @@ static bool check_relation_map(struct decoder *decoder, struct error *error)
 
 static bool fail_at(const struct wal_record *record, const char *event, struct error *error)
 {
-    return fail(error, ERROR_OPERATOR, "at " LSN_FORMAT " in the WAL, %s; " FIX_START_AFRESH,
+    return fail(error, ERROR_OPERATOR, "at " LSN_FORMAT " in the WAL, %s; " FIX_START_COLD,
                 LSN_PARTS(record->start), event);
 }
 
@@ -380,6 +395,19 @@ static bool concerns_us(uint8_t manager)
     return manager <= MANAGER_MESSAGE && (managers >> manager & 1) != 0;
 }
 
+/* The commits up to the log's end are passed over as captured, so they had better be the same. */
+static bool check_history(struct decoder *decoder, const struct wal_record *record,
+                          struct error *error)
+{
+    struct anchor *end = &decoder->unchecked;
+    decoder->forked = decoder->previous != 0 && record->previous != decoder->previous;
+    if (end->time != 0 && record->end > end->position) {
+        decoder->forked |= decoder->last_time != 0 && decoder->last_time != end->time;
+        end->time = 0;
+    }
+    return !decoder->forked || fork_fail(MAX(record->start, end->position), error);
+}
+
 static bool advance(struct decoder *decoder, const struct wal_record *record, struct error *error)
 {
     decoder->rereading = record->start < decoder->position;
@@ -387,11 +415,8 @@ static bool advance(struct decoder *decoder, const struct wal_record *record, st
         queue_catalog_changes(decoder, &decoder->saved_changes, record->start);
     if (decoder->rereading)
         return true;
-    if (decoder->previous != 0 && record->previous != decoder->previous)
-        return fail_at(record,
-                       "the log is not the one that capture read before: the source went back in "
-                       "time, as when it is restored from a backup",
-                       error);
+    if (!check_history(decoder, record, error))
+        return false;
     decoder->position = record->end;
     decoder->previous = record->start;
     return true;
@@ -455,6 +480,16 @@ struct decoder_place decoder_place(const struct decoder *decoder)
     const struct pending *oldest = pendings_oldest(decoder->pendings);
     return (struct decoder_place){decoder->position, decoder->previous,
                                   oldest != NULL ? oldest->first_position : decoder->position};
+}
+
+uint64_t decoder_anchor_restart(const struct decoder *decoder)
+{
+    return is_resuming(decoder) ? 0 : pendings_first_open(decoder->pendings, decoder->previous);
+}
+
+bool decoder_met_fork(const struct decoder *decoder)
+{
+    return decoder->forked;
 }
 
 uint32_t decoder_oldest_xid(const struct decoder *decoder)

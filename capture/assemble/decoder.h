@@ -28,6 +28,9 @@ struct decoder_options {
     struct log_writer *log;
     /* Give it the records from `restart` on. */
     struct decoder_place place;
+    int64_t time; /* Of the last commit before the place, or 0. */
+    /* For a second capture, whose mirror stands still: a set of the files whose rows are wanted. */
+    GHashTable *only_files;
 };
 
 struct decoder;
@@ -53,6 +56,12 @@ bool decoder_is_emitting(const struct decoder *decoder);
 bool decoder_take_awaited(struct decoder *decoder);
 
 struct decoder_place decoder_place(const struct decoder *decoder);
+
+/* Between transactions: as in an anchor at the place's position. */
+uint64_t decoder_anchor_restart(const struct decoder *decoder);
+
+/* Whether it has failed because the WAL is not the one that was read before. */
+bool decoder_met_fork(const struct decoder *decoder);
 
 /* Of the open transaction that the place's `restart` belongs to; 0 if there is none. */
 uint32_t decoder_oldest_xid(const struct decoder *decoder);

@@ -62,7 +62,7 @@ static bool fail_to_follow(const struct pending_change *change, const char *faul
                            struct error *error)
 {
     return fail(error, ERROR_OPERATOR,
-                "cannot follow the change at " LSN_FORMAT ": %s; " FIX_START_AFRESH,
+                "cannot follow the change at " LSN_FORMAT ": %s; " FIX_START_COLD,
                 LSN_PARTS(change->head.position), fault);
 }
 

@@ -32,6 +32,7 @@ struct pendings {
     GHashTable *unseated;
     GQueue open; /* By their first position. */
     GQueue spare;
+    unsigned outlined;
 
     struct spill *spill;
     struct pending *large; /* To be spilled. */
@@ -126,6 +127,7 @@ void pendings_drop(struct pendings *pendings, struct pending *pending)
 {
     if (pendings->large == pending)
         pendings->large = NULL;
+    pendings->outlined -= pending->outlined;
     uncount(pendings, pending);
     while (pending->extents != NULL)
         drop_extent(pendings, pending);
@@ -161,6 +163,23 @@ void pendings_purge(struct pendings *pendings, uint32_t oldest_running,
 struct pending *pendings_oldest(const struct pendings *pendings)
 {
     return pendings->open.head != NULL ? pendings->open.head->data : NULL;
+}
+
+uint64_t pendings_first_open(const struct pendings *pendings, uint64_t position)
+{
+    const GList *link = pendings->open.head;
+    while (link != NULL && ((const struct pending *)link->data)->merged)
+        link = link->next;
+    if (pendings->outlined > 0)
+        return 0;
+    return link != NULL ? MIN(((const struct pending *)link->data)->first_position, position)
+                        : position;
+}
+
+static void note_outlined(struct pendings *pendings, struct pending *pending)
+{
+    pendings->outlined += !pending->outlined;
+    pending->outlined = true;
 }
 
 static void note_size(struct pendings *pendings, struct pending *pending)
@@ -252,6 +271,7 @@ void pendings_renew(struct pendings *pendings, struct pending *pending, uint64_t
     g_queue_unlink(&pendings->open, &pending->link);
     g_queue_push_tail_link(&pendings->open, &pending->link);
     pending->first_position = position;
+    note_outlined(pendings, pending);
 }
 
 struct pending *pendings_restore(struct pendings *pendings, uint32_t xid, uint64_t position,
@@ -261,6 +281,7 @@ struct pending *pendings_restore(struct pendings *pendings, uint32_t xid, uint64
     if (pending != NULL)
         pendings_drop(pendings, pending);
     pending = pendings_open(pendings, xid, position);
+    note_outlined(pendings, pending);
     for (struct reader reader = reader_of(outline); reader.left >= sizeof(struct pending_head);) {
         struct pending_change change;
         take_change(&reader, &change);

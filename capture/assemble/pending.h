@@ -46,6 +46,7 @@ struct pending {
     uint64_t first_position; /* Where a restart must read from. */
     char *origin;            /* From a marker; owned. */
     bool awaited;            /* It carries the marker of `wait`. */
+    bool outlined;           /* It began before that. */
     bool merged;             /* A commit has taken it up. */
 
     struct extent *extents; /* The start of its log, on disk. */
@@ -80,6 +81,10 @@ void pendings_purge(struct pendings *pendings, uint32_t oldest_running,
 
 /* The one with the lowest first position; NULL if there is none. */
 struct pending *pendings_oldest(const struct pendings *pendings);
+
+/* Where the WAL has all of those that no commit has taken up, if that is before `position`; 0 if
+ * that is no longer known. */
+uint64_t pendings_first_open(const struct pendings *pendings, uint64_t position);
 
 /* Copies all three. The head's sizes are taken from the tuples. */
 void pending_append(struct pendings *pendings, struct pending *pending,

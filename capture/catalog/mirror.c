@@ -258,6 +258,6 @@ bool mirror_check_move(const struct mirror *mirror, uint32_t oid, uint64_t file,
     return kind == CATALOG_COUNT || pages_catalog(mirror->pages, file) == kind ||
            fail(error, ERROR_OPERATOR,
                 "the catalog %s moved to another file in a way that capture cannot "
-                "follow; " FIX_START_AFRESH,
+                "follow; " FIX_START_COLD,
                 catalog_name(kind));
 }

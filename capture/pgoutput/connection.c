@@ -1,6 +1,8 @@
 #include "capture/pgoutput/connection.h"
 
+#include "capture/slot.h"
 #include "dataplane/base/lsn.h"
+#include "dataplane/value/text.h"
 
 enum {
     STATUS_SIZE = 34
@@ -71,10 +73,7 @@ bool logical_check_slot(struct pg *pg, const struct log_plan *plan, uint64_t *co
                     "pg_create_logical_replication_slot('NAME', 'pgoutput');",
                     plan->slot);
     if (pg_flag(slot, 0, 2))
-        return fail(error, ERROR_OPERATOR,
-                    "the replication slot %s was invalidated, and holds no WAL; raise the source's "
-                    "max_slot_wal_keep_size, then " FIX_START_AFRESH,
-                    plan->slot);
+        return true;
     *confirmed = lsn_parse(PQgetvalue(slot, 0, 0));
     return *confirmed != 0 || fail(error, ERROR_UNAVAILABLE,
                                    "the replication slot %s is still being made", plan->slot);
@@ -95,39 +94,62 @@ bool logical_open(struct logical *logical, const struct database *database, stru
     return true;
 }
 
-static char *start_command(const struct log_plan *plan, uint64_t position)
+/* As pgoutput takes it, and fit to stand between single quotes. For g_free. */
+static char *publication_names(const struct log_plan *plan)
 {
-    g_autoptr(GString) names = g_string_new(NULL);
+    GString *names = g_string_new(NULL);
     sql_append_identifier(names, plan->publication);
     g_string_replace(names, "'", "''", 0);
-    return g_strdup_printf("START_REPLICATION SLOT \"%s\" LOGICAL " LSN_FORMAT
-                           " (proto_version '1', publication_names '%s', messages 'true')",
-                           plan->slot, LSN_PARTS(position), names->str);
+    return g_string_free(names, FALSE);
 }
 
-/* The server would start from the slot's own position without a word. */
+/* Values travel in the database's own encoding. */
+bool logical_prepare(struct logical *logical, const struct log_plan *plan, uint64_t *confirmed,
+                     struct error *error)
+{
+    struct pg *pg = logical->pg;
+    return logical_check_not_synchronous(pg, error) && slot_restore(pg, plan, error) &&
+           logical_check_slot(pg, plan, confirmed, error) &&
+           (*confirmed != 0 ||
+            fail(error, ERROR_UNAVAILABLE, "the replication slot %s was lost", plan->slot)) &&
+           pg_set_encoding(pg, pg_identity(pg)->encoding, error);
+}
+
+/* A server that has run since that commit cannot have been restored, and is spared the decoding. */
+bool logical_find_fork(struct logical *logical, const struct log_plan *plan, uint64_t confirmed,
+                       struct anchor anchor, bool *forked, struct error *error)
+{
+    g_autofree char *names = publication_names(plan);
+    g_autofree char *time = value_time_text(anchor.time);
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT CASE WHEN pg_postmaster_start_time() > '%1$s' THEN coalesce((SELECT data FROM"
+        " pg_logical_slot_peek_binary_changes('%2$s', '%3$s', NULL, 'proto_version', '1',"
+        " 'publication_names', '%4$s', 'messages', 'true')"
+        " WHERE get_byte(data, 0) = %5$d AND lsn <= '%3$s' ORDER BY lsn DESC LIMIT 1), '') END",
+        time, plan->slot, lsn_text(anchor.position).text, names, PGOUTPUT_COMMIT);
+    g_autoptr(PGresult) last = pg_query(logical->pg, sql, NULL, error);
+    if (last == NULL || PQgetisnull(last, 0, 0))
+        return last != NULL;
+    size_t size = 0;
+    uint8_t *bytes = PQunescapeBytea((const uint8_t *)PQgetvalue(last, 0, 0), &size);
+    struct pgoutput_message commit;
+    bool parsed = size == 0 || pgoutput_parse((struct slice){bytes, size}, &commit, error);
+    if (parsed)
+        *forked =
+            size == 0 ? anchor.restart >= confirmed : commit.transaction.commit_time != anchor.time;
+    PQfreemem(bytes);
+    return parsed;
+}
+
 bool logical_start(struct logical *logical, const struct log_plan *plan, uint64_t position,
                    struct error *error)
 {
-    uint64_t confirmed = 0;
-    if (!logical_check_not_synchronous(logical->pg, error) ||
-        !logical_check_slot(logical->pg, plan, &confirmed, error))
-        return false;
-    if (confirmed == 0)
-        return fail(error, ERROR_OPERATOR,
-                    "the logical replication slot %s is missing from the source, so nothing holds "
-                    "the WAL for capture; " FIX_START_AFRESH,
-                    plan->slot);
-    if (confirmed > position)
-        return fail(error, ERROR_OPERATOR,
-                    "the replication slot %s has changes only from " LSN_FORMAT ", and capture "
-                    "needs them from " LSN_FORMAT ", so it was advanced or made again, or the send "
-                    "queue was deleted; " FIX_START_AFRESH,
-                    plan->slot, LSN_PARTS(confirmed), LSN_PARTS(position));
-    g_autofree char *command = start_command(plan, position);
-    /* Values travel in the database's own encoding. */
-    return pg_set_encoding(logical->pg, pg_identity(logical->pg)->encoding, error) &&
-           pg_run(logical->pg, command, NULL, error);
+    g_autofree char *names = publication_names(plan);
+    g_autofree char *command =
+        g_strdup_printf("START_REPLICATION SLOT \"%s\" LOGICAL " LSN_FORMAT
+                        " (proto_version '1', publication_names '%s', messages 'true')",
+                        plan->slot, LSN_PARTS(position), names);
+    return pg_run(logical->pg, command, NULL, error);
 }
 
 void logical_close(struct logical *logical)
@@ -154,7 +176,7 @@ static bool fail_ended(struct logical *logical, struct error *error)
     /* It decodes with the catalogs of each change's time, so this one will not go away. */
     if (strcmp(pg_sqlstate(logical->pg), "42704") == 0)
         fail(error, ERROR_OPERATOR, "%s; the log has changes from a time without it, so %s",
-             error->text, FIX_START_AFRESH);
+             error->text, FIX_START_COLD);
     return false;
 }
 

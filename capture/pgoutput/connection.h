@@ -3,6 +3,7 @@
 
 #include "capture/log_plan.h"
 #include "capture/pgoutput/parser.h"
+#include "dataplane/message/log_format.h"
 #include "store/pg/pg.h"
 
 /* Ends its application_name. */
@@ -20,14 +21,25 @@ struct logical {
  * reported flush, which would then count as a commit's second copy. */
 bool logical_check_not_synchronous(struct pg *pg, struct error *error);
 
-/* Sets `*confirmed`, to 0 if there is no such slot. Fails if there is one that cannot serve. */
+/* Sets `*confirmed`, to 0 if the slot is missing or was invalidated. Fails if it is of another
+ * kind.
+ */
 bool logical_check_slot(struct pg *pg, const struct log_plan *plan, uint64_t *confirmed,
                         struct error *error);
 
 /* Connects, and learns the timeline and the flush position. */
 bool logical_open(struct logical *logical, const struct database *database, struct error *error);
 
-/* Asks for the commits after `position`. Fails if the slot no longer has them all. */
+/* Makes the slot again if it is lost, and says after which position it has every commit. */
+bool logical_prepare(struct logical *logical, const struct log_plan *plan, uint64_t *confirmed,
+                     struct error *error);
+
+/* For a slot that is behind the anchor: sets `*forked` if it has other commits up to there than the
+ * anchor says. An anchor's restart is just before the end of its commit. */
+bool logical_find_fork(struct logical *logical, const struct log_plan *plan, uint64_t confirmed,
+                       struct anchor anchor, bool *forked, struct error *error);
+
+/* Asks for the commits after `position`, which the slot must have. */
 bool logical_start(struct logical *logical, const struct log_plan *plan, uint64_t position,
                    struct error *error);
 

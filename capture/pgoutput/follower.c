@@ -1,5 +1,6 @@
 #include "capture/pgoutput/follower.h"
 
+#include "capture/history/fork.h"
 #include "capture/pgoutput/connection.h"
 #include "capture/pgoutput/restart.h"
 #include "capture/pgoutput/spool.h"
@@ -83,7 +84,7 @@ static uint64_t durable_position(const struct follower *follower)
 static bool fail_bad_view(struct error *error)
 {
     return fail(error, ERROR_OPERATOR,
-                "capture's record of the source's tables is malformed; " FIX_START_AFRESH);
+                "capture's record of the source's tables is malformed; " FIX_START_COLD);
 }
 
 static bool adopt_view(struct follower *follower, struct error *error)
@@ -119,8 +120,11 @@ static bool save_view(struct follower *follower, struct error *error)
 {
     struct unsaved *unsaved = &follower->unsaved;
     while (unsaved->written_at != 0 && unsaved->written_at <= durable_position(follower)) {
-        if (!restart_save(follower->options, &follower->restart, unsaved->view, error))
+        const struct restart next = {MAX(follower->restart.start, unsaved->written_at),
+                                     follower->restart.timeline};
+        if (!restart_save(follower->options, &next, unsaved->view, error))
             return false;
+        follower->restart = next;
         follower->saved_position = unsaved->position;
         g_bytes_unref(unsaved->view);
         *unsaved = (struct unsaved){0};
@@ -220,7 +224,7 @@ static bool commit(struct follower *follower, uint64_t position, struct error *e
     const struct arrival *arrival = &follower->arrival;
     if (position <= log_writer_position(follower->log))
         return fail(error, ERROR_OPERATOR,
-                    "the source sent a transaction out of order; " FIX_START_AFRESH);
+                    "the source sent a transaction out of order; " FIX_START_COLD);
     counter_set(&follower->heard, position);
     if ((arrival->describes && !await_view(follower, arrival->begin.xid, error)) ||
         !adopt_view(follower, error) || !spool_rewind(&follower->spool, error))
@@ -230,6 +234,7 @@ static bool commit(struct follower *follower, uint64_t position, struct error *e
                                            .xid = arrival->begin.xid,
                                            .commit_time = arrival->begin.commit_time,
                                            .version = (uint64_t)arrival->begin.commit_time,
+                                           .restart = position - 1,
                                            .origin = arrival->origin ? arrival->origin : ""});
     uint64_t rows = 0;
     if (!write_changes(follower, &rows, error)) {
@@ -297,10 +302,9 @@ static bool take_message(struct follower *follower, struct slice bytes, struct e
 static bool pass_idle_log(struct follower *follower, struct error *error)
 {
     uint64_t heard = counter_read(&follower->heard);
-    if (heard > log_writer_position(follower->log) && !follower->arrival.open) {
-        log_writer_begin(follower->log, &(struct transaction){.position = heard, .origin = ""});
-        log_writer_commit(follower->log);
-    }
+    struct anchor last = log_writer_anchor(follower->log);
+    if (heard > last.position && !follower->arrival.open)
+        log_writer_pass(follower->log, heard, last.restart);
     return seal(follower, error);
 }
 
@@ -390,12 +394,51 @@ static bool restore(struct follower *follower, struct error *error)
 /* Every load takes its snapshot later, so the stream can begin wherever the log now ends. */
 static bool begin_stream(struct follower *follower, struct error *error)
 {
-    struct restart first = {follower->logical.flushed, follower->logical.timeline};
+    uint64_t wanted = follower->options->first;
+    struct restart first = {wanted != 0 ? wanted : follower->logical.flushed,
+                            follower->logical.timeline};
     if (!restart_save(follower->options, &first, tracker_view(follower->tracker)->bytes, error))
         return false;
     follower->restart = first;
     follower->saved_position = follower->view_position;
     return true;
+}
+
+static void open_log(struct follower *follower, struct anchor anchor)
+{
+    log_writer_free(follower->log);
+    follower->log = log_writer_new(follower->options->incarnation, anchor.position);
+    log_writer_resume(follower->log, anchor.time, anchor.restart, follower->logical.flushed);
+    follower->sealed = anchor.position;
+}
+
+/* The server would start from the slot's own position without a word. The gap that this leaves is
+ * for the senders, and the marker's message shows it to them. */
+static bool jump_to_slot(struct follower *follower, uint64_t confirmed, struct error *error)
+{
+    uint64_t position = log_writer_position(follower->log);
+    if (!fork_require_none(follower->options->database->state, position, error))
+        return false;
+    open_log(follower, (struct anchor){.position = confirmed});
+    return pg_run(follower->logical.pg, "SELECT " MARKER_EMIT("'" MARKER_WAIT "'"), NULL, error);
+}
+
+static bool meet_slot(struct follower *follower, struct error *error)
+{
+    const struct log_plan *plan = follower->options->plan;
+    struct anchor anchor = log_writer_anchor(follower->log);
+    uint64_t confirmed = 0;
+    if (!logical_prepare(&follower->logical, plan, &confirmed, error))
+        return false;
+    if (confirmed > anchor.position)
+        return jump_to_slot(follower, confirmed, error);
+    if (confirmed == anchor.position || anchor.time == 0)
+        return true;
+    if (!logical_find_fork(&follower->logical, plan, confirmed, anchor, &follower->given_up, error))
+        return false;
+    if (follower->given_up)
+        fork_note(follower->options->database->state, anchor.position);
+    return !follower->given_up || fork_fail(anchor.position, error);
 }
 
 static bool connect_to_source(struct follower *follower, struct error *error)
@@ -406,15 +449,21 @@ static bool connect_to_source(struct follower *follower, struct error *error)
         (follower->restart.start == 0 && !begin_stream(follower, error)))
         return false;
     if (follower->log == NULL) {
-        follower->sealed = MAX(appender_position(options->queue), follower->restart.start);
-        follower->log = log_writer_new(options->incarnation, follower->sealed);
+        uint64_t end = MAX(appender_position(options->queue), follower->restart.start);
+        open_log(follower,
+                 end == options->last.position ? options->last : (struct anchor){.position = end});
     }
+    /* A log that went back will grow past that position again, and is not the old one. */
+    follower->given_up =
+        !restart_check_history(options->database->state, &follower->restart, logical->timeline,
+                               logical->flushed, log_writer_position(follower->log), error);
+    if (follower->given_up || !meet_slot(follower, error))
+        return false;
     uint64_t position = log_writer_position(follower->log);
     counter_set(&follower->heard, position);
-    /* A log that went back will grow past that position again, and is not the old one. */
-    follower->given_up = !restart_check_history(&follower->restart, logical->timeline,
-                                                logical->flushed, position, error);
-    return !follower->given_up && logical_start(logical, options->plan, position, error) &&
+    if (counter_read(&follower->counters->began_at) == 0)
+        counter_set(&follower->counters->began_at, MAX(logical->flushed, position));
+    return logical_start(logical, options->plan, position, error) &&
            reply(follower, clock_now(), error);
 }
 

@@ -1,9 +1,9 @@
 #include "capture/pgoutput/restart.h"
 
-#include "dataplane/base/lsn.h"
+#include "capture/history/fork.h"
 
 /* u8 version, u64 incarnation, u64 start, u32 timeline, the view. */
-static const char state_name[] = "pgoutput";
+static const char state_name[] = "capture/pgoutput";
 
 enum {
     FORMAT_VERSION = 1
@@ -20,7 +20,7 @@ bool restart_load(const struct capture_options *options, struct restart *restart
         return appender_position(options->queue) == 0 ||
                fail(error, ERROR_OPERATOR,
                     "the send queue in the data_dir %s has content, but capture has no state to "
-                    "continue it from; " FIX_START_AFRESH,
+                    "continue it from; " FIX_START_COLD,
                     state_directory(state));
     struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
     if (read_u8(&reader) != FORMAT_VERSION)
@@ -34,7 +34,7 @@ bool restart_load(const struct capture_options *options, struct restart *restart
     if (reader.failed || incarnation != options->incarnation)
         return fail(error, ERROR_OPERATOR,
                     "capture's state in the data_dir %s belongs to another stream; %s",
-                    state_directory(state), FIX_START_AFRESH);
+                    state_directory(state), FIX_START_COLD);
     *view = g_bytes_new(reader.at, reader.left);
     return true;
 }
@@ -53,17 +53,13 @@ bool restart_save(const struct capture_options *options, const struct restart *r
     return saved;
 }
 
-bool restart_check_history(const struct restart *restart, uint32_t timeline, uint64_t flushed,
-                           uint64_t position, struct error *error)
+bool restart_check_history(struct state *state, const struct restart *restart, uint32_t timeline,
+                           uint64_t flushed, uint64_t position, struct error *error)
 {
     if (timeline != restart->timeline)
         return fail(error, ERROR_OPERATOR,
                     "the source is on timeline %u, and capture followed timeline %u; it cannot "
-                    "follow a promotion or a point-in-time recovery, so " FIX_START_AFRESH,
+                    "follow a promotion or a point-in-time recovery, so " FIX_START_COLD,
                     timeline, restart->timeline);
-    return flushed >= position ||
-           fail(error, ERROR_OPERATOR,
-                "the source went back in time, as when it is restored from a backup: its WAL ends "
-                "at " LSN_FORMAT ", and capture has seen " LSN_FORMAT "; " FIX_START_AFRESH,
-                LSN_PARTS(flushed), LSN_PARTS(position));
+    return fork_check_end(state, flushed, position, error);
 }

@@ -1,11 +1,12 @@
 /* What the pgoutput engine keeps in the data_dir. The place to resume is not here: that is the end
- * of the send queue, or `start` while the queue has had nothing. */
+ * of the send queue, or `start` if that is later. */
 #pragma once
 
 #include "capture/capture.h"
 
 struct restart {
-    uint64_t start; /* Where the stream began; 0 before the first start. */
+    uint64_t
+        start; /* The stream cannot be made again from before here; 0 before the first start. */
     uint32_t timeline;
 };
 
@@ -19,5 +20,5 @@ bool restart_save(const struct capture_options *options, const struct restart *r
                   GBytes *view, struct error *error);
 
 /* Whether a server on that timeline, flushed that far, still has the log followed to `position`. */
-bool restart_check_history(const struct restart *restart, uint32_t timeline, uint64_t flushed,
-                           uint64_t position, struct error *error);
+bool restart_check_history(struct state *state, const struct restart *restart, uint32_t timeline,
+                           uint64_t flushed, uint64_t position, struct error *error);

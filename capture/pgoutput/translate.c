@@ -6,7 +6,7 @@ static bool fail_undescribed(uint32_t oid, struct error *error)
 {
     return fail(error, ERROR_OPERATOR,
                 "the source sent a change that does not fit its description of the table with OID "
-                "%u; " FIX_START_AFRESH,
+                "%u; " FIX_START_COLD,
                 oid);
 }
 

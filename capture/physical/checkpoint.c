@@ -32,6 +32,7 @@ static void encode(const struct checkpoint *checkpoint, struct buffer *record)
     put_u64(record, checkpoint->incarnation);
     put_u64(record, checkpoint->start);
     put_u64(record, checkpoint->published);
+    put_u64(record, (uint64_t)checkpoint->published_time);
     put_u64(record, checkpoint->place.position);
     put_u64(record, checkpoint->place.previous);
     put_u64(record, checkpoint->place.restart);
@@ -52,6 +53,7 @@ static bool decode(struct reader *record, struct checkpoint *checkpoint)
     checkpoint->incarnation = read_u64(record);
     checkpoint->start = read_u64(record);
     checkpoint->published = read_u64(record);
+    checkpoint->published_time = (int64_t)read_u64(record);
     checkpoint->place.position = read_u64(record);
     checkpoint->place.previous = read_u64(record);
     checkpoint->place.restart = read_u64(record);
@@ -65,7 +67,7 @@ static bool decode(struct reader *record, struct checkpoint *checkpoint)
 static bool fail_damaged(struct state *state, struct error *error)
 {
     return fail(error, ERROR_OPERATOR,
-                "capture's checkpoint in the data_dir %s is damaged; " FIX_START_AFRESH,
+                "capture's checkpoint in the data_dir %s is damaged; " FIX_START_COLD,
                 state_directory(state));
 }
 

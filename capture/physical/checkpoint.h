@@ -14,6 +14,7 @@ struct checkpoint {
     uint64_t start; /* Of the stream: the seed's consistent point. */
     /* The send queue must hold everything up to here, since it cannot be decoded again. */
     uint64_t published;
+    int64_t published_time; /* As in an anchor there. */
     struct decoder_place place;
 
     uint64_t first_part;

@@ -1,10 +1,14 @@
 #include "capture/physical/keeper.h"
 
+#include "capture/history/fork.h"
 #include "capture/physical/audit.h"
+#include "capture/physical/scan.h"
 #include "capture/physical/seed.h"
 #include "capture/retention/forfeit.h"
 #include "capture/retention/loss.h"
+#include "capture/slot.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/runtime/thread.h"
 
@@ -23,7 +27,7 @@
 
 struct offer {
     struct decoder_place place;
-    uint64_t published;
+    struct anchor published;
     struct buffer journal;
 };
 
@@ -38,6 +42,9 @@ struct keeper {
     _Atomic(struct pipeline *) pipeline;
     _Atomic(struct feed *) feed;
     _Atomic uint64_t feed_wanted; /* Its position, or 0. */
+    _Atomic uint64_t unreadable;  /* These two are positions, or 0. */
+    _Atomic uint64_t fork;
+    atomic_bool recalling;
     atomic_bool given_up;
     atomic_bool offered; /* While it is set, `offer` is the keeper's. */
     struct offer offer;
@@ -47,7 +54,8 @@ struct keeper {
     struct checkpoint checkpoint; /* The one on disk, if `has_checkpoint`. */
     bool has_checkpoint;
     bool running; /* The stage has been given its pipeline. */
-    bool served;  /* And has asked for a feed. */
+    bool tried_to_seed;
+    bool served; /* And has asked for a feed. */
     uint64_t advanced;
 
     struct audit *audit;
@@ -73,20 +81,14 @@ static bool load_checkpoint(struct keeper *keeper, struct error *error)
         return queued_position(keeper) == 0 || forfeited != 0 ||
                fail(error, ERROR_OPERATOR,
                     "the send queue in the data_dir %s has content, but capture has no checkpoint "
-                    "to continue it from; " FIX_START_AFRESH,
+                    "to continue it from; " FIX_START_COLD,
                     state_directory(state));
     if (checkpoint->incarnation != keeper->options->incarnation)
         return fail(error, ERROR_OPERATOR,
                     "capture's checkpoint in the data_dir %s belongs to another "
-                    "stream; " FIX_START_AFRESH,
+                    "stream; " FIX_START_COLD,
                     state_directory(state));
     keeper->has_checkpoint = checkpoint->start >= forfeited;
-    if (MAX(queued_position(keeper), checkpoint->start) < checkpoint->published)
-        return fail(error, ERROR_OPERATOR,
-                    "the send queue in the data_dir %s ends before capture's checkpoint "
-                    "at " LSN_FORMAT ", so it was deleted or replaced; put it back, "
-                    "or " FIX_START_AFRESH,
-                    state_directory(state), LSN_PARTS(checkpoint->published));
     return true;
 }
 
@@ -99,14 +101,14 @@ static bool check_history(struct keeper *keeper, const struct source_facts *fact
         return fail(error, ERROR_OPERATOR,
                     "the source is on timeline %u, and capture followed timeline %u to " LSN_FORMAT
                     "; it cannot follow a promotion or a point-in-time recovery, "
-                    "so " FIX_START_AFRESH,
+                    "so " FIX_START_COLD,
                     facts->identity.timeline, known->timeline,
                     LSN_PARTS(keeper->checkpoint.place.position));
     if (facts->identity.segment_size != known->segment_size ||
         facts->identity.version != known->version)
         return fail(error, ERROR_OPERATOR,
                     "the source's WAL was reset or upgraded since capture's "
-                    "checkpoint; " FIX_START_AFRESH);
+                    "checkpoint; " FIX_START_COLD);
     return true;
 }
 
@@ -114,47 +116,37 @@ static bool check_history(struct keeper *keeper, const struct source_facts *fact
 static bool check_time(struct keeper *keeper, const struct source_facts *facts, uint64_t seen,
                        struct error *error)
 {
-    if (facts->flushed >= seen)
+    if (fork_check_end(keeper->options->database->state, facts->flushed, seen, error))
         return true;
     /* Its log will grow past that position again, and must not be taken for the old one. */
     atomic_store(&keeper->given_up, true);
-    return fail(error, ERROR_OPERATOR,
-                "the source went back in time, as when it is restored from a backup: its WAL ends "
-                "at " LSN_FORMAT ", and capture has seen " LSN_FORMAT "; " FIX_START_AFRESH,
-                LSN_PARTS(facts->flushed), LSN_PARTS(seen));
+    return false;
 }
 
+/* One that is lost or was advanced may have held nothing that the server has removed yet. Reading
+ * will show. */
 static bool check_slot(struct keeper *keeper, struct error *error)
 {
-    const char *slot = keeper->options->plan->slot;
-    const char *fix = keeper->has_checkpoint ? FIX_START_AFRESH
-                                             : "drop it if it exists, and run `tailrace setup`";
-    g_autoptr(PGresult) result =
-        pg_query(keeper->pg,
-                 "SELECT restart_lsn, wal_status = 'lost' FROM pg_replication_slots"
-                 " WHERE slot_name = $1 AND slot_type = 'physical'",
-                 PG_ARGUMENTS(slot), error);
-    if (result == NULL)
+    const struct log_plan *plan = keeper->options->plan;
+    g_autofree char *held = slot_restore(keeper->pg, plan, error)
+                                ? pg_value(keeper->pg,
+                                           "SELECT restart_lsn FROM pg_replication_slots"
+                                           " WHERE slot_name = $1 AND slot_type = 'physical'",
+                                           PG_ARGUMENTS(plan->slot), error)
+                                : NULL;
+    if (held == NULL)
         return false;
-    if (PQntuples(result) == 0)
+    if (lsn_parse(held) == 0)
         return fail(error, ERROR_OPERATOR,
-                    "the physical replication slot %s is missing from the source, so nothing holds "
-                    "the WAL for capture; %s",
-                    slot, fix);
-    uint64_t held = lsn_parse(PQgetvalue(result, 0, 0));
-    if (held == 0 || pg_flag(result, 0, 1))
-        return fail(error, ERROR_OPERATOR,
-                    "the replication slot %s was invalidated, and holds no WAL; raise the source's "
-                    "max_slot_wal_keep_size, then %s",
-                    slot, fix);
-    if (keeper->has_checkpoint && held > keeper->checkpoint.place.restart)
-        return fail(error, ERROR_OPERATOR,
-                    "the replication slot %s holds the WAL only from " LSN_FORMAT ", and capture "
-                    "needs it from " LSN_FORMAT ", so it was advanced or made again; %s",
-                    slot, LSN_PARTS(held), LSN_PARTS(keeper->checkpoint.place.restart), fix);
-    keeper->advanced = held;
-    counter_set(&keeper->counters->slot, held);
+                    "the source's replication slot %s is not a physical one; drop it", plan->slot);
+    keeper->advanced = lsn_parse(held);
+    counter_set(&keeper->counters->slot, keeper->advanced);
     return true;
+}
+
+static bool is_inherited(const struct keeper *keeper)
+{
+    return keeper->options->inherited != NULL && atomic_load(keeper->options->inherited);
 }
 
 /* Only a mirror that was copied afresh starts after the end of a queue. */
@@ -172,8 +164,10 @@ static bool bridge_gap(struct keeper *keeper, struct log_writer *log, struct err
 static bool start_pipeline(struct keeper *keeper, const struct source_facts *facts,
                            struct error *error)
 {
-    if (!keeper->has_checkpoint &&
-        !seed_run(keeper->options, keeper->pg, facts, keeper->problems, &keeper->checkpoint, error))
+    bool gentle = is_inherited(keeper) && !keeper->tried_to_seed;
+    keeper->tried_to_seed = true;
+    if (!keeper->has_checkpoint && !seed_run(keeper->options, keeper->pg, facts, keeper->problems,
+                                             gentle, &keeper->checkpoint, error))
         return false;
     keeper->has_checkpoint = true;
     struct pipeline *pipeline = pipeline_open(keeper->options, facts, &keeper->checkpoint, error);
@@ -181,6 +175,8 @@ static bool start_pipeline(struct keeper *keeper, const struct source_facts *fac
         pipeline_close(pipeline);
         return false;
     }
+    if (counter_read(&keeper->counters->began_at) == 0)
+        counter_set(&keeper->counters->began_at, MAX(facts->flushed, keeper->checkpoint.start));
     atomic_store(&keeper->pipeline, pipeline);
     keeper->running = true;
     counter_set(&keeper->counters->ready, 1);
@@ -203,6 +199,10 @@ static bool connect_to_source(struct keeper *keeper, struct error *error)
         return false;
     if (keeper->has_checkpoint &&
         !(check_history(keeper, &facts, error) && check_time(keeper, &facts, seen, error)))
+        return false;
+    if (!keeper->has_checkpoint && keeper->checkpoint.start != 0 &&
+        !fork_require_none(keeper->options->database->state, keeper->checkpoint.place.position,
+                           error))
         return false;
     return check_slot(keeper, error) && (keeper->running || start_pipeline(keeper, &facts, error));
 }
@@ -240,16 +240,20 @@ static bool open_feed(struct keeper *keeper, struct error *error)
 static bool advance_slot(struct keeper *keeper, struct error *error)
 {
     uint64_t target = keeper->checkpoint.place.restart;
-    if (keeper->advanced >= target)
+    uint64_t limit = keeper->options->retained_limit;
+    if (keeper->advanced >= target ||
+        (is_inherited(keeper) && (limit == 0 || target - keeper->advanced < limit / 2)))
         return true;
     if (!use_connection(keeper, error))
         return false;
     struct lsn_text text = lsn_text(target);
     if (!pg_run(keeper->pg, "SELECT pg_replication_slot_advance($1, $2)",
                 PG_ARGUMENTS(keeper->options->plan->slot, text.text), error)) {
-        /* It has the better explanation, if it has one. */
-        if (error->kind == ERROR_OPERATOR)
-            check_slot(keeper, error);
+        struct error cause = *error;
+        uint64_t before = keeper->advanced;
+        if (cause.kind == ERROR_OPERATOR && check_slot(keeper, error) && keeper->advanced != before)
+            return true; /* It had been lost. */
+        *error = cause;
         return false;
     }
     keeper->advanced = target;
@@ -262,12 +266,13 @@ static bool save_offer(struct keeper *keeper, struct error *error)
     struct state *state = keeper->options->database->state;
     struct offer *offer = &keeper->offer;
     if (!atomic_load(&keeper->offered) ||
-        offer->published >
+        offer->published.position >
             MAX(appender_durable_position(keeper->options->queue), keeper->checkpoint.start))
         return true;
     struct checkpoint next = keeper->checkpoint;
     next.place = offer->place;
-    next.published = offer->published;
+    next.published = offer->published.position;
+    next.published_time = offer->published.time;
     if (!checkpoint_save(state, &next, buffer_slice(&offer->journal), error))
         return false;
     keeper->checkpoint = next;
@@ -296,7 +301,7 @@ static bool fail_audit(struct keeper *keeper, struct error *error)
                 error->text,
                 saved
                     ? "restart this node, which copies the catalogs afresh and reloads every table"
-                    : FIX_START_AFRESH);
+                    : FIX_START_COLD);
 }
 
 static bool audit_if_due(struct keeper *keeper, struct error *error)
@@ -329,9 +334,57 @@ static bool audit_if_due(struct keeper *keeper, struct error *error)
     return result != AUDIT_FAILED || fail_within(error, "cannot check the catalog mirror");
 }
 
+/* WAL that the slot holds, and that cannot be read, is for the operator to put back. */
+static bool give_up_if_gone(struct keeper *keeper, uint64_t position, struct error *error)
+{
+    const struct capture_options *options = keeper->options;
+    struct state *state = options->database->state;
+    struct source_facts facts;
+    bool gone = false;
+    if (!use_connection(keeper, error) || !check_slot(keeper, error) ||
+        !source_facts_read(keeper->pg, options->plan->source, false, &facts, error))
+        return false;
+    if (keeper->advanced <= position)
+        return true;
+    if (!scan_find_gone(options, &facts, position, &gone, error))
+        return false;
+    if (!gone)
+        return true;
+    if (!fork_require_none(state, position, error) || !forfeit_mirror(state, facts.flushed, error))
+        return false;
+    log_warning(health_subject(keeper->problems->health),
+                "the slot did not hold the WAL from " LSN_FORMAT ", and the source has removed it, "
+                "so every table needs a reload",
+                LSN_PARTS(position));
+    keeper->running = false;
+    atomic_store(&keeper->recalling, true);
+    counter_set(&keeper->counters->ready, 0);
+    waker_wake(options->waker);
+    return fail(error, ERROR_UNAVAILABLE, "capture starts again from the end of the WAL");
+}
+
+static bool hear_stage(struct keeper *keeper, struct error *error)
+{
+    uint64_t fork = atomic_exchange(&keeper->fork, 0);
+    uint64_t unreadable = atomic_exchange(&keeper->unreadable, 0);
+    if (fork != 0)
+        fork_note(keeper->options->database->state, fork);
+    if (atomic_load(&keeper->recalling))
+        return fail(error, ERROR_UNAVAILABLE, "capture starts again from the end of the WAL");
+    if (keeper->running)
+        return unreadable == 0 || give_up_if_gone(keeper, unreadable, error);
+    /* What a pipeline that was recalled has left. */
+    feed_close(keeper_take_feed(keeper));
+    atomic_store(&keeper->feed_wanted, 0);
+    buffer_free(&keeper->offer.journal);
+    atomic_store(&keeper->offered, false);
+    g_clear_pointer(&keeper->audit, audit_free);
+    return true;
+}
+
 static bool work(struct keeper *keeper, struct error *error)
 {
-    if (!save_offer(keeper, error))
+    if (!hear_stage(keeper, error) || !save_offer(keeper, error))
         return false;
     if (!keeper->running && !connect_to_source(keeper, error))
         return false;
@@ -351,7 +404,8 @@ static void await_work(struct keeper *keeper)
     rest_watch(&rest, halt_descriptor(keeper->options->database->halt), POLLIN);
     if (atomic_load(&keeper->offered))
         rest_no_later_than(&rest, clock_now() + DURABLE_PAUSE);
-    if (atomic_load(&keeper->feed_wanted) != 0)
+    if (atomic_load(&keeper->feed_wanted) != 0 || atomic_load(&keeper->unreadable) != 0 ||
+        atomic_load(&keeper->fork) != 0)
         rest_no_later_than(&rest, 0);
     waker_sleep(keeper->waker, &rest);
 }
@@ -420,6 +474,28 @@ struct feed *keeper_take_feed(struct keeper *keeper)
     return atomic_exchange(&keeper->feed, NULL);
 }
 
+void keeper_report_unreadable(struct keeper *keeper, uint64_t position)
+{
+    atomic_store(&keeper->unreadable, position);
+    waker_wake(keeper->waker);
+}
+
+void keeper_report_fork(struct keeper *keeper, uint64_t position)
+{
+    atomic_store(&keeper->fork, position);
+    waker_wake(keeper->waker);
+}
+
+bool keeper_recalls_pipeline(const struct keeper *keeper)
+{
+    return atomic_load_explicit(&keeper->recalling, memory_order_relaxed);
+}
+
+void keeper_note_closed(struct keeper *keeper)
+{
+    atomic_store(&keeper->recalling, false);
+}
+
 void keeper_request_feed(struct keeper *keeper, uint64_t wanted)
 {
     atomic_store(&keeper->feed_wanted, wanted);
@@ -432,7 +508,7 @@ bool keeper_checkpoint(struct keeper *keeper, struct pipeline *pipeline)
         return false;
     keeper->offer = (struct offer){
         .place = decoder_place(pipeline->decoder),
-        .published = log_writer_position(pipeline->log),
+        .published = log_writer_anchor(pipeline->log),
         .journal = pipeline->mirror->journal,
     };
     pipeline->mirror->journal = (struct buffer){0};

@@ -25,6 +25,17 @@ struct feed *keeper_take_feed(struct keeper *keeper);
 /* Whether it has found that nothing more may be published. Its problem says why. */
 bool keeper_has_given_up(const struct keeper *keeper);
 
+/* The WAL at that position could not be read. */
+void keeper_report_unreadable(struct keeper *keeper, uint64_t position);
+
+/* The WAL is not the one that was read before. */
+void keeper_report_fork(struct keeper *keeper, uint64_t position);
+
+/* Whether the pipeline's WAL is gone for good. The stage then closes the pipeline and says so, and
+ * in time there is a new one. */
+bool keeper_recalls_pipeline(const struct keeper *keeper);
+void keeper_note_closed(struct keeper *keeper);
+
 /* Asks for one from that position, when the one before has been taken. */
 void keeper_request_feed(struct keeper *keeper, uint64_t wanted);
 

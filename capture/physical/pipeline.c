@@ -1,5 +1,21 @@
 #include "capture/physical/pipeline.h"
 
+/* A queue that ends before the checkpoint has lost something, and is left with a gap for its
+ * senders to fill. A gap before a new mirror is the keeper's to bridge. */
+static struct log_writer *continue_log(const struct capture_options *options,
+                                       const struct source_facts *facts,
+                                       const struct checkpoint *checkpoint)
+{
+    uint64_t queued = appender_position(options->queue);
+    bool seeded = checkpoint->published == checkpoint->start;
+    uint64_t position = seeded && queued != 0 ? queued : MAX(queued, checkpoint->published);
+    int64_t time = position == checkpoint->published ? checkpoint->published_time : 0;
+    struct log_writer *log = log_writer_new(options->incarnation, position);
+    log_writer_resume(log, position == options->last.position ? options->last.time : time, 0,
+                      facts->flushed);
+    return log;
+}
+
 static bool assemble(struct pipeline *pipeline, const struct capture_options *options,
                      const struct source_facts *facts, const struct checkpoint *checkpoint,
                      struct error *error)
@@ -11,8 +27,7 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
     if (pipeline->mirror == NULL)
         return false;
     catalog_set_encoding(pipeline->mirror->catalog, facts->encoding);
-    uint64_t queued = appender_position(options->queue);
-    pipeline->log = log_writer_new(options->incarnation, queued != 0 ? queued : checkpoint->start);
+    pipeline->log = continue_log(options, facts, checkpoint);
     struct decoder_options decoder_options = {
         .cluster = options->cluster,
         .version = facts->identity.version,
@@ -24,6 +39,7 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
         .mirror = pipeline->mirror,
         .log = pipeline->log,
         .place = checkpoint->place,
+        .time = checkpoint->published_time,
     };
     pipeline->decoder = decoder_new(&decoder_options, error);
     return pipeline->decoder != NULL;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "capture/physical/intake.h"
+#include "capture/physical/scan.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 
@@ -18,6 +18,7 @@ struct seed {
     const struct source_facts *facts;
     struct problems *problems;
     struct mirror *mirror;
+    bool gentle;
     uint64_t backup_start;
     uint64_t consistent_point;
     uint64_t files[CATALOG_COUNT];
@@ -103,20 +104,42 @@ static bool for_each_catalog(struct seed *seed,
     return true;
 }
 
+/* With full_page_writes, the last checkpoint serves as well as a backup's own. */
+static bool find_last_checkpoint(struct seed *seed, struct error *error)
+{
+    g_autofree char *allowed =
+        pg_value(seed->pg, "SELECT has_function_privilege('pg_control_checkpoint()', 'EXECUTE')",
+                 NULL, error);
+    if (allowed == NULL || allowed[0] != 't')
+        return allowed != NULL;
+    g_autofree char *redo =
+        pg_value(seed->pg,
+                 "SELECT redo_lsn FROM pg_control_checkpoint() WHERE"
+                 " full_page_writes AND current_setting('full_page_writes')::bool",
+                 NULL, error);
+    seed->backup_start = redo != NULL ? lsn_parse(redo) : 0;
+    return redo != NULL;
+}
+
 static bool copy_files(struct seed *seed, struct error *error)
 {
-    g_autoptr(PGresult) start = pg_query(seed->pg,
-                                         "SELECT pg_backup_start('tailrace catalogs', true),"
-                                         " blocks_per_segment FROM pg_control_init()",
-                                         NULL, error);
+    if (seed->gentle && !find_last_checkpoint(seed, error))
+        return false;
+    bool backs_up = seed->backup_start == 0;
+    g_autoptr(PGresult) start =
+        pg_query(seed->pg,
+                 "SELECT CASE WHEN $1 THEN pg_backup_start('tailrace catalogs', true) END,"
+                 " blocks_per_segment FROM pg_control_init()",
+                 PG_ARGUMENTS(backs_up ? "t" : "f"), error);
     if (start == NULL)
         return false;
-    seed->backup_start = lsn_parse(PQgetvalue(start, 0, 0));
+    if (backs_up)
+        seed->backup_start = lsn_parse(PQgetvalue(start, 0, 0));
     for (enum catalog_kind kind = 0; kind < CATALOG_COUNT; kind++) {
         if (!copy_file(seed, kind, (uint32_t)pg_number(start, 0, 1), error))
             return false;
     }
-    return pg_run(seed->pg, "SELECT pg_backup_stop(false)", NULL, error);
+    return !backs_up || pg_run(seed->pg, "SELECT pg_backup_stop(false)", NULL, error);
 }
 
 static bool report_blocker(struct seed *seed, struct pg *snapshot, struct error *error)
@@ -202,50 +225,28 @@ static bool list_places(struct seed *seed, struct error *error)
     return pg_run(snapshot, "COMMIT", NULL, error) && pg_run(snapshot, drop, NULL, error);
 }
 
-/* Files need no feed here, since the end is known to be flushed. */
-static bool await_bytes(struct seed *seed, struct intake *intake, struct error *error)
-{
-    if (intake->streamed && intake->feed == NULL &&
-        (intake->feed = feed_open(seed->options->database, &seed->facts->identity,
-                                  intake_wanted(intake), error)) == NULL)
-        return false;
-    enum feed_news news = intake_listen(intake, clock_now(), error);
-    if (news == FEED_QUIET) {
-        struct rest rest;
-        rest_start(&rest, NEVER);
-        intake_rest(intake, true, &rest);
-        poll(rest.descriptors, rest.count, rest.deadline == NEVER ? PATIENCE_MILLISECONDS : 0);
-    }
-    return news != FEED_FAILED;
-}
-
-static bool decode_to_snapshot(struct seed *seed, struct intake *intake, struct decoder *decoder,
+static bool decode_to_snapshot(struct seed *seed, struct scan *scan, struct decoder *decoder,
                                struct error *error)
 {
-    for (;;) {
-        struct wal_record record;
-        enum wal_step step =
-            wal_reader_next(intake->reader, seed->consistent_point, &record, error);
-        if (step == WAL_CAUGHT_UP)
-            return decoder_place(decoder).position == seed->consistent_point ||
-                   fail(error, ERROR_OPERATOR,
-                        "the WAL is damaged before " LSN_FORMAT ": no record ends there; check "
-                        "the source's disk",
-                        LSN_PARTS(seed->consistent_point));
-        if (step == WAL_FAILED || (step == WAL_RECORD && !decoder_take(decoder, &record, error)))
+    struct wal_record record;
+    enum wal_step step;
+    while ((step = scan_next(scan, seed->consistent_point, &record, error)) == WAL_RECORD) {
+        if (!decoder_take(decoder, &record, error))
             return false;
-        if (step == WAL_WAITING && !await_bytes(seed, intake, error))
-            return false;
-        if (halt_raised(seed->options->database->halt))
-            return fail(error, ERROR_UNAVAILABLE, "stopping");
     }
+    return step == WAL_CAUGHT_UP &&
+           (decoder_place(decoder).position == seed->consistent_point ||
+            fail(error, ERROR_OPERATOR,
+                 "the WAL is damaged before " LSN_FORMAT ": no record ends there; check the "
+                 "source's disk",
+                 LSN_PARTS(seed->consistent_point)));
 }
 
 static bool follow_log(struct seed *seed, struct decoder_place *place, struct error *error)
 {
     const struct source_facts *facts = seed->facts;
-    struct intake *intake = intake_open(seed->options->plan, facts, seed->backup_start, error);
-    if (intake == NULL)
+    g_autoptr(scan_handle) scan = scan_open(seed->options, facts, seed->backup_start, error);
+    if (scan == NULL)
         return false;
     struct decoder_options options = {
         .cluster = seed->options->cluster,
@@ -255,11 +256,10 @@ static bool follow_log(struct seed *seed, struct decoder_place *place, struct er
         .place = {.position = seed->backup_start, .restart = seed->backup_start},
     };
     struct decoder *decoder = decoder_new(&options, error);
-    bool followed = decoder != NULL && decode_to_snapshot(seed, intake, decoder, error);
+    bool followed = decoder != NULL && decode_to_snapshot(seed, scan, decoder, error);
     if (followed)
         *place = decoder_place(decoder);
     decoder_free(decoder);
-    intake_close(intake);
     return followed;
 }
 
@@ -283,10 +283,11 @@ static bool fill_catalog(struct seed *seed, enum catalog_kind kind, struct error
 }
 
 bool seed_run(const struct capture_options *options, struct pg *pg,
-              const struct source_facts *facts, struct problems *problems,
+              const struct source_facts *facts, struct problems *problems, bool gentle,
               struct checkpoint *checkpoint, struct error *error)
 {
     struct seed seed = {.options = options,
+                        .gentle = gentle,
                         .pg = pg,
                         .facts = facts,
                         .problems = problems,

@@ -15,7 +15,8 @@
 #include "capture/source_facts.h"
 
 /* Blocks, and writes the first checkpoint. The slot must be holding the WAL already. Says in
- * `problems` what it waits for. After a failure, close `pg`. */
+ * `problems` what it waits for. After a failure, close `pg`. If `gentle`, it tries to do without
+ * the backup, whose checkpoint would remove the WAL from before the slot. */
 bool seed_run(const struct capture_options *options, struct pg *pg,
-              const struct source_facts *facts, struct problems *problems,
+              const struct source_facts *facts, struct problems *problems, bool gentle,
               struct checkpoint *checkpoint, struct error *error);

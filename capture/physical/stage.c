@@ -48,6 +48,8 @@ static void pause_reading(struct physical *physical, const struct error *error, 
         return;
     physical->read_failed = true;
     physical->read_again_at = now + READ_PAUSE;
+    keeper_report_unreadable(physical->keeper,
+                             wal_reader_wanted(physical->pipeline->intake->reader));
     problems_set(physical->problems, PROBLEM_OF_STAGE, error);
 }
 
@@ -66,7 +68,7 @@ static unsigned listen_to_source(struct physical *physical, uint64_t now)
     if (news == FEED_FAILED) {
         fail_within(&error,
                     "cannot stream the WAL from " LSN_FORMAT
-                    "; restore it if it is missing, or " FIX_START_AFRESH,
+                    "; restore it if it is missing, or " FIX_START_COLD,
                     LSN_PARTS(wal_reader_wanted(intake->reader)));
         pause_reading(physical, &error, now);
     }
@@ -101,6 +103,10 @@ static void stop(struct physical *physical, const struct error *error)
 {
     physical->stopped = true;
     log_writer_flush(physical->pipeline->log);
+    if (decoder_met_fork(physical->pipeline->decoder))
+        keeper_report_fork(physical->keeper,
+                           MAX(log_writer_position(physical->pipeline->log),
+                               decoder_place(physical->pipeline->decoder).position));
     problems_set(physical->problems, PROBLEM_OF_STAGE, error);
 }
 
@@ -182,6 +188,16 @@ static void bound_retention(struct physical *physical)
                 xid);
 }
 
+/* Other databases' WAL, too, moves the log now and then. A target's position would otherwise be in
+ * WAL that is long gone, should it ever be needed again. */
+static void pass_foreign_log(struct physical *physical, uint64_t position)
+{
+    struct pipeline *pipeline = physical->pipeline;
+    if (position >= log_writer_position(pipeline->log) + CHECKPOINT_SPAN / 2 &&
+        position <= pipeline->intake->flushed)
+        log_writer_pass(pipeline->log, position, decoder_anchor_restart(pipeline->decoder));
+}
+
 static void checkpoint_if_due(struct physical *physical, uint64_t now)
 {
     uint64_t position = decoder_place(physical->pipeline->decoder).position;
@@ -189,6 +205,7 @@ static void checkpoint_if_due(struct physical *physical, uint64_t now)
         (now < physical->checkpoint_at && position - physical->checkpointed < CHECKPOINT_SPAN))
         return;
     bound_retention(physical);
+    pass_foreign_log(physical, position);
     counter_set(&physical->counters->holder, decoder_oldest_xid(physical->pipeline->decoder));
     bool taken = keeper_checkpoint(physical->keeper, physical->pipeline);
     physical->checkpoint_at = now + (taken ? CHECKPOINT_INTERVAL : CHECKPOINT_PAUSE);
@@ -221,9 +238,20 @@ static bool take_pipeline(struct physical *physical)
     return true;
 }
 
+static void return_pipeline(struct physical *physical)
+{
+    pipeline_close(physical->pipeline);
+    *physical = (struct physical){physical->options, physical->counters, physical->problems,
+                                  .keeper = physical->keeper};
+    problems_set(physical->problems, PROBLEM_OF_STAGE, NULL);
+    keeper_note_closed(physical->keeper);
+}
+
 static unsigned poll_physical(void *self, uint64_t now)
 {
     struct physical *physical = self;
+    if (keeper_recalls_pipeline(physical->keeper))
+        return_pipeline(physical);
     if (physical->pipeline == NULL && !take_pipeline(physical))
         return 0;
     unsigned work = listen_to_source(physical, now);

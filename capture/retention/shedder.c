@@ -90,10 +90,22 @@ static void append(struct appender *appender, struct message *message, struct lo
     pthread_mutex_unlock(&shedder->lock);
 }
 
+/* A pause pushes back as a full queue does, and so is bounded in the same way. */
+static bool queue_takes_more(const struct shedder *shedder)
+{
+    return !shedder_is_paused(shedder) && appender_has_room(shedder->options->queue);
+}
+
+bool shedder_is_paused(const struct shedder *shedder)
+{
+    const atomic_bool *paused = shedder->options->paused;
+    return paused != NULL && atomic_load_explicit(paused, memory_order_relaxed);
+}
+
 static bool has_room(struct appender *appender)
 {
     struct shedder *shedder = (struct shedder *)appender;
-    bool queue_has_room = appender_has_room(shedder->options->queue);
+    bool queue_has_room = queue_takes_more(shedder);
     shedder->dropping =
         shedder->in_dropped_unit || (!queue_has_room && counter_read(&shedder->counters->slot) <
                                                             counter_read(&shedder->drop_until));
@@ -122,7 +134,7 @@ struct shedder *shedder_new(const struct capture_options *options,
                             const struct capture_counters *counters)
 {
     static const struct appender_operations operations = {has_room, append, position,
-                                                          durable_position};
+                                                          durable_position, NULL};
     struct shedder *shedder = g_new0(struct shedder, 1);
     shedder->appender.operations = &operations;
     shedder->options = options;
@@ -183,7 +195,7 @@ unsigned shedder_poll(struct shedder *shedder)
 {
     struct appender *queue = shedder->options->queue;
     if (atomic_load(&shedder->owed) == 0 || shedder->in_dropped_unit ||
-        atomic_load(&shedder->closed) || !appender_has_room(queue))
+        atomic_load(&shedder->closed) || !queue_takes_more(shedder))
         return 0;
     if (shedder->notices == NULL) {
         uint64_t owed = 0;

@@ -29,6 +29,8 @@ unsigned shedder_poll(struct shedder *shedder);
 /* Whether the engine has been refused room since it was last given some. */
 bool shedder_is_blocking(const struct shedder *shedder);
 
+bool shedder_is_paused(const struct shedder *shedder);
+
 /* Drops what the queue has no room for, until the slot has come that far. */
 void shedder_drop_until(struct shedder *shedder, uint64_t position);
 

@@ -150,7 +150,10 @@ static bool look(struct warden *warden, struct error *error)
     if (!add_load_slots(warden, &report, error))
         return false;
     if (is_stuck(warden) || shedder_is_blocking(warden->shedder))
-        g_strlcpy(report.holder, is_stuck(warden) ? "capture's problem" : "the full send queue",
+        g_strlcpy(report.holder,
+                  is_stuck(warden)                     ? "capture's problem"
+                  : shedder_is_paused(warden->shedder) ? "the pause"
+                                                       : "the full send queue",
                   sizeof report.holder);
     pthread_mutex_lock(&warden->lock);
     warden->report = report;

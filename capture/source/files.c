@@ -82,7 +82,7 @@ static bool fail_to_read(struct wal_files *files, uint64_t position, int code, s
     if (code == ENOENT)
         return fail(error, ERROR_OPERATOR,
                     "the WAL at " LSN_FORMAT " is gone: there is no %s; restore that file from an "
-                    "archive, or " FIX_START_AFRESH,
+                    "archive, or " FIX_START_COLD,
                     LSN_PARTS(position), path);
     return fail(error, ERROR_OPERATOR, "cannot read the WAL at " LSN_FORMAT " from %s: %s; %s",
                 LSN_PARTS(position), path, g_strerror(code),

@@ -27,6 +27,7 @@ struct wal_reader {
     uint64_t start;
     size_t missing;
     struct buffer joined;
+    bool skipping; /* It began before the reader did. */
 };
 
 struct wal_reader *wal_reader_new(struct wal_source *source, const struct wal_identity *identity,
@@ -47,6 +48,11 @@ void wal_reader_free(struct wal_reader *reader)
     reader->source->operations->close(reader->source);
     buffer_free(&reader->joined);
     g_free(reader);
+}
+
+void wal_reader_skip_continued(struct wal_reader *reader)
+{
+    reader->skipping = true;
 }
 
 uint64_t wal_reader_wanted(const struct wal_reader *reader)
@@ -75,7 +81,7 @@ static enum wal_step damaged(struct wal_reader *reader, uint64_t position, const
 {
     fail(error, ERROR_OPERATOR,
          "the WAL is damaged at " LSN_FORMAT ": %s; check the source's disk, and restore that WAL "
-         "file from an archive or a standby, or " FIX_START_AFRESH,
+         "file from an archive or a standby, or " FIX_START_COLD,
          LSN_PARTS(position), fault);
     reader->source->operations->refresh(reader->source);
     reader->position = reader->settled;
@@ -116,7 +122,11 @@ static const char *pass_page_header(struct wal_reader *reader)
     /* The server crashed before it had written the rest of the record, and went on from here. */
     if ((flags & PAGE_OVERWRITES) != 0)
         reader->missing = 0;
-    if (((flags & PAGE_CONTINUES) != 0 ? load_u32(header + 16) : 0) != reader->missing)
+    size_t continued = (flags & PAGE_CONTINUES) != 0 ? load_u32(header + 16) : 0;
+    if (reader->skipping)
+        reader->missing = continued;
+    reader->skipping &= continued != 0;
+    if (continued != reader->missing)
         return "a page does not continue the record before it";
     return NULL;
 }
@@ -167,8 +177,14 @@ static enum wal_step read_in_page(struct wal_reader *reader, struct wal_record *
         buffer_reset(&reader->joined);
     }
     size_t size = MIN(room, reader->missing);
-    put_bytes(&reader->joined, consume(reader, padded(size)), size);
+    const uint8_t *part = consume(reader, padded(size));
     reader->missing -= size;
+    if (reader->skipping) {
+        reader->skipping = reader->missing > 0;
+        reader->settled = reader->skipping ? reader->settled : reader->position;
+        return WAL_WAITING;
+    }
+    put_bytes(&reader->joined, part, size);
     if (reader->missing > 0)
         return WAL_WAITING;
     return finish_record(reader, buffer_slice(&reader->joined), record, error);

@@ -35,6 +35,9 @@ struct wal_reader *wal_reader_new(struct wal_source *source, const struct wal_id
 /* NULL is allowed. */
 void wal_reader_free(struct wal_reader *reader);
 
+/* For one that starts at a segment: passes over the rest of a record that began before. */
+void wal_reader_skip_continued(struct wal_reader *reader);
+
 enum wal_step wal_reader_next(struct wal_reader *reader, uint64_t flushed,
                               struct wal_record *record, struct error *error);
 

@@ -135,6 +135,6 @@ bool record_fail(const struct wal_record *record, const char *fault, struct erro
     return fail(error, ERROR_OPERATOR,
                 "cannot follow the WAL record at " LSN_FORMAT
                 " (resource manager %u, kind 0x%02X): "
-                "%s; upgrade Tailrace, or " FIX_START_AFRESH,
+                "%s; upgrade Tailrace, or " FIX_START_COLD,
                 LSN_PARTS(record->start), record->manager, record->info, fault);
 }

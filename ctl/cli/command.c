@@ -4,61 +4,6 @@
 
 #include "ctl/config/nearest.h"
 
-static const struct command commands[] = {
-    {"check", "[--from DSN --to DSN]",
-     "List what would stop replication, and what set-up would change",
-     "Changes nothing. Each problem comes with its fix, and makes the exit status 1. It connects "
-     "to\n"
-     "the database of every node, or with -n to one. With --from and --to it checks those two\n"
-     "databases, and needs no configuration file.",
-     OPTION_DATABASES, ARGUMENT_NONE, run_check, serve_check},
-    {"setup", "[--sql] [--limit-wal SIZE]",
-     "Make the slot, the replica identities and the control schema",
-     "Shows its plan and asks first. With --sql it prints the statements for a DBA to run "
-     "instead.\n"
-     "`run` does the same when it first starts, so this is only for doing it ahead of time. Where\n"
-     "nodes have machines of their own, run it on each with -n.\n\n"
-     "--limit-wal sets max_slot_wal_keep_size on each source that has none. That binds every slot\n"
-     "of the server, so --yes alone never does it.",
-     OPTION_SETUP, ARGUMENT_NONE, run_setup, NULL},
-    {"run", "[NODE | --from DSN --to DSN]", "Replicate, in the foreground",
-     "Runs that node, or without a name all of them in one process. It sets up if that is still "
-     "to\n"
-     "do, loads, and otherwise resumes. SIGTERM or Ctrl-C stops it cleanly.\n\n"
-     "With --from and --to it replicates every table of one database into tables that exist in "
-     "the\n"
-     "other, and writes ./tailrace.conf for the other commands to use.",
-     OPTION_DATABASES, ARGUMENT_NODE, run_nodes, NULL},
-    {"status", "", "Show the state, queues and lag of each node, link and subscription",
-     "Asks a node that runs on this machine, which asks the others. This is the default command.",
-     0, ARGUMENT_NONE, run_status, serve_status},
-    {"wait", "[--timeout SECONDS]", "Wait until every target has all that was committed before now",
-     "Waits for nodes that are still starting, and for loads. It fails on an error that needs an\n"
-     "operator; absent nodes, links and databases are retried until the timeout, if there is one.",
-     OPTION_TIMEOUT, ARGUMENT_NONE, run_wait, serve_wait},
-    {"reload", "TABLES [--to NODE]", "Copy tables afresh, while the others keep flowing",
-     "TABLES are patterns, as for `tables` in the configuration; quote them. Their rows on each "
-     "target,\n"
-     "or with --to on that one, are replaced by the source's, and stay readable until then. Shows "
-     "its\n"
-     "plan and asks first. It returns once the order is stored: `status` follows the load, and "
-     "`wait`\n"
-     "waits for it.",
-     OPTION_TARGET, ARGUMENT_OTHER, run_reload, serve_reload},
-    {"keygen", "FILE", "Write a new key for the links between nodes",
-     "The file is readable by its owner alone, and is never overwritten. Copy it to every "
-     "machine,\n"
-     "and name it as `key_file` under [cluster].",
-     0, ARGUMENT_OTHER, run_keygen, NULL},
-    {"remove", "", "Undo set-up, and delete the queues",
-     "With the nodes stopped: drops the slot, the publication and the control schema, restores\n"
-     "replica identities and the WAL limit, and deletes the queues. Replicated rows stay. Shows "
-     "its plan and asks first. Where nodes "
-     "have\n"
-     "machines of their own, run it on each with -n.",
-     0, ARGUMENT_NONE, run_remove, NULL},
-};
-
 static const char common_options[] =
     "Options for every command:\n"
     "  -c, --config FILE  The configuration; else $TAILRACE_CONFIG, ./tailrace.conf, then\n"
@@ -78,8 +23,8 @@ char *command_help(const struct command *command)
                                common_options);
     GString *text = g_string_new("Tailrace replicates PostgreSQL databases.\n\n"
                                  "Usage: tailrace [-c FILE] [-n NODE] COMMAND\n\nCommands:\n");
-    for (size_t index = 0; index < G_N_ELEMENTS(commands); index++)
-        g_string_append_printf(text, "  %-8s%s\n", commands[index].name, commands[index].summary);
+    for (size_t index = 0; commands[index].name != NULL; index++)
+        g_string_append_printf(text, "  %-12s%s\n", commands[index].name, commands[index].summary);
     g_string_append_printf(text, "\n%s", common_options);
     return g_string_free(text, FALSE);
 }
@@ -87,7 +32,7 @@ char *command_help(const struct command *command)
 static const struct command *find_command(const char *name, struct error *error)
 {
     struct nearest nearest = {.typed = name};
-    for (size_t index = 0; index < G_N_ELEMENTS(commands); index++) {
+    for (size_t index = 0; commands[index].name != NULL; index++) {
         nearest_offer(&nearest, commands[index].name);
         if (nearest.distance == 0)
             return &commands[index];
@@ -105,6 +50,7 @@ static const struct command *find_command(const char *name, struct error *error)
 static bool parse_options(char ***words, struct invocation *invocation, struct error *error)
 {
     gboolean json = FALSE, yes = FALSE, sql = FALSE, help = FALSE, version = FALSE;
+    gboolean all = FALSE, autostop = FALSE, cold = FALSE;
     g_autofree char *timeout = NULL;
     const GOptionEntry entries[] = {
         {"config", 'c', 0, G_OPTION_ARG_FILENAME, &invocation->config_path, NULL, NULL},
@@ -113,6 +59,12 @@ static bool parse_options(char ***words, struct invocation *invocation, struct e
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &invocation->to, NULL, NULL},
         {"timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout, NULL, NULL},
         {"limit-wal", 0, 0, G_OPTION_ARG_FILENAME, &invocation->wal_limit, NULL, NULL},
+        {"from-lsn", 0, 0, G_OPTION_ARG_FILENAME, &invocation->from_lsn, NULL, NULL},
+        {"after", 0, 0, G_OPTION_ARG_FILENAME, &invocation->after, NULL, NULL},
+        {"limit", 0, 0, G_OPTION_ARG_FILENAME, &invocation->limit, NULL, NULL},
+        {"all", 0, 0, G_OPTION_ARG_NONE, &all, NULL, NULL},
+        {"autostop", 0, 0, G_OPTION_ARG_NONE, &autostop, NULL, NULL},
+        {"cold", 0, 0, G_OPTION_ARG_NONE, &cold, NULL, NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &json, NULL, NULL},
         {"yes", 'y', 0, G_OPTION_ARG_NONE, &yes, NULL, NULL},
         {"sql", 0, 0, G_OPTION_ARG_NONE, &sql, NULL, NULL},
@@ -129,6 +81,9 @@ static bool parse_options(char ***words, struct invocation *invocation, struct e
     invocation->json = json;
     invocation->yes = yes;
     invocation->sql = sql;
+    invocation->all = all;
+    invocation->autostop = autostop;
+    invocation->cold = cold;
     invocation->help = help;
     invocation->version = version;
     char *end = NULL;
@@ -150,6 +105,12 @@ static bool check_options(const struct invocation *invocation, struct error *err
         {invocation->sql, OPTION_SETUP, "--sql"},
         {invocation->wal_limit != NULL, OPTION_SETUP, "--limit-wal"},
         {invocation->timeout >= 0, OPTION_TIMEOUT, "--timeout"},
+        {invocation->autostop, OPTION_START, "--autostop"},
+        {invocation->cold, OPTION_START, "--cold"},
+        {invocation->from_lsn != NULL, OPTION_START, "--from-lsn"},
+        {invocation->all, OPTION_LIST, "--all"},
+        {invocation->limit != NULL, OPTION_LIST, "--limit"},
+        {invocation->after != NULL, OPTION_AFTER, "--after"},
         {invocation->from != NULL, OPTION_DATABASES, "--from"},
         {invocation->to != NULL, OPTION_DATABASES | OPTION_TARGET, "--to"},
     };
@@ -182,12 +143,13 @@ bool invocation_parse(const char *const *words, struct invocation *invocation, s
     if (invocation->command == NULL || invocation->help)
         return invocation->command != NULL;
     unsigned limit = invocation->command->argument != ARGUMENT_NONE ? 3 : 2;
-    if (count > limit)
+    if (count > limit && invocation->command->argument != ARGUMENT_MANY)
         return fail(error, ERROR_USAGE,
                     "too many arguments; the usage is: tailrace %s %s (quote a value that holds "
                     "spaces)",
                     invocation->command->name, invocation->command->usage);
     invocation->argument = count == 3 ? g_strdup(rest[2]) : NULL;
+    invocation->arguments = g_strdupv(rest + MIN(count, 2));
     return check_options(invocation, error);
 }
 
@@ -199,6 +161,10 @@ void invocation_clear(struct invocation *invocation)
     g_free(invocation->from);
     g_free(invocation->to);
     g_free(invocation->wal_limit);
+    g_free(invocation->from_lsn);
+    g_free(invocation->after);
+    g_free(invocation->limit);
+    g_strfreev(invocation->arguments);
 }
 
 struct outcome outcome_new(void)

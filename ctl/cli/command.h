@@ -8,26 +8,37 @@ enum option {
     OPTION_TIMEOUT = 2,
     OPTION_DATABASES = 4, /* --from and --to */
     OPTION_TARGET = 8,    /* --to, naming a node */
+    OPTION_START = 16,    /* --autostop, --cold and --from-lsn */
+    OPTION_LIST = 32,     /* --all and --limit */
+    OPTION_AFTER = 64,
 };
 
 enum argument {
     ARGUMENT_NONE,
     ARGUMENT_NODE,
-    ARGUMENT_OTHER
+    ARGUMENT_OTHER,
+    ARGUMENT_MANY
 };
 
 struct invocation {
     const struct command *command;
-    char *argument; /* The one after the command, or NULL. */
+    char *argument;   /* The one after the command, or NULL. */
+    char **arguments; /* All of those. */
     char *config_path;
     char *node;
     char *from;
     char *to;
     char *wal_limit;
+    char *from_lsn;
+    char *after;
+    char *limit;
     double timeout; /* In seconds; negative for none. */
     bool json;
     bool yes;
     bool sql;
+    bool all;
+    bool autostop;
+    bool cold;
     bool help;
     bool version;
 };
@@ -52,6 +63,9 @@ struct command {
                   struct outcome *outcome);
 };
 
+/* Ends with a zeroed one. */
+extern const struct command commands[];
+
 /* `words` start with the program's name. Clear the invocation whatever the result. */
 bool invocation_parse(const char *const *words, struct invocation *invocation, struct error *error);
 void invocation_clear(struct invocation *invocation);
@@ -75,6 +89,7 @@ bool run_keygen(const struct invocation *invocation, struct outcome *outcome);
 bool run_wait(const struct invocation *invocation, struct outcome *outcome);
 bool run_status(const struct invocation *invocation, struct outcome *outcome);
 bool run_reload(const struct invocation *invocation, struct outcome *outcome);
+bool run_errand(const struct invocation *invocation, struct outcome *outcome);
 bool run_remove(const struct invocation *invocation, struct outcome *outcome);
 
 bool serve_check(struct node *node, const struct invocation *invocation, int client,
@@ -82,6 +97,8 @@ bool serve_check(struct node *node, const struct invocation *invocation, int cli
 bool serve_wait(struct node *node, const struct invocation *invocation, int client,
                 struct outcome *outcome);
 bool serve_reload(struct node *node, const struct invocation *invocation, int client,
+                  struct outcome *outcome);
+bool serve_errand(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);
 bool serve_status(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);

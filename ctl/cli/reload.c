@@ -2,10 +2,8 @@
  * lists the tables, which is the plan that the user is asked about. */
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
+#include "ctl/errand/errand.h"
 #include "ctl/node/report.h"
-
-#define ORDER_PATIENCE (30 * SECOND)
-#define ORDER_PAUSE (10 * MILLISECOND)
 
 enum {
     LISTED_TABLE_LIMIT = 20
@@ -27,31 +25,6 @@ static bool check_order(const struct config *config, const struct invocation *in
     return target != NULL &&
            ((config_roles(config, target) & ROLE_TARGET) != 0 ||
             fail(error, ERROR_USAGE, "node %s is the target of no subscription", target->name));
-}
-
-/* The target's outcome, as a new reference. */
-static json_t *give_order(struct node *node, const struct node_config *target, json_t *order,
-                          struct error *error)
-{
-    uint64_t deadline = clock_now() + ORDER_PATIENCE;
-    do {
-        json_auto_t *reply = node_order(node, target, order);
-        if (reply == NULL) {
-            fail(error, ERROR_UNAVAILABLE,
-                 "node %s cannot be reached; start it, or choose another target with --to",
-                 target->name);
-            return NULL;
-        }
-        if (json_object_get(reply, "tables") != NULL)
-            return json_incref(reply);
-        if (json_object_get(reply, "error") != NULL) {
-            fail(error, ERROR_OPERATOR, "node %s: %s", target->name, member_text(reply, "error"));
-            return NULL;
-        }
-    } while (clock_now() < deadline && halt_pause(node_site(node)->database.halt, ORDER_PAUSE));
-    fail(error, ERROR_UNAVAILABLE, "node %s has not taken the order; `tailrace status` says why",
-         target->name);
-    return NULL;
 }
 
 static bool array_has(const json_t *array, const json_t *item)
@@ -89,7 +62,7 @@ static bool order_subscription(struct node *node, const struct invocation *invoc
         const struct node_config *target = subscription->targets->pdata[index];
         if (invocation->to != NULL && strcmp(invocation->to, target->name) != 0)
             continue;
-        json_auto_t *reply = give_order(node, target, order, error);
+        json_auto_t *reply = errand_give_order(node, target, order, error);
         if (reply == NULL)
             return false;
         json_array_append(misses, json_object_get(reply, "unmatched"));

@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include "ctl/cli/plan.h"
+#include "ctl/cli/restart.h"
 #include "ctl/cli/scope.h"
 #include "ctl/config/pair.h"
+#include "ctl/errand/errand.h"
+#include "ctl/monitor/wait.h"
 #include "ctl/setup/removal.h"
 #include "ctl/setup/setup.h"
 #include "ctl/socket/socket.h"
@@ -26,6 +29,8 @@ struct process {
     GPtrArray *nodes; /* In the order of the scope's sites. */
     GPtrArray *sockets;
     bool only_ours; /* The generated file, and its data_dirs, can go if set-up never began. */
+    bool autostop_failed;
+    struct error autostop_failure;
 };
 
 static sigset_t stop_signals(void)
@@ -46,10 +51,12 @@ static void *await_signal(void *halt)
     return NULL;
 }
 
-static bool open_nodes(struct process *process, struct error *error)
+static bool open_nodes(struct process *process, const struct invocation *invocation,
+                       struct error *error)
 {
     struct scope *scope = &process->scope;
-    if (!scope_open_sites(scope, SITE_CREATE, process->halt, error))
+    if (!scope_open_sites(scope, SITE_CREATE, process->halt, error) ||
+        !restart_as_ordered(invocation, scope, process->halt, error))
         return false;
     process->network = scope->whole ? network_new_local()
                                     : network_open(scope->config, scope->nodes->pdata[0], error);
@@ -65,7 +72,7 @@ static bool open_nodes(struct process *process, struct error *error)
 static bool listen_nodes(struct process *process, struct error *error)
 {
     for (unsigned index = 0; index < process->nodes->len; index++) {
-        if (!node_listen(process->nodes->pdata[index], error))
+        if (!node_listen(process->nodes->pdata[index], errand_serve, error))
             return false;
     }
     for (unsigned index = 0; index < process->nodes->len; index++) {
@@ -159,7 +166,8 @@ static bool start_nodes(struct process *process, bool yes, struct error *error)
         if (!site_fix_directions(site, error))
             return false;
         log_info(site->node->name, "running, with its data in %s", site->node->data_dir);
-        node_start(process->nodes->pdata[index]);
+        if (!node_start(process->nodes->pdata[index], error))
+            return false;
     }
     return !approved || check_databases(process, error);
 }
@@ -198,15 +206,46 @@ static void delete_generated(const struct scope *scope)
 
 /* malloc keeps what a backlog made it take. That is given back once the process has gone quiet, and
  * not before, since the stages would only fault it in again. */
-static void await_halt(const struct halt *halt)
+static bool tend_until_halt(const struct process *process, struct error *error)
 {
     bool was_busy = false;
-    for (clock_t before = clock(); halt_pause(halt, SECOND); before = clock()) {
+    for (clock_t before = clock(); halt_pause(process->halt, SECOND); before = clock()) {
         bool busy = clock() - before > CLOCKS_PER_SEC / 10;
         if (was_busy && !busy)
             malloc_trim(0);
         was_busy = busy;
+        for (unsigned index = 0; index < process->nodes->len; index++) {
+            if (!node_tend(process->nodes->pdata[index], error))
+                return false;
+        }
     }
+    return true;
+}
+
+/* A signal is a clean stop all the same. */
+static void *stop_when_caught_up(void *argument)
+{
+    struct process *process = argument;
+    if (wait_to_stop(process->nodes->pdata[0], !process->scope.whole, &process->autostop_failure))
+        log_info("tailrace", "the targets have caught up");
+    else
+        process->autostop_failed = !halt_raised(process->halt);
+    halt_raise(process->halt);
+    return NULL;
+}
+
+static bool keep_running(struct process *process, bool autostop, struct error *error)
+{
+    struct thread watcher = {0};
+    if (autostop)
+        thread_start(&watcher, "autostop", stop_when_caught_up, process);
+    bool sound = tend_until_halt(process, error);
+    halt_raise(process->halt);
+    thread_join(&watcher);
+    log_info("tailrace", "stopping");
+    if (sound && process->autostop_failed)
+        *error = process->autostop_failure;
+    return sound && !process->autostop_failed;
 }
 
 static void shut_down(struct process *process)
@@ -239,12 +278,9 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
     thread_start(&process.signals, "signals", await_signal, process.halt);
 
     bool ran = scope_load(invocation, &process.scope, error) && write_generated(&process, error) &&
-               open_nodes(&process, error) && listen_nodes(&process, error) &&
-               start_nodes(&process, invocation->yes, error);
-    if (ran) {
-        await_halt(process.halt);
-        log_info("tailrace", "stopping");
-    }
+               open_nodes(&process, invocation, error) && listen_nodes(&process, error) &&
+               start_nodes(&process, invocation->yes, error) &&
+               keep_running(&process, invocation->autostop, error);
     shut_down(&process);
     return ran;
 }

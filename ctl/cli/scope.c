@@ -140,7 +140,7 @@ static json_t *ask_any(const struct scope *scope, const char *line, uint64_t dea
     return NULL;
 }
 
-static bool take_verdict(const json_t *answer, struct error *error)
+bool scope_take_verdict(const json_t *answer, struct error *error)
 {
     bool passing = strcmp(member_text(answer, "error_kind"), "unavailable") == 0;
     return json_is_true(json_object_get(answer, "ok")) ||
@@ -152,5 +152,5 @@ json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline
                   struct error *error)
 {
     json_auto_t *answer = ask_any(scope, line, deadline, error);
-    return answer != NULL && take_verdict(answer, error) ? json_incref(answer) : NULL;
+    return answer != NULL && scope_take_verdict(answer, error) ? json_incref(answer) : NULL;
 }

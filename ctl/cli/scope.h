@@ -30,6 +30,9 @@ void scope_adopt_log(struct site *site, const json_t *node_report);
 json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline,
                   struct error *error);
 
+/* Fails as a node's answer says that its command did. */
+bool scope_take_verdict(const json_t *answer, struct error *error);
+
 void scope_clear(struct scope *scope);
 
 typedef struct scope scope_handle;

@@ -52,6 +52,7 @@ static void free_subscription(void *item)
     g_free(subscription->name);
     g_ptr_array_unref(subscription->targets);
     selection_free(subscription->selection);
+    g_strfreev(subscription->policy.ok_sqlstates);
     g_free(subscription);
 }
 
@@ -113,13 +114,16 @@ static char *absolute_path(struct builder *builder, const char *key, const char 
     return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
 }
 
-static uint64_t optional_size(struct builder *builder, const char *key, uint64_t usual)
+static uint64_t optional_amount(struct builder *builder, const char *key, uint64_t usual,
+                                amount_parser parse)
 {
     const char *text = optional(builder, key);
-    uint64_t size = usual;
-    if (text != NULL && !parse_size(text, &size, builder->error))
+    uint64_t amount = usual;
+    if (text != NULL && !parse(text, &amount, builder->error)) {
+        fail_within(builder->error, "`%s`", key);
         blame(builder, key);
-    return size;
+    }
+    return amount;
 }
 
 static void build_cluster(struct builder *builder)
@@ -224,8 +228,10 @@ static void build_node(struct builder *builder)
     const char *cores = optional(builder, "cores");
     if (cores != NULL && !parse_cores(cores, node->cores, builder->error))
         blame(builder, "cores");
-    node->queue_limit = optional_size(builder, "queue_limit", DEFAULT_QUEUE_LIMIT);
-    node->capture_memory = optional_size(builder, "capture_memory", CAPTURE_USUAL_MEMORY);
+    node->queue_limit = optional_amount(builder, "queue_limit", DEFAULT_QUEUE_LIMIT, parse_size);
+    node->capture_memory =
+        optional_amount(builder, "capture_memory", CAPTURE_USUAL_MEMORY, parse_size);
+    node->retain = optional_amount(builder, "retain", 0, parse_span);
     build_retention(builder, node);
 }
 
@@ -298,12 +304,36 @@ static void build_apply_limits(struct builder *builder, struct subscription_conf
         blame(builder, "agents");
     }
     subscription->agents = (unsigned)agents;
-    subscription->apply_memory = optional_size(builder, "apply_memory", DEFAULT_APPLY_MEMORY);
+    subscription->apply_memory =
+        optional_amount(builder, "apply_memory", DEFAULT_APPLY_MEMORY, parse_size);
     if (subscription->apply_memory < LEAST_APPLY_MEMORY) {
         fail(builder->error, ERROR_USAGE, "`apply_memory` is too small; give it at least %dMB",
              LEAST_APPLY_MEMORY >> 20);
         blame(builder, "apply_memory");
     }
+}
+
+/* The place of the key's value among the choices, which end with NULL; 0 if it is absent. */
+static unsigned optional_choice(struct builder *builder, const char *key,
+                                const char *const *choices)
+{
+    const char *value = optional(builder, key);
+    for (unsigned index = 0; value != NULL && choices[index] != NULL; index++) {
+        if (strcmp(choices[index], value) == 0)
+            return index;
+    }
+    return 0;
+}
+
+static void build_policy(struct builder *builder, struct conflict_policy *policy)
+{
+    static const char *const on_conflict[] = {"stop", "ignore", "force", NULL};
+    static const char *const on_error[] = {"stop", "stop-table", "record", NULL};
+    policy->on_conflict = optional_choice(builder, "on_conflict", on_conflict);
+    policy->on_error = optional_choice(builder, "on_error", on_error);
+    const char *codes = optional(builder, "ok_sqlstates");
+    if (codes != NULL && (policy->ok_sqlstates = parse_sqlstates(codes, builder->error)) == NULL)
+        blame(builder, "ok_sqlstates");
 }
 
 static void build_subscription(struct builder *builder)
@@ -319,6 +349,8 @@ static void build_subscription(struct builder *builder)
     build_targets(builder, subscription);
     build_selection(builder, subscription);
     build_apply_limits(builder, subscription);
+    build_policy(builder, &subscription->policy);
+    subscription->delay = optional_amount(builder, "delay", 0, parse_span);
     subscription->manual_reload = g_strcmp0(optional(builder, "reload"), "manual") == 0;
 }
 

@@ -2,6 +2,7 @@
  * the file and the line. */
 #pragma once
 
+#include "apply/conflict/policy.h"
 #include "capture/filter/selection.h"
 #include "capture/log_plan.h"
 #include "dataplane/message/packer.h"
@@ -19,6 +20,7 @@ struct node_config {
     enum compression compression; /* Of its links, both ways. */
     GArray *cores;                /* Of int. Empty to share the machine. */
     uint64_t queue_limit;
+    uint64_t retain;         /* How long its queues keep what is delivered. */
     uint64_t capture_memory; /* What open transactions may hold before they spill to disk. */
     enum log_source log;
     char *publication; /* This and the slot are the user's own, for pgoutput, or NULL. */
@@ -32,6 +34,8 @@ struct subscription_config {
     GPtrArray *targets; /* Of struct node_config. */
     struct selection *selection;
     bool manual_reload;
+    struct conflict_policy policy;
+    uint64_t delay;        /* How far its targets are kept behind. */
     unsigned agents;       /* The most connections that apply writes on at once. */
     uint64_t apply_memory; /* Roughly the most that one target's batches in flight may take. */
 };

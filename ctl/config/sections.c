@@ -27,6 +27,7 @@ static const struct key_rule {
     {SECTION_NODE, "compression", "none, lz4, zstd", NULL},
     {SECTION_NODE, "cores", NULL, NULL},
     {SECTION_NODE, "queue_limit", NULL, NULL},
+    {SECTION_NODE, "retain", NULL, NULL},
     {SECTION_NODE, "capture_memory", NULL, NULL},
     {SECTION_NODE, "max_retained_wal", NULL, NULL},
     {SECTION_NODE, "log", "auto, files, stream, pgoutput", NULL},
@@ -43,11 +44,13 @@ static const struct key_rule {
     {SECTION_SUBSCRIPTION, "load", "auto", "manual, none"},
     {SECTION_SUBSCRIPTION, "ddl", "apply", "stop, ignore"},
     {SECTION_SUBSCRIPTION, "reload", "auto, manual", NULL},
-    {SECTION_SUBSCRIPTION, "on_conflict", "stop", "ignore, force"},
+    {SECTION_SUBSCRIPTION, "delay", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "on_error", "stop, stop-table, record", NULL},
+    {SECTION_SUBSCRIPTION, "on_conflict", "stop, ignore, force", NULL},
     {SECTION_SUBSCRIPTION, "conflict_rule", "key", "changed, all"},
     {SECTION_SUBSCRIPTION, "winner", "", NULL},
     {SECTION_SUBSCRIPTION, "foreign_keys", "skip", "check"},
-    {SECTION_SUBSCRIPTION, "ok_sqlstates", "", NULL},
+    {SECTION_SUBSCRIPTION, "ok_sqlstates", NULL, NULL},
 };
 
 struct parser {

@@ -1,8 +1,26 @@
 #include "ctl/config/values.h"
 
+#include <inttypes.h>
 #include <libpq-fe.h>
 #include <sched.h>
 #include <string.h>
+
+#include "dataplane/base/clock.h"
+
+#define DAY (86400 * SECOND)
+#define SPAN_LIMIT (366 * DAY)
+
+/* From the longest down. The first of each one's names is the one that is printed. */
+static const struct {
+    uint64_t span;
+    const char *const *names;
+} span_units[] = {
+    {DAY, (const char *const[]){"d", "day", "days", NULL}},
+    {3600 * SECOND, (const char *const[]){"h", "hr", "hrs", "hour", "hours", NULL}},
+    {60 * SECOND, (const char *const[]){"min", "m", "mins", "minute", "minutes", NULL}},
+    {SECOND, (const char *const[]){"s", "sec", "secs", "second", "seconds", NULL}},
+    {MILLISECOND, (const char *const[]){"ms", NULL}},
+};
 
 static bool parse_core(char *text, guint64 *core)
 {
@@ -52,6 +70,60 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *error)
     ptrdiff_t power = strchr(units, g_ascii_tolower(unit[0])) - units + 2;
     *bytes = g_ascii_strtoull(text, NULL, 10) << (10 * power);
     return true;
+}
+
+char *size_text(uint64_t bytes)
+{
+    bool large = bytes % (1 << 30) == 0;
+    return g_strdup_printf("%" PRIu64 "%s", bytes >> (large ? 30 : 20), large ? "GB" : "MB");
+}
+
+bool parse_span(const char *text, uint64_t *span, struct error *error)
+{
+    size_t digits = strspn(text, "0123456789");
+    uint64_t number = g_ascii_strtoull(text, NULL, 10);
+    g_autofree char *name = g_strstrip(g_ascii_strdown(text + digits, -1));
+    uint64_t unit = number == 0 && name[0] == '\0' ? SECOND : 0;
+    for (size_t index = 0; index < G_N_ELEMENTS(span_units); index++) {
+        if (g_strv_contains(span_units[index].names, name))
+            unit = span_units[index].span;
+    }
+    if (digits == 0 || unit == 0)
+        return fail(error, ERROR_USAGE,
+                    "\"%s\" is not a span of time; write a whole number of ms, s, min, h or d, as "
+                    "30min",
+                    text);
+    if (number > SPAN_LIMIT / unit)
+        return fail(error, ERROR_USAGE, "\"%s\" is too long; the most is 366d", text);
+    *span = number * unit;
+    return true;
+}
+
+char *span_text(uint64_t span)
+{
+    size_t index = 0;
+    while (index + 1 < G_N_ELEMENTS(span_units) && span % span_units[index].span != 0)
+        index++;
+    return g_strdup_printf("%" PRIu64 "%s", span / span_units[index].span,
+                           span != 0 ? span_units[index].names[0] : "");
+}
+
+char **parse_sqlstates(const char *text, struct error *error)
+{
+    g_autofree char *upper = g_ascii_strup(text, -1);
+    g_auto(GStrv) words = g_strsplit_set(upper, ", \t", -1);
+    g_autoptr(GStrvBuilder) codes = g_strv_builder_new();
+    for (char **word = words; *word != NULL; word++) {
+        if (g_regex_match_simple("^[0-9A-Z]{5}$", *word, G_REGEX_RAW, 0)) {
+            g_strv_builder_add(codes, *word);
+        } else if (**word != '\0') {
+            fail(error, ERROR_USAGE,
+                 "%s is not an SQLSTATE; write codes of five digits and letters, as 23503 23P01",
+                 *word);
+            return NULL;
+        }
+    }
+    return g_strv_builder_end(codes);
 }
 
 bool check_connection_string(const char *text, struct error *error)

@@ -12,5 +12,18 @@ bool parse_cores(const char *text, GArray *cores, struct error *error);
 /* "512MB" or "10 GiB". As in PostgreSQL, every unit is a power of 1024. */
 bool parse_size(const char *text, uint64_t *bytes, struct error *error);
 
+/* "90s", "30 min", "1h", "7 days" or "0", in the units of clock_now. */
+bool parse_span(const char *text, uint64_t *span, struct error *error);
+
+/* Either of those two. */
+typedef bool (*amount_parser)(const char *text, uint64_t *amount, struct error *error);
+
+/* As those read them, for g_free. */
+char *size_text(uint64_t bytes);
+char *span_text(uint64_t span);
+
+/* "23001 23503", for g_strfreev; NULL on failure. */
+char **parse_sqlstates(const char *text, struct error *error);
+
 /* Whether libpq would take it. The message never repeats a password. */
 bool check_connection_string(const char *text, struct error *error);

@@ -1,88 +1,24 @@
 /* The status report as aligned tables. */
 #include <inttypes.h>
 
+#include "ctl/config/values.h"
+#include "ctl/monitor/grid.h"
 #include "ctl/monitor/status.h"
 #include "ctl/node/report.h"
+#include "dataplane/base/clock.h"
 
 enum {
-    COLUMN_LIMIT = 8,
     LISTED_TABLE_LIMIT = 20
 };
-
-/* Cells are added row by row, headings first. */
-struct grid {
-    size_t columns;
-    GPtrArray *cells;
-};
-
-static struct grid grid_new(const char *headings)
-{
-    struct grid grid = {0, g_ptr_array_new_with_free_func(g_free)};
-    g_auto(GStrv) words = g_strsplit(headings, "|", COLUMN_LIMIT);
-    for (; words[grid.columns] != NULL; grid.columns++)
-        g_ptr_array_add(grid.cells, g_strdup(words[grid.columns]));
-    return grid;
-}
-
-/* Takes over the text. */
-static void add(struct grid *grid, char *text)
-{
-    g_ptr_array_add(grid->cells, text);
-}
-
-static void add_member(struct grid *grid, const json_t *object, const char *name)
-{
-    const char *text = member_text(object, name);
-    add(grid, g_strdup(text[0] != '\0' ? text : "-"));
-}
-
-static void add_size(struct grid *grid, const json_t *bytes)
-{
-    add(grid,
-        json_is_integer(bytes) ? g_format_size((guint64)json_integer_value(bytes)) : g_strdup("-"));
-}
-
-static void add_span(struct grid *grid, const json_t *span)
-{
-    double seconds = json_number_value(span);
-    if (!json_is_number(span))
-        add(grid, g_strdup("-"));
-    else if (seconds < 1)
-        add(grid, g_strdup_printf("%.1f ms", seconds * 1000));
-    else
-        add(grid, seconds < 600 ? g_strdup_printf("%.1f s", seconds)
-                                : g_strdup_printf("%.0f min", seconds / 60));
-}
 
 static void add_queue(struct grid *grid, const json_t *queue)
 {
     g_autofree char *size = g_format_size(member_count(queue, "bytes"));
-    add(grid, queue == NULL
-                  ? g_strdup("-")
-                  : g_strconcat(size, json_is_true(json_object_get(queue, "full")) ? " (full)" : "",
-                                NULL));
-}
-
-/* Frees the grid. One with only headings is left out. */
-static void grid_finish(struct grid *grid, GString *text)
-{
-    g_autoptr(GPtrArray) cells = grid->cells;
-    glong widths[COLUMN_LIMIT] = {0};
-    if (grid->columns == 0 || cells->len == grid->columns)
-        return;
-    for (unsigned index = 0; index < cells->len; index++)
-        widths[index % grid->columns] =
-            MAX(widths[index % grid->columns], g_utf8_strlen(cells->pdata[index], -1));
-    g_string_append_c(text, '\n');
-    for (unsigned index = 0; index < cells->len; index++) {
-        size_t column = index % grid->columns;
-        int padding = (int)(widths[column] - g_utf8_strlen(cells->pdata[index], -1)) + 2;
-        g_string_append(text, cells->pdata[index]);
-        if (column + 1 < grid->columns)
-            g_string_append_printf(text, "%*s", padding, "");
-        else
-            g_string_append_c(text, '\n');
-    }
+    grid_add(grid,
+             queue == NULL
+                 ? g_strdup("-")
+                 : g_strconcat(size, json_is_true(json_object_get(queue, "full")) ? " (full)" : "",
+                               NULL));
 }
 
 static void render_nodes(const json_t *nodes, GString *text)
@@ -92,13 +28,13 @@ static void render_nodes(const json_t *nodes, GString *text)
         const json_t *node = json_array_get(nodes, index);
         const json_t *capture = json_object_get(node, "capture");
         const json_t *retained = json_object_get(capture, "retained_wal");
-        add_member(&grid, node, "name");
-        add_member(&grid, node, "state");
-        add_member(&grid, capture, "state");
-        add_member(&grid, capture, "read");
+        grid_add_member(&grid, node, "name");
+        grid_add_member(&grid, node, "state");
+        grid_add_member(&grid, capture, "state");
+        grid_add_member(&grid, capture, "read");
         add_queue(&grid, json_object_get(capture, "queue"));
-        add_size(&grid, json_object_get(retained, "bytes"));
-        add_member(&grid, retained, "held_by");
+        grid_add_size(&grid, json_object_get(retained, "bytes"));
+        grid_add_member(&grid, retained, "held_by");
     }
     grid_finish(&grid, text);
 }
@@ -111,12 +47,13 @@ static void render_links(const json_t *links, GString *text)
         if (strcmp(member_text(link, "state"), "local") == 0)
             continue;
         bool up = strcmp(member_text(link, "state"), "up") == 0;
-        add(&grid, g_strconcat(member_text(link, "node"), " -> ", member_text(link, "peer"), NULL));
-        add_member(&grid, link, "state");
-        add_member(&grid, link, "port");
-        add_span(&grid, up ? json_object_get(link, "round_trip_seconds") : NULL);
-        add_size(&grid, json_object_get(link, "bytes_sent"));
-        add_size(&grid, json_object_get(link, "bytes_received"));
+        grid_add(&grid,
+                 g_strconcat(member_text(link, "node"), " -> ", member_text(link, "peer"), NULL));
+        grid_add_member(&grid, link, "state");
+        grid_add_member(&grid, link, "port");
+        grid_add_span(&grid, up ? json_object_get(link, "round_trip_seconds") : NULL);
+        grid_add_size(&grid, json_object_get(link, "bytes_sent"));
+        grid_add_size(&grid, json_object_get(link, "bytes_received"));
     }
     grid_finish(&grid, text);
 }
@@ -125,8 +62,14 @@ static void add_state(struct grid *grid, const json_t *subscription)
 {
     const char *state = member_text(subscription, "state");
     g_autofree char *loaded = g_format_size(member_count(subscription, "loaded_bytes"));
-    add(grid,
-        strcmp(state, "loading") == 0 ? g_strdup_printf("loading (%s)", loaded) : g_strdup(state));
+    double delay = json_number_value(json_object_get(subscription, "delay_seconds"));
+    if (delay > 0 && strcmp(state, "replicating") == 0) {
+        g_autofree char *span = span_text((uint64_t)(delay * 1000 + 0.5) * MILLISECOND);
+        grid_add(grid, g_strdup_printf("replicating (delay %s)", span));
+        return;
+    }
+    grid_add(grid, strcmp(state, "loading") == 0 ? g_strdup_printf("loading (%s)", loaded)
+                                                 : g_strdup(state));
 }
 
 static void add_table_counts(struct grid *grid, const json_t *tables)
@@ -140,7 +83,7 @@ static void add_table_counts(struct grid *grid, const json_t *tables)
             g_string_append_printf(text, ", %" PRIu64 " %s", member_count(tables, others[index]),
                                    others[index]);
     }
-    add(grid, g_string_free(text, FALSE));
+    grid_add(grid, g_string_free(text, FALSE));
 }
 
 static void render_subscriptions(const json_t *subscriptions, GString *text)
@@ -150,15 +93,15 @@ static void render_subscriptions(const json_t *subscriptions, GString *text)
     for (size_t index = 0; index < json_array_size(subscriptions); index++) {
         const json_t *subscription = json_array_get(subscriptions, index);
         const json_t *tables = json_object_get(subscription, "tables");
-        add_member(&grid, subscription, "name");
-        add(&grid, g_strconcat(member_text(subscription, "source"), " -> ",
-                               member_text(subscription, "target"), NULL));
+        grid_add_member(&grid, subscription, "name");
+        grid_add(&grid, g_strconcat(member_text(subscription, "source"), " -> ",
+                                    member_text(subscription, "target"), NULL));
         add_state(&grid, subscription);
         add_table_counts(&grid, tables);
-        add_member(&grid, subscription, "position");
+        grid_add_member(&grid, subscription, "position");
         add_queue(&grid, json_object_get(subscription, "queue"));
-        add_size(&grid, json_object_get(subscription, "lag_bytes"));
-        add_span(&grid, json_object_get(subscription, "lag_seconds"));
+        grid_add_size(&grid, json_object_get(subscription, "lag_bytes"));
+        grid_add_span(&grid, json_object_get(subscription, "lag_seconds"));
     }
     grid_finish(&grid, text);
 }
@@ -176,11 +119,10 @@ static void render_tables(const json_t *subscriptions, GString *text)
         {
             if (g_strcmp0(json_string_value(state), "active") == 0 || ++count > LISTED_TABLE_LIMIT)
                 continue;
-            add(&grid, g_strdelimit(g_strdup(name), "\n\r\033", ' '));
-            add_member(&grid, subscription, "target");
-            add(&grid, g_strconcat("", json_string_value(state), NULL));
-            add(&grid, g_strdelimit(g_strdup(member_text(json_object_get(tables, "details"), name)),
-                                    "\n\r\033", ' '));
+            grid_add(&grid, g_strdup(name));
+            grid_add_member(&grid, subscription, "target");
+            grid_add(&grid, g_strconcat("", json_string_value(state), NULL));
+            grid_add(&grid, g_strdup(member_text(json_object_get(tables, "details"), name)));
         }
     }
     grid_finish(&grid, text);
@@ -200,17 +142,31 @@ static void render_log_plans(const json_t *nodes, GString *text)
     }
 }
 
+static void render_pauses(const json_t *pauses, GString *text)
+{
+    for (size_t index = 0; index < json_array_size(pauses); index++) {
+        const json_t *pause = json_array_get(pauses, index);
+        const char *subject = member_text(pause, "subject");
+        g_autofree char *part =
+            g_strconcat(member_text(pause, "name"), subject[0] != '\0' ? " " : "", subject, NULL);
+        g_string_append_printf(text, "\n%s %s is paused, until `tailrace resume %s`\n",
+                               member_text(pause, "node"), part, part);
+    }
+}
+
 char *status_render(const json_t *status)
 {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "Cluster %s %s\n", member_text(status, "cluster"),
+    g_string_printf(text, "Cluster %s %s%s\n", member_text(status, "cluster"),
                     json_is_true(json_object_get(status, "healthy")) ? "is healthy"
-                                                                     : "is NOT healthy");
+                                                                     : "is NOT healthy",
+                    json_array_size(json_object_get(status, "paused")) > 0 ? ", and PAUSED" : "");
     render_nodes(json_object_get(status, "nodes"), text);
     render_links(json_object_get(status, "links"), text);
     render_subscriptions(json_object_get(status, "subscriptions"), text);
     render_tables(json_object_get(status, "subscriptions"), text);
     render_log_plans(json_object_get(status, "nodes"), text);
+    render_pauses(json_object_get(status, "paused"), text);
     const json_t *problems = json_object_get(status, "problems");
     for (size_t index = 0; index < json_array_size(problems); index++) {
         const json_t *problem = json_array_get(problems, index);

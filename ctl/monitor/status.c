@@ -16,6 +16,7 @@ static void add_node(json_t *status, struct node *asker, const struct node_confi
         report = json_pack("{ss ss sn}", "name", node->name, "state", "unreachable", "capture");
     hoist(status, report, "links");
     hoist(status, report, "subscriptions");
+    hoist(status, report, "paused");
     hoist(status, report, "problems");
     json_object_del(report, "instance");
     json_object_del(json_object_get(report, "capture"), "mark");
@@ -58,6 +59,17 @@ static void add_lag(json_t *report, const json_t *capture)
                                         : json_copy(json_object_get(report, "latency_seconds")));
 }
 
+/* A target that is sent nothing cannot tell. */
+static void note_sender(json_t *report, const json_t *capture)
+{
+    const json_t *sending =
+        find_sending(capture, member_text(report, "name"), member_text(report, "target"));
+    if (strcmp(member_text(report, "state"), "replicating") == 0 &&
+        strcmp(member_text(sending, "state"), "stopped") == 0)
+        json_object_update_new(
+            report, json_pack("{ss sn sn}", "state", "stopped", "lag_bytes", "lag_seconds"));
+}
+
 static bool complete_subscription(json_t *status, const struct subscription_config *subscription)
 {
     const char *source = subscription->source->name;
@@ -75,6 +87,7 @@ static bool complete_subscription(json_t *status, const struct subscription_conf
             healthy = false;
         }
         add_lag(report, capture);
+        note_sender(report, capture);
         if (!json_is_object(capture) && strcmp(member_text(report, "state"), "replicating") == 0)
             json_object_set_new(report, "state", json_string("retrying"));
     }
@@ -84,8 +97,8 @@ static bool complete_subscription(json_t *status, const struct subscription_conf
 json_t *status_gather(struct node *node)
 {
     const struct config *config = node_site(node)->config;
-    json_t *status = json_pack("{ss sb s[] s[] s[] s[]}", "cluster", config->cluster, "healthy",
-                               false, "nodes", "links", "subscriptions", "problems");
+    json_t *status = json_pack("{ss sb s[] s[] s[] s[] s[]}", "cluster", config->cluster, "healthy",
+                               false, "nodes", "links", "subscriptions", "paused", "problems");
     for (unsigned index = 0; index < config->nodes->len; index++)
         add_node(status, node, config->nodes->pdata[index]);
     bool healthy = json_array_size(json_object_get(status, "problems")) == 0;

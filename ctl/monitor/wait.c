@@ -16,7 +16,8 @@ struct watched_node {
     json_t *report; /* The latest; NULL if it did not answer. */
     char *instance; /* The one that gave the ticket. */
     uint64_t ticket;
-    uint64_t mark; /* 0 until it is committed. */
+    uint64_t mark;        /* 0 until it is committed. */
+    uint64_t latest_mark; /* For anybody's ticket. */
 };
 
 struct watch {
@@ -25,6 +26,8 @@ struct watch {
     struct watched_node *nodes; /* In the order of the configuration. */
     char *problem;              /* The first that needs an operator, and since when. */
     uint64_t problem_since;
+    bool to_stop;
+    const struct node_config *only; /* The node whose subscriptions count, or NULL for all. */
 };
 
 static struct watched_node *watched(const struct watch *watch, const struct node_config *node)
@@ -42,10 +45,11 @@ static void refresh(struct watch *watch, const struct node_config *node)
     bool marks = needs_ticket || state->report == NULL;
     json_decref(state->report);
     state->report = node_ask(watch->asker, node, marks ? NODE_MARK : NODE_BRIEF_REPORT);
+    const json_t *mark = json_object_get(json_object_get(state->report, "capture"), "mark");
+    state->latest_mark = MAX(state->latest_mark, member_position(mark, "position"));
     if (state->report == NULL || state->mark != 0)
         return;
     const char *instance = member_text(state->report, "instance");
-    const json_t *mark = json_object_get(json_object_get(state->report, "capture"), "mark");
     if (needs_ticket) {
         g_free(state->instance);
         state->instance = g_strdup(instance);
@@ -82,6 +86,12 @@ static bool check_no_operator_needed(struct watch *watch, bool last_look, struct
     return fail(error, ERROR_OPERATOR, "%s: %s", member_text(problem, "part"), message);
 }
 
+static bool leaves_tables_behind(const json_t *subscription)
+{
+    const json_t *tables = json_object_get(subscription, "tables");
+    return member_count(tables, "failed") + member_count(tables, "outdated") > 0;
+}
+
 static bool check_arrived(const struct watch *watch, const struct subscription_config *subscription,
                           const struct node_config *target, struct error *error)
 {
@@ -96,10 +106,13 @@ static bool check_arrived(const struct watch *watch, const struct subscription_c
     const json_t *report =
         find_by_member(json_object_get(target_report, "subscriptions"), "name", subscription->name);
     uint64_t position = member_position(report, "position");
-    const json_t *tables = json_object_get(report, "tables");
-    if (member_count(tables, "failed") + member_count(tables, "outdated") > 0)
+    if (leaves_tables_behind(report))
         return fail(error, ERROR_UNAVAILABLE, "subscription %s leaves tables behind on node %s",
                     subscription->name, target->name);
+    /* A position that the sender has not confirmed may be of a log that the source has lost. */
+    const json_t *sending =
+        find_sending(json_object_get(source->report, "capture"), subscription->name, target->name);
+    position = MIN(position, member_position(sending, "position"));
     if (position >= source->mark && strcmp(member_text(report, "state"), "replicating") == 0)
         return true;
     return fail(error, ERROR_UNAVAILABLE,
@@ -108,12 +121,39 @@ static bool check_arrived(const struct watch *watch, const struct subscription_c
                 target->name, LSN_PARTS(position), LSN_PARTS(source->mark));
 }
 
+/* Both ends may be about to stop, and whichever goes first leaves the other enough to go by: they
+ * share the latest mark, and a target stays until its source has heard that this is flushed. */
+static bool check_may_stop(const struct watch *watch,
+                           const struct subscription_config *subscription,
+                           const struct node_config *target, struct error *error)
+{
+    if (watch->only != NULL && watch->only != target && watch->only != subscription->source)
+        return true;
+    const struct watched_node *source = watched(watch, subscription->source);
+    const json_t *report =
+        find_by_member(json_object_get(watched(watch, target)->report, "subscriptions"), "name",
+                       subscription->name);
+    const json_t *sending =
+        find_sending(json_object_get(source->report, "capture"), subscription->name, target->name);
+    uint64_t flushed = member_position(report, "flushed");
+    if (source->report != NULL)
+        flushed = source->mark == 0 ? 0
+                                    : MIN(member_position(sending, "released"),
+                                          member_position(sending, "position"));
+    return (source->latest_mark != 0 && flushed >= source->latest_mark &&
+            (report == NULL || (strcmp(member_text(report, "state"), "replicating") == 0 &&
+                                !leaves_tables_behind(report)))) ||
+           fail(error, ERROR_UNAVAILABLE, "subscription %s had not caught up on node %s",
+                subscription->name, target->name);
+}
+
 static bool check_all_arrived(const struct watch *watch, struct error *error)
 {
     for (unsigned index = 0; index < watch->config->subscriptions->len; index++) {
         const struct subscription_config *subscription = watch->config->subscriptions->pdata[index];
         for (unsigned target = 0; target < subscription->targets->len; target++) {
-            if (!check_arrived(watch, subscription, subscription->targets->pdata[target], error))
+            if (!(watch->to_stop ? check_may_stop : check_arrived)(
+                    watch, subscription, subscription->targets->pdata[target], error))
                 return false;
         }
     }
@@ -135,6 +175,21 @@ static unsigned count_passes(const struct config *config)
     return passes;
 }
 
+static void explain_delay(const struct watch *watch, struct error *error)
+{
+    const json_t *problem = find_problem(watch, "retrying");
+    if (problem != NULL)
+        fail(error, ERROR_UNAVAILABLE, "%s; %s: %s", error->text, member_text(problem, "part"),
+             member_text(problem, "message"));
+    for (unsigned index = 0; index < watch->config->nodes->len; index++) {
+        const json_t *pause =
+            json_array_get(json_object_get(watch->nodes[index].report, "paused"), 0);
+        if (pause != NULL)
+            fail(error, ERROR_UNAVAILABLE, "%s; %s is paused on node %s, until `tailrace resume`",
+                 error->text, member_text(pause, "name"), member_text(pause, "node"));
+    }
+}
+
 static bool follow_marks(struct watch *watch, uint64_t deadline, int client, struct error *error)
 {
     struct pollfd ends[] = {
@@ -152,19 +207,18 @@ static bool follow_marks(struct watch *watch, uint64_t deadline, int client, str
         if (last_look || poll(ends, G_N_ELEMENTS(ends), pause) > 0)
             break;
     }
-    const json_t *problem = find_problem(watch, "retrying");
-    if (problem != NULL)
-        fail(error, ERROR_UNAVAILABLE, "%s; %s: %s", error->text, member_text(problem, "part"),
-             member_text(problem, "message"));
+    explain_delay(watch, error);
     return false;
 }
 
-bool wait_for_cluster(struct node *node, uint64_t deadline, int client, struct error *error)
+static bool run_watch(struct watch watch, uint64_t deadline, int client, struct error *error)
 {
-    const struct config *config = node_site(node)->config;
-    struct watch watch = {node, config, g_new0(struct watched_node, config->nodes->len), NULL, 0};
+    const struct config *config = node_site(watch.asker)->config;
+    watch.config = config;
+    watch.nodes = g_new0(struct watched_node, config->nodes->len);
     bool arrived = true;
-    for (unsigned pass = count_passes(config); arrived && pass > 0; pass--) {
+    for (unsigned pass = watch.only != NULL ? 1 : count_passes(config); arrived && pass > 0;
+         pass--) {
         forget_marks(&watch);
         arrived = follow_marks(&watch, deadline, client, error);
     }
@@ -175,4 +229,16 @@ bool wait_for_cluster(struct node *node, uint64_t deadline, int client, struct e
     g_free(watch.nodes);
     g_free(watch.problem);
     return arrived;
+}
+
+bool wait_for_cluster(struct node *node, uint64_t deadline, int client, struct error *error)
+{
+    return run_watch((struct watch){.asker = node}, deadline, client, error);
+}
+
+bool wait_to_stop(struct node *node, bool alone, struct error *error)
+{
+    const struct node_config *only = alone ? node_site(node)->node : NULL;
+    return run_watch((struct watch){.asker = node, .to_stop = true, .only = only}, NEVER, -1,
+                     error);
 }

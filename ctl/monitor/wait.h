@@ -7,3 +7,7 @@
  * with ERROR_UNAVAILABLE, saying what was still awaited, at the deadline, on the node's halt, or
  * when the socket `client` hangs up. */
 bool wait_for_cluster(struct node *node, uint64_t deadline, int client, struct error *error);
+
+/* For `run --autostop`: the same, until the targets have also flushed it. A node that is `alone` in
+ * its process waits only for its own subscriptions. */
+bool wait_to_stop(struct node *node, bool alone, struct error *error);

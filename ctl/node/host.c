@@ -2,6 +2,9 @@
 
 #include <xxhash.h>
 
+#include "dataplane/message/log_format.h"
+#include "store/lmdb/folder.h"
+
 struct runner *host_next_runner(struct host *host)
 {
     return host->runners->pdata[host->next_runner++ % host->runners->len];
@@ -13,16 +16,28 @@ struct lane *host_lane(const struct host *host, const struct node_config *peer, 
     return network_lane(host->network, host->site->node, peer, kind, name);
 }
 
-struct queue *host_queue(const struct host *host, const char *name, struct runner *writer,
-                         struct error *error)
+struct queue *host_queue(struct host *host, const char *name, uint64_t incarnation,
+                         struct runner *writer, struct error *error)
 {
     g_autofree char *directory = site_queue_directory(host->site, name);
     g_autofree char *subject = g_strconcat(host->site->node->name, " queue ", name, NULL);
-    return queue_open(&(struct queue_options){.directory = directory,
-                                              .subject = subject,
-                                              .quota = host->site->node->queue_limit,
-                                              .writer = runner_waker(writer)},
-                      error);
+    const struct queue_options options = {directory, subject, host->site->node->queue_limit,
+                                          runner_waker(writer)};
+    struct queue *queue = queue_open(&options, error);
+    uint64_t held = queue != NULL ? log_header_of_head(queue_last_head(queue)).incarnation : 0;
+    if (held != 0 && incarnation != 0 && held != incarnation) {
+        queue_close(queue);
+        queue = folder_delete(directory, error) ? queue_open(&options, error) : NULL;
+    }
+    if (queue != NULL)
+        g_hash_table_insert(host->queues, g_strdup(name), queue);
+    return queue;
+}
+
+void host_tune_queue(const GPtrArray *dials, struct queue *queue)
+{
+    queue_set_quota(queue, atomic_load(&dials_find(dials, DIAL_QUEUE_LIMIT, "")->value));
+    queue_set_retain(queue, atomic_load(&dials_find(dials, DIAL_RETAIN, "")->value));
 }
 
 struct health *host_health(const struct host *host, const char *part, const char *name)

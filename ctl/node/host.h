@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "ctl/node/dials.h"
 #include "ctl/node/network.h"
 #include "ctl/setup/site.h"
 #include "store/queue/queue.h"
@@ -12,6 +13,8 @@ struct host {
     struct network *network;
     GPtrArray *runners; /* One for each of the node's `cores`, or one that is not pinned. */
     unsigned next_runner;
+    GPtrArray *dials;
+    GHashTable *queues; /* By name. Its parts own them. */
 };
 
 /* Each pipeline takes the next, in turn, so that they spread over the cores. */
@@ -20,9 +23,13 @@ struct runner *host_next_runner(struct host *host);
 struct lane *host_lane(const struct host *host, const struct node_config *peer, const char *kind,
                        const char *name);
 
-/* The queue of that name in the node's data_dir, not yet started. */
-struct queue *host_queue(const struct host *host, const char *name, struct runner *writer,
-                         struct error *error);
+/* The queue of that name in the node's data_dir, not yet started. One that holds another stream
+ * than `incarnation` is deleted first, unless that is 0. */
+struct queue *host_queue(struct host *host, const char *name, uint64_t incarnation,
+                         struct runner *writer, struct error *error);
+
+/* Gives it the values of the dials. */
+void host_tune_queue(const GPtrArray *dials, struct queue *queue);
 
 /* One that speaks as "NODE PART NAME". */
 struct health *host_health(const struct host *host, const char *part, const char *name);

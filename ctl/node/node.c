@@ -5,6 +5,7 @@
 #include "ctl/node/source.h"
 #include "ctl/node/target/subscriber.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 
 struct node {
     struct host host;
@@ -14,6 +15,7 @@ struct node {
     struct source *source;
     GPtrArray *subscribers;
     struct exchange *exchange;
+    struct couriers *couriers;
 };
 
 static json_t *report_link(struct node *node, const struct node_config *peer, json_t *problems)
@@ -38,6 +40,17 @@ static json_t *report_link(struct node *node, const struct node_config *peer, js
     return report;
 }
 
+static json_t *report_pauses(const struct node *node)
+{
+    json_t *pauses = json_array();
+    for (unsigned index = 0; index < node->host.dials->len; index++) {
+        const struct dial *dial = node->host.dials->pdata[index];
+        if (dial_kind_pauses(dial->kind) && atomic_load(&dial->paused))
+            json_array_append_new(pauses, dial_report(dial, node->host.site->node->name));
+    }
+    return pauses;
+}
+
 static json_t *report_node(struct node *node, bool table_names)
 {
     const struct site *site = node->host.site;
@@ -54,10 +67,10 @@ static json_t *report_node(struct node *node, bool table_names)
     for (unsigned index = 0; index < node->subscribers->len; index++)
         json_array_append_new(subscriptions, subscriber_report(node->subscribers->pdata[index],
                                                                table_names, problems));
-    return json_pack("{ss ss ss so so so so}", "name", site->node->name, "state",
+    return json_pack("{ss ss ss so so so so so}", "name", site->node->name, "state",
                      atomic_load(&node->started) ? "running" : "starting", "instance",
                      node->instance, "capture", capture, "links", links, "subscriptions",
-                     subscriptions, "problems", problems);
+                     subscriptions, "paused", report_pauses(node), "problems", problems);
 }
 
 static json_t *take_order(const struct node *node, const json_t *order)
@@ -76,6 +89,8 @@ static json_t *answer(void *context, const json_t *request)
     struct node *node = context;
     if (json_object_get(request, "order") != NULL)
         return take_order(node, json_object_get(request, "order"));
+    if (json_object_get(request, "errand") != NULL)
+        return couriers_ask(node->couriers, json_object_get(request, "errand"));
     bool marks = json_is_true(json_object_get(request, "mark"));
     for (unsigned index = 0; marks && index < node->subscribers->len; index++)
         subscriber_hurry(node->subscribers->pdata[index]);
@@ -97,6 +112,38 @@ json_t *node_order(struct node *node, const struct node_config *whom, json_t *or
 {
     json_auto_t *request = json_pack("{sO}", "order", order);
     return exchange_ask(node->exchange, whom, request);
+}
+
+json_t *node_send_errand(struct node *node, const struct node_config *whom, json_t *errand)
+{
+    json_auto_t *request = json_pack("{sO}", "errand", errand);
+    return exchange_ask(node->exchange, whom, request);
+}
+
+void node_obey_dials(struct node *node)
+{
+    GHashTableIter walk;
+    void *queue = NULL;
+    g_hash_table_iter_init(&walk, node->host.queues);
+    while (g_hash_table_iter_next(&walk, NULL, &queue))
+        host_tune_queue(node->host.dials, queue);
+    for (unsigned index = 0; index < node->subscribers->len; index++)
+        subscriber_obey_dials(node->subscribers->pdata[index]);
+    for (unsigned index = 0; index < node->host.runners->len; index++)
+        waker_wake(runner_waker(node->host.runners->pdata[index]));
+}
+
+bool node_is_resting(const struct node *node)
+{
+    for (unsigned index = 0; atomic_load(&node->started) && index < node->subscribers->len;
+         index++) {
+        const struct subscriber *subscriber = node->subscribers->pdata[index];
+        const struct dial *pause =
+            dials_find(node->host.dials, DIAL_APPLY, subscriber_name(subscriber));
+        if (atomic_load(&pause->paused) && !subscriber_is_resting(subscriber))
+            return false;
+    }
+    return true;
 }
 
 static void free_runner(void *runner)
@@ -124,6 +171,8 @@ static bool add_parts(struct node *node, struct error *error)
 {
     struct host *host = &node->host;
     const struct site *site = host->site;
+    if ((host->dials = dials_load(site, error)) == NULL)
+        return false;
     if (network_is_remote(host->network) &&
         !network_attach(host->network, host_next_runner(host), error))
         return false;
@@ -140,21 +189,27 @@ static bool add_parts(struct node *node, struct error *error)
         g_ptr_array_add(node->subscribers, subscriber);
     }
     node->exchange = exchange_new(host, answer, node);
+    node_obey_dials(node);
     return true;
 }
 
 bool node_new(struct site *site, struct network *network, struct node **node, struct error *error)
 {
     *node = g_new0(struct node, 1);
-    (*node)->host = (struct host){site, network, make_runners(site->node), 0};
+    (*node)->host =
+        (struct host){.site = site,
+                      .network = network,
+                      .runners = make_runners(site->node),
+                      .queues = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     (*node)->health = health_new(site->node->name);
     (*node)->instance = g_uuid_string_random();
     (*node)->subscribers = g_ptr_array_new_with_free_func(free_subscriber);
     return add_parts(*node, error);
 }
 
-bool node_listen(struct node *node, struct error *error)
+bool node_listen(struct node *node, errand_runner run_errand, struct error *error)
 {
+    node->couriers = couriers_new(run_errand, node);
     for (unsigned index = 0; index < node->host.runners->len; index++) {
         if (!runner_start(node->host.runners->pdata[index], error))
             return false;
@@ -163,13 +218,35 @@ bool node_listen(struct node *node, struct error *error)
     return true;
 }
 
-void node_start(struct node *node)
+bool node_start(struct node *node, struct error *error)
 {
-    if (node->source != NULL)
-        source_start(node->source);
+    if (node->source != NULL && !source_start(node->source, error))
+        return false;
     for (unsigned index = 0; index < node->subscribers->len; index++)
         subscriber_start(node->subscribers->pdata[index]);
+    json_auto_t *pauses = report_pauses(node);
+    if (json_array_size(pauses) > 0)
+        log_warning(node->host.site->node->name,
+                    "is still paused in part; `tailrace status` shows where, and `tailrace resume` "
+                    "goes on");
     atomic_store(&node->started, true);
+    return true;
+}
+
+bool node_tend(struct node *node, struct error *error)
+{
+    const struct site *site = node->host.site;
+    struct state *state = site->database.state;
+    bool mended = false;
+    if (state_tend(state, &mended, error) &&
+        (node->source == NULL || source_tend(node->source, error))) {
+        if (mended)
+            log_warning(site->node->name, "its data_dir was deleted in use, and is written again");
+        health_clear(node->health);
+        return true;
+    }
+    health_set(node->health, error);
+    return !state_is_taken(state);
 }
 
 void node_stop(struct node *node)
@@ -177,6 +254,7 @@ void node_stop(struct node *node)
     for (unsigned index = 0; index < node->host.runners->len; index++)
         runner_stop(node->host.runners->pdata[index]);
     exchange_stop(node->exchange);
+    g_clear_pointer(&node->couriers, couriers_free);
     source_stop(node->source);
     for (unsigned index = 0; index < node->subscribers->len; index++)
         subscriber_stop(node->subscribers->pdata[index]);
@@ -188,6 +266,8 @@ void node_free(struct node *node)
     g_ptr_array_unref(node->subscribers);
     source_free(node->source);
     g_ptr_array_unref(node->host.runners);
+    g_hash_table_unref(node->host.queues);
+    g_clear_pointer(&node->host.dials, g_ptr_array_unref);
     health_free(node->health);
     g_free(node->instance);
     g_free(node);
@@ -196,6 +276,11 @@ void node_free(struct node *node)
 const struct site *node_site(const struct node *node)
 {
     return node->host.site;
+}
+
+const struct host *node_host(const struct node *node)
+{
+    return &node->host;
 }
 
 struct health *node_health(struct node *node)

@@ -4,6 +4,7 @@
  * the next, since they wake one another's threads; free the network between the last two. */
 #pragma once
 
+#include "ctl/node/couriers.h"
 #include "ctl/node/host.h"
 
 struct node;
@@ -12,17 +13,30 @@ struct node;
  * to be stopped and freed. */
 bool node_new(struct site *site, struct network *network, struct node **node, struct error *error);
 
-/* Begins to run its stages and to answer other nodes, but does not touch its database. */
-bool node_listen(struct node *node, struct error *error);
+/* Begins to run its stages and to answer other nodes, but does not touch its database. The
+ * runner's context is the node. */
+bool node_listen(struct node *node, errand_runner run_errand, struct error *error);
 
 /* Once set-up is done. */
-void node_start(struct node *node);
+bool node_start(struct node *node, struct error *error);
+
+/* About once a second, on the thread that started it. Fails if the node must stop. */
+bool node_tend(struct node *node, struct error *error);
 
 /* After the site's halt is raised. */
 void node_stop(struct node *node);
 void node_free(struct node *node);
 
 const struct site *node_site(const struct node *node);
+
+/* For its dials and queues. */
+const struct host *node_host(const struct node *node);
+
+/* Any thread: after a dial has been turned. */
+void node_obey_dials(struct node *node);
+
+/* Any thread. Whether every apply that is paused has stopped writing. */
+bool node_is_resting(const struct node *node);
 
 /* For what keeps it from starting. */
 struct health *node_health(struct node *node);
@@ -41,3 +55,6 @@ json_t *node_ask(struct node *node, const struct node_config *whom, enum node_qu
 
 /* The same, with a borrowed order (target/orders.h) for the "subscription" that it names. */
 json_t *node_order(struct node *node, const struct node_config *whom, json_t *order);
+
+/* The same, for another node, with a borrowed errand. The reply is as from mailbox_ask. */
+json_t *node_send_errand(struct node *node, const struct node_config *whom, json_t *errand);

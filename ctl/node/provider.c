@@ -1,5 +1,7 @@
 #include "ctl/node/provider.h"
 
+#include <inttypes.h>
+
 #include "capture/pgoutput/publication.h"
 #include "capture/snapshot/definitions.h"
 #include "capture/snapshot/identity.h"
@@ -11,6 +13,7 @@
 /* How long a survey waits for capture to be ready, before it passes on the reason why not. */
 #define READY_PATIENCE (2 * SECOND)
 #define READY_PAUSE (5 * MILLISECOND)
+#define LINK_PAUSE (100 * MILLISECOND)
 
 struct provider {
     struct provider_options options;
@@ -157,29 +160,56 @@ static bool send_tables(struct provider *provider, struct pg *pg, struct error *
     return true;
 }
 
-static bool send_live_tables(struct provider *provider, struct error *error)
+/* Positions mean the same in two logs only if this does. */
+static char *identify_log(struct pg *pg, struct error *error)
 {
-    g_autoptr(pg_handle) pg = pg_connect(provider->options.database, PG_MODE_SQL, "survey", error);
-    return pg != NULL && send_tables(provider, pg, error);
+    g_autofree char *timeline =
+        pg_value(pg, "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)", NULL, error);
+    const struct pg_identity *identity = pg_identity(pg);
+    return timeline == NULL ? NULL
+                            : g_strdup_printf("%" PRIu64 " %u %s", identity->system_identifier,
+                                              identity->database_oid, timeline);
+}
+
+static bool send_terms(struct provider *provider, struct pg *pg, uint64_t snapshot,
+                       struct error *error)
+{
+    const struct provider_options *options = &provider->options;
+    g_autofree char *identity = identify_log(pg, error);
+    if (identity == NULL)
+        return false;
+    uint64_t start = counter_read(options->start);
+    put_u64(&provider->content, options->stream.incarnation);
+    put_u8(&provider->content, (uint8_t)options->stream.beginning);
+    put_u64(&provider->content, options->stream.ordered_position);
+    put_u64(&provider->content,
+            start != 0 ? start : counter_read(&capture_counters(options->capture)->began_at));
+    put_string(&provider->content, identity);
+    put_u64(&provider->content, options->generation);
+    put_u64(&provider->content, snapshot);
+    put_string(&provider->content, selection_text(options->subscription->selection));
+    return send_content(provider, LOAD_SURVEYED, error);
 }
 
 static bool survey(struct provider *provider, bool with_snapshot, struct error *error)
 {
     uint64_t position = 0;
+    g_autoptr(pg_handle) live = NULL;
     if (!await_capture(provider, error) ||
-        !(with_snapshot ? take_snapshot(provider, &position, error) &&
-                              send_tables(provider, provider->snapshot, error)
-                        : send_live_tables(provider, error)))
+        (with_snapshot && !take_snapshot(provider, &position, error)))
         return false;
-    put_u64(&provider->content, provider->options.incarnation);
-    put_u64(&provider->content, provider->options.generation);
-    put_u64(&provider->content, position);
-    put_string(&provider->content, selection_text(provider->options.subscription->selection));
-    return send_content(provider, LOAD_SURVEYED, error);
+    if (!with_snapshot)
+        live = pg_connect(provider->options.database, PG_MODE_SQL, "survey", error);
+    struct pg *pg = with_snapshot ? provider->snapshot : live;
+    return pg != NULL && send_tables(provider, pg, error) &&
+           send_terms(provider, pg, position, error);
 }
 
 static bool send_rows(struct provider *provider, struct error *error)
 {
+    while (atomic_load(provider->options.paused) &&
+           halt_pause(provider->options.database->halt, LINK_PAUSE))
+        continue;
     /* One row may be far larger than a message. */
     struct reader rows = reader_of(buffer_slice(&provider->content));
     while (rows.left > 0) {

@@ -15,7 +15,9 @@ struct provider_options {
     struct capture *capture;
     struct marker *marker;
     struct lane *lane;
-    uint64_t incarnation;
+    struct stream stream;
+    const struct counter *start; /* The stream's, once that is noted. */
+    const atomic_bool *paused;   /* The link. */
     uint64_t generation;
     uint64_t retained_limit; /* The node's max_retained_wal, or 0. */
 };

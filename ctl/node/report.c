@@ -1,6 +1,8 @@
 #include "ctl/node/report.h"
 
+#include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
+#include "dataplane/value/text.h"
 
 json_t *report_text(const char *text)
 {
@@ -18,12 +20,25 @@ json_t *report_count(const struct counter *counter)
     return json_integer((json_int_t)counter_read(counter));
 }
 
+json_t *report_transaction(const struct transaction *transaction)
+{
+    g_autofree char *time = value_time_text(transaction->commit_time);
+    return json_pack("{so sI ss so}", "position", report_position(transaction->position), "xid",
+                     (json_int_t)transaction->xid, "time", time, "origin",
+                     transaction->origin[0] != '\0' ? report_text(transaction->origin)
+                                                    : json_null());
+}
+
 json_t *report_queue(const struct queue *queue)
 {
     struct queue_report report = queue_report(queue);
-    return json_pack("{sI sI so sb}", "messages", (json_int_t)report.messages, "bytes",
-                     (json_int_t)report.bytes, "position", report_position(report.position), "full",
-                     report.full);
+    return json_pack(
+        "{sI sI sI sI sI sf so so so sI sb}", "messages", (json_int_t)report.messages, "bytes",
+        (json_int_t)report.bytes, "retained_bytes", (json_int_t)report.retained_bytes, "file_bytes",
+        (json_int_t)report.file_bytes, "limit", (json_int_t)report.quota, "retain_seconds",
+        (double)report.retain / (double)SECOND, "start", report_position(report.start), "released",
+        report_position(report.released), "position", report_position(report.position), "damages",
+        (json_int_t)report.damages, "full", report.full);
 }
 
 void report_log_plan(json_t *report, const struct log_plan *plan)
@@ -79,6 +94,18 @@ json_t *find_by_member(const json_t *array, const char *name, const char *value)
     for (size_t index = 0; index < json_array_size(array); index++) {
         if (strcmp(member_text(json_array_get(array, index), name), value) == 0)
             return json_array_get(array, index);
+    }
+    return NULL;
+}
+
+const json_t *find_sending(const json_t *capture, const char *subscription, const char *target)
+{
+    const json_t *all = json_object_get(capture, "sending");
+    for (size_t index = 0; index < json_array_size(all); index++) {
+        const json_t *sending = json_array_get(all, index);
+        if (strcmp(member_text(sending, "subscription"), subscription) == 0 &&
+            strcmp(member_text(sending, "target"), target) == 0)
+            return sending;
     }
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "capture/log_plan.h"
+#include "dataplane/message/log_format.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
 #include "store/queue/queue.h"
@@ -15,6 +16,7 @@ json_t *report_text(const char *text);
 json_t *report_position(uint64_t position);
 
 json_t *report_count(const struct counter *counter);
+json_t *report_transaction(const struct transaction *transaction);
 json_t *report_queue(const struct queue *queue);
 
 /* Sets the members "log", "log_reason" and "log_limits". */
@@ -34,3 +36,6 @@ uint64_t member_position(const json_t *object, const char *name);
 
 /* The first element of `array` whose member `name` is `value`, borrowed; or NULL. */
 json_t *find_by_member(const json_t *array, const char *name, const char *value);
+
+/* What a source's "capture" says of one of its senders, borrowed; or NULL. */
+const json_t *find_sending(const json_t *capture, const char *subscription, const char *target);

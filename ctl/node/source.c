@@ -2,6 +2,7 @@
 
 #include "capture/capture.h"
 #include "capture/filter/log_filter.h"
+#include "capture/history/historian.h"
 #include "ctl/node/marker.h"
 #include "ctl/node/provider.h"
 #include "ctl/node/report.h"
@@ -13,6 +14,7 @@ struct outlet {
     const struct node_config *target;
     struct health *health;
     struct log_filter *filter;
+    struct historian *historian;
     struct sender *sender;
     struct provider *provider;
     struct provider *informant; /* For surveys, which must not wait for a load. */
@@ -21,7 +23,9 @@ struct outlet {
 struct source {
     struct host *host;
     struct runner *runner;
-    uint64_t incarnation;
+    struct stream stream;
+    atomic_bool inherited;
+    struct counter start; /* These two: the stream's, for other threads. */
     GPtrArray *subscriptions;
     GPtrArray *selections;
     struct queue *queue;
@@ -37,34 +41,53 @@ static void free_outlet(void *item)
     provider_free(outlet->provider);
     provider_free(outlet->informant);
     sender_free(outlet->sender);
+    historian_free(outlet->historian);
     log_filter_free(outlet->filter);
     health_free(outlet->health);
     g_free(outlet);
+}
+
+static void prod(void *marker)
+{
+    marker_request(marker);
+}
+
+static void add_sender(struct source *source, struct outlet *outlet, uint64_t generation)
+{
+    struct host *host = source->host;
+    const struct subscription_config *subscription = outlet->subscription;
+    struct waker *waker = runner_waker(source->runner);
+    g_autofree char *name = g_strconcat(subscription->name, " to ", outlet->target->name, NULL);
+    outlet->health = host_health(host, "send", name);
+    outlet->filter = log_filter_new(subscription->selection, outlet->target->name);
+    outlet->historian = historian_new(
+        &(struct historian_options){capture_own_options(source->capture), subscription->selection,
+                                    outlet->health, prod, source->marker});
+    struct lane *log_lane = host_lane(host, outlet->target, "log", subscription->name);
+    lane_set_user(log_lane, waker);
+    outlet->sender = sender_new(&(struct sender_options){
+        .cursor = queue_cursor(source->queue, name, waker),
+        .lane = log_lane,
+        .health = outlet->health,
+        .terms = subscription_terms(subscription, source->stream.incarnation, generation),
+        .filter = log_filter_apply,
+        .filter_context = outlet->filter,
+        .mender = historian_mender(outlet->historian),
+        .log = queue_appender(source->queue),
+        .began_at = &capture_counters(source->capture)->began_at,
+        .paused = &dials_find(host->dials, DIAL_LINK, outlet->target->name)->paused,
+    });
+    runner_add(source->runner, sender_stage(outlet->sender));
 }
 
 static void add_outlet(struct source *source, const struct subscription_config *subscription,
                        const struct node_config *target, uint64_t generation)
 {
     struct host *host = source->host;
-    struct waker *waker = runner_waker(source->runner);
-    g_autofree char *name = g_strconcat(subscription->name, " to ", target->name, NULL);
     struct outlet *outlet = g_new0(struct outlet, 1);
     outlet->subscription = subscription;
     outlet->target = target;
-    outlet->health = host_health(host, "send", name);
-    outlet->filter = log_filter_new(subscription->selection, target->name);
-
-    struct lane *log_lane = host_lane(host, target, "log", subscription->name);
-    lane_set_user(log_lane, waker);
-    outlet->sender = sender_new(&(struct sender_options){
-        .cursor = queue_cursor(source->queue, name, waker),
-        .lane = log_lane,
-        .health = outlet->health,
-        .terms = subscription_terms(subscription, source->incarnation, generation),
-        .filter = log_filter_apply,
-        .filter_context = outlet->filter,
-    });
-    runner_add(source->runner, sender_stage(outlet->sender));
+    add_sender(source, outlet, generation);
     struct provider_options options = {
         .database = &host->site->database,
         .plan = &host->site->plan,
@@ -72,7 +95,9 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .capture = source->capture,
         .marker = source->marker,
         .lane = host_lane(host, target, "load", subscription->name),
-        .incarnation = source->incarnation,
+        .stream = source->stream,
+        .start = &source->start,
+        .paused = &dials_find(host->dials, DIAL_LINK, target->name)->paused,
         .generation = generation,
         .retained_limit = host->site->node->max_retained_wal,
     };
@@ -109,20 +134,27 @@ static bool assemble(struct source *source, struct error *error)
         g_ptr_array_add(source->subscriptions, subscription);
         g_ptr_array_add(source->selections, subscription->selection);
     }
-    if (!topology_incarnation(site->database.state, &source->incarnation, error) ||
-        (source->queue = host_queue(source->host, "send", source->runner, error)) == NULL)
+    if (!topology_stream(site->database.state, &source->stream, error) ||
+        (source->queue = host_queue(source->host, SITE_SEND_QUEUE, source->stream.incarnation,
+                                    source->runner, error)) == NULL)
         return false;
+    struct log_header last = log_header_of_head(queue_last_head(source->queue));
+    counter_set(&source->start, source->stream.start);
     source->capture = capture_new(&(struct capture_options){
         .cluster = site->config->cluster,
         .database = &site->database,
         .plan = &site->plan,
-        .incarnation = source->incarnation,
+        .incarnation = source->stream.incarnation,
         .selections = (const struct selection *const *)source->selections->pdata,
         .selection_count = source->selections->len,
         .retained_limit = site->node->max_retained_wal,
         .memory_limit = site->node->capture_memory,
         .queue = queue_appender(source->queue),
         .waker = runner_waker(source->runner),
+        .last = log_header_anchor(&last),
+        .first = source->stream.ordered_position,
+        .paused = &dials_find(source->host->dials, DIAL_CAPTURE, "")->paused,
+        .inherited = &source->inherited,
     });
     runner_add(source->runner, capture_stage(source->capture));
     return add_outlets(source, error);
@@ -144,8 +176,12 @@ struct source *source_new(struct host *host, struct error *error)
     return source;
 }
 
-void source_start(struct source *source)
+bool source_start(struct source *source, struct error *error)
 {
+    /* Set-up may have added to it. */
+    if (!topology_stream(source->host->site->database.state, &source->stream, error))
+        return false;
+    atomic_store(&source->inherited, source->stream.inherited);
     queue_start(source->queue);
     capture_start(source->capture);
     marker_start(source->marker, source->capture);
@@ -154,7 +190,35 @@ void source_start(struct source *source)
         const struct outlet *outlet = source->outlets->pdata[index];
         provider_start(outlet->provider);
         provider_start(outlet->informant);
+        historian_start(outlet->historian);
     }
+    return true;
+}
+
+static bool have_all_passed(const struct source *source, uint64_t position)
+{
+    for (unsigned index = 0; index < source->outlets->len; index++) {
+        const struct outlet *outlet = source->outlets->pdata[index];
+        if (counter_read(&sender_counters(outlet->sender)->released) < position)
+            return false;
+    }
+    return true;
+}
+
+bool source_tend(struct source *source, struct error *error)
+{
+    struct stream next = source->stream;
+    if (next.start == 0)
+        next.start = counter_read(&capture_counters(source->capture)->began_at);
+    next.inherited &= next.start == 0 || !have_all_passed(source, next.start);
+    if (next.start == source->stream.start && next.inherited == source->stream.inherited)
+        return true;
+    counter_set(&source->start, next.start);
+    atomic_store(&source->inherited, next.inherited);
+    if (!topology_set_stream(source->host->site->database.state, &next, error))
+        return false;
+    source->stream = next;
+    return true;
 }
 
 void source_stop(struct source *source)
@@ -189,16 +253,25 @@ uint64_t source_request_mark(struct source *source)
 
 static json_t *report_outlets(struct source *source, json_t *problems)
 {
+    static const char *const states[] = {[SENDER_WAITING] = "waiting",
+                                         [SENDER_ANSWERING] = "waiting",
+                                         [SENDER_SENDING] = "sending",
+                                         [SENDER_MENDING] = "mending",
+                                         [SENDER_STOPPED] = "stopped"};
     json_t *reports = json_array();
     for (unsigned index = 0; index < source->outlets->len; index++) {
         const struct outlet *outlet = source->outlets->pdata[index];
         const struct sender_counters *counters = sender_counters(outlet->sender);
         report_problem(problems, outlet->health);
-        json_array_append_new(reports,
-                              json_pack("{ss ss so so}", "subscription", outlet->subscription->name,
-                                        "target", outlet->target->name, "bytes",
-                                        report_count(&counters->bytes), "released",
-                                        report_position(counter_read(&counters->released))));
+        bool paused =
+            atomic_load(&dials_find(source->host->dials, DIAL_LINK, outlet->target->name)->paused);
+        json_array_append_new(
+            reports, json_pack("{ss ss ss so so so}", "subscription", outlet->subscription->name,
+                               "target", outlet->target->name, "state",
+                               paused ? "paused" : states[counter_read(&counters->state)], "bytes",
+                               report_count(&counters->bytes), "position",
+                               report_position(counter_read(&counters->position)), "released",
+                               report_position(counter_read(&counters->released))));
     }
     return reports;
 }
@@ -219,7 +292,9 @@ json_t *source_report(struct source *source, json_t *problems)
     const struct capture_counters *counters = capture_counters(source->capture);
     enum error_kind obstacle = capture_obstacle(source->capture);
     const char *state = counter_read(&counters->ready) != 0 ? "capturing" : "starting";
-    if (obstacle != ERROR_NONE)
+    if (atomic_load(&dials_find(source->host->dials, DIAL_CAPTURE, "")->paused))
+        state = "paused";
+    else if (obstacle != ERROR_NONE)
         state = obstacle == ERROR_UNAVAILABLE ? "retrying" : "stopped";
     report_problem(problems, capture_health(source->capture));
     report_problem(problems, queue_health(source->queue));

@@ -10,7 +10,10 @@ struct source;
 struct source *source_new(struct host *host, struct error *error);
 
 /* Once set-up is done: begins to use the database. */
-void source_start(struct source *source);
+bool source_start(struct source *source, struct error *error);
+
+/* About once a second, on the thread that started it. */
+bool source_tend(struct source *source, struct error *error);
 
 /* After the halt is raised and the runners have stopped. Free it only once every node of the
  * process has stopped, since their lanes wake its threads. Both allow NULL. */

@@ -42,6 +42,14 @@ static struct table_life exchange(struct table_life life)
     return (struct table_life){stays ? life.phase : PHASE_WAITING, CONTENTS_FOREIGN, life.position};
 }
 
+/* A copy that has not met the main stream never will. */
+static struct table_life rebase(struct table_life life)
+{
+    bool adrift = life.phase == PHASE_COPYING || life.phase == PHASE_CATCHING_UP ||
+                  life.phase == PHASE_JOINING;
+    return (struct table_life){adrift ? PHASE_WAITING : life.phase, life.contents, 0};
+}
+
 /* An interrupted copy was rolled back, so a row that can be seen is still the user's. */
 static struct table_step choose(struct table_life life, uint64_t snapshot)
 {
@@ -80,6 +88,10 @@ struct table_step table_step(struct table_life life, enum table_event event, uin
         return (struct table_step){absent ? doubt(life, 0, manual) : life, 0};
     case TABLE_DOUBTED:
         return (struct table_step){doubt(life, position, manual), 0};
+    case TABLE_STOPPED:
+        return (struct table_step){doubt(life, position, true), 0};
+    case TABLE_REBASED:
+        return (struct table_step){rebase(life), 0};
     case TABLE_GONE:
         return (struct table_step){move(life, PHASE_GONE, position), 0};
     case TABLE_REQUESTED:

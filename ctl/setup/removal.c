@@ -7,7 +7,7 @@
 #include "ctl/setup/wal_limit.h"
 #include "dataplane/base/clock.h"
 #include "store/control/schema.h"
-#include "store/lmdb/environment.h"
+#include "store/lmdb/folder.h"
 
 /* A logical slot stays in use for a moment after its reader has gone. */
 #define SLOT_PATIENCE (5 * SECOND)
@@ -148,7 +148,7 @@ static bool delete_queues(const char *data_dir, struct error *error)
                fail(error, ERROR_OPERATOR, "%s; run as its owner", problem->message);
     for (const char *name = NULL; (name = g_dir_read_name(queues)) != NULL;) {
         g_autofree char *directory = g_build_filename(parent, name, NULL);
-        if (!environment_delete(directory, error))
+        if (!folder_delete(directory, error))
             return false;
     }
     rmdir(parent);
@@ -159,7 +159,7 @@ static bool delete_queues(const char *data_dir, struct error *error)
 bool removal_delete_files(const char *data_dir, struct error *error)
 {
     g_autofree char *state = g_build_filename(data_dir, "state", NULL);
-    if (!delete_queues(data_dir, error) || !environment_delete(state, error))
+    if (!delete_queues(data_dir, error) || !folder_delete(state, error))
         return false;
     static const char *const ours[] = {"ctl.sock", "lock"};
     for (size_t index = 0; index < G_N_ELEMENTS(ours); index++) {

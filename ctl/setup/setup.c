@@ -1,6 +1,7 @@
 #include "ctl/setup/setup.h"
 
 #include "capture/pgoutput/publication.h"
+#include "capture/slot.h"
 #include "capture/snapshot/identity.h"
 #include "ctl/setup/wal_limit.h"
 #include "dataplane/base/clock.h"
@@ -17,14 +18,12 @@ char *setup_slot_sql(const struct log_plan *plan, struct pg *pg, struct error *e
 {
     if (plan->slot_supplied)
         return g_strdup("");
-    return pg_value(
-        pg,
-        "SELECT format($2, $1::text)"
-        " WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)",
-        PG_ARGUMENTS(plan->slot, plan->source == LOG_SOURCE_PGOUTPUT
-                                     ? "SELECT pg_create_logical_replication_slot(%L, 'pgoutput');"
-                                     : "SELECT pg_create_physical_replication_slot(%L, true);"),
-        error);
+    g_autofree char *exists =
+        pg_value(pg, "SELECT true FROM pg_replication_slots WHERE slot_name = $1",
+                 PG_ARGUMENTS(plan->slot), error);
+    if (exists == NULL)
+        return NULL;
+    return exists[0] != '\0' ? g_strdup("") : slot_creation_sql(plan);
 }
 
 /* `publication` is NULL unless it is one of ours. */
@@ -67,6 +66,7 @@ static bool ensure_slot(const struct inspected_site *at, struct error *error)
     pg_watch_delays(at->pg, explain_delay, (void *)&node);
     bool made = sql != NULL && (sql[0] == '\0' || pg_run(at->pg, sql, NULL, error));
     pg_watch_delays(at->pg, NULL, NULL);
+    at->site->found_slot = made && sql[0] == '\0';
     return made;
 }
 

@@ -3,7 +3,8 @@
 #include <xxhash.h>
 
 #include "dataplane/base/log.h"
-#include "store/lmdb/environment.h"
+#include "store/control/progress.h"
+#include "store/lmdb/folder.h"
 
 static bool takes_part(const struct subscription_config *subscription,
                        const struct node_config *node)
@@ -46,16 +47,41 @@ static bool check_queue_formats(const struct site *site, struct error *error)
     g_autoptr(GDir) queues = g_dir_open(parent, 0, NULL);
     for (const char *name = NULL; queues != NULL && (name = g_dir_read_name(queues)) != NULL;) {
         g_autofree char *directory = site_queue_directory(site, name);
-        if (!environment_check_format(directory, error))
+        if (!folder_check_format(directory, error))
             return false;
     }
     return true;
 }
 
-static bool open_data_dir(struct site *site, struct config *config, struct error *error)
+/* Nothing in it can be trusted, and all of it can be made again. */
+static bool renew_if_damaged(const struct site *site, struct error *error)
+{
+    const char *damage = state_damage(site->database.state);
+    if (damage == NULL)
+        return true;
+    log_warning(site->node->name,
+                "the restart state in %s is damaged (%s), so the node starts as if it had lost its "
+                "data_dir; check the disk",
+                site->node->data_dir, damage);
+    return state_renew(site->database.state, error);
+}
+
+/* A target keeps its position in its database, so the data_dir serves any copy of that. */
+static bool is_restored_target(struct pg *pg, const void *context)
+{
+    const struct site *site = context;
+    return ((config_roles(site->config, site->node) | site->approved) & ROLE_SOURCE) == 0 &&
+           progress_names_node(pg, site->config->cluster);
+}
+
+static bool open_data_dir(struct site *site, struct config *config, enum site_access access,
+                          struct error *error)
 {
     site->database.state = state_open(site->node->data_dir, error);
+    site->database.vouch = is_restored_target;
+    site->database.vouch_context = site;
     if (site->database.state == NULL || !check_queue_formats(site, error) ||
+        (access == SITE_CREATE && !renew_if_damaged(site, error)) ||
         !topology_check_owner(site->database.state, config->cluster, site->node->name,
                               &site->approved, error) ||
         !log_plan_load(site->database.state, &site->plan, error))
@@ -84,7 +110,7 @@ struct site *site_open(struct config *config, const struct node_config *node,
     g_autofree char *lock = g_build_filename(node->data_dir, "lock", NULL);
     bool opens =
         access == SITE_CREATE || (access == SITE_EXISTING && g_file_test(lock, G_FILE_TEST_EXISTS));
-    if (!opens || open_data_dir(site, config, error))
+    if (!opens || open_data_dir(site, config, access, error))
         return site;
     site_close(site);
     return NULL;
@@ -99,6 +125,13 @@ void site_close(void *site)
 bool site_is_approved(const struct site *site)
 {
     return (config_roles(site->config, site->node) & ~site->approved) == 0;
+}
+
+bool site_begin_again(struct site *site, enum beginning beginning, uint64_t position,
+                      struct error *error)
+{
+    site->approved = 0;
+    return topology_begin_again(site->database.state, beginning, position, error);
 }
 
 bool site_fix_directions(const struct site *site, struct error *error)
@@ -116,12 +149,24 @@ bool site_fix_directions(const struct site *site, struct error *error)
     return true;
 }
 
+static bool note_inheritance(const struct site *site, struct error *error)
+{
+    struct stream stream;
+    if (!site->found_slot || (site->approved & ROLE_SOURCE) != 0)
+        return true;
+    if (!topology_stream(site->database.state, &stream, error))
+        return false;
+    stream.inherited = stream.beginning != BEGINNING_COLD;
+    return topology_set_stream(site->database.state, &stream, error);
+}
+
 bool site_approve(struct site *site, struct pg *pg, struct error *error)
 {
     unsigned roles = config_roles(site->config, site->node);
     site->has_chosen = site->plan.source != LOG_SOURCE_AUTO;
     if ((site->has_chosen && !log_plan_save(site->database.state, &site->plan, error)) ||
-        !pg_claim_data_dir(pg, error) || !site_fix_directions(site, error) ||
+        !note_inheritance(site, error) || !pg_claim_data_dir(pg, error) ||
+        !site_fix_directions(site, error) ||
         !topology_approve(site->database.state, site->config->cluster, site->node->name, roles,
                           error))
         return false;

@@ -12,6 +12,7 @@ struct site {
     unsigned approved;        /* The roles that it has been set up for. */
     struct log_plan plan;     /* Its slot is "" until set-up, or `site_name_slot`. */
     bool has_chosen;          /* The plan is the one that set-up stored. */
+    bool found_slot;          /* Set-up had none to make. */
     unsigned wal_limit;       /* The max_slot_wal_keep_size that set-up is to set, in MB; or 0. */
 };
 
@@ -37,6 +38,10 @@ bool site_is_approved(const struct site *site);
 /* Records that set-up is done: the database, the roles, and each subscription's direction. */
 bool site_approve(struct site *site, struct pg *pg, struct error *error);
 
+/* Forgets a source's stream and its set-up, as topology_begin_again does. */
+bool site_begin_again(struct site *site, enum beginning beginning, uint64_t position,
+                      struct error *error);
+
 /* Stores the direction of each of its subscriptions that has none yet. */
 bool site_fix_directions(const struct site *site, struct error *error);
 
@@ -52,6 +57,9 @@ void site_name_slot(struct site *site, const struct pg *pg);
 bool site_impose_source(const struct config *config, const struct node_config *node,
                         struct subscription_config *subscription, const char *source,
                         struct error *error);
+
+#define SITE_SEND_QUEUE "send"
+#define SITE_RECEIVE_QUEUE "receive-" /* And the subscription's name. */
 
 /* The folder of one of its queues, or with NULL of them all, for g_free. */
 char *site_queue_directory(const struct site *site, const char *queue);

@@ -9,6 +9,11 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/thread.h"
 
+/* How often it looks whether somebody has deleted the socket. */
+enum {
+    LOOK_MILLISECONDS = 1000
+};
+
 struct client {
     struct socket_server *server;
     struct thread thread;
@@ -73,17 +78,43 @@ static void admit(struct socket_server *server, int descriptor)
     lines_close(&lines);
 }
 
+static int listen_at(const char *data_dir, const char *path, struct error *error)
+{
+    int descriptor = socket_at(data_dir, bind);
+    if (descriptor >= 0 && chmod(path, 0600) == 0 && listen(descriptor, SOCKET_CLIENT_LIMIT) == 0)
+        return descriptor;
+    fail(error, ERROR_OPERATOR, "cannot listen on %s: %s; check the data_dir's permissions", path,
+         g_strerror(errno));
+    if (descriptor >= 0)
+        close(descriptor);
+    return -1;
+}
+
+static void await_client(struct socket_server *server)
+{
+    struct pollfd watched[] = {{.fd = server->descriptor, .events = POLLIN},
+                               {.fd = halt_descriptor(server->halt), .events = POLLIN}};
+    if (poll(watched, G_N_ELEMENTS(watched), LOOK_MILLISECONDS) != 0 ||
+        access(server->path, F_OK) == 0)
+        return;
+    g_autofree char *data_dir = g_path_get_dirname(server->path);
+    struct error ignored; /* The node makes the folder again. */
+    int descriptor = listen_at(data_dir, server->path, &ignored);
+    if (descriptor < 0)
+        return;
+    close(server->descriptor);
+    server->descriptor = descriptor;
+}
+
 static void *accept_clients(void *argument)
 {
     struct socket_server *server = argument;
-    struct pollfd watched[] = {{.fd = server->descriptor, .events = POLLIN},
-                               {.fd = halt_descriptor(server->halt), .events = POLLIN}};
     while (!halt_raised(server->halt)) {
         int descriptor = accept4(server->descriptor, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (descriptor >= 0)
             admit(server, descriptor);
         else if (errno == EAGAIN)
-            poll(watched, G_N_ELEMENTS(watched), -1);
+            await_client(server);
         else
             halt_pause(server->halt, 100 * MILLISECOND);
     }
@@ -95,14 +126,9 @@ struct socket_server *socket_serve(const char *data_dir, const struct halt *halt
 {
     g_autofree char *path = g_build_filename(data_dir, SOCKET_FILE, NULL);
     unlink(path);
-    int descriptor = socket_at(data_dir, bind);
-    if (descriptor < 0 || chmod(path, 0600) != 0 || listen(descriptor, SOCKET_CLIENT_LIMIT) != 0) {
-        fail(error, ERROR_OPERATOR, "cannot listen on %s: %s; check the data_dir's permissions",
-             path, g_strerror(errno));
-        if (descriptor >= 0)
-            close(descriptor);
+    int descriptor = listen_at(data_dir, path, error);
+    if (descriptor < 0)
         return NULL;
-    }
     struct socket_server *server = g_new0(struct socket_server, 1);
     server->path = g_steal_pointer(&path);
     server->descriptor = descriptor;

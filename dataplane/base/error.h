@@ -4,7 +4,11 @@
 
 #include <stdbool.h>
 
-/* The fix for whatever has broken the stream for good. */
+/* The fix for whatever has broken a source's stream for good. */
+#define FIX_START_COLD \
+    "start the source's node with `tailrace run --cold`, which reloads every table"
+
+/* And for what has broken its set-up. */
 #define FIX_START_AFRESH                                                                   \
     "stop the nodes, run `tailrace remove`, empty the target's tables and run again (see " \
     "\"Starting again\" in the manual)"

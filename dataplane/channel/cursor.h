@@ -12,10 +12,16 @@ struct cursor_operations {
     /* Moves to the first message that reaches past `position`. Messages at or before it may still
      * follow, and readers skip them. */
     void (*seek)(struct cursor *cursor, uint64_t position);
-    /* Sets `*message`, for the caller to release, or to NULL when there is nothing yet; the
-     * reader's waker is woken when there is. False if the log is damaged. */
-    bool (*next)(struct cursor *cursor, struct message **message, struct error *error);
-    /* This reader will never again need what lies at or before `position`. */
+    /* For the caller to release. NULL when there is nothing yet; the reader's waker is woken when
+     * there is. What the log has lost is left out, so readers look for gaps. */
+    struct message *(*next)(struct cursor *cursor);
+
+    /* The end of the last message that the log is known to have deleted or lost before the cursor.
+     * A reader that stands before this, and is given nothing, is at a gap. */
+    uint64_t (*lacks)(const struct cursor *cursor);
+
+    /* This reader has no more need of what lies at or before `position`. It may be lower than the
+     * last time, which keeps what is still there. */
     void (*release)(struct cursor *cursor, uint64_t position);
 };
 
@@ -24,9 +30,14 @@ static inline void cursor_seek(struct cursor *cursor, uint64_t position)
     cursor->operations->seek(cursor, position);
 }
 
-static inline bool cursor_next(struct cursor *cursor, struct message **message, struct error *error)
+static inline struct message *cursor_next(struct cursor *cursor)
 {
-    return cursor->operations->next(cursor, message, error);
+    return cursor->operations->next(cursor);
+}
+
+static inline uint64_t cursor_lacks(const struct cursor *cursor)
+{
+    return cursor->operations->lacks(cursor);
 }
 
 static inline void cursor_release(struct cursor *cursor, uint64_t position)
@@ -55,6 +66,10 @@ struct appender_operations {
     /* The end of the last whole unit appended, and of the last one on disk; 0 if there was none. */
     uint64_t (*position)(const struct appender *appender);
     uint64_t (*durable_position)(const struct appender *appender);
+
+    /* Forgets the whole log, so that it can be written again from any position. Only a receiver's
+     * log needs it. */
+    void (*rewind)(struct appender *appender);
 };
 
 static inline bool appender_has_room(struct appender *appender)

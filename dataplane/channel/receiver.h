@@ -5,6 +5,7 @@
 
 #include "dataplane/channel/cursor.h"
 #include "dataplane/channel/lane.h"
+#include "dataplane/message/log_format.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/runner.h"
@@ -14,8 +15,9 @@ struct receiver_options {
     struct appender *queue;
     struct lane *lane;
     struct health *health;
-    struct waker *waker; /* Of the thread that runs the stage. */
-    struct waker *owner; /* Woken by a refusal. May be NULL. */
+    struct waker *waker;    /* Of the thread that runs the stage. */
+    struct waker *owner;    /* Woken by a refusal, and when an order is taken. May be NULL. */
+    struct log_header last; /* Of the queue's last whole message, or zeroed. */
 };
 
 struct receiver_counters {
@@ -32,14 +34,24 @@ const struct receiver_counters *receiver_counters(const struct receiver *receive
 
 /* The rest are for the owner, on any one thread. */
 
-/* Asks for the stream from `position`, or from the queue's end if that is later. Nothing is
- * received before the first call. Call it again after a refusal, or when the target's position
- * has jumped. */
-void receiver_start(struct receiver *receiver, uint64_t terms, uint64_t incarnation,
-                    uint64_t position);
+struct receiver_order {
+    uint64_t terms;
+    uint64_t incarnation; /* With 0, nothing is asked for. */
+    uint64_t forebear;
+    struct anchor anchor;
+    bool refill; /* The queue lacks something after the anchor, and is to start again. */
+};
+
+/* Asks for the stream from the anchor, or from the queue's end if that is later. A queue of another
+ * stream starts again. Nothing is received before the first call. Call it again after a refusal, or
+ * when the target's position has jumped either way. */
+void receiver_start(struct receiver *receiver, const struct receiver_order *order);
+
+/* Whether the stage has taken the last order. Until then the queue may still start again. */
+bool receiver_has_started(const struct receiver *receiver);
 
 /* Whether the sender has refused the terms of the last `receiver_start`. */
 bool receiver_refused(const struct receiver *receiver);
 
-/* The target has flushed this far. */
+/* The target has flushed this far. It may be less than the last time. */
 void receiver_release(struct receiver *receiver, uint64_t position);

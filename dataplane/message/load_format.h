@@ -22,7 +22,9 @@ enum load_step {
     /* From the source. */
     LOAD_TABLES,    /* For some of the tables: u32 size, descriptor, and what would keep it from
                      * being followed: u8 error kind or 0, text, NUL. */
-    LOAD_SURVEYED,  /* u64 incarnation, u64 generation, u64 snapshot position, definition, NUL. */
+    LOAD_SURVEYED,  /* The stream (u64 incarnation, u8 beginning, u64 ordered position, u64 start),
+                     * the log's identity, NUL, u64 generation, u64 snapshot position, definition,
+                     * NUL. */
     LOAD_ROWS,      /* The next bytes of the current table's binary COPY. */
     LOAD_TABLE_END, /* The next table of the copy follows. */
     LOAD_DELAYED,   /* What the source is waiting for: text, NUL. The answer is still to come. */

@@ -6,13 +6,14 @@
  * table that it mentions, so it can be read with no other message at hand.
  *
  *     body     header, u32 table count, (u32 size, descriptor) for each, then entries
- *     header   u64 incarnation, u64 after, u64 through, u32 piece, u8 flags
+ *     header   u64 incarnation, u64 after, u64 through, u32 piece, u8 flags,
+ *              u64 time before, u64 time, u64 restart
  *     entry    u8 kind, u32 table index, u32 size, content
  *
  *     BEGIN                   u64 position, u32 xid, u64 commit time, u64 version, origin, NUL
  *     INSERT, UPDATE, DELETE  u8 old row's kind, u32 its size, old row, new row
  *     TRUNCATE                nothing
- *     RELOAD, GONE            the reason, NUL
+ *     RELOAD, GONE, SPARED    the reason, NUL
  *     FRAGMENT                u8 kind, u32 size of the whole content, its next bytes
  *
  * Every piece starts with its transaction's BEGIN. Content too large for one message is split
@@ -22,7 +23,7 @@
 #include "dataplane/message/message.h"
 
 enum {
-    LOG_HEADER_SIZE = 29,
+    LOG_HEADER_SIZE = 53,
     LOG_ENTRY_HEAD_SIZE = 9,
     /* One change, old and new row together. PostgreSQL takes no larger statement. */
     LOG_CHANGE_SIZE_LIMIT = 1 << 30,
@@ -31,7 +32,24 @@ enum {
 enum log_flag {
     LOG_MORE = 1,    /* Another piece follows. */
     LOG_FOREIGN = 2, /* Some transaction in it has an origin. */
+    /* It was captured a second time, and does not list every commit. See log_writer_resume. */
+    LOG_UNLISTED = 4,
 };
+
+/* A position, with what it takes to find it again in a source's log, and to tell that log from one
+ * that has forked off it. Either of those may be 0, for not known. */
+struct anchor {
+    uint64_t position;
+    int64_t time;     /* Of the last commit at or before the position. */
+    uint64_t restart; /* Reading from here meets every later transaction whole. */
+};
+
+enum {
+    ANCHOR_SIZE = 24
+};
+
+void anchor_put(struct buffer *buffer, struct anchor anchor);
+struct anchor anchor_read(struct reader *reader);
 
 struct log_header {
     /* Changes whenever capture cannot continue its previous stream. */
@@ -40,7 +58,15 @@ struct log_header {
     uint64_t through;
     uint32_t piece;
     uint8_t flags;
+    int64_t time_before; /* As in an anchor at `after`. */
+    int64_t time;        /* These two: as in one at `through`, unless a piece follows. */
+    uint64_t restart;
 };
+
+static inline struct anchor log_header_anchor(const struct log_header *header)
+{
+    return (struct anchor){header->through, header->time, header->restart};
+}
 
 enum change_kind {
     CHANGE_BEGIN = 1,
@@ -53,6 +79,8 @@ enum change_kind {
     /* No table has this name any more, or it left its partitioned parent. */
     CHANGE_GONE,
     CHANGE_FRAGMENT,
+    /* The RELOAD of all tables, earlier in this transaction, is not for this one. */
+    CHANGE_SPARED,
 };
 
 enum old_row {
@@ -67,6 +95,8 @@ struct transaction {
     int64_t commit_time; /* Microseconds since 1970. */
     uint64_t version;    /* Orders writes among peers. The commit time, for a local write. */
     const char *origin;  /* The node where it first happened; "" for the source itself. */
+    /* For a writer only: as in an anchor at its position. With 0, its time makes no anchor. */
+    uint64_t restart;
 };
 
 void log_header_write(const struct log_header *header, uint8_t bytes[LOG_HEADER_SIZE]);
@@ -74,12 +104,16 @@ void log_header_write(const struct log_header *header, uint8_t bytes[LOG_HEADER_
 /* For a sealed or verified message. Fails if it is not a well-formed start of a log message. */
 bool log_header_read(const struct message *message, struct log_header *header, struct error *error);
 
+/* The header in the first bytes of a log message; zeroed if they are not that. */
+struct log_header log_header_of_head(struct slice head);
+
 /* Where a consumer stands in a stream. */
 struct log_place {
     uint64_t incarnation;
     uint64_t position;
     uint32_t next_piece;    /* Not zero while a transaction is partly read. */
     uint64_t piece_through; /* That transaction's position. */
+    uint64_t forebear;      /* An earlier incarnation of the same log, or 0. */
 };
 
 enum log_verdict {

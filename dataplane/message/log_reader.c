@@ -122,6 +122,7 @@ static bool read_content(struct slice bytes, struct change *change)
         return read_rows(&content, change) && reader_finished(&content);
     case CHANGE_RELOAD:
     case CHANGE_GONE:
+    case CHANGE_SPARED:
         change->reason = read_string(&content);
         return reader_finished(&content);
     case CHANGE_TRUNCATE:
@@ -187,4 +188,22 @@ enum log_step log_reader_next(struct log_reader *reader, struct change *change, 
     }
     bool cut_short = reader->joined != NULL && (reader->header.flags & LOG_MORE) == 0;
     return step == LOG_STEP_END && cut_short ? malformed(reader, error) : step;
+}
+
+int64_t log_time_at(struct message *message, uint64_t position)
+{
+    struct log_reader reader = {0};
+    struct error ignored;
+    struct change change;
+    struct slice entry;
+    bool opened = log_reader_open(&reader, message, &ignored);
+    bool listed = (reader.header.flags & LOG_UNLISTED) == 0 || position == reader.header.after;
+    int64_t time = opened && listed ? reader.header.time_before : 0;
+    while (opened && log_reader_next_entry(&reader, &change, &entry, &ignored) == LOG_STEP_CHANGE) {
+        if (change.kind == CHANGE_BEGIN && change.transaction.position <= position &&
+            (listed || change.transaction.position == position))
+            time = change.transaction.commit_time;
+    }
+    log_reader_clear(&reader);
+    return time;
 }

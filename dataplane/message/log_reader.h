@@ -10,7 +10,7 @@ struct change {
     enum old_row old_kind;
     struct slice old_row;
     struct slice new_row;
-    const char *reason; /* CHANGE_RELOAD and CHANGE_GONE only. */
+    const char *reason; /* Notices only. */
     /* Owns the bytes above. Retain it to keep them past the next call on the reader. */
     struct message *holder;
 };
@@ -52,3 +52,7 @@ enum log_step log_reader_next(struct log_reader *reader, struct change *change,
  * kind and table, and a BEGIN's transaction. */
 enum log_step log_reader_next_entry(struct log_reader *reader, struct change *change,
                                     struct slice *entry, struct error *error);
+
+/* The time of an anchor at `position`, which the message covers or starts at. 0 if it cannot tell.
+ */
+int64_t log_time_at(struct message *message, uint64_t position);

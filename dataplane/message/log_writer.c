@@ -6,6 +6,8 @@ enum {
     ROW_HEAD_SIZE = 5,
     /* Most messages have so few tables that a search in turn is the quickest. */
     LISTED_LIMIT = 8,
+    /* Of the commits with no change that are listed: 4 MB. */
+    EMPTY_COMMIT_LIMIT = 100000,
     FRAGMENT_THRESHOLD = 4 * LOG_MESSAGE_TARGET_SIZE
 };
 
@@ -18,6 +20,9 @@ struct log_writer {
     uint32_t table_count;
     struct table *listed[LISTED_LIMIT]; /* The first tables, retained. */
     GHashTable *table_indexes;          /* From each of the rest, retained, to its index. */
+
+    uint64_t sent;
+    unsigned empty_commits;
 
     struct transaction transaction;
     bool begin_written;
@@ -55,6 +60,26 @@ void log_writer_free(struct log_writer *writer)
     buffer_free(&writer->descriptors);
     buffer_free(&writer->entries);
     g_free(writer);
+}
+
+void log_writer_resume(struct log_writer *writer, int64_t time, uint64_t restart, uint64_t sent)
+{
+    writer->header.time_before = time;
+    writer->header.time = time;
+    writer->header.restart = restart;
+    writer->sent = sent;
+}
+
+struct anchor log_writer_anchor(const struct log_writer *writer)
+{
+    return log_header_anchor(&writer->header);
+}
+
+void log_writer_pass(struct log_writer *writer, uint64_t position, uint64_t restart)
+{
+    assert(position > writer->header.through);
+    writer->header.through = position;
+    writer->header.restart = restart;
 }
 
 uint64_t log_writer_position(const struct log_writer *writer)
@@ -113,6 +138,7 @@ void log_writer_flush(struct log_writer *writer)
         return;
     seal(writer, &writer->header, writer->entries.size);
     writer->header.after = writer->header.through;
+    writer->header.time_before = writer->header.time;
     writer->header.piece = 0;
     start_message(writer);
 }
@@ -130,6 +156,7 @@ static void seal_earlier_transactions(struct log_writer *writer)
         return;
     seal(writer, &writer->header, writer->transaction_start);
     writer->header.after = writer->header.through;
+    writer->header.time_before = writer->header.time;
     writer->entries.size -= writer->transaction_start;
     memmove(writer->entries.bytes, writer->entries.bytes + writer->transaction_start,
             writer->entries.size);
@@ -204,7 +231,17 @@ void log_writer_begin(struct log_writer *writer, const struct transaction *trans
 
 void log_writer_commit(struct log_writer *writer)
 {
-    writer->header.through = writer->transaction.position;
+    const struct transaction *transaction = &writer->transaction;
+    if (!writer->begin_written && transaction->position <= writer->sent) {
+        if (writer->empty_commits < EMPTY_COMMIT_LIMIT)
+            write_begin(writer);
+        else
+            writer->header.flags |= LOG_UNLISTED;
+        writer->empty_commits = MIN(writer->empty_commits + 1, (unsigned)EMPTY_COMMIT_LIMIT);
+    }
+    writer->header.through = transaction->position;
+    writer->header.time = transaction->restart != 0 ? transaction->commit_time : 0;
+    writer->header.restart = transaction->restart;
     writer->transaction_start = writer->entries.size;
     if (writer->header.piece > 0 || is_full(writer))
         log_writer_flush(writer);

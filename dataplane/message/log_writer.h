@@ -17,6 +17,18 @@ struct log_writer;
 struct log_writer *log_writer_new(uint64_t incarnation, uint64_t position);
 void log_writer_free(struct log_writer *writer);
 
+/* For a writer that continues a stream: the first two are of an anchor at its position, and an
+ * earlier writer may have sent all up to `sent`. A reader can then stand inside one of the new
+ * messages, so up to there they list even the commits that changed nothing, for it to check its
+ * anchor by. */
+void log_writer_resume(struct log_writer *writer, int64_t time, uint64_t restart, uint64_t sent);
+
+/* Between transactions: where the last one left it. */
+struct anchor log_writer_anchor(const struct log_writer *writer);
+
+/* Between transactions: moves the interval over log that has no commit in it. */
+void log_writer_pass(struct log_writer *writer, uint64_t position, uint64_t restart);
+
 /* The position of the last commit written, whether or not its message is finished. */
 uint64_t log_writer_position(const struct log_writer *writer);
 
@@ -40,7 +52,8 @@ bool log_writer_end_row(struct log_writer *writer);
 /* Write the tables of one TRUNCATE statement one after another. */
 void log_writer_truncate(struct log_writer *writer, struct table *table);
 
-/* CHANGE_RELOAD or CHANGE_GONE. The reason completes "the table ...", as "was rewritten". */
+/* CHANGE_RELOAD, CHANGE_GONE or CHANGE_SPARED. The reason completes "the table ...", as "was
+ * rewritten". */
 void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct table *table,
                        const char *reason);
 

@@ -27,6 +27,7 @@ enum message_kind {
     MESSAGE_CONTROL = 5, /* A request or a reply between nodes, as JSON. */
     MESSAGE_LOAD = 6,    /* A step of a survey or a load; see load_format.h. */
     MESSAGE_PACKED = 7,  /* Another, compressed for a link; see packer.h. */
+    MESSAGE_ACCEPT = 8,  /* Sender to receiver. */
 };
 
 struct message {

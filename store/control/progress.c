@@ -4,6 +4,33 @@
 #include "store/control/claim.h"
 #include "store/control/marker.h"
 
+struct anchor progress_anchor(const struct progress *progress, uint64_t position)
+{
+    if (progress->anchor.position == position)
+        return progress->anchor;
+    return progress->spill_anchor.position == position ? progress->spill_anchor
+                                                       : (struct anchor){.position = position};
+}
+
+static struct anchor parse_anchor(const char *text)
+{
+    size_t size = 0;
+    uint8_t *bytes = PQunescapeBytea((const uint8_t *)text, &size);
+    struct reader reader = {bytes, size, false};
+    struct anchor anchor = anchor_read(&reader);
+    PQfreemem(bytes);
+    return reader_finished(&reader) ? anchor : (struct anchor){0};
+}
+
+bool progress_names_node(struct pg *pg, const char *cluster)
+{
+    struct error ignored; /* As when there is no control schema. */
+    g_autoptr(PGresult) rows =
+        pg_query(pg, "SELECT FROM tailrace.progress WHERE cluster = $1 AND target = $2",
+                 PG_ARGUMENTS(cluster, pg_database(pg)->node), &ignored);
+    return PQntuples(rows) > 0;
+}
+
 bool progress_join(struct pg *pg, const struct progress_key *key, struct error *error)
 {
     return claim_join(pg, key, CLAIM_STREAM, error);
@@ -32,12 +59,14 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
 {
     if (!progress_join(pg, key, error) || !claim_begin(pg, key, CLAIM_STREAM, error))
         return false;
-    g_autoptr(PGresult) row =
-        pg_query(pg,
-                 "INSERT INTO tailrace.progress AS p (cluster, subscription) VALUES ($1, $2)"
-                 " ON CONFLICT (cluster, subscription) DO UPDATE SET epoch = p.epoch + 1"
-                 " RETURNING epoch, incarnation, generation, position, spill_position",
-                 PG_ARGUMENTS(key->cluster, key->subscription), error);
+    g_autoptr(PGresult) row = pg_query(
+        pg,
+        "INSERT INTO tailrace.progress AS p (cluster, subscription, target)"
+        " VALUES ($1, $2, $3)"
+        " ON CONFLICT (cluster, subscription) DO UPDATE SET epoch = p.epoch + 1, target = $3"
+        " RETURNING epoch, incarnation, generation, position, spill_position,"
+        " forebear, source_identity, anchor, spill_anchor",
+        PG_ARGUMENTS(key->cluster, key->subscription, pg_database(pg)->node), error);
     if (row == NULL)
         return fail_within(error, "cannot take over the row in tailrace.progress");
     *progress = (struct progress){
@@ -46,26 +75,39 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         .generation = (uint64_t)pg_number(row, 0, 2),
         .position = lsn_parse(PQgetvalue(row, 0, 3)),
         .spill_position = lsn_parse(PQgetvalue(row, 0, 4)),
+        .forebear = (uint64_t)pg_number(row, 0, 5),
+        .anchor = parse_anchor(PQgetvalue(row, 0, 7)),
+        .spill_anchor = parse_anchor(PQgetvalue(row, 0, 8)),
     };
+    g_strlcpy(progress->source_identity, PQgetvalue(row, 0, 6), sizeof progress->source_identity);
     return pg_run(pg, "COMMIT", NULL, error);
 }
 
 bool progress_store(struct pg *pg, const struct progress_key *key, const struct progress *progress,
                     struct error *error)
 {
-    g_autofree char *stored =
-        pg_value(pg,
-                 "UPDATE tailrace.progress SET incarnation = $4, generation = $5, spill_position = "
-                 "$6" OUR_ROWS " AND epoch = $3 RETURNING true",
-                 PG_ARGUMENTS(key->cluster, key->subscription, number_text(progress->epoch).text,
-                              number_text(progress->incarnation).text,
-                              number_text(progress->generation).text,
-                              lsn_text(progress->spill_position).text),
-                 error);
+    g_autofree char *stored = pg_value(
+        pg,
+        "UPDATE tailrace.progress SET incarnation = $4, generation = $5, spill_position = $6,"
+        " forebear = $7, source_identity = $8" OUR_ROWS " AND epoch = $3 RETURNING true",
+        PG_ARGUMENTS(key->cluster, key->subscription, number_text(progress->epoch).text,
+                     number_text(progress->incarnation).text,
+                     number_text(progress->generation).text,
+                     lsn_text(progress->spill_position).text, number_text(progress->forebear).text,
+                     progress->source_identity),
+        error);
     if (stored != NULL && stored[0] == '\0')
         return fail(error, ERROR_UNAVAILABLE,
                     "another process has taken over the subscription's row in tailrace.progress");
     return stored != NULL;
+}
+
+bool progress_move(struct pg *pg, const struct progress_key *key, uint64_t position,
+                   struct error *error)
+{
+    return pg_run(
+        pg, "UPDATE tailrace.progress SET position = $3, anchor = '', spill_anchor = ''" OUR_ROWS,
+        PG_ARGUMENTS(key->cluster, key->subscription, lsn_text(position).text), error);
 }
 
 bool progress_note_load(struct pg *pg, const struct progress_key *key, const struct progress *terms,
@@ -101,21 +143,4 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, struct progre
     flushed->position = lsn_parse(PQgetvalue(row, 0, 0));
     flushed->spill_position = lsn_parse(PQgetvalue(row, 0, 1));
     return true;
-}
-
-bool progress_record_exception(struct pg *pg, const struct progress_key *key,
-                               const struct exception *exception, struct error *error)
-{
-    g_autofree char *message = pg_storable_text(pg, exception->message);
-    return pg_run(
-        pg,
-        "INSERT INTO tailrace.exceptions"
-        " (cluster, subscription, table_name, source_position, operation, reason, applied, message)"
-        " SELECT $1, $2, $3, $4, $5, $6, false, $7 WHERE NOT EXISTS"
-        " (SELECT FROM tailrace.exceptions" OUR_ROWS " AND table_name = $3"
-        " AND source_position = $4::pg_lsn AND operation = $5 AND reason = $6)",
-        PG_ARGUMENTS(key->cluster, key->subscription, exception->table,
-                     lsn_text(exception->position).text, exception->operation, exception->reason,
-                     message),
-        error);
 }

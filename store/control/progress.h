@@ -1,8 +1,9 @@
-/* How far a subscription has applied, and its exceptions, in its target's control schema. The
+/* How far a subscription has applied, in its target's control schema. The
  * position commits with the rows that it describes, which is what makes every transaction apply
  * exactly once. */
 #pragma once
 
+#include "dataplane/message/log_format.h"
 #include "store/pg/pg.h"
 
 /* Borrowed. */
@@ -11,20 +12,31 @@ struct progress_key {
     const char *subscription;
 };
 
+enum {
+    PROGRESS_IDENTITY_SIZE = 64
+};
+
 struct progress {
     uint64_t epoch;          /* Raised by each claim. Writes under an older one fail. */
     uint64_t incarnation;    /* Of the source's stream; 0 before the first survey. */
     uint64_t generation;     /* Of the subscription's definition at the source. */
     uint64_t position;       /* Of the main stream; 0 before the first load. */
     uint64_t spill_position; /* Of the tables that are catching up after a load, if any are. */
+    uint64_t forebear;       /* The incarnation that this one continues, or 0. */
+    char source_identity[PROGRESS_IDENTITY_SIZE];
+    /* As last claimed. Each is of use only while it has its position. */
+    struct anchor anchor;
+    struct anchor spill_anchor;
 };
 
+/* As much as is known about that position. */
+struct anchor progress_anchor(const struct progress *progress, uint64_t position);
+
 /* Moves a position, or fails on the server, by way of the column's NOT NULL, if the row is not as
- * expected. Takes cluster, subscription, epoch, expected position and new position. */
-#define PROGRESS_ADVANCE_SQL(column)                                             \
-    "UPDATE tailrace.progress SET " column " = CASE WHEN epoch = $3 AND " column \
-    " = $4 THEN $5 END"                                                          \
-    " WHERE cluster = $1 AND subscription = $2"
+ * expected. Takes cluster, subscription, epoch, expected position, new position and its anchor. */
+#define PROGRESS_ADVANCE_SQL(prefix)                                                     \
+    "UPDATE tailrace.progress SET " prefix "position = CASE WHEN epoch = $3 AND " prefix \
+    "position = $4 THEN $5 END, " prefix "anchor = $6 WHERE cluster = $1 AND subscription = $2"
 
 /* Takes the subscription over: ends the connections of every earlier claim, raises the epoch and
  * only then reads the position. A killed process's COMMIT may still be on its way, and a frozen
@@ -37,13 +49,21 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
 bool progress_require_no_successor(struct pg *pg, const struct progress_key *key, uint64_t epoch,
                                    struct error *error);
 
+/* Whether the connection's node has been a target in this database, or in the one it is a copy of.
+ */
+bool progress_names_node(struct pg *pg, const char *cluster);
+
 /* Marks a further connection as one that the next claim must end. */
 bool progress_join(struct pg *pg, const struct progress_key *key, struct error *error);
 
-/* Stores all but the epoch and the main stream's position, in the caller's transaction. Fails if
- * the epoch has moved on. */
+/* Stores the terms and the spill's position, in the caller's transaction. Fails if the epoch has
+ * moved on. */
 bool progress_store(struct pg *pg, const struct progress_key *key, const struct progress *progress,
                     struct error *error);
+
+/* After that, in the same transaction: moves the main stream, which apply has not started. */
+bool progress_move(struct pg *pg, const struct progress_key *key, uint64_t position,
+                   struct error *error);
 
 /* In a load's transaction: starts the main stream at the snapshot, if it has not started. Fails
  * unless the incarnation and the generation are as in `terms`; the caller's tables_lock() keeps
@@ -54,15 +74,3 @@ bool progress_note_load(struct pg *pg, const struct progress_key *key, const str
 /* Reads both positions and makes the target flush them, since apply commits asynchronously. */
 bool progress_flush(struct pg *pg, const struct progress_key *key, struct progress *flushed,
                     struct error *error);
-
-struct exception {
-    const char *table;
-    uint64_t position;
-    const char *operation; /* insert, update or delete. */
-    const char *reason;    /* duplicate, notfound or sqlerror. */
-    const char *message;
-};
-
-/* Records a change that was not applied; once, however often it is tried. */
-bool progress_record_exception(struct pg *pg, const struct progress_key *key,
-                               const struct exception *exception, struct error *error);

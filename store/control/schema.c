@@ -1,5 +1,7 @@
 #include "store/control/schema.h"
 
+#include "store/control/exceptions.h"
+
 static const char definitions[] =
     "CREATE TABLE tailrace.format (version integer PRIMARY KEY);\n"
     "CREATE TABLE tailrace.progress (\n"
@@ -9,6 +11,9 @@ static const char definitions[] =
     "    generation bigint NOT NULL DEFAULT 0,\n"
     "    position pg_lsn NOT NULL DEFAULT '0/0',\n"
     "    spill_position pg_lsn NOT NULL DEFAULT '0/0',\n"
+    "    anchor bytea NOT NULL DEFAULT '', spill_anchor bytea NOT NULL DEFAULT '',\n"
+    "    forebear bigint NOT NULL DEFAULT 0,\n"
+    "    source_identity text NOT NULL DEFAULT '', target text NOT NULL DEFAULT '',\n"
     "    PRIMARY KEY (cluster, subscription)) WITH (fillfactor = 10);\n"
     "CREATE TABLE tailrace.loads (\n"
     "    cluster text, subscription text,\n"
@@ -20,7 +25,8 @@ static const char definitions[] =
     "    state text NOT NULL, phase text NOT NULL, detail text NOT NULL,\n"
     "    contents text NOT NULL,\n"
     "    position pg_lsn NOT NULL,\n"
-    "    table_oid oid NOT NULL,\n"
+    /* A dump names a regclass, so in a restored one it is still the same table. */
+    "    table_oid regclass NOT NULL,\n"
     "    retry_after timestamptz NOT NULL,\n"
     "    columns text[] NOT NULL DEFAULT '{}',\n"
     "    PRIMARY KEY (cluster, subscription, table_name));\n"
@@ -30,9 +36,16 @@ static const char definitions[] =
     "    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,\n"
     "    recorded_at timestamptz NOT NULL DEFAULT now(),\n"
     "    cluster text NOT NULL, subscription text NOT NULL, table_name text NOT NULL,\n"
-    "    source_position pg_lsn NOT NULL,\n"
+    "    source_position pg_lsn NOT NULL, source_time timestamptz NOT NULL,\n"
+    "    source_xid bigint NOT NULL,\n"
     "    operation text NOT NULL, reason text NOT NULL, applied boolean NOT NULL,\n"
-    "    message text NOT NULL);\n"
+    "    state text NOT NULL, sqlstate text, message text NOT NULL,\n"
+    "    old_row jsonb, new_row jsonb, target_row jsonb, change bytea NOT NULL);\n"
+    "CREATE INDEX open_exceptions ON tailrace.exceptions (state, table_name, source_position)\n"
+    "    WHERE " EXCEPTION_IS_OPEN ";\n"
+    "CREATE TABLE tailrace.skips (\n"
+    "    cluster text, subscription text, position pg_lsn,\n"
+    "    PRIMARY KEY (cluster, subscription, position));\n"
     "CREATE FUNCTION tailrace.empty_tables(tables regclass[]) RETURNS void LANGUAGE plpgsql\n"
     "SET search_path = pg_catalog, pg_temp AS $$\n"
     "DECLARE\n"
@@ -52,9 +65,9 @@ static const char definitions[] =
     "END $$;\n";
 
 static const char *const objects[] = {
-    "TABLE tailrace.format",         "TABLE tailrace.progress",   "TABLE tailrace.loads",
-    "TABLE tailrace.tables",         "TABLE tailrace.exceptions", "FUNCTION tailrace.empty_tables",
-    "FUNCTION tailrace.wrong_count",
+    "TABLE tailrace.format",          "TABLE tailrace.progress",       "TABLE tailrace.loads",
+    "TABLE tailrace.tables",          "TABLE tailrace.exceptions",     "TABLE tailrace.skips",
+    "FUNCTION tailrace.empty_tables", "FUNCTION tailrace.wrong_count",
 };
 
 bool control_schema_exists(struct pg *pg, bool *exists, struct error *error)
@@ -133,9 +146,10 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
         *sql = drop_sql();
     else if (pg_flag(use, 0, 1))
         *sql = g_strdup_printf("DELETE FROM tailrace.exceptions WHERE cluster = %s;\n"
+                               "DELETE FROM tailrace.skips WHERE cluster = %s;\n"
                                "DELETE FROM tailrace.tables WHERE cluster = %s;\n"
                                "DELETE FROM tailrace.loads WHERE cluster = %s;\n"
                                "DELETE FROM tailrace.progress WHERE cluster = %s;",
-                               name, name, name, name);
+                               name, name, name, name, name);
     return true;
 }

@@ -51,7 +51,7 @@ PGresult *tables_read(struct pg *pg, const struct progress_key *key, struct erro
 {
     return pg_query(
         pg,
-        "SELECT table_name, phase, contents, position, table_oid, detail,"
+        "SELECT table_name, phase, contents, position, table_oid::oid, detail,"
         " (extract(epoch FROM retry_after) * 1e6)::bigint FROM tailrace.tables" OUR_ROWS,
         PG_ARGUMENTS(key->cluster, key->subscription), error);
 }
@@ -104,7 +104,7 @@ PGresult *tables_exchanged(struct pg *pg, const struct progress_key *key, struct
     return pg_query(pg,
                     "SELECT table_name FROM tailrace.tables" OUR_ROWS
                     " AND CASE WHEN phase IN ('joining', 'active', 'outdated')"
-                    " THEN to_regclass(table_name)::oid <> table_oid END",
+                    " THEN to_regclass(table_name)::oid <> table_oid::oid END",
                     PG_ARGUMENTS(key->cluster, key->subscription), error);
 }
 

@@ -4,174 +4,160 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "dataplane/base/checksum.h"
+#include "store/lmdb/fault.h"
+#include "store/lmdb/folder.h"
+#include "store/lmdb/soundness.h"
 
 enum {
     FIRST_MAP_SIZE = 64 << 20,
-    CHECKSUM_SIZE = sizeof(uint32_t)
+    LEAST_FREE_SPACE = 1 << 20
 };
 
 struct environment {
     char *directory;
-    MDB_env *handle;
-    MDB_dbi shelves[2];
+    char *data_path;
+    _Atomic(const char *) damage;
+    _Atomic uint64_t file_size; /* After the last write. */
+    pthread_mutex_t write_lock; /* LMDB's own would stay locked after a fault. */
+
     /* LMDB can move its map only while no transaction is open. */
     pthread_rwlock_t map_lock;
+    MDB_env *handle; /* NULL only if it is damaged. */
+    MDB_dbi shelves[2];
+    int descriptor; /* Of the data file, or -1. */
+    /* A write was cut off, so the handle holds a lock that is never released. Closing it would
+     * unmap that under the thread's list of robust mutexes. */
+    atomic_bool wrecked;
 };
+
+static const char *describe_damage(int code)
+{
+    switch (code) {
+    case STORE_BAD_CHECKSUM:
+        return "a value fails its checksum";
+    case STORE_CUT_SHORT:
+        return "its file was cut short";
+    case STORE_FAULT:
+        return "its file could not be read";
+    default:
+        return mdb_strerror(code);
+    }
+}
+
+static bool means_damage(int code)
+{
+    return code < 0 && code != MDB_READERS_FULL && code != MDB_MAP_FULL;
+}
 
 static bool fail_store(const struct environment *environment, int code, struct error *error)
 {
     const char *directory = environment->directory;
+    const char *damage = environment_damage(environment);
     if (code == ENOSPC || code == EDQUOT || code == EFBIG)
-        return fail(error, ERROR_OPERATOR, "cannot write to %s: %s; free some space there",
-                    directory, g_strerror(code));
-    if (code > 0)
-        return fail(error, ERROR_OPERATOR, "cannot use %s: %s; check its permissions and its disk",
-                    directory, g_strerror(code));
-    return fail(error, ERROR_OPERATOR,
-                "%s is damaged (%s); check its disk, and see \"Starting again\" in the manual",
-                directory,
-                code == STORE_BAD_CHECKSUM ? "a value fails its checksum" : mdb_strerror(code));
-}
-
-/* The version stands in a plain file, so that it can be read whatever a later format looks like. */
-static bool check_format(const char *directory, struct error *error)
-{
-    g_autofree char *path = g_build_filename(directory, "format", NULL);
-    g_autofree char *expected = g_strdup_printf("%d", STORE_FORMAT_VERSION);
-    g_autofree char *found = NULL;
-    g_autoptr(GError) problem = NULL;
-    if (!g_file_test(path, G_FILE_TEST_EXISTS))
-        g_file_set_contents_full(path, expected, -1,
-                                 G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0600,
-                                 &problem);
-    if (problem != NULL || !g_file_get_contents(path, &found, NULL, &problem))
-        return fail(error, ERROR_OPERATOR, "%s; check the permissions of the data_dir",
-                    problem->message);
-    if (strcmp(g_strstrip(found), expected) != 0)
         return fail(error, ERROR_OPERATOR,
-                    "%s has format version %.20s, and this program reads version %s; it was left "
-                    "untouched, so run the release of Tailrace that wrote it",
-                    directory, found, expected);
-    return true;
+                    "cannot write to %s: %s; free some space there, and it goes on by itself",
+                    directory, g_strerror(code));
+    if (!means_damage(code))
+        return fail(error, ERROR_OPERATOR,
+                    "cannot use %s: %s; check its permissions, and that its disk is sound and has "
+                    "space",
+                    directory, mdb_strerror(code));
+    return fail(error, ERROR_OPERATOR,
+                "%s is damaged (%s); check its disk, and start the node again to have it rebuilt",
+                directory, damage != NULL ? damage : describe_damage(code));
 }
 
-bool environment_check_format(const char *directory, struct error *error)
+const char *environment_damage(const struct environment *environment)
 {
-    g_autofree char *path = g_build_filename(directory, "format", NULL);
-    return !g_file_test(path, G_FILE_TEST_EXISTS) || check_format(directory, error);
+    return atomic_load(&environment->damage);
 }
 
-/* LMDB flushes its file, but not the entries that lead to it. */
-static int flush_directories(const char *directory)
+uint64_t environment_file_size(const struct environment *environment)
 {
-    static const char *const steps[] = {".", "..", "../.."};
-    for (size_t index = 0; index < G_N_ELEMENTS(steps); index++) {
-        g_autofree char *path = g_build_filename(directory, steps[index], NULL);
-        int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (descriptor < 0)
-            continue; /* A parent that we may not read is not one that we made. */
-        int code = fsync(descriptor) == 0 ? 0 : errno;
-        close(descriptor);
-        if (code != 0)
-            return code;
+    return atomic_load(&environment->file_size);
+}
+
+static uint64_t measure(const struct environment *environment)
+{
+    struct stat file;
+    return fstat(environment->descriptor, &file) == 0 ? (uint64_t)file.st_size : 0;
+}
+
+/* ---- Transactions ---- */
+
+struct errand {
+    struct environment *environment;
+    unsigned flags;
+    store_work work;
+    void *context;
+    size_t growth_factor;
+    int code;
+};
+
+/* With the map's lock. A file that has shrunk is not touched at all. */
+static int survive(void (*body)(void *errand), struct errand *errand)
+{
+    struct environment *environment = errand->environment;
+    uint64_t known_size = environment_file_size(environment);
+    if (environment_damage(environment) != NULL)
+        return MDB_CORRUPTED;
+    if (measure(environment) < known_size) {
+        errand->code = STORE_CUT_SHORT;
+    } else if (!fault_survive(body, errand)) {
+        errand->code = STORE_FAULT;
+        if (errand->flags != MDB_RDONLY)
+            atomic_store(&environment->wrecked, true);
     }
-    return 0;
+    if (means_damage(errand->code))
+        atomic_store(&environment->damage, describe_damage(errand->code));
+    return errand->code;
 }
 
-static int open_shelves(struct store_transaction *transaction, void *context)
+static void transact(void *context)
 {
-    struct environment *environment = context;
-    MDB_dbi *shelves = environment->shelves;
-    int code = mdb_dbi_open(transaction->handle, "named", MDB_CREATE, &shelves[SHELF_NAMED]);
-    return code != 0 ? code
-                     : mdb_dbi_open(transaction->handle, "log", MDB_CREATE, &shelves[SHELF_LOG]);
-}
-
-static int open_map(struct environment *environment)
-{
-    int code = mdb_env_create(&environment->handle);
-    if (code == 0)
-        code = mdb_env_set_maxdbs(environment->handle, G_N_ELEMENTS(environment->shelves));
-    if (code == 0)
-        code = mdb_env_set_mapsize(environment->handle, FIRST_MAP_SIZE);
-    if (code == 0)
-        code = mdb_env_open(environment->handle, environment->directory, MDB_NOTLS, 0600);
-    return code != 0 ? code : flush_directories(environment->directory);
-}
-
-struct environment *environment_open(const char *directory, struct error *error)
-{
-    struct environment *environment = g_new0(struct environment, 1);
-    environment->directory = g_strdup(directory);
-    pthread_rwlock_init(&environment->map_lock, NULL);
-    int code = g_mkdir_with_parents(directory, 0700) == 0 ? 0 : errno;
-    bool opened = code == 0 && check_format(directory, error) &&
-                  (code = open_map(environment)) == 0 &&
-                  environment_write(environment, open_shelves, environment, error);
-    if (opened)
-        return environment;
-    if (code != 0)
-        fail_store(environment, code, error);
-    environment_close(environment);
-    return NULL;
-}
-
-void environment_close(struct environment *environment)
-{
-    if (environment == NULL)
-        return;
-    if (environment->handle != NULL)
-        mdb_env_close(environment->handle);
-    pthread_rwlock_destroy(&environment->map_lock);
-    g_free(environment->directory);
-    g_free(environment);
-}
-
-/* The format file is made first and deleted last, so it marks a folder as ours throughout. */
-bool environment_delete(const char *directory, struct error *error)
-{
-    static const char *const files[] = {"data.mdb", "lock.mdb", "format"};
-    g_autofree char *mark = g_build_filename(directory, "format", NULL);
-    if (access(mark, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR))
-        return true;
-    for (size_t index = 0; index < G_N_ELEMENTS(files); index++) {
-        g_autofree char *path = g_build_filename(directory, files[index], NULL);
-        if (unlink(path) != 0 && errno != ENOENT)
-            return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
-                        g_strerror(errno));
-    }
-    rmdir(directory);
-    return true;
-}
-
-static int transact(struct environment *environment, unsigned flags, store_work work, void *context)
-{
+    struct errand *errand = context;
     struct store_transaction transaction;
-    memcpy(transaction.shelves, environment->shelves, sizeof transaction.shelves);
-    pthread_rwlock_rdlock(&environment->map_lock);
-    int code = mdb_txn_begin(environment->handle, NULL, flags, &transaction.handle);
-    if (code == 0) {
-        code = work(&transaction, context);
-        if (code == 0)
-            code = mdb_txn_commit(transaction.handle); /* Frees it even on failure. */
-        else
-            mdb_txn_abort(transaction.handle);
-    }
-    pthread_rwlock_unlock(&environment->map_lock);
+    memcpy(transaction.shelves, errand->environment->shelves, sizeof transaction.shelves);
+    errand->code =
+        mdb_txn_begin(errand->environment->handle, NULL, errand->flags, &transaction.handle);
+    if (errand->code != 0)
+        return;
+    errand->code = errand->work(&transaction, errand->context);
+    if (errand->code == 0)
+        errand->code = mdb_txn_commit(transaction.handle); /* Frees it even on failure. */
+    else
+        mdb_txn_abort(transaction.handle);
+}
+
+static int share_map(void (*body)(void *errand), struct errand errand)
+{
+    pthread_rwlock_rdlock(&errand.environment->map_lock);
+    int code = survive(body, &errand);
+    pthread_rwlock_unlock(&errand.environment->map_lock);
     return code;
+}
+
+static void set_map_size(void *context)
+{
+    struct errand *errand = context;
+    MDB_env *handle = errand->environment->handle;
+    MDB_envinfo facts;
+    errand->code = mdb_env_info(handle, &facts);
+    if (errand->code == 0)
+        errand->code = mdb_env_set_mapsize(handle, facts.me_mapsize * errand->growth_factor);
 }
 
 static int map_again(struct environment *environment, size_t growth_factor)
 {
-    MDB_envinfo facts;
     pthread_rwlock_wrlock(&environment->map_lock);
-    int code = mdb_env_info(environment->handle, &facts);
-    if (code == 0)
-        code = mdb_env_set_mapsize(environment->handle, facts.me_mapsize * growth_factor);
+    int code = survive(set_map_size,
+                       &(struct errand){environment, MDB_RDONLY, .growth_factor = growth_factor});
     pthread_rwlock_unlock(&environment->map_lock);
     return code;
 }
@@ -179,17 +165,33 @@ static int map_again(struct environment *environment, size_t growth_factor)
 bool environment_read(struct environment *environment, store_work work, void *context,
                       struct error *error)
 {
-    int code = transact(environment, MDB_RDONLY, work, context);
+    int code = share_map(transact, (struct errand){environment, MDB_RDONLY, work, context, 0, 0});
     return code == 0 || fail_store(environment, code, error);
+}
+
+/* LMDB says EIO when the disk had room for only part of a write. */
+static int explain_short_write(const struct environment *environment)
+{
+    struct statvfs disk;
+    bool full = fstatvfs(environment->descriptor, &disk) == 0 &&
+                disk.f_bavail * disk.f_frsize < LEAST_FREE_SPACE;
+    return full ? ENOSPC : EIO;
 }
 
 bool environment_write(struct environment *environment, store_work work, void *context,
                        struct error *error)
 {
+    const struct errand errand = {environment, .work = work, .context = context};
     int code;
-    while ((code = transact(environment, 0, work, context)) == MDB_MAP_FULL &&
+    pthread_mutex_lock(&environment->write_lock);
+    while ((code = share_map(transact, errand)) == MDB_MAP_FULL &&
            (code = map_again(environment, 2)) == 0)
         continue;
+    if (code == 0)
+        atomic_store(&environment->file_size, measure(environment));
+    if (code == EIO)
+        code = explain_short_write(environment);
+    pthread_mutex_unlock(&environment->write_lock);
     return code == 0 || fail_store(environment, code, error);
 }
 
@@ -199,92 +201,190 @@ bool environment_shed_pages(struct environment *environment, struct error *error
     return code == 0 || fail_store(environment, code, error);
 }
 
-static MDB_val to_lmdb(struct slice slice)
-{
-    return (MDB_val){slice.size, (void *)slice.bytes};
-}
+/* ---- The file ---- */
 
-/* The key is covered too, so that a value cannot pass under the wrong one. */
-static uint32_t value_checksum(MDB_val key, MDB_val stored)
+static int open_shelves(struct store_transaction *transaction, void *context)
 {
-    return ~checksum_add(checksum_add(CHECKSUM_START, key.mv_data, key.mv_size),
-                         (uint8_t *)stored.mv_data + CHECKSUM_SIZE, stored.mv_size - CHECKSUM_SIZE);
-}
-
-static int unwrap(MDB_val key, MDB_val stored, struct slice *value)
-{
-    if (stored.mv_size < CHECKSUM_SIZE || stored.mv_size > INT_MAX ||
-        load_u32(stored.mv_data) != value_checksum(key, stored))
-        return STORE_BAD_CHECKSUM;
-    *value =
-        (struct slice){(uint8_t *)stored.mv_data + CHECKSUM_SIZE, stored.mv_size - CHECKSUM_SIZE};
-    return 0;
-}
-
-int shelf_put(struct store_transaction *transaction, enum shelf shelf, struct slice key,
-              struct slice head, struct slice body)
-{
-    MDB_val name = to_lmdb(key);
-    MDB_val stored = {.mv_size = CHECKSUM_SIZE + head.size + body.size};
-    int code = mdb_put(transaction->handle, transaction->shelves[shelf], &name, &stored,
-                       shelf == SHELF_LOG ? MDB_RESERVE | MDB_APPEND : MDB_RESERVE);
-    if (code != 0)
-        return code;
-    uint8_t *at = (uint8_t *)stored.mv_data + CHECKSUM_SIZE;
-    if (head.size > 0)
-        memcpy(at, head.bytes, head.size);
-    if (body.size > 0)
-        memcpy(at + head.size, body.bytes, body.size);
-    store_u32(stored.mv_data, value_checksum(to_lmdb(key), stored));
-    return 0;
-}
-
-int shelf_get(struct store_transaction *transaction, enum shelf shelf, struct slice key,
-              struct slice *value)
-{
-    MDB_val name = to_lmdb(key);
-    MDB_val stored;
-    int code = mdb_get(transaction->handle, transaction->shelves[shelf], &name, &stored);
-    return code != 0 ? code : unwrap(name, stored, value);
-}
-
-static int find_entry(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
-                      MDB_val *stored)
-{
-    MDB_cursor *cursor;
-    int code = mdb_cursor_open(transaction->handle, transaction->shelves[shelf], &cursor);
-    if (code != 0)
-        return code;
-    MDB_val name = to_lmdb(*key);
-    /* LMDB refuses to look for an empty key. */
-    code = mdb_cursor_get(cursor, &name, stored, key->size > 0 ? MDB_SET_RANGE : MDB_FIRST);
-    mdb_cursor_close(cursor);
+    MDB_dbi *shelves = ((struct environment *)context)->shelves;
+    int code = mdb_dbi_open(transaction->handle, "named", MDB_CREATE, &shelves[SHELF_NAMED]);
     if (code == 0)
-        *key = (struct slice){name.mv_data, name.mv_size};
+        code = mdb_dbi_open(transaction->handle, "log", MDB_CREATE, &shelves[SHELF_LOG]);
+    MDB_dbi all;
+    MDB_stat facts = {0};
+    if (code == 0)
+        code = mdb_dbi_open(transaction->handle, NULL, 0, &all);
+    if (code == 0)
+        code = mdb_stat(transaction->handle, all, &facts);
+    /* A shelf whose name is damaged would otherwise be made again, empty. */
+    return code == 0 && facts.ms_entries != 2 ? MDB_CORRUPTED : code;
+}
+
+static int open_handle(struct environment *environment)
+{
+    int code = mdb_env_create(&environment->handle);
+    if (code != 0)
+        return code;
+    fault_watch(environment->handle);
+    mdb_env_set_maxdbs(environment->handle, G_N_ELEMENTS(environment->shelves));
+    mdb_env_set_mapsize(environment->handle, FIRST_MAP_SIZE);
+    code = mdb_env_open(environment->handle, environment->directory, MDB_NOTLS, 0600);
+    if (code == 0 && environment->descriptor < 0 &&
+        (environment->descriptor = open(environment->data_path, O_RDWR | O_CLOEXEC)) < 0)
+        return errno;
+    if (code == 0)
+        code = survive(transact, &(struct errand){environment, 0, open_shelves, environment, 0, 0});
+    atomic_store(&environment->file_size, measure(environment));
+    return code != 0 ? code : folder_flush(environment->directory);
+}
+
+/* With the map's lock, or before it is shared. */
+static int open_file(struct environment *environment)
+{
+    atomic_store(&environment->file_size, 0);
+    atomic_store(&environment->damage, NULL);
+    int code = folder_prepare(environment->directory);
+    if (code != 0)
+        return code;
+    environment->descriptor = open(environment->data_path, O_RDWR | O_CLOEXEC);
+    if (environment->descriptor < 0)
+        return errno == ENOENT ? open_handle(environment) : errno;
+    atomic_store(&environment->damage, soundness_check(environment->descriptor));
+    return environment_damage(environment) != NULL ? 0 : open_handle(environment);
+}
+
+/* Returns the descriptor, whose closing frees a deleted file's space and can take seconds. */
+static int close_handle(struct environment *environment)
+{
+    if (environment->handle != NULL && !atomic_exchange(&environment->wrecked, false))
+        mdb_env_close(environment->handle);
+    environment->handle = NULL;
+    int descriptor = environment->descriptor;
+    environment->descriptor = -1;
+    return descriptor;
+}
+
+struct environment *environment_open(const char *directory, struct error *error)
+{
+    if (!folder_check_format(directory, error))
+        return NULL;
+    struct environment *environment = g_new0(struct environment, 1);
+    environment->directory = g_strdup(directory);
+    environment->data_path = g_build_filename(directory, FOLDER_DATA_FILE, NULL);
+    environment->descriptor = -1;
+    pthread_mutex_init(&environment->write_lock, NULL);
+    pthread_rwlock_init(&environment->map_lock, NULL);
+    int code = open_file(environment);
+    if (code == 0 || environment_damage(environment) != NULL)
+        return environment;
+    fail_store(environment, code, error);
+    environment_close(environment);
+    return NULL;
+}
+
+static void close_file(int descriptor)
+{
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
+void environment_close(struct environment *environment)
+{
+    if (environment == NULL)
+        return;
+    close_file(close_handle(environment));
+    pthread_rwlock_destroy(&environment->map_lock);
+    pthread_mutex_destroy(&environment->write_lock);
+    g_free(environment->data_path);
+    g_free(environment->directory);
+    g_free(environment);
+}
+
+/* With the map's lock, once the data file has been deleted or replaced. */
+static int open_again(struct environment *environment)
+{
+    g_autofree char *lock_path = g_build_filename(environment->directory, FOLDER_LOCK_FILE, NULL);
+    unlink(lock_path); /* A wrecked handle still has it locked. */
+    int code = open_file(environment);
+    if (code != 0)
+        atomic_store(&environment->damage, "it could not be opened again");
     return code;
 }
 
-int shelf_find(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
-               struct slice *value)
+/* The old file's space is freed first, since the new one may need it, and outside the lock. */
+bool environment_renew(struct environment *environment, struct error *error)
 {
-    MDB_val stored;
-    int code = find_entry(transaction, shelf, key, &stored);
-    return code != 0 ? code : unwrap(to_lmdb(*key), stored, value);
+    pthread_mutex_lock(&environment->write_lock);
+    pthread_rwlock_wrlock(&environment->map_lock);
+    atomic_store(&environment->damage, "it is being made again");
+    int old = close_handle(environment);
+    pthread_rwlock_unlock(&environment->map_lock);
+    int code = unlink(environment->data_path) == 0 || errno == ENOENT ? 0 : errno;
+    if (code == 0 && old >= 0 && ftruncate(old, 0) != 0) /* A wrecked handle has it open too. */
+        code = errno;
+    close_file(old);
+    pthread_rwlock_wrlock(&environment->map_lock);
+    code = code != 0 ? code : open_again(environment);
+    pthread_rwlock_unlock(&environment->map_lock);
+    pthread_mutex_unlock(&environment->write_lock);
+    return code == 0 || fail_store(environment, code, error);
 }
 
-int shelf_locate(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
-                 size_t *size)
+static void examine(struct environment *environment)
 {
-    MDB_val stored;
-    int code = find_entry(transaction, shelf, key, &stored);
-    if (code != 0)
-        return code;
-    *size = stored.mv_size - CHECKSUM_SIZE;
-    return stored.mv_size < CHECKSUM_SIZE ? STORE_BAD_CHECKSUM : 0;
+    if (environment_damage(environment) != NULL)
+        return;
+    const char *damage = soundness_check(environment->descriptor);
+    if (damage != NULL)
+        atomic_store(&environment->damage, damage);
 }
 
-int shelf_delete(struct store_transaction *transaction, enum shelf shelf, struct slice key)
+void environment_examine(struct environment *environment)
 {
-    MDB_val name = to_lmdb(key);
-    return mdb_del(transaction->handle, transaction->shelves[shelf], &name, NULL);
+    pthread_mutex_lock(&environment->write_lock);
+    examine(environment);
+    pthread_mutex_unlock(&environment->write_lock);
+}
+
+/* LMDB's copy runs partly on a thread of its own, where a fault could not be survived. */
+static int write_copy(struct environment *environment, const char *path)
+{
+    examine(environment);
+    int code = environment_damage(environment) != NULL ? MDB_CORRUPTED
+                                                       : folder_prepare(environment->directory);
+    int copy = code == 0 ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    if (copy < 0)
+        return code != 0 ? code : errno;
+    code = mdb_env_copyfd2(environment->handle, copy, MDB_CP_COMPACT);
+    if (code == 0 && fsync(copy) != 0)
+        code = errno;
+    close(copy);
+    return code == MDB_INCOMPATIBLE ? EIO : code;
+}
+
+bool environment_compact(struct environment *environment, struct error *error)
+{
+    g_autofree char *path = g_build_filename(environment->directory, FOLDER_NEXT_DATA_FILE, NULL);
+    pthread_mutex_lock(&environment->write_lock);
+    int code = write_copy(environment, path);
+    if (code == 0 && rename(path, environment->data_path) != 0)
+        code = errno;
+    if (code == 0) {
+        pthread_rwlock_wrlock(&environment->map_lock);
+        int old = close_handle(environment);
+        code = open_again(environment);
+        pthread_rwlock_unlock(&environment->map_lock);
+        close_file(old);
+    }
+    pthread_mutex_unlock(&environment->write_lock);
+    if (code == 0)
+        return true;
+    unlink(path);
+    return fail_store(environment, code, error);
+}
+
+bool environment_is_deleted(const struct environment *environment)
+{
+    struct stat file;
+    return environment->descriptor >= 0 && fstat(environment->descriptor, &file) == 0 &&
+           file.st_nlink == 0;
 }

@@ -192,6 +192,10 @@ static bool check_data_dir(struct pg *pg, struct error *error)
         return false;
     if (stored == NULL || g_str_has_prefix(stored, numbers))
         return true;
+    pg->identity.vouched_for =
+        pg->database->vouch != NULL && pg->database->vouch(pg, pg->database->vouch_context);
+    if (pg->identity.vouched_for)
+        return true;
     g_auto(GStrv) parts = g_strsplit(stored, " ", 3);
     return fail(error, ERROR_OPERATOR,
                 "the data_dir %s belongs to another database: \"%s\" (OID %s) on the server with "

@@ -242,16 +242,40 @@ PGresult *pg_query_binary(struct pg *pg, const char *sql, const char *const *arg
     return query(pg, sql, arguments, true, error);
 }
 
+static bool prepare(struct pg *pg, const char *name, const char *sql, const GArray *types,
+                    struct error *error)
+{
+    int sent = PQsendPrepare(pg->connection, name, sql, (int)types->len, (const Oid *)types->data);
+    g_autoptr(PGresult) result = finish(pg, sent, error);
+    return result != NULL;
+}
+
+/* The statement has a name, since a change of encoding would drop one without. In a transaction
+ * that has failed, both are put right by its end and by the next call. */
 PGresult *pg_query_fields(struct pg *pg, const char *sql, const GArray *types, struct slice fields,
-                          struct error *error)
+                          const char *encoding, struct error *error)
 {
     g_autofree const char **values = g_new(const char *, types->len);
     g_autofree int *lengths = g_new(int, types->len);
     g_autofree int *formats = g_new(int, types->len);
     pg_point_at_fields(fields, types->len, values, lengths, formats);
-    int sent = PQsendQueryParams(pg->connection, sql, (int)types->len, (const Oid *)types->data,
-                                 values, lengths, formats, 0);
-    return finish(pg, sent, error);
+    if (encoding == NULL || strcmp(encoding, pg->own_encoding) == 0)
+        return finish(pg,
+                      PQsendQueryParams(pg->connection, sql, (int)types->len,
+                                        (const Oid *)types->data, values, lengths, formats, 0),
+                      error);
+    if (pg->has_fields_statement && !pg_run(pg, "DEALLOCATE fields", NULL, error))
+        return NULL;
+    pg->has_fields_statement = prepare(pg, "fields", sql, types, error);
+    if (!pg->has_fields_statement || !pg_set_encoding(pg, encoding, error))
+        return NULL;
+    PGresult *result = finish(
+        pg,
+        PQsendQueryPrepared(pg->connection, "fields", (int)types->len, values, lengths, formats, 0),
+        error);
+    struct error ignored;
+    pg_set_encoding(pg, NULL, &ignored);
+    return result;
 }
 
 void pg_point_at_fields(struct slice fields, size_t count, const char **values, int *lengths,

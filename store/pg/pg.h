@@ -15,6 +15,7 @@
 #include "dataplane/runtime/halt.h"
 
 struct state;
+struct pg;
 
 /* A node's database. All borrowed, for the life of its connections. */
 struct database {
@@ -23,6 +24,9 @@ struct database {
     /* If set, each connection is checked against the database that has claimed the data_dir. */
     struct state *state;
     const struct halt *halt; /* May be NULL. */
+    /* Whether a database that fails that check will do all the same. May be NULL. */
+    bool (*vouch)(struct pg *pg, const void *context);
+    const void *vouch_context;
 };
 
 enum pg_mode {
@@ -31,8 +35,6 @@ enum pg_mode {
                          parameters. */
     PG_MODE_PHYSICAL, /* replication=true: replication commands only. Checks no identity. */
 };
-
-struct pg;
 
 /* Refuses a pooler. The session speaks UTF-8, has `row_security` off, `synchronous_commit` local,
  * no inherited timeouts, and only pg_catalog on its search path. The text that one such session
@@ -59,6 +61,7 @@ struct pg_identity {
     const char *encoding; /* The database's, from encoding_find. */
     /* The one that the role and the database would have had. */
     char *search_path;
+    bool vouched_for; /* It is not the one that has claimed the data_dir. */
 };
 
 const struct pg_identity *pg_identity(const struct pg *pg);
@@ -111,9 +114,10 @@ static inline struct slice pg_read_parameter(struct reader *parameters)
     return field;
 }
 
-/* One statement, with such parameters of `types` (of Oid). */
+/* One statement, with such parameters of `types` (of Oid). They and the results are in `encoding`,
+ * or with NULL in the session's own, as the SQL always is. */
 PGresult *pg_query_fields(struct pg *pg, const char *sql, const GArray *types, struct slice fields,
-                          struct error *error);
+                          const char *encoding, struct error *error);
 
 /* Fills libpq's three arrays for `count` such parameters. */
 void pg_point_at_fields(struct slice fields, size_t count, const char **values, int *lengths,

@@ -12,6 +12,7 @@ struct pg {
     /* Of the COPY under way, or NULL. The server reports a setting only after the statement. */
     const char *copy_encoding;
     GPtrArray *prepared; /* The statements of pg_query_often, each named by its index. */
+    bool has_fields_statement;
     void (*on_delay)(void *context);
     void *delay_context;
 };

@@ -3,87 +3,109 @@
 #include "store/queue/bundle.h"
 
 enum {
-    TRIM_STEP_BYTES = 32 << 20
+    SUMMARY_NUMBERS = 10
 };
 
 static const char summary_name[] = "summary";
-static const char cursors_name[] = "cursors";
+static const char notes_name[] = "notes";
 
-static int read_summary(struct store_transaction *transaction, struct ledger_summary *summary)
+struct work {
+    struct ledger_summary summary;
+    struct buffer *notes;
+    const struct ledger_commit *commit;
+    const struct ledger_summary *before;
+    bool more;
+};
+
+static void point_at_numbers(struct ledger_summary *summary, uint64_t *numbers[SUMMARY_NUMBERS])
 {
-    struct slice value;
-    *summary = (struct ledger_summary){0};
-    int code = shelf_get(transaction, SHELF_NAMED, slice_of_text(summary_name), &value);
-    if (code != 0)
-        return code == MDB_NOTFOUND ? 0 : code;
-    struct reader reader = reader_of(value);
-    summary->first_sequence = read_u64(&reader);
-    summary->next_sequence = read_u64(&reader);
-    summary->unit_sequence = read_u64(&reader);
-    summary->position = read_u64(&reader);
-    summary->messages = read_u64(&reader);
-    summary->bytes = read_u64(&reader);
-    return reader_finished(&reader) ? 0 : MDB_CORRUPTED;
+    uint64_t *const all[SUMMARY_NUMBERS] = {&summary->next_sequence,     &summary->unit_sequence,
+                                            &summary->position,          &summary->start,
+                                            &summary->stored.messages,   &summary->stored.bytes,
+                                            &summary->deleted.messages,  &summary->deleted.bytes,
+                                            &summary->released.messages, &summary->released.bytes};
+    memcpy((void *)numbers, (const void *)all, sizeof all);
 }
 
-static int put_named(struct store_transaction *transaction, const char *name, struct buffer *value)
+static int write_summary(struct store_transaction *transaction, struct ledger_summary *summary)
 {
-    int code = shelf_put(transaction, SHELF_NAMED, slice_of_text(name), (struct slice){0},
-                         buffer_slice(value));
-    buffer_free(value);
+    uint64_t *numbers[SUMMARY_NUMBERS];
+    uint8_t bytes[SUMMARY_NUMBERS * sizeof(uint64_t)];
+    point_at_numbers(summary, numbers);
+    for (size_t index = 0; index < SUMMARY_NUMBERS; index++)
+        store_u64(bytes + index * sizeof(uint64_t), *numbers[index]);
+    return shelf_put(transaction, SHELF_NAMED, slice_of_text(summary_name),
+                     (struct slice){bytes, sizeof bytes},
+                     (struct slice){summary->head, sizeof summary->head});
+}
+
+/* Verifying the shelf also shows a name that is damaged, and so would not be found. */
+static int load(struct store_transaction *transaction, void *context)
+{
+    struct work *work = context;
+    struct slice value;
+    int code = shelf_verify(transaction, SHELF_NAMED);
+    if (code == 0)
+        code = shelf_get(transaction, SHELF_NAMED, slice_of_text(summary_name), &value);
+    if (code != 0)
+        return code == MDB_NOTFOUND ? 0 : code;
+    uint64_t *numbers[SUMMARY_NUMBERS];
+    struct reader reader = reader_of(value);
+    point_at_numbers(&work->summary, numbers);
+    for (size_t index = 0; index < SUMMARY_NUMBERS; index++)
+        *numbers[index] = read_u64(&reader);
+    if (reader.left != LEDGER_HEAD_SIZE)
+        return MDB_CORRUPTED;
+    memcpy(work->summary.head, reader.at, reader.left);
+    code = shelf_get(transaction, SHELF_NAMED, slice_of_text(notes_name), &value);
+    if (code == 0)
+        put_slice(work->notes, value);
     return code;
 }
 
-static int write_summary(struct store_transaction *transaction,
-                         const struct ledger_summary *summary)
+bool ledger_load(struct environment *environment, struct ledger_summary *summary,
+                 struct buffer *notes, struct error *error)
 {
-    struct buffer value = {0};
-    put_u64(&value, summary->first_sequence);
-    put_u64(&value, summary->next_sequence);
-    put_u64(&value, summary->unit_sequence);
-    put_u64(&value, summary->position);
-    put_u64(&value, summary->messages);
-    put_u64(&value, summary->bytes);
-    return put_named(transaction, summary_name, &value);
-}
-
-static int erase(struct store_transaction *transaction, const struct bundle *bundle,
-                 struct ledger_summary *summary)
-{
-    summary->messages -= bundle->end - bundle->sequence;
-    summary->bytes -= bundle->payload_bytes;
-    return bundle_delete(transaction, bundle);
+    struct work work = {.notes = notes};
+    bool loaded = environment_read(environment, load, &work, error);
+    *summary = loaded ? work.summary : (struct ledger_summary){0};
+    return loaded;
 }
 
 /* All in one transaction, so that no reader sees a later piece after missing an earlier one. This
  * leaves a hole in the numbering. */
 static int discard_unfinished(struct store_transaction *transaction, struct ledger_summary *summary)
 {
-    int code = 0;
-    while (code == 0 && summary->unit_sequence < summary->next_sequence) {
+    while (summary->unit_sequence < summary->next_sequence) {
         struct bundle piece;
-        code = bundle_locate(transaction, summary->unit_sequence, &piece);
-        summary->unit_sequence = code == 0 ? piece.end : summary->next_sequence;
-        if (code == 0)
-            code = erase(transaction, &piece, summary);
+        int code = bundle_locate(transaction, summary->unit_sequence, &piece);
+        if (code != 0 || (code = bundle_delete(transaction, &piece)) != 0)
+            return code;
+        summary->unit_sequence = piece.end;
+        summary->stored.messages -= piece.after.messages - piece.before.messages;
+        summary->stored.bytes -= piece.after.bytes - piece.before.bytes;
     }
-    return code == MDB_NOTFOUND ? 0 : code;
+    return 0;
 }
 
 static int recover(struct store_transaction *transaction, void *context)
 {
-    struct ledger_summary *summary = context;
-    int code = read_summary(transaction, summary);
-    if (code != 0 || summary->unit_sequence == summary->next_sequence)
-        return code;
-    code = discard_unfinished(transaction, summary);
-    return code != 0 ? code : write_summary(transaction, summary);
+    struct work *work = context;
+    work->summary = *work->before;
+    int code = discard_unfinished(transaction, &work->summary);
+    return code != 0 ? code : write_summary(transaction, &work->summary);
 }
 
 bool ledger_recover(struct environment *environment, struct ledger_summary *summary,
                     struct error *error)
 {
-    return environment_write(environment, recover, summary, error);
+    struct work work = {.before = summary};
+    if (summary->unit_sequence == summary->next_sequence)
+        return true;
+    if (!environment_write(environment, recover, &work, error))
+        return false;
+    *summary = work.summary;
+    return true;
 }
 
 static bool is_whole(const struct ledger_entry *entry)
@@ -106,118 +128,117 @@ static size_t bundle_length(const struct ledger_entry *entries, size_t count)
 static int append(struct store_transaction *transaction, const struct ledger_entry *entries,
                   size_t count, struct ledger_summary *summary)
 {
+    const struct ledger_entry *last = &entries[count - 1];
     int code = entries[0].mark.first ? discard_unfinished(transaction, summary) : 0;
-    if (code != 0)
-        return code;
-    summary->next_sequence += count;
-    summary->messages += count;
-    for (size_t index = 0; index < count; index++)
-        summary->bytes += entries[index].message->size;
-    if (entries[count - 1].mark.last) {
+    if (code == 0)
+        code = bundle_put(transaction, summary, entries, count);
+    if (last->mark.last) {
         summary->unit_sequence = summary->next_sequence;
-        summary->position = entries[count - 1].mark.through;
+        summary->position = last->mark.through;
+        memcpy(summary->head, last->message->bytes, MIN(last->message->size, sizeof summary->head));
     }
-    return bundle_put(transaction, summary->next_sequence, entries, count);
-}
-
-/* Stored positions never fall, so this is a binary search. */
-static int first_past(struct store_transaction *transaction, const struct ledger_summary *summary,
-                      uint64_t position, uint64_t *sequence)
-{
-    uint64_t low = summary->first_sequence;
-    uint64_t high = summary->next_sequence;
-    while (low < high) {
-        uint64_t middle = low + (high - low) / 2;
-        struct bundle bundle;
-        int code = bundle_open(transaction, middle, &bundle);
-        if (code != 0 && code != MDB_NOTFOUND)
-            return code;
-        if (code == 0 && bundle_next(&bundle).through <= position)
-            low = bundle.sequence;
-        else
-            high = middle;
-    }
-    *sequence = low;
-    return 0;
-}
-
-struct commit_work {
-    const struct ledger_commit *commit;
-    struct ledger_summary summary;
-    bool more;
-};
-
-/* A bundle that is partly released stays, and the summary says where its live part begins. */
-static int trim_bundle(struct store_transaction *transaction, uint64_t end,
-                       struct ledger_summary *summary)
-{
-    struct bundle bundle;
-    int code = bundle_locate(transaction, summary->first_sequence, &bundle);
-    if (code == 0 && (bundle.sequence < summary->first_sequence || bundle.end > end))
-        code = bundle_open(transaction, summary->first_sequence, &bundle);
-    if (code != 0)
-        return code;
-    summary->first_sequence = MIN(bundle.end, end);
-    if (bundle.end <= end)
-        return erase(transaction, &bundle, summary);
-    while (bundle.sequence < end) {
-        summary->bytes -= bundle_next(&bundle).payload.size;
-        summary->messages--;
-    }
-    return 0;
-}
-
-static int trim(struct store_transaction *transaction, struct commit_work *work)
-{
-    struct ledger_summary *summary = &work->summary;
-    struct bundle oldest;
-    int code = bundle_open(transaction, summary->first_sequence, &oldest);
-    if (code != 0 || bundle_next(&oldest).through > work->commit->released)
-        return code == MDB_NOTFOUND ? 0 : code;
-    uint64_t end = 0;
-    code = first_past(transaction, summary, work->commit->released, &end);
-    uint64_t bytes_before = summary->bytes;
-    while (code == 0 && summary->first_sequence < end &&
-           bytes_before - summary->bytes < TRIM_STEP_BYTES)
-        code = trim_bundle(transaction, end, summary);
-    work->more = summary->first_sequence < end;
     return code;
 }
 
-static int write_cursors(struct store_transaction *transaction, const struct ledger_commit *commit)
+/* Moves a located bundle to its first payload past `position`, if its value can be read. */
+static void pass_within(struct store_transaction *transaction, struct bundle *bundle,
+                        uint64_t position)
 {
-    struct buffer value = {0};
-    for (size_t index = 0; index < commit->cursor_count; index++) {
-        put_string(&value, commit->cursors[index].name);
-        put_u64(&value, commit->cursors[index].released);
-    }
-    return put_named(transaction, cursors_name, &value);
+    if (bundle->end - bundle->sequence == 1 || bundle_open(transaction, bundle) != 0)
+        return;
+    for (struct bundle ahead = *bundle;
+         ahead.sequence < ahead.end && bundle_next(&ahead).through <= position;)
+        *bundle = ahead;
 }
 
+/* Finds the first payload below `high` that reaches past `position`, or gives MDB_NOTFOUND. Stored
+ * positions never fall, so this is a binary search, after a look at the oldest. */
+static int first_past(struct store_transaction *transaction, uint64_t low, uint64_t high,
+                      uint64_t position, struct bundle *found)
+{
+    int outcome = MDB_NOTFOUND;
+    for (uint64_t middle = low; low < high; middle = low + (high - low) / 2) {
+        struct bundle bundle;
+        int code = bundle_locate(transaction, middle, &bundle);
+        if (code != 0 && code != MDB_NOTFOUND)
+            return code;
+        if (code == 0 && bundle.through <= position) {
+            low = bundle.end;
+            continue;
+        }
+        if (code == 0 && bundle.sequence < high) {
+            *found = bundle;
+            outcome = 0;
+        }
+        high = middle;
+    }
+    if (outcome == 0)
+        pass_within(transaction, found, position);
+    return outcome;
+}
+
+static int trim(struct store_transaction *transaction, struct work *work)
+{
+    const struct ledger_commit *commit = work->commit;
+    struct ledger_summary *summary = &work->summary;
+    for (;;) {
+        struct bundle oldest;
+        int code = bundle_locate(transaction, 0, &oldest);
+        if (code != 0)
+            return code == MDB_NOTFOUND ? 0 : code;
+        bool crowded = summary->stored.bytes - summary->deleted.bytes > commit->keep_bytes;
+        work->more = oldest.end <= summary->unit_sequence &&
+                     oldest.through <= (crowded ? commit->released : commit->expired);
+        if (!work->more ||
+            summary->deleted.bytes - work->before->deleted.bytes >= commit->step_bytes)
+            return 0;
+        if ((code = bundle_delete(transaction, &oldest)) != 0)
+            return code;
+        work->more = false;
+        summary->deleted = oldest.after;
+        summary->start = oldest.through;
+    }
+}
+
+static int count_released(struct store_transaction *transaction, struct work *work)
+{
+    struct bundle first;
+    struct ledger_summary *summary = &work->summary;
+    /* An unfinished unit may yet be discarded. */
+    int code = first_past(transaction, 0, summary->next_sequence,
+                          MIN(work->commit->released, summary->position), &first);
+    summary->released = code == 0 ? first.before : summary->stored;
+    return code == MDB_NOTFOUND ? 0 : code;
+}
+
+/* What is released before it was written is deleted again at once, and mostly stays off the disk.
+ */
 static int commit_all(struct store_transaction *transaction, void *context)
 {
-    struct commit_work *work = context;
+    struct work *work = context;
+    const struct ledger_commit *commit = work->commit;
+    work->summary = *work->before;
     work->more = false;
-    int code = read_summary(transaction, &work->summary);
-    if (code == 0)
-        code = trim(transaction, work);
-    for (size_t index = 0; code == 0 && index < work->commit->entry_count;) {
-        const struct ledger_entry *entries = &work->commit->entries[index];
-        size_t count = bundle_length(entries, work->commit->entry_count - index);
-        code = append(transaction, entries, count, &work->summary);
+    int code = 0;
+    for (size_t index = 0; code == 0 && index < commit->entry_count;) {
+        size_t count = bundle_length(&commit->entries[index], commit->entry_count - index);
+        code = append(transaction, &commit->entries[index], count, &work->summary);
         index += count;
     }
     if (code == 0)
-        code = write_cursors(transaction, work->commit);
-    for (size_t index = 0; index < work->commit->entry_count; index++)
-        work->more |= work->commit->entries[index].mark.through <= work->commit->released;
+        code = trim(transaction, work);
+    if (code == 0)
+        code = count_released(transaction, work);
+    if (code == 0)
+        code = shelf_put(transaction, SHELF_NAMED, slice_of_text(notes_name), (struct slice){0},
+                         commit->notes);
     return code != 0 ? code : write_summary(transaction, &work->summary);
 }
 
 bool ledger_commit(struct environment *environment, const struct ledger_commit *commit,
                    struct ledger_summary *summary, bool *more, struct error *error)
 {
-    struct commit_work work = {.commit = commit};
+    struct work work = {.commit = commit, .before = summary};
     if (!environment_write(environment, commit_all, &work, error))
         return false;
     *summary = work.summary;
@@ -225,83 +246,62 @@ bool ledger_commit(struct environment *environment, const struct ledger_commit *
     return true;
 }
 
-struct lookup {
-    const char *cursor;
+struct search {
     uint64_t position;
     uint64_t sequence;
-    GQueue *messages;
+    uint64_t end;
 };
-
-static int read_released(struct store_transaction *transaction, void *context)
-{
-    struct lookup *lookup = context;
-    struct slice value;
-    int code = shelf_get(transaction, SHELF_NAMED, slice_of_text(cursors_name), &value);
-    if (code != 0)
-        return code == MDB_NOTFOUND ? 0 : code;
-    struct reader reader = reader_of(value);
-    while (reader.left > 0 && !reader.failed) {
-        const char *name = read_string(&reader);
-        uint64_t released = read_u64(&reader);
-        if (strcmp(name, lookup->cursor) == 0)
-            lookup->position = released;
-    }
-    return reader.failed ? MDB_CORRUPTED : 0;
-}
-
-bool ledger_released(struct environment *environment, const char *cursor, uint64_t *released,
-                     struct error *error)
-{
-    struct lookup lookup = {.cursor = cursor};
-    bool read = environment_read(environment, read_released, &lookup, error);
-    *released = lookup.position;
-    return read;
-}
 
 static int seek(struct store_transaction *transaction, void *context)
 {
-    struct lookup *lookup = context;
-    struct ledger_summary summary;
-    int code = read_summary(transaction, &summary);
-    return code != 0 ? code
-                     : first_past(transaction, &summary, lookup->position, &lookup->sequence);
+    struct search *search = context;
+    struct bundle first;
+    int code = first_past(transaction, search->sequence, search->end, search->position, &first);
+    search->sequence = MAX(search->sequence, code == 0 ? first.sequence : search->end);
+    return code == MDB_NOTFOUND ? 0 : code;
 }
 
 bool ledger_seek(struct environment *environment, uint64_t position, uint64_t *sequence,
-                 struct error *error)
+                 uint64_t end, struct error *error)
 {
-    struct lookup lookup = {.position = position};
-    bool read = environment_read(environment, seek, &lookup, error);
-    *sequence = lookup.sequence;
-    return read;
+    struct search search = {position, *sequence, end};
+    if (!environment_read(environment, seek, &search, error))
+        return false;
+    *sequence = search.sequence;
+    return true;
 }
 
 static int copy_next(struct store_transaction *transaction, void *context)
 {
-    struct lookup *lookup = context;
+    struct ledger_reading *reading = context;
     struct bundle bundle;
-    int code = bundle_open(transaction, lookup->sequence, &bundle);
-    if (code == MDB_NOTFOUND) {
-        struct ledger_summary summary;
-        code = read_summary(transaction, &summary);
-        lookup->sequence = summary.next_sequence;
+    int code = bundle_locate(transaction, reading->sequence, &bundle);
+    if (code == MDB_NOTFOUND)
+        reading->sequence = MAX(reading->sequence, reading->end);
+    if (code != 0)
+        return code == MDB_NOTFOUND ? 0 : code;
+    code = bundle_open(transaction, &bundle);
+    if (code != 0 && code != STORE_BAD_CHECKSUM)
         return code;
-    }
+    if (code != 0)
+        reading->lost = bundle.through;
     while (code == 0 && bundle.sequence < bundle.end) {
         struct slice payload = bundle_next(&bundle).payload;
+        if (bundle.sequence <= reading->sequence)
+            continue;
         struct message *message = message_allocate(payload.size);
+        g_queue_push_tail(&reading->messages, message);
         memcpy(message->bytes, payload.bytes, payload.size);
-        g_queue_push_tail(lookup->messages, message);
-        lookup->sequence = bundle.sequence;
     }
-    return code;
+    reading->sequence = bundle.end;
+    return 0;
 }
 
-bool ledger_read(struct environment *environment, uint64_t *sequence, GQueue *messages,
+bool ledger_read(struct environment *environment, struct ledger_reading *reading,
                  struct error *error)
 {
-    struct lookup lookup = {.sequence = *sequence, .messages = messages};
-    bool read = environment_read(environment, copy_next, &lookup, error);
-    *sequence = lookup.sequence;
-    return read;
+    if (environment_read(environment, copy_next, reading, error))
+        return true;
+    g_queue_clear_full(&reading->messages, message_release);
+    return false;
 }

@@ -1,17 +1,29 @@
-/* A queue's content on disk: payloads under rising sequence numbers, a summary, and the cursors.
- * One thread commits. Any thread may seek and read. */
+/* A queue's content on disk: payloads under rising sequence numbers, a summary, and the owner's
+ * notes. One thread commits. Any thread may seek and read. */
 #pragma once
 
 #include "dataplane/channel/cursor.h"
 #include "store/lmdb/environment.h"
 
+enum {
+    LEDGER_HEAD_SIZE = 96
+};
+
+struct tally {
+    uint64_t messages;
+    uint64_t bytes;
+};
+
+/* Zeroed memory is that of a new queue. */
 struct ledger_summary {
-    uint64_t first_sequence; /* Nothing is stored below it. */
     uint64_t next_sequence;
     uint64_t unit_sequence; /* Where the unfinished unit starts; else `next_sequence`. */
     uint64_t position;      /* The end of the last whole unit. */
-    uint64_t messages;
-    uint64_t bytes;
+    uint64_t start;         /* The end of the last one deleted. */
+    struct tally stored;    /* These three count from the first payload ever. */
+    struct tally released;
+    struct tally deleted;
+    uint8_t head[LEDGER_HEAD_SIZE]; /* How the last whole unit's last payload began. */
 };
 
 struct ledger_entry {
@@ -19,38 +31,43 @@ struct ledger_entry {
     struct log_mark mark;
 };
 
-struct ledger_cursor {
-    const char *name;
-    uint64_t released;
-};
-
 /* All borrowed. */
 struct ledger_commit {
     const struct ledger_entry *entries; /* They take the next sequence numbers. */
     size_t entry_count;
-    const struct ledger_cursor *cursors; /* They replace the stored ones. */
-    size_t cursor_count;
-    uint64_t released; /* Payloads up to here are deleted, a bounded amount at a time. */
+    struct slice notes; /* They replace the stored ones. */
+
+    uint64_t expired;  /* Payloads up to here are deleted. */
+    uint64_t released; /* So are those up to here, while the ledger holds more than: */
+    uint64_t keep_bytes;
+    uint64_t step_bytes; /* It stops deleting once it has deleted this much. */
 };
 
-/* Discards a unit that was left unfinished. */
+/* Appends the notes to the buffer. */
+bool ledger_load(struct environment *environment, struct ledger_summary *summary,
+                 struct buffer *notes, struct error *error);
+
+/* Discards a unit that was left unfinished. This and the next update `*summary` on success. */
 bool ledger_recover(struct environment *environment, struct ledger_summary *summary,
                     struct error *error);
 
-/* Updates `*summary` on success. `*more` says that released payloads remain. */
+/* `*more` says that there is more to delete. */
 bool ledger_commit(struct environment *environment, const struct ledger_commit *commit,
                    struct ledger_summary *summary, bool *more, struct error *error);
 
-/* 0 for a cursor that is not stored. */
-bool ledger_released(struct environment *environment, const char *cursor, uint64_t *released,
-                     struct error *error);
-
-/* The sequence number from which the payloads reach past `position`. */
-bool ledger_seek(struct environment *environment, uint64_t position, uint64_t *sequence,
-                 struct error *error);
-
-/* Adds copies of the first payload at or after `*sequence`, and of any stored with it, to
- * `messages`, and moves `*sequence` past them. With none left, it is the next that will be stored.
+/* The first sequence number, from `*sequence` up to `end`, whose payload reaches past `position`.
  */
-bool ledger_read(struct environment *environment, uint64_t *sequence, GQueue *messages,
+bool ledger_seek(struct environment *environment, uint64_t position, uint64_t *sequence,
+                 uint64_t end, struct error *error);
+
+struct ledger_reading {
+    uint64_t sequence; /* The next to read. */
+    uint64_t end;      /* All below this have been committed. */
+    GQueue messages;
+    uint64_t lost; /* The position that the last damaged payload reached. */
+};
+
+/* Adds copies of the next payload, and of any stored with it, to the messages, and moves past them.
+ * If those are damaged, it only moves. With none left, it moves to the end. */
+bool ledger_read(struct environment *environment, struct ledger_reading *reading,
                  struct error *error);

@@ -3,10 +3,14 @@
  * An appended message goes at once to every cursor that is keeping up, and is written to disk
  * beside that, in group commits, by the queue's own thread. A cursor that falls behind reads from
  * disk, and rejoins the live path when it has caught up. Messages are deleted once every cursor
- * has released them. */
+ * has released them, and they have been retained for as long as is asked.
+ *
+ * A queue mends itself by forgetting. A damaged message is left out, and a damaged file is replaced
+ * by an empty one. Its readers then see a gap, and it is for them to have that filled. */
 #pragma once
 
 #include "dataplane/channel/cursor.h"
+#include "dataplane/runtime/halt.h"
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/waker.h"
 
@@ -19,15 +23,23 @@ struct queue_options {
 };
 
 struct queue_report {
-    uint64_t messages;
+    uint64_t messages; /* These two: what some cursor has not released. */
     uint64_t bytes;
+    uint64_t retained_bytes; /* The rest. */
+    uint64_t file_bytes;
+    uint64_t quota;
+    uint64_t retain;
+    uint64_t start; /* It has deleted all up to here. */
+    uint64_t released;
     uint64_t position;
     uint64_t durable_position;
+    uint64_t damages; /* Found since it was opened. */
     bool full;
 };
 
 struct queue;
 
+/* A damaged file is no failure, and stays as it is until the queue is started. */
 struct queue *queue_open(const struct queue_options *options, struct error *error);
 
 /* Before `queue_start`. A cursor's name and released position are kept on disk; the stored cursors
@@ -40,11 +52,45 @@ struct cursor *queue_disk_cursor(struct queue *queue, const char *name, struct w
 
 void queue_start(struct queue *queue);
 
-/* After the writer and the readers have stopped. Commits what was appended. NULL is allowed. */
+/* In place of `queue_start`, for an owner that has no threads: does what the queue's thread would,
+ * and returns when to call again if nothing else happens. It blocks on the disk. */
+uint64_t queue_work(struct queue *queue, uint64_t now);
+
+/* After the writer and the readers have stopped. If it was started, it commits what was appended.
+ * NULL is allowed. */
 void queue_close(struct queue *queue);
 
 struct appender *queue_appender(struct queue *queue);
 
-/* Any thread. */
+/* The first bytes of the payload that the queue ended with when it was opened, even if that had
+ * been deleted. They are zeros if it never had one. Borrowed. */
+struct slice queue_last_head(const struct queue *queue);
+
+/* The rest is for any thread. */
+
 struct queue_report queue_report(const struct queue *queue);
 struct health *queue_health(struct queue *queue);
+
+void queue_set_quota(struct queue *queue, uint64_t bytes);
+
+/* Keeps released messages for this span, as far as the quota and the disk have room for them. */
+void queue_set_retain(struct queue *queue, uint64_t span);
+
+/* Has all that is on disk deleted, and its space given back. Returns a ticket. */
+uint64_t queue_purge(struct queue *queue);
+bool queue_has_purged(const struct queue *queue, uint64_t ticket);
+
+struct queue_visitor {
+    /* Borrows the message. False ends the walk. */
+    bool (*visit)(void *context, struct message *message);
+    /* Messages that reached that position are damaged. May be NULL. */
+    void (*miss)(void *context, uint64_t through);
+    void *context;
+};
+
+/* Walks the messages on disk that reach past `position`. Blocks. Fails if the file is damaged. */
+bool queue_browse(struct queue *queue, uint64_t position, const struct queue_visitor *visitor,
+                  struct error *error);
+
+/* Checks the file's structure, so that a walk fails if that is damaged anywhere. Blocks. */
+void queue_examine(struct queue *queue);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "dataplane/base/clock.h"
@@ -16,6 +17,7 @@
 struct state {
     char *directory;
     int lock;
+    bool taken;
     struct environment *environment;
 };
 
@@ -60,6 +62,7 @@ static bool lock_directory(struct state *state, struct error *error)
     char holder[24] = "";
     while (flock(state->lock, LOCK_EX | LOCK_NB) != 0) {
         if (clock_now() >= deadline) {
+            state->taken = true;
             bool known = pread(state->lock, holder, sizeof holder - 1, 0) > 0;
             return fail(error, ERROR_OPERATOR,
                         "the data_dir %s is in use by another Tailrace process (process id %s); "
@@ -73,6 +76,12 @@ static bool lock_directory(struct state *state, struct error *error)
     return true;
 }
 
+static int verify_values(struct store_transaction *transaction, void *context)
+{
+    (void)context;
+    return shelf_verify(transaction, SHELF_NAMED);
+}
+
 struct state *state_open(const char *data_dir, struct error *error)
 {
     struct state *state = g_new0(struct state, 1);
@@ -80,7 +89,9 @@ struct state *state_open(const char *data_dir, struct error *error)
     state->lock = -1;
     g_autofree char *path = g_build_filename(data_dir, "state", NULL);
     if (lock_directory(state, error) &&
-        (state->environment = environment_open(path, error)) != NULL)
+        (state->environment = environment_open(path, error)) != NULL &&
+        (environment_read(state->environment, verify_values, NULL, error) ||
+         state_damage(state) != NULL))
         return state;
     state_close(state);
     return NULL;
@@ -100,6 +111,40 @@ void state_close(struct state *state)
 const char *state_directory(const struct state *state)
 {
     return state->directory;
+}
+
+const char *state_damage(const struct state *state)
+{
+    return environment_damage(state->environment);
+}
+
+bool state_renew(struct state *state, struct error *error)
+{
+    return environment_renew(state->environment, error);
+}
+
+bool state_tend(struct state *state, bool *mended, struct error *error)
+{
+    struct stat lock;
+    bool unlocked = fstat(state->lock, &lock) != 0 || lock.st_nlink == 0;
+    *mended = unlocked || environment_is_deleted(state->environment);
+    if (unlocked) {
+        int old = state->lock;
+        bool locked = lock_directory(state, error);
+        if (state->lock != old && state->lock >= 0)
+            close(locked ? old : state->lock);
+        if (!locked) {
+            state->lock = old;
+            return false;
+        }
+    }
+    return !environment_is_deleted(state->environment) ||
+           environment_compact(state->environment, error);
+}
+
+bool state_is_taken(const struct state *state)
+{
+    return state->taken;
 }
 
 static int get_value(struct store_transaction *transaction, void *context)
@@ -163,6 +208,30 @@ bool state_delete(struct state *state, const char *name, struct error *error)
     return environment_write(state->environment, delete_value, &access, error);
 }
 
+static bool has_prefix(struct slice key, struct slice prefix)
+{
+    return key.size >= prefix.size && memcmp(key.bytes, prefix.bytes, prefix.size) == 0;
+}
+
+static int delete_by_prefixes(struct store_transaction *transaction, void *context)
+{
+    for (const char *const *prefix = context; *prefix != NULL;) {
+        struct slice key = slice_of_text(*prefix);
+        size_t size = 0;
+        int code = shelf_locate(transaction, SHELF_NAMED, &key, &size);
+        if (code == MDB_NOTFOUND || (code == 0 && !has_prefix(key, slice_of_text(*prefix))))
+            prefix++;
+        else if (code != 0 || (code = shelf_delete(transaction, SHELF_NAMED, key)) != 0)
+            return code;
+    }
+    return 0;
+}
+
+bool state_delete_all(struct state *state, const char *const *prefixes, struct error *error)
+{
+    return environment_write(state->environment, delete_by_prefixes, (void *)prefixes, error);
+}
+
 static int list_names(struct store_transaction *transaction, void *context)
 {
     struct access *access = context;
@@ -171,7 +240,7 @@ static int list_names(struct store_transaction *transaction, void *context)
     struct slice value;
     int code;
     while ((code = shelf_find(transaction, SHELF_NAMED, &key, &value)) == 0 &&
-           key.size >= prefix.size && memcmp(key.bytes, prefix.bytes, prefix.size) == 0) {
+           has_prefix(key, prefix)) {
         char *name = g_strndup((const char *)key.bytes, key.size);
         g_ptr_array_add(access->names, name);
         /* With its NUL, the name is the smallest key after itself. */

@@ -3,9 +3,10 @@
 #include <inttypes.h>
 
 #define DEFINITION_PREFIX "definition/"
+#define COLD_PREFIX "cold/"
 
 static const char owner_name[] = "owner";
-static const char incarnation_name[] = "incarnation";
+static const char stream_name[] = "stream";
 
 /* The owner is stored as "ROLES CLUSTER NODE". */
 bool topology_check_owner(struct state *state, const char *cluster, const char *node,
@@ -51,19 +52,68 @@ bool topology_set_source(struct state *state, const char *subscription, const ch
     return state_put_text(state, name, source, error);
 }
 
-bool topology_incarnation(struct state *state, uint64_t *incarnation, struct error *error)
+bool topology_set_stream(struct state *state, const struct stream *stream, struct error *error)
 {
-    g_autofree char *stored = NULL;
-    if (!state_get_text(state, incarnation_name, &stored, error))
+    struct buffer bytes = {0};
+    put_u64(&bytes, stream->incarnation);
+    put_u8(&bytes, (uint8_t)stream->beginning);
+    put_u64(&bytes, stream->ordered_position);
+    put_u64(&bytes, stream->start);
+    put_u8(&bytes, stream->inherited);
+    bool stored = state_put(state, stream_name, buffer_slice(&bytes), error);
+    buffer_free(&bytes);
+    return stored;
+}
+
+/* Positive as a bigint, and never 0. */
+static uint64_t new_incarnation(void)
+{
+    return (uint64_t)g_random_int() << 31 | g_random_int() | 1;
+}
+
+bool topology_stream(struct state *state, struct stream *stream, struct error *error)
+{
+    g_autoptr(GBytes) stored = NULL;
+    if (!state_get(state, stream_name, &stored, error))
         return false;
-    if (stored != NULL) {
-        *incarnation = g_ascii_strtoull(stored, NULL, 10);
-        return true;
+    if (stored == NULL) {
+        *stream = (struct stream){.incarnation = new_incarnation()};
+        return topology_set_stream(state, stream, error);
     }
-    /* Positive as a bigint, and never 0. */
-    *incarnation = (uint64_t)g_random_int() << 31 | g_random_int() | 1;
-    stored = g_strdup_printf("%" PRIu64, *incarnation);
-    return state_put_text(state, incarnation_name, stored, error);
+    struct reader reader = {g_bytes_get_data(stored, NULL), g_bytes_get_size(stored), false};
+    stream->incarnation = read_u64(&reader);
+    stream->beginning = read_u8(&reader);
+    stream->ordered_position = read_u64(&reader);
+    stream->start = read_u64(&reader);
+    stream->inherited = read_u8(&reader) != 0;
+    return true;
+}
+
+/* Between the two writes it is a node that has lost its data_dir, which is safe. */
+bool topology_begin_again(struct state *state, enum beginning beginning, uint64_t position,
+                          struct error *error)
+{
+    static const char *const forgotten[] = {"capture/", DEFINITION_PREFIX, "database",
+                                            owner_name, stream_name,       NULL};
+    const struct stream stream = {new_incarnation(), beginning, position, 0, false};
+    return state_delete_all(state, forgotten, error) && topology_set_stream(state, &stream, error);
+}
+
+bool topology_is_cold(struct state *state, const char *subscription, bool *cold,
+                      struct error *error)
+{
+    g_autofree char *name = g_strconcat(COLD_PREFIX, subscription, NULL);
+    g_autofree char *stored = NULL;
+    bool read = state_get_text(state, name, &stored, error);
+    *cold = stored != NULL;
+    return read;
+}
+
+bool topology_set_cold(struct state *state, const char *subscription, bool cold,
+                       struct error *error)
+{
+    g_autofree char *name = g_strconcat(COLD_PREFIX, subscription, NULL);
+    return cold ? state_put_text(state, name, "", error) : state_delete(state, name, error);
 }
 
 /* A definition is stored as "GENERATION TEXT". */

@@ -23,8 +23,36 @@ bool topology_source(struct state *state, const char *subscription, char **sourc
 bool topology_set_source(struct state *state, const char *subscription, const char *source,
                          struct error *error);
 
-/* The identity of this node's stream, made on first use. */
-bool topology_incarnation(struct state *state, uint64_t *incarnation, struct error *error);
+/* How a stream began, which tells its targets what to do about the one before. */
+enum beginning {
+    BEGINNING_WARM, /* It continues that one, where the source's log bears this out. */
+    BEGINNING_COLD, /* Every table is loaded again. */
+    BEGINNING_AT_POSITION,
+    BEGINNING_COUNT
+};
+
+/* The identity of a node's stream. */
+struct stream {
+    uint64_t incarnation;
+    enum beginning beginning;
+    uint64_t ordered_position; /* For BEGINNING_AT_POSITION. */
+    uint64_t start;            /* Where the source's log ended then; 0 until that is known. */
+    bool inherited;            /* Its slot may hold WAL that targets of an earlier one need. */
+};
+
+/* Makes a warm one on first use. */
+bool topology_stream(struct state *state, struct stream *stream, struct error *error);
+bool topology_set_stream(struct state *state, const struct stream *stream, struct error *error);
+
+/* Forgets the stream, capture's state and the set-up, and begins another. */
+bool topology_begin_again(struct state *state, enum beginning beginning, uint64_t position,
+                          struct error *error);
+
+/* Whether a target is ordered to load all of the subscription's tables again. */
+bool topology_is_cold(struct state *state, const char *subscription, bool *cold,
+                      struct error *error);
+bool topology_set_cold(struct state *state, const char *subscription, bool cold,
+                       struct error *error);
 
 /* Records the definition under which this source is about to capture for a subscription, and
  * returns a number that rises by one at every change. From a jump of more than one, a target knows

@@ -1,7 +1,7 @@
-/* A subscriber's parts, and one attempt of its thread. For subscriber.c alone. */
+/* A subscriber's parts, and one attempt of its thread. For subscriber.c, attempt.c and serve.c. */
 #pragma once
 
-#include "ctl/node/target/orders.h"
+#include "ctl/node/mailbox.h"
 #include "ctl/node/target/porter.h"
 #include "ctl/node/target/writer.h"
 #include "dataplane/channel/receiver.h"
@@ -21,19 +21,61 @@ struct subscriber {
     struct writer stream;
     struct writer spill;
     struct porter *porter;
-    struct orders *orders;
+    struct mailbox *orders;
+    const struct dial *pause;
+    const struct dial *delay;
+    atomic_bool resting; /* It has seen the pause, and writes nothing. */
     struct book *book;
     struct surveyor surveyor;
     struct counter applying; /* 1 once the main stream has been started. */
     struct counter flushed;  /* The queues may let go of all up to here. */
 
     /* The thread's own. */
-    uint64_t epoch; /* The highest that it has claimed. */
+    uint64_t epoch; /* The last that it has claimed. */
     uint64_t loads_epoch;
     uint64_t next_audit;
     uint64_t retry_span;
+    uint64_t stuck_at; /* The transaction that last stopped the main stream. */
+    uint64_t went_back_to;
+    bool refills;     /* A writer has found a gap in the queue. */
+    bool has_stops;   /* Some exception may say that apply is stopped. */
     uint64_t closing; /* How long the next attempt may run the spill alone, if at all. */
 };
 
 /* Returns once the writers have stopped, or on the halt. */
 bool subscriber_attempt(struct subscriber *subscriber, struct error *error);
+
+void subscriber_recover(struct subscriber *subscriber);
+
+struct attempt {
+    struct subscriber *subscriber;
+    struct clerk clerk;
+    struct progress progress; /* The positions are as flushed. */
+    bool over;                /* The writers are to stop. */
+    bool paused;
+    GArray *skips;
+    uint64_t next_flush;
+    uint64_t observers; /* Their sum, from before any table was bound. */
+    uint64_t spill_goal;
+    uint64_t lap_start;
+    uint64_t last_lap;
+    uint64_t closing; /* As the last attempt left it. */
+};
+
+bool attempt_has_spill(const struct attempt *attempt);
+void attempt_show_tables(const struct attempt *attempt);
+
+/* The changes after this are still needed, by the main stream or by a load. */
+uint64_t attempt_needed_from(const struct attempt *attempt);
+
+/* Lets the queues go of the rest. */
+void attempt_release(const struct attempt *attempt);
+
+void attempt_start_round_if_due(const struct attempt *attempt);
+
+/* Turns the tables active that the main stream has reached at that position. */
+bool attempt_note_reached(const struct attempt *attempt, uint64_t position, struct error *error);
+
+/* Until the attempt is over. `sound` is false if a writer could not be started, and the other is
+ * only to be stopped. */
+bool attempt_serve(struct attempt *attempt, bool sound, struct error *error);

@@ -46,7 +46,7 @@ bool book_begin(struct book *book, struct pg *pg, struct error *error);
 bool book_note(struct book *book, struct pg *pg, const char *table, struct book_note note,
                struct error *error);
 
-/* The same, for each table in that phase. */
+/* The same, for each table in that phase, or with PHASE_COUNT for all. */
 bool book_note_all(struct book *book, struct pg *pg, enum table_phase phase, struct book_note note,
                    struct error *error);
 

@@ -4,7 +4,6 @@
 #include "apply/schema/binding.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
-#include "dataplane/base/lsn.h"
 
 bool clerk_require_detached(const struct clerk *clerk, const char *label, struct error *error)
 {
@@ -57,58 +56,4 @@ bool clerk_refuse(const struct clerk *clerk, const char *table, const char *reas
 {
     return clerk_note(clerk, table, error, .event = TABLE_REFUSED, .detail = reason,
                       .retry_after = pause > 0 ? clock_wall() + (int64_t)(pause / MICROSECOND) : 0);
-}
-
-static bool check_terms(const struct clerk *clerk, const struct survey *survey,
-                        const struct progress *progress, struct error *error)
-{
-    const char *source = clerk->subscription->source->name;
-    const char *definition = selection_text(clerk->subscription->selection);
-    if (strcmp(survey->definition, definition) != 0)
-        return fail(
-            error, ERROR_OPERATOR,
-            "the subscription covers \"%s\" here, but \"%s\" on node %s; give both the same "
-            "configuration file, and restart the one that had the old",
-            definition, survey->definition, source);
-    if (progress->position != 0 && survey->incarnation != progress->incarnation)
-        return fail(error, ERROR_OPERATOR,
-                    "node %s has begun a new stream, as after losing its data_dir, so changes "
-                    "since " LSN_FORMAT " may be missing; " FIX_START_AFRESH,
-                    source, LSN_PARTS(progress->position));
-    return true;
-}
-
-/* `skipped`: the source has had a definition in between, which this node never saw. */
-static bool note_new_definition(const struct clerk *clerk, const struct survey *survey,
-                                bool skipped, struct error *error)
-{
-    static const char doubt[] = "may have been out of the subscription for a time";
-    g_autoptr(GPtrArray) known = book_tables(clerk->book, PHASE_COUNT);
-    bool noted = true;
-    for (unsigned index = 0; noted && index < known->len; index++) {
-        const char *label = known->pdata[index];
-        if (!g_hash_table_contains(survey->by_label, label)) {
-            noted = clerk_note(clerk, label, error, .event = TABLE_DESELECTED);
-        } else if (skipped) {
-            log_warning(clerk->subject, "%s %s, and needs a reload", label, doubt);
-            noted = clerk_note(clerk, label, error, .event = TABLE_DOUBTED, .detail = doubt);
-        }
-    }
-    return noted;
-}
-
-bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, struct error *error)
-{
-    g_autoptr(survey_handle) survey = surveyor_ask(clerk->surveyor, false, error);
-    if (survey == NULL || !check_terms(clerk, survey, progress, error) ||
-        !book_begin(clerk->book, clerk->pg, error))
-        return false;
-    if (survey->generation != progress->generation &&
-        !note_new_definition(clerk, survey, survey->generation != progress->generation + 1, error))
-        return false;
-    progress->incarnation = survey->incarnation;
-    progress->generation = survey->generation;
-    return clerk_note_survey(clerk, survey, error) &&
-           progress_store(clerk->pg, clerk->key, progress, error) &&
-           book_commit(clerk->book, clerk->pg, error);
 }

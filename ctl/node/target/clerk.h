@@ -37,8 +37,13 @@ bool clerk_refuse(const struct clerk *clerk, const char *table, const char *reas
 
 /* The rest are for while apply stands still, and make their own transactions. */
 
-/* Asks the source what its stream is and which tables that covers, and stores both. */
-bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, struct error *error);
+/* Asks the source what its stream is and which tables that covers, and stores both. A new stream
+ * may move the position, and is not taken up while a load is on. */
+bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, bool loading,
+                       struct error *error);
+
+/* While no load is on: forgets the position, and has every table loaded again. */
+bool clerk_start_cold(const struct clerk *clerk, struct progress *progress, struct error *error);
 
 /* With the outcome of the main stream's last run: marks tables for a load, or finds that apply can
  * go on, or fails until the operator has mended the target. */

@@ -4,6 +4,7 @@
 #include "ctl/node/target/columns.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "dataplane/base/lsn.h"
 
 static enum table_phase phase_of(const struct clerk *clerk, const char *label)
 {
@@ -118,31 +119,43 @@ static bool check_partitions_followed(const struct clerk *clerk, const struct ap
     return true;
 }
 
+/* One transaction's notices. */
+struct hearing {
+    const struct clerk *clerk;
+    uint64_t position;
+    bool of_spill;
+    GHashTable *spared; /* The labels of tables that a reload of all leaves out. */
+};
+
 /* The main stream gets past this notice as past any other: by its own entry in the book. */
-static bool doubt_all(const struct clerk *clerk, const char *own_label, uint64_t position,
-                      const char *reason, bool of_spill, struct error *error)
+static bool doubt_all(const struct hearing *hearing, const char *own_label, const char *reason,
+                      struct error *error)
 {
+    const struct clerk *clerk = hearing->clerk;
+    uint64_t position = hearing->position;
     g_autoptr(GPtrArray) labels =
-        book_tables(clerk->book, of_spill ? PHASE_CATCHING_UP : PHASE_COUNT);
+        book_tables(clerk->book, hearing->of_spill ? PHASE_CATCHING_UP : PHASE_COUNT);
     bool noted = true;
     for (unsigned index = 0; noted && index < labels->len; index++) {
         const char *label = labels->pdata[index];
         noted = phase_of(clerk, label) == PHASE_GONE || !is_news(clerk, label, position) ||
+                g_hash_table_contains(hearing->spared, label) ||
                 doubt(clerk, label, position, reason, error);
     }
-    return noted && (of_spill ||
+    return noted && (hearing->of_spill ||
                      clerk_note(clerk, own_label, error, .event = TABLE_GONE, .position = position,
                                 .detail = "marks the last reload of every table"));
 }
 
-static bool note_notice(const struct clerk *clerk, const struct notice *notice, const char *label,
-                        uint64_t position, bool of_spill, struct error *error)
+static bool note_notice(const struct hearing *hearing, const struct notice *notice,
+                        const char *label, struct error *error)
 {
+    const struct clerk *clerk = hearing->clerk;
+    uint64_t position = hearing->position;
     if (notice->kind != CHANGE_GONE) {
         g_autofree char *reason = g_strconcat(notice->reason, " on the source", NULL);
-        return table_stands_for_all(notice->table)
-                   ? doubt_all(clerk, label, position, reason, of_spill, error)
-                   : doubt(clerk, label, position, reason, error);
+        return table_stands_for_all(notice->table) ? doubt_all(hearing, label, reason, error)
+                                                   : doubt(clerk, label, position, reason, error);
     }
     if (book_find(clerk->book, label).life.contents == CONTENTS_OURS)
         log_warning(clerk->subject,
@@ -162,19 +175,22 @@ static bool consider_notices(const struct clerk *clerk, const struct apply_outco
         !book_begin(clerk->book, clerk->pg, error))
         return false;
     g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) spared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const struct hearing hearing = {clerk, halt->position, of_spill, spared};
     for (unsigned index = 0; index < halt->notices->len; index++) {
         const struct notice *notice = halt->notices->pdata[index];
         g_autofree char *label = qualified_name_text(notice->table->shape.name);
         bool news = table_stands_for_all(notice->table) ||
                     (is_news(clerk, label, halt->position) &&
                      (!of_spill || phase_of(clerk, label) == PHASE_CATCHING_UP));
+        if (notice->kind == CHANGE_SPARED)
+            g_hash_table_add(spared, g_steal_pointer(&label));
         g_ptr_array_add(labels, news ? g_steal_pointer(&label) : NULL);
     }
     bool noted = true;
     for (unsigned index = 0; noted && index < labels->len; index++)
         noted = labels->pdata[index] == NULL ||
-                note_notice(clerk, halt->notices->pdata[index], labels->pdata[index],
-                            halt->position, of_spill, error);
+                note_notice(&hearing, halt->notices->pdata[index], labels->pdata[index], error);
     return noted && book_commit(clerk->book, clerk->pg, error);
 }
 
@@ -195,10 +211,35 @@ static bool consider_exchanged(const struct clerk *clerk, struct error *error)
     return noted && book_commit(clerk->book, clerk->pg, error);
 }
 
+static bool stop_table(const struct clerk *clerk, const struct apply_outcome *halt,
+                       const char *cause, struct error *error)
+{
+    g_autofree char *label = qualified_name_text(halt->table->shape.name);
+    g_autofree char *reason = g_strdup_printf("was stopped at " LSN_FORMAT " by an error (%.600s)",
+                                              LSN_PARTS(halt->position), cause);
+    return book_begin(clerk->book, clerk->pg, error) &&
+           (!table_in_main_stream(phase_of(clerk, label)) ||
+            clerk_note(clerk, label, error, .event = TABLE_STOPPED, .position = halt->position,
+                       .detail = reason)) &&
+           book_commit(clerk->book, clerk->pg, error);
+}
+
+static bool consider_misfit(const struct clerk *clerk, const struct apply_outcome *halt,
+                            struct error *error)
+{
+    if (consider_unbound(clerk, halt, error))
+        return true;
+    return clerk->subscription->policy.on_error == ON_ERROR_STOP_TABLE &&
+           error->kind == ERROR_OPERATOR &&
+           PQtransactionStatus(pg_connection(clerk->pg)) == PQTRANS_IDLE &&
+           stop_table(clerk, halt, error->text, error);
+}
+
 bool clerk_consider(const struct clerk *clerk, const struct apply_outcome *halt,
                     struct error *error)
 {
-    if ((halt->kind == APPLY_UNBOUND && !consider_unbound(clerk, halt, error)) ||
+    if ((halt->kind == APPLY_UNBOUND && !consider_misfit(clerk, halt, error)) ||
+        (halt->kind == APPLY_REJECTED && !stop_table(clerk, halt, halt->cause.text, error)) ||
         (halt->kind == APPLY_NOTICES && !consider_notices(clerk, halt, false, error)))
         return false;
     return consider_exchanged(clerk, error);

@@ -8,6 +8,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
+#include "store/control/exceptions.h"
 
 enum {
     /* A transaction keeps a lock on every table that it has touched, and the servers' lock tables
@@ -66,7 +67,7 @@ static bool take_survey(struct round *round, bool with_snapshot, struct error *e
     if (round->survey == NULL)
         return false;
     counter_set(&round->load->counters->snapshot, round->survey->position);
-    return (round->survey->incarnation == terms->incarnation &&
+    return (round->survey->stream.incarnation == terms->incarnation &&
             round->survey->generation == terms->generation) ||
            fail(error, ERROR_UNAVAILABLE, "the subscription has changed on node %s",
                 round->load->surveyor->source);
@@ -312,7 +313,8 @@ static bool commit_copies(const struct round *round, struct error *error)
         const struct binding *binding = chosen_at(round, index)->binding;
         noted = clerk_note(clerk, binding->label, error, .event = TABLE_COPIED,
                            .position = snapshot, .oid = binding->oid) &&
-                columns_note_loaded(clerk, binding, error);
+                columns_note_loaded(clerk, binding, error) &&
+                exceptions_note_reloaded(clerk->pg, clerk->key, binding->label, error);
     }
     return noted && commit(round, error);
 }

@@ -1,88 +1,12 @@
 #include "ctl/node/target/orders.h"
 
-#include <pthread.h>
-
 #include "ctl/node/report.h"
-#include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "dataplane/base/lsn.h"
+#include "dataplane/message/log_reader.h"
+#include "store/control/exceptions.h"
 
-/* Longer than an asker waits for one answer. */
-#define ORDER_LIFE (3 * SECOND)
-
-struct order {
-    json_t *request;
-    json_t *outcome; /* NULL while it waits. */
-    uint64_t expiry;
-};
-
-struct orders {
-    pthread_mutex_t lock;
-    GHashTable *by_id;
-};
-
-static void free_order(void *item)
-{
-    struct order *order = item;
-    json_decref(order->request);
-    json_decref(order->outcome);
-    g_free(order);
-}
-
-struct orders *orders_new(void)
-{
-    struct orders *orders = g_new0(struct orders, 1);
-    pthread_mutex_init(&orders->lock, NULL);
-    orders->by_id = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_order);
-    return orders;
-}
-
-void orders_free(struct orders *orders)
-{
-    g_hash_table_unref(orders->by_id);
-    pthread_mutex_destroy(&orders->lock);
-    g_free(orders);
-}
-
-json_t *orders_ask(struct orders *orders, const json_t *request)
-{
-    const char *id = member_text(request, "id");
-    pthread_mutex_lock(&orders->lock);
-    struct order *order = g_hash_table_lookup(orders->by_id, id);
-    if (order == NULL) {
-        order = g_new0(struct order, 1);
-        order->request = json_deep_copy(request);
-        g_hash_table_insert(orders->by_id, g_strdup(id), order);
-    }
-    order->expiry = clock_now() + ORDER_LIFE;
-    json_t *reply = order->outcome != NULL ? json_deep_copy(order->outcome) : json_object();
-    pthread_mutex_unlock(&orders->lock);
-    return reply;
-}
-
-/* A copy of the request of an order that waits, or NULL. */
-static json_t *find_waiting(struct orders *orders)
-{
-    json_t *request = NULL;
-    GHashTableIter walk;
-    void *item = NULL;
-    pthread_mutex_lock(&orders->lock);
-    g_hash_table_iter_init(&walk, orders->by_id);
-    while (request == NULL && g_hash_table_iter_next(&walk, NULL, &item)) {
-        const struct order *order = item;
-        if (order->expiry < clock_now())
-            g_hash_table_iter_remove(&walk);
-        else if (order->outcome == NULL)
-            request = json_deep_copy(order->request);
-    }
-    pthread_mutex_unlock(&orders->lock);
-    return request;
-}
-
-bool orders_are_waiting(struct orders *orders)
-{
-    json_auto_t *request = find_waiting(orders);
-    return request != NULL;
-}
+/* ---- Reloads ---- */
 
 /* The source is asked, since only it knows which partitions a pattern's table has. */
 static json_t *match_tables(const struct survey *survey, const struct selection *selection)
@@ -128,8 +52,7 @@ static bool note_requested(const struct clerk *clerk, const json_t *labels, stru
     return noted;
 }
 
-/* The order's outcome, as a new reference; NULL if the book is in doubt. */
-static json_t *carry_out(const struct clerk *clerk, const json_t *request, struct error *error)
+json_t *order_reload(const struct clerk *clerk, const json_t *request, struct error *error)
 {
     struct selection *selection = selection_new(member_text(request, "tables"), NULL, error);
     g_autoptr(survey_handle) survey =
@@ -150,18 +73,52 @@ static json_t *carry_out(const struct clerk *clerk, const json_t *request, struc
                      "unmatched", unmatched);
 }
 
-bool orders_carry_out(struct orders *orders, const struct clerk *clerk, struct error *error)
+/* ---- Skips ---- */
+
+struct search {
+    uint64_t position;
+    json_t *found;
+};
+
+static bool look_for_transaction(void *context, struct message *message)
 {
-    for (;;) {
-        json_auto_t *request = find_waiting(orders);
-        if (request == NULL)
-            return true;
-        json_t *outcome = carry_out(clerk, request, error);
-        if (outcome == NULL)
-            return false;
-        pthread_mutex_lock(&orders->lock);
-        struct order *order = g_hash_table_lookup(orders->by_id, member_text(request, "id"));
-        order->outcome = outcome;
-        pthread_mutex_unlock(&orders->lock);
+    struct search *search = context;
+    struct log_reader reader = {0};
+    struct change change;
+    struct slice entry;
+    struct error ignored; /* Apply reports it. */
+    bool sound = log_reader_open(&reader, message, &ignored);
+    while (sound && search->found == NULL &&
+           log_reader_next_entry(&reader, &change, &entry, &ignored) == LOG_STEP_CHANGE) {
+        if (change.kind == CHANGE_BEGIN && change.transaction.position == search->position)
+            search->found = report_transaction(&change.transaction);
     }
+    bool is_still_ahead = sound && reader.header.through < search->position;
+    log_reader_clear(&reader);
+    return is_still_ahead;
+}
+
+json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
+                   const json_t *request, struct error *error)
+{
+    struct search search = {.position = member_position(request, "skip")};
+    if (search.position == 0)
+        search.position = standing->stuck_at;
+    if (search.position == 0 &&
+        !exceptions_first_stop(clerk->pg, clerk->key, standing->position, &search.position, error))
+        return NULL;
+    const struct queue_visitor visitor = {.visit = look_for_transaction, .context = &search};
+    if (search.position > standing->position &&
+        !queue_browse(standing->queue, search.position - 1, &visitor, error))
+        return json_pack("{ss}", "error", error->text);
+    json_auto_t *found = search.found;
+    if (found != NULL && json_is_true(json_object_get(request, "confirmed"))) {
+        if (!skips_add(clerk->pg, clerk->key, search.position, error))
+            return NULL;
+        log_warning(clerk->subject,
+                    "will skip the transaction at " LSN_FORMAT
+                    ", as ordered, and keep it in tailrace.exceptions",
+                    LSN_PARTS(search.position));
+    }
+    return json_pack("{s[O*]}", "skipped", found);
 }

@@ -1,20 +1,22 @@
-/* The operator's orders to reload tables, on their way to a subscriber's thread. Asking never
- * blocks: the same request is made again and again, until the reply has the outcome. */
+/* The operator's orders to a subscriber, which it carries out while apply stands still. Each
+ * returns its outcome as a new reference: what it asks for or "error", or NULL if the connection
+ * has failed. An order that is not "confirmed" changes nothing. */
 #pragma once
 
 #include "ctl/node/target/clerk.h"
+#include "store/queue/queue.h"
 
-struct orders;
+/* The request has patterns under "tables". The outcome has "tables" and "unmatched". */
+json_t *order_reload(const struct clerk *clerk, const json_t *request, struct error *error);
 
-struct orders *orders_new(void);
-void orders_free(struct orders *orders);
+/* Where the main stream stands. */
+struct standing {
+    struct queue *queue;
+    uint64_t position;
+    uint64_t stuck_at; /* The transaction that last stopped it, or 0. */
+};
 
-/* Any thread. The request has an "id" of the asker's choosing, the patterns under "tables", and
- * "confirmed", without which the tables are only listed. The reply is a new reference: {} for now,
- * and in the end "tables" or "error". An order that is no longer asked about is withdrawn. */
-json_t *orders_ask(struct orders *orders, const json_t *request);
-
-bool orders_are_waiting(struct orders *orders);
-
-/* While apply stands still. Fails only if the book is in doubt. */
-bool orders_carry_out(struct orders *orders, const struct clerk *clerk, struct error *error);
+/* The request has a position under "skip", or "" for the transaction that stops apply. The outcome
+ * has "skipped": an array of that transaction, or of nothing if there is none. */
+json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
+                   const json_t *request, struct error *error);

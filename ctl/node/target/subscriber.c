@@ -14,16 +14,17 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
     struct waker *stages = runner_waker(runner);
     struct lane *log_lane = host_lane(host, subscription->source, "log", subscription->name);
     lane_set_user(log_lane, stages);
-    subscriber->receiver =
-        receiver_new(&(struct receiver_options){.queue = queue_appender(subscriber->queue),
-                                                .lane = log_lane,
-                                                .health = subscriber->receiver_health,
-                                                .waker = stages,
-                                                .owner = subscriber->waker});
+    subscriber->receiver = receiver_new(
+        &(struct receiver_options){.queue = queue_appender(subscriber->queue),
+                                   .lane = log_lane,
+                                   .health = subscriber->receiver_health,
+                                   .waker = stages,
+                                   .owner = subscriber->waker,
+                                   .last = log_header_of_head(queue_last_head(subscriber->queue))});
     runner_add(runner, receiver_stage(subscriber->receiver));
     writer_init(&subscriber->stream, false, subscriber->queue, runner, subscription,
-                subscriber->waker);
-    writer_init(&subscriber->spill, true, subscriber->queue, runner, subscription,
+                &subscriber->key, subscriber->waker);
+    writer_init(&subscriber->spill, true, subscriber->queue, runner, subscription, &subscriber->key,
                 subscriber->waker);
     subscriber->porter = porter_new(host, subscription, &subscriber->key, subscriber->waker);
     subscriber->surveyor = (struct surveyor){
@@ -38,8 +39,8 @@ struct subscriber *subscriber_new(struct host *host, const struct subscription_c
                                   struct error *error)
 {
     struct runner *runner = host_next_runner(host);
-    g_autofree char *queue_name = g_strconcat("receive-", subscription->name, NULL);
-    struct queue *queue = host_queue(host, queue_name, runner, error);
+    g_autofree char *queue_name = g_strconcat(SITE_RECEIVE_QUEUE, subscription->name, NULL);
+    struct queue *queue = host_queue(host, queue_name, 0, runner, error);
     if (queue == NULL)
         return NULL;
     struct subscriber *subscriber = g_new0(struct subscriber, 1);
@@ -51,7 +52,10 @@ struct subscriber *subscriber_new(struct host *host, const struct subscription_c
     subscriber->receiver_health = host_health(host, "receive", subscription->name);
     subscriber->tables_health = host_health(host, "tables", subscription->name);
     subscriber->queue = queue;
-    subscriber->orders = orders_new();
+    subscriber->orders = mailbox_new();
+    subscriber->pause = dials_find(host->dials, DIAL_APPLY, subscription->name);
+    subscriber->delay = dials_find(host->dials, DIAL_DELAY, subscription->name);
+    subscriber->has_stops = true;
     subscriber->book = book_new(&subscriber->key, subscription->manual_reload);
     assemble(subscriber, host, runner);
     return subscriber;
@@ -92,7 +96,7 @@ void subscriber_free(struct subscriber *subscriber)
     receiver_free(subscriber->receiver);
     queue_close(subscriber->queue);
     porter_free(subscriber->porter);
-    orders_free(subscriber->orders);
+    mailbox_free(subscriber->orders);
     book_free(subscriber->book);
     health_free(subscriber->health);
     health_free(subscriber->receiver_health);
@@ -108,9 +112,22 @@ const char *subscriber_name(const struct subscriber *subscriber)
 
 json_t *subscriber_order(struct subscriber *subscriber, const json_t *request)
 {
-    json_t *reply = orders_ask(subscriber->orders, request);
+    json_t *reply = mailbox_ask(subscriber->orders, request);
     waker_wake(subscriber->waker);
     return reply;
+}
+
+void subscriber_obey_dials(struct subscriber *subscriber)
+{
+    uint64_t delay = atomic_load(&subscriber->delay->value);
+    apply_set_delay(subscriber->stream.apply, delay);
+    apply_set_delay(subscriber->spill.apply, delay);
+    waker_wake(subscriber->waker);
+}
+
+bool subscriber_is_resting(const struct subscriber *subscriber)
+{
+    return atomic_load(&subscriber->resting);
 }
 
 void subscriber_hurry(struct subscriber *subscriber)
@@ -123,6 +140,8 @@ void subscriber_hurry(struct subscriber *subscriber)
 static const char *state_of(struct subscriber *subscriber, const json_t *tables)
 {
     struct error problem;
+    if (atomic_load(&subscriber->pause->paused))
+        return "paused";
     if (health_read(subscriber->health, &problem) ||
         health_read(subscriber->receiver_health, &problem))
         return problem.kind == ERROR_UNAVAILABLE ? "retrying" : "stopped";
@@ -167,6 +186,9 @@ json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_
     json_object_set_new(report, "lag_seconds",
                         waiting_since != 0 ? report_seconds(clock_wall() - waiting_since)
                                            : json_null());
+    json_object_set_new(
+        report, "delay_seconds",
+        report_seconds((int64_t)(atomic_load(&subscriber->delay->value) / MICROSECOND)));
     json_object_set_new(report, "loaded_bytes",
                         report_count(&porter_counters(subscriber->porter)->bytes));
     json_object_set_new(report, "queue", report_queue(subscriber->queue));

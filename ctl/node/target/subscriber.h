@@ -27,8 +27,13 @@ const char *subscriber_name(const struct subscriber *subscriber);
 /* Adds to `problems`. */
 json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_t *problems);
 
-/* As orders_ask (orders.h). */
+/* As mailbox_ask, with an order of orders.h. */
 json_t *subscriber_order(struct subscriber *subscriber, const json_t *request);
+
+void subscriber_obey_dials(struct subscriber *subscriber);
+
+/* Whether a pause has taken effect. */
+bool subscriber_is_resting(const struct subscriber *subscriber);
 
 /* Has failed tables tried again at once. */
 void subscriber_hurry(struct subscriber *subscriber);

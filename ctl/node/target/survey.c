@@ -72,6 +72,7 @@ void survey_free(struct survey *survey)
     g_hash_table_unref(survey->faults);
     g_ptr_array_unref(survey->tables);
     g_ptr_array_unref(survey->labels);
+    g_free(survey->identity);
     g_free(survey->definition);
     g_free(survey);
 }
@@ -102,11 +103,15 @@ static bool add_tables(struct survey *survey, struct slice content)
 static bool finish(struct survey *survey, struct slice content)
 {
     struct reader reader = reader_of(content);
-    survey->incarnation = read_u64(&reader);
+    survey->stream.incarnation = read_u64(&reader);
+    survey->stream.beginning = read_u8(&reader);
+    survey->stream.ordered_position = read_u64(&reader);
+    survey->stream.start = read_u64(&reader);
+    survey->identity = g_strdup(read_string(&reader));
     survey->generation = read_u64(&reader);
     survey->position = read_u64(&reader);
     survey->definition = g_strdup(read_string(&reader));
-    return reader_finished(&reader);
+    return reader_finished(&reader) && survey->stream.beginning < BEGINNING_COUNT;
 }
 
 struct survey *surveyor_ask(struct surveyor *surveyor, bool with_snapshot, struct error *error)

@@ -5,6 +5,7 @@
 #include "dataplane/message/load_format.h"
 #include "dataplane/message/table.h"
 #include "dataplane/runtime/health.h"
+#include "store/topology/topology.h"
 
 struct surveyor {
     struct lane *lane;
@@ -21,7 +22,8 @@ struct survey {
     GPtrArray *labels;    /* Theirs, in the same order. */
     GHashTable *by_label; /* Of struct table. */
     GHashTable *faults;   /* By label, the struct error of each that the source cannot give. */
-    uint64_t incarnation;
+    struct stream stream;
+    char *identity; /* Of the source's log. */
     uint64_t generation;
     uint64_t position; /* Of the snapshot; 0 without one. */
     char *definition;

@@ -5,9 +5,11 @@
 #include "apply/session.h"
 #include "ctl/node/target/columns.h"
 #include "dataplane/base/log.h"
+#include "store/control/exceptions.h"
 
 void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
-                 const struct subscription_config *subscription, struct waker *owner)
+                 const struct subscription_config *subscription, const struct progress_key *key,
+                 struct waker *owner)
 {
     struct waker *stages = runner_waker(runner);
     *writer = (struct writer){.is_spill = is_spill};
@@ -19,7 +21,9 @@ void writer_init(struct writer *writer, bool is_spill, struct queue *queue, stru
                                                       .owner = owner,
                                                       .agents = subscription->agents,
                                                       .memory = subscription->apply_memory,
-                                                      .eager = is_spill});
+                                                      .eager = is_spill,
+                                                      .key = key,
+                                                      .policy = subscription->policy});
     runner_add(runner, apply_stage(writer->apply));
 }
 
@@ -29,15 +33,17 @@ void writer_clear(struct writer *writer)
     apply_outcome_clear(&writer->halt);
 }
 
-bool writer_start(struct writer *writer, const struct database *database,
-                  const struct progress_key *key, const struct progress *progress,
-                  struct error *error)
+bool writer_start(struct writer *writer, const struct clerk *clerk, const struct progress *progress,
+                  GArray *skips, struct error *error)
 {
-    struct agent *agent = pg_agent_new(database, key, progress->epoch, writer->is_spill, error);
+    struct agent *agent =
+        pg_agent_new(pg_database(clerk->pg), clerk->key, progress->epoch, writer->is_spill, error);
     if (agent == NULL)
         return false;
-    apply_start(writer->apply, agent, progress->incarnation,
-                writer->is_spill ? progress->spill_position : progress->position);
+    uint64_t position = writer->is_spill ? progress->spill_position : progress->position;
+    apply_start(writer->apply, agent,
+                &(struct apply_terms){progress->incarnation, progress->forebear,
+                                      progress_anchor(progress, position), skips});
     writer->epoch = progress->epoch;
     writer->running = true;
     return true;
@@ -109,31 +115,18 @@ bool writer_collect(struct writer *writer)
     return true;
 }
 
-static bool record_rejection(struct apply_outcome *outcome, const struct clerk *clerk,
-                             struct error *error)
-{
-    static const char *const operations[] = {[CHANGE_INSERT] = "insert",
-                                             [CHANGE_UPDATE] = "update",
-                                             [CHANGE_DELETE] = "delete",
-                                             [CHANGE_TRUNCATE] = "truncate"};
-    /* A target altered under us fails with a bare SQL error, and binding says it better. */
-    g_autoptr(binding_handle) binding = NULL;
-    if (binding_new(clerk->pg, outcome->table, &binding, &outcome->error) != FIT_GOOD)
-        return true;
-    rejection_name_row(outcome, clerk->pg);
-    const struct exception exception = {binding->label, outcome->position,
-                                        operations[outcome->change], outcome->reason,
-                                        outcome->error.text};
-    return progress_record_exception(clerk->pg, clerk->key, &exception, error);
-}
-
 bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct error *error)
 {
     struct apply_outcome *outcome = &writer->halt;
     if (outcome->kind != APPLY_REJECTED && outcome->kind != APPLY_FAILED)
         return true;
-    bool recorded = outcome->kind == APPLY_FAILED || record_rejection(outcome, clerk, error);
-    if (recorded && writer->is_spill && outcome->error.kind != ERROR_UNAVAILABLE)
+    bool stops_table =
+        writer->is_spill || (outcome->kind == APPLY_REJECTED &&
+                             clerk->subscription->policy.on_error == ON_ERROR_STOP_TABLE);
+    bool recorded = outcome->kind == APPLY_FAILED ||
+                    rejection_record(outcome, clerk->pg, clerk->key,
+                                     stops_table ? EXCEPTION_KEPT : EXCEPTION_STOPPED, error);
+    if (recorded && stops_table && outcome->error.kind != ERROR_UNAVAILABLE)
         return true;
     if (recorded)
         *error = outcome->error;

@@ -19,12 +19,13 @@ struct writer {
 
 /* Adds its stage to the runner. All are borrowed. */
 void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
-                 const struct subscription_config *subscription, struct waker *owner);
+                 const struct subscription_config *subscription, const struct progress_key *key,
+                 struct waker *owner);
 void writer_clear(struct writer *writer);
 
-bool writer_start(struct writer *writer, const struct database *database,
-                  const struct progress_key *key, const struct progress *progress,
-                  struct error *error);
+/* `skips` is as in struct apply_terms. */
+bool writer_start(struct writer *writer, const struct clerk *clerk, const struct progress *progress,
+                  GArray *skips, struct error *error);
 
 /* Opens another connection, if it asks for one. It goes on without, if that fails. */
 void writer_hire(struct writer *writer, const struct clerk *clerk);

@@ -1,0 +1,320 @@
+#include "apply/conflict/arbiter.h"
+
+#include "apply/conflict/force.h"
+#include "apply/conflict/record.h"
+
+enum {
+    PART_LIMIT = 512
+};
+
+enum task {
+    TASK_NONE, /* What the agent says is passed on. */
+    TASK_STEPS,
+    TASK_FORCE,
+    TASK_RECORD,
+};
+
+struct arbiter {
+    struct agent interface;
+    struct agent *agent;
+    const struct conflict_policy *policy;
+    const struct progress_key *key;
+    struct statement *save;
+    struct statement *release;
+
+    const struct batch *batch;
+    uint64_t position;
+    unsigned next;   /* The first step that is not done. */
+    unsigned length; /* Of the next part. */
+
+    enum task task;
+    bool retreating; /* The task begins once that is done. */
+    struct batch *part;
+    bool saved;   /* There is a savepoint. */
+    bool written; /* And something after it. */
+
+    /* About step `next`, while it is being forced or recorded. */
+    struct agent_event failure;
+    const char *reason;
+    enum record_form form;
+    unsigned way;
+};
+
+static const struct step *step_at(const struct arbiter *arbiter, unsigned number)
+{
+    return &g_array_index(arbiter->batch->steps, struct step, number);
+}
+
+static bool is_skipped(const struct step *step)
+{
+    return step->change != NULL && step->change->skipped;
+}
+
+/* ---- Parts ---- */
+
+static void add_control(struct arbiter *arbiter, const struct statement *statement)
+{
+    batch_add(arbiter->part,
+              (struct step){.statement = statement, .expected_rows = ANY_ROW_COUNT, .late = true});
+}
+
+static void new_part(struct arbiter *arbiter)
+{
+    batch_free(arbiter->part);
+    arbiter->part = batch_new();
+    arbiter->part->origin = g_strdup(arbiter->batch->origin);
+    arbiter->part->span = arbiter->batch->span;
+    arbiter->part->self_checking = false;
+}
+
+/* The last savepoint is released only now: a wrong row count is no error to the server, and shows
+ * only after the whole part has run. */
+static void begin_part(struct arbiter *arbiter)
+{
+    new_part(arbiter);
+    if (arbiter->saved && arbiter->written)
+        add_control(arbiter, arbiter->release);
+    if (!arbiter->saved || arbiter->written)
+        add_control(arbiter, arbiter->save);
+}
+
+static void send_part(struct arbiter *arbiter, enum task task)
+{
+    arbiter->task = task;
+    arbiter->saved |= task != TASK_NONE;
+    arbiter->written &= task == TASK_NONE;
+    arbiter->agent->operations->write(arbiter->agent, arbiter->part, SHARE_ALL, arbiter->position);
+}
+
+static void add_record(struct arbiter *arbiter, const char *state)
+{
+    const struct step *step = step_at(arbiter, arbiter->next);
+    const char *cause = is_skipped(step) ? "its transaction was skipped, as ordered"
+                                         : agent_failure_cause(&arbiter->failure);
+    const struct exception exception = {arbiter->key,  step->change,
+                                        step->binding, arbiter->reason,
+                                        state,         arbiter->failure.sqlstate,
+                                        cause};
+    struct buffer parameters = {0};
+    struct statement *statement = record_compose(&exception, arbiter->form, &parameters);
+    g_ptr_array_add(arbiter->part->own_statements, statement);
+    put_slice(batch_add(arbiter->part,
+                        (struct step){.statement = statement, .expected_rows = 1, .late = true}),
+              buffer_slice(&parameters));
+    buffer_free(&parameters);
+}
+
+static void send_steps(struct arbiter *arbiter)
+{
+    unsigned count = 0;
+    begin_part(arbiter);
+    for (; count < arbiter->length && arbiter->next + count < arbiter->batch->steps->len &&
+           !is_skipped(step_at(arbiter, arbiter->next + count));
+         count++)
+        put_slice(batch_add(arbiter->part, *step_at(arbiter, arbiter->next + count)),
+                  batch_parameters(arbiter->batch, arbiter->next + count));
+    arbiter->length = count;
+    send_part(arbiter, TASK_STEPS);
+}
+
+static void send_record(struct arbiter *arbiter)
+{
+    begin_part(arbiter);
+    add_record(arbiter, EXCEPTION_KEPT);
+    send_part(arbiter, TASK_RECORD);
+}
+
+static void go_on(struct arbiter *arbiter)
+{
+    arbiter->form = 0;
+    arbiter->way = 0;
+    if (arbiter->next == arbiter->batch->steps->len) {
+        new_part(arbiter);
+        arbiter->part->commits = arbiter->batch->commits;
+        arbiter->saved &= !arbiter->batch->commits;
+        send_part(arbiter, TASK_NONE);
+    } else if (is_skipped(step_at(arbiter, arbiter->next))) {
+        arbiter->reason = REASON_SKIPPED;
+        arbiter->failure.sqlstate[0] = '\0';
+        send_record(arbiter);
+    } else {
+        send_steps(arbiter);
+    }
+}
+
+/* ---- Rulings ---- */
+
+/* The record comes first, since it is to show the row as it was. */
+static bool try_to_force(struct arbiter *arbiter)
+{
+    if (arbiter->policy->on_conflict != ON_CONFLICT_FORCE || !policy_is_conflict(arbiter->reason))
+        return false;
+    begin_part(arbiter);
+    add_record(arbiter, EXCEPTION_FORCED);
+    if (!force_write(arbiter->failure.step.change, arbiter->reason, arbiter->way, arbiter->part))
+        return false;
+    send_part(arbiter, TASK_FORCE);
+    return true;
+}
+
+/* For the failed step, once it has been rolled back. False if apply has to stop. */
+static bool rule(struct arbiter *arbiter)
+{
+    struct agent_event *failure = &arbiter->failure;
+    if (try_to_force(arbiter))
+        return true;
+    bool moot = failure->step.kind == CHANGE_DELETE && failure->wrong_count &&
+                arbiter->policy->on_conflict == ON_CONFLICT_FORCE;
+    const char *excuse =
+        moot ? arbiter->reason : policy_excuse(arbiter->policy, arbiter->reason, failure->sqlstate);
+    if (excuse == NULL)
+        return false;
+    arbiter->reason = excuse;
+    send_record(arbiter);
+    return true;
+}
+
+static void note_failure(struct arbiter *arbiter, const struct agent_event *event)
+{
+    arbiter->failure = *event;
+    arbiter->failure.step = *step_at(arbiter, arbiter->next);
+    arbiter->failure.parameters = batch_parameters(arbiter->batch, arbiter->next);
+    arbiter->reason = policy_reason(arbiter->failure.step.kind, event->sqlstate);
+}
+
+/* Sets the task that follows the retreat. False if the failure is not for the policy. */
+static bool weigh(struct arbiter *arbiter, const struct agent_event *event)
+{
+    const struct statement *statement = event->step.statement;
+    if (event->error.kind == ERROR_UNAVAILABLE || statement == NULL || statement == arbiter->save ||
+        statement == arbiter->release || event->step.kind == CHANGE_TRUNCATE)
+        return false;
+    if (arbiter->task != TASK_STEPS && event->step.binding == NULL)
+        return ++arbiter->form < RECORD_FORM_COUNT;
+    if (arbiter->task == TASK_FORCE) {
+        arbiter->way++;
+        if (!policy_is_conflict(policy_reason(CHANGE_UPDATE, event->sqlstate)))
+            note_failure(arbiter, event); /* The row itself is refused. */
+        return true;
+    }
+    unsigned good = 0;
+    while (step_at(arbiter, arbiter->next + good)->change != event->step.change)
+        good++;
+    if (good == 0) {
+        note_failure(arbiter, event);
+        arbiter->task = TASK_FORCE;
+    }
+    arbiter->length = good;
+    return true;
+}
+
+/* False if apply has to stop at the failure. */
+static bool after_retreat(struct arbiter *arbiter)
+{
+    arbiter->retreating = false;
+    if (arbiter->task == TASK_FORCE)
+        return rule(arbiter);
+    if (arbiter->task == TASK_RECORD)
+        send_record(arbiter);
+    else
+        send_steps(arbiter);
+    return true;
+}
+
+static void after_part(struct arbiter *arbiter)
+{
+    bool had_steps = arbiter->task == TASK_STEPS;
+    arbiter->written = true;
+    arbiter->next += had_steps ? arbiter->length : 1;
+    arbiter->length = had_steps ? MIN(2 * arbiter->length, (unsigned)PART_LIMIT) : 1;
+    go_on(arbiter);
+}
+
+/* ---- The interface ---- */
+
+static void arbiter_poll(struct agent *interface, struct agent_event *event)
+{
+    struct arbiter *arbiter = (struct arbiter *)interface;
+    arbiter->agent->operations->poll(arbiter->agent, event);
+    if (arbiter->task == TASK_NONE || (event->kind != AGENT_DONE && event->kind != AGENT_FAILED))
+        return;
+    if (event->kind == AGENT_FAILED) {
+        arbiter->retreating = !arbiter->retreating && weigh(arbiter, event);
+        if (!arbiter->retreating) {
+            arbiter->task = TASK_NONE;
+            return;
+        }
+        arbiter->agent->operations->retreat(arbiter->agent);
+    } else if (!arbiter->retreating) {
+        after_part(arbiter);
+    } else if (!after_retreat(arbiter)) {
+        arbiter->task = TASK_NONE;
+        *event = arbiter->failure;
+        return;
+    }
+    event->kind = AGENT_WORKED;
+}
+
+static void arbiter_write(struct agent *interface, const struct batch *batch, enum share share,
+                          uint64_t position)
+{
+    struct arbiter *arbiter = (struct arbiter *)interface;
+    if (!batch->guarded) {
+        arbiter->saved &= !batch->commits;
+        arbiter->agent->operations->write(arbiter->agent, batch, share, position);
+        return;
+    }
+    arbiter->batch = batch;
+    arbiter->position = position;
+    arbiter->next = 0;
+    arbiter->length = PART_LIMIT;
+    go_on(arbiter);
+}
+
+static void arbiter_check(struct agent *interface)
+{
+    struct agent *agent = ((struct arbiter *)interface)->agent;
+    agent->operations->check(agent);
+}
+
+static void arbiter_roll_back(struct agent *interface)
+{
+    struct arbiter *arbiter = (struct arbiter *)interface;
+    arbiter->saved = false;
+    arbiter->agent->operations->roll_back(arbiter->agent);
+}
+
+static void arbiter_rest(struct agent *interface, struct rest *rest)
+{
+    struct agent *agent = ((struct arbiter *)interface)->agent;
+    agent->operations->rest(agent, rest);
+}
+
+static void arbiter_free(struct agent *interface)
+{
+    struct arbiter *arbiter = (struct arbiter *)interface;
+    arbiter->agent->operations->free(arbiter->agent);
+    batch_free(arbiter->part);
+    statement_free(arbiter->save);
+    statement_free(arbiter->release);
+    g_free(arbiter);
+}
+
+struct agent *arbiter_new(struct agent *agent, const struct conflict_policy *policy,
+                          const struct progress_key *key)
+{
+    static const struct agent_operations operations = {.write = arbiter_write,
+                                                       .check = arbiter_check,
+                                                       .roll_back = arbiter_roll_back,
+                                                       .poll = arbiter_poll,
+                                                       .rest = arbiter_rest,
+                                                       .free = arbiter_free};
+    struct arbiter *arbiter = g_new0(struct arbiter, 1);
+    arbiter->interface.operations = &operations;
+    arbiter->agent = agent;
+    arbiter->policy = policy;
+    arbiter->key = key;
+    arbiter->save = statement_new("save", "SAVEPOINT " AGENT_SAVEPOINT, NULL);
+    arbiter->release = statement_new("release", "RELEASE " AGENT_SAVEPOINT, NULL);
+    return &arbiter->interface;
+}

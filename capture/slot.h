@@ -1,0 +1,12 @@
+/* The node's replication slot, which either engine makes again if it is lost. These block. */
+#pragma once
+
+#include "capture/log_plan.h"
+#include "store/pg/pg.h"
+
+/* The statement that makes it, for g_free. */
+char *slot_creation_sql(const struct log_plan *plan);
+
+/* Makes it again, with a warning, if it is missing or was invalidated. Fails for one that is the
+ * user's own. Works on a replication connection too. */
+bool slot_restore(struct pg *pg, const struct log_plan *plan, struct error *error);

@@ -1,0 +1,232 @@
+/* The commands that are errands (ctl/errand/), on either side of the command socket. The command
+ * line takes one node at a time, by way of any that runs here, and does a stopped one's errand
+ * itself. */
+#include "ctl/cli/plan.h"
+#include "ctl/cli/scope.h"
+#include "ctl/errand/errand.h"
+#include "ctl/node/report.h"
+#include "ctl/socket/socket.h"
+#include "dataplane/base/lsn.h"
+
+#define ANSWER_PAUSE (5 * MILLISECOND)
+
+enum {
+    USUAL_LIMIT = 50,
+    LIMIT_LIMIT = 100000
+};
+
+static bool prepare(const struct invocation *invocation, const struct config *config,
+                    struct errand *errand, struct error *error)
+{
+    const struct command *command = invocation->command;
+    guint64 limit = USUAL_LIMIT;
+    *errand = (struct errand){.all = invocation->all, .narrowed = invocation->node != NULL};
+    if (!errand_parse(command->name, (const char *const *)invocation->arguments, errand, error))
+        return fail(error, ERROR_USAGE, "%s; the usage is: tailrace %s %s", error->text,
+                    command->name, command->usage);
+    if (invocation->limit != NULL &&
+        !g_ascii_string_to_unsigned(invocation->limit, 10, 1, LIMIT_LIMIT, &limit, NULL))
+        return fail(error, ERROR_USAGE, "--limit takes a number from 1 to %d", LIMIT_LIMIT);
+    errand->limit = limit;
+    if (invocation->after != NULL && (errand->after = lsn_parse(invocation->after)) == 0)
+        return fail(error, ERROR_USAGE, "--after takes a position, such as 0/16B3748");
+    return errand->kind->check == NULL || errand->kind->check(errand, config, error);
+}
+
+static bool is_for(const struct errand *errand, const struct config *config,
+                   const struct node_config *node)
+{
+    return (config_roles(config, node) & errand->kind->roles) != 0;
+}
+
+/* The first failure is the command's, but every node gets its turn. */
+static void note_failure(struct error *first, const struct error *error)
+{
+    if (first->kind == ERROR_NONE)
+        *first = *error;
+}
+
+static bool check_items(const json_t *items, struct error *error)
+{
+    for (size_t index = 0; error->kind == ERROR_NONE && index < json_array_size(items); index++) {
+        const json_t *item = json_array_get(items, index);
+        if (json_object_get(item, "problem") != NULL)
+            fail(error, ERROR_OPERATOR, "node %s: %s", member_text(item, "node"),
+                 member_text(item, "problem"));
+    }
+    return error->kind == ERROR_NONE;
+}
+
+/* ---- In a running node ---- */
+
+static bool send_to(struct node *node, const struct node_config *whom, const struct errand *errand,
+                    struct error *error)
+{
+    json_auto_t *request = errand_request(errand);
+    json_auto_t *outcome = whom == node_site(node)->node ? errand_serve(node, request)
+                                                         : node_send_errand(node, whom, request);
+    while (outcome != NULL && json_object_size(outcome) == 0) {
+        json_decref(outcome);
+        outcome = halt_pause(node_site(node)->database.halt, ANSWER_PAUSE)
+                      ? node_send_errand(node, whom, request)
+                      : NULL;
+    }
+    if (outcome == NULL)
+        return fail(error, ERROR_UNAVAILABLE, "node %s cannot be reached", whom->name);
+    json_array_extend(errand->items, json_object_get(outcome, "items"));
+    return json_object_get(outcome, "error") == NULL ||
+           fail(error, ERROR_OPERATOR, "node %s: %s", whom->name, member_text(outcome, "error"));
+}
+
+bool serve_errand(struct node *node, const struct invocation *invocation, int client,
+                  struct outcome *outcome)
+{
+    (void)client;
+    const struct config *config = node_site(node)->config;
+    const struct node_config *only = NULL;
+    struct errand errand;
+    if (!prepare(invocation, config, &errand, &outcome->error) ||
+        (invocation->node != NULL &&
+         (only = config_node(config, invocation->node, &outcome->error)) == NULL))
+        return false;
+    errand.confirmed = invocation->yes;
+    errand.items = json_array();
+    json_object_set_new(outcome->report, errand.kind->list, errand.items);
+    if (errand.kind->plan != NULL)
+        json_object_set_new(outcome->report, "ordered", json_boolean(invocation->yes));
+    for (unsigned index = 0; index < config->nodes->len; index++) {
+        const struct node_config *whom = config->nodes->pdata[index];
+        struct error error;
+        if ((only == NULL || only == whom) && is_for(&errand, config, whom) &&
+            !send_to(node, whom, &errand, &error))
+            note_failure(&outcome->error, &error);
+    }
+    if (!check_items(errand.items, &outcome->error))
+        return false;
+    if (json_array_size(errand.items) > 0 || !errand.kind->needs_items)
+        return true;
+    json_object_set_new(outcome->report, "none", json_true());
+    return fail(&outcome->error, ERROR_OPERATOR, "%s", errand.kind->empty);
+}
+
+/* ---- On the command line ---- */
+
+static char *compose_line(const struct errand *errand, const struct node_config *whom)
+{
+    const struct errand_kind *kind = errand->kind;
+    GString *line = g_string_new(NULL);
+    g_string_printf(line, "%s %s --node=%s%s%s", kind->command, kind->verb, whom->name,
+                    errand->confirmed ? " --yes" : "", errand->all ? " --all" : "");
+    if (errand->limit != USUAL_LIMIT)
+        g_string_append_printf(line, " --limit %u", (unsigned)errand->limit);
+    if (errand->after != 0)
+        g_string_append_printf(line, " --after " LSN_FORMAT, LSN_PARTS(errand->after));
+    for (size_t index = 0; index < G_N_ELEMENTS(errand->words); index++) {
+        g_autofree char *quoted = g_shell_quote(errand->words[index]);
+        if (errand->words[index][0] != '\0')
+            g_string_append_printf(line, " %s", quoted);
+    }
+    return g_string_free(line, FALSE);
+}
+
+/* ERROR_UNAVAILABLE means that `whom` was not reached. */
+static bool ask_through(const char *data_dir, const struct node_config *whom,
+                        const struct errand *errand, struct error *error)
+{
+    g_autofree char *line = compose_line(errand, whom);
+    json_auto_t *answer = socket_request(data_dir, line, NEVER, error);
+    if (answer == NULL)
+        return false;
+    json_array_extend(errand->items, json_object_get(answer, errand->kind->list));
+    return json_is_true(json_object_get(answer, "none")) || scope_take_verdict(answer, error);
+}
+
+static bool do_for_stopped(struct config *config, const struct node_config *whom,
+                           struct errand errand, struct error *error)
+{
+    enum errand_need need = errand.kind->need;
+    if (need == NEEDS_RUNNING_NODE)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "node %s is not running; start it, or leave it out with -n", whom->name);
+    struct site *site = site_open(
+        config, whom, need == NEEDS_DATA_DIR ? SITE_EXISTING : SITE_UNOPENED, NULL, error);
+    errand.site = site;
+    bool done = site != NULL &&
+                (need == NEEDS_DATABASE || site->database.state != NULL ||
+                 fail(error, ERROR_UNAVAILABLE,
+                      "it cannot be reached, and has no data_dir on this machine; start it, or "
+                      "choose another with -n")) &&
+                errand.kind->perform(&errand, error);
+    if (site != NULL)
+        site_close(site);
+    return done || fail_within(error, "node %s", whom->name);
+}
+
+static bool do_for(struct config *config, const struct node_config *whom,
+                   const struct errand *errand, struct error *error)
+{
+    const char *data_dir = socket_is_served(whom->data_dir) ? whom->data_dir : NULL;
+    for (unsigned index = 0; data_dir == NULL && index < config->nodes->len; index++) {
+        const struct node_config *other = config->nodes->pdata[index];
+        data_dir = socket_is_served(other->data_dir) ? other->data_dir : NULL;
+    }
+    if (data_dir != NULL && ask_through(data_dir, whom, errand, error))
+        return true;
+    return (data_dir == NULL || (error->kind == ERROR_UNAVAILABLE && data_dir != whom->data_dir)) &&
+           do_for_stopped(config, whom, *errand, error);
+}
+
+static bool do_for_all(const struct scope *scope, const struct errand *errand, struct error *first)
+{
+    json_array_clear(errand->items);
+    for (unsigned index = 0; index < scope->nodes->len; index++) {
+        const struct node_config *whom = scope->nodes->pdata[index];
+        struct error error;
+        if (is_for(errand, scope->config, whom) && !do_for(scope->config, whom, errand, &error))
+            note_failure(first, &error);
+    }
+    return check_items(errand->items, first) &&
+           (json_array_size(errand->items) > 0 || !errand->kind->needs_items ||
+            fail(first, ERROR_OPERATOR, "%s", errand->kind->empty));
+}
+
+static void render(const struct errand *errand, const char *heading, GString *text)
+{
+    if (heading != NULL)
+        g_string_append_printf(text, "%s\n", heading);
+    errand->kind->render(errand->items, text);
+    if (text->str[0] == '\n')
+        g_string_erase(text, 0, 1);
+}
+
+/* Even with --yes, so that a node that cannot take the order stops it for all. */
+static bool confirm(const struct scope *scope, const struct errand *errand, bool yes,
+                    struct error *error)
+{
+    if (!do_for_all(scope, errand, error))
+        return false;
+    g_autoptr(GString) text = g_string_new(NULL);
+    render(errand, errand->kind->plan, text);
+    return yes || (fputs(text->str, stderr) >= 0 && plan_ask(NULL, error));
+}
+
+bool run_errand(const struct invocation *invocation, struct outcome *outcome)
+{
+    struct error *error = &outcome->error;
+    g_auto(scope_handle) scope;
+    struct errand errand;
+    if (!scope_load(invocation, &scope, error) ||
+        !prepare(invocation, scope.config, &errand, error))
+        return false;
+    json_auto_t *items = errand.items = json_array();
+    if (errand.kind->plan != NULL && !confirm(&scope, &errand, invocation->yes, error))
+        return false;
+    errand.confirmed = errand.kind->plan != NULL;
+    bool done = do_for_all(&scope, &errand, error);
+    json_object_set(outcome->report, errand.kind->list, items);
+    if (json_array_size(items) > 0)
+        render(&errand, errand.kind->done, outcome->text);
+    else if (done)
+        g_string_append_printf(outcome->text, "%s\n", errand.kind->empty);
+    return done;
+}

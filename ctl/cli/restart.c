@@ -1,0 +1,105 @@
+#include "ctl/cli/restart.h"
+
+#include <stdio.h>
+
+#include "ctl/cli/plan.h"
+#include "dataplane/base/lsn.h"
+
+static bool is_source(const struct site *site)
+{
+    return (config_roles(site->config, site->node) & ROLE_SOURCE) != 0;
+}
+
+/* A source's order reaches its targets by itself. */
+static bool is_cold_here(const struct scope *scope, const struct site *site,
+                         const struct subscription_config *subscription)
+{
+    return !scope->whole && subscription_has_target(subscription, site->node);
+}
+
+static void show_plan(const struct scope *scope, uint64_t position)
+{
+    fputs("Tailrace will:\n", stderr);
+    for (unsigned index = 0; index < scope->config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = scope->config->subscriptions->pdata[index];
+        const struct site *first = scope->sites->pdata[0];
+        bool from_here = scope->whole || subscription->source == first->node;
+        if (from_here && position != 0)
+            fprintf(stderr,
+                    "  - drop the queued changes of subscription %s, and go on from " LSN_FORMAT
+                    "; a target that lacks anything before that will never get it\n",
+                    subscription->name, LSN_PARTS(position));
+        else if (from_here || (position == 0 && is_cold_here(scope, first, subscription)))
+            fprintf(stderr,
+                    "  - drop the queued changes of subscription %s, and replace the rows of all "
+                    "its tables on %s\n",
+                    subscription->name, from_here ? "every target" : first->node->name);
+    }
+}
+
+/* The database may well be another than the data_dir's. */
+static bool check_is_past(const struct site *site, uint64_t position, struct error *error)
+{
+    struct database database = site->database;
+    database.state = NULL;
+    g_autoptr(pg_handle) pg = pg_connect(&database, PG_MODE_SQL, "check", error);
+    g_autofree char *end =
+        pg != NULL ? pg_value(pg, "SELECT pg_current_wal_flush_lsn()", NULL, error) : NULL;
+    return end != NULL &&
+           (position <= lsn_parse(end) || fail(error, ERROR_OPERATOR,
+                                               "the WAL of node %s ends at %s, before " LSN_FORMAT
+                                               "; give a position that it has reached",
+                                               site->node->name, end, LSN_PARTS(position)));
+}
+
+static bool start_from(const struct scope *scope, uint64_t position, bool yes,
+                       const struct halt *halt, struct error *error)
+{
+    struct site *source = NULL;
+    unsigned count = 0;
+    for (unsigned index = 0; index < scope->sites->len; index++) {
+        if (is_source(scope->sites->pdata[index]) && count++ == 0)
+            source = scope->sites->pdata[index];
+    }
+    if (count != 1)
+        return fail(error, ERROR_USAGE,
+                    "--from-lsn is a position in one source's log; name that node, as in: tailrace "
+                    "run NODE --from-lsn " LSN_FORMAT,
+                    LSN_PARTS(position));
+    if (!check_is_past(source, position, error))
+        return false;
+    show_plan(scope, position);
+    return (yes || plan_ask(halt, error)) &&
+           site_begin_again(source, BEGINNING_AT_POSITION, position, error);
+}
+
+static bool start_cold(const struct scope *scope, struct site *site, struct error *error)
+{
+    for (unsigned index = 0; index < scope->config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = scope->config->subscriptions->pdata[index];
+        if (is_cold_here(scope, site, subscription) &&
+            !topology_set_cold(site->database.state, subscription->name, true, error))
+            return false;
+    }
+    return !is_source(site) || site_begin_again(site, BEGINNING_COLD, 0, error);
+}
+
+bool restart_as_ordered(const struct invocation *invocation, const struct scope *scope,
+                        const struct halt *halt, struct error *error)
+{
+    if (invocation->from_lsn != NULL) {
+        uint64_t position = lsn_parse(invocation->from_lsn);
+        if (position == 0 || invocation->cold)
+            return fail(error, ERROR_USAGE,
+                        "--from-lsn takes a position, such as 0/16B3748, and does not go with "
+                        "--cold");
+        return start_from(scope, position, invocation->yes, halt, error);
+    }
+    if (!invocation->cold)
+        return true;
+    show_plan(scope, 0);
+    bool stored = invocation->yes || plan_ask(halt, error);
+    for (unsigned index = 0; stored && index < scope->sites->len; index++)
+        stored = start_cold(scope, scope->sites->pdata[index], error);
+    return stored;
+}

@@ -1,0 +1,118 @@
+#include "ctl/errand/errand.h"
+
+#include "ctl/node/report.h"
+#include "dataplane/base/clock.h"
+
+#define ORDER_PATIENCE (30 * SECOND)
+#define ORDER_PAUSE (10 * MILLISECOND)
+
+enum {
+    /* Half of what a link carries in one message. */
+    OUTCOME_SIZE_LIMIT = MESSAGE_SIZE_LIMIT / 2
+};
+
+static const struct errand_kind *find_kind(const char *command, const char *verb)
+{
+    const struct errand_kind *const lists[] = {dial_errands, queue_errands, exception_errands};
+    for (size_t index = 0; index < G_N_ELEMENTS(lists); index++) {
+        for (const struct errand_kind *kind = lists[index]; kind->command != NULL; kind++) {
+            if (strcmp(kind->command, command) == 0 && strcmp(kind->verb, verb) == 0)
+                return kind;
+        }
+    }
+    return NULL;
+}
+
+bool errand_parse(const char *command, const char *const *words, struct errand *errand,
+                  struct error *error)
+{
+    const struct errand_kind *kind =
+        words[0] != NULL && words[0][0] != '\0' ? find_kind(command, words[0]) : NULL;
+    if (kind != NULL)
+        words++;
+    else
+        kind = find_kind(command, "");
+    unsigned count = g_strv_length((char **)words);
+    if (kind == NULL || count < kind->least_words || count > kind->most_words)
+        return fail(error, ERROR_USAGE, "those are not arguments of `%s`", command);
+    errand->kind = kind;
+    for (unsigned index = 0; index < G_N_ELEMENTS(errand->words); index++) {
+        errand->words[index] = index < count ? words[index] : "";
+        if (!g_utf8_validate(errand->words[index], -1, NULL) ||
+            strchr(errand->words[index], '\n') != NULL)
+            return fail(error, ERROR_USAGE, "an argument must be UTF-8 text on one line");
+    }
+    return true;
+}
+
+json_t *errand_request(const struct errand *errand)
+{
+    g_autofree char *id = g_uuid_string_random();
+    return json_pack("{ss ss ss ss ss so sI sb sb}", "id", id, "command", errand->kind->command,
+                     "verb", errand->kind->verb, "first", errand->words[0], "second",
+                     errand->words[1], "after", report_position(errand->after), "limit",
+                     (json_int_t)errand->limit, "all", errand->all, "confirmed", errand->confirmed);
+}
+
+json_t *errand_serve(void *node, const json_t *request)
+{
+    const struct errand errand = {
+        find_kind(member_text(request, "command"), member_text(request, "verb")),
+        {member_text(request, "first"), member_text(request, "second")},
+        member_position(request, "after"),
+        member_count(request, "limit"),
+        json_is_true(json_object_get(request, "all")),
+        false,
+        json_is_true(json_object_get(request, "confirmed")),
+        node_site(node),
+        node,
+        json_array()};
+    struct error error;
+    bool done = errand.kind != NULL ? errand.kind->perform(&errand, &error)
+                                    : fail(&error, ERROR_OPERATOR,
+                                           "it does not know that command; run the same release of "
+                                           "Tailrace on every node");
+    if (json_dumpb(errand.items, NULL, 0, JSON_COMPACT) > OUTCOME_SIZE_LIMIT) {
+        json_array_clear(errand.items);
+        done = fail(&error, ERROR_OPERATOR, "its answer is over %d MB; ask for less with --limit",
+                    OUTCOME_SIZE_LIMIT >> 20);
+    }
+    return json_pack("{so ss*}", "items", errand.items, "error", done ? NULL : error.text);
+}
+
+void errand_add(const struct errand *errand, json_t *item)
+{
+    json_t *named = json_pack("{ss}", "node", errand->site->node->name);
+    json_object_update_new(named, item);
+    json_array_append_new(errand->items, named);
+}
+
+GPtrArray *errand_dials(const struct errand *errand, struct error *error)
+{
+    return errand->node != NULL ? g_ptr_array_ref(node_host(errand->node)->dials)
+                                : dials_load(errand->site, error);
+}
+
+json_t *errand_give_order(struct node *node, const struct node_config *target, json_t *order,
+                          struct error *error)
+{
+    uint64_t deadline = clock_now() + ORDER_PATIENCE;
+    do {
+        json_auto_t *reply = node_order(node, target, order);
+        if (reply == NULL) {
+            fail(error, ERROR_UNAVAILABLE,
+                 "node %s cannot be reached; start it, or choose another target with --to",
+                 target->name);
+            return NULL;
+        }
+        if (json_object_get(reply, "error") != NULL) {
+            fail(error, ERROR_OPERATOR, "node %s: %s", target->name, member_text(reply, "error"));
+            return NULL;
+        }
+        if (json_object_size(reply) > 0)
+            return json_incref(reply);
+    } while (clock_now() < deadline && halt_pause(node_site(node)->database.halt, ORDER_PAUSE));
+    fail(error, ERROR_UNAVAILABLE, "node %s has not taken the order; `tailrace status` says why",
+         target->name);
+    return NULL;
+}

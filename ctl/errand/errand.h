@@ -1,0 +1,71 @@
+/* Errands: the commands that each node does for itself, whether it is running or not. A node gives
+ * a list of items, and the command joins the nodes' lists. */
+#pragma once
+
+#include "ctl/node/node.h"
+
+/* All borrowed. */
+struct errand {
+    const struct errand_kind *kind;
+    const char *words[2]; /* What follows the verb; "" where there is less. */
+    uint64_t after;       /* --after, or 0. */
+    uint64_t limit;
+    bool all;
+    bool narrowed;  /* To one node. Only `check` is told. */
+    bool confirmed; /* Without this, one that has a plan only lists what it would do. */
+
+    const struct site *site;
+    struct node *node; /* NULL if it is stopped. */
+    json_t *items;
+};
+
+enum errand_need {
+    NEEDS_DATABASE,
+    NEEDS_DATA_DIR,
+    NEEDS_RUNNING_NODE
+};
+
+struct errand_kind {
+    const char *command;
+    const char *verb; /* "" for the command alone. */
+    const char *list; /* The report's member. */
+    unsigned least_words;
+    unsigned most_words;
+    unsigned roles; /* Of the nodes that it is for. */
+    enum errand_need need;
+    unsigned variant;  /* For `perform`. */
+    const char *plan;  /* The heading under which the user is asked; NULL if there is no need. */
+    const char *done;  /* And the one for afterwards. */
+    const char *empty; /* What to say if there are no items. */
+    bool needs_items;  /* That is a failure. */
+
+    /* Whether the words make sense, before any node is asked. May be NULL. */
+    bool (*check)(const struct errand *errand, const struct config *config, struct error *error);
+    /* Blocks. An item's "problem" fails the command, once all are shown. */
+    bool (*perform)(const struct errand *errand, struct error *error);
+    void (*render)(const json_t *items, GString *text);
+};
+
+/* Each list ends with a zeroed kind. */
+extern const struct errand_kind dial_errands[], queue_errands[], exception_errands[];
+
+/* `words` follow the command, and end with NULL. Fills in the kind and the words. */
+bool errand_parse(const char *command, const char *const *words, struct errand *errand,
+                  struct error *error);
+
+/* For another node. A new reference. */
+json_t *errand_request(const struct errand *errand);
+
+/* An errand_runner. The outcome has "items", and "error" if it failed. */
+json_t *errand_serve(void *node, const json_t *request);
+
+/* Takes over the item, and gives it the node's name. */
+void errand_add(const struct errand *errand, json_t *item);
+
+/* The node's, for g_ptr_array_unref. */
+GPtrArray *errand_dials(const struct errand *errand, struct error *error);
+
+/* Gives a borrowed order (ctl/node/target/orders.h) to a subscriber of `target`, and returns its
+ * outcome as a new reference. */
+json_t *errand_give_order(struct node *node, const struct node_config *target, json_t *order,
+                          struct error *error);

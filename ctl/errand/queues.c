@@ -1,0 +1,245 @@
+/* queue list, show, verify and purge. */
+#include <inttypes.h>
+
+#include "ctl/config/values.h"
+#include "ctl/errand/errand.h"
+#include "ctl/errand/transcript.h"
+#include "ctl/monitor/grid.h"
+#include "ctl/node/report.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
+#include "dataplane/base/lsn.h"
+#include "store/lmdb/folder.h"
+
+#define SETTLE_PATIENCE (2 * SECOND)
+#define SETTLE_PAUSE (5 * MILLISECOND)
+
+enum work {
+    WORK_LIST,
+    WORK_SHOW,
+    WORK_VERIFY,
+    WORK_PURGE
+};
+
+/* What is only in memory yet cannot be browsed. On a full disk it stays so. */
+static void await_durable(const struct errand *errand, const struct queue *queue)
+{
+    uint64_t end = queue_report(queue).position;
+    uint64_t deadline = clock_now() + SETTLE_PATIENCE;
+    while (queue_report(queue).durable_position < end && clock_now() < deadline &&
+           halt_pause(errand->site->database.halt, SETTLE_PAUSE))
+        continue;
+}
+
+static void show(const struct errand *errand, struct queue *queue, json_t *item)
+{
+    uint64_t after = errand->all ? 0 : queue_report(queue).released;
+    json_t *transactions = json_array();
+    struct error error;
+    await_durable(errand, queue);
+    if (!transcript_read(queue, errand->after != 0 ? errand->after : after, errand->limit,
+                         transactions, &error))
+        json_object_set_new(item, "problem",
+                            json_sprintf("queue %s: %s", member_text(item, "name"), error.text));
+    json_object_set_new(item, "transactions", transactions);
+}
+
+struct tally {
+    const struct halt *halt;
+    uint64_t checked;
+    json_t *damaged; /* The positions at which damaged messages end. */
+};
+
+static bool count_message(void *context, struct message *message)
+{
+    (void)message; /* Reading has checked it. */
+    struct tally *found = context;
+    found->checked++;
+    return !halt_raised(found->halt);
+}
+
+static void count_damage(void *context, uint64_t through)
+{
+    json_array_append_new(((struct tally *)context)->damaged, report_position(through));
+}
+
+static void verify(const struct errand *errand, struct queue *queue, json_t *item)
+{
+    struct tally found = {errand->site->database.halt, 0, json_array()};
+    uint64_t damages = queue_report(queue).damages;
+    struct error error;
+    await_durable(errand, queue);
+    queue_examine(queue);
+    bool read = queue_browse(queue, 0, &(struct queue_visitor){count_message, count_damage, &found},
+                             &error);
+    bool sound =
+        read && json_array_size(found.damaged) == 0 && queue_report(queue).damages == damages;
+    json_object_update_new(item, json_pack("{sb sI so}", "sound", sound, "checked",
+                                           (json_int_t)found.checked, "damaged", found.damaged));
+    if (!sound)
+        json_object_set_new(
+            item, "problem",
+            json_sprintf("queue %s is damaged; nothing damaged is ever applied, and the node gets "
+                         "what it needs again, but check the disk",
+                         member_text(item, "name")));
+}
+
+static bool purge_running(const struct errand *errand, struct queue *queue, struct error *error)
+{
+    log_warning(health_subject(queue_health(queue)), "is purged, as ordered");
+    await_durable(errand, queue);
+    uint64_t ticket = queue_purge(queue);
+    uint64_t deadline = clock_now() + 10 * SETTLE_PATIENCE;
+    while (!queue_has_purged(queue, ticket)) {
+        if (clock_now() >= deadline || !halt_pause(errand->site->database.halt, SETTLE_PAUSE))
+            return fail(error, ERROR_OPERATOR,
+                        "the purge is ordered, but not yet done; see `tailrace status`");
+    }
+    return true;
+}
+
+static void examine(const struct errand *errand, const char *name, struct queue *queue)
+{
+    json_t *item = json_pack("{so}", "name", report_text(name));
+    json_object_update_new(item, report_queue(queue));
+    if (errand->kind->variant == WORK_SHOW)
+        show(errand, queue, item);
+    else if (errand->kind->variant == WORK_VERIFY)
+        verify(errand, queue, item);
+    errand_add(errand, item);
+}
+
+static bool visit_queue(const struct errand *errand, const char *name, const GPtrArray *dials,
+                        struct error *error)
+{
+    bool purges = errand->kind->variant == WORK_PURGE && errand->confirmed;
+    struct queue *queue =
+        errand->node != NULL ? g_hash_table_lookup(node_host(errand->node)->queues, name) : NULL;
+    if (queue != NULL) {
+        examine(errand, name, queue);
+        return !purges || purge_running(errand, queue, error);
+    }
+    g_autofree char *directory = site_queue_directory(errand->site, name);
+    queue = queue_open(&(struct queue_options){.directory = directory, .subject = name}, error);
+    if (queue == NULL)
+        return false;
+    host_tune_queue(dials, queue);
+    examine(errand, name, queue);
+    queue_close(queue);
+    return !purges || folder_delete(directory, error);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* The folders count, so that the queue of a subscription that is gone can be found and purged. */
+static bool visit_queues(const struct errand *errand, struct error *error)
+{
+    g_autofree char *parent = site_queue_directory(errand->site, NULL);
+    g_autoptr(GDir) folders = g_dir_open(parent, 0, NULL);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (const char *name = NULL; folders != NULL && (name = g_dir_read_name(folders)) != NULL;) {
+        g_autofree char *file = g_build_filename(parent, name, FOLDER_DATA_FILE, NULL);
+        if ((errand->words[0][0] == '\0' || g_ascii_strcasecmp(errand->words[0], name) == 0) &&
+            g_file_test(file, G_FILE_TEST_EXISTS))
+            g_ptr_array_add(names, g_strdup(name));
+    }
+    g_ptr_array_sort(names, compare_names);
+    g_autoptr(GPtrArray) dials = errand_dials(errand, error);
+    bool visited = dials != NULL;
+    for (unsigned index = 0; visited && index < names->len; index++)
+        visited = visit_queue(errand, names->pdata[index], dials, error);
+    return visited;
+}
+
+static void render_list(const json_t *items, GString *text)
+{
+    struct grid grid = grid_new("NODE|QUEUE|MESSAGES|WAITING|RETAINED|FILE|LIMIT|AFTER|THROUGH");
+    for (size_t index = 0; index < json_array_size(items); index++) {
+        const json_t *item = json_array_get(items, index);
+        g_autofree char *limit = size_text(member_count(item, "limit"));
+        grid_add_member(&grid, item, "node");
+        grid_add_member(&grid, item, "name");
+        grid_add(&grid, g_strdup_printf("%" PRIu64, member_count(item, "messages")));
+        grid_add_size(&grid, json_object_get(item, "bytes"));
+        grid_add_size(&grid, json_object_get(item, "retained_bytes"));
+        grid_add_size(&grid, json_object_get(item, "file_bytes"));
+        grid_add(
+            &grid,
+            g_strconcat(limit, json_is_true(json_object_get(item, "full")) ? " (full)" : "", NULL));
+        grid_add_member(&grid, item, "start");
+        grid_add_member(&grid, item, "position");
+    }
+    grid_finish(&grid, text);
+}
+
+static void render_show(const json_t *items, GString *text)
+{
+    for (size_t index = 0; index < json_array_size(items); index++) {
+        const json_t *item = json_array_get(items, index);
+        const json_t *transactions = json_object_get(item, "transactions");
+        const json_t *last = json_array_get(transactions, json_array_size(transactions) - 1);
+        g_string_append_printf(text, "%sQueue %s of node %s%s\n", index > 0 ? "\n" : "",
+                               member_text(item, "name"), member_text(item, "node"),
+                               last != NULL ? ":" : " has no changes to show.");
+        transcript_render(transactions, text);
+        if (last != NULL && member_position(last, "position") < member_position(item, "position"))
+            g_string_append_printf(text, "--after %s shows what follows.\n",
+                                   member_text(last, "position"));
+    }
+}
+
+static void render_verify(const json_t *items, GString *text)
+{
+    struct grid grid = grid_new("NODE|QUEUE|SOUND MESSAGES|RESULT");
+    for (size_t index = 0; index < json_array_size(items); index++) {
+        const json_t *item = json_array_get(items, index);
+        const json_t *damaged = json_object_get(item, "damaged");
+        grid_add_member(&grid, item, "node");
+        grid_add_member(&grid, item, "name");
+        grid_add(&grid, g_strdup_printf("%" PRIu64, member_count(item, "checked")));
+        if (json_array_size(damaged) > 0)
+            grid_add(&grid, g_strdup_printf("DAMAGED in %zu place%s, first before %s",
+                                            json_array_size(damaged),
+                                            json_array_size(damaged) == 1 ? "" : "s",
+                                            json_string_value(json_array_get(damaged, 0))));
+        else
+            grid_add(&grid,
+                     g_strdup(json_is_true(json_object_get(item, "sound")) ? "sound"
+                                                                           : "DAMAGED as a whole"));
+    }
+    grid_finish(&grid, text);
+}
+
+static void render_purge(const json_t *items, GString *text)
+{
+    for (size_t index = 0; index < json_array_size(items); index++) {
+        const json_t *item = json_array_get(items, index);
+        g_autofree char *waiting = g_format_size(member_count(item, "bytes"));
+        g_autofree char *retained = g_format_size(member_count(item, "retained_bytes"));
+        g_string_append_printf(
+            text, "  %s of node %s: %s waiting, %s retained. %s\n", member_text(item, "name"),
+            member_text(item, "node"), waiting, retained,
+            strcmp(member_text(item, "name"), SITE_SEND_QUEUE) == 0
+                ? "What a target still needs is captured again if the source has that WAL, and "
+                  "otherwise its tables are reloaded."
+                : "What the target still needs is sent again.");
+    }
+}
+
+#define QUEUE_ERRAND(word, work, least, renderer)                                                  \
+    .command = "queue", .verb = (word), .list = "queues", .least_words = (least), .most_words = 1, \
+    .roles = ROLE_SOURCE | ROLE_TARGET, .need = NEEDS_DATA_DIR, .variant = (work),                 \
+    .empty = "there is no such queue; `tailrace queue list` names them", .needs_items = true,      \
+    .perform = visit_queues, .render = (renderer)
+
+const struct errand_kind queue_errands[] = {
+    {QUEUE_ERRAND("list", WORK_LIST, 0, render_list)},
+    {QUEUE_ERRAND("show", WORK_SHOW, 0, render_show)},
+    {QUEUE_ERRAND("verify", WORK_VERIFY, 0, render_verify)},
+    {QUEUE_ERRAND("purge", WORK_PURGE, 1, render_purge),
+     .plan = "Tailrace will empty:", .done = "Emptied:"},
+    {0},
+};

@@ -1,0 +1,80 @@
+#include "ctl/monitor/grid.h"
+
+#include "ctl/node/report.h"
+
+enum {
+    COLUMN_LIMIT = 10
+};
+
+struct grid grid_new(const char *headings)
+{
+    struct grid grid = {0, g_ptr_array_new_with_free_func(g_free)};
+    g_auto(GStrv) words = g_strsplit(headings, "|", COLUMN_LIMIT);
+    for (; words[grid.columns] != NULL; grid.columns++)
+        g_ptr_array_add(grid.cells, g_strdup(words[grid.columns]));
+    return grid;
+}
+
+void grid_add(struct grid *grid, char *text)
+{
+    g_ptr_array_add(grid->cells, printable_text(text));
+    g_free(text);
+}
+
+void grid_add_member(struct grid *grid, const json_t *object, const char *name)
+{
+    const char *text = member_text(object, name);
+    grid_add(grid, g_strdup(text[0] != '\0' ? text : "-"));
+}
+
+void grid_add_size(struct grid *grid, const json_t *bytes)
+{
+    grid_add(grid, json_is_integer(bytes) ? g_format_size((guint64)json_integer_value(bytes))
+                                          : g_strdup("-"));
+}
+
+void grid_add_span(struct grid *grid, const json_t *span)
+{
+    double seconds = json_number_value(span);
+    if (!json_is_number(span))
+        grid_add(grid, g_strdup("-"));
+    else if (seconds < 1)
+        grid_add(grid, g_strdup_printf("%.1f ms", seconds * 1000));
+    else
+        grid_add(grid, seconds < 600 ? g_strdup_printf("%.1f s", seconds)
+                                     : g_strdup_printf("%.0f min", seconds / 60));
+}
+
+void grid_finish(struct grid *grid, GString *text)
+{
+    g_autoptr(GPtrArray) cells = grid->cells;
+    glong widths[COLUMN_LIMIT] = {0};
+    if (grid->columns == 0 || cells->len == grid->columns)
+        return;
+    for (unsigned index = 0; index < cells->len; index++)
+        widths[index % grid->columns] =
+            MAX(widths[index % grid->columns], g_utf8_strlen(cells->pdata[index], -1));
+    g_string_append_c(text, '\n');
+    for (unsigned index = 0; index < cells->len; index++) {
+        size_t column = index % grid->columns;
+        int padding = (int)(widths[column] - g_utf8_strlen(cells->pdata[index], -1)) + 2;
+        g_string_append(text, cells->pdata[index]);
+        if (column + 1 < grid->columns)
+            g_string_append_printf(text, "%*s", padding, "");
+        else
+            g_string_append_c(text, '\n');
+    }
+}
+
+char *printable_text(const char *text)
+{
+    GString *shown = g_string_new(NULL);
+    for (const char *at = text; *at != '\0'; at = g_utf8_next_char(at)) {
+        gunichar letter = g_utf8_get_char(at);
+        if (g_unichar_iscntrl(letter))
+            g_string_append_printf(shown, letter == '\n' ? "\\n" : "\\x%02X", letter);
+        else
+            g_string_append_unichar(shown, letter);
+    }
+    return g_string_free(shown, FALSE);
+}

@@ -1,0 +1,28 @@
+/* Aligned tables, for a terminal. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+/* Cells are added row by row. */
+struct grid {
+    size_t columns;
+    GPtrArray *cells;
+};
+
+/* The headings are separated by |. */
+struct grid grid_new(const char *headings);
+
+/* Takes over the text. */
+void grid_add(struct grid *grid, char *text);
+
+/* These show what is missing as a dash. A span is in seconds. */
+void grid_add_member(struct grid *grid, const json_t *object, const char *name);
+void grid_add_size(struct grid *grid, const json_t *bytes);
+void grid_add_span(struct grid *grid, const json_t *span);
+
+/* Appends it after an empty line, and frees it. One with only headings is left out. */
+void grid_finish(struct grid *grid, GString *text);
+
+/* Valid UTF-8, with escapes for its control characters. For g_free. */
+char *printable_text(const char *text);

@@ -1,0 +1,217 @@
+/* An attempt while its writers run. */
+#include "ctl/node/target/attempt.h"
+#include "dataplane/base/clock.h"
+#include "store/control/exceptions.h"
+
+/* How often what has been applied is flushed, so that the queues can let go of it. */
+#define FLUSH_SPAN (250 * MILLISECOND)
+/* With very many tables the audit is rarer, and takes no more than this share of the time. */
+#define AUDIT_SPAN SECOND
+#define AUDIT_COST_FACTOR 100
+/* The writers wake nobody as they move, so tables that wait for one are looked at this often. */
+#define WATCH_SPAN (5 * MILLISECOND)
+/* In a lap, the spill gets to where the main stream was at the lap's start. It is close after one
+ * as short as this, or when its laps no longer shrink. */
+#define CLOSE_SPAN (250 * MILLISECOND)
+/* The main stream stands still for it no longer than this, or than a few laps. */
+#define CLOSING_PATIENCE (2 * SECOND)
+#define CLOSING_LAPS 4
+
+bool attempt_has_spill(const struct attempt *attempt)
+{
+    return book_count(attempt->clerk.book, PHASE_CATCHING_UP) > 0;
+}
+
+void attempt_show_tables(const struct attempt *attempt)
+{
+    struct error problem;
+    if (book_require_sound(attempt->clerk.book, &problem))
+        health_clear(attempt->subscriber->tables_health);
+    else
+        health_set(attempt->subscriber->tables_health, &problem);
+}
+
+uint64_t attempt_needed_from(const struct attempt *attempt)
+{
+    const struct porter *porter = attempt->subscriber->porter;
+    uint64_t position = attempt->progress.position;
+    if (porter_is_busy(porter))
+        position = MIN(position, porter_hold(porter));
+    if (attempt_has_spill(attempt))
+        position = MIN(position, MAX(attempt->progress.spill_position,
+                                     book_lowest_position(attempt->clerk.book, PHASE_CATCHING_UP)));
+    return position;
+}
+
+void attempt_release(const struct attempt *attempt)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    uint64_t position = attempt_needed_from(attempt);
+    if (position == counter_read(&subscriber->flushed) && position != 0)
+        return;
+    counter_set(&subscriber->flushed, position);
+    cursor_release(subscriber->stream.cursor, position);
+    cursor_release(subscriber->spill.cursor, position);
+    receiver_release(subscriber->receiver, position);
+}
+
+static uint64_t next_round(const struct attempt *attempt)
+{
+    const struct subscriber *subscriber = attempt->subscriber;
+    return attempt->paused ? NEVER
+                           : porter_next_round(subscriber->porter, subscriber->book,
+                                               attempt->progress.position == 0);
+}
+
+void attempt_start_round_if_due(const struct attempt *attempt)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    if (next_round(attempt) > clock_now())
+        return;
+    uint64_t received = appender_position(queue_appender(subscriber->queue));
+    porter_start_round(subscriber->porter, &attempt->progress, subscriber->loads_epoch,
+                       MAX(received, attempt->progress.position));
+}
+
+static bool flush_target(struct attempt *attempt, struct error *error)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    struct progress *progress = &attempt->progress;
+    bool moved =
+        (subscriber->stream.running && writer_stored(&subscriber->stream) > progress->position) ||
+        (subscriber->spill.running && writer_stored(&subscriber->spill) > progress->spill_position);
+    if (moved && !progress_flush(attempt->clerk.pg, &subscriber->key, progress, error))
+        return false;
+    attempt_release(attempt);
+    return !moved || !subscriber->has_stops ||
+           exceptions_note_passed(attempt->clerk.pg, &subscriber->key, &subscriber->has_stops,
+                                  error);
+}
+
+/* Prepared statements follow a name to a new table, which lacks the rows of the old one. And a
+ * trigger that was enabled since its table was bound would see folded changes. */
+static bool audit_tables(struct attempt *attempt, struct error *error)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    uint64_t start = clock_now();
+    if (start < subscriber->next_audit)
+        return true;
+    uint64_t observers = 0;
+    if (!binding_sum_observers(attempt->clerk.pg, &observers, error))
+        return false;
+    g_autoptr(PGresult) exchanged = tables_exchanged(attempt->clerk.pg, &subscriber->key, error);
+    attempt->over |= PQntuples(exchanged) > 0 || observers != attempt->observers;
+    subscriber->next_audit = start + MAX(AUDIT_SPAN, AUDIT_COST_FACTOR * (clock_now() - start));
+    return exchanged != NULL;
+}
+
+static bool watch_porter(struct attempt *attempt, struct error *error)
+{
+    const struct clerk *clerk = &attempt->clerk;
+    bool ended = porter_collect(attempt->subscriber->porter);
+    if (porter_has_news(attempt->subscriber->porter) || ended) {
+        if (!book_begin(clerk->book, clerk->pg, error) ||
+            !book_commit(clerk->book, clerk->pg, error))
+            return false;
+        attempt_show_tables(attempt);
+        attempt->over |=
+            (ended && attempt->progress.position == 0) ||
+            (ended && attempt_has_spill(attempt) && !attempt->subscriber->spill.running);
+    }
+    if (!attempt->over)
+        attempt_start_round_if_due(attempt);
+    return true;
+}
+
+static void watch_spill(struct attempt *attempt)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    uint64_t lap = clock_now() - attempt->lap_start;
+    if (!subscriber->stream.running) {
+        attempt->over |=
+            writer_stored(&subscriber->spill) >= attempt->spill_goal || lap > attempt->closing;
+        return;
+    }
+    if (writer_position(&subscriber->spill) < attempt->spill_goal)
+        return;
+    if (lap <= CLOSE_SPAN || (attempt->last_lap != 0 && lap >= attempt->last_lap / 4 * 3)) {
+        subscriber->closing = MAX(CLOSING_PATIENCE, CLOSING_LAPS * lap);
+        attempt->over = true;
+    }
+    attempt->spill_goal = writer_position(&subscriber->stream);
+    attempt->lap_start += lap;
+    attempt->last_lap = lap;
+}
+
+bool attempt_note_reached(const struct attempt *attempt, uint64_t position, struct error *error)
+{
+    const struct clerk *clerk = &attempt->clerk;
+    return book_lowest_position(clerk->book, PHASE_JOINING) > position ||
+           (book_begin(clerk->book, clerk->pg, error) &&
+            book_note_all(clerk->book, clerk->pg, PHASE_JOINING,
+                          (struct book_note){.event = TABLE_REACHED, .position = position},
+                          error) &&
+            book_commit(clerk->book, clerk->pg, error));
+}
+
+void subscriber_recover(struct subscriber *subscriber)
+{
+    health_clear(subscriber->health);
+    book_blame(subscriber->book, NULL, NULL);
+    subscriber->retry_span = 0;
+}
+
+static bool tend(struct attempt *attempt, struct error *error)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    struct writer *stream = &subscriber->stream;
+    if (stream->running && counter_read(&apply_counters(stream->apply)->going) != 0)
+        subscriber_recover(subscriber);
+    attempt->over |= receiver_refused(subscriber->receiver) ||
+                     mailbox_has_waiting(subscriber->orders) ||
+                     atomic_load(&subscriber->pause->paused) != attempt->paused;
+    if (subscriber->spill.running)
+        watch_spill(attempt);
+    writer_hire(stream, &attempt->clerk);
+    writer_hire(&subscriber->spill, &attempt->clerk);
+    if (!writer_answer(stream, &attempt->clerk, error) ||
+        !writer_answer(&subscriber->spill, &attempt->clerk, error) ||
+        !watch_porter(attempt, error) ||
+        (stream->running && !attempt_note_reached(attempt, writer_position(stream), error)))
+        return false;
+    if (clock_now() < attempt->next_flush)
+        return true;
+    attempt->next_flush = clock_now() + FLUSH_SPAN;
+    return flush_target(attempt, error) && audit_tables(attempt, error);
+}
+
+static uint64_t next_duty(const struct attempt *attempt)
+{
+    const struct subscriber *subscriber = attempt->subscriber;
+    if (subscriber->spill.running ||
+        (subscriber->stream.running && book_count(subscriber->book, PHASE_JOINING) > 0))
+        return clock_now() + WATCH_SPAN;
+    return MIN(attempt->next_flush, next_round(attempt));
+}
+
+bool attempt_serve(struct attempt *attempt, bool sound, struct error *error)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    const struct halt *halt = subscriber->database->halt;
+    attempt->next_flush = clock_now() + FLUSH_SPAN;
+    while (!halt_raised(halt)) {
+        waker_arm(subscriber->waker);
+        attempt->over |= writer_collect(&subscriber->stream);
+        attempt->over |= writer_collect(&subscriber->spill);
+        sound = sound && (attempt->over || tend(attempt, error));
+        attempt->over |= !sound;
+        if (attempt->over && !subscriber->stream.running && !subscriber->spill.running)
+            break;
+        if (attempt->over) {
+            writer_interrupt(&subscriber->stream);
+            writer_interrupt(&subscriber->spill);
+        }
+        halt_sleep(halt, subscriber->waker, attempt->over ? NEVER : next_duty(attempt));
+    }
+    return sound;
+}

@@ -1,0 +1,138 @@
+/* Agreeing with the source on its stream, and on the tables that it covers. */
+#include "ctl/node/target/clerk.h"
+#include "dataplane/base/log.h"
+#include "dataplane/base/lsn.h"
+#include "dataplane/channel/sender.h"
+#include "store/control/exceptions.h"
+
+static bool check_definition(const struct clerk *clerk, const struct survey *survey,
+                             struct error *error)
+{
+    const char *definition = selection_text(clerk->subscription->selection);
+    return strcmp(survey->definition, definition) == 0 ||
+           fail(error, ERROR_OPERATOR,
+                "the subscription covers \"%s\" here, but \"%s\" on node %s; give both the same "
+                "configuration file, and restart the one that had the old",
+                definition, survey->definition, clerk->subscription->source->name);
+}
+
+/* `skipped`: the source has had a definition in between, which this node never saw. */
+static bool note_new_definition(const struct clerk *clerk, const struct survey *survey,
+                                bool skipped, struct error *error)
+{
+    static const char doubt[] = "may have been out of the subscription for a time";
+    g_autoptr(GPtrArray) known = book_tables(clerk->book, PHASE_COUNT);
+    bool noted = true;
+    for (unsigned index = 0; noted && index < known->len; index++) {
+        const char *label = known->pdata[index];
+        if (!g_hash_table_contains(survey->by_label, label)) {
+            noted = clerk_note(clerk, label, error, .event = TABLE_DESELECTED);
+        } else if (skipped) {
+            log_warning(clerk->subject, "%s %s, and needs a reload", label, doubt);
+            noted = clerk_note(clerk, label, error, .event = TABLE_DOUBTED, .detail = doubt);
+        }
+    }
+    return noted;
+}
+
+/* The rest of these are under the lock. */
+
+static bool rebase(const struct clerk *clerk, struct progress *progress, uint64_t position,
+                   struct error *error)
+{
+    progress->position = position;
+    progress->spill_position = progress->forebear = 0;
+    progress->anchor = progress->spill_anchor = (struct anchor){0};
+    return progress_store(clerk->pg, clerk->key, progress, error) &&
+           progress_move(clerk->pg, clerk->key, position, error) &&
+           skips_forget(clerk->pg, clerk->key, UINT64_MAX, error) &&
+           book_note_all(clerk->book, clerk->pg, PHASE_COUNT,
+                         (struct book_note){.event = TABLE_REBASED}, error);
+}
+
+static bool note_cold(const struct clerk *clerk, struct progress *progress, struct error *error)
+{
+    const struct book_note note = {.event = TABLE_REQUESTED, .detail = "is part of a cold start"};
+    log_warning(clerk->subject, "starts cold, as ordered: every table will be loaded again");
+    return rebase(clerk, progress, 0, error) &&
+           book_note_all(clerk->book, clerk->pg, PHASE_COUNT, note, error);
+}
+
+/* In the same log it never goes back, which would apply changes twice. */
+static bool note_ordered_position(const struct clerk *clerk, const struct survey *survey,
+                                  struct progress *progress, struct error *error)
+{
+    uint64_t ordered = survey->stream.ordered_position;
+    if (strcmp(survey->identity, progress->source_identity) == 0 && ordered <= progress->position) {
+        log_info(clerk->subject, "is at " LSN_FORMAT " already, and goes on from there",
+                 LSN_PARTS(progress->position));
+        return true;
+    }
+    log_warning(clerk->subject,
+                "goes on from " LSN_FORMAT ", as ordered, and not from " LSN_FORMAT
+                "; what the source committed in between is not applied",
+                LSN_PARTS(ordered), LSN_PARTS(progress->position));
+    return rebase(clerk, progress, ordered, error);
+}
+
+/* The sender has the last word, since it can compare our position with the source's log. */
+static bool check_continues(const struct clerk *clerk, const struct survey *survey,
+                            const struct progress *progress, struct error *error)
+{
+    const char *source = clerk->subscription->source->name;
+    if (strcmp(survey->identity, progress->source_identity) != 0)
+        return fail(error, ERROR_OPERATOR,
+                    "node %s now reads another server, database or timeline than the one that was "
+                    "applied up to " LSN_FORMAT "; correct its `database`, or " FIX_START_COLD,
+                    source, LSN_PARTS(progress->position));
+    if (progress->position > survey->stream.start)
+        return sender_fail_forked(progress->position, error);
+    log_warning(clerk->subject,
+                "node %s has begun a new stream, as after losing its data_dir, and is asked for "
+                "the changes since " LSN_FORMAT,
+                source, LSN_PARTS(progress->position));
+    return true;
+}
+
+static bool adopt_stream(const struct clerk *clerk, const struct survey *survey,
+                         struct progress *progress, struct error *error)
+{
+    progress->forebear = progress->incarnation;
+    if (progress->position == 0)
+        return rebase(clerk, progress, 0, error);
+    if (survey->stream.beginning == BEGINNING_COLD)
+        return note_cold(clerk, progress, error);
+    return survey->stream.beginning == BEGINNING_AT_POSITION
+               ? note_ordered_position(clerk, survey, progress, error)
+               : check_continues(clerk, survey, progress, error);
+}
+
+bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, bool loading,
+                       struct error *error)
+{
+    g_autoptr(survey_handle) survey = surveyor_ask(clerk->surveyor, false, error);
+    if (survey == NULL || !check_definition(clerk, survey, error))
+        return false;
+    bool is_new = survey->stream.incarnation != progress->incarnation;
+    if (is_new && loading)
+        return fail(error, ERROR_UNAVAILABLE, "a load from the source's last stream is ending");
+    uint64_t last_generation = is_new ? 0 : progress->generation;
+    if (!book_begin(clerk->book, clerk->pg, error) ||
+        (is_new && !adopt_stream(clerk, survey, progress, error)))
+        return false;
+    if (survey->generation != last_generation &&
+        !note_new_definition(clerk, survey, survey->generation != last_generation + 1, error))
+        return false;
+    progress->incarnation = survey->stream.incarnation;
+    progress->generation = survey->generation;
+    g_strlcpy(progress->source_identity, survey->identity, sizeof progress->source_identity);
+    return clerk_note_survey(clerk, survey, error) &&
+           progress_store(clerk->pg, clerk->key, progress, error) &&
+           book_commit(clerk->book, clerk->pg, error);
+}
+
+bool clerk_start_cold(const struct clerk *clerk, struct progress *progress, struct error *error)
+{
+    return book_begin(clerk->book, clerk->pg, error) && note_cold(clerk, progress, error) &&
+           book_commit(clerk->book, clerk->pg, error);
+}
