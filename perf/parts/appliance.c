@@ -95,7 +95,9 @@ struct appliance *appliance_new(const struct appliance_options *options)
     });
     appliance->output = queue_cursor(target->queue, "apply", runner_waker(target->runner));
     cursor_seek(appliance->output, options->position);
-    receiver_start(appliance->receiver, 0, PART_INCARNATION, options->position);
+    receiver_start(appliance->receiver,
+                   &(struct receiver_order){.incarnation = PART_INCARNATION,
+                                            .anchor.position = options->position});
     runner_add(source->runner, options->producer);
     runner_add(source->runner, sender_stage(appliance->sender));
     runner_add(target->runner, receiver_stage(appliance->receiver));

@@ -35,7 +35,8 @@ static uint64_t flush(const struct bank *bank)
 
 static void prepare_capture(struct bank *bank)
 {
-    static const struct appender_operations operations = {has_room, append, position, position};
+    static const struct appender_operations operations = {has_room, append, position, position,
+                                                          NULL};
     struct error error;
     bank->appender.operations = &operations;
     bank->messages = g_ptr_array_new_with_free_func(message_release);

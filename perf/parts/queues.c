@@ -36,7 +36,10 @@ struct passage {
 static struct message *make_message(uint64_t number)
 {
     uint8_t body[LOG_HEADER_SIZE + FILLING_SIZE];
-    log_header_write(&(struct log_header){PART_INCARNATION, number - 1, number, 0, 0}, body);
+    log_header_write(&(struct log_header){.incarnation = PART_INCARNATION,
+                                          .after = number - 1,
+                                          .through = number},
+                     body);
     memset(body + LOG_HEADER_SIZE, (uint8_t)number, FILLING_SIZE);
     return message_new(MESSAGE_LOG, &(struct slice){body, sizeof body}, 1);
 }
@@ -89,9 +92,7 @@ static unsigned consume(void *self, uint64_t now)
     struct passage *passage = self;
     unsigned count = 0;
     for (; count < BURST; count++) {
-        g_autoptr(message_handle) message = NULL;
-        struct error error;
-        require(cursor_next(passage->appliance->output, &message, &error), &error);
+        g_autoptr(message_handle) message = cursor_next(passage->appliance->output);
         if (message == NULL)
             break;
         verify_message(message, ++passage->consumed);

@@ -138,9 +138,7 @@ static unsigned consume(void *self, uint64_t now)
 {
     (void)now;
     struct transit *transit = self;
-    struct message *message = NULL;
-    struct error error;
-    require(cursor_next(transit->appliance->output, &message, &error), &error);
+    struct message *message = cursor_next(transit->appliance->output);
     if (message == NULL)
         return 0;
     transit->arrivals[transit->messages->len] = clock_now();

@@ -35,7 +35,8 @@ struct rig *rig_new_within(const char *schema, uint64_t memory)
         apply_new(&(struct apply_options){.cursor = queue_cursor(rig->queue, "apply", NULL),
                                           .source = "east",
                                           .agents = RIG_AGENTS,
-                                          .memory = memory});
+                                          .memory = memory,
+                                          .key = &rig->key});
     queue_start(rig->queue);
     rig->position = START;
     rig->writer = log_writer_new(INCARNATION, START);
@@ -161,7 +162,10 @@ void rig_start(struct rig *rig)
     cr_assert(rig->control != NULL && progress_claim(rig->control, &rig->key, &progress, &error),
               "%s", error.text);
     rig->epoch = progress.epoch;
-    apply_start(rig->apply, connect_agent(rig), progress.incarnation, progress.position);
+    apply_start(rig->apply, connect_agent(rig),
+                &(struct apply_terms){.incarnation = progress.incarnation,
+                                      .anchor.position = progress.position,
+                                      .skips = rig->skips});
     apply_outcome_clear(&rig->outcome);
     rig->running = true;
 }

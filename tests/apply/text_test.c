@@ -150,7 +150,9 @@ Test(text, values_of_any_type_go_by_sets_and_find_their_rows)
     rig_write(rig, CHANGE_DELETE, create(rig, "lacking", "text", false), "4\tgone", NULL);
     cr_assert_not(rig_apply(rig));
     cr_assert_str_eq(rig->outcome.reason, "notfound");
-    rejection_name_row(&rig->outcome, rig->control);
+    struct error error;
+    cr_assert(rejection_record(&rig->outcome, rig->control, &rig->key, "stopped", &error), "%s",
+              error.text);
     assert_contains(rig->outcome.error.text, "Key (id, v)=(4,gone)");
     rig_free(rig);
 }

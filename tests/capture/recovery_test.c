@@ -438,7 +438,8 @@ Test(recovery, every_unmet_requirement_is_listed)
     struct server *server =
         server_new(.settings = STRINGS("wal_level = replica", "max_wal_senders = 1",
                                        "max_replication_slots = 1"));
-    struct database database = {"east", server_connection_string(server, "postgres"), NULL, NULL};
+    struct database database = {.node = "east",
+                                .connection_string = server_connection_string(server, "postgres")};
     g_autoptr(GPtrArray) problems = list_problems(&database);
     cr_assert_eq(problems->len, 3);
     assert_contains(problems->pdata[0], "SET wal_level = logical");

@@ -47,7 +47,7 @@ static uint64_t durable_position(const struct appender *appender)
 struct rig *rig_new(struct server *server, const char *tables)
 {
     static const struct appender_operations operations = {has_room, append, position,
-                                                          durable_position};
+                                                          durable_position, NULL};
     struct error error;
     struct rig *rig = g_new0(struct rig, 1);
     rig->appender.operations = &operations;

@@ -143,7 +143,7 @@ static void check_reception(struct oracle *oracle, const struct codec *codec, Oi
     g_autoptr(GArray) types = g_array_append_val(g_array_new(FALSE, FALSE, sizeof type), type);
     g_autoptr(PGresult) received =
         pg_query_fields(oracle->pg, "SELECT md5(ROW($1)::text), left($1::text, 200)", types,
-                        buffer_slice(&parameter), &error);
+                        buffer_slice(&parameter), NULL, &error);
     if (received == NULL || strcmp(PQgetvalue(received, 0, 0), digest) != 0)
         cr_assert_fail("a value of type %u did not arrive: %s", type,
                        received == NULL ? error.text : PQgetvalue(received, 0, 1));

@@ -39,7 +39,8 @@ static void restart_receiver(struct channel *channel, uint64_t terms)
     struct node *node = simulation_start(channel->simulation, 1, WEST);
     channel->receiver = receiver_new(&(struct receiver_options){
         .queue = &channel->sink.appender, .lane = node->lanes[0], .health = channel->health});
-    receiver_start(channel->receiver, terms, SYNTHETIC_INCARNATION, 0);
+    receiver_start(channel->receiver,
+                   &(struct receiver_order){.terms = terms, .incarnation = SYNTHETIC_INCARNATION});
     node->user = receiver_stage(channel->receiver);
 }
 
@@ -128,7 +129,8 @@ Test(channel, other_terms_are_refused_until_the_receiver_takes_the_right_ones)
     restart_receiver(channel, TERMS + 1);
     simulate_until(channel->simulation, SECOND, receiver_refused(channel->receiver));
     cr_assert_eq(channel->position, 0);
-    receiver_start(channel->receiver, TERMS, SYNTHETIC_INCARNATION, 0);
+    receiver_start(channel->receiver,
+                   &(struct receiver_order){.terms = TERMS, .incarnation = SYNTHETIC_INCARNATION});
     simulate_until(channel->simulation, SECOND, channel->position == 20);
     channel_finish(channel);
 }

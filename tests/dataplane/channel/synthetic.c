@@ -14,7 +14,10 @@ struct message *synthetic_message(uint64_t number)
     for (size_t index = 0; index < words; index++)
         filler[index] = mixed + index;
     uint8_t header[LOG_HEADER_SIZE];
-    log_header_write(&(struct log_header){SYNTHETIC_INCARNATION, number - 1, number, 0, 0}, header);
+    log_header_write(&(struct log_header){.incarnation = SYNTHETIC_INCARNATION,
+                                          .after = number - 1,
+                                          .through = number},
+                     header);
     struct slice parts[] = {{header, sizeof header}, {(uint8_t *)filler, words * sizeof *filler}};
     return message_new(MESSAGE_LOG, parts, G_N_ELEMENTS(parts));
 }
@@ -27,12 +30,16 @@ static void source_seek(struct cursor *cursor, uint64_t position)
     source->position = position > 0 ? position - 1 : 0;
 }
 
-static bool source_next(struct cursor *cursor, struct message **message, struct error *error)
+static struct message *source_next(struct cursor *cursor)
 {
-    (void)error;
     struct synthetic_source *source = (struct synthetic_source *)cursor;
-    *message = source->position < source->end ? synthetic_message(++source->position) : NULL;
-    return true;
+    return source->position < source->end ? synthetic_message(++source->position) : NULL;
+}
+
+static uint64_t source_lacks(const struct cursor *cursor)
+{
+    (void)cursor;
+    return 0;
 }
 
 static void source_release(struct cursor *cursor, uint64_t position)
@@ -42,7 +49,8 @@ static void source_release(struct cursor *cursor, uint64_t position)
 
 struct synthetic_source synthetic_source(uint64_t end)
 {
-    static const struct cursor_operations operations = {source_seek, source_next, source_release};
+    static const struct cursor_operations operations = {source_seek, source_next, source_lacks,
+                                                        source_release};
     return (struct synthetic_source){.cursor = {&operations}, .end = end};
 }
 

@@ -167,9 +167,9 @@ static void write_change(struct trip *trip, size_t largest_row)
 static void write_transaction(struct trip *trip, size_t changes, size_t largest_row, bool commit)
 {
     trip->position += 1 + below(trip, 1000);
-    const struct transaction transaction = {trip->position, g_rand_int(trip->random),
-                                            -(int64_t)below(trip, 1000), below(trip, SIZE_MAX),
-                                            below(trip, 8) == 0 ? "west" : ""};
+    const struct transaction transaction = {
+        trip->position,        g_rand_int(trip->random),          -(int64_t)below(trip, 1000),
+        below(trip, SIZE_MAX), below(trip, 8) == 0 ? "west" : "", 0};
     size_t before = trip->written->len;
     log_writer_begin(trip->writer, &transaction);
     if (changes > 0)

@@ -96,6 +96,11 @@ Test(row, splits_into_exactly_its_fields)
     buffer_free(&row);
 }
 
+#define HEADER(...)          \
+    {                        \
+        __VA_ARGS__, 0, 0, 0 \
+    }
+
 Test(log_admit, takes_skips_restarts_and_sees_gaps)
 {
     static const struct {
@@ -103,20 +108,20 @@ Test(log_admit, takes_skips_restarts_and_sees_gaps)
         enum log_verdict verdict;
         uint64_t position;
     } steps[] = {
-        {{7, 0, 10, 0, 0}, LOG_SKIP, 10},
-        {{7, 11, 20, 0, 0}, LOG_BROKEN, 10}, /* A gap. */
-        {{8, 10, 20, 0, 0}, LOG_BROKEN, 10}, /* Another stream. */
-        {{7, 5, 20, 0, 0}, LOG_TAKE, 20},    /* Batched differently. */
-        {{7, 20, 30, 1, LOG_MORE}, LOG_BROKEN, 20},
-        {{7, 20, 30, 0, LOG_MORE}, LOG_TAKE, 20},
-        {{7, 20, 30, 2, 0}, LOG_BROKEN, 20}, /* A lost piece. */
-        {{7, 20, 31, 1, 0}, LOG_BROKEN, 20}, /* A piece of another transaction. */
-        {{7, 20, 30, 1, LOG_MORE}, LOG_TAKE, 20},
-        {{7, 10, 20, 0, 0}, LOG_SKIP, 20},
-        {{7, 20, 30, 0, LOG_MORE}, LOG_RESTART, 20},
-        {{7, 20, 30, 1, 0}, LOG_TAKE, 30},
-        {{7, 20, 30, 1, 0}, LOG_SKIP, 30},
-        {{7, 30, 40, 0, 0}, LOG_TAKE, 40},
+        {HEADER(7, 0, 10, 0, 0), LOG_SKIP, 10},
+        {HEADER(7, 11, 20, 0, 0), LOG_BROKEN, 10}, /* A gap. */
+        {HEADER(8, 10, 20, 0, 0), LOG_BROKEN, 10}, /* Another stream. */
+        {HEADER(7, 5, 20, 0, 0), LOG_TAKE, 20},    /* Batched differently. */
+        {HEADER(7, 20, 30, 1, LOG_MORE), LOG_BROKEN, 20},
+        {HEADER(7, 20, 30, 0, LOG_MORE), LOG_TAKE, 20},
+        {HEADER(7, 20, 30, 2, 0), LOG_BROKEN, 20}, /* A lost piece. */
+        {HEADER(7, 20, 31, 1, 0), LOG_BROKEN, 20}, /* A piece of another transaction. */
+        {HEADER(7, 20, 30, 1, LOG_MORE), LOG_TAKE, 20},
+        {HEADER(7, 10, 20, 0, 0), LOG_SKIP, 20},
+        {HEADER(7, 20, 30, 0, LOG_MORE), LOG_RESTART, 20},
+        {HEADER(7, 20, 30, 1, 0), LOG_TAKE, 30},
+        {HEADER(7, 20, 30, 1, 0), LOG_SKIP, 30},
+        {HEADER(7, 30, 40, 0, 0), LOG_TAKE, 40},
     };
     struct log_place place = {.incarnation = 7, .position = 10};
     for (size_t index = 0; index < G_N_ELEMENTS(steps); index++) {

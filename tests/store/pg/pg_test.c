@@ -5,7 +5,8 @@
 
 static struct database database_of(const struct server *server, const char *name)
 {
-    return (struct database){"east", server_connection_string(server, name), NULL, NULL};
+    return (struct database){.node = "east",
+                             .connection_string = server_connection_string(server, name)};
 }
 
 static struct pg *connect_to(const struct database *database, enum pg_mode mode)

@@ -74,9 +74,12 @@ static void add_channel(struct peer *peer, const char *position_path)
     } else {
         peer->sink = synthetic_sink(map_position(position_path));
         peer->released = *peer->sink.position;
-        peer->receiver = receiver_new(&(struct receiver_options){&peer->sink.appender, peer->lane,
-                                                                 peer->health, waker, NULL});
-        receiver_start(peer->receiver, 0, SYNTHETIC_INCARNATION, 0);
+        peer->receiver = receiver_new(&(struct receiver_options){.queue = &peer->sink.appender,
+                                                                 .lane = peer->lane,
+                                                                 .health = peer->health,
+                                                                 .waker = waker});
+        receiver_start(peer->receiver,
+                       &(struct receiver_order){.incarnation = SYNTHETIC_INCARNATION});
         runner_add(peer->runner, receiver_stage(peer->receiver));
     }
     runner_add(peer->runner, (struct stage){.self = peer, .poll = watch});
