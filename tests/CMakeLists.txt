@@ -53,3 +53,4 @@ endif()
 
 add_subdirectory(dataplane/port)
 add_subdirectory(fuzz)
+add_subdirectory(simulation)

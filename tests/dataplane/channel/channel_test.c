@@ -3,6 +3,7 @@
 #include "dataplane/channel/sender.h"
 #include "tests/dataplane/channel/synthetic.h"
 #include "tests/dataplane/quic/simulation.h"
+#include "tests/support/test.h"
 
 TestSuite(channel, .timeout = 300);
 

@@ -1,6 +1,7 @@
 /* How links come up, go down and explain themselves. All spans are simulated time. */
 #include "dataplane/quic/link.h"
 #include "tests/dataplane/quic/simulation.h"
+#include "tests/support/test.h"
 
 TestSuite(link, .timeout = 300);
 

@@ -94,7 +94,8 @@ struct simulation *simulation_new(uint32_t seed)
         g_autofree char *address = g_strdup_printf("192.0.2.%u:7400", index + 1);
         node->simulation = simulation;
         node->port.operations = &operations;
-        cr_assert(address_parse(address, &node->port.address));
+        if (!address_parse(address, &node->port.address))
+            test_abort("%s is no address", address);
     }
     return simulation;
 }
@@ -116,9 +117,11 @@ struct node *simulation_start(struct simulation *simulation, unsigned index,
     const char *cluster = options.cluster != NULL ? options.cluster : "shop";
     node->endpoint = endpoint_new(
         &(struct endpoint_options){cluster, options.name, &key, &node->port, NULL}, &error);
-    cr_assert_not_null(node->endpoint, "%s", error.text);
+    if (node->endpoint == NULL)
+        test_abort("%s", error.text);
     node->link = endpoint_add_link(node->endpoint, options.peer, options.peer_address, &error);
-    cr_assert_not_null(node->link, "%s", error.text);
+    if (node->link == NULL)
+        test_abort("%s", error.text);
     for (unsigned lane = 0; lane < SIMULATED_LANES && options.lanes[lane] != NULL; lane++) {
         node->lanes[lane] = lane_new(options.lanes[lane]);
         link_add_lane(node->link, node->lanes[lane]);
@@ -152,6 +155,8 @@ static void run_node(struct node *node, uint64_t now, struct rest *rest)
         work += stage.poll(stage.self, now);
     } while (work > 0);
     stage.rest(stage.self, now, rest);
+    if (node->user.rest != NULL)
+        node->user.rest(node->user.self, now, rest);
 }
 
 static bool is_running(const struct node *node)

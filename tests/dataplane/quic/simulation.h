@@ -4,7 +4,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/quic/endpoint.h"
-#include "tests/support/test.h"
+#include "tests/support/settings.h"
 
 enum {
     SIMULATED_NODES = 3,
@@ -72,11 +72,11 @@ void simulation_step(struct simulation *simulation, uint64_t limit);
 void simulation_run(struct simulation *simulation, uint64_t span);
 
 /* Fails the test unless the condition comes true within `span` of simulated time. */
-#define simulate_until(simulation, span, condition)                              \
-    for (uint64_t limit = (simulation)->now + (span); !(condition);) {           \
-        if ((simulation)->now >= limit)                                          \
-            cr_assert_fail("%s did not come true within %s", #condition, #span); \
-        simulation_step(simulation, limit);                                      \
+#define simulate_until(simulation, span, condition)                          \
+    for (uint64_t limit = (simulation)->now + (span); !(condition);) {       \
+        if ((simulation)->now >= limit)                                      \
+            test_abort("%s did not come true within %s", #condition, #span); \
+        simulation_step(simulation, limit);                                  \
     }
 
 static inline bool node_is_up(const struct node *node)

@@ -2,6 +2,7 @@
 #include "dataplane/quic/streams.h"
 #include "tests/dataplane/channel/synthetic.h"
 #include "tests/dataplane/quic/simulation.h"
+#include "tests/support/test.h"
 
 TestSuite(streams, .timeout = 300);
 

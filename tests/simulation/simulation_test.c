@@ -1,0 +1,27 @@
+#include "tests/support/test.h"
+
+static const char *simulate(unsigned first, unsigned count, const char *jobs)
+{
+    g_autofree char *seed = g_strdup_printf("--seed=%u", first);
+    g_autofree char *seeds = g_strdup_printf("--seeds=%u", count);
+    struct child *child = child_start(.arguments = STRINGS(SIMULATE_PROGRAM, seed, seeds, jobs));
+    cr_assert_eq(child_wait(child, 3600), 0, "%s%s", child_output(child), child_errors(child));
+    return child_output(child);
+}
+
+Test(simulation, every_promise_is_kept_under_faults)
+{
+    assert_contains(simulate(test_seed() % 20000 * 100000,
+                             test_full()    ? 10000
+                             : test_light() ? 60
+                                            : 800,
+                             "--jobs=1"),
+                    "kept every promise");
+}
+
+Test(simulation, a_seed_runs_the_same_whatever_ran_before_it)
+{
+    const char *together = simulate(test_seed() % 100000, 12, "--jobs=1");
+    cr_assert_str_eq(together, simulate(test_seed() % 100000, 12, "--jobs=12"));
+    cr_assert_str_neq(together, simulate(test_seed() % 100000 + 1, 12, "--jobs=1"));
+}
