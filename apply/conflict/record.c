@@ -30,14 +30,19 @@ static void add_parameter(struct composer *composer, Oid type)
 }
 
 /* As bytes, since the statement's texts are in the source's encoding. "" is null. */
-static void add_text(struct composer *composer, const char *text, const char *type)
+static void add_escaped(struct composer *composer, const char *text, const char *type, bool ascii)
 {
-    g_autofree char *valid = encoding_escape(text, composer->form == RECORD_AT_ALL_COST);
+    g_autofree char *valid = encoding_escape(text, ascii);
     put_be32(composer->parameters, valid[0] != '\0' ? (uint32_t)strlen(valid) : FIELD_NULL);
     put_bytes(composer->parameters, valid, strlen(valid));
     g_string_append(composer->sql, "pg_catalog.convert_from(");
     add_parameter(composer, BYTEA_TYPE);
     g_string_append_printf(composer->sql, ", 'UTF8')::pg_catalog.%s, ", type);
+}
+
+static void add_text(struct composer *composer, const char *text, const char *type)
+{
+    add_escaped(composer, text, type, composer->form == RECORD_AT_ALL_COST);
 }
 
 static void add_field(struct composer *composer, size_t index, const struct slice *fields)
@@ -180,7 +185,9 @@ static void add_facts(struct composer *composer)
     g_autofree char *xid = g_strdup_printf("%u", change->xid);
     add_text(composer, exception->key->cluster, "text");
     add_text(composer, exception->key->subscription, "text");
-    add_text(composer, table, "text");
+    /* A target that has the table can hold its name, by which the record is found again. */
+    add_escaped(composer, table, "text",
+                composer->form == RECORD_AT_ALL_COST && exception->binding == NULL);
     add_text(composer, lsn_text(change->position).text, "pg_lsn");
     add_text(composer, time, "timestamptz");
     add_text(composer, xid, "int8");

@@ -170,14 +170,12 @@ static bool look_around(struct sender *sender, struct error *error)
     if (lacking > position)
         return mend(sender, lacking, error);
     uint64_t began_at = options->mender != NULL ? counter_read(options->began_at) : 0;
-    if (began_at == 0 || (sender->confirmed && sender->prodded))
+    if (began_at == 0 || sender->prodded)
         return true;
     uint64_t end = appender_position(options->log);
     if (!sender->confirmed && position > MAX(began_at, end))
         return sender_fail_forked(position, error);
-    if (position == end)
-        confirm(sender, true);
-    /* Capture may have begun beyond the queue's end. */
+    /* Capture may have begun beyond the queue's end, and another log may end at the same place. */
     if (position >= end && position <= began_at && !sender->prodded)
         options->mender->operations->prod(options->mender);
     sender->prodded = true;

@@ -174,7 +174,8 @@ Test(apply, a_gap_in_the_log_stops_it)
     message_release(log_writer_take(rig->writer));
     rig_write(rig, CHANGE_INSERT, table, NULL, "2,b");
     cr_assert_not(rig_apply(rig));
-    assert_contains(rig->outcome.error.text, "no longer in the queues");
+    cr_assert_eq(rig->outcome.kind, APPLY_GAP);
+    assert_contains(rig->outcome.error.text, "from 0/3E8 to 0/3F2 are missing");
     cr_assert_str_eq(rig_rows(rig, "t"), "");
     rig_free(rig);
 }

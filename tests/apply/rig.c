@@ -164,8 +164,7 @@ void rig_start(struct rig *rig)
     rig->epoch = progress.epoch;
     apply_start(rig->apply, connect_agent(rig),
                 &(struct apply_terms){.incarnation = progress.incarnation,
-                                      .anchor.position = progress.position,
-                                      .skips = rig->skips});
+                                      .anchor.position = progress.position});
     apply_outcome_clear(&rig->outcome);
     rig->running = true;
 }

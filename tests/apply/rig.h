@@ -23,7 +23,6 @@ struct rig {
     uint64_t position; /* Of the last transaction begun. */
     uint64_t epoch;
     uint64_t time_gained; /* Added to the time that apply is told. */
-    GArray *skips;
     bool running;
     bool refuses_agents; /* All but the first. */
     unsigned refusals;

@@ -326,32 +326,11 @@ Test(recovery, state_that_does_not_fit_is_refused)
     struct error error;
     rig_await_checkpoint(rig);
     rig_stop(rig);
-    uint64_t position = rig->position;
-    rig->position = 0;
-    expect_refusal(rig, "was deleted or replaced");
-    rig->position = position;
-
-    g_autoptr(GBytes) saved = NULL;
-    cr_assert(state_get(state, "capture/checkpoint", &saved, &error));
     cr_assert(
         state_put(state, "capture/checkpoint", (struct slice){(uint8_t[]){9, 0, 0, 0}, 4}, &error));
     expect_refusal(rig, "format version 9");
     cr_assert(state_delete(state, "capture/checkpoint", &error));
     expect_refusal(rig, "no checkpoint");
-    cr_assert(state_put(state, "capture/checkpoint",
-                        (struct slice){g_bytes_get_data(saved, NULL), g_bytes_get_size(saved)},
-                        &error));
-
-    sql_run(rig->source, "INSERT INTO t VALUES ('a')");
-    sql_run(rig->source,
-            "SELECT pg_replication_slot_advance('tailrace_test', pg_current_wal_lsn())");
-    expect_refusal(rig, "was advanced or made again");
-    sql_run(rig->source, "ALTER SYSTEM SET max_slot_wal_keep_size = 0");
-    server_restart(rig->server);
-    sql_run(rig->source, "SELECT pg_switch_wal(); INSERT INTO t VALUES ('b'); CHECKPOINT");
-    expect_refusal(rig, "was invalidated");
-    sql_run(rig->source, "SELECT pg_drop_replication_slot('tailrace_test')");
-    expect_refusal(rig, "is missing");
     rig_free(rig);
 }
 

@@ -1,4 +1,5 @@
 /* Each mistake gets its cause and its fix, and after the fix nothing is missing. */
+#include "store/control/schema.h"
 #include "tests/system/shop.h"
 
 /* Neither `check` nor a first `run` gets past it. */
@@ -305,13 +306,13 @@ Test(errors, an_unknown_format_of_the_data_dir_or_a_queue)
 Test(errors, an_unknown_format_of_the_control_schema)
 {
     struct shop shop = shop_paused(ONE_PROCESS);
-    sql_run(shop.target, "UPDATE tailrace.format SET version = version + 98");
+    sql_run(shop.target, "UPDATE tailrace.format SET version = 99");
     assert_contains(cluster_command(shop.cluster, 1, "check"), "has format version 99");
     assert_contains(cluster_command(shop.cluster, 1, "remove", "--yes"), "has format version 99");
     cluster_start(shop.cluster, NULL);
     shop_expect_stop(&shop, "control schema has format version 99", "run the release");
     assert_value(shop.target, "100", "SELECT count(*) FROM orders");
-    sql_run(shop.target, "UPDATE tailrace.format SET version = version - 98");
+    sql_run(shop.target, "UPDATE tailrace.format SET version = %d", CONTROL_SCHEMA_VERSION);
     cluster_finish(shop.cluster);
 }
 

@@ -290,7 +290,17 @@ static void expect_never_synchronous(const struct shop *shop)
     cluster_converge(cluster);
 }
 
-static void expect_lost_slot_named(const struct shop *shop)
+static void expect_reload(const struct shop *shop, const char *cause)
+{
+    cluster_start(shop->cluster, EAST(shop->cluster));
+    cluster_converge(shop->cluster);
+    assert_contains(child_errors(EAST(shop->cluster)->process), cause);
+    assert_contains(child_errors(EAST(shop->cluster)->process), "every table needs a reload");
+    cluster_stop(shop->cluster, EAST(shop->cluster));
+    shop_trade(shop);
+}
+
+static void invalidate_slot(const struct shop *shop)
 {
     sql_run(shop->source, "ALTER SYSTEM SET max_slot_wal_keep_size = 0");
     sql_run(shop->source, "SELECT pg_reload_conf()");
@@ -298,12 +308,11 @@ static void expect_lost_slot_named(const struct shop *shop)
                         "lost"))
         sql_run(shop->source,
                 "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal(); CHECKPOINT");
-    shop_expect_stop(shop, "was invalidated", "tailrace remove");
-    sql_run(shop->source, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
-    shop_expect_stop(shop, "is missing from the source", "tailrace remove");
+    sql_run(shop->source, "ALTER SYSTEM RESET max_slot_wal_keep_size");
+    sql_run(shop->source, "SELECT pg_reload_conf()");
 }
 
-Test(pgoutput, the_slot_follows_the_queue_and_nobody_else_may_move_it)
+Test(pgoutput, the_slot_follows_the_queue_and_one_that_is_moved_or_lost_costs_a_reload)
 {
     struct server *server = server_new(.settings = STRINGS("wal_sender_timeout = 200ms"));
     struct shop shop = open_shop(server, server, OVER_SOCKETS, "");
@@ -322,10 +331,12 @@ Test(pgoutput, the_slot_follows_the_queue_and_nobody_else_may_move_it)
     shop_trade(&shop);
     sql_await(shop.source, "SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"
                            " IS NOT NULL FROM pg_replication_slots");
-    cluster_start(cluster, EAST(cluster));
-    shop_expect_stop(&shop, "so it was advanced", "tailrace remove");
-    if (!test_light())
-        expect_lost_slot_named(&shop);
+    expect_reload(&shop, "a logical slot cannot go back");
+    invalidate_slot(&shop);
+    expect_reload(&shop, "was invalidated");
+    sql_await(shop.source,
+              "SELECT pg_drop_replication_slot(slot_name) IS NOT NULL FROM pg_replication_slots");
+    expect_reload(&shop, "is made again");
     cluster_stop(cluster, NULL);
 }
 

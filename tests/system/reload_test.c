@@ -67,11 +67,10 @@ Test(reload, changes_wait_in_the_spill_through_a_kill_while_others_flow)
     const char *copy = sql_value(shop.target, "SELECT xmin FROM orders WHERE id = 2");
     expect_other_flows(&shop);
 
-    /* The source's queue has kept what the spill needs, so even its loss costs no new copy. */
+    /* The source's queue has kept what the spill needs, so a lost data_dir costs no new copy. */
     g_usleep(G_USEC_PER_SEC / 2);
     cluster_kill(shop.cluster, NULL);
-    child_check(.arguments =
-                    STRINGS("rm", "-r", text_of("%s/queues", WEST(shop.cluster)->data_dir)));
+    child_check(.arguments = STRINGS("rm", "-r", WEST(shop.cluster)->data_dir));
     cluster_start(shop.cluster, NULL);
     expect_other_flows(&shop);
     PQfinish(gates);

@@ -1,5 +1,7 @@
 #include "tests/system/shop.h"
 
+#include "tests/support/volume.h"
+
 struct shop shop_between(enum layout layout, struct server *source, struct server *target)
 {
     struct shop shop = {source, server_create_database(source, "shop"),
@@ -75,4 +77,37 @@ const char *file_text(const char *path)
 void file_write(const char *path, const char *text)
 {
     cr_assert(g_file_set_contents(path, text, -1, NULL), "cannot write %s", path);
+}
+
+const char *node_give_disk(struct cluster_node *node, unsigned megabytes)
+{
+    require_root();
+    const char *disk = scratch_path("disk-%s", node->name);
+    if (!volume_mount(disk, megabytes))
+        skip_test("this machine does not allow mounts, even in a namespace");
+    node->data_dir = text_of("%s/data", disk);
+    return disk;
+}
+
+void node_expect_log(const struct cluster_node *node, const char *part)
+{
+    cr_assert(child_await_text(node->process, part, TEST_PATIENCE_SECONDS),
+              "\"%s\" is not in the log of %s:\n%s", part, node->name, child_errors(node->process));
+}
+
+const char *shop_copy_number(const struct shop *shop)
+{
+    return sql_value(shop->target, "SELECT xmin FROM orders WHERE id = %d", SHOP_FIRST_ROWS);
+}
+
+void shop_await_release(const struct shop *shop)
+{
+    cluster_wait(shop->cluster);
+    for (int look = 0; look < TEST_PATIENCE_SECONDS * 20; look++) {
+        const json_t *status = cluster_json(shop->cluster, 0, "status");
+        if (g_str_equal(report_at(status, "nodes/0/capture/queue/messages"), "0"))
+            return;
+        g_usleep(G_USEC_PER_SEC / 20);
+    }
+    cr_assert_fail("the send queue never emptied");
 }

@@ -44,3 +44,14 @@ void file_write(const char *path, const char *text);
 #define assert_value(database, expected, ...)                                    \
     cr_assert_str_eq(sql_value(database, __VA_ARGS__), expected, "%s is not %s", \
                      text_of(__VA_ARGS__), expected)
+
+/* Moves the node's data_dir to a disk of its own (tests/support/volume.h), and returns that. */
+const char *node_give_disk(struct cluster_node *node, unsigned megabytes);
+
+void node_expect_log(const struct cluster_node *node, const char *part);
+
+/* A number that changes if the target's table `orders` is loaded again. */
+const char *shop_copy_number(const struct shop *shop);
+
+/* Until the source has heard that the target has flushed all that is committed now. */
+void shop_await_release(const struct shop *shop);

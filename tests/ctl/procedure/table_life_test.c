@@ -28,8 +28,10 @@ static struct world after(struct world world, enum table_event event, uint64_t p
                   "%s would be copied on top of other rows", phase);
         world.snapshot = position;
     }
-    if (event == TABLE_DOUBTED || event == TABLE_GONE)
+    if (event == TABLE_DOUBTED || event == TABLE_GONE || event == TABLE_STOPPED)
         world.owed = MAX(world.owed, position);
+    if (event == TABLE_REBASED) /* Any snapshot from now on has it. */
+        world.owed = MIN(world.owed, 1);
     if (event == TABLE_COPIED) {
         world.ours = true;
         world.owed = world.owed <= position ? 0 : world.owed;
@@ -70,8 +72,7 @@ Test(table_life, no_path_overwrites_the_users_rows_or_skips_a_copy)
         bool reached[PHASE_COUNT] = {false};
         explore((struct world){0}, manual, seen, reached);
         for (int phase = 0; phase < PHASE_COUNT; phase++)
-            cr_assert_eq(reached[phase], manual || phase != PHASE_OUTDATED, "%s",
-                         table_phase_name((enum table_phase)phase));
+            cr_assert(reached[phase], "%s", table_phase_name((enum table_phase)phase));
     }
 }
 
@@ -101,5 +102,6 @@ Test(table_life, manual_reloads_wait_but_a_first_load_does_not)
     cr_assert_eq(step(active, TABLE_DOUBTED, 9).phase, PHASE_OUTDATED);
     cr_assert_eq(step(step(active, TABLE_GONE, 7), TABLE_DOUBTED, 9).phase, PHASE_OUTDATED);
     cr_assert_eq(table_step(active, TABLE_DOUBTED, 9, false).life.phase, PHASE_WAITING);
+    cr_assert_eq(table_step(active, TABLE_STOPPED, 9, false).life.phase, PHASE_OUTDATED);
     cr_assert_eq(step((struct table_life){0}, TABLE_DOUBTED, 9).phase, PHASE_WAITING);
 }
