@@ -82,6 +82,7 @@ void apply_fall_back(struct apply *apply, uint64_t position)
 {
     uint64_t shown = counter_read(&apply->counters.position);
     counter_set(&apply->counters.position, shown != 0 ? MIN(shown, position) : position);
+    counter_set(&apply->counters.stored, position);
 }
 
 void apply_set_delay(struct apply *apply, uint64_t span)

@@ -247,6 +247,8 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
         return GATHERED_SOME;
     if (obstacle->notices != NULL)
         return collect_notice(gatherer, obstacle);
+    if (change->kind == CHANGE_SPARED) /* From a reload that has been dealt with. */
+        return GATHERED_SOME;
     const struct known_table *known = find_table(gatherer, change->table);
     if (known == NULL) {
         gatherer->question = decode_table(gatherer);

@@ -9,8 +9,8 @@
 #include "dataplane/base/lsn.h"
 #include "store/control/marker.h"
 
-#define REASON_LOST "lost changes that are in neither the queues nor the WAL"
-#define REASON_ALTERED "was created, altered or dropped while its changes were lost from the queues"
+#define REASON_LOST "lost queued changes that cannot be captured again"
+#define REASON_ALTERED "lost queued changes, and was since created, altered or dropped"
 
 struct job {
     const struct rebuild *rebuild;

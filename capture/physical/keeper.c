@@ -55,6 +55,7 @@ struct keeper {
     bool has_checkpoint;
     bool running; /* The stage has been given its pipeline. */
     bool tried_to_seed;
+    bool looked_for_fork;
     bool served; /* And has asked for a feed. */
     uint64_t advanced;
 
@@ -334,6 +335,30 @@ static bool audit_if_due(struct keeper *keeper, struct error *error)
     return result != AUDIT_FAILED || fail_within(error, "cannot check the catalog mirror");
 }
 
+static void recall_pipeline(struct keeper *keeper)
+{
+    keeper->running = false;
+    atomic_store(&keeper->recalling, true);
+    counter_set(&keeper->counters->ready, 0);
+    waker_wake(keeper->options->waker);
+}
+
+/* What looks like damage at the checkpoint may be a sound log, but another. */
+static bool check_same_log(struct keeper *keeper, const struct source_facts *facts,
+                           struct error *error)
+{
+    const struct decoder_place *place = &keeper->checkpoint.place;
+    bool forked = !keeper->looked_for_fork &&
+                  scan_finds_record_across(keeper->options, facts, place->restart);
+    keeper->looked_for_fork = true;
+    if (!forked)
+        return true;
+    fork_note(keeper->options->database->state, place->position);
+    recall_pipeline(keeper);
+    atomic_store(&keeper->given_up, true);
+    return fork_fail(place->position, error);
+}
+
 /* WAL that the slot holds, and that cannot be read, is for the operator to put back. */
 static bool give_up_if_gone(struct keeper *keeper, uint64_t position, struct error *error)
 {
@@ -342,7 +367,8 @@ static bool give_up_if_gone(struct keeper *keeper, uint64_t position, struct err
     struct source_facts facts;
     bool gone = false;
     if (!use_connection(keeper, error) || !check_slot(keeper, error) ||
-        !source_facts_read(keeper->pg, options->plan->source, false, &facts, error))
+        !source_facts_read(keeper->pg, options->plan->source, false, &facts, error) ||
+        !check_same_log(keeper, &facts, error))
         return false;
     if (keeper->advanced <= position)
         return true;
@@ -356,10 +382,7 @@ static bool give_up_if_gone(struct keeper *keeper, uint64_t position, struct err
                 "the slot did not hold the WAL from " LSN_FORMAT ", and the source has removed it, "
                 "so every table needs a reload",
                 LSN_PARTS(position));
-    keeper->running = false;
-    atomic_store(&keeper->recalling, true);
-    counter_set(&keeper->counters->ready, 0);
-    waker_wake(options->waker);
+    recall_pipeline(keeper);
     return fail(error, ERROR_UNAVAILABLE, "capture starts again from the end of the WAL");
 }
 

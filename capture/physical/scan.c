@@ -76,3 +76,17 @@ bool scan_find_gone(const struct capture_options *options, const struct source_f
             WAL_FAILED;
     return !*gone || error->kind != ERROR_UNAVAILABLE;
 }
+
+bool scan_finds_record_across(const struct capture_options *options,
+                              const struct source_facts *facts, uint64_t position)
+{
+    struct error ignored;
+    struct wal_record record;
+    g_autoptr(scan_handle) scan =
+        scan_open(options, facts, position - position % facts->identity.segment_size, &ignored);
+    while (scan != NULL && scan_next(scan, facts->flushed, &record, &ignored) == WAL_RECORD) {
+        if (record.end > position)
+            return record.start < position;
+    }
+    return false;
+}

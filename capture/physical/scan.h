@@ -23,5 +23,10 @@ enum wal_step scan_next(struct scan *scan, uint64_t limit, struct wal_record *re
 bool scan_find_gone(const struct capture_options *options, const struct source_facts *facts,
                     uint64_t position, bool *gone, struct error *error);
 
+/* Whether the WAL has a sound record that runs across the position, which then is not between two.
+ */
+bool scan_finds_record_across(const struct capture_options *options,
+                              const struct source_facts *facts, uint64_t position);
+
 typedef struct scan scan_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(scan_handle, scan_close)

@@ -40,14 +40,13 @@ void exceptions_render(const json_t *items, GString *text)
         const json_t *item = json_array_get(items, index);
         g_autofree char *table = printable_text(member_text(item, "table_name"));
         g_autofree char *message = printable_text(member_text(item, "message"));
-        const char *sqlstate = member_text(item, "sqlstate");
         g_string_append_printf(text, "Exception %" PRIu64 " on %s: %s %s, %s, %s\n",
                                member_count(item, "id"), member_text(item, "node"),
                                member_text(item, "operation"), table, member_text(item, "reason"),
                                member_text(item, "state"));
-        g_string_append_printf(
-            text, "Committed at %s, %s\n%s%s%s\n", member_text(item, "source_position"),
-            member_text(item, "source_time"), sqlstate, sqlstate[0] != '\0' ? ": " : "", message);
+        g_string_append_printf(text, "Committed at %s, %s\nCause: %s\n",
+                               member_text(item, "source_position"),
+                               member_text(item, "source_time"), message);
         render_columns(json_object_get(item, "columns"), text);
         g_string_append_c(text, '\n');
         if (member_count(item, "more") > 0)

@@ -111,6 +111,8 @@ static bool take_message(void *context, struct message *message)
 static void note_damage(void *context, uint64_t through)
 {
     struct transcript *transcript = context;
+    if (through <= transcript->after)
+        return;
     transcript->damaged = true;
     fail(transcript->error, ERROR_OPERATOR,
          "it is damaged before " LSN_FORMAT "; --after " LSN_FORMAT " shows what follows",

@@ -76,6 +76,8 @@ bool receiver_refused(const struct receiver *receiver)
 
 void receiver_release(struct receiver *receiver, uint64_t position)
 {
+    if (position == counter_read(&receiver->flushed))
+        return;
     counter_set(&receiver->flushed, position);
     waker_wake(receiver->options.waker);
 }

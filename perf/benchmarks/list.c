@@ -8,6 +8,8 @@ const struct benchmark whole_benchmarks[] = {
     {"steady", "The highest load followed with under 1 s of lag", benchmark_steady},
     {"distant", "A backlog at a 50 ms round trip with 1% loss; needs root", benchmark_distant},
     {"growth", "Time and memory at ten times the backlog", benchmark_growth},
+    {"deep-backlog", "Queues of 10 GB, built and drained; needs 30 GB of disk",
+     benchmark_deep_backlog},
     {"restart", "From starting a killed node until commits arrive again", benchmark_restart},
     {"idle", "Processor time and memory with nothing to do", benchmark_idle},
     {"large-transaction", "Time and heap for 1 and 10 million rows", benchmark_large_transaction},

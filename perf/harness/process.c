@@ -86,6 +86,11 @@ double process_resident_megabytes(pid_t pid)
     return required(pid, megabytes_of(pid, "VmRSS:"));
 }
 
+double process_peak_megabytes(pid_t pid)
+{
+    return required(pid, megabytes_of(pid, "VmHWM:"));
+}
+
 double process_family_heap_megabytes(pid_t pid)
 {
     return required(pid, heap_of(pid)) + sum_of_children(pid, heap_of);

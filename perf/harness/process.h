@@ -12,6 +12,9 @@ double process_family_seconds(pid_t pid);
 /* Resident, mapped files included. */
 double process_resident_megabytes(pid_t pid);
 
+/* The most that that has been. */
+double process_peak_megabytes(pid_t pid);
+
 /* Resident and backed by no file: the heap, with the stacks and DPDK's pools. Its children's are
  * added, and pages that they share are counted for each. */
 double process_family_heap_megabytes(pid_t pid);

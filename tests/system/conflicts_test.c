@@ -57,7 +57,7 @@ Test(conflicts, ignore_keeps_them_to_be_listed_retried_or_dismissed)
                  " WHERE note = 'ours'");
     const char *list = cluster_command(cluster, 0, "exceptions", "--limit", "1");
     assert_contains(list, "insert public.orders, duplicate, kept");
-    assert_contains(list, "23505: duplicate key value violates");
+    assert_contains(list, "says: duplicate key value violates");
     assert_contains(list, "\n   amount  -    '1'     '1'\n*  note    -    'ours'  'theirs'\n");
     assert_contains(list, "has 3 more");
     const json_t *all = cluster_json(cluster, 0, "exceptions");

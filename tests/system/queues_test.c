@@ -88,6 +88,7 @@ static void flip_bit_in(const char *path, const char *text)
 
 static void queue_up(const struct shop *shop, const char *part, const char *queue, const char *note)
 {
+    shop_await_release(shop);
     cluster_command(shop->cluster, 0, "pause", part);
     add_bulk(shop, 300);
     sql_run(shop->source, "UPDATE orders SET note = '%s' WHERE id = 5", note);

@@ -160,7 +160,7 @@ Test(restore, a_restored_target_is_mended_from_the_queues_then_the_wal_then_by_a
 
     cluster_command(cluster, 0, "set", "retain", "0");
     shop_await_release(&shop);
-    cluster_await(cluster, "nodes/0/capture/queue", "\"retained_bytes\":0,");
+    cluster_await(cluster, "nodes/0/capture/queue", "\"retained_bytes\": 0,");
     put_back(target, "backup");
     cluster_converge(cluster);
     node_expect_log(EAST(cluster), "again, from the WAL");

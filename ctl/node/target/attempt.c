@@ -18,16 +18,14 @@ static bool note_homecoming(const struct attempt *attempt, struct error *error)
     const struct subscriber *subscriber = attempt->subscriber;
     const struct clerk *clerk = &attempt->clerk;
     uint64_t position = attempt->progress.position;
-    uint64_t flushed =
-        MAX(counter_read(&subscriber->flushed), queue_report(subscriber->queue).released);
+    uint64_t flushed = counter_read(&subscriber->flushed);
     uint64_t committed = writer_stored(&subscriber->stream);
-    if (position != 0 && position < MAX(flushed, committed) && position != subscriber->went_back_to)
+    if (position != 0 && position < MAX(flushed, committed))
         log_warning(clerk->subject,
                     "the target went back from " LSN_FORMAT " to " LSN_FORMAT
                     ", as %s; the changes in between are applied again",
                     LSN_PARTS(MAX(flushed, committed)), LSN_PARTS(position),
                     position < flushed ? "when it is restored from a backup" : "after a crash");
-    attempt->subscriber->went_back_to = position;
     if (!pg_identity(clerk->pg)->vouched_for)
         return true;
     log_warning(clerk->subject,
@@ -62,7 +60,10 @@ static bool claim(struct attempt *attempt, struct error *error)
         !binding_sum_observers(pg, &attempt->observers, error))
         return false;
     apply_fall_back(subscriber->stream.apply, attempt->progress.position);
-    return book_open(subscriber->book, pg, subscriber->loads_epoch, error);
+    if (!book_open(subscriber->book, pg, subscriber->loads_epoch, error))
+        return false;
+    attempt_release(attempt); /* The claim's commit has flushed both positions. */
+    return true;
 }
 
 static bool blame(struct subscriber *subscriber, const struct error *error)
@@ -145,7 +146,7 @@ static bool direct_receiver(struct attempt *attempt, struct error *error)
             progress->incarnation, progress->forebear,
             progress_anchor(progress, attempt_needed_from(attempt)), subscriber->refills};
     subscriber->refills = false;
-    attempt_release(attempt); /* The claim's commit has flushed both positions. */
+    attempt_release(attempt);
     receiver_start(subscriber->receiver, &order);
     for (;;) {
         waker_arm(subscriber->waker);

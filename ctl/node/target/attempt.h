@@ -36,10 +36,9 @@ struct subscriber {
     uint64_t next_audit;
     uint64_t retry_span;
     uint64_t stuck_at; /* The transaction that last stopped the main stream. */
-    uint64_t went_back_to;
-    bool refills;     /* A writer has found a gap in the queue. */
-    bool has_stops;   /* Some exception may say that apply is stopped. */
-    uint64_t closing; /* How long the next attempt may run the spill alone, if at all. */
+    bool refills;      /* A writer has found a gap in the queue. */
+    bool has_stops;    /* Some exception may say that apply is stopped. */
+    uint64_t closing;  /* How long the next attempt may run the spill alone, if at all. */
 };
 
 /* Returns once the writers have stopped, or on the halt. */

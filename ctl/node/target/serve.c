@@ -47,8 +47,6 @@ void attempt_release(const struct attempt *attempt)
 {
     struct subscriber *subscriber = attempt->subscriber;
     uint64_t position = attempt_needed_from(attempt);
-    if (position == counter_read(&subscriber->flushed) && position != 0)
-        return;
     counter_set(&subscriber->flushed, position);
     cursor_release(subscriber->stream.cursor, position);
     cursor_release(subscriber->spill.cursor, position);

@@ -56,6 +56,7 @@ struct subscriber *subscriber_new(struct host *host, const struct subscription_c
     subscriber->pause = dials_find(host->dials, DIAL_APPLY, subscription->name);
     subscriber->delay = dials_find(host->dials, DIAL_DELAY, subscription->name);
     subscriber->has_stops = true;
+    counter_set(&subscriber->flushed, queue_report(queue).released);
     subscriber->book = book_new(&subscriber->key, subscription->manual_reload);
     assemble(subscriber, host, runner);
     return subscriber;
