@@ -176,7 +176,7 @@ static bool look_around(struct sender *sender, struct error *error)
     if (!sender->confirmed && position > MAX(began_at, end))
         return sender_fail_forked(position, error);
     /* Capture may have begun beyond the queue's end, and another log may end at the same place. */
-    if (position >= end && position <= began_at && !sender->prodded)
+    if (position >= end && (position <= began_at || !sender->confirmed))
         options->mender->operations->prod(options->mender);
     sender->prodded = true;
     return true;

@@ -113,6 +113,7 @@ static void spoil_and_recover(const struct shop *shop, struct cluster_node *node
     cluster_command(cluster, 0, "resume");
     cluster_converge(cluster);
     node_expect_log(node, "fails its checksum");
+    node_expect_log(node, node == EAST(cluster) ? "again, from the WAL" : "is filled again");
 
     queue_up(shop, part, queue, "dear");
     cluster_kill(cluster, node);
@@ -146,7 +147,6 @@ Test(queues, a_damaged_or_purged_send_queue_is_captured_again_from_the_wal)
     struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
     const char *copy = shop_copy_number(&shop);
     spoil_and_recover(&shop, EAST(shop.cluster), "link", "send");
-    node_expect_log(EAST(shop.cluster), "again, from the WAL");
     cr_assert_str_eq(shop_copy_number(&shop), copy);
     cluster_finish(shop.cluster);
 }
