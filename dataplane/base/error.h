@@ -11,7 +11,7 @@
 /* And for what has broken its set-up. */
 #define FIX_START_AFRESH                                                                   \
     "stop the nodes, run `tailrace remove`, empty the target's tables and run again (see " \
-    "\"Starting again\" in the manual)"
+    "\"Starting again\" in the runbook)"
 
 enum error_kind {
     ERROR_NONE,
