@@ -208,12 +208,15 @@ static void delete_generated(const struct scope *scope)
  * not before, since the stages would only fault it in again. */
 static bool tend_until_halt(const struct process *process, struct error *error)
 {
-    bool was_busy = false;
+    clock_t most = 0; /* Processor time in a second, since the last time. */
     for (clock_t before = clock(); halt_pause(process->halt, SECOND); before = clock()) {
-        bool busy = clock() - before > CLOCKS_PER_SEC / 10;
-        if (was_busy && !busy)
+        clock_t used = clock() - before;
+        bool has_calmed = most > CLOCKS_PER_SEC / 10
+                              ? used <= CLOCKS_PER_SEC / 10
+                              : most > CLOCKS_PER_SEC / 100 && used <= CLOCKS_PER_SEC / 200;
+        most = has_calmed ? 0 : MAX(most, used);
+        if (has_calmed)
             malloc_trim(0);
-        was_busy = busy;
         for (unsigned index = 0; index < process->nodes->len; index++) {
             if (!node_tend(process->nodes->pdata[index], error))
                 return false;

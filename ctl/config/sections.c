@@ -223,7 +223,11 @@ static bool add_setting(struct parser *parser, const char *key, const char *valu
     setting->value = g_regex_replace_eval(variable, bare, -1, 0, 0, append_variable, setting, NULL);
     setting->line = parser->line;
     g_hash_table_insert(section->settings, (char *)rule->key, setting);
-    return check_choice(rule, setting->value, parser->error);
+    if (!check_choice(rule, setting->value, parser->error))
+        return false;
+    for (char *letter = setting->value; rule->choices != NULL && *letter != '\0'; letter++)
+        *letter = g_ascii_tolower(*letter);
+    return true;
 }
 
 static int on_setting(void *context, const char *heading, const char *key, const char *value)

@@ -18,7 +18,7 @@ enum section_kind {
 };
 
 struct setting {
-    char *value; /* With ${NAME} replaced. */
+    char *value; /* With ${NAME} replaced. A choice is in lower case. */
     /* The first variable that was not set. It is an error only where the value is used, since one
      * machine need not know another's passwords. */
     char *missing_variable;

@@ -11,7 +11,7 @@ enum {
     DISK_MEGABYTES = 400,
     /* Fewer faults than this between the two measurements say nothing about growth. */
     TELLING_FAULTS = 100,
-    HEAP_SLACK_KILOBYTES = 16 << 10,
+    HEAP_SLACK_KILOBYTES = 4 << 10,
     DESCRIPTOR_SLACK = 2
 };
 

@@ -82,6 +82,28 @@ Test(config, reads_the_limits_on_agents_and_memory)
                                " 256 1024"));
 }
 
+Test(config, reads_policies_and_spans_as_people_write_them)
+{
+    static const char *const hours[] = {"1h", "1 Hour", "60min", "60 m", "3600s", "3600000 ms"};
+    for (size_t index = 0; index < G_N_ELEMENTS(hours); index++) {
+        struct error error;
+        g_autofree char *lines =
+            g_strdup_printf("delay = %s\non_error = Stop-Table\non_conflict = FORCE\nok_sqlstates "
+                            "= 23p01,23503\nreload = Manual",
+                            hours[index]);
+        g_autoptr(config_handle) config =
+            config_parse("t.conf", edited("mode = one-way", lines), &error);
+        cr_assert_not_null(config, "%s", error.text);
+        const struct subscription_config *subscription = config->subscriptions->pdata[0];
+        cr_assert_eq(subscription->delay, UINT64_C(3600000000000));
+        cr_assert(subscription->manual_reload);
+        cr_assert_eq(subscription->policy.on_error, ON_ERROR_STOP_TABLE);
+        cr_assert_eq(subscription->policy.on_conflict, ON_CONFLICT_FORCE);
+        cr_assert(g_strv_equal((const char *const *)subscription->policy.ok_sqlstates,
+                               STRINGS("23P01", "23503")));
+    }
+}
+
 Test(config, compression_is_none_unless_a_node_names_a_method)
 {
     struct error error;

@@ -376,7 +376,8 @@ Test(queue, no_flip_or_truncation_crashes_it_or_gets_a_wrong_message_through)
         size_t page = g_array_index(pages, size_t, g_rand_int(random) % pages->len);
         size_t offset = g_rand_int(random) % (g_rand_boolean(random) ? 160 : PAGE);
         bytes[page + offset] ^= (uint8_t)(1U << g_rand_int(random) % 8);
-        replace_file(bytes, round % 5 == 0 ? g_rand_int(random) % size : size);
+        replace_file(bytes,
+                     round % 5 == 0 ? (size_t)g_rand_int_range(random, 0, (gint32)size) : size);
         losses += read_what_is_left(COUNT);
     }
     cr_assert_gt(losses, 20);
