@@ -222,7 +222,7 @@ static struct table *decode_table(const struct gatherer *gatherer)
 static bool is_notice(const struct change *change)
 {
     return change->kind == CHANGE_RELOAD || change->kind == CHANGE_GONE ||
-           change->kind == CHANGE_SPARED;
+           change->kind == CHANGE_RECAPTURED || change->kind == CHANGE_SPARED;
 }
 
 /* After its first notice, a transaction is read on only for the others: one halt serves them all.
@@ -236,6 +236,9 @@ static enum gathered collect_notice(struct gatherer *gatherer, struct apply_outc
     if (table == NULL)
         return refuse_descriptor(gatherer, obstacle);
     apply_outcome_add_notice(obstacle, change->kind, table, change->reason);
+    obstacle->skipped = gatherer->skipping;
+    if (change->kind == CHANGE_RECAPTURED)
+        obstacle->recaptured_at = gatherer->transaction.version;
     return GATHERED_SOME;
 }
 
@@ -245,10 +248,8 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
     uint64_t position = gatherer->transaction.position;
     if (position <= gatherer->skip_through)
         return GATHERED_SOME;
-    if (obstacle->notices != NULL)
+    if (obstacle->notices != NULL || change->kind == CHANGE_RECAPTURED)
         return collect_notice(gatherer, obstacle);
-    if (change->kind == CHANGE_SPARED) /* From a reload that has been dealt with. */
-        return GATHERED_SOME;
     const struct known_table *known = find_table(gatherer, change->table);
     if (known == NULL) {
         gatherer->question = decode_table(gatherer);

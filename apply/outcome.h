@@ -16,7 +16,7 @@ enum apply_outcome_kind {
 };
 
 struct notice {
-    enum change_kind kind; /* CHANGE_RELOAD, CHANGE_GONE or CHANGE_SPARED. */
+    enum change_kind kind;
     struct table *table;
     char *reason;
 };
@@ -35,6 +35,10 @@ struct apply_outcome {
     uint64_t position;   /* Of the transaction at fault, or 0. */
     struct table *table; /* For APPLY_REJECTED and APPLY_UNBOUND. */
     GPtrArray *notices;  /* For APPLY_NOTICES: all of that transaction's, in order. */
+    bool skipped;        /* That one was to be. */
+    /* Its version, if it has CHANGE_RECAPTURED. Apply halts there until its position is moved on.
+     */
+    uint64_t recaptured_at;
 
     /* For APPLY_REJECTED. */
     struct buffer change; /* As source_change_encode gives it. */

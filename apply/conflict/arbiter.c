@@ -86,9 +86,8 @@ static void send_part(struct arbiter *arbiter, enum task task)
     arbiter->agent->operations->write(arbiter->agent, arbiter->part, SHARE_ALL, arbiter->position);
 }
 
-static void add_record(struct arbiter *arbiter, const char *state)
+static void add_record(struct arbiter *arbiter, const struct step *step, const char *state)
 {
-    const struct step *step = step_at(arbiter, arbiter->next);
     const char *cause = is_skipped(step) ? "its transaction was skipped, as ordered"
                                          : agent_failure_cause(&arbiter->failure);
     const struct exception exception = {arbiter->key,  step->change,
@@ -104,23 +103,32 @@ static void add_record(struct arbiter *arbiter, const char *state)
     buffer_free(&parameters);
 }
 
-static void send_steps(struct arbiter *arbiter)
+/* How many steps go in the next part, all of which are skipped or not. */
+static unsigned count_alike(const struct arbiter *arbiter, bool skipped)
 {
     unsigned count = 0;
+    while (count < arbiter->length && arbiter->next + count < arbiter->batch->steps->len &&
+           is_skipped(step_at(arbiter, arbiter->next + count)) == skipped)
+        count++;
+    return count;
+}
+
+static void send_steps(struct arbiter *arbiter)
+{
     begin_part(arbiter);
-    for (; count < arbiter->length && arbiter->next + count < arbiter->batch->steps->len &&
-           !is_skipped(step_at(arbiter, arbiter->next + count));
-         count++)
-        put_slice(batch_add(arbiter->part, *step_at(arbiter, arbiter->next + count)),
-                  batch_parameters(arbiter->batch, arbiter->next + count));
-    arbiter->length = count;
+    arbiter->length = count_alike(arbiter, false);
+    for (unsigned number = arbiter->next; number < arbiter->next + arbiter->length; number++)
+        put_slice(batch_add(arbiter->part, *step_at(arbiter, number)),
+                  batch_parameters(arbiter->batch, number));
     send_part(arbiter, TASK_STEPS);
 }
 
 static void send_record(struct arbiter *arbiter)
 {
     begin_part(arbiter);
-    add_record(arbiter, EXCEPTION_KEPT);
+    arbiter->length = MAX(count_alike(arbiter, true), 1);
+    for (unsigned number = arbiter->next; number < arbiter->next + arbiter->length; number++)
+        add_record(arbiter, step_at(arbiter, number), EXCEPTION_KEPT);
     send_part(arbiter, TASK_RECORD);
 }
 
@@ -150,7 +158,8 @@ static bool try_to_force(struct arbiter *arbiter)
     if (arbiter->policy->on_conflict != ON_CONFLICT_FORCE || !policy_is_conflict(arbiter->reason))
         return false;
     begin_part(arbiter);
-    add_record(arbiter, EXCEPTION_FORCED);
+    arbiter->length = 1;
+    add_record(arbiter, step_at(arbiter, arbiter->next), EXCEPTION_FORCED);
     if (!force_write(arbiter->failure.step.change, arbiter->reason, arbiter->way, arbiter->part))
         return false;
     send_part(arbiter, TASK_FORCE);
@@ -189,8 +198,11 @@ static bool weigh(struct arbiter *arbiter, const struct agent_event *event)
     if (event->error.kind == ERROR_UNAVAILABLE || statement == NULL || statement == arbiter->save ||
         statement == arbiter->release || event->step.kind == CHANGE_TRUNCATE)
         return false;
-    if (arbiter->task != TASK_STEPS && event->step.binding == NULL)
-        return ++arbiter->form < RECORD_FORM_COUNT;
+    if (arbiter->task != TASK_STEPS && event->step.binding == NULL) {
+        arbiter->form += arbiter->length == 1;
+        arbiter->length = 1;
+        return arbiter->form < RECORD_FORM_COUNT;
+    }
     if (arbiter->task == TASK_FORCE) {
         arbiter->way++;
         if (!policy_is_conflict(policy_reason(CHANGE_UPDATE, event->sqlstate)))
@@ -223,10 +235,11 @@ static bool after_retreat(struct arbiter *arbiter)
 
 static void after_part(struct arbiter *arbiter)
 {
-    bool had_steps = arbiter->task == TASK_STEPS;
+    bool was_smooth = arbiter->task == TASK_STEPS ||
+                      (is_skipped(step_at(arbiter, arbiter->next)) && arbiter->form == 0);
     arbiter->written = true;
-    arbiter->next += had_steps ? arbiter->length : 1;
-    arbiter->length = had_steps ? MIN(2 * arbiter->length, (unsigned)PART_LIMIT) : 1;
+    arbiter->next += arbiter->length;
+    arbiter->length = was_smooth ? MIN(2 * arbiter->length, (unsigned)PART_LIMIT) : 1;
     go_on(arbiter);
 }
 

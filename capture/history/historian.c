@@ -17,6 +17,7 @@ enum {
 struct request {
     uint64_t number;
     struct anchor from;
+    uint64_t ahead;
     uint64_t through;
 };
 
@@ -80,6 +81,7 @@ static enum rebuilt try_once(struct historian *historian, struct error *error)
                                     historian->options.selection,
                                     health_subject(historian->options.health),
                                     request->from,
+                                    request->ahead,
                                     request->through,
                                     historian->log,
                                     deliver,
@@ -145,11 +147,11 @@ static struct message *take_current(struct historian *historian)
     return NULL;
 }
 
-static void ask(struct mender *mender, struct anchor from, uint64_t through)
+static void ask(struct mender *mender, struct anchor from, uint64_t ahead, uint64_t through)
 {
     struct historian *historian = (struct historian *)mender;
     pthread_mutex_lock(&historian->lock);
-    historian->latest = (struct request){historian->latest.number + 1, from, through};
+    historian->latest = (struct request){historian->latest.number + 1, from, ahead, through};
     counter_set(&historian->latest_number, historian->latest.number);
     pthread_mutex_unlock(&historian->lock);
     waker_wake(historian->waker);

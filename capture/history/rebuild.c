@@ -12,6 +12,10 @@
 #define REASON_LOST "lost queued changes that cannot be captured again"
 #define REASON_ALTERED "lost queued changes, and was since created, altered or dropped"
 
+enum {
+    RECORD_ALIGNMENT = 8
+};
+
 struct job {
     const struct rebuild *rebuild;
     struct pg *pg;
@@ -73,23 +77,35 @@ static void want_files(struct job *job, uint32_t oid)
     }
 }
 
-/* Only the target knows which tables it has, so all are reloaded but those that are spared. No
- * commit ends at an odd position. */
-static void write_notices(struct job *job)
+static void choose_files(struct job *job)
+{
+    const GPtrArray *tables = lineage_tables(job->lineage);
+    for (unsigned index = 0; index < tables->len; index++) {
+        const struct source_table *source = tables->pdata[index];
+        if (lineage_is_unaltered(job->lineage, source))
+            want_files(job, source->oid);
+    }
+}
+
+/* Only the target knows which tables it has, so all are reloaded but those that are spared. It
+ * takes the time of the commit before it, or it would hold up a target with a delay. */
+static void write_notices(struct job *job, uint64_t position)
 {
     struct log_writer *log = job->rebuild->log;
     const GPtrArray *tables = lineage_tables(job->lineage);
     struct table *all = table_of_all();
-    loss_begin(log, job->rebuild->from.position + 1);
-    log_writer_notice(log, CHANGE_RELOAD, all, REASON_ALTERED);
+    log_writer_flush(log);
+    log_writer_begin(log, &(struct transaction){.position = position,
+                                                .commit_time = log_writer_anchor(log).time,
+                                                .version = job->facts.flushed,
+                                                .origin = ""});
+    log_writer_notice(log, CHANGE_RECAPTURED, all, REASON_ALTERED);
     table_release(all);
     for (unsigned index = 0; index < tables->len; index++) {
         const struct source_table *source = tables->pdata[index];
         bool spared = lineage_is_unaltered(job->lineage, source);
         log_writer_notice(log, spared ? CHANGE_SPARED : CHANGE_RELOAD, source->table,
                           spared ? "" : REASON_ALTERED);
-        if (spared)
-            want_files(job, source->oid);
     }
     log_writer_commit(log);
     log_writer_flush(log);
@@ -102,6 +118,39 @@ static bool decode_record(const struct rebuild *rebuild, struct decoder *decoder
     while (fine && decoder_is_emitting(decoder))
         fine = decoder_emit(decoder, error) && rebuild->deliver(rebuild->context, error);
     return fine && decoder_make_room(decoder, error);
+}
+
+static bool decode_until(const struct rebuild *rebuild, struct scan *scan, struct decoder *decoder,
+                         uint64_t limit, struct error *error)
+{
+    struct wal_record record;
+    enum wal_step step;
+    while ((step = scan_next(scan, limit, &record, error)) == WAL_RECORD &&
+           decode_record(rebuild, decoder, &record, error))
+        continue;
+    return step == WAL_CAUGHT_UP;
+}
+
+/* The notices stand just after each place where the target has a reader, and again at the end, for
+ * one that is put back to somewhere in between. Records end at multiples of eight, so they take no
+ * commit's position. */
+static bool decode_with_notices(struct job *job, struct scan *scan, struct decoder *decoder,
+                                struct error *error)
+{
+    const struct rebuild *rebuild = job->rebuild;
+    const uint64_t places[] = {rebuild->from.position + 1, rebuild->ahead + 1,
+                               rebuild->through - (rebuild->through % RECORD_ALIGNMENT == 0)};
+    for (size_t index = 0; index < G_N_ELEMENTS(places); index++) {
+        uint64_t place = places[index];
+        if (place <= log_writer_position(rebuild->log) || place > rebuild->through)
+            continue;
+        if (place % RECORD_ALIGNMENT == 0)
+            return fail(error, ERROR_OPERATOR, "they have been lost too often");
+        if (!decode_until(rebuild, scan, decoder, place - 1, error))
+            return false;
+        write_notices(job, place);
+    }
+    return decode_until(rebuild, scan, decoder, rebuild->through, error);
 }
 
 static bool decode_stretch(struct job *job, struct error *error)
@@ -123,14 +172,9 @@ static bool decode_stretch(struct job *job, struct error *error)
         .only_files = job->files,
     };
     struct decoder *decoder = scan != NULL ? decoder_new(&decoder_options, error) : NULL;
-    struct wal_record record;
-    enum wal_step step = WAL_FAILED;
-    while (decoder != NULL &&
-           (step = scan_next(scan, rebuild->through, &record, error)) == WAL_RECORD &&
-           decode_record(rebuild, decoder, &record, error))
-        continue;
+    bool decoded = decoder != NULL && decode_with_notices(job, scan, decoder, error);
     decoder_free(decoder);
-    return step == WAL_CAUGHT_UP;
+    return decoded;
 }
 
 static enum rebuilt give_up(struct job *job, struct error *error)
@@ -144,6 +188,7 @@ static enum rebuilt give_up(struct job *job, struct error *error)
                 "cannot capture the changes from " LSN_FORMAT " to " LSN_FORMAT
                 " again, so every table needs a reload: %s",
                 LSN_PARTS(log_writer_position(rebuild->log)), LSN_PARTS(rebuild->through), cause);
+    log_writer_abandon(rebuild->log);
     log_writer_flush(rebuild->log);
     loss_write(rebuild->log, tables, REASON_LOST, rebuild->through);
     return REBUILT_ALL;
@@ -166,7 +211,7 @@ static enum rebuilt run_job(struct job *job, struct error *error)
         return REBUILT_FORKED;
     }
     if (proof == PROOF_HOLDS)
-        write_notices(job);
+        choose_files(job);
     if (proof != PROOF_HOLDS || !decode_stretch(job, error))
         return error->kind == ERROR_UNAVAILABLE ? REBUILT_NOT_YET : give_up(job, error);
     if (log_writer_position(rebuild->log) < rebuild->through)

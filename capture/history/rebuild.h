@@ -11,6 +11,7 @@ struct rebuild {
     const struct selection *selection;
     const char *subject; /* For the log. */
     struct anchor from;
+    uint64_t ahead; /* As for a mender. */
     uint64_t through;
     struct log_writer *log; /* It starts at the anchor. */
 

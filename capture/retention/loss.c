@@ -1,17 +1,12 @@
 #include "capture/retention/loss.h"
 
-void loss_begin(struct log_writer *log, uint64_t position)
+void loss_write(struct log_writer *log, const GPtrArray *tables, const char *reason,
+                uint64_t position)
 {
     int64_t now = g_get_real_time();
     log_writer_begin(
         log, &(struct transaction){
                  .position = position, .commit_time = now, .version = (uint64_t)now, .origin = ""});
-}
-
-void loss_write(struct log_writer *log, const GPtrArray *tables, const char *reason,
-                uint64_t position)
-{
-    loss_begin(log, position);
     for (unsigned index = 0; index < tables->len; index++)
         log_writer_notice(log, CHANGE_RELOAD, tables->pdata[index], reason);
     log_writer_commit(log);

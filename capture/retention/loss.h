@@ -5,9 +5,6 @@
 
 #define REASON_RETAINED_WAL "lost changes when the retained WAL passed max_retained_wal"
 
-/* Begins a transaction that the source never had, for notices. */
-void loss_begin(struct log_writer *log, uint64_t position);
-
 /* Writes and flushes one transaction at `position`, which reloads the tables (of struct table). */
 void loss_write(struct log_writer *log, const GPtrArray *tables, const char *reason,
                 uint64_t position);

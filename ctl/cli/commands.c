@@ -72,7 +72,7 @@ const struct command commands[] = {
      "receive queue, as when apply is paused or delayed; `queue show` gives positions. Its\n"
      "changes go to tailrace.exceptions, for `exceptions retry POSITION`. Shows its plan and\n"
      "asks first.",
-     0, ARGUMENT_MANY, run_errand, serve_errand},
+     OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
     {"queue",
      "list | show [NAME] [--all] [--after POSITION] [--limit N] | verify [NAME] | purge NAME",
      "Look into the queues, check them, or empty one",

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "capture/history/fork.h"
 #include "ctl/cli/plan.h"
 #include "dataplane/base/lsn.h"
 
@@ -66,11 +67,16 @@ static bool start_from(const struct scope *scope, uint64_t position, bool yes,
                     "--from-lsn is a position in one source's log; name that node, as in: tailrace "
                     "run NODE --from-lsn " LSN_FORMAT,
                     LSN_PARTS(position));
-    if (!check_is_past(source, position, error))
+    struct stream stream;
+    if (!check_is_past(source, position, error) ||
+        !topology_stream(source->database.state, &stream, error))
         return false;
+    bool forked = stream.forked || !fork_require_none(source->database.state, 0, error);
     show_plan(scope, position);
     return (yes || plan_ask(halt, error)) &&
-           site_begin_again(source, BEGINNING_AT_POSITION, position, error);
+           site_begin_again(source,
+                            forked ? BEGINNING_AT_POSITION_AFTER_FORK : BEGINNING_AT_POSITION,
+                            position, error);
 }
 
 static bool start_cold(const struct scope *scope, struct site *site, struct error *error)
@@ -78,7 +84,7 @@ static bool start_cold(const struct scope *scope, struct site *site, struct erro
     for (unsigned index = 0; index < scope->config->subscriptions->len; index++) {
         const struct subscription_config *subscription = scope->config->subscriptions->pdata[index];
         if (is_cold_here(scope, site, subscription) &&
-            !topology_set_cold(site->database.state, subscription->name, true, error))
+            !topology_set_mark(site->database.state, MARK_COLD, subscription->name, true, error))
             return false;
     }
     return !is_source(site) || site_begin_again(site, BEGINNING_COLD, 0, error);

@@ -204,6 +204,15 @@ static void delete_generated(const struct scope *scope)
     unlink(PAIR_CONFIG_PATH);
 }
 
+static bool tend_nodes(const struct process *process, struct error *error)
+{
+    for (unsigned index = 0; index < process->nodes->len; index++) {
+        if (!node_tend(process->nodes->pdata[index], error))
+            return false;
+    }
+    return true;
+}
+
 /* malloc keeps what a backlog made it take. That is given back once the process has gone quiet, and
  * not before, since the stages would only fault it in again. */
 static bool tend_until_halt(const struct process *process, struct error *error)
@@ -217,12 +226,10 @@ static bool tend_until_halt(const struct process *process, struct error *error)
         most = has_calmed ? 0 : MAX(most, used);
         if (has_calmed)
             malloc_trim(0);
-        for (unsigned index = 0; index < process->nodes->len; index++) {
-            if (!node_tend(process->nodes->pdata[index], error))
-                return false;
-        }
+        if (!tend_nodes(process, error))
+            return false;
     }
-    return true;
+    return tend_nodes(process, error);
 }
 
 /* A signal is a clean stop all the same. */

@@ -8,7 +8,7 @@
 struct errand {
     const struct errand_kind *kind;
     const char *words[2]; /* What follows the verb; "" where there is less. */
-    uint64_t after;       /* --after, or 0. */
+    uint64_t after;       /* --after, or the last position in the plan of a skip; or 0. */
     uint64_t limit;
     bool all;
     bool narrowed;  /* To one node. Only `check` is told. */

@@ -235,8 +235,9 @@ static bool skip(const struct errand *errand, struct error *error)
             continue;
         g_autofree char *id = g_uuid_string_random();
         json_auto_t *order =
-            json_pack("{ss ss ss sb}", "id", id, "subscription", subscription->name, "skip",
-                      errand->words[0], "confirmed", errand->confirmed);
+            json_pack("{ss ss ss so sb}", "id", id, "subscription", subscription->name, "skip",
+                      errand->words[0], "through", report_position(errand->after), "confirmed",
+                      errand->confirmed);
         json_auto_t *outcome = errand_give_order(errand->node, site->node, order, error);
         if (outcome == NULL)
             return false;

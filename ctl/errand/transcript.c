@@ -52,13 +52,17 @@ static json_t *report_row(const struct table *table, struct slice row, bool only
 
 static json_t *report_change(const struct change *change, const struct table *table)
 {
-    static const char *const notices[] = {
-        [CHANGE_RELOAD] = "reload", [CHANGE_GONE] = "gone", [CHANGE_SPARED] = "no reload"};
+    static const char *const notices[] = {[CHANGE_RELOAD] = "reload",
+                                          [CHANGE_GONE] = "gone",
+                                          [CHANGE_RECAPTURED] = "reload",
+                                          [CHANGE_SPARED] = "but not"};
     g_autofree char *label =
         table_stands_for_all(table) ? g_strdup("*") : qualified_name_text(table->shape.name);
     if (change->kind > CHANGE_TRUNCATE)
         return json_pack("{ss ss so}", "operation", notices[change->kind], "table", label, "reason",
                          report_text(change->reason));
+    if (change->kind == CHANGE_TRUNCATE)
+        return json_pack("{ss ss}", "operation", change_kind_name(change->kind), "table", label);
     return json_pack("{ss ss so* so*}", "operation", change_kind_name(change->kind), "table", label,
                      "old", report_row(table, change->old_row, change->old_kind != OLD_ROW_FULL),
                      "new", report_row(table, change->new_row, false));

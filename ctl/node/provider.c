@@ -180,7 +180,8 @@ static bool send_terms(struct provider *provider, struct pg *pg, uint64_t snapsh
         return false;
     uint64_t start = counter_read(options->start);
     put_u64(&provider->content, options->stream.incarnation);
-    put_u8(&provider->content, (uint8_t)options->stream.beginning);
+    put_u8(&provider->content,
+           (uint8_t)(atomic_load(options->spent) ? BEGINNING_SPENT : options->stream.beginning));
     put_u64(&provider->content, options->stream.ordered_position);
     put_u64(&provider->content,
             start != 0 ? start : counter_read(&capture_counters(options->capture)->began_at));

@@ -17,6 +17,7 @@ struct provider_options {
     struct lane *lane;
     struct stream stream;
     const struct counter *start; /* The stream's, once that is noted. */
+    const atomic_bool *spent;    /* The stream's ordered position, for this target. */
     const atomic_bool *paused;   /* The link. */
     uint64_t generation;
     uint64_t retained_limit; /* The node's max_retained_wal, or 0. */

@@ -12,6 +12,8 @@
 struct outlet {
     const struct subscription_config *subscription;
     const struct node_config *target;
+    char *name;
+    atomic_bool spent; /* Its MARK_SPENT. */
     struct health *health;
     struct log_filter *filter;
     struct historian *historian;
@@ -44,6 +46,7 @@ static void free_outlet(void *item)
     historian_free(outlet->historian);
     log_filter_free(outlet->filter);
     health_free(outlet->health);
+    g_free(outlet->name);
     g_free(outlet);
 }
 
@@ -57,8 +60,8 @@ static void add_sender(struct source *source, struct outlet *outlet, uint64_t ge
     struct host *host = source->host;
     const struct subscription_config *subscription = outlet->subscription;
     struct waker *waker = runner_waker(source->runner);
-    g_autofree char *name = g_strconcat(subscription->name, " to ", outlet->target->name, NULL);
-    outlet->health = host_health(host, "send", name);
+    outlet->name = g_strconcat(subscription->name, " to ", outlet->target->name, NULL);
+    outlet->health = host_health(host, "send", outlet->name);
     outlet->filter = log_filter_new(subscription->selection, outlet->target->name);
     outlet->historian = historian_new(
         &(struct historian_options){capture_own_options(source->capture), subscription->selection,
@@ -66,7 +69,7 @@ static void add_sender(struct source *source, struct outlet *outlet, uint64_t ge
     struct lane *log_lane = host_lane(host, outlet->target, "log", subscription->name);
     lane_set_user(log_lane, waker);
     outlet->sender = sender_new(&(struct sender_options){
-        .cursor = queue_cursor(source->queue, name, waker),
+        .cursor = queue_cursor(source->queue, outlet->name, waker),
         .lane = log_lane,
         .health = outlet->health,
         .terms = subscription_terms(subscription, source->stream.incarnation, generation),
@@ -97,6 +100,7 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .lane = host_lane(host, target, "load", subscription->name),
         .stream = source->stream,
         .start = &source->start,
+        .spent = &outlet->spent,
         .paused = &dials_find(host->dials, DIAL_LINK, target->name)->paused,
         .generation = generation,
         .retained_limit = host->site->node->max_retained_wal,
@@ -176,10 +180,29 @@ struct source *source_new(struct host *host, struct error *error)
     return source;
 }
 
+/* An ordered position is for the target as it was then, and not for a backup of it. */
+static bool note_spent(struct source *source, struct error *error)
+{
+    struct state *state = source->host->site->database.state;
+    uint64_t ordered = source->stream.ordered_position;
+    for (unsigned index = 0; ordered != 0 && index < source->outlets->len; index++) {
+        struct outlet *outlet = source->outlets->pdata[index];
+        bool spent = counter_read(&sender_counters(outlet->sender)->released) >= ordered;
+        if (atomic_load(&outlet->spent))
+            continue;
+        if (!(spent ? topology_set_mark(state, MARK_SPENT, outlet->name, true, error)
+                    : topology_has_mark(state, MARK_SPENT, outlet->name, &spent, error)))
+            return false;
+        atomic_store(&outlet->spent, spent);
+    }
+    return true;
+}
+
 bool source_start(struct source *source, struct error *error)
 {
     /* Set-up may have added to it. */
-    if (!topology_stream(source->host->site->database.state, &source->stream, error))
+    if (!topology_stream(source->host->site->database.state, &source->stream, error) ||
+        !note_spent(source, error))
         return false;
     atomic_store(&source->inherited, source->stream.inherited);
     queue_start(source->queue);
@@ -205,13 +228,30 @@ static bool have_all_passed(const struct source *source, uint64_t position)
     return true;
 }
 
+/* While some target has not been heard, what was known stands. */
+static bool is_forked(const struct source *source)
+{
+    bool forked = false;
+    for (unsigned index = 0; index < source->outlets->len; index++) {
+        const struct outlet *outlet = source->outlets->pdata[index];
+        const struct sender_counters *counters = sender_counters(outlet->sender);
+        forked |= counter_read(&counters->forked) != 0 ||
+                  (source->stream.forked && counter_read(&counters->position) == 0);
+    }
+    return forked;
+}
+
 bool source_tend(struct source *source, struct error *error)
 {
     struct stream next = source->stream;
+    if (!note_spent(source, error))
+        return false;
+    next.forked = is_forked(source);
     if (next.start == 0)
         next.start = counter_read(&capture_counters(source->capture)->began_at);
     next.inherited &= next.start == 0 || !have_all_passed(source, next.start);
-    if (next.start == source->stream.start && next.inherited == source->stream.inherited)
+    if (next.start == source->stream.start && next.inherited == source->stream.inherited &&
+        next.forked == source->stream.forked)
         return true;
     counter_set(&source->start, next.start);
     atomic_store(&source->inherited, next.inherited);

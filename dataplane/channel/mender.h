@@ -11,8 +11,9 @@ struct mender {
 
 struct mender_operations {
     /* Asks for the messages from the anchor up to at least `through`, in place of any asked for
-     * before. With 0 for that, it only stops. */
-    void (*ask)(struct mender *mender, struct anchor from, uint64_t through);
+     * before. With 0 for that, it only stops. One of the target's readers may be `ahead`, and will
+     * not see what comes before that. */
+    void (*ask)(struct mender *mender, struct anchor from, uint64_t ahead, uint64_t through);
 
     /* Sets `*message`, for the caller to release, or to NULL when there is none yet; the sender's
      * waker is woken when there is. Fails if the anchor is not of this log. */

@@ -20,6 +20,7 @@ struct receiver {
     struct counter flushed;
 
     uint64_t terms;
+    uint64_t ahead;
     struct log_header last;
     struct anchor anchor; /* At the place. */
     struct log_place place;
@@ -117,6 +118,7 @@ static void obey(struct receiver *receiver, const struct receiver_order *order, 
         receiver->place = (struct log_place){.position = position};
     receiver->place.incarnation = order->incarnation;
     receiver->terms = order->terms;
+    receiver->ahead = order->ahead;
 }
 
 static unsigned take_order(struct receiver *receiver)
@@ -149,8 +151,10 @@ static unsigned speak(struct receiver *receiver)
         put_u64(&body, receiver->terms);
     }
     put_u64(&body, flushed);
-    if (kind == MESSAGE_RESUME)
+    if (kind == MESSAGE_RESUME) {
         anchor_put(&body, receiver->anchor);
+        put_u64(&body, receiver->ahead);
+    }
     lane_send(lane, message_new(kind, (struct slice[]){buffer_slice(&body)}, 1));
     buffer_free(&body);
     receiver->broken &= kind != MESSAGE_RESUME;

@@ -39,7 +39,8 @@ struct receiver_order {
     uint64_t incarnation; /* With 0, nothing is asked for. */
     uint64_t forebear;
     struct anchor anchor;
-    bool refill; /* The queue lacks something after the anchor, and is to start again. */
+    bool refill;    /* The queue lacks something after the anchor, and is to start again. */
+    uint64_t ahead; /* Where the foremost of its readers stands. */
 };
 
 /* Asks for the stream from the anchor, or from the queue's end if that is later. A queue of another

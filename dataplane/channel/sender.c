@@ -15,6 +15,7 @@ struct sender {
     bool agreed;
 
     struct anchor anchor; /* The receiver's, after all that was sent. */
+    uint64_t ahead;
     struct log_place place;
     bool confirmed; /* That it is of this log. */
     bool prodded;
@@ -51,7 +52,7 @@ static void enter(struct sender *sender, enum sender_state state)
 {
     struct mender *mender = sender->options.mender;
     if (sender->state == SENDER_MENDING)
-        mender->operations->ask(mender, sender->anchor, 0);
+        mender->operations->ask(mender, sender->anchor, 0, 0);
     sender->state = state;
     counter_set(&sender->counters.state, state);
 }
@@ -65,12 +66,15 @@ static void stop(struct sender *sender, const struct error *error)
         cursor_release(sender->options.cursor, 0);
         counter_set(&sender->counters.released, 0);
         sender->agreed = false;
+        counter_set(&sender->counters.forked, 1);
     }
 }
 
 static void confirm(struct sender *sender, bool confirmed)
 {
     sender->confirmed = confirmed;
+    if (confirmed)
+        counter_set(&sender->counters.forked, 0);
     counter_set(&sender->counters.position, confirmed ? sender->anchor.position : 0);
 }
 
@@ -90,6 +94,7 @@ static bool resume(struct sender *sender, struct reader *body)
     uint64_t terms = read_u64(body);
     uint64_t flushed = read_u64(body);
     struct anchor anchor = anchor_read(body);
+    sender->ahead = read_u64(body);
     if (!reader_finished(body))
         return false;
     enter(sender, SENDER_ANSWERING);
@@ -157,7 +162,7 @@ static bool mend(struct sender *sender, uint64_t through, struct error *error)
                     LSN_PARTS(sender->anchor.position), LSN_PARTS(through));
     enter(sender, SENDER_MENDING);
     sender->gap_end = through;
-    mender->operations->ask(mender, sender->anchor, through);
+    mender->operations->ask(mender, sender->anchor, sender->ahead, through);
     return true;
 }
 

@@ -1,10 +1,10 @@
 /* The sending half of a channel: a stage that moves a log from a cursor onto a lane.
  *
- * The receiver asks with RESUME (u64 number, u64 terms, u64 flushed, an anchor), at the start of
- * each session and whenever it has to go back. `terms` stands for everything that the two ends must
- * agree on. The answer is REFUSE (u64 number) if they differ. Otherwise it is ACCEPT (u64 number),
- * and the log follows from the anchor, with no gap. RELEASE (u64 flushed) says how far the target
- * has flushed, and lets the queue forget that much.
+ * The receiver asks with RESUME (u64 number, u64 terms, u64 flushed, an anchor, u64 ahead), at the
+ * start of each session and whenever it has to go back. `terms` stands for everything that the two
+ * ends must agree on. The answer is REFUSE (u64 number) if they differ. Otherwise it is ACCEPT (u64
+ * number), and the log follows from the anchor, with no gap. RELEASE (u64 flushed) says how far the
+ * target has flushed, and lets the queue forget that much.
  *
  * Nothing is sent to a receiver whose anchor is not of this log: it has changes that the source
  * has since lost, and would skip those that took their place. */
@@ -54,6 +54,7 @@ struct sender_counters {
     struct counter bytes;
     struct counter released; /* A position. */
     struct counter position; /* The receiver's, once that is known to be of this log; else 0. */
+    struct counter forked;   /* 1 once it is known not to be. */
 };
 
 struct sender;

@@ -13,7 +13,7 @@
  *     BEGIN                   u64 position, u32 xid, u64 commit time, u64 version, origin, NUL
  *     INSERT, UPDATE, DELETE  u8 old row's kind, u32 its size, old row, new row
  *     TRUNCATE                nothing
- *     RELOAD, GONE, SPARED    the reason, NUL
+ *     a notice                the reason, NUL
  *     FRAGMENT                u8 kind, u32 size of the whole content, its next bytes
  *
  * Every piece starts with its transaction's BEGIN. Content too large for one message is split
@@ -79,7 +79,10 @@ enum change_kind {
     /* No table has this name any more, or it left its partitioned parent. */
     CHANGE_GONE,
     CHANGE_FRAGMENT,
-    /* The RELOAD of all tables, earlier in this transaction, is not for this one. */
+    /* For all tables, and first in its transaction: the log around here was captured a second time,
+     * without the rows of those that are not SPARED. They need a copy that is no older than the
+     * position which the transaction has for its version. */
+    CHANGE_RECAPTURED,
     CHANGE_SPARED,
 };
 

@@ -122,6 +122,7 @@ static bool read_content(struct slice bytes, struct change *change)
         return read_rows(&content, change) && reader_finished(&content);
     case CHANGE_RELOAD:
     case CHANGE_GONE:
+    case CHANGE_RECAPTURED:
     case CHANGE_SPARED:
         change->reason = read_string(&content);
         return reader_finished(&content);

@@ -52,7 +52,7 @@ bool log_writer_end_row(struct log_writer *writer);
 /* Write the tables of one TRUNCATE statement one after another. */
 void log_writer_truncate(struct log_writer *writer, struct table *table);
 
-/* CHANGE_RELOAD, CHANGE_GONE or CHANGE_SPARED. The reason completes "the table ...", as "was
+/* For a notice of any kind. The reason completes "the table ...", as "was
  * rewritten". */
 void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct table *table,
                        const char *reason);

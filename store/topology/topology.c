@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #define DEFINITION_PREFIX "definition/"
-#define COLD_PREFIX "cold/"
 
 static const char owner_name[] = "owner";
 static const char stream_name[] = "stream";
@@ -60,6 +59,7 @@ bool topology_set_stream(struct state *state, const struct stream *stream, struc
     put_u64(&bytes, stream->ordered_position);
     put_u64(&bytes, stream->start);
     put_u8(&bytes, stream->inherited);
+    put_u8(&bytes, stream->forked);
     bool stored = state_put(state, stream_name, buffer_slice(&bytes), error);
     buffer_free(&bytes);
     return stored;
@@ -86,6 +86,7 @@ bool topology_stream(struct state *state, struct stream *stream, struct error *e
     stream->ordered_position = read_u64(&reader);
     stream->start = read_u64(&reader);
     stream->inherited = read_u8(&reader) != 0;
+    stream->forked = read_u8(&reader) != 0;
     return true;
 }
 
@@ -93,27 +94,27 @@ bool topology_stream(struct state *state, struct stream *stream, struct error *e
 bool topology_begin_again(struct state *state, enum beginning beginning, uint64_t position,
                           struct error *error)
 {
-    static const char *const forgotten[] = {"capture/", DEFINITION_PREFIX, "database",
+    static const char *const forgotten[] = {"capture/", DEFINITION_PREFIX, MARK_SPENT, "database",
                                             owner_name, stream_name,       NULL};
-    const struct stream stream = {new_incarnation(), beginning, position, 0, false};
+    const struct stream stream = {new_incarnation(), beginning, position, 0, false, false};
     return state_delete_all(state, forgotten, error) && topology_set_stream(state, &stream, error);
 }
 
-bool topology_is_cold(struct state *state, const char *subscription, bool *cold,
-                      struct error *error)
+bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
+                       struct error *error)
 {
-    g_autofree char *name = g_strconcat(COLD_PREFIX, subscription, NULL);
+    g_autofree char *mark = g_strconcat(kind, name, NULL);
     g_autofree char *stored = NULL;
-    bool read = state_get_text(state, name, &stored, error);
-    *cold = stored != NULL;
+    bool read = state_get_text(state, mark, &stored, error);
+    *marked = stored != NULL;
     return read;
 }
 
-bool topology_set_cold(struct state *state, const char *subscription, bool cold,
+bool topology_set_mark(struct state *state, const char *kind, const char *name, bool marked,
                        struct error *error)
 {
-    g_autofree char *name = g_strconcat(COLD_PREFIX, subscription, NULL);
-    return cold ? state_put_text(state, name, "", error) : state_delete(state, name, error);
+    g_autofree char *mark = g_strconcat(kind, name, NULL);
+    return marked ? state_put_text(state, mark, "", error) : state_delete(state, mark, error);
 }
 
 /* A definition is stored as "GENERATION TEXT". */

@@ -28,6 +28,8 @@ enum beginning {
     BEGINNING_WARM, /* It continues that one, where the source's log bears this out. */
     BEGINNING_COLD, /* Every table is loaded again. */
     BEGINNING_AT_POSITION,
+    BEGINNING_AT_POSITION_AFTER_FORK, /* No position in the one before is of this log. */
+    BEGINNING_SPENT, /* One of those two, for a target that has already gone on from there. */
     BEGINNING_COUNT
 };
 
@@ -38,6 +40,7 @@ struct stream {
     uint64_t ordered_position; /* For BEGINNING_AT_POSITION. */
     uint64_t start;            /* Where the source's log ended then; 0 until that is known. */
     bool inherited;            /* Its slot may hold WAL that targets of an earlier one need. */
+    bool forked;               /* Some target has been found to be of another log. */
 };
 
 /* Makes a warm one on first use. */
@@ -48,10 +51,13 @@ bool topology_set_stream(struct state *state, const struct stream *stream, struc
 bool topology_begin_again(struct state *state, enum beginning beginning, uint64_t position,
                           struct error *error);
 
-/* Whether a target is ordered to load all of the subscription's tables again. */
-bool topology_is_cold(struct state *state, const char *subscription, bool *cold,
-                      struct error *error);
-bool topology_set_cold(struct state *state, const char *subscription, bool cold,
+/* A mark is a name, after one of these. */
+#define MARK_COLD "cold/"   /* A subscription, all of whose tables this target is to load again. */
+#define MARK_SPENT "spent/" /* A sender, whose target has gone on from the ordered position. */
+
+bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
+                       struct error *error);
+bool topology_set_mark(struct state *state, const char *kind, const char *name, bool marked,
                        struct error *error);
 
 /* Records the definition under which this source is about to capture for a subscription, and

@@ -163,3 +163,32 @@ Test(conflicts, stop_table_lets_the_other_tables_go_on)
     cluster_finish(cluster);
     expect_exceptions(&shop, "insert sqlerror reloaded f");
 }
+
+Test(conflicts, a_skipped_rewrite_is_not_brought_over_by_a_reload)
+{
+    struct shop shop = shop_with(ONE_PROCESS, "");
+    struct cluster *cluster = shop.cluster;
+    cluster_command(cluster, 0, "pause", "apply");
+    sql_run(shop.source, "ALTER TABLE orders ALTER amount TYPE int USING 7");
+    const char *position = "";
+    for (int look = 0; look < TEST_PATIENCE_SECONDS * 10 && position[0] == '\0'; look++)
+        position = report_at(cluster_json(cluster, 0, "queue", "show", "receive-orders"),
+                             "queues/0/transactions/0/position");
+    cluster_command(cluster, 0, "skip", position, "--yes");
+    cluster_command(cluster, 0, "resume");
+    shop_expect_stop(&shop, "in a transaction that was skipped", "tailrace reload");
+    assert_value(shop.target, "100", "SELECT max(amount) FROM orders");
+    cluster_stop(cluster, NULL);
+}
+
+Test(conflicts, a_transaction_of_many_batches_is_forced_whole)
+{
+    struct shop shop = shop_with(ONE_PROCESS, "on_conflict = force\napply_memory = 16MB");
+    sql_run(shop.target, "INSERT INTO orders SELECT g * 5000 FROM generate_series(1, 4) g");
+    sql_run(shop.source,
+            "INSERT INTO orders SELECT g, 0, repeat('x', 1000) FROM generate_series(101, 20000) g");
+    cluster_finish(shop.cluster);
+    assert_value(
+        shop.target, "4 1",
+        "SELECT count(*) || ' ' || count(DISTINCT source_position) FROM tailrace.exceptions");
+}

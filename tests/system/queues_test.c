@@ -155,8 +155,9 @@ Test(queues, they_are_listed_and_shown_whether_their_nodes_run_or_not)
 {
     struct shop shop = shop_running_apart(ONE_PROCESS, bulk_table, "retain = 1 hour", "");
     struct cluster *cluster = shop.cluster;
-    sql_run(shop.source, "UPDATE orders SET id = -1, note = E'it''s\\n\\033[2J' WHERE id = 1;"
-                         "DELETE FROM orders WHERE id = 2; TRUNCATE bulk");
+    sql_run(shop.source,
+            "UPDATE orders SET id = -1, note = E'it''s\\n\\033[2J' WHERE id = 1;"
+            "DELETE FROM orders WHERE id = 2; INSERT INTO bulk VALUES (1); TRUNCATE bulk");
     add_bulk(&shop, 70);
     shop_await_release(&shop);
     for (int stopped = 0; stopped < 2; stopped++) {
@@ -167,10 +168,11 @@ Test(queues, they_are_listed_and_shown_whether_their_nodes_run_or_not)
         cr_assert_str_eq(report_at(list, "queues/1/node"), "west");
         assert_contains(cluster_command(cluster, 0, "queue", "show", "send"), "has no changes");
         const char *shown = cluster_command(cluster, 0, "queue", "show", "send", "--all");
-        assert_contains(shown, "update public.orders where id='1': id='-1', amount='1', "
-                               "note='it''s\\n\\x1B[2J'\n  delete public.orders where id='2'\n"
-                               "  truncate public.bulk\n");
-        assert_contains(shown, "xxx…'\n  and 23 more\n");
+        assert_contains(shown,
+                        "update public.orders where id='1': id='-1', amount='1', "
+                        "note='it''s\\n\\x1B[2J'\n  delete public.orders where id='2'\n"
+                        "  insert public.bulk: n='1', filler=NULL\n  truncate public.bulk\n");
+        assert_contains(shown, "xxx…'\n  and 24 more\n");
         assert_contains(cluster_command(cluster, 1, "queue", "show", "sent"), "no such queue");
         if (!stopped)
             cluster_stop(cluster, NULL);

@@ -205,7 +205,7 @@ static void start_with(struct cluster *cluster, struct cluster_node *node, const
 }
 
 /* The restored log grows past the target's position before the node sees it. */
-static void go_back_in_time(const char *settings, bool with_data_dir)
+static struct shop go_back_in_time(const char *settings, bool with_data_dir, const char **fork)
 {
     struct shop shop = shop_running_apart(OVER_SOCKETS, tables, settings, "");
     struct cluster *cluster = shop.cluster;
@@ -222,6 +222,7 @@ static void go_back_in_time(const char *settings, bool with_data_dir)
         remove_folder(east->data_dir);
         copy_folder(scratch_path("east"), east->data_dir);
     }
+    *fork = sql_value(shop.source, "SELECT pg_current_wal_lsn()");
     for (int round = 0; round < 40; round++)
         work(&shop);
     for (int start = 0; start < 2; start++) {
@@ -230,9 +231,15 @@ static void go_back_in_time(const char *settings, bool with_data_dir)
         cluster_stop(cluster, east);
     }
     assert_value(shop.target, "lost", "SELECT string_agg(page, '') FROM visits");
+    return shop;
+}
+
+static void start_cold(struct shop shop)
+{
+    struct cluster *cluster = shop.cluster;
     assert_contains(cluster_command(cluster, 2, "run", "east", "--cold"),
                     "replace the rows of all");
-    start_with(cluster, east, "--cold");
+    start_with(cluster, EAST(cluster), "--cold");
     cluster_await(cluster, "healthy", "true");
     work(&shop);
     cluster_finish(cluster);
@@ -240,29 +247,35 @@ static void go_back_in_time(const char *settings, bool with_data_dir)
 
 Test(restore, a_source_that_went_back_stops_until_a_cold_start)
 {
-    go_back_in_time("", false);
+    start_cold(go_back_in_time("", false, &(const char *){NULL}));
 }
 
-Test(restore, even_if_its_data_dir_went_back_with_it)
+Test(restore, or_a_position_is_given_even_if_its_data_dir_went_back_with_it)
 {
-    go_back_in_time("", true);
+    const char *position = NULL;
+    struct shop shop = go_back_in_time("", true, &position);
+    const char *copy = shop_copy_number(&shop);
+    sql_run(shop.target, "DELETE FROM visits");
+    start_with(shop.cluster, EAST(shop.cluster), text_of("--from-lsn=%s", position));
+    cluster_await(shop.cluster, "healthy", "true");
+    cluster_finish(shop.cluster);
+    cr_assert_str_eq(shop_copy_number(&shop), copy);
 }
 
 Test(restore, and_under_pgoutput)
 {
-    go_back_in_time("log = pgoutput", false);
+    start_cold(go_back_in_time("log = pgoutput", false, &(const char *){NULL}));
 }
 
-Test(restore, a_target_alone_can_start_cold_and_a_source_from_a_position)
+Test(restore, a_source_can_start_from_a_position_once_and_a_target_alone_cold)
 {
-    struct shop shop = shop_running_apart(OVER_SOCKETS, tables, "", "");
+    struct server *target = server_new();
+    struct shop shop = shop_between(OVER_SOCKETS, server_new(), target);
     struct cluster *cluster = shop.cluster;
-    cluster_stop(cluster, WEST(cluster));
-    sql_run(shop.target, "DELETE FROM orders WHERE id = 7");
-    work(&shop);
-    start_with(cluster, WEST(cluster), "--cold");
-    cluster_converge(cluster);
-
+    shop_run_on_both(&shop, tables);
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    back_up(target, "backup");
     const char *copy = shop_copy_number(&shop);
     cluster_stop(cluster, EAST(cluster));
     shop_run_on_both(&shop, "INSERT INTO visits VALUES ('brought over by hand')");
@@ -279,5 +292,12 @@ Test(restore, a_target_alone_can_start_cold_and_a_source_from_a_position)
     start_with(cluster, EAST(cluster), text_of("--from-lsn=%s", position));
     cluster_converge(cluster);
     cr_assert_str_eq(shop_copy_number(&shop), copy);
+
+    cluster_stop(cluster, NULL);
+    put_back(target, "backup");
+    cluster_start(cluster, NULL);
+    shop_expect_stop(&shop, "before node east was started with --from-lsn", "--cold");
+    cluster_stop(cluster, WEST(cluster));
+    start_with(cluster, WEST(cluster), "--cold");
     cluster_finish(cluster);
 }

@@ -118,9 +118,9 @@ static bool settle_terms(struct attempt *attempt, struct error *error)
     const char *name = subscriber->subscription->name;
     uint64_t position = progress->position;
     bool cold = false;
-    if (!topology_is_cold(state, name, &cold, error) ||
+    if (!topology_has_mark(state, MARK_COLD, name, &cold, error) ||
         (cold && !(clerk_start_cold(&attempt->clerk, progress, error) &&
-                   topology_set_cold(state, name, false, error))))
+                   topology_set_mark(state, MARK_COLD, name, false, error))))
         return false;
     if ((progress->position == 0 || receiver_refused(subscriber->receiver)) &&
         !clerk_agree_terms(&attempt->clerk, progress, porter_is_busy(subscriber->porter), error))
@@ -140,11 +140,14 @@ static bool direct_receiver(struct attempt *attempt, struct error *error)
     struct receiver_order order = {.refill =
                                        appender_position(queue_appender(subscriber->queue)) != 0};
     if (progress->position != 0)
-        order = (struct receiver_order){
-            subscription_terms(subscriber->subscription, progress->incarnation,
-                               progress->generation),
-            progress->incarnation, progress->forebear,
-            progress_anchor(progress, attempt_needed_from(attempt)), subscriber->refills};
+        order =
+            (struct receiver_order){subscription_terms(subscriber->subscription,
+                                                       progress->incarnation, progress->generation),
+                                    progress->incarnation,
+                                    progress->forebear,
+                                    progress_anchor(progress, attempt_needed_from(attempt)),
+                                    subscriber->refills,
+                                    progress->position};
     subscriber->refills = false;
     attempt_release(attempt);
     receiver_start(subscriber->receiver, &order);
@@ -158,11 +161,10 @@ static bool direct_receiver(struct attempt *attempt, struct error *error)
     }
 }
 
-/* A transaction that is to be skipped need not fit the target. */
-static bool is_skipped(const struct attempt *attempt, const struct apply_outcome *halt)
+static bool is_skipped(const struct attempt *attempt, uint64_t position)
 {
-    for (unsigned index = 0; halt->kind == APPLY_UNBOUND && index < attempt->skips->len; index++) {
-        if (g_array_index(attempt->skips, uint64_t, index) == halt->position)
+    for (unsigned index = 0; index < attempt->skips->len; index++) {
+        if (g_array_index(attempt->skips, uint64_t, index) == position)
             return true;
     }
     return false;
@@ -173,7 +175,10 @@ static bool settle_tables(struct attempt *attempt, struct error *error)
 {
     struct subscriber *subscriber = attempt->subscriber;
     const struct clerk *clerk = &attempt->clerk;
-    bool considered = clerk_consider_spill(clerk, &subscriber->spill.halt, error);
+    writer_review_halt(&subscriber->stream, &attempt->progress);
+    writer_review_halt(&subscriber->spill, &attempt->progress);
+    bool considered =
+        clerk_consider_spill(clerk, &subscriber->spill.halt, &attempt->progress, error);
     apply_outcome_clear(&subscriber->spill.halt); /* If it still holds, the spill meets it again. */
     if (!considered || !carry_out_orders(attempt, error) || !settle_terms(attempt, error) ||
         !settle_spill(attempt, error) ||
@@ -183,8 +188,14 @@ static bool settle_tables(struct attempt *attempt, struct error *error)
         !direct_receiver(attempt, error))
         return false;
     attempt_start_round_if_due(attempt);
-    if (!is_skipped(attempt, &subscriber->stream.halt) &&
-        !clerk_consider(clerk, &subscriber->stream.halt, error))
+    if (is_skipped(attempt, subscriber->stuck_at)) {
+        subscriber->stuck_at = 0;
+        subscriber_recover(subscriber);
+    }
+    /* A transaction that is to be skipped need not fit the target. */
+    const struct apply_outcome *halt = &subscriber->stream.halt;
+    if ((halt->kind != APPLY_UNBOUND || !is_skipped(attempt, halt->position)) &&
+        !clerk_consider(clerk, &subscriber->stream.halt, &attempt->progress, error))
         return blame(subscriber, error);
     apply_outcome_clear(&subscriber->stream.halt);
     return true;

@@ -57,3 +57,25 @@ bool clerk_refuse(const struct clerk *clerk, const char *table, const char *reas
     return clerk_note(clerk, table, error, .event = TABLE_REFUSED, .detail = reason,
                       .retry_after = pause > 0 ? clock_wall() + (int64_t)(pause / MICROSECOND) : 0);
 }
+
+enum table_phase clerk_phase_of(const struct clerk *clerk, const char *label)
+{
+    return book_find(clerk->book, label).life.phase;
+}
+
+bool clerk_is_news(const struct clerk *clerk, const char *label, uint64_t position)
+{
+    return position > book_find(clerk->book, label).life.position;
+}
+
+bool clerk_doubt(const struct clerk *clerk, const char *label, uint64_t position,
+                 const char *reason, struct error *error)
+{
+    bool was_flowing = table_in_main_stream(clerk_phase_of(clerk, label));
+    if (!clerk_note(clerk, label, error, .event = TABLE_DOUBTED, .position = position,
+                    .detail = reason))
+        return false;
+    if (was_flowing && clerk_phase_of(clerk, label) == PHASE_WAITING)
+        log_warning(clerk->subject, "%s %s, and will be reloaded", label, reason);
+    return true;
+}

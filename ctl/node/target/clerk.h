@@ -21,6 +21,15 @@ struct clerk {
 #define clerk_note(clerk, table, error, ...) \
     book_note((clerk)->book, (clerk)->pg, table, (struct book_note){__VA_ARGS__}, error)
 
+enum table_phase clerk_phase_of(const struct clerk *clerk, const char *label);
+
+/* Whether what the log says of the table at that position is not yet accounted for. */
+bool clerk_is_news(const struct clerk *clerk, const char *label, uint64_t position);
+
+/* Under the lock: the table needs a copy that is no older than that. */
+bool clerk_doubt(const struct clerk *clerk, const char *label, uint64_t position,
+                 const char *reason, struct error *error);
+
 /* For a table that the source no longer has: fails while our copy is still a partition. */
 bool clerk_require_detached(const struct clerk *clerk, const char *label, struct error *error);
 
@@ -46,10 +55,14 @@ bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, boo
 bool clerk_start_cold(const struct clerk *clerk, struct progress *progress, struct error *error);
 
 /* With the outcome of the main stream's last run: marks tables for a load, or finds that apply can
- * go on, or fails until the operator has mended the target. */
+ * go on, or fails until the operator has mended the target. It may move the position. */
 bool clerk_consider(const struct clerk *clerk, const struct apply_outcome *halt,
-                    struct error *error);
+                    struct progress *progress, struct error *error);
 
 /* The same for the spill, whose troubles stop nothing but its own tables. */
 bool clerk_consider_spill(const struct clerk *clerk, const struct apply_outcome *halt,
-                          struct error *error);
+                          struct progress *progress, struct error *error);
+
+/* For those two: notes the notices at which a writer has halted. */
+bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *halt, bool of_spill,
+                        struct progress *progress, struct error *error);

@@ -108,7 +108,8 @@ json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
         !exceptions_first_stop(clerk->pg, clerk->key, standing->position, &search.position, error))
         return NULL;
     const struct queue_visitor visitor = {.visit = look_for_transaction, .context = &search};
-    if (search.position > standing->position &&
+    uint64_t latest = member_position(request, "through");
+    if (search.position > standing->position && (latest == 0 || search.position <= latest) &&
         !queue_browse(standing->queue, search.position - 1, &visitor, error))
         return json_pack("{ss}", "error", error->text);
     json_auto_t *found = search.found;

@@ -16,7 +16,8 @@ struct standing {
     uint64_t stuck_at; /* The transaction that last stopped it, or 0. */
 };
 
-/* The request has a position under "skip", or "" for the transaction that stops apply. The outcome
+/* The request has a position under "skip", or "" for the transaction that stops apply.
+ * One that ends after "through", if that is given, does not count. The outcome
  * has "skipped": an array of that transaction, or of nothing if there is none. */
 json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
                    const json_t *request, struct error *error);

@@ -63,14 +63,17 @@ static bool note_ordered_position(const struct clerk *clerk, const struct survey
                                   struct progress *progress, struct error *error)
 {
     uint64_t ordered = survey->stream.ordered_position;
-    if (strcmp(survey->identity, progress->source_identity) == 0 && ordered <= progress->position) {
+    bool same_log = strcmp(survey->identity, progress->source_identity) == 0 &&
+                    survey->stream.beginning == BEGINNING_AT_POSITION &&
+                    progress->position <= survey->stream.start;
+    if (same_log && ordered <= progress->position) {
         log_info(clerk->subject, "is at " LSN_FORMAT " already, and goes on from there",
                  LSN_PARTS(progress->position));
         return true;
     }
     log_warning(clerk->subject,
                 "goes on from " LSN_FORMAT ", as ordered, and not from " LSN_FORMAT
-                "; what the source committed in between is not applied",
+                "; no earlier commit is applied",
                 LSN_PARTS(ordered), LSN_PARTS(progress->position));
     return rebase(clerk, progress, ordered, error);
 }
@@ -102,9 +105,16 @@ static bool adopt_stream(const struct clerk *clerk, const struct survey *survey,
         return rebase(clerk, progress, 0, error);
     if (survey->stream.beginning == BEGINNING_COLD)
         return note_cold(clerk, progress, error);
-    return survey->stream.beginning == BEGINNING_AT_POSITION
-               ? note_ordered_position(clerk, survey, progress, error)
-               : check_continues(clerk, survey, progress, error);
+    if (survey->stream.beginning == BEGINNING_SPENT)
+        return fail(
+            error, ERROR_OPERATOR,
+            "the target went back to before node %s was started with --from-lsn, so there "
+            "is no telling what it lacks; start this node with `tailrace run --cold`, which "
+            "reloads every table",
+            clerk->subscription->source->name);
+    return survey->stream.beginning == BEGINNING_WARM
+               ? check_continues(clerk, survey, progress, error)
+               : note_ordered_position(clerk, survey, progress, error);
 }
 
 bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, bool loading,

@@ -112,6 +112,7 @@ bool writer_collect(struct writer *writer)
     if (!writer->running || !apply_collect(writer->apply, &writer->halt))
         return false;
     writer->running = false;
+    writer->halted_at = writer_stored(writer);
     return true;
 }
 
@@ -131,6 +132,14 @@ bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct er
     if (recorded)
         *error = outcome->error;
     return false;
+}
+
+void writer_review_halt(struct writer *writer, const struct progress *progress)
+{
+    uint64_t position = writer->is_spill ? progress->spill_position : progress->position;
+    if (writer->halt.recaptured_at != 0 &&
+        (progress->epoch != writer->epoch + 1 || position != writer->halted_at))
+        apply_outcome_clear(&writer->halt);
 }
 
 uint64_t writer_position(const struct writer *writer)

@@ -14,6 +14,7 @@ struct writer {
     struct apply *apply;
     bool running;
     uint64_t epoch;            /* Of the run. */
+    uint64_t halted_at;        /* Its stored position then. */
     struct apply_outcome halt; /* Of the last run, until it has been considered. */
 };
 
@@ -42,6 +43,10 @@ bool writer_collect(struct writer *writer);
 /* After that: records a rejected change, and fails if the run did. What is left in `halt` is for
  * the clerk to consider. */
 bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct error *error);
+
+/* After a claim: forgets a halt that would move the position, unless the target is just as that run
+ * left it. The next run then meets it again. */
+void writer_review_halt(struct writer *writer, const struct progress *progress);
 
 /* All up to here is visible on the target. */
 uint64_t writer_position(const struct writer *writer);

@@ -31,9 +31,9 @@ static struct log_writer *open_log(struct anchor anchor, uint64_t sent)
 
 /* ---- The mender ---- */
 
-static void ask(struct mender *mender, struct anchor from, uint64_t through)
+static void ask(struct mender *mender, struct anchor from, uint64_t ahead, uint64_t through)
 {
-    (void)mender;
+    (void)mender, (void)ahead; /* It leaves nothing out. */
     g_clear_pointer(&east.mended, log_writer_free);
     if (through == 0)
         return;

@@ -69,9 +69,10 @@ static void direct_receiver(void)
     database_flush();
     west.progress = database_progress();
     release(west.progress.anchor.position);
-    receiver_start(west.receiver, &(struct receiver_order){
-                                      west.progress.incarnation, west.progress.incarnation,
-                                      west.progress.forebear, west.progress.anchor, west.refills});
+    receiver_start(west.receiver,
+                   &(struct receiver_order){west.progress.incarnation, west.progress.incarnation,
+                                            west.progress.forebear, west.progress.anchor,
+                                            west.refills, west.progress.anchor.position});
     west.refills = false;
     west.phase = PHASE_DIRECTING;
 }

@@ -1,0 +1,127 @@
+/* What the log's notices mean for the tables. */
+#include "ctl/node/target/clerk.h"
+#include "dataplane/base/log.h"
+
+/* The source is asked at most once, and only about a partition that the target still has. */
+static bool check_partitions_followed(const struct clerk *clerk, const struct apply_outcome *halt,
+                                      struct error *error)
+{
+    g_autoptr(survey_handle) survey = NULL;
+    for (unsigned index = 0; index < halt->notices->len; index++) {
+        const struct notice *notice = halt->notices->pdata[index];
+        g_autofree char *label = qualified_name_text(notice->table->shape.name);
+        if (notice->kind != CHANGE_GONE || notice->table->shape.ancestor_count == 0 ||
+            !clerk_is_news(clerk, label, halt->position) ||
+            clerk_require_detached(clerk, label, error))
+            continue;
+        if (error->kind != ERROR_OPERATOR ||
+            (survey == NULL && (survey = surveyor_ask(clerk->surveyor, false, error)) == NULL))
+            return false;
+        const struct table *today = g_hash_table_lookup(survey->by_label, label);
+        if (today == NULL || today->shape.ancestor_count == 0)
+            return false;
+    }
+    return true;
+}
+
+/* One transaction's notices. */
+struct hearing {
+    const struct clerk *clerk;
+    uint64_t position; /* As of which they hold. */
+    bool of_spill;
+    bool skipped;
+    GHashTable *spared; /* The labels of tables that a reload of all leaves out. */
+};
+
+/* A reload would bring over the very thing that the operator has had skipped. */
+static bool doubt_one(const struct hearing *hearing, const char *label, const char *reason,
+                      struct error *error)
+{
+    const struct clerk *clerk = hearing->clerk;
+    if (!hearing->skipped)
+        return clerk_doubt(clerk, label, hearing->position, reason, error);
+    g_autofree char *detail = g_strconcat(reason, ", in a transaction that was skipped", NULL);
+    return clerk_note(clerk, label, error, .event = TABLE_STOPPED, .position = hearing->position,
+                      .detail = detail);
+}
+
+static bool doubt_all(const struct hearing *hearing, const char *reason, struct error *error)
+{
+    const struct clerk *clerk = hearing->clerk;
+    g_autoptr(GPtrArray) labels =
+        book_tables(clerk->book, hearing->of_spill ? PHASE_CATCHING_UP : PHASE_COUNT);
+    bool noted = true;
+    for (unsigned index = 0; noted && index < labels->len; index++) {
+        const char *label = labels->pdata[index];
+        noted = clerk_phase_of(clerk, label) == PHASE_GONE ||
+                !clerk_is_news(clerk, label, hearing->position) ||
+                g_hash_table_contains(hearing->spared, label) ||
+                doubt_one(hearing, label, reason, error);
+    }
+    return noted;
+}
+
+/* The main stream gets past a reload of all as past any other: by its own entry in the book. */
+static bool note_notice(const struct hearing *hearing, const struct notice *notice,
+                        const char *label, struct error *error)
+{
+    const struct clerk *clerk = hearing->clerk;
+    uint64_t position = hearing->position;
+    if (notice->kind != CHANGE_GONE) {
+        g_autofree char *reason = g_strconcat(notice->reason, " on the source", NULL);
+        if (!table_stands_for_all(notice->table))
+            return doubt_one(hearing, label, reason, error);
+        return doubt_all(hearing, reason, error) &&
+               (hearing->of_spill || notice->kind == CHANGE_RECAPTURED ||
+                clerk_note(clerk, label, error, .event = TABLE_GONE, .position = position,
+                           .detail = "marks the last reload of every table"));
+    }
+    if (book_find(clerk->book, label).life.contents == CONTENTS_OURS)
+        log_warning(clerk->subject,
+                    "%s is gone from the source, where it %s; its copy here is left as it is",
+                    label, notice->reason);
+    return clerk_note(clerk, label, error, .event = TABLE_GONE, .position = position,
+                      .detail = notice->reason);
+}
+
+/* Under the lock. The writer has applied all before that transaction, which has no rows. */
+static bool move_past(const struct hearing *hearing, uint64_t position, struct progress *progress,
+                      struct error *error)
+{
+    const struct clerk *clerk = hearing->clerk;
+    *(hearing->of_spill ? &progress->spill_position : &progress->position) = position;
+    return progress_store(clerk->pg, clerk->key, progress, error) &&
+           (hearing->of_spill || progress_move(clerk->pg, clerk->key, position, error));
+}
+
+/* All are judged before any is noted, and noted together: once a table is gone as of this position,
+ * apply would skip the notice that it came back in the same transaction. The spill may be ahead of
+ * the main stream, and so speaks only for its own tables. */
+bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *halt, bool of_spill,
+                        struct progress *progress, struct error *error)
+{
+    if (!check_partitions_followed(clerk, halt, error) ||
+        !book_begin(clerk->book, clerk->pg, error))
+        return false;
+    g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) spared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const struct hearing hearing = {clerk, MAX(halt->position, halt->recaptured_at), of_spill,
+                                    halt->skipped, spared};
+    for (unsigned index = 0; index < halt->notices->len; index++) {
+        const struct notice *notice = halt->notices->pdata[index];
+        g_autofree char *label = qualified_name_text(notice->table->shape.name);
+        bool news = table_stands_for_all(notice->table) ||
+                    (clerk_is_news(clerk, label, hearing.position) &&
+                     (!of_spill || clerk_phase_of(clerk, label) == PHASE_CATCHING_UP));
+        if (notice->kind == CHANGE_SPARED)
+            g_hash_table_add(spared, g_steal_pointer(&label));
+        g_ptr_array_add(labels, news ? g_steal_pointer(&label) : NULL);
+    }
+    bool noted = true;
+    for (unsigned index = 0; noted && index < labels->len; index++)
+        noted = labels->pdata[index] == NULL ||
+                note_notice(&hearing, halt->notices->pdata[index], labels->pdata[index], error);
+    return noted &&
+           (halt->recaptured_at == 0 || move_past(&hearing, halt->position, progress, error)) &&
+           book_commit(clerk->book, clerk->pg, error);
+}
