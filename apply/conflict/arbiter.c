@@ -90,10 +90,18 @@ static void add_record(struct arbiter *arbiter, const struct step *step, const c
 {
     const char *cause = is_skipped(step) ? "its transaction was skipped, as ordered"
                                          : agent_failure_cause(&arbiter->failure);
-    const struct exception exception = {arbiter->key,  step->change,
-                                        step->binding, arbiter->reason,
-                                        state,         arbiter->failure.sqlstate,
-                                        cause};
+    bool unforced = arbiter->policy->on_conflict == ON_CONFLICT_FORCE && !is_skipped(step) &&
+                    step->kind != CHANGE_DELETE && policy_is_conflict(arbiter->reason) &&
+                    strcmp(state, EXCEPTION_FORCED) != 0;
+    g_autofree char *message =
+        g_strconcat(cause,
+                    unforced ? ". It cannot be forced, since the log lacks one of its large values "
+                               "or another row has one of its unique ones; reload the table"
+                             : "",
+                    NULL);
+    const struct exception exception = {arbiter->key,    step->change, step->binding,
+                                        arbiter->reason, state,        arbiter->failure.sqlstate,
+                                        message};
     struct buffer parameters = {0};
     struct statement *statement = record_compose(&exception, arbiter->form, &parameters);
     g_ptr_array_add(arbiter->part->own_statements, statement);

@@ -3,7 +3,7 @@
 #include "dataplane/base/lsn.h"
 
 #define WENT_BACK "the source went back in time, as when it is restored from a backup: "
-#define WAY_ON ". Save what you need from the targets, and then " FIX_START_COLD
+#define WAY_ON ". Save what you need from the targets, and then " FIX_AFTER_FORK
 
 static const char state_name[] = "capture/fork";
 

@@ -59,7 +59,7 @@ bool restart_check_history(struct state *state, const struct restart *restart, u
     if (timeline != restart->timeline)
         return fail(error, ERROR_OPERATOR,
                     "the source is on timeline %u, and capture followed timeline %u; it cannot "
-                    "follow a promotion or a point-in-time recovery, so " FIX_START_COLD,
+                    "follow a promotion or a point-in-time recovery, so " FIX_AFTER_FORK,
                     timeline, restart->timeline);
     return fork_check_end(state, flushed, position, error);
 }

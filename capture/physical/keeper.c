@@ -102,7 +102,7 @@ static bool check_history(struct keeper *keeper, const struct source_facts *fact
         return fail(error, ERROR_OPERATOR,
                     "the source is on timeline %u, and capture followed timeline %u to " LSN_FORMAT
                     "; it cannot follow a promotion or a point-in-time recovery, "
-                    "so " FIX_START_COLD,
+                    "so " FIX_AFTER_FORK,
                     facts->identity.timeline, known->timeline,
                     LSN_PARTS(keeper->checkpoint.place.position));
     if (facts->identity.segment_size != known->segment_size ||

@@ -67,7 +67,8 @@ const struct command commands[] = {
      "`retry` applies kept changes, each source transaction's whole or not at all. `dismiss`\n"
      "closes them unapplied. Both show their plan and ask first.",
      OPTION_LIST, ARGUMENT_MANY, run_errand, serve_errand},
-    {"skip", "[POSITION]", "Pass over a transaction, and keep it for later",
+    {"skip", "[POSITION] | list | cancel POSITION",
+     "Pass over a transaction, and keep it for later",
      "Without a position, it is the one that has stopped apply. Any other must be in the\n"
      "receive queue, as when apply is paused or delayed; `queue show` gives positions. Its\n"
      "changes go to tailrace.exceptions, for `exceptions retry POSITION`. Shows its plan and\n"

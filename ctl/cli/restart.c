@@ -28,7 +28,8 @@ static void show_plan(const struct scope *scope, uint64_t position)
         if (from_here && position != 0)
             fprintf(stderr,
                     "  - drop the queued changes of subscription %s, and go on from " LSN_FORMAT
-                    "; a target that lacks anything before that will never get it\n",
+                    "; a target that lacks anything before that will never get it, and tables are "
+                    "reloaded if the WAL from there cannot be used\n",
                     subscription->name, LSN_PARTS(position));
         else if (from_here || (position == 0 && is_cold_here(scope, first, subscription)))
             fprintf(stderr,

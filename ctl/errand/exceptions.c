@@ -1,4 +1,4 @@
-/* exceptions, with retry and dismiss, and skip. */
+/* exceptions, with retry and dismiss. */
 #include <inttypes.h>
 
 #include "apply/conflict/retry.h"
@@ -8,7 +8,6 @@
 #include "ctl/errand/exceptions_render.h"
 #include "ctl/errand/transcript.h"
 #include "ctl/node/report.h"
-#include "dataplane/base/lsn.h"
 #include "store/control/casebook.h"
 #include "store/control/schema.h"
 
@@ -91,7 +90,8 @@ static bool count(const struct errand *errand, const struct casebook *book, cons
     g_autoptr(PGresult) rows = casebook_count(book, states, error);
     for (int row = 0; row < PQntuples(rows); row++)
         errand_add(errand,
-                   json_pack("{so so so}", "subscription", report_field(rows, row, 0), "table_name",
+                   json_pack("{so so so so}", "operation", report_field(rows, row, 3),
+                             "subscription", report_field(rows, row, 0), "table_name",
                              report_field(rows, row, 1), "changes", report_field(rows, row, 2)));
     return rows != NULL;
 }
@@ -107,7 +107,7 @@ static const char *source_of(const struct config *config, const char *name)
 }
 
 static bool retry_chunk(const struct casebook *book, struct retry *retry,
-                        const struct kept_range *chunk, struct error *error)
+                        const struct kept_range *chunk, int64_t *count, struct error *error)
 {
     g_autoptr(PGresult) rows = casebook_take(book, chunk, error);
     for (int row = 0; row < PQntuples(rows); row++) {
@@ -116,19 +116,21 @@ static bool retry_chunk(const struct casebook *book, struct retry *retry,
         if (!retry_change(retry, change, error))
             return fail_within(error, "exception %s", PQgetvalue(rows, row, 0));
     }
+    *count += PQntuples(rows);
     return rows != NULL;
 }
 
 /* What one source transaction left behind is applied whole, or not at all. */
 static bool retry_transaction(const struct errand *errand, const struct casebook *book,
-                              struct retry *retry, struct kept_range whole, struct error *error)
+                              struct retry *retry, struct kept_range whole, int64_t *count,
+                              struct error *error)
 {
     bool applied = loader_begin(book->pg, book->cluster,
                                 source_of(errand->site->config, whole.subscription), error);
     for (struct kept_range chunk = whole; applied && chunk.first <= whole.last;
          chunk.first += RETRY_CHUNK) {
         chunk.last = chunk.first + RETRY_CHUNK - 1;
-        applied = retry_chunk(book, retry, &chunk, error);
+        applied = retry_chunk(book, retry, &chunk, count, error);
     }
     struct error ignored; /* The next statement meets it too. */
     if (!applied)
@@ -148,19 +150,21 @@ static bool retry_all(const struct errand *errand, const struct casebook *book, 
         const struct kept_range whole = {PQgetvalue(rows, row, 0), PQgetvalue(rows, row, 1),
                                          (uint64_t)pg_number(rows, row, 2),
                                          (uint64_t)pg_number(rows, row, 3)};
-        if (retry_transaction(errand, book, retry, whole, error)) {
-            applied += pg_number(rows, row, 4);
+        int64_t changes = 0;
+        if (retry_transaction(errand, book, retry, whole, &changes, error)) {
+            applied += changes;
             continue;
         }
         refused += pg_number(rows, row, 4);
         sound = PQstatus(pg_connection(book->pg)) == CONNECTION_OK &&
                 !halt_raised(errand->site->database.halt);
+        fail(error, error->kind, "%s; mend the target and retry, or dismiss it", error->text);
         if (sound && json_array_size(errand->items) < SHOWN_FAILURE_LIMIT)
             errand_add(errand,
                        json_pack("{ss ss ss}", "subscription", whole.subscription,
                                  "source_position", whole.position, "problem", error->text));
     }
-    if (applied + refused > 0)
+    if (PQntuples(rows) > 0)
         errand_add(errand, json_pack("{sI sI}", "changes", (json_int_t)applied, "still_kept",
                                      (json_int_t)refused));
     return sound;
@@ -214,40 +218,6 @@ static bool check_choice(const struct errand *errand, const struct config *confi
                  "each target numbers its own exceptions; say which you mean with -n NODE"));
 }
 
-/* ---- Skipping ---- */
-
-static bool check_position(const struct errand *errand, const struct config *config,
-                           struct error *error)
-{
-    (void)config;
-    return errand->words[0][0] == '\0' || lsn_parse(errand->words[0]) != 0 ||
-           fail(error, ERROR_USAGE,
-                "\"%s\" is not a position; write it as `tailrace queue show` does, as 0/16B3748",
-                errand->words[0]);
-}
-
-static bool skip(const struct errand *errand, struct error *error)
-{
-    const struct site *site = errand->site;
-    for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
-        const struct subscription_config *subscription = site->config->subscriptions->pdata[index];
-        if (!subscription_has_target(subscription, site->node))
-            continue;
-        g_autofree char *id = g_uuid_string_random();
-        json_auto_t *order =
-            json_pack("{ss ss ss so sb}", "id", id, "subscription", subscription->name, "skip",
-                      errand->words[0], "through", report_position(errand->after), "confirmed",
-                      errand->confirmed);
-        json_auto_t *outcome = errand_give_order(errand->node, site->node, order, error);
-        if (outcome == NULL)
-            return false;
-        json_t *skipped = json_array_get(json_object_get(outcome, "skipped"), 0);
-        if (json_object_set_new(skipped, "subscription", json_string(subscription->name)) == 0)
-            errand_add(errand, json_incref(skipped));
-    }
-    return true;
-}
-
 #define EXCEPTION_ERRAND(word, work)                                               \
     .command = "exceptions", .verb = (word), .list = "exceptions",                 \
     .least_words = (work) != WORK_LIST, .most_words = 1, .roles = ROLE_TARGET,     \
@@ -262,27 +232,15 @@ const struct errand_kind exception_errands[] = {
     {EXCEPTION_ERRAND("retry", WORK_RETRY),
      .plan = "Tailrace will apply these as the source made them, over any later change to their "
              "rows:",
-     .done = "Applied:",
-     .empty = "none of those is kept; one that has stopped apply is tried again by itself",
+     .done = "Retried:",
+     .empty =
+         "no kept exception matches; `tailrace exceptions --all` shows their states. One that has "
+         "stopped apply is tried again by itself",
      .render = exceptions_render_counts},
     {EXCEPTION_ERRAND("dismiss", WORK_DISMISS),
      .plan = "Tailrace will close these, and leave their rows as they are:", .done = "Dismissed:",
      .empty =
          "none of those is kept or forced; for one that has stopped apply, see `tailrace skip`",
      .render = exceptions_render_counts},
-    {.command = "skip",
-     .verb = "",
-     .list = "skipped",
-     .most_words = 1,
-     .roles = ROLE_TARGET,
-     .need = NEEDS_RUNNING_NODE,
-     .plan = "Tailrace will pass over this, and keep its changes in tailrace.exceptions:",
-     .done = "To be passed over, and kept for `tailrace exceptions retry POSITION`:",
-     .empty = "there is no such transaction to skip: apply is not stopped by one, or none that is "
-              "still to be applied ends at that position; `tailrace queue show` lists them",
-     .needs_items = true,
-     .check = check_position,
-     .perform = skip,
-     .render = exceptions_render_skips},
     {0},
 };

@@ -64,28 +64,21 @@ void exceptions_render_counts(const json_t *items, GString *text)
         g_autofree char *problem = printable_text(member_text(item, "problem"));
         uint64_t count = member_count(item, "changes");
         if (problem[0] != '\0') {
-            g_string_append_printf(text, "  NOT the transaction at %s on %s: %s\n",
+            g_string_append_printf(text, "  the transaction at %s on %s FAILED: %s\n",
                                    member_text(item, "source_position"), member_text(item, "node"),
                                    problem);
             continue;
         }
-        g_string_append_printf(text, "  %" PRIu64 " change%s%s%s on %s", count,
-                               count == 1 ? "" : "s", table[0] != '\0' ? " to " : "", table,
-                               member_text(item, "node"));
+        const char *plural = count == 1 ? "" : "s";
+        if (table[0] != '\0')
+            g_string_append_printf(text, "  %" PRIu64 " %s%s in %s", count,
+                                   member_text(item, "operation"), plural, table);
+        else
+            g_string_append_printf(text, "  %" PRIu64 " change%s applied", count, plural);
+        g_string_append_printf(text, " on %s", member_text(item, "node"));
         if (member_count(item, "still_kept") > 0)
             g_string_append_printf(text, ", with %" PRIu64 " still kept",
                                    member_count(item, "still_kept"));
         g_string_append_c(text, '\n');
-    }
-}
-
-void exceptions_render_skips(const json_t *items, GString *text)
-{
-    for (size_t index = 0; index < json_array_size(items); index++) {
-        const json_t *item = json_array_get(items, index);
-        g_string_append_printf(text, "  the transaction at %s (xid %" PRIu64 ", %s), in %s on %s\n",
-                               member_text(item, "position"), member_count(item, "xid"),
-                               member_text(item, "time"), member_text(item, "subscription"),
-                               member_text(item, "node"));
     }
 }

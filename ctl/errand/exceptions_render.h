@@ -6,4 +6,3 @@
 
 void exceptions_render(const json_t *items, GString *text);
 void exceptions_render_counts(const json_t *items, GString *text);
-void exceptions_render_skips(const json_t *items, GString *text);

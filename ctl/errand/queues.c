@@ -183,7 +183,9 @@ static void render_show(const json_t *items, GString *text)
         const json_t *last = json_array_get(transactions, json_array_size(transactions) - 1);
         g_string_append_printf(text, "%sQueue %s of node %s%s\n", index > 0 ? "\n" : "",
                                member_text(item, "name"), member_text(item, "node"),
-                               last != NULL ? ":" : " has no changes to show.");
+                               last != NULL || json_object_get(item, "problem") != NULL
+                                   ? ":"
+                                   : " has no changes to show.");
         transcript_render(transactions, text);
         if (last != NULL && member_position(last, "position") < member_position(item, "position"))
             g_string_append_printf(text, "--after %s shows what follows.\n",

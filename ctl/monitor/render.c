@@ -1,11 +1,9 @@
 /* The status report as aligned tables. */
 #include <inttypes.h>
 
-#include "ctl/config/values.h"
 #include "ctl/monitor/grid.h"
 #include "ctl/monitor/status.h"
 #include "ctl/node/report.h"
-#include "dataplane/base/clock.h"
 
 enum {
     LISTED_TABLE_LIMIT = 20
@@ -62,10 +60,9 @@ static void add_state(struct grid *grid, const json_t *subscription)
 {
     const char *state = member_text(subscription, "state");
     g_autofree char *loaded = g_format_size(member_count(subscription, "loaded_bytes"));
-    double delay = json_number_value(json_object_get(subscription, "delay_seconds"));
-    if (delay > 0 && strcmp(state, "replicating") == 0) {
-        g_autofree char *span = span_text((uint64_t)(delay * 1000 + 0.5) * MILLISECOND);
-        grid_add(grid, g_strdup_printf("replicating (delay %s)", span));
+    g_autofree char *delay = report_delay_text(subscription);
+    if (delay != NULL && strcmp(state, "replicating") == 0) {
+        grid_add(grid, g_strdup_printf("replicating (delay %s)", delay));
         return;
     }
     grid_add(grid, strcmp(state, "loading") == 0 ? g_strdup_printf("loading (%s)", loaded)

@@ -115,10 +115,12 @@ static bool check_arrived(const struct watch *watch, const struct subscription_c
     position = MIN(position, member_position(sending, "position"));
     if (position >= source->mark && strcmp(member_text(report, "state"), "replicating") == 0)
         return true;
+    g_autofree char *delay = report_delay_text(report);
     return fail(error, ERROR_UNAVAILABLE,
-                "subscription %s is %s on node %s, at " LSN_FORMAT " of " LSN_FORMAT,
+                "subscription %s is %s on node %s, at " LSN_FORMAT " of " LSN_FORMAT "%s%s",
                 subscription->name, report != NULL ? member_text(report, "state") : "unknown",
-                target->name, LSN_PARTS(position), LSN_PARTS(source->mark));
+                target->name, LSN_PARTS(position), LSN_PARTS(source->mark),
+                delay != NULL ? ", with a delay of " : "", delay != NULL ? delay : "");
 }
 
 /* Both ends may be about to stop, and whichever goes first leaves the other enough to go by: they
@@ -175,19 +177,24 @@ static unsigned count_passes(const struct config *config)
     return passes;
 }
 
+static const json_t *find_pause(const struct watch *watch)
+{
+    const json_t *pause = NULL;
+    for (unsigned index = 0; pause == NULL && index < watch->config->nodes->len; index++)
+        pause = json_array_get(json_object_get(watch->nodes[index].report, "paused"), 0);
+    return pause;
+}
+
 static void explain_delay(const struct watch *watch, struct error *error)
 {
     const json_t *problem = find_problem(watch, "retrying");
     if (problem != NULL)
         fail(error, ERROR_UNAVAILABLE, "%s; %s: %s", error->text, member_text(problem, "part"),
              member_text(problem, "message"));
-    for (unsigned index = 0; index < watch->config->nodes->len; index++) {
-        const json_t *pause =
-            json_array_get(json_object_get(watch->nodes[index].report, "paused"), 0);
-        if (pause != NULL)
-            fail(error, ERROR_UNAVAILABLE, "%s; %s is paused on node %s, until `tailrace resume`",
-                 error->text, member_text(pause, "name"), member_text(pause, "node"));
-    }
+    const json_t *pause = find_pause(watch);
+    if (pause != NULL)
+        fail(error, ERROR_UNAVAILABLE, "%s; %s is paused on node %s, until `tailrace resume`",
+             error->text, member_text(pause, "name"), member_text(pause, "node"));
 }
 
 static bool follow_marks(struct watch *watch, uint64_t deadline, int client, struct error *error)
@@ -204,7 +211,8 @@ static bool follow_marks(struct watch *watch, uint64_t deadline, int client, str
             return true;
         if (!check_no_operator_needed(watch, last_look, error))
             return false;
-        if (last_look || poll(ends, G_N_ELEMENTS(ends), pause) > 0)
+        if (last_look || (watch->to_stop && find_pause(watch) != NULL) ||
+            poll(ends, G_N_ELEMENTS(ends), pause) > 0)
             break;
     }
     explain_delay(watch, error);

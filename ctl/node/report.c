@@ -1,5 +1,6 @@
 #include "ctl/node/report.h"
 
+#include "ctl/config/values.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/value/text.h"
@@ -108,4 +109,10 @@ const json_t *find_sending(const json_t *capture, const char *subscription, cons
             return sending;
     }
     return NULL;
+}
+
+char *report_delay_text(const json_t *subscription)
+{
+    double delay = json_number_value(json_object_get(subscription, "delay_seconds"));
+    return delay > 0 ? span_text(((uint64_t)(delay * 1e6) + 500) / 1000 * MILLISECOND) : NULL;
 }

@@ -39,3 +39,6 @@ json_t *find_by_member(const json_t *array, const char *name, const char *value)
 
 /* What a source's "capture" says of one of its senders, borrowed; or NULL. */
 const json_t *find_sending(const json_t *capture, const char *subscription, const char *target);
+
+/* A subscription's delay as the file would write it, for g_free; NULL if it has none. */
+char *report_delay_text(const json_t *subscription);

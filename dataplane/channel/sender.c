@@ -44,7 +44,7 @@ bool sender_fail_forked(uint64_t position, struct error *error)
     return fail(error, ERROR_OPERATOR,
                 "the source went back in time, as when it is restored from a backup: the target "
                 "has changes up to " LSN_FORMAT " that are not in its log. Save what you need from "
-                "the target, and then " FIX_START_COLD,
+                "the target, and then " FIX_AFTER_FORK,
                 LSN_PARTS(position));
 }
 

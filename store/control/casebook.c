@@ -14,6 +14,9 @@
     (book)->cluster, (book)->choice->ids != NULL ? (book)->choice->ids->str : "{(,)}", \
         lsn_text((book)->choice->position).text
 
+/* Any row that such a delete could find now is a later one. */
+#define IS_MOOT "(operation = 'delete' AND reason = 'notfound')"
+
 static bool add_range(const char *range, GString *ids)
 {
     g_auto(GStrv) ends = g_strsplit(range, "-", 2);
@@ -84,9 +87,9 @@ PGresult *casebook_compare(struct pg *pg, const char *id, unsigned length, struc
 PGresult *casebook_count(const struct casebook *book, const char *states, struct error *error)
 {
     return pg_query(book->pg,
-                    "SELECT subscription, table_name, count(*) FROM tailrace.exceptions"
+                    "SELECT subscription, table_name, count(*), operation FROM tailrace.exceptions"
                     " WHERE" CHOSEN " AND " EXCEPTION_IS_OPEN " AND state = ANY ($4)"
-                    " GROUP BY 1, 2 ORDER BY 1, 2",
+                    " GROUP BY 1, 2, 4 ORDER BY 1, 2, 4",
                     PG_ARGUMENTS(CHOICE_OF(book), states), error);
 }
 
@@ -112,10 +115,11 @@ PGresult *casebook_take(const struct casebook *book, const struct kept_range *ra
 {
     return pg_query_binary(
         book->pg,
-        "WITH taken AS (UPDATE tailrace.exceptions SET state = 'retried', applied = true"
+        "WITH taken AS (UPDATE tailrace.exceptions SET applied = NOT " IS_MOOT ","
+        " state = CASE WHEN " IS_MOOT " THEN 'dismissed' ELSE 'retried' END"
         " WHERE" CHOSEN " AND id BETWEEN $4 AND $5 AND subscription = $6"
-        " AND source_position = $7 AND state = '" EXCEPTION_KEPT "' RETURNING id, change)"
-        " SELECT id::pg_catalog.text, change FROM taken ORDER BY taken.id",
+        " AND source_position = $7 AND state = '" EXCEPTION_KEPT "' RETURNING id, change, applied)"
+        " SELECT id::pg_catalog.text, change FROM taken WHERE applied ORDER BY taken.id",
         PG_ARGUMENTS(CHOICE_OF(book), number_text(range->first).text, number_text(range->last).text,
                      range->subscription, range->position),
         error);

@@ -30,7 +30,8 @@ PGresult *casebook_list(const struct casebook *book, bool closed_too, uint64_t l
  * Values are cut after `length` characters. */
 PGresult *casebook_compare(struct pg *pg, const char *id, unsigned length, struct error *error);
 
-/* Rows of (subscription, table, count), for those in any of the states, an array's text. */
+/* Rows of (subscription, table, count, operation), for those in any of the states, an array's text.
+ */
 PGresult *casebook_count(const struct casebook *book, const char *states, struct error *error);
 
 bool casebook_dismiss(const struct casebook *book, const char *states, struct error *error);
@@ -48,6 +49,6 @@ struct kept_range {
 };
 
 /* In the caller's transaction: marks those as retried, and gives binary rows of (id as text,
- * change), in order. */
+ * change), in order. A delete of a missing row is dismissed instead. */
 PGresult *casebook_take(const struct casebook *book, const struct kept_range *range,
                         struct error *error);

@@ -61,6 +61,13 @@ bool skips_add(struct pg *pg, const struct progress_key *key, uint64_t position,
                   PG_ARGUMENTS(key->cluster, key->subscription, lsn_text(position).text), error);
 }
 
+bool skips_cancel(struct pg *pg, const struct progress_key *key, uint64_t position,
+                  struct error *error)
+{
+    return pg_run(pg, "DELETE FROM tailrace.skips" OUR_ROWS " AND position = $3",
+                  PG_ARGUMENTS(key->cluster, key->subscription, lsn_text(position).text), error);
+}
+
 GArray *skips_read(struct pg *pg, const struct progress_key *key, struct error *error)
 {
     g_autoptr(PGresult) rows =

@@ -29,6 +29,9 @@ bool exceptions_note_reloaded(struct pg *pg, const struct progress_key *key, con
 bool skips_add(struct pg *pg, const struct progress_key *key, uint64_t position,
                struct error *error);
 
+bool skips_cancel(struct pg *pg, const struct progress_key *key, uint64_t position,
+                  struct error *error);
+
 /* The positions (of uint64_t) in rising order, for g_array_unref. */
 GArray *skips_read(struct pg *pg, const struct progress_key *key, struct error *error);
 

@@ -65,7 +65,7 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         " VALUES ($1, $2, $3)"
         " ON CONFLICT (cluster, subscription) DO UPDATE SET epoch = p.epoch + 1, target = $3"
         " RETURNING epoch, incarnation, generation, position, spill_position,"
-        " forebear, source_identity, anchor, spill_anchor",
+        " forebear, source_identity, anchor, spill_anchor, paused, delay_nanoseconds",
         PG_ARGUMENTS(key->cluster, key->subscription, pg_database(pg)->node), error);
     if (row == NULL)
         return fail_within(error, "cannot take over the row in tailrace.progress");
@@ -76,6 +76,7 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         .position = lsn_parse(PQgetvalue(row, 0, 3)),
         .spill_position = lsn_parse(PQgetvalue(row, 0, 4)),
         .forebear = (uint64_t)pg_number(row, 0, 5),
+        .holds = {pg_flag(row, 0, 9), (uint64_t)pg_number(row, 0, 10)},
         .anchor = parse_anchor(PQgetvalue(row, 0, 7)),
         .spill_anchor = parse_anchor(PQgetvalue(row, 0, 8)),
     };
@@ -89,12 +90,14 @@ bool progress_store(struct pg *pg, const struct progress_key *key, const struct 
     g_autofree char *stored = pg_value(
         pg,
         "UPDATE tailrace.progress SET incarnation = $4, generation = $5, spill_position = $6,"
-        " forebear = $7, source_identity = $8" OUR_ROWS " AND epoch = $3 RETURNING true",
+        " forebear = $7, source_identity = $8, paused = $9, delay_nanoseconds = $10" OUR_ROWS
+        " AND epoch = $3 RETURNING true",
         PG_ARGUMENTS(key->cluster, key->subscription, number_text(progress->epoch).text,
                      number_text(progress->incarnation).text,
                      number_text(progress->generation).text,
                      lsn_text(progress->spill_position).text, number_text(progress->forebear).text,
-                     progress->source_identity),
+                     progress->source_identity, progress->holds.paused ? "t" : "f",
+                     number_text(progress->holds.delay).text),
         error);
     if (stored != NULL && stored[0] == '\0')
         return fail(error, ERROR_UNAVAILABLE,

@@ -16,6 +16,12 @@ enum {
     PROGRESS_IDENTITY_SIZE = 64
 };
 
+/* What the operator has ordered, in case the data_dir is lost. */
+struct holds {
+    bool paused;
+    uint64_t delay;
+};
+
 struct progress {
     uint64_t epoch;          /* Raised by each claim. Writes under an older one fail. */
     uint64_t incarnation;    /* Of the source's stream; 0 before the first survey. */
@@ -24,6 +30,7 @@ struct progress {
     uint64_t spill_position; /* Of the tables that are catching up after a load, if any are. */
     uint64_t forebear;       /* The incarnation that this one continues, or 0. */
     char source_identity[PROGRESS_IDENTITY_SIZE];
+    struct holds holds;
     /* As last claimed. Each is of use only while it has its position. */
     struct anchor anchor;
     struct anchor spill_anchor;
@@ -56,8 +63,8 @@ bool progress_names_node(struct pg *pg, const char *cluster);
 /* Marks a further connection as one that the next claim must end. */
 bool progress_join(struct pg *pg, const struct progress_key *key, struct error *error);
 
-/* Stores the terms and the spill's position, in the caller's transaction. Fails if the epoch has
- * moved on. */
+/* Stores the terms, the holds and the spill's position, in the caller's transaction. Fails if the
+ * epoch has moved on. */
 bool progress_store(struct pg *pg, const struct progress_key *key, const struct progress *progress,
                     struct error *error);
 

@@ -14,6 +14,7 @@ static const char definitions[] =
     "    anchor bytea NOT NULL DEFAULT '', spill_anchor bytea NOT NULL DEFAULT '',\n"
     "    forebear bigint NOT NULL DEFAULT 0,\n"
     "    source_identity text NOT NULL DEFAULT '', target text NOT NULL DEFAULT '',\n"
+    "    paused boolean NOT NULL DEFAULT false, delay_nanoseconds bigint NOT NULL DEFAULT 0,\n"
     "    PRIMARY KEY (cluster, subscription)) WITH (fillfactor = 10);\n"
     "CREATE TABLE tailrace.loads (\n"
     "    cluster text, subscription text,\n"

@@ -200,7 +200,8 @@ static bool check_data_dir(struct pg *pg, struct error *error)
     return fail(error, ERROR_OPERATOR,
                 "the data_dir %s belongs to another database: \"%s\" (OID %s) on the server with "
                 "system identifier %s, while node %s connects to \"%s\" (OID %u) on %" PRIu64
-                "; correct `database`, or give the node a new, empty data_dir",
+                "; correct `database`, or give the node a new, empty data_dir. A target that is "
+                "being restored needs only a restart of its node afterwards",
                 state_directory(state), parts[2], parts[1], parts[0], pg->database->node,
                 identity->database_name, identity->database_oid, identity->system_identifier);
 }

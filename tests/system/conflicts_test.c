@@ -64,7 +64,8 @@ Test(conflicts, ignore_keeps_them_to_be_listed_retried_or_dismissed)
     const char *first = report_at(all, "exceptions/0/id");
     const char *second = report_at(all, "exceptions/1/id");
 
-    assert_contains(cluster_command(cluster, 2, "exceptions", "retry", "all"), "4 changes to");
+    assert_contains(cluster_command(cluster, 2, "exceptions", "retry", "all"),
+                    "2 updates in public.orders");
     assert_contains(cluster_command(cluster, 2, "exceptions", "retry", "1-x"), "names no");
     sql_run(shop.target, "DELETE FROM orders WHERE id IN (201, 204)");
     assert_contains(cluster_command(cluster, 1, "exceptions", "retry", "all", "--yes"),
@@ -74,6 +75,10 @@ Test(conflicts, ignore_keeps_them_to_be_listed_retried_or_dismissed)
     sql_run(shop.target, "INSERT INTO orders VALUES (2, 0, '')");
     cluster_command(cluster, 0, "exceptions", "dismiss", report_at(all, "exceptions/2/id"),
                     "--yes");
+    /* Put back, to show that a retry never deletes for a row that was already missing. */
+    assert_value(shop.target, "delete",
+                 "UPDATE tailrace.exceptions SET state = 'kept' WHERE state = 'dismissed'"
+                 " RETURNING operation");
     cluster_command(cluster, 0, "exceptions", "retry", text_of("%s-99", first), "--yes");
     expect_exceptions(&shop, "insert duplicate retried t, update notfound retried t, "
                              "delete notfound dismissed f, update duplicate retried t");

@@ -83,7 +83,7 @@ Test(pause, a_delay_gives_time_to_skip_a_mistake)
     sql_run(shop.source, "INSERT INTO orders VALUES (0)");
     cluster_start(cluster, NULL);
     cluster_await(cluster, "nodes/0/capture/transactions", "2");
-    assert_contains(cluster_command(cluster, 1, "wait", "--timeout", "1"), "is replicating");
+    assert_contains(cluster_command(cluster, 1, "wait", "--timeout", "1"), "with a delay of 1h");
     assert_contains(cluster_command(cluster, 0, "status"), "replicating (delay 1h)");
     const json_t *queue =
         cluster_json(cluster, 0, "queue", "show", "receive-orders", "--limit=200");
@@ -91,6 +91,10 @@ Test(pause, a_delay_gives_time_to_skip_a_mistake)
         json_object_get(json_array_get(json_object_get(queue, "queues"), 0), "transactions");
     const json_t *mistake = json_array_get(all, json_array_size(all) - 2);
     cr_assert_str_eq(report_at(mistake, "changes/0/operation"), "delete");
+    const char *innocent = report_at(json_array_get(all, json_array_size(all) - 1), "position");
+    cluster_command(cluster, 0, "skip", innocent, "--yes");
+    assert_contains(cluster_command(cluster, 0, "skip", "list"), innocent);
+    cluster_command(cluster, 0, "skip", "cancel", innocent);
     cluster_command(cluster, 0, "skip", report_at(mistake, "position"), "--yes");
     cluster_command(cluster, 0, "set", "delay", "0", "orders");
     cluster_wait(cluster);
@@ -115,4 +119,25 @@ Test(pause, autostop_ends_each_process_once_the_target_has_caught_up)
     sql_run(shop.target, "DELETE FROM orders WHERE id = 1");
     shop_trade(&shop);
     assert_contains(cluster_command(cluster, 1, "run", "--autostop"), "put the row back");
+}
+
+Test(pause, a_pause_and_a_delay_outlast_the_targets_data_dir)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    struct cluster *cluster = shop.cluster;
+    cluster_command(cluster, 0, "set", "delay", "1h");
+    cluster_command(cluster, 0, "pause", "apply");
+    sql_run(shop.source, "DELETE FROM orders");
+    cluster_kill(cluster, NULL);
+    child_check(.arguments = STRINGS("rm", "-r", WEST(cluster)->data_dir));
+    cluster_start(cluster, NULL);
+    node_expect_log(WEST(cluster), "keeps the delay of 1h");
+    cluster_await(cluster, "subscriptions/0/state", "paused");
+    cluster_stop(cluster, NULL);
+    assert_contains(cluster_command(cluster, 1, "run", "--autostop"), "apply is paused");
+    cr_assert_str_eq(count_orders(&shop), "100");
+    cluster_command(cluster, 0, "resume");
+    cluster_command(cluster, 0, "set", "delay", "default");
+    cluster_start(cluster, NULL);
+    cluster_finish(cluster);
 }

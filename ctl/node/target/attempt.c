@@ -12,28 +12,6 @@
 #include "store/control/exceptions.h"
 #include "store/control/schema.h"
 
-/* After a crash it lacks only commits that it had not flushed, which is nothing unusual. */
-static bool note_homecoming(const struct attempt *attempt, struct error *error)
-{
-    const struct subscriber *subscriber = attempt->subscriber;
-    const struct clerk *clerk = &attempt->clerk;
-    uint64_t position = attempt->progress.position;
-    uint64_t flushed = counter_read(&subscriber->flushed);
-    uint64_t committed = writer_stored(&subscriber->stream);
-    if (position != 0 && position < MAX(flushed, committed))
-        log_warning(clerk->subject,
-                    "the target went back from " LSN_FORMAT " to " LSN_FORMAT
-                    ", as %s; the changes in between are applied again",
-                    LSN_PARTS(MAX(flushed, committed)), LSN_PARTS(position),
-                    position < flushed ? "when it is restored from a backup" : "after a crash");
-    if (!pg_identity(clerk->pg)->vouched_for)
-        return true;
-    log_warning(clerk->subject,
-                "the database \"%s\" is a copy of this node's former one, and takes its place",
-                pg_identity(clerk->pg)->database_name);
-    return pg_claim_data_dir(clerk->pg, error);
-}
-
 static bool claim(struct attempt *attempt, struct error *error)
 {
     struct subscriber *subscriber = attempt->subscriber;
@@ -47,7 +25,7 @@ static bool claim(struct attempt *attempt, struct error *error)
                     "was applied; " FIX_START_AFRESH);
     porter_collect(subscriber->porter);
     /* Loads come first: the first one sets the position. */
-    if (!session_become_replica(pg, error) ||
+    if (!attempt_accept_database(attempt, error) || !session_become_replica(pg, error) ||
         !progress_require_no_successor(pg, &subscriber->key, subscriber->epoch, error) ||
         (!porter_is_busy(subscriber->porter) &&
          !tables_claim(pg, &subscriber->key, &subscriber->loads_epoch, error)))
@@ -56,7 +34,7 @@ static bool claim(struct attempt *attempt, struct error *error)
     /* A claim whose answer was lost may have committed all the same. */
     if (attempt->progress.epoch != 0)
         subscriber->epoch = attempt->progress.epoch;
-    if (!claimed || !note_homecoming(attempt, error) ||
+    if (!claimed || !attempt_note_setback(attempt, error) || !attempt_keep_holds(attempt, error) ||
         !binding_sum_observers(pg, &attempt->observers, error))
         return false;
     apply_fall_back(subscriber->stream.apply, attempt->progress.position);
@@ -260,6 +238,7 @@ static bool conclude(const struct attempt *attempt, bool sound, struct error *er
 
 bool subscriber_attempt(struct subscriber *subscriber, struct error *error)
 {
+    atomic_store(&subscriber->resting, false); /* Before the pause is looked at. */
     g_autoptr(pg_handle) pg = pg_connect(subscriber->database, PG_MODE_SQL, "control", error);
     struct attempt attempt = {.subscriber = subscriber,
                               .closing = subscriber->closing,

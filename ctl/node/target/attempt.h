@@ -1,4 +1,4 @@
-/* A subscriber's parts, and one attempt of its thread. For subscriber.c, attempt.c and serve.c. */
+/* A subscriber's parts, and one attempt of its thread. For the files of this folder. */
 #pragma once
 
 #include "ctl/node/mailbox.h"
@@ -22,8 +22,8 @@ struct subscriber {
     struct writer spill;
     struct porter *porter;
     struct mailbox *orders;
-    const struct dial *pause;
-    const struct dial *delay;
+    struct dial *pause;
+    struct dial *delay;
     atomic_bool resting; /* It has seen the pause, and writes nothing. */
     struct book *book;
     struct surveyor surveyor;
@@ -51,7 +51,8 @@ struct attempt {
     struct clerk clerk;
     struct progress progress; /* The positions are as flushed. */
     bool over;                /* The writers are to stop. */
-    bool paused;
+    bool paused;              /* These two: the dials, as it began. */
+    uint64_t delay;
     GArray *skips;
     uint64_t next_flush;
     uint64_t observers; /* Their sum, from before any table was bound. */
@@ -78,3 +79,10 @@ bool attempt_note_reached(const struct attempt *attempt, uint64_t position, stru
 /* Until the attempt is over. `sound` is false if a writer could not be started, and the other is
  * only to be stopped. */
 bool attempt_serve(struct attempt *attempt, bool sound, struct error *error);
+
+/* Before the claim: takes a copy of the target in place of the one that it had, at a start only. */
+bool attempt_accept_database(const struct attempt *attempt, struct error *error);
+
+/* These two are for just after it. */
+bool attempt_note_setback(const struct attempt *attempt, struct error *error);
+bool attempt_keep_holds(struct attempt *attempt, struct error *error);

@@ -98,10 +98,29 @@ static bool look_for_transaction(void *context, struct message *message)
     return is_still_ahead;
 }
 
+/* Lists those that are still to come. With a position, only that one, which is taken back. */
+static json_t *review_skips(const struct clerk *clerk, const struct standing *standing,
+                            uint64_t cancelled, struct error *error)
+{
+    g_autoptr(GArray) skips = skips_read(clerk->pg, clerk->key, error);
+    json_auto_t *list = json_array();
+    for (unsigned index = 0; skips != NULL && index < skips->len; index++) {
+        uint64_t position = g_array_index(skips, uint64_t, index);
+        if (position <= standing->position || (cancelled != 0 && position != cancelled))
+            continue;
+        if (cancelled != 0 && !skips_cancel(clerk->pg, clerk->key, position, error))
+            return NULL;
+        json_array_append_new(list, json_pack("{so}", "position", report_position(position)));
+    }
+    return skips != NULL ? json_pack("{sO}", "skipped", list) : NULL;
+}
+
 json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
                    const json_t *request, struct error *error)
 {
     struct search search = {.position = member_position(request, "skip")};
+    if (json_is_true(json_object_get(request, "reviews")))
+        return review_skips(clerk, standing, search.position, error);
     if (search.position == 0)
         search.position = standing->stuck_at;
     if (search.position == 0 &&

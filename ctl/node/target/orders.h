@@ -18,6 +18,7 @@ struct standing {
 
 /* The request has a position under "skip", or "" for the transaction that stops apply.
  * One that ends after "through", if that is given, does not count. The outcome
- * has "skipped": an array of that transaction, or of nothing if there is none. */
+ * has "skipped": an array of that transaction, or of nothing if there is none. With "reviews" it
+ * has the skips that are pending, or the one at that position, which is cancelled. */
 json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
                    const json_t *request, struct error *error);

@@ -167,7 +167,8 @@ static bool tend(struct attempt *attempt, struct error *error)
         subscriber_recover(subscriber);
     attempt->over |= receiver_refused(subscriber->receiver) ||
                      mailbox_has_waiting(subscriber->orders) ||
-                     atomic_load(&subscriber->pause->paused) != attempt->paused;
+                     atomic_load(&subscriber->pause->paused) != attempt->paused ||
+                     atomic_load(&subscriber->delay->value) != attempt->delay;
     if (subscriber->spill.running)
         watch_spill(attempt);
     writer_hire(stream, &attempt->clerk);
