@@ -35,10 +35,12 @@ void tally_message(struct tally *tally, struct message *message)
     struct change change;
     struct error error;
     enum log_step step;
+    bool begun = false; /* A backlog also lists commits that changed nothing. */
     require(message_verify(message, &error) && log_reader_open(&reader, message, &error), &error);
     while ((step = log_reader_next(&reader, &change, &error)) == LOG_STEP_CHANGE) {
         struct slice fields[HISTORY_COLUMNS];
-        tally->transactions += change.kind == CHANGE_BEGIN;
+        tally->transactions += begun && change.kind != CHANGE_BEGIN;
+        begun = change.kind == CHANGE_BEGIN;
         tally->rows += change.kind != CHANGE_BEGIN;
         if (change.kind == CHANGE_INSERT && row_split(change.new_row, HISTORY_COLUMNS, fields))
             tally->amount += delta_of(field_value(fields[DELTA_COLUMN]));
