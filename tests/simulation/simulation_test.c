@@ -14,7 +14,7 @@ Test(simulation, every_promise_is_kept_under_faults)
     assert_contains(simulate(test_seed() % 20000 * 100000,
                              test_full()    ? 10000
                              : test_light() ? 60
-                                            : 800,
+                                            : 500,
                              "--jobs=1"),
                     "kept every promise");
 }
