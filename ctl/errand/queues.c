@@ -134,23 +134,37 @@ static int compare_names(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-/* The folders count, so that the queue of a subscription that is gone can be found and purged. */
-static bool visit_queues(const struct errand *errand, struct error *error)
+/* The folders count, so that the queue of a subscription that is gone can be found and purged. So
+ * do a running node's own, whose files somebody may just have deleted. */
+static GPtrArray *list_names(const struct errand *errand)
 {
     g_autofree char *parent = site_queue_directory(errand->site, NULL);
     g_autoptr(GDir) folders = g_dir_open(parent, 0, NULL);
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    GHashTable *open = errand->node != NULL ? node_host(errand->node)->queues : NULL;
+    g_autoptr(GList) open_names = open != NULL ? g_hash_table_get_keys(open) : NULL;
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    for (const GList *link = open_names; link != NULL; link = link->next)
+        g_ptr_array_add(names, g_strdup(link->data));
     for (const char *name = NULL; folders != NULL && (name = g_dir_read_name(folders)) != NULL;) {
         g_autofree char *file = g_build_filename(parent, name, FOLDER_DATA_FILE, NULL);
-        if ((errand->words[0][0] == '\0' || g_ascii_strcasecmp(errand->words[0], name) == 0) &&
+        if ((open == NULL || !g_hash_table_contains(open, name)) &&
             g_file_test(file, G_FILE_TEST_EXISTS))
             g_ptr_array_add(names, g_strdup(name));
     }
     g_ptr_array_sort(names, compare_names);
+    return names;
+}
+
+static bool visit_queues(const struct errand *errand, struct error *error)
+{
+    g_autoptr(GPtrArray) names = list_names(errand);
     g_autoptr(GPtrArray) dials = errand_dials(errand, error);
     bool visited = dials != NULL;
-    for (unsigned index = 0; visited && index < names->len; index++)
-        visited = visit_queue(errand, names->pdata[index], dials, error);
+    for (unsigned index = 0; visited && index < names->len; index++) {
+        if (errand->words[0][0] == '\0' ||
+            g_ascii_strcasecmp(errand->words[0], names->pdata[index]) == 0)
+            visited = visit_queue(errand, names->pdata[index], dials, error);
+    }
     return visited;
 }
 

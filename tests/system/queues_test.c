@@ -186,6 +186,8 @@ Test(queues, a_data_dir_that_is_deleted_in_use_is_written_again)
     struct shop shop = shop_running(OVER_SOCKETS);
     struct cluster *cluster = shop.cluster;
     const char *copy = shop_copy_number(&shop);
+    cr_assert_eq(unlink(queue_file(EAST(cluster), "send")), 0);
+    assert_contains(cluster_command(cluster, 0, "queue", "list", "send"), "east");
     for (unsigned index = 0; index < 2; index++) {
         struct cluster_node *node = &cluster->nodes[index];
         child_check(.arguments = STRINGS("mv", node->data_dir, scratch_path("gone")));
