@@ -42,6 +42,9 @@ Test(conflicts, force_makes_the_target_equal)
     assert_value(shop.target, "ours theirs",
                  "SELECT concat_ws(' ', new_row ->> 'note', target_row ->> 'note')"
                  " FROM tailrace.exceptions ORDER BY id");
+    assert_value(shop.target, "{\"id\": 4} 204",
+                 "SELECT concat_ws(' ', old_row, new_row -> 'id') FROM tailrace.exceptions"
+                 " ORDER BY id DESC");
     cluster_finish(shop.cluster);
 }
 

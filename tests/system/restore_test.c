@@ -66,6 +66,9 @@ static void lose_source_state(const char *settings)
     cluster_kill(cluster, EAST(cluster));
     work(&shop);
     cr_assert_eq(truncate(text_of("%s/state/data.mdb", EAST(cluster)->data_dir), 9000), 0);
+    const char *verified = cluster_command(cluster, 1, "queue", "verify");
+    assert_contains(verified, "is damaged");
+    assert_contains(verified, "receive-orders");
     cluster_start(cluster, EAST(cluster));
     cluster_converge(cluster);
     node_expect_log(EAST(cluster), "restart state");
@@ -153,7 +156,13 @@ Test(restore, a_restored_target_is_mended_from_the_queues_then_the_wal_then_by_a
     back_up(target, "backup");
     work(&shop);
     shop_await_release(&shop);
+    cluster_stop(cluster, WEST(cluster));
     put_back(target, "backup");
+    PGconn *restorer = sql_connect(text_of("%s application_name=pg_restore", shop.target));
+    cluster_start(cluster, WEST(cluster));
+    cluster_await_problem(cluster, "retrying", "waits for pg_restore");
+    assert_value(shop.target, "0", "SELECT count(*) FROM visits");
+    PQfinish(restorer);
     cluster_converge(cluster);
     node_expect_log(WEST(cluster), "as when it is restored from a backup");
     cr_assert_null(strstr(child_errors(EAST(cluster)->process), "does not have"));
