@@ -81,7 +81,7 @@ const struct apply_counters *apply_counters(const struct apply *apply);
 /* While no run is on. Takes over the agent, and frees it when the run ends. */
 void apply_start(struct apply *apply, struct agent *agent, const struct apply_terms *terms);
 
-/* While no run is on: lowers the position on show to the one that the next run starts from. What
+/* While no run is on: brings the positions on show back to where the next run starts. What
  * the last run passed over beyond that may be for the next to write. */
 void apply_fall_back(struct apply *apply, uint64_t position);
 

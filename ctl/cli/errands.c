@@ -222,8 +222,7 @@ bool run_errand(const struct invocation *invocation, struct outcome *outcome)
     if (errand.kind->plan != NULL && !confirm(&scope, &errand, invocation->yes, error))
         return false;
     errand.confirmed = errand.kind->plan != NULL;
-    /* Apply may have got to another transaction since the user was asked. */
-    for (size_t index = 0; errand.kind == skip_errands && index < json_array_size(items); index++)
+    for (size_t index = 0; errand.kind->keeps_to_plan && index < json_array_size(items); index++)
         errand.after = MAX(errand.after, member_position(json_array_get(items, index), "position"));
     bool done = do_for_all(&scope, &errand, error);
     json_object_set(outcome->report, errand.kind->list, items);

@@ -213,6 +213,16 @@ static bool tend_nodes(const struct process *process, struct error *error)
     return true;
 }
 
+/* From a heavy load to a light one, or from a light one to none. Both are processor time in a
+ * second.
+ */
+static bool has_calmed(clock_t most, clock_t now)
+{
+    if (most > CLOCKS_PER_SEC / 10)
+        return now <= CLOCKS_PER_SEC / 10;
+    return most > CLOCKS_PER_SEC / 100 && now <= CLOCKS_PER_SEC / 200;
+}
+
 /* malloc keeps what a backlog made it take. That is given back once the process has gone quiet, and
  * not before, since the stages would only fault it in again. */
 static bool tend_until_halt(const struct process *process, struct error *error)
@@ -220,11 +230,9 @@ static bool tend_until_halt(const struct process *process, struct error *error)
     clock_t most = 0; /* Processor time in a second, since the last time. */
     for (clock_t before = clock(); halt_pause(process->halt, SECOND); before = clock()) {
         clock_t used = clock() - before;
-        bool has_calmed = most > CLOCKS_PER_SEC / 10
-                              ? used <= CLOCKS_PER_SEC / 10
-                              : most > CLOCKS_PER_SEC / 100 && used <= CLOCKS_PER_SEC / 200;
-        most = has_calmed ? 0 : MAX(most, used);
-        if (has_calmed)
+        bool calm = has_calmed(most, used);
+        most = calm ? 0 : MAX(most, used);
+        if (calm)
             malloc_trim(0);
         if (!tend_nodes(process, error))
             return false;

@@ -8,7 +8,7 @@
 struct errand {
     const struct errand_kind *kind;
     const char *words[2]; /* What follows the verb; "" where there is less. */
-    uint64_t after;       /* --after, or the last position in the plan of a skip; or 0. */
+    uint64_t after;       /* --after, or the last position in a plan that it keeps to; or 0. */
     uint64_t limit;
     bool all;
     bool narrowed;  /* To one node. Only `check` is told. */
@@ -37,7 +37,10 @@ struct errand_kind {
     const char *plan;  /* The heading under which the user is asked; NULL if there is no need. */
     const char *done;  /* And the one for afterwards. */
     const char *empty; /* What to say if there are no items. */
-    bool needs_items;  /* That is a failure. */
+    /* It goes no further than the last position in its plan, though apply may have moved on while
+     * the user was asked. */
+    bool keeps_to_plan;
+    bool needs_items; /* Having none is a failure. */
 
     /* Whether the words make sense, before any node is asked. May be NULL. */
     bool (*check)(const struct errand *errand, const struct config *config, struct error *error);

@@ -63,7 +63,7 @@ static void render(const json_t *items, GString *text)
     .need = NEEDS_RUNNING_NODE, .check = check_position, .perform = perform, .render = render
 
 const struct errand_kind skip_errands[] = {
-    {SKIP_ERRAND(""), .most_words = 1, .needs_items = true,
+    {SKIP_ERRAND(""), .keeps_to_plan = true, .most_words = 1, .needs_items = true,
      .plan = "Tailrace will pass over this, and keep its changes in tailrace.exceptions:",
      .done = "To be passed over, and kept for `tailrace exceptions retry POSITION`:",
      .empty = "there is no such transaction to skip: apply is not stopped by one, or none that is "
