@@ -83,11 +83,19 @@ void apply_fall_back(struct apply *apply, uint64_t position)
     uint64_t shown = counter_read(&apply->counters.position);
     counter_set(&apply->counters.position, shown != 0 ? MIN(shown, position) : position);
     counter_set(&apply->counters.stored, position);
+    counter_set(&apply->counters.next, 0);
+    counter_set(&apply->counters.begun, position);
 }
 
 void apply_set_delay(struct apply *apply, uint64_t span)
 {
     counter_set(&apply->counters.delay, span);
+    waker_wake(apply->options.waker);
+}
+
+void apply_set_ceiling(struct apply *apply, uint64_t position)
+{
+    counter_set(&apply->counters.ceiling, position);
     waker_wake(apply->options.waker);
 }
 

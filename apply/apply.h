@@ -65,7 +65,10 @@ struct apply_counters {
     struct counter waiting_since; /* The commit time of the oldest change read but not applied. */
     struct counter latency;       /* Of the last change applied, in microseconds. */
     struct counter delay;         /* Set by apply_set_delay. */
-    struct counter going;         /* 1 once this run has committed, or found nothing to do. */
+    struct counter ceiling;       /* Set by apply_set_ceiling. */
+    struct counter next;  /* A transaction that has had to wait, when all before it were visible. */
+    struct counter begun; /* No later transaction has been written to. */
+    struct counter going; /* 1 once this run has committed, or found nothing to do. */
 };
 
 struct apply;
@@ -87,6 +90,9 @@ void apply_fall_back(struct apply *apply, uint64_t position);
 
 /* Any thread: applies no transaction until this span has passed since its commit. */
 void apply_set_delay(struct apply *apply, uint64_t span);
+
+/* Any thread: begins no transaction that ends after this position, until it is 0 again. */
+void apply_set_ceiling(struct apply *apply, uint64_t position);
 
 /* Whether a backlog could use another agent. It is asked for again only after `apply_hire`. */
 bool apply_wants_agent(const struct apply *apply);

@@ -18,7 +18,7 @@ struct gatherer {
     GHashTable *known;
     struct table *question;
     GArray *skips;
-    int64_t horizon;
+    struct horizon horizon;
 
     struct log_place place;
     struct log_reader reader;
@@ -160,7 +160,9 @@ static enum gathered begin_transaction(struct gatherer *gatherer)
             span->through =
                 (struct anchor){last->position, last->commit_time, span->through.restart};
         gatherer->mid_transaction = false;
-        if (next->commit_time > gatherer->horizon && next->position > gatherer->skip_through)
+        if ((next->commit_time > gatherer->horizon.time ||
+             next->position > gatherer->horizon.position) &&
+            next->position > gatherer->skip_through)
             return GATHERED_EARLY;
         gatherer->enough = span->transactions > 0 && must_start_batch(gatherer, next);
         if (gatherer->enough)
@@ -219,24 +221,19 @@ static struct table *decode_table(const struct gatherer *gatherer)
     return table_decode(log_reader_table(&gatherer->reader, gatherer->change.table));
 }
 
-static bool is_notice(const struct change *change)
-{
-    return change->kind == CHANGE_RELOAD || change->kind == CHANGE_GONE ||
-           change->kind == CHANGE_RECAPTURED || change->kind == CHANGE_SPARED;
-}
-
 /* After its first notice, a transaction is read on only for the others: one halt serves them all.
  */
 static enum gathered collect_notice(struct gatherer *gatherer, struct apply_outcome *obstacle)
 {
     const struct change *change = &gatherer->change;
-    if (!is_notice(change))
+    if (!change_is_notice(change->kind))
         return GATHERED_SOME;
     struct table *table = decode_table(gatherer);
     if (table == NULL)
         return refuse_descriptor(gatherer, obstacle);
     apply_outcome_add_notice(obstacle, change->kind, table, change->reason);
     obstacle->skipped = gatherer->skipping;
+    obstacle->has_signals |= change->kind == CHANGE_SIGNAL;
     if (change->kind == CHANGE_RECAPTURED)
         obstacle->recaptured_at = gatherer->transaction.version;
     return GATHERED_SOME;
@@ -258,7 +255,7 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
     }
     if (position <= known->loaded_position)
         return GATHERED_SOME;
-    if (is_notice(change))
+    if (change_is_notice(change->kind))
         return collect_notice(gatherer, obstacle);
     if (known->passed_over)
         return GATHERED_SOME;
@@ -340,12 +337,12 @@ static enum gathered open_message(struct gatherer *gatherer, struct message *mes
     return gatherer->enough ? GATHERED_ENOUGH : read_changes(gatherer, obstacle);
 }
 
-int64_t gatherer_next_commit_time(const struct gatherer *gatherer)
+const struct transaction *gatherer_next(const struct gatherer *gatherer)
 {
-    return gatherer->change.transaction.commit_time;
+    return &gatherer->change.transaction;
 }
 
-enum gathered gatherer_read(struct gatherer *gatherer, int64_t horizon,
+enum gathered gatherer_read(struct gatherer *gatherer, struct horizon horizon,
                             struct apply_outcome *obstacle)
 {
     gatherer->horizon = horizon;

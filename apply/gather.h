@@ -14,11 +14,17 @@ struct caution {
 enum gathered {
     GATHERED_SOME,      /* Call again. */
     GATHERED_ALL,       /* The log has no more for now. */
-    GATHERED_EARLY,     /* The next transaction committed after the horizon. */
+    GATHERED_EARLY,     /* The next transaction is beyond the horizon. */
     GATHERED_ENOUGH,    /* Nothing more is read until the batch is taken. */
     GATHERED_QUESTION,  /* Or until the question is answered. */
     GATHERED_OBSTACLE,  /* Or until a rewind: see the outcome. */
     GATHERED_ABANDONED, /* Likewise. The pieces read so far will never be completed. */
+};
+
+/* A transaction that is later in either way has to wait. */
+struct horizon {
+    int64_t time;
+    uint64_t position;
 };
 
 struct gatherer;
@@ -30,11 +36,11 @@ void gatherer_free(struct gatherer *gatherer);
 
 /* Reads at most one message. `*obstacle` is built up over the calls, and is complete on
  * GATHERED_OBSTACLE. Clear it at a rewind. */
-enum gathered gatherer_read(struct gatherer *gatherer, int64_t horizon,
+enum gathered gatherer_read(struct gatherer *gatherer, struct horizon horizon,
                             struct apply_outcome *obstacle);
 
 /* After GATHERED_EARLY. */
-int64_t gatherer_next_commit_time(const struct gatherer *gatherer);
+const struct transaction *gatherer_next(const struct gatherer *gatherer);
 
 struct table *gatherer_question(const struct gatherer *gatherer);
 void gatherer_answer(struct gatherer *gatherer, struct apply_answer answer);

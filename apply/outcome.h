@@ -35,7 +35,8 @@ struct apply_outcome {
     uint64_t position;   /* Of the transaction at fault, or 0. */
     struct table *table; /* For APPLY_REJECTED and APPLY_UNBOUND. */
     GPtrArray *notices;  /* For APPLY_NOTICES: all of that transaction's, in order. */
-    bool skipped;        /* That one was to be. */
+    bool has_signals;
+    bool skipped; /* That one was to be. */
     /* Its version, if it has CHANGE_RECAPTURED. Apply halts there until its position is moved on.
      */
     uint64_t recaptured_at;

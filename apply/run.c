@@ -284,16 +284,23 @@ static enum gathered read_due(struct run *run, uint64_t now)
 {
     int64_t delay = (int64_t)(counter_read(&run->counters->delay) / MICROSECOND);
     int64_t horizon = delay > 0 ? clock_wall() - delay : INT64_MAX;
-    enum gathered gathered = gatherer_read(run->gatherer, horizon, &run->obstacle);
+    uint64_t ceiling = counter_read(&run->counters->ceiling);
+    enum gathered gathered =
+        gatherer_read(run->gatherer, (struct horizon){horizon, ceiling != 0 ? ceiling : UINT64_MAX},
+                      &run->obstacle);
     bool idle = crew_oldest(run->crew) == NULL && gatherer_span(run->gatherer)->transactions == 0;
     if (gathered == GATHERED_ALL && idle)
         counter_set(&run->counters->waiting_since, 0);
     if (gathered != GATHERED_EARLY)
         return gathered;
-    int64_t commit_time = gatherer_next_commit_time(run->gatherer);
-    run->due = now + MIN((uint64_t)(commit_time - horizon), SECOND / MICROSECOND) * MICROSECOND;
-    if (idle)
-        counter_set(&run->counters->waiting_since, (uint64_t)commit_time);
+    const struct transaction *next = gatherer_next(run->gatherer);
+    if (next->commit_time > horizon)
+        run->due =
+            now + MIN((uint64_t)(next->commit_time - horizon), SECOND / MICROSECOND) * MICROSECOND;
+    if (idle) {
+        counter_set(&run->counters->waiting_since, (uint64_t)next->commit_time);
+        counter_set(&run->counters->next, next->position);
+    }
     return GATHERED_ALL;
 }
 
@@ -303,6 +310,8 @@ static unsigned go(struct run *run, uint64_t now)
     const struct batch_span *span = gatherer_span(run->gatherer);
     if (span->transactions > 0 && counter_read(&run->counters->waiting_since) == 0)
         counter_set(&run->counters->waiting_since, (uint64_t)span->first_commit_time);
+    if (span->last > counter_read(&run->counters->begun))
+        counter_set(&run->counters->begun, span->last);
     switch (gathered) {
     case GATHERED_SOME:
         return 1 + (span->transactions == 0 ? pass_empty_interval(run, now) : 0);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "capture/filter/selection.h"
+#include "capture/ignore.h"
 #include "capture/log_plan.h"
 #include "dataplane/channel/cursor.h"
 #include "dataplane/message/log_format.h"
@@ -42,6 +43,7 @@ struct capture_options {
     /* The slot is older than the data_dir, and may hold WAL that some target is about to ask for.
      */
     const atomic_bool *inherited;
+    struct ignore_list *ignored;
 };
 
 struct capture_counters {

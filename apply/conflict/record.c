@@ -11,7 +11,6 @@
 
 enum {
     BYTEA_TYPE = 17,
-    FIRST_USER_TYPE = 16384,
 };
 
 struct composer {

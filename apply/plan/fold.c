@@ -102,7 +102,7 @@ static struct folded_row *add_row(struct fold *fold, struct arena *arena, enum c
 static bool change_row(const struct fold *fold, struct folded_row *row, enum change_kind kind,
                        const struct slice *fields)
 {
-    if (row->present == (kind == CHANGE_INSERT))
+    if (kind == CHANGE_INSERT ? row->present && !fold->overwrites : !row->present)
         return false;
     row->present = kind != CHANGE_DELETE;
     row->removed |= row->existed && kind == CHANGE_DELETE;
@@ -121,7 +121,7 @@ bool fold_add(struct fold *fold, struct arena *arena, enum change_kind kind,
         return true;
     }
     uint64_t hash = XXH3_64bits_withSeed(key->bytes, key->size, fold->seed);
-    if (kind != CHANGE_INSERT || !fold_has_only_inserts(fold)) {
+    if (kind != CHANGE_INSERT || fold->overwrites || !fold_has_only_inserts(fold)) {
         if (!index_rows(fold))
             return false;
         struct fold_slot *slot = find_slot(fold, *key, hash);

@@ -24,6 +24,7 @@ struct folded_row {
 struct fold {
     size_t column_count;
     uint64_t seed;
+    bool overwrites; /* An insert may follow a row that is there, and replaces it. */
     GPtrArray *rows; /* In the order of their first change. */
     /* Finds the first `indexed` rows by key. Inserts need no finding until another change comes. */
     struct fold_slot *slots;

@@ -4,6 +4,7 @@
 #include "apply/plan/sets.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/row.h"
+#include "dataplane/value/text.h"
 #include "store/control/schema.h"
 
 enum {
@@ -179,22 +180,42 @@ static void write_truncate(struct planner *planner)
     g_string_truncate(planner->truncated, 0);
 }
 
-static void add_truncate(struct planner *planner, const struct planned_table *table,
-                         uint64_t position)
+/* Returns whether it took the step. */
+static bool write_emptying(struct planner *planner, struct step step, int64_t commit_time)
 {
-    const struct binding *binding = table->route.binding;
+    g_autofree char *time = value_time_text(commit_time);
+    g_autofree char *time_sql = g_strdup_printf("'%s'", time);
+    g_autofree char *position = g_strdup_printf("'" LSN_FORMAT "'", LSN_PARTS(step.position));
+    g_autofree char *sql = statement_emptying_sql(step.binding, position, time_sql);
+    if (sql == NULL)
+        return false;
+    struct statement *statement = statement_new("", sql, NULL);
+    g_ptr_array_add(planner->batch->own_statements, statement);
+    step.statement = statement;
+    write_truncate(planner);
+    batch_add(planner->batch, step);
+    return true;
+}
+
+static void add_truncate(struct planner *planner, const struct planned_table *table,
+                         const struct transaction *transaction, const struct source_change *kept)
+{
+    const struct step step = {.statement = planner->empty_tables,
+                              .expected_rows = ANY_ROW_COUNT,
+                              .late = true,
+                              .binding = table->route.binding,
+                              .kind = CHANGE_TRUNCATE,
+                              .position = transaction->position,
+                              .change = kept};
     write_all_waiting(planner, false);
     dependencies_hold_back(planner->dependencies);
     dependencies_judge_change(planner->dependencies, &table->waiting->history);
-    if (position != planner->truncate_step.position)
+    if (write_emptying(planner, step, transaction->commit_time))
+        return;
+    if (step.position != planner->truncate_step.position)
         write_truncate(planner);
-    pg_list_add(planner->truncated, binding->sql_name);
-    planner->truncate_step = (struct step){.statement = planner->empty_tables,
-                                           .expected_rows = ANY_ROW_COUNT,
-                                           .late = true,
-                                           .binding = binding,
-                                           .kind = CHANGE_TRUNCATE,
-                                           .position = position};
+    pg_list_add(planner->truncated, step.binding->sql_name);
+    planner->truncate_step = step;
 }
 
 static bool split_fields(struct planner *planner, struct slice row, size_t count,
@@ -305,6 +326,7 @@ static bool try_to_fold(struct planner *planner, struct planned_table *table,
     if (waiting->route != &table->route) {
         write_waiting(planner, waiting);
         waiting->route = &table->route;
+        waiting->fold.overwrites = binding->overwrites;
         waiting->fold.column_count = binding->table->shape.column_count;
     }
     if (planner->has_text || waiting->forms.size > 0)
@@ -387,10 +409,9 @@ bool planner_add(struct planner *planner, struct planned_table *table, const str
     planner->defers |= binding->defers;
     count_table(planner, table->waiting);
     if (change->kind == CHANGE_TRUNCATE) {
-        add_truncate(planner, table, position);
-        if (row_by_row)
-            planner->truncate_step.change = keep_change(
-                planner, (struct source_change){.table = binding->table}, change, transaction);
+        const struct source_change whole = {.table = binding->table};
+        add_truncate(planner, table, transaction,
+                     row_by_row ? keep_change(planner, whole, change, transaction) : NULL);
         return true;
     }
     write_truncate(planner);

@@ -67,18 +67,9 @@ static bool is_changed(const struct row_change *change, size_t index, bool old_k
            !(old_known && slice_equal(field, change->old_fields[index]));
 }
 
-static bool has_key(const struct route *route)
-{
-    for (size_t index = 0; index < route->column_count; index++) {
-        if (route->binding->columns[index].key)
-            return true;
-    }
-    return false;
-}
-
 static enum verb shape_change(struct route *route, const struct row_change *change)
 {
-    bool keyless = !has_key(route);
+    bool keyless = !table_has_key(route->binding->table);
     bool writes_any = false;
     bool writes_identity = false;
     for (size_t index = 0; index < route->column_count; index++) {
@@ -93,6 +84,8 @@ static enum verb shape_change(struct route *route, const struct row_change *chan
         writes_any |= writes;
         writes_identity |= writes && column->always_identity;
     }
+    if (binding_destination(route->binding)->kind == DESTINATION_PROCEDURE)
+        return VERB_CALL;
     if (change->kind != CHANGE_UPDATE)
         return change->kind == CHANGE_INSERT ? VERB_INSERT : VERB_DELETE;
     if (writes_identity)
@@ -116,7 +109,7 @@ void route_write_change(struct route *route, const struct row_change *change, st
     struct buffer *parameters = batch_add(
         batch,
         (struct step){.statement = route_statement(route, verb, manner_of(route, change), batch),
-                      .expected_rows = 1,
+                      .expected_rows = verb == VERB_CALL ? ANY_ROW_COUNT : 1,
                       .late = change->late,
                       .binding = route->binding,
                       .kind = change->kind,

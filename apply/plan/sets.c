@@ -45,11 +45,10 @@ static enum verb shape(const struct group *group)
     bool writes_any = false;
     for (size_t index = 0; index < group->route->column_count; index++) {
         const struct bound_column *column = &group->route->binding->columns[index];
-        bool fixed = column->key || (effect == EFFECT_UPDATE && column->always_identity);
-        bool writes =
-            column->written && (effect == EFFECT_INSERT ||
-                                (effect == EFFECT_UPDATE && !fixed &&
-                                 field_word(group->rows[0]->fields[index]) != FIELD_UNCHANGED));
+        bool given =
+            effect == EFFECT_UPDATE && field_word(group->rows[0]->fields[index]) != FIELD_UNCHANGED;
+        bool fixed = column->key || (given && column->always_identity);
+        bool writes = column->written && (effect == EFFECT_INSERT || (given && !fixed));
         route_set_usage(group->route, index, writes, fixed && effect != EFFECT_INSERT);
         writes_any |= writes;
     }
@@ -143,7 +142,8 @@ static bool holds_text(const struct group *group, size_t index)
 /* The columns that a binary COPY would have, or 0 if it cannot or should not be used. */
 static uint16_t columns_to_copy(const struct group *group)
 {
-    if (group->effect != EFFECT_INSERT || group->checked || group->route->loaded_as_text)
+    if (group->effect != EFFECT_INSERT || group->checked || group->route->loaded_as_text ||
+        group->route->binding->overwrites)
         return 0;
     if (group->count < COPY_ROWS && rows_within(group, COPY_SIZE) == group->count &&
         (group->count < COPY_ROWS_WITHOUT_SETS || can_be_set(group)))

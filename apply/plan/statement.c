@@ -124,6 +124,8 @@ static void write_search(struct composer *composer)
     for_columns(composer, USAGE_MATCH, ", ", write_value);
     g_string_append(sql, by_text ? ")::pg_catalog.text" : ")::pg_catalog.record");
     for_columns(composer, USAGE_MATCH, "", write_index_condition);
+    if (binding_destination(composer->binding)->share[0] != '\0')
+        g_string_append_printf(sql, " AND %s", composer->binding->sql_share);
     g_string_append(sql, " LIMIT 1)");
 }
 
@@ -185,12 +187,54 @@ static void write_replace(struct composer *composer)
     g_string_append(composer->sql, " FROM t");
 }
 
+void statement_append_overwrite(const struct binding *binding, GString *sql)
+{
+    g_autoptr(GString) keys = g_string_new(NULL);
+    g_autoptr(GString) assignments = g_string_new(NULL);
+    for (size_t index = 0; index < binding->table->shape.column_count; index++) {
+        const struct bound_column *column = &binding->columns[index];
+        if (column->key)
+            g_string_append_printf(keys, "%s%s", keys->len > 0 ? ", " : "", column->sql_name);
+        if (column->written && !(column->key && column->always_identity))
+            g_string_append_printf(assignments, "%s%s = excluded.%s",
+                                   assignments->len > 0 ? ", " : "", column->sql_name,
+                                   column->sql_name);
+    }
+    g_string_append_printf(sql, " ON CONFLICT (%s) DO UPDATE SET %s", keys->str, assignments->str);
+}
+
+char *statement_emptying_sql(const struct binding *binding, const char *position, const char *time)
+{
+    if (binding_destination(binding)->kind == DESTINATION_CONDENSED)
+        return g_strdup_printf(
+            "UPDATE %s SET tailrace_operation = 'delete', tailrace_position = %s,"
+            " tailrace_sequence = 0, tailrace_time = %s"
+            " WHERE tailrace_operation OPERATOR(pg_catalog.<>) 'delete' AND %s",
+            binding->sql_rows, position, time, binding->sql_share);
+    return binding_destination(binding)->share[0] != '\0'
+               ? g_strdup_printf("DELETE FROM %s WHERE %s", binding->sql_rows, binding->sql_share)
+               : NULL;
+}
+
+static void write_argument(struct composer *composer, const struct bound_column *column,
+                           size_t parameter)
+{
+    g_string_append_printf(composer->sql, "%s => $%zu", column->sql_name, parameter);
+}
+
 static void write_statement(struct composer *composer)
 {
     const char *rows = composer->binding->sql_rows;
     switch (composer->form->verb) {
     case VERB_INSERT:
         write_insert(composer, NULL);
+        if (composer->binding->overwrites)
+            statement_append_overwrite(composer->binding, composer->sql);
+        break;
+    case VERB_CALL:
+        g_string_append_printf(composer->sql, "CALL %s(", composer->binding->sql_name);
+        for_columns(composer, USAGE_WRITE, ", ", write_argument);
+        g_string_append_c(composer->sql, ')');
         break;
     case VERB_UPDATE:
         g_string_append_printf(composer->sql, "UPDATE %s t SET ", rows);

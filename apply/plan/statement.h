@@ -19,6 +19,7 @@ enum verb {
     VERB_FIND = 'f', /* Only counts the rows that match. */
     /* A delete and an insert, for the columns that UPDATE refuses to set. One row only. */
     VERB_REPLACE = 'r',
+    VERB_CALL = 'p', /* Of a procedure, for one row. */
     VERB_COPY = 'c', /* In binary. Its rows are its data, and it has no parameters. */
 };
 
@@ -58,6 +59,13 @@ struct statement {
  * passed as an array of text, and needs its `text_cast`. */
 struct statement *statement_for_rows(const struct binding *binding,
                                      const struct statement_form *form);
+
+/* The end of an INSERT of the written columns that replaces the rows which have their keys. */
+void statement_append_overwrite(const struct binding *binding, GString *sql);
+
+/* What stands for a TRUNCATE where that will not do: in a shared table, and in a condensed history,
+ * where it takes the position and the time. For g_free; otherwise NULL. */
+char *statement_emptying_sql(const struct binding *binding, const char *position, const char *time);
 
 /* `types` ends with 0. */
 struct statement *statement_new(const char *name, const char *sql, const Oid *types);

@@ -18,6 +18,7 @@ enum {
     RELATION_GUARDED,
     RELATION_UNATTACHED,
     RELATION_PERSISTENCE,
+    RELATION_OWNED,
 };
 
 /* The table and its partitions, without the locks that pg_partition_tree would wait for. */
@@ -44,7 +45,8 @@ static const char relation_sql[] =
     "  AND NOT (SELECT relispartition FROM pg_class WHERE oid = indexrelid)))),"
     " NOT c.relispartition AND EXISTS (SELECT FROM " NAMED_TABLE(
         "p", "$3", "$4") "),"
-                         " c.relpersistence FROM " NAMED_TABLE("c", "$1", "$2");
+                         " c.relpersistence, pg_has_role(c.relowner, 'USAGE') FROM " NAMED_TABLE(
+                             "c", "$1", "$2");
 
 enum {
     COLUMN_NAME,
@@ -84,6 +86,21 @@ static const char columns_sql[] =
     " JOIN pg_namespace n ON n.oid = t.typnamespace"
     " WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
 
+/* The same of a procedure's parameters. */
+static const char parameters_sql[] =
+    "SELECT a.name, t.oid, t.typarray, n.nspname, t.typname, -1, format_type(t.oid, NULL), false,"
+    " false, a.place <= p.pronargs - p.pronargdefaults, NULL, t.typdelim, NULL, false,"
+    " " COLUMN_TYPES_SQL ", NULL FROM pg_proc p,"
+    " unnest(p.proargnames, p.proargtypes::oid[]) WITH ORDINALITY a (name, atttypid, place)"
+    " JOIN pg_type t ON t.oid = a.atttypid JOIN pg_namespace n ON n.oid = t.typnamespace"
+    " WHERE p.oid = $1 ORDER BY a.place";
+
+static const char procedures_sql[] =
+    "SELECT p.oid, has_function_privilege(p.oid, 'EXECUTE')"
+    " AND has_schema_privilege(n.oid, 'USAGE'), proargmodes IS NULL OR proargmodes <@ '{i,b}'"
+    " FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace"
+    " WHERE nspname = $1 AND proname = $2 AND prokind = 'p'";
+
 enum {
     INDEX_OID,
     INDEX_UNIQUE,
@@ -122,6 +139,7 @@ void binding_free(void *binding)
     g_ptr_array_unref(self->other_columns);
     g_ptr_array_unref(self->uniques);
     g_free(self->label);
+    g_free(self->target_label);
     g_free(self->sql_name);
     g_free(self->sql_rows);
     table_release(self->table);
@@ -144,7 +162,10 @@ static struct binding *start_binding(struct table *table)
     binding->other_columns = g_ptr_array_new_with_free_func(g_free);
     binding->uniques = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     GString *name = g_string_new(NULL);
-    sql_append_name(name, table->shape.name);
+    const struct destination *destination = &table->shape.destination;
+    binding->target_label = qualified_name_text(destination->name);
+    binding->sql_share = destination->share[0] != '\0' ? destination->share : "true";
+    sql_append_name(name, destination->name);
     binding->sql_name = g_string_free(name, FALSE);
     return binding;
 }
@@ -152,7 +173,7 @@ static struct binding *start_binding(struct table *table)
 static bool bind_relation(struct binding *binding, const PGresult *relation, const char *user,
                           struct error *error)
 {
-    const char *label = binding->label;
+    const char *label = binding->target_label;
     char kind = PQgetvalue(relation, 0, RELATION_KIND)[0];
     if (kind != 'r' && kind != 'p')
         return fail(error, ERROR_OPERATOR,
@@ -184,6 +205,8 @@ static bool bind_relation(struct binding *binding, const PGresult *relation, con
     }
     binding->oid = (uint32_t)pg_number(relation, 0, RELATION_OID);
     binding->sql_rows = g_strconcat(kind == 'r' ? "ONLY " : "", binding->sql_name, NULL);
+    binding->partitioned = kind == 'p';
+    binding->owned = pg_flag(relation, 0, RELATION_OWNED);
     binding->observed = pg_flag(relation, 0, RELATION_OBSERVED);
     binding->defers = pg_flag(relation, 0, RELATION_DEFERS);
     binding->guarded = pg_flag(relation, 0, RELATION_GUARDED);
@@ -203,21 +226,21 @@ static bool check_column(struct pg *pg, const struct binding *binding, size_t in
         return fail(error, ERROR_OPERATOR,
                     "column \"%s\" of %s is %s on the target, and %s on the source; alter the "
                     "target's to match",
-                    source->name, binding->label, PQgetvalue(columns, row, COLUMN_TYPE_TEXT),
+                    source->name, binding->target_label, PQgetvalue(columns, row, COLUMN_TYPE_TEXT),
                     wanted);
     }
     bool generated = pg_flag(columns, row, COLUMN_IS_GENERATED);
     if (generated ? (source->flags & COLUMN_GENERATED) == 0 : (source->flags & COLUMN_VIRTUAL) != 0)
         return fail(error, ERROR_OPERATOR,
                     "column \"%s\" of %s is generated on the %s only; define it alike on both",
-                    source->name, binding->label, generated ? "target" : "source");
+                    source->name, binding->target_label, generated ? "target" : "source");
     struct column_definition definition = {PQgetvalue(columns, row, COLUMN_TYPES),
                                            PQgetvalue(columns, row, COLUMN_EXPRESSION)};
     struct error difference;
     return shape->definitions == NULL ||
            likeness_of_definition(shape->definitions[index], definition, &difference) ||
-           fail(error, ERROR_OPERATOR, "column \"%s\" of %s %s", source->name, binding->label,
-                difference.text);
+           fail(error, ERROR_OPERATOR, "column \"%s\" of %s %s", source->name,
+                binding->target_label, difference.text);
 }
 
 static void bind_column(struct binding *binding, size_t index, const PGresult *columns, int row)
@@ -248,6 +271,22 @@ static GHashTable *index_columns(const struct table_shape *shape)
     return numbers;
 }
 
+static bool check_column_is_there(struct pg *pg, const struct binding *binding, size_t index,
+                                  struct error *error)
+{
+    const struct table_shape *shape = &binding->table->shape;
+    bool is_call = shape->destination.kind == DESTINATION_PROCEDURE;
+    if (binding->columns[index].sql_name != NULL ||
+        (is_call && index > shape->column_count - HISTORY_COLUMN_COUNT + HISTORY_OPERATION))
+        return true;
+    g_autofree char *type = likeness_spell_type(pg, &shape->columns[index]);
+    return fail(
+        error, ERROR_OPERATOR, "%s has no %s \"%s\" (%s) on the target; %s", binding->target_label,
+        is_call ? "parameter" : "column", shape->columns[index].name, type,
+        shape->destination.mapping != 0 ? "add it there, or change the table's mapping"
+                                        : "add it there as it is on the source, with ALTER TABLE");
+}
+
 static bool bind_columns(struct pg *pg, struct binding *binding, GHashTable *numbers,
                          const PGresult *columns, struct error *error)
 {
@@ -264,21 +303,20 @@ static bool bind_columns(struct pg *pg, struct binding *binding, GHashTable *num
         if (number == 0 && !pg_flag(columns, row, COLUMN_IS_GENERATED))
             g_ptr_array_add(binding->other_columns, quoted(name));
     }
-    const struct table_shape *shape = &binding->table->shape;
-    for (size_t index = 0; index < shape->column_count; index++) {
-        if (binding->columns[index].sql_name != NULL)
-            continue;
-        g_autofree char *type = likeness_spell_type(pg, &shape->columns[index]);
-        return fail(error, ERROR_OPERATOR,
-                    "%s has no column \"%s\" (%s) on the target; add it there as it is on the "
-                    "source, with ALTER TABLE",
-                    binding->label, shape->columns[index].name, type);
+    for (size_t index = 0; index < binding->table->shape.column_count; index++) {
+        if (!check_column_is_there(pg, binding, index, error))
+            return false;
     }
+    if (unfilled != NULL && binding_destination(binding)->kind == DESTINATION_PROCEDURE)
+        return fail(error, ERROR_OPERATOR,
+                    "nothing is sent for the parameter \"%s\" of %s; name each after a column that "
+                    "is sent, or give it a default",
+                    unfilled, binding->target_label);
     if (unfilled != NULL)
         return fail(error, ERROR_OPERATOR,
                     "column \"%s\" of %s is only on the target, and is NOT NULL with no default; "
                     "drop it there, or give it a default",
-                    unfilled, binding->label);
+                    unfilled, binding->target_label);
     return true;
 }
 
@@ -381,21 +419,59 @@ static void bind_index(struct binding *binding, GHashTable *numbers, const PGres
     }
 }
 
-static enum fit bind_all(struct pg *pg, struct binding *binding, struct error *error)
+/* It sees each change by itself and in order, as a trigger does. */
+static enum fit bind_procedure(struct pg *pg, struct binding *binding, struct error *error)
+{
+    struct qualified_name name = binding_destination(binding)->name;
+    g_autoptr(PGresult) found =
+        pg_query(pg, procedures_sql, PG_ARGUMENTS(name.schema, name.name), error);
+    if (found == NULL)
+        return FIT_UNKNOWN;
+    if (PQntuples(found) != 1 || !pg_flag(found, 0, 1) || !pg_flag(found, 0, 2)) {
+        fail(error, ERROR_OPERATOR,
+             "the target must have just one procedure named %s, with no OUT or VARIADIC parameter, "
+             "which role %s may execute; create it, or correct `into`",
+             binding->target_label, pg_identity(pg)->user);
+        return FIT_BAD;
+    }
+    g_autoptr(PGresult) parameters =
+        pg_query(pg, parameters_sql, PG_ARGUMENTS(PQgetvalue(found, 0, 0)), error);
+    if (parameters == NULL)
+        return FIT_UNKNOWN;
+    g_autoptr(GHashTable) numbers = index_columns(&binding->table->shape);
+    binding->observed = true;
+    return bind_columns(pg, binding, numbers, parameters, error) ? FIT_GOOD : FIT_BAD;
+}
+
+static bool bind_overwriting(struct binding *binding, struct error *error)
+{
+    enum destination_kind kind = binding_destination(binding)->kind;
+    binding->overwrites = (kind == DESTINATION_ARCHIVE || kind == DESTINATION_CONDENSED) &&
+                          table_has_key(binding->table);
+    return !binding->overwrites || binding->by_key ||
+           fail(error, ERROR_OPERATOR,
+                "%s keeps deleted rows, so it needs a unique index on just its key, by which a row "
+                "that comes back is found; create one on the target",
+                binding->target_label);
+}
+
+static enum fit bind_table(struct pg *pg, struct binding *binding, struct error *error)
 {
     const struct table_shape *shape = &binding->table->shape;
-    struct qualified_name parent =
-        shape->ancestor_count > 0 ? shape->ancestors[0] : (struct qualified_name){"", ""};
+    struct qualified_name name = shape->destination.name;
+    bool keeps_name = strcmp(binding->label, binding->target_label) == 0;
+    struct qualified_name parent = keeps_name && shape->ancestor_count > 0
+                                       ? shape->ancestors[0]
+                                       : (struct qualified_name){"", ""};
     g_autoptr(PGresult) relation = pg_query_often(
-        pg, relation_sql,
-        PG_ARGUMENTS(shape->name.schema, shape->name.name, parent.schema, parent.name), error);
+        pg, relation_sql, PG_ARGUMENTS(name.schema, name.name, parent.schema, parent.name), error);
     if (relation == NULL)
         return FIT_UNKNOWN;
     if (PQntuples(relation) == 0) {
         fail(error, ERROR_OPERATOR,
              "the table %s is missing on the target; create it there, as with `pg_dump "
              "--schema-only --table`, or add it to `exclude`",
-             binding->label);
+             binding->target_label);
         return FIT_MISSING;
     }
     const char *oid = PQgetvalue(relation, 0, RELATION_OID);
@@ -411,23 +487,34 @@ static enum fit bind_all(struct pg *pg, struct binding *binding, struct error *e
         !bind_columns(pg, binding, numbers, columns, error))
         return FIT_BAD;
     bind_index(binding, numbers, indexes);
-    return FIT_GOOD;
+    return bind_overwriting(binding, error) ? FIT_GOOD : FIT_BAD;
 }
 
 enum fit binding_new(struct pg *pg, struct table *table, struct binding **binding,
                      struct error *error)
 {
     g_autoptr(binding_handle) started = start_binding(table);
-    enum fit fit = bind_all(pg, started, error);
+    enum fit fit = table->shape.destination.kind == DESTINATION_PROCEDURE
+                       ? bind_procedure(pg, started, error)
+                       : bind_table(pg, started, error);
     if (fit == FIT_UNKNOWN && pg_is_encoding_failure(pg_sqlstate(pg))) {
         fit = FIT_BAD;
         fail_within(error,
                     "the table %s has a name that does not convert between the encodings; "
                     "rename it, or add it to `exclude`",
-                    started->label);
+                    started->target_label);
     }
     *binding = fit == FIT_GOOD ? g_steal_pointer(&started) : NULL;
     return fit;
+}
+
+bool binding_finds_by_index(const struct binding *binding)
+{
+    for (size_t index = 0; index < binding->table->shape.column_count; index++) {
+        if (binding->columns[index].equality != NULL)
+            return true;
+    }
+    return false;
 }
 
 bool binding_sum_observers(struct pg *pg, uint64_t *sum, struct error *error)
@@ -441,60 +528,4 @@ bool binding_sum_observers(struct pg *pg, uint64_t *sum, struct error *error)
     if (row != NULL)
         *sum = (uint64_t)pg_number(row, 0, 0);
     return row != NULL;
-}
-
-bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error)
-{
-    g_autofree char *sql = g_strdup_printf("SELECT true FROM %s LIMIT 1", binding->sql_rows);
-    g_autofree char *occupied = pg_value(pg, sql, NULL, error);
-    if (occupied != NULL && occupied[0] != '\0')
-        return fail(
-            error, ERROR_OPERATOR,
-            "the table %s already holds rows on the target, and a load never overwrites "
-            "them; if they are not needed, run TRUNCATE %s there, naming with it any tables "
-            "that refer to it, or else add it to `exclude`",
-            binding->label, binding->label);
-    return occupied != NULL;
-}
-
-bool binding_has_values(struct pg *pg, const struct binding *binding, const char *sql_name,
-                        bool *filled, struct error *error)
-{
-    g_autofree char *sql = g_strdup_printf("SELECT true FROM %s WHERE num_nonnulls(%s) > 0 LIMIT 1",
-                                           binding->sql_rows, sql_name);
-    g_autofree char *found = pg_value(pg, sql, NULL, error);
-    *filled = found != NULL && found[0] != '\0';
-    return found != NULL;
-}
-
-bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,
-                                   struct error *error)
-{
-    for (unsigned index = 0; index < binding->other_columns->len; index++) {
-        const char *column = binding->other_columns->pdata[index];
-        bool filled = false;
-        if (!binding_has_values(pg, binding, column, &filled, error))
-            return false;
-        if (filled)
-            return fail(error, ERROR_OPERATOR,
-                        "%s must be reloaded, which would lose the values of column %s, since only "
-                        "the target has it; save them if they are needed, and then drop the column "
-                        "or empty the table there",
-                        binding->label, column);
-    }
-    return true;
-}
-
-bool binding_require_detached(struct pg *pg, const char *label, uint32_t oid, struct error *error)
-{
-    g_autofree char *number = g_strdup_printf("%u", oid);
-    g_autofree char *attached =
-        pg_value(pg, "SELECT relispartition FROM pg_class WHERE oid = $1 AND oid = to_regclass($2)",
-                 PG_ARGUMENTS(number, label), error);
-    if (attached == NULL || attached[0] != 't')
-        return attached != NULL;
-    return fail(error, ERROR_OPERATOR,
-                "the partition %s was dropped, renamed or detached on the source, and its rows "
-                "would linger in the target's parent table; do the same on the target",
-                label);
 }

@@ -1,4 +1,4 @@
-/* A binding: how a source table's columns land in the target table of the same name.
+/* A binding: how a source table's columns land in its destination (table.h).
  *
  * Values mostly travel in binary, so types must agree. A difference that could change a value in
  * silence, as a narrower numeric would by rounding, is refused like a missing column. */
@@ -25,10 +25,12 @@ struct bound_column {
 
 struct binding {
     struct table *table;
-    char *label;                  /* As qualified_name_text gives it. */
-    uint32_t oid;                 /* Of the target's table. */
+    char *label; /* The source table's, as qualified_name_text gives it. */
+    char *target_label;
+    uint32_t oid;                 /* Of the target's table; 0 for a procedure. */
     char *sql_name;               /* Quoted. */
     char *sql_rows;               /* The same, with ONLY where the table has rows of its own. */
+    const char *sql_share;        /* The condition that our rows meet there. */
     struct bound_column *columns; /* One for each of the descriptor's. */
     GPtrArray *other_columns;     /* The quoted names of the target's further writable columns. */
     /* A unique index on the target covers exactly the key, so a key finds at most one row. */
@@ -43,6 +45,9 @@ struct binding {
     bool defers; /* Some of those triggers fire at the commit. */
     /* A check calls a user's function, which may read other tables. */
     bool checks_by_function;
+    bool overwrites; /* An insert replaces the row that has its key. */
+    bool partitioned;
+    bool owned;
 };
 
 enum fit {
@@ -59,6 +64,14 @@ enum fit binding_new(struct pg *pg, struct table *table, struct binding **bindin
 /* NULL is allowed. Untyped, to serve as the release function of GLib containers. */
 void binding_free(void *binding);
 
+static inline const struct destination *binding_destination(const struct binding *binding)
+{
+    return &binding->table->shape.destination;
+}
+
+/* Whether an update or a delete can find its row without reading the whole table. */
+bool binding_finds_by_index(const struct binding *binding);
+
 /* Whether a value can pass from one row to another, so that the order of the rows matters. */
 static inline bool binding_has_hand_overs(const struct binding *binding)
 {
@@ -68,21 +81,6 @@ static inline bool binding_has_hand_overs(const struct binding *binding)
 /* A number that changes when a trigger or a rule starts or stops firing for the replica role, which
  * outdates the bindings. */
 bool binding_sum_observers(struct pg *pg, uint64_t *sum, struct error *error);
-
-/* Fails, saying what to do, if the target table holds a row. */
-bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error);
-
-/* Whether any row of the target has a value in that column. */
-bool binding_has_values(struct pg *pg, const struct binding *binding, const char *sql_name,
-                        bool *filled, struct error *error);
-
-/* Before a reload: fails if columns that only the target has hold values, which it would lose. */
-bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,
-                                   struct error *error);
-
-/* For a partition that left its parent on the source: fails while the target's is still attached,
- * since the parent would go on showing its rows. */
-bool binding_require_detached(struct pg *pg, const char *label, uint32_t oid, struct error *error);
 
 typedef struct binding binding_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(binding_handle, binding_free)

@@ -263,6 +263,7 @@ static bool begin_emitting(struct decoder *decoder, const struct wal_record *rec
         .version = (uint64_t)decoder->outcome.time,
         .origin = "",
     };
+    const char *ignored = ignore_list_meet(decoder->options.ignored, &transaction);
     for (size_t index = 0; index < part_count(&decoder->outcome); index++) {
         struct pending *pending = find_part(decoder, index);
         if (pending == NULL)
@@ -272,10 +273,11 @@ static bool begin_emitting(struct decoder *decoder, const struct wal_record *rec
         decoder->awaited |= pending->awaited;
         if (pending->origin != NULL && transaction.origin[0] == '\0')
             transaction.origin = pending->origin;
+        ignored = pending->ignored != NULL ? pending->ignored : ignored;
     }
     transaction.restart = pendings_first_open(decoder->pendings, record->start);
     decoder->last_time = transaction.commit_time;
-    emitter_begin(decoder->emitter, &decoder->merge, &transaction);
+    emitter_begin(decoder->emitter, &decoder->merge, &transaction, ignored);
     decoder->emitting = true;
     return true;
 }
@@ -294,7 +296,24 @@ static bool take_outcome(struct decoder *decoder, const struct wal_record *recor
     return true;
 }
 
-/* Any user can write a logical message, so one that is not a marker means nothing. */
+static void take_users_marker(struct decoder *decoder, const struct wal_record *record,
+                              struct slice content)
+{
+    const char *encoding = decoder->options.encoding;
+    encoding = encoding != NULL ? encoding : ENCODING_UTF8;
+    g_autofree char *ignored = marker_read_ignore(content, encoding);
+    g_autofree char *signal = marker_read_signal(content, encoding);
+    if (ignored == NULL && signal == NULL)
+        return;
+    struct pending *pending = open_pending(decoder, record->xid, record->start);
+    if (signal != NULL)
+        pending_append(decoder->pendings, pending,
+                       &(struct pending_head){.position = record->start, .kind = PENDING_SIGNAL},
+                       (struct slice){0}, (struct slice){(uint8_t *)signal, strlen(signal) + 1});
+    else if (pending->ignored == NULL)
+        pending->ignored = g_steal_pointer(&ignored);
+}
+
 static void take_message(struct decoder *decoder, const struct wal_record *record)
 {
     struct reader reader = reader_of(decoder->parts.main);
@@ -310,8 +329,10 @@ static void take_message(struct decoder *decoder, const struct wal_record *recor
         return;
     bool awaited = marker_is_wait(content);
     g_autofree char *origin = marker_read_origin(content, decoder->options.cluster);
-    if (!awaited && origin == NULL)
+    if (!awaited && origin == NULL) {
+        take_users_marker(decoder, record, content);
         return;
+    }
     struct pending *pending = open_pending(decoder, record->xid, record->start);
     pending->awaited |= awaited;
     if (pending->origin == NULL)

@@ -31,6 +31,8 @@ struct decoder_options {
     int64_t time; /* Of the last commit before the place, or 0. */
     /* For a second capture, whose mirror stands still: a set of the files whose rows are wanted. */
     GHashTable *only_files;
+    struct ignore_list *ignored; /* May be NULL. */
+    const char *encoding;        /* The database's; NULL for UTF8. */
 };
 
 struct decoder;

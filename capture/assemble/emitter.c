@@ -17,6 +17,8 @@ struct emitter {
     struct merge *merge;
     bool publishing;
     uint64_t rows; /* Of this transaction. */
+    const char *ignored;
+    struct omissions omissions;
     struct emitted totals;
     struct row_writer row_writer;
 };
@@ -40,6 +42,7 @@ void emitter_free(struct emitter *emitter)
         return;
     notices_free(emitter->notices);
     row_writer_free(&emitter->row_writer);
+    omissions_clear(&emitter->omissions);
     g_free(emitter);
 }
 
@@ -49,8 +52,9 @@ struct emitted emitter_totals(const struct emitter *emitter)
 }
 
 void emitter_begin(struct emitter *emitter, struct merge *merge,
-                   const struct transaction *transaction)
+                   const struct transaction *transaction, const char *ignored)
 {
+    emitter->ignored = ignored;
     emitter->merge = merge;
     emitter->rows = 0;
     emitter->publishing = transaction->position > log_writer_position(emitter->log);
@@ -86,12 +90,20 @@ static bool change_catalog(struct emitter *emitter, const struct pending_change 
                              catalog_file(catalog, &new.class, new.class.file_number), error);
 }
 
+static bool admit(struct emitter *emitter, const struct relation *relation)
+{
+    bool admitted = notices_admit(emitter->notices, relation);
+    if (admitted && emitter->ignored != NULL)
+        omissions_add(&emitter->omissions, relation->table);
+    return admitted && emitter->ignored == NULL;
+}
+
 static void write_truncates(struct emitter *emitter, struct slice oids)
 {
     for (struct reader reader = reader_of(oids); reader.left > 0;) {
         g_autoptr(relation_handle) relation = relation_new(emitter->relations, read_u32(&reader));
         notices_truncated(emitter->notices, relation->oid);
-        if (notices_admit(emitter->notices, relation))
+        if (admit(emitter, relation))
             log_writer_truncate(emitter->log, relation->table);
     }
 }
@@ -107,7 +119,7 @@ static bool is_identified(const struct relation *relation, const struct pending_
 static bool write_row(struct emitter *emitter, const struct relation *relation,
                       const struct pending_change *change, struct error *error)
 {
-    if (change->head.kind == PENDING_SPECULATIVE || !notices_admit(emitter->notices, relation))
+    if (change->head.kind == PENDING_SPECULATIVE || !admit(emitter, relation))
         return true;
     if (!is_identified(relation, &change->head)) {
         notices_reload(emitter->notices, relation->oid,
@@ -165,6 +177,9 @@ static bool take_change(struct emitter *emitter, const struct pending_change *ch
         return true;
     if (change->head.kind == PENDING_TRUNCATE)
         write_truncates(emitter, change->new);
+    else if (change->head.kind == PENDING_SIGNAL)
+        log_writer_signal(emitter->log, read_string(&(struct reader){change->new.bytes,
+                                                                     change->new.size, false}));
     else if (change->head.kind == PENDING_LOST)
         reload_loser(emitter, change->head.file);
     else
@@ -175,6 +190,7 @@ static bool take_change(struct emitter *emitter, const struct pending_change *ch
 static void finish(struct emitter *emitter)
 {
     toast_forget(&emitter->row_writer.toast);
+    omissions_write(&emitter->omissions, emitter->ignored, emitter->log);
     if (emitter->publishing)
         log_writer_commit(emitter->log);
     emitter->totals.transactions += emitter->rows > 0;

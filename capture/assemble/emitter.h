@@ -6,7 +6,7 @@
 #include "capture/assemble/merge.h"
 #include "capture/catalog/mirror.h"
 #include "capture/catalog/relation.h"
-#include "dataplane/message/log_writer.h"
+#include "capture/ignore.h"
 
 struct emitter;
 
@@ -17,10 +17,10 @@ struct emitter *emitter_new(struct mirror *mirror, struct relations *relations,
 /* NULL is allowed. */
 void emitter_free(struct emitter *emitter);
 
-/* Borrows the merge and the origin until it is done. A transaction that the log holds already only
- * moves the mirror. */
+/* Borrows all until it is done. `ignored` is why its rows are left out, or NULL. A transaction that
+ * the log holds already only moves the mirror. */
 void emitter_begin(struct emitter *emitter, struct merge *merge,
-                   const struct transaction *transaction);
+                   const struct transaction *transaction, const char *ignored);
 
 /* Returns early when the log has a message to take. After a failure the transaction is abandoned,
  * the mirror is part-way through it, and neither may be used again. */

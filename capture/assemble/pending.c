@@ -139,6 +139,7 @@ void pendings_drop(struct pendings *pendings, struct pending *pending)
         g_hash_table_remove(pendings->unseated, GUINT_TO_POINTER(pending->xid));
     g_queue_unlink(&pendings->open, &pending->link);
     g_free(pending->origin);
+    g_free(pending->ignored);
     pending->log.size = 0;
     if (pendings->spare.length < SPARE_LIMIT && pending->log.capacity <= SPARE_CAPACITY_LIMIT)
         g_queue_push_head_link(&pendings->spare, &pending->link);
@@ -247,7 +248,8 @@ static void outline_log(struct slice log, struct buffer *outline)
         struct pending_change change;
         take_change(&reader, &change);
         const struct pending_head *head = &change.head;
-        if (head->kind == PENDING_CATALOG || head->kind == PENDING_TRUNCATE) {
+        if (head->kind == PENDING_CATALOG || head->kind == PENDING_TRUNCATE ||
+            head->kind == PENDING_SIGNAL) {
             put_change(outline, head, change.old, change.new);
         } else if (head->file != last_file) {
             last_file = head->file;

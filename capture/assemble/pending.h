@@ -16,7 +16,8 @@ enum pending_kind {
     PENDING_SPECULATIVE, /* An insert that was not confirmed. */
     PENDING_TRUNCATE,    /* `new` is the tables' OIDs. */
     PENDING_CATALOG,
-    PENDING_LOST, /* Stands for rows in that file which are no longer to be had. */
+    PENDING_LOST,   /* Stands for rows in that file which are no longer to be had. */
+    PENDING_SIGNAL, /* `new` is its text, with the NUL. */
 };
 
 /* Checkpoints store it as it is, in outlines. */
@@ -45,6 +46,7 @@ struct pending {
     uint32_t top_xid;        /* Its own, unless it is known to be a subtransaction. */
     uint64_t first_position; /* Where a restart must read from. */
     char *origin;            /* From a marker; owned. */
+    char *ignored;           /* Why, from a mark; owned. */
     bool awaited;            /* It carries the marker of `wait`. */
     bool outlined;           /* It began before that. */
     bool merged;             /* A commit has taken it up. */
@@ -97,8 +99,8 @@ void pending_decide(struct pendings *pendings, struct pending *pending, uint64_t
 /* Call between records, while no log is being read. After a failure, it may be tried again. */
 bool pendings_make_room(struct pendings *pendings, struct error *error);
 
-/* Appends what a restart needs in place of the log's WAL: its catalog changes and truncates, and
- * PENDING_LOST for its rows. Reads nothing from disk. */
+/* Appends what a restart needs in place of the log's WAL: its catalog changes, truncates and
+ * signals, and PENDING_LOST for its rows. Reads nothing from disk. */
 void pending_outline(const struct pending *pending, struct buffer *outline);
 
 /* Once its outline is saved: it needs no WAL before `position`, which is the latest so far. */

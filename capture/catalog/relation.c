@@ -1,6 +1,7 @@
 #include "capture/catalog/relation.h"
 
 enum {
+    DOMAIN_DEPTH_LIMIT = 1000, /* A damaged catalog could go round in a circle. */
     /* What precedes the elements of a one-dimensional array with no nulls, after its header. */
     ARRAY_HEAD_SIZE = 20,
     /* Only so that catalogs that make no sense cannot make a loop. */
@@ -162,11 +163,25 @@ static bool read_missing(const struct attribute_row *row, struct attribute *attr
     return !array.failed;
 }
 
+static uint32_t find_base_type(const struct catalog *catalog, uint32_t oid)
+{
+    union catalog_row row;
+    for (unsigned depth = 0; depth < DOMAIN_DEPTH_LIMIT; depth++, oid = row.type.base) {
+        if (!catalog_find(catalog, CATALOG_TYPE, oid, 0, &row))
+            break;
+        if (row.type.kind != 'd')
+            return base_type_of(oid, row.type.kind);
+    }
+    return BASE_TYPE_OTHER;
+}
+
 static struct column describe_column(const struct catalog *catalog, const struct attribute_row *row,
                                      const struct attribute *attribute)
 {
-    struct column column = {
-        .name = attribute->name, .type = {"", ""}, .type_modifier = row->type_modifier};
+    struct column column = {.name = attribute->name,
+                            .type = {"", ""},
+                            .type_modifier = row->type_modifier,
+                            .base_type = find_base_type(catalog, row->type)};
     union catalog_row type;
     if (catalog_find(catalog, CATALOG_TYPE, row->type, 0, &type))
         column.type = qualify(catalog, type.type.schema, type.type.name);

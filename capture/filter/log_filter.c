@@ -1,33 +1,59 @@
 #include "capture/filter/log_filter.h"
 
-#include "dataplane/message/log_reader.h"
+#include "capture/filter/transform.h"
 
 /* Schema changes make new descriptors for ever, so the verdicts are forgotten now and then. */
 enum {
     VERDICT_LIMIT = 100000
 };
 
-enum verdict {
-    VERDICT_UNKNOWN,
-    VERDICT_SEND,
-    VERDICT_DROP
+enum treatment {
+    TREAT_DROP,
+    TREAT_COPY, /* Only a row that could be trimmed is looked into. */
+    TREAT_MAP,
+    TREAT_DOUBT, /* It does not suit its mapping. */
+};
+
+struct verdict {
+    uint64_t fingerprint; /* First, as the key. */
+    enum treatment treatment;
+    struct table *table;
+    struct projection *projection;
+    uint64_t doubted; /* The last transaction that got a notice for it, by `transactions`. */
 };
 
 struct log_filter {
-    const struct selection *selection;
-    const char *target;
-    GHashTable *verdicts; /* By fingerprint. */
+    struct log_filter_options options;
+    GHashTable *verdicts;
+    GPtrArray *message_verdicts;
+    struct table *ignored;
+    uint32_t ignored_index;
     struct log_reader reader;
-    struct buffer table_verdicts; /* For the current message, a byte each. */
-    struct buffer body;
+    struct redraft redraft;
+    uint64_t transactions;
+    bool echo;
+    size_t unseen; /* What is left of a change whose fragments are being copied. */
+    bool joining;  /* Or whether they are being joined. */
+    struct transform transform;
 };
 
-struct log_filter *log_filter_new(const struct selection *selection, const char *target)
+static void free_verdict(void *item)
+{
+    struct verdict *verdict = item;
+    table_release(verdict->table);
+    projection_free(verdict->projection);
+    g_free(verdict);
+}
+
+struct log_filter *log_filter_new(const struct log_filter_options *options)
 {
     struct log_filter *filter = g_new0(struct log_filter, 1);
-    filter->selection = selection;
-    filter->target = target;
-    filter->verdicts = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    filter->options = *options;
+    filter->verdicts = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_verdict, NULL);
+    filter->message_verdicts = g_ptr_array_new();
+    filter->ignored = table_of_ignored();
+    filter->transform.redraft = &filter->redraft;
+    filter->transform.whole_rows = options->mappings.whole_rows;
     return filter;
 }
 
@@ -36,68 +62,188 @@ void log_filter_free(struct log_filter *filter)
     if (filter == NULL)
         return;
     g_hash_table_unref(filter->verdicts);
+    g_ptr_array_unref(filter->message_verdicts);
+    table_release(filter->ignored);
     log_reader_clear(&filter->reader);
-    buffer_free(&filter->table_verdicts);
-    buffer_free(&filter->body);
+    redraft_clear(&filter->redraft);
     g_free(filter);
 }
 
-static enum verdict judge(struct log_filter *filter, struct slice descriptor)
+/* A malformed descriptor is sent on, for apply to stop at. */
+static enum treatment judge(const struct log_filter *filter, struct verdict *verdict)
+{
+    struct table *table = verdict->table;
+    struct error ignored; /* The table's load gives it. */
+    if (table == NULL || table_stands_for_all(table) || table_carries_signals(table))
+        return TREAT_COPY;
+    if (!selection_matches(filter->options.selection, &table->shape))
+        return TREAT_DROP;
+    verdict->projection = projection_new(&filter->options.mappings, table, &ignored);
+    if (verdict->projection == NULL)
+        return TREAT_DOUBT;
+    return verdict->projection->table == table ? TREAT_COPY : TREAT_MAP;
+}
+
+static struct verdict *find_verdict(struct log_filter *filter, struct slice descriptor)
 {
     uint64_t fingerprint = table_fingerprint(descriptor);
-    enum verdict verdict = GPOINTER_TO_UINT(g_hash_table_lookup(filter->verdicts, &fingerprint));
-    if (verdict != VERDICT_UNKNOWN)
+    struct verdict *verdict = g_hash_table_lookup(filter->verdicts, &fingerprint);
+    if (verdict != NULL)
         return verdict;
-    /* A malformed descriptor is sent on, for apply to stop at. */
-    struct table *table = table_decode(descriptor);
-    bool sent = table == NULL || table_stands_for_all(table) ||
-                selection_matches(filter->selection, &table->shape);
-    verdict = sent ? VERDICT_SEND : VERDICT_DROP;
-    table_release(table);
-    if (g_hash_table_size(filter->verdicts) >= VERDICT_LIMIT)
-        g_hash_table_remove_all(filter->verdicts);
-    g_hash_table_insert(filter->verdicts, g_memdup2(&fingerprint, sizeof fingerprint),
-                        GUINT_TO_POINTER(verdict));
+    verdict = g_new(struct verdict, 1);
+    *verdict = (struct verdict){.fingerprint = fingerprint, .table = table_decode(descriptor)};
+    verdict->treatment = judge(filter, verdict);
+    g_hash_table_add(filter->verdicts, verdict);
     return verdict;
 }
+
+/* ---- Entries ---- */
+
+static void doubt(struct log_filter *filter, struct verdict *verdict, uint32_t table,
+                  const char *reason)
+{
+    if (verdict->doubted == filter->transactions)
+        return;
+    verdict->doubted = filter->transactions;
+    put_string(redraft_open(&filter->redraft, CHANGE_RELOAD, table), reason);
+    redraft_close(&filter->redraft);
+}
+
+/* In ASCII, which every target can hold. */
+static void put_plain_field(struct buffer *row, const char *text)
+{
+    g_autofree char *plain = encoding_escape(text, true);
+    put_text_field(row, plain);
+}
+
+static void record_ignored(struct log_filter *filter, const struct table *table, const char *notice)
+{
+    const struct transaction *transaction = &filter->transform.transaction;
+    g_autofree char *label = qualified_name_text(table->shape.name);
+    char *reason = NULL;
+    uint64_t changes = g_ascii_strtoull(notice, &reason, 10);
+    struct buffer *row =
+        redraft_open_row(&filter->redraft, CHANGE_INSERT, filter->ignored_index, OLD_ROW_ABSENT);
+    redraft_new_row(&filter->redraft);
+    put_text_field(row, filter->options.cluster);
+    put_text_field(row, filter->options.subscription);
+    put_plain_field(row, label);
+    put_number_field(row, transaction->position);
+    put_time_field(row, transaction->commit_time);
+    put_number_field(row, transaction->xid);
+    put_number_field(row, changes);
+    put_plain_field(row, reason + (reason[0] == ' '));
+    redraft_close(&filter->redraft);
+}
+
+/* For an entry of a table that has no mapping. */
+static bool is_worth_a_look(struct log_filter *filter, enum change_kind kind, struct slice entry)
+{
+    struct reader content = reader_of(entry);
+    read_slice(&content, LOG_ENTRY_HEAD_SIZE);
+    if (kind != CHANGE_FRAGMENT)
+        return kind == CHANGE_UPDATE && read_u8(&content) == OLD_ROW_FULL;
+    kind = read_u8(&content);
+    size_t size = read_u32(&content);
+    size_t part = content.left;
+    if (filter->joining ||
+        (filter->unseen == 0 && kind == CHANGE_UPDATE && read_u8(&content) == OLD_ROW_FULL))
+        return true;
+    size_t left = filter->unseen != 0 ? filter->unseen : size;
+    filter->unseen = left - MIN(left, part);
+    return false;
+}
+
+static bool take_change(struct log_filter *filter, struct verdict *verdict, struct change *change,
+                        struct slice entry, struct error *error)
+{
+    bool as_it_is =
+        change->kind != CHANGE_IGNORED &&
+        (change_is_notice(change->kind) ||
+         (verdict->treatment == TREAT_COPY && !is_worth_a_look(filter, change->kind, entry)));
+    if (as_it_is || (verdict->treatment == TREAT_COPY && verdict->projection == NULL)) {
+        redraft_copy(&filter->redraft, entry);
+        return true;
+    }
+    if (verdict->treatment == TREAT_DOUBT && change->kind != CHANGE_IGNORED) {
+        doubt(filter, verdict, change->table, "no longer suits its mapping");
+        return true;
+    }
+    enum log_step step = log_reader_decode(&filter->reader, change, entry, error);
+    filter->joining = step == LOG_STEP_END;
+    if (step != LOG_STEP_CHANGE)
+        return step == LOG_STEP_END;
+    const char *reason = NULL;
+    if (change->kind == CHANGE_IGNORED)
+        record_ignored(filter, verdict->table, change->reason);
+    else if (!change_is_notice(change->kind))
+        reason = transform_write(&filter->transform, verdict->projection, change);
+    if (reason != NULL)
+        doubt(filter, verdict, change->table, reason);
+    return true;
+}
+
+static void take_begin(struct log_filter *filter, const struct change *change, struct slice entry)
+{
+    redraft_begin(&filter->redraft, entry);
+    filter->echo = strcmp(change->transaction.origin, filter->options.target) == 0;
+    filter->transform.transaction = change->transaction;
+    filter->transactions++;
+    if (filter->reader.header.piece == 0)
+        filter->transform.sequence = 0;
+}
+
+/* ---- Messages ---- */
 
 static struct message *rewrite(struct log_filter *filter, struct error *error)
 {
     struct log_reader *reader = &filter->reader;
-    struct slice before_entries = message_body(reader->message);
-    before_entries.size -= reader->entries.left;
-    buffer_reset(&filter->body);
-
-    struct slice unsent_begin = {0};
-    bool echo = false;
+    for (uint32_t index = 0; index < filter->message_verdicts->len; index++) {
+        const struct verdict *verdict = filter->message_verdicts->pdata[index];
+        redraft_add_table(&filter->redraft, verdict->treatment == TREAT_MAP
+                                                ? verdict->projection->table->encoded
+                                                : log_reader_table(reader, index));
+    }
+    if ((reader->header.flags & LOG_IGNORES) != 0)
+        filter->ignored_index = redraft_add_table(&filter->redraft, filter->ignored->encoded);
     struct change change;
     struct slice entry;
     enum log_step step;
     while ((step = log_reader_next_entry(reader, &change, &entry, error)) == LOG_STEP_CHANGE) {
         if (change.kind == CHANGE_BEGIN) {
-            unsent_begin = entry;
-            echo = strcmp(change.transaction.origin, filter->target) == 0;
-        } else if (!echo && filter->table_verdicts.bytes[change.table] == VERDICT_SEND) {
-            put_slice(&filter->body, unsent_begin);
-            put_slice(&filter->body, entry);
-            unsent_begin.size = 0;
+            take_begin(filter, &change, entry);
+            continue;
         }
+        struct verdict *verdict = filter->message_verdicts->pdata[change.table];
+        if (!filter->echo && verdict->treatment != TREAT_DROP &&
+            !take_change(filter, verdict, &change, entry, error))
+            return NULL;
     }
-    const struct slice parts[] = {before_entries, buffer_slice(&filter->body)};
-    return step == LOG_STEP_END ? message_new(MESSAGE_LOG, parts, G_N_ELEMENTS(parts)) : NULL;
+    redraft_finish(&filter->redraft);
+    return step == LOG_STEP_END ? redraft_take(&filter->redraft) : NULL;
 }
 
 struct message *log_filter_apply(void *filter, struct message *message, struct error *error)
 {
     struct log_filter *self = filter;
+    if (message == NULL)
+        return redraft_take(&self->redraft);
     if (!log_reader_open(&self->reader, message, error))
         return NULL;
-    bool whole = (self->reader.header.flags & LOG_FOREIGN) == 0;
-    buffer_reset(&self->table_verdicts);
-    for (uint32_t index = 0; index < log_reader_table_count(&self->reader); index++) {
-        enum verdict verdict = judge(self, log_reader_table(&self->reader, index));
-        put_u8(&self->table_verdicts, (uint8_t)verdict);
-        whole &= verdict == VERDICT_SEND;
+    const struct log_header *header = &self->reader.header;
+    if (header->piece == 0) {
+        self->unseen = self->transform.sequence = 0;
+        self->joining = false;
     }
-    return whole ? message_retain(message) : rewrite(self, error);
+    if (g_hash_table_size(self->verdicts) >= VERDICT_LIMIT)
+        g_hash_table_remove_all(self->verdicts);
+    bool whole = (header->flags & (LOG_FOREIGN | LOG_DETAILED | LOG_IGNORES)) == 0;
+    g_ptr_array_set_size(self->message_verdicts, 0);
+    for (uint32_t index = 0; index < log_reader_table_count(&self->reader); index++) {
+        struct verdict *verdict = find_verdict(self, log_reader_table(&self->reader, index));
+        g_ptr_array_add(self->message_verdicts, verdict);
+        whole &= verdict->treatment == TREAT_COPY;
+    }
+    redraft_start(&self->redraft, header);
+    return whole && redraft_keep(&self->redraft) ? message_retain(message) : rewrite(self, error);
 }

@@ -1,15 +1,24 @@
-/* Cuts a source's log down to what one subscription sends to one target. It runs after the send
- * queue, so that one log serves every subscription. One thread. */
+/* Cuts a source's log down to what one subscription sends to one target, and maps it. It runs after
+ * the send queue, so that one log serves every subscription. What it cannot map becomes a notice,
+ * and so stops no other table. One thread. */
 #pragma once
 
-#include "capture/filter/selection.h"
+#include "capture/filter/mapping.h"
 #include "dataplane/message/message.h"
+
+/* All borrowed. */
+struct log_filter_options {
+    const struct selection *selection;
+    const char *target; /* Transactions that first happened there are not sent back to it. */
+    struct mappings mappings;
+    const char *cluster; /* These two are for the records of ignored transactions. */
+    const char *subscription;
+};
 
 struct log_filter;
 
-/* Both borrowed. Transactions that first happened on `target` are not sent back to it. */
-struct log_filter *log_filter_new(const struct selection *selection, const char *target);
+struct log_filter *log_filter_new(const struct log_filter_options *options);
 void log_filter_free(struct log_filter *filter);
 
-/* A sender_filter (dataplane/channel/sender.h). A message with nothing to drop is not copied. */
+/* A sender_filter (dataplane/channel/sender.h). A message with nothing to change is not copied. */
 struct message *log_filter_apply(void *filter, struct message *message, struct error *error);

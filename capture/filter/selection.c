@@ -103,6 +103,24 @@ static void append_patterns(GString *text, GArray *patterns, const char *sign)
     }
 }
 
+static void describe(struct selection *selection)
+{
+    GString *text = g_string_new(NULL);
+    append_patterns(text, selection->included, "");
+    append_patterns(text, selection->excluded, "not ");
+    g_free(selection->text);
+    selection->text = g_string_free(text, FALSE);
+}
+
+void selection_exclude(struct selection *selection, const struct selection *other)
+{
+    struct error unused; /* They were read before. */
+    for (unsigned index = 0; index < other->included->len; index++)
+        read_patterns(g_array_index(other->included, struct pattern, index).typed,
+                      selection->excluded, &unused);
+    describe(selection);
+}
+
 struct selection *selection_new(const char *tables, const char *exclude, struct error *error)
 {
     struct selection *selection = g_new0(struct selection, 1);
@@ -113,10 +131,7 @@ struct selection *selection_new(const char *tables, const char *exclude, struct 
         selection_free(selection);
         return NULL;
     }
-    GString *text = g_string_new(NULL);
-    append_patterns(text, selection->included, "");
-    append_patterns(text, selection->excluded, "not ");
-    selection->text = g_string_free(text, FALSE);
+    describe(selection);
     return selection;
 }
 
@@ -192,6 +207,32 @@ bool selection_matches(const struct selection *selection, const struct table_sha
         strcmp(schema, "tailrace") == 0)
         return false;
     return any_matches(selection->included, shape) && !any_matches(selection->excluded, shape);
+}
+
+bool selection_makes_names(const struct selection *selection)
+{
+    return selection->included->len == 1 &&
+           !g_regex_match_simple("^(\\\\.|[^\\\\])*\\?", selection->text, G_REGEX_RAW, 0);
+}
+
+static char *fill_part(const char *pattern, const char *filling)
+{
+    GString *part = g_string_new(NULL);
+    for (const char *at = pattern; *at != '\0'; at++) {
+        if (*at == '*')
+            g_string_append(part, filling);
+        else
+            g_string_append_c(part, *at == '\\' ? *++at : *at);
+    }
+    return g_string_free(part, FALSE);
+}
+
+void selection_make_name(const struct selection *selection, struct qualified_name name,
+                         char **schema, char **table)
+{
+    const struct pattern *pattern = &g_array_index(selection->included, struct pattern, 0);
+    *schema = fill_part(pattern->schema, name.schema);
+    *table = fill_part(pattern->name, name.name);
 }
 
 const char *selection_text(const struct selection *selection)

@@ -17,8 +17,18 @@ struct selection;
 struct selection *selection_new(const char *tables, const char *exclude, struct error *error);
 void selection_free(struct selection *selection);
 
+/* Before it is shared: leaves out what the other includes. */
+void selection_exclude(struct selection *selection, const struct selection *other);
+
 /* Reads only the shape's name and ancestors. */
 bool selection_matches(const struct selection *selection, const struct table_shape *shape);
+
+/* Whether it is one pattern, which has no ? and so can make names. */
+bool selection_makes_names(const struct selection *selection);
+
+/* For such a one: its schema and its name, for g_free, where each * is that part of `name`. */
+void selection_make_name(const struct selection *selection, struct qualified_name name,
+                         char **schema, char **table);
 
 /* The same for every spelling of the same patterns. Borrowed. */
 const char *selection_text(const struct selection *selection);
@@ -30,3 +40,6 @@ GPtrArray *selection_unmatched(const struct selection *selection, const GPtrArra
 /* The same for the `exclude` patterns. */
 GPtrArray *selection_unmatched_exclusions(const struct selection *selection,
                                           const GPtrArray *tables);
+
+typedef struct selection selection_handle;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(selection_handle, selection_free)

@@ -170,6 +170,8 @@ static bool decode_stretch(struct job *job, struct error *error)
         .log = rebuild->log,
         .place = {.position = job->restart, .restart = job->restart},
         .only_files = job->files,
+        .ignored = options->ignored,
+        .encoding = job->facts.encoding,
     };
     struct decoder *decoder = scan != NULL ? decoder_new(&decoder_options, error) : NULL;
     bool decoded = decoder != NULL && decode_with_notices(job, scan, decoder, error);

@@ -31,6 +31,9 @@ struct arrival {
     bool describes;
     bool awaited;
     char *origin;
+    char *ignored;      /* Why, from a mark. */
+    GPtrArray *signals; /* May be NULL. */
+    struct omissions omissions;
 };
 
 /* A view that can be saved once the queue has its notices on disk. */
@@ -205,14 +208,23 @@ static bool await_view(struct follower *follower, uint32_t xid, struct error *er
 
 /* ---- Transactions ---- */
 
-static bool write_changes(struct follower *follower, uint64_t *rows, struct error *error)
+static bool write_changes(struct follower *follower, const struct transaction *transaction,
+                          uint64_t *rows, struct error *error)
 {
+    struct arrival *arrival = &follower->arrival;
+    const char *ignored = ignore_list_meet(follower->options->ignored, transaction);
+    ignored = arrival->ignored != NULL ? arrival->ignored : ignored;
+    for (unsigned index = 0; arrival->signals != NULL && index < arrival->signals->len; index++)
+        log_writer_signal(follower->log, arrival->signals->pdata[index]);
     tracker_begin(follower->tracker);
     for (struct slice message; spool_next(&follower->spool, &message, error);) {
-        if (message.size == 0)
+        if (message.size == 0) {
+            omissions_write(&arrival->omissions, ignored, follower->log);
             return true;
+        }
         follower->given_up =
-            !translate_message(follower->tracker, message, follower->log, rows, error);
+            !translate_message(follower->tracker, message, follower->log,
+                               ignored != NULL ? &arrival->omissions : NULL, rows, error);
         if (follower->given_up || !deliver(follower, error))
             return false;
     }
@@ -229,15 +241,15 @@ static bool commit(struct follower *follower, uint64_t position, struct error *e
     if ((arrival->describes && !await_view(follower, arrival->begin.xid, error)) ||
         !adopt_view(follower, error) || !spool_rewind(&follower->spool, error))
         return false;
-    log_writer_begin(follower->log,
-                     &(struct transaction){.position = position,
-                                           .xid = arrival->begin.xid,
-                                           .commit_time = arrival->begin.commit_time,
-                                           .version = (uint64_t)arrival->begin.commit_time,
-                                           .restart = position - 1,
-                                           .origin = arrival->origin ? arrival->origin : ""});
+    const struct transaction transaction = {.position = position,
+                                            .xid = arrival->begin.xid,
+                                            .commit_time = arrival->begin.commit_time,
+                                            .version = (uint64_t)arrival->begin.commit_time,
+                                            .restart = position - 1,
+                                            .origin = arrival->origin ? arrival->origin : ""};
+    log_writer_begin(follower->log, &transaction);
     uint64_t rows = 0;
-    if (!write_changes(follower, &rows, error)) {
+    if (!write_changes(follower, &transaction, &rows, error)) {
         log_writer_abandon(follower->log);
         return false;
     }
@@ -256,11 +268,13 @@ static bool commit(struct follower *follower, uint64_t position, struct error *e
 static void forget_arrival(struct follower *follower)
 {
     g_free(follower->arrival.origin);
+    g_free(follower->arrival.ignored);
+    g_clear_pointer(&follower->arrival.signals, g_ptr_array_unref);
+    omissions_clear(&follower->arrival.omissions);
     follower->arrival = (struct arrival){0};
     spool_reset(&follower->spool);
 }
 
-/* Any user can write a logical message, so one that is not a marker means nothing. */
 static void take_marker(struct follower *follower, const struct pgoutput_logical *logical)
 {
     struct arrival *arrival = &follower->arrival;
@@ -269,6 +283,14 @@ static void take_marker(struct follower *follower, const struct pgoutput_logical
     arrival->awaited |= marker_is_wait(logical->content);
     if (arrival->origin == NULL)
         arrival->origin = marker_read_origin(logical->content, follower->options->cluster);
+    const char *encoding = pg_identity(follower->logical.pg)->encoding;
+    if (arrival->ignored == NULL)
+        arrival->ignored = marker_read_ignore(logical->content, encoding);
+    char *signal = marker_read_signal(logical->content, encoding);
+    if (signal != NULL && arrival->signals == NULL)
+        arrival->signals = g_ptr_array_new_with_free_func(g_free);
+    if (signal != NULL)
+        g_ptr_array_add(arrival->signals, signal);
 }
 
 static bool take_message(struct follower *follower, struct slice bytes, struct error *error)

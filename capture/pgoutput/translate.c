@@ -54,7 +54,7 @@ static bool write_row(const struct pgoutput_message *message, struct table *tabl
 
 /* Notices come first, so that the tables of one statement stay together. */
 static bool write_truncate(struct tracker *tracker, struct slice oids, struct log_writer *log,
-                           struct error *error)
+                           struct omissions *omissions, struct error *error)
 {
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     for (struct reader reader = reader_of(oids); reader.left > 0;) {
@@ -62,7 +62,9 @@ static bool write_truncate(struct tracker *tracker, struct slice oids, struct lo
         struct table *table = NULL;
         if (!tracker_route(tracker, oid, log, &table))
             return fail_undescribed(oid, error);
-        if (table != NULL)
+        if (table != NULL && omissions != NULL)
+            omissions_add(omissions, table);
+        else if (table != NULL)
             g_ptr_array_add(tables, table);
     }
     for (unsigned index = 0; index < tables->len; index++)
@@ -71,7 +73,7 @@ static bool write_truncate(struct tracker *tracker, struct slice oids, struct lo
 }
 
 bool translate_message(struct tracker *tracker, struct slice bytes, struct log_writer *log,
-                       uint64_t *rows, struct error *error)
+                       struct omissions *omissions, uint64_t *rows, struct error *error)
 {
     struct pgoutput_message message;
     if (!pgoutput_parse(bytes, &message, error))
@@ -82,12 +84,14 @@ bool translate_message(struct tracker *tracker, struct slice bytes, struct log_w
         tracker_describe(tracker, message.relation.oid, bytes);
         return true;
     case PGOUTPUT_TRUNCATE:
-        return write_truncate(tracker, message.truncate.relations, log, error);
+        return write_truncate(tracker, message.truncate.relations, log, omissions, error);
     case PGOUTPUT_INSERT:
     case PGOUTPUT_UPDATE:
     case PGOUTPUT_DELETE:
         if (!tracker_route(tracker, message.row.relation, log, &table))
             return fail_undescribed(message.row.relation, error);
+        if (table != NULL && omissions != NULL)
+            omissions_add(omissions, g_steal_pointer(&table));
         *rows += table != NULL;
         return table == NULL || write_row(&message, table, log, error);
     default:

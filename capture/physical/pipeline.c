@@ -40,6 +40,8 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
         .log = pipeline->log,
         .place = checkpoint->place,
         .time = checkpoint->published_time,
+        .ignored = options->ignored,
+        .encoding = facts->encoding,
     };
     pipeline->decoder = decoder_new(&decoder_options, error);
     return pipeline->decoder != NULL;

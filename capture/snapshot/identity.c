@@ -2,11 +2,14 @@
 
 #include "dataplane/base/log.h"
 
-/* Followed by a table's OID. The value is two relreplident letters: the user's, then ours. */
+/* Followed by a table's OID. The value is two relreplident letters, the user's and then
+ * ours, and the name of the user's index if that was the identity. */
 #define STATE_PREFIX "identity/"
 
 static char wanted_identity(const struct source_table *source)
 {
+    if (source->needs_full_identity)
+        return 'f';
     if (source->has_primary_key)
         return 'd';
     return source->identity_index != NULL ? 'i' : 'f';
@@ -40,10 +43,14 @@ bool identity_remember(struct state *state, const struct source_table *source, s
     g_autofree char *earlier = NULL;
     if (!state_get_text(state, name, &earlier, error))
         return false;
-    char letters[] = {source->identity, wanted_identity(source), '\0'};
-    if (earlier != NULL && earlier[1] == source->identity)
-        letters[0] = earlier[0];
-    return state_put_text(state, name, letters, error);
+    bool was_ours = earlier != NULL && earlier[1] == source->identity;
+    const char *index = source->identity == 'i' ? source->identity_index : NULL;
+    g_autofree char *value =
+        g_strdup_printf("%c%c%s", was_ours ? earlier[0] : source->identity, wanted_identity(source),
+                        was_ours        ? earlier + 2
+                        : index != NULL ? index
+                                        : "");
+    return state_put_text(state, name, value, error);
 }
 
 bool identity_ensure_table(struct pg *pg, struct state *state, const struct source_table *source,
@@ -75,8 +82,11 @@ GPtrArray *identity_undo_sql(struct pg *pg, struct state *state, bool owned, str
         g_autofree char *sql =
             pg_value(pg,
                      "SELECT format('ALTER TABLE ONLY %s REPLICA IDENTITY %s;', oid::regclass,"
-                     " CASE left($2, 1) WHEN 'd' THEN 'DEFAULT' ELSE 'NOTHING' END)"
-                     " FROM pg_class WHERE oid = $1 AND relreplident::text = right($2, 1)"
+                     " CASE left($2, 1) WHEN 'd' THEN 'DEFAULT' ELSE coalesce((SELECT"
+                     " format('USING INDEX %I', i.relname) FROM pg_index JOIN pg_class i"
+                     " ON i.oid = indexrelid WHERE indrelid = $1 AND i.relname = substr($2, 3)),"
+                     " 'NOTHING') END)"
+                     " FROM pg_class WHERE oid = $1 AND relreplident::text = substr($2, 2, 1)"
                      " AND pg_has_role(relowner, 'USAGE') = $3",
                      PG_ARGUMENTS(name + strlen(STATE_PREFIX), letters, owned ? "t" : "f"), error);
         if (sql == NULL)

@@ -6,7 +6,8 @@
 #include "store/state/state.h"
 
 /* For a table whose identity is not usable: its primary key, else a unique index on columns that
- * are never null, else FULL. The caller frees the statement with g_free. */
+ * are never null, else FULL, which is also for one whose mapping needs old rows. The caller frees
+ * the statement with g_free. */
 char *identity_sql(const struct source_table *source);
 
 /* The relreplident that the table has once that is done, or keeps. */

@@ -38,7 +38,7 @@ static const char facts_sql[] =
     "  WHERE " USABLE_INDEX " AND x.indisunique AND x.indpred IS NULL AND x.indexprs IS NULL"
     "  AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid"
     "   AND a.attnum = ANY (" KEY_COLUMNS ") AND NOT a.attnotnull)"
-    "  ORDER BY x.indnkeyatts, i.oid LIMIT 1),"
+    "  ORDER BY NOT x.indisreplident, x.indnkeyatts, i.oid LIMIT 1),"
     " pg_has_role(c.relowner, 'USAGE'),"
     " has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),"
     " row_security_active(c.oid)"
@@ -53,19 +53,24 @@ enum {
     COLUMN_MODIFIER,
     COLUMN_GENERATION,
     COLUMN_IN_KEY,
+    COLUMN_BASE,
 };
 
 static const char columns_sql[] =
     "SELECT c.oid, a.attname, t.oid, n.nspname, t.typname, a.atttypmod, a.attgenerated,"
     " (SELECT true FROM pg_index x WHERE " USABLE_INDEX " AND a.attnum = ANY (" KEY_COLUMNS ")"
     "  AND CASE c.relreplident WHEN 'i' THEN x.indisreplident WHEN 'n' THEN false"
-    "  ELSE x.indisprimary END)"
+    "  ELSE x.indisprimary END),"
+    " CASE WHEN t.typtype <> 'd' THEN t.typtype::text || t.oid ELSE (WITH RECURSIVE chain (type) AS"
+    "  (SELECT t.typbasetype UNION ALL SELECT typbasetype FROM chain JOIN pg_type ON oid = type"
+    "  WHERE typtype = 'd') SELECT typtype::text || oid FROM chain JOIN pg_type ON oid = type"
+    "  WHERE typtype <> 'd') END"
     " FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid"
     " JOIN pg_type t ON t.oid = a.atttypid JOIN pg_namespace n ON n.oid = t.typnamespace"
     " WHERE c.oid = ANY ('{%s}') AND a.attnum > 0 AND NOT a.attisdropped"
     " ORDER BY c.oid, a.attnum";
 
-struct reading {
+struct listing {
     PGresult *relations;
     GHashTable *rows_by_oid; /* From an OID's text to its row, plus one. */
     GArray *ancestors;       /* Scratch, of struct qualified_name. */
@@ -82,6 +87,8 @@ static void free_source_table(void *item)
 {
     struct source_table *source = item;
     table_release(source->table);
+    projection_free(source->projection);
+    g_free(source->fault);
     g_free(source->label);
     g_free(source->column_types);
     g_free(source->identity_index);
@@ -97,39 +104,39 @@ void inventory_free(struct inventory *inventory)
     g_free(inventory);
 }
 
-static struct qualified_name name_at(const struct reading *reading, int row)
+static struct qualified_name name_at(const struct listing *listing, int row)
 {
-    return (struct qualified_name){PQgetvalue(reading->relations, row, RELATION_SCHEMA),
-                                   PQgetvalue(reading->relations, row, RELATION_NAME)};
+    return (struct qualified_name){PQgetvalue(listing->relations, row, RELATION_SCHEMA),
+                                   PQgetvalue(listing->relations, row, RELATION_NAME)};
 }
 
 /* Without columns. Valid until the next call. */
-static struct table_shape shape_at(struct reading *reading, int row)
+static struct table_shape shape_at(struct listing *listing, int row)
 {
-    g_array_set_size(reading->ancestors, 0);
+    g_array_set_size(listing->ancestors, 0);
     for (int child = row;;) {
-        const char *parent = PQgetvalue(reading->relations, child, RELATION_PARENT);
-        child = GPOINTER_TO_INT(g_hash_table_lookup(reading->rows_by_oid, parent)) - 1;
+        const char *parent = PQgetvalue(listing->relations, child, RELATION_PARENT);
+        child = GPOINTER_TO_INT(g_hash_table_lookup(listing->rows_by_oid, parent)) - 1;
         if (child < 0)
             break;
-        struct qualified_name name = name_at(reading, child);
-        g_array_append_val(reading->ancestors, name);
+        struct qualified_name name = name_at(listing, child);
+        g_array_append_val(listing->ancestors, name);
     }
-    return (struct table_shape){.name = name_at(reading, row),
-                                .ancestors = (void *)reading->ancestors->data,
-                                .ancestor_count = reading->ancestors->len};
+    return (struct table_shape){.name = name_at(listing, row),
+                                .ancestors = (void *)listing->ancestors->data,
+                                .ancestor_count = listing->ancestors->len};
 }
 
-static void select_relations(struct reading *reading, const struct selection *selection,
+static void select_relations(struct listing *listing, const struct selection *selection,
                              GPtrArray *left_out)
 {
-    const PGresult *relations = reading->relations;
+    const PGresult *relations = listing->relations;
     for (int row = 0; row < PQntuples(relations); row++)
-        g_hash_table_insert(reading->rows_by_oid, PQgetvalue(relations, row, RELATION_OID),
+        g_hash_table_insert(listing->rows_by_oid, PQgetvalue(relations, row, RELATION_OID),
                             GINT_TO_POINTER(row + 1));
     for (int row = 0; row < PQntuples(relations); row++) {
         char kind = PQgetvalue(relations, row, RELATION_KIND)[0];
-        struct table_shape shape = shape_at(reading, row);
+        struct table_shape shape = shape_at(listing, row);
         if (kind == 'p' || !selection_matches(selection, &shape))
             continue;
         if (kind == 'f' || PQgetvalue(relations, row, RELATION_PERSISTENCE)[0] == 'u') {
@@ -140,9 +147,9 @@ static void select_relations(struct reading *reading, const struct selection *se
                                             label, kind == 'f' ? "a foreign" : "an unlogged"));
             continue;
         }
-        g_array_append_val(reading->selected_rows, row);
-        g_string_append_printf(reading->selected_oids, "%s%s",
-                               reading->selected_oids->len > 0 ? "," : "",
+        g_array_append_val(listing->selected_rows, row);
+        g_string_append_printf(listing->selected_oids, "%s%s",
+                               listing->selected_oids->len > 0 ? "," : "",
                                PQgetvalue(relations, row, RELATION_OID));
     }
 }
@@ -150,7 +157,9 @@ static void select_relations(struct reading *reading, const struct selection *se
 static struct column column_at(const PGresult *columns, int row)
 {
     char generation = PQgetvalue(columns, row, COLUMN_GENERATION)[0];
+    const char *base = PQgetvalue(columns, row, COLUMN_BASE); /* Its kind, and its OID. */
     return (struct column){
+        .base_type = base_type_of((uint32_t)strtoul(base + 1, NULL, 10), base[0]),
         .name = PQgetvalue(columns, row, COLUMN_NAME),
         .type = {PQgetvalue(columns, row, COLUMN_TYPE_SCHEMA),
                  PQgetvalue(columns, row, COLUMN_TYPE_NAME)},
@@ -161,35 +170,35 @@ static struct column column_at(const PGresult *columns, int row)
     };
 }
 
-static void describe(struct reading *reading, int row, struct source_table *source)
+static void describe(struct listing *listing, int row, struct source_table *source)
 {
-    int first = reading->next_column;
-    while (reading->next_column < PQntuples(reading->columns) &&
-           pg_number(reading->columns, reading->next_column, COLUMN_TABLE) == source->oid)
-        reading->next_column++;
-    struct table_shape shape = shape_at(reading, row);
-    shape.column_count = (size_t)(reading->next_column - first);
+    int first = listing->next_column;
+    while (listing->next_column < PQntuples(listing->columns) &&
+           pg_number(listing->columns, listing->next_column, COLUMN_TABLE) == source->oid)
+        listing->next_column++;
+    struct table_shape shape = shape_at(listing, row);
+    shape.column_count = (size_t)(listing->next_column - first);
     g_autofree struct column *columns = g_new(struct column, shape.column_count);
     source->column_types = g_new(uint32_t, shape.column_count);
-    for (int at = first; at < reading->next_column; at++) {
-        columns[at - first] = column_at(reading->columns, at);
-        source->column_types[at - first] = (uint32_t)pg_number(reading->columns, at, COLUMN_TYPE);
-        if (!live_catalog_is_binary(reading->types, source->column_types[at - first]))
+    for (int at = first; at < listing->next_column; at++) {
+        columns[at - first] = column_at(listing->columns, at);
+        source->column_types[at - first] = (uint32_t)pg_number(listing->columns, at, COLUMN_TYPE);
+        if (!live_catalog_is_binary(listing->types, source->column_types[at - first]))
             columns[at - first].flags |= COLUMN_NEEDS_TEXT;
     }
     shape.columns = columns;
-    shape.encoding = reading->encoding;
+    shape.encoding = listing->encoding;
     source->table = table_new(&shape);
     source->label = qualified_name_text(shape.name);
 }
 
-static struct source_table *build_table(struct reading *reading, int index)
+static struct source_table *build_table(struct listing *listing, int index)
 {
-    int row = g_array_index(reading->selected_rows, int, index);
-    const PGresult *facts = reading->facts;
+    int row = g_array_index(listing->selected_rows, int, index);
+    const PGresult *facts = listing->facts;
     struct source_table *source = g_new0(struct source_table, 1);
-    source->oid = (uint32_t)pg_number(reading->relations, row, RELATION_OID);
-    describe(reading, row, source);
+    source->oid = (uint32_t)pg_number(listing->relations, row, RELATION_OID);
+    describe(listing, row, source);
     source->identity = PQgetvalue(facts, index, FACT_IDENTITY)[0];
     source->has_primary_key = pg_flag(facts, index, FACT_HAS_PRIMARY_KEY);
     source->identity_usable =
@@ -203,20 +212,20 @@ static struct source_table *build_table(struct reading *reading, int index)
     return source;
 }
 
-static bool read_catalogs(struct pg *pg, const struct selection *selection, struct reading *reading,
+static bool read_catalogs(struct pg *pg, const struct selection *selection, struct listing *listing,
                           struct inventory *inventory, struct error *error)
 {
-    if ((reading->relations = pg_query(pg, relations_sql, NULL, error)) == NULL)
+    if ((listing->relations = pg_query(pg, relations_sql, NULL, error)) == NULL)
         return false;
-    select_relations(reading, selection, inventory->left_out);
-    g_autofree char *facts = g_strdup_printf(facts_sql, reading->selected_oids->str);
-    g_autofree char *columns = g_strdup_printf(columns_sql, reading->selected_oids->str);
-    if ((reading->facts = pg_query(pg, facts, NULL, error)) == NULL ||
-        (reading->columns = pg_query(pg, columns, NULL, error)) == NULL)
+    select_relations(listing, selection, inventory->left_out);
+    g_autofree char *facts = g_strdup_printf(facts_sql, listing->selected_oids->str);
+    g_autofree char *columns = g_strdup_printf(columns_sql, listing->selected_oids->str);
+    if ((listing->facts = pg_query(pg, facts, NULL, error)) == NULL ||
+        (listing->columns = pg_query(pg, columns, NULL, error)) == NULL)
         return false;
-    for (int index = 0; index < PQntuples(reading->facts); index++)
-        g_ptr_array_add(inventory->tables, build_table(reading, index));
-    return live_catalog_check(reading->types, error);
+    for (int index = 0; index < PQntuples(listing->facts); index++)
+        g_ptr_array_add(inventory->tables, build_table(listing, index));
+    return live_catalog_check(listing->types, error);
 }
 
 struct inventory *inventory_take(struct pg *pg, const struct selection *selection,
@@ -228,7 +237,7 @@ struct inventory *inventory_take(struct pg *pg, const struct selection *selectio
     g_autoptr(inventory_handle) inventory = g_new0(struct inventory, 1);
     inventory->tables = g_ptr_array_new_with_free_func(free_source_table);
     inventory->left_out = g_ptr_array_new_with_free_func(g_free);
-    struct reading reading = {
+    struct listing listing = {
         .rows_by_oid = g_hash_table_new(g_str_hash, g_str_equal),
         .ancestors = g_array_new(FALSE, FALSE, sizeof(struct qualified_name)),
         .selected_rows = g_array_new(FALSE, FALSE, sizeof(int)),
@@ -236,19 +245,19 @@ struct inventory *inventory_take(struct pg *pg, const struct selection *selectio
         .types = live_catalog_new(pg),
         .encoding = pg_identity(pg)->encoding,
     };
-    bool read = read_catalogs(pg, selection, &reading, inventory, error);
+    bool read = read_catalogs(pg, selection, &listing, inventory, error);
     if (!read && pg_is_encoding_failure(pg_sqlstate(pg)))
         fail_within(
             error,
             "a schema, table, column or type has a name that is not in Unicode, so rename it");
-    live_catalog_free(reading.types);
-    PQclear(reading.relations);
-    PQclear(reading.facts);
-    PQclear(reading.columns);
-    g_hash_table_unref(reading.rows_by_oid);
-    g_array_unref(reading.ancestors);
-    g_array_unref(reading.selected_rows);
-    g_string_free(reading.selected_oids, TRUE);
+    live_catalog_free(listing.types);
+    PQclear(listing.relations);
+    PQclear(listing.facts);
+    PQclear(listing.columns);
+    g_hash_table_unref(listing.rows_by_oid);
+    g_array_unref(listing.ancestors);
+    g_array_unref(listing.selected_rows);
+    g_string_free(listing.selected_oids, TRUE);
     if (!read || (own_snapshot && !pg_run(pg, "COMMIT", NULL, error)))
         return NULL;
     return g_steal_pointer(&inventory);

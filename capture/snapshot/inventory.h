@@ -2,7 +2,7 @@
  * set-up and for loads. Capture itself uses the mirror, which knows the past. */
 #pragma once
 
-#include "capture/filter/selection.h"
+#include "capture/filter/projection.h"
 #include "store/pg/pg.h"
 
 struct source_table {
@@ -13,10 +13,14 @@ struct source_table {
     char identity;        /* pg_class.relreplident */
     bool identity_usable; /* Updates and deletes are logged with something to find the row by. */
     bool has_primary_key; /* One that could be the identity. */
-    char *identity_index; /* Another index that could be, or NULL. */
+    char *identity_index; /* Another index that is or could be, or NULL. */
     bool owned;
     bool readable;
     bool under_row_security;
+    /* From mapped.h. It has one of the first two. */
+    struct projection *projection;
+    char *fault;
+    bool needs_full_identity;
 };
 
 struct inventory {

@@ -1,5 +1,6 @@
 #include "capture/snapshot/snapshot.h"
 
+#include "capture/snapshot/reading.h"
 #include "dataplane/base/lsn.h"
 
 /* Only a logical slot can tie a snapshot to a position: transactions become visible in another
@@ -43,70 +44,59 @@ bool snapshot_abandon_past(struct pg *other, struct pg *snapshot, uint64_t bytes
     return cancelled != NULL && cancelled[0] == 't';
 }
 
-static bool fail_changed(const char *what, struct error *error)
+char *snapshot_export(struct pg *pg, struct error *error)
 {
-    return fail(error, ERROR_UNAVAILABLE,
-                "%s was truncated or altered on the source just after the load's snapshot, so the "
-                "load starts again",
-                what);
+    return pg_value(pg, "SELECT pg_export_snapshot()", NULL, error);
 }
 
-bool snapshot_lock(struct pg *pg, const GPtrArray *tables, struct error *error)
+struct pg *snapshot_join(const struct database *database, const char *name, const char *purpose,
+                         struct error *error)
 {
-    if (tables->len == 0)
-        return true;
-    g_autoptr(GString) lock = g_string_new("LOCK TABLE ");
-    g_autoptr(GString) oids = g_string_new(NULL);
-    for (unsigned index = 0; index < tables->len; index++) {
-        const struct source_table *source = tables->pdata[index];
-        g_string_append(lock, index > 0 ? ", ONLY " : "ONLY ");
-        sql_append_name(lock, source->table->shape.name);
-        g_string_append_printf(oids, "%s%u", index > 0 ? "," : "", source->oid);
+    g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, purpose, error);
+    g_autoptr(GString) sql = g_string_new("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; ");
+    if (name != NULL) {
+        g_string_append(sql, "SET TRANSACTION SNAPSHOT ");
+        sql_append_literal(sql, name);
     }
-    g_string_append(lock, " IN ACCESS SHARE MODE");
-    if (!pg_run(pg, lock->str, NULL, error)) {
-        bool vanished =
-            strcmp(pg_sqlstate(pg), "42P01") == 0 || strcmp(pg_sqlstate(pg), "3F000") == 0;
-        return vanished
-                   ? fail_changed("a table", error)
-                   : fail_within(error, "cannot read the tables to load; grant SELECT on them");
-    }
-    /* The catalogs' rows are as of the snapshot, and these functions answer as of now. A rewritten
-     * or truncated table would read as empty. */
-    g_autofree char *compare = g_strdup_printf(
-        "SELECT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-        " WHERE c.oid = ANY ('{%s}') AND (c.relfilenode IS DISTINCT FROM "
-        "pg_relation_filenode(c.oid)"
-        " OR c.oid IS DISTINCT FROM to_regclass(format('%%I.%%I', n.nspname, c.relname))::oid"
-        " OR EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0"
-        " AND NOT a.attisdropped AND a.attname::text IS DISTINCT FROM"
-        " (pg_identify_object_as_address('pg_class'::regclass, c.oid, a.attnum)).object_names[3]))",
-        oids->str);
-    g_autofree char *changed = pg_value(pg, compare, NULL, error);
-    return changed != NULL && (changed[0] == '\0' || fail_changed(changed, error));
+    g_string_append(sql, "; " SQL_READ_ALIKE);
+    if (pg != NULL && pg_run(pg, sql->str, NULL, error))
+        return g_steal_pointer(&pg);
+    if (pg != NULL && name != NULL)
+        fail(error, ERROR_UNAVAILABLE, "the snapshot has ended: %s", error->text);
+    return NULL;
 }
 
-bool snapshot_copy(struct pg *pg, const struct source_table *source, struct slice wanted,
+/* The catalogs' rows are as of the snapshot, and these functions answer as of now. A rewritten or
+ * truncated table would read as empty. */
+static const char changed_sql[] =
+    "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE c.oid = ANY ($1::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree($1)))"
+    " AND (c.relfilenode <> coalesce(pg_relation_filenode(c.oid), 0)"
+    " OR c.oid IS DISTINCT FROM to_regclass(format('%I.%I', n.nspname, c.relname))::oid"
+    " OR EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0"
+    " AND NOT a.attisdropped AND a.attname::text IS DISTINCT FROM"
+    " (pg_identify_object_as_address('pg_class'::regclass, c.oid, a.attnum)).object_names[3]))";
+
+bool snapshot_hold(struct pg *pg, const char *rows, uint32_t oid, bool *changed,
                    struct error *error)
 {
-    const struct table_shape *shape = &source->table->shape;
-    g_autoptr(GString) sql = g_string_new("COPY (SELECT ");
-    bool as_text = table_needs_text(source->table);
-    const char *separator = "";
-    for (size_t index = 0; index < MIN(shape->column_count, wanted.size); index++) {
-        if (wanted.bytes[index] == 0)
-            continue;
-        g_string_append(sql, separator);
-        sql_append_identifier(sql, shape->columns[index].name);
-        /* Its output function would rewrite the declaration. */
-        struct qualified_name type = shape->columns[index].type;
-        if (as_text && strcmp(type.schema, "pg_catalog") == 0 && strcmp(type.name, "xml") == 0)
-            g_string_append(sql, "::text");
-        separator = ", ";
-    }
-    g_string_append(sql, " FROM ONLY ");
-    sql_append_name(sql, shape->name);
-    g_string_append_printf(sql, ") TO STDOUT (FORMAT %s)", as_text ? "text" : "binary");
-    return pg_copy_begin(pg, sql->str, shape->encoding, error) ||
-           fail_within(error, "cannot read %s for its load", source->label);
+    g_autofree char *lock =
+        g_strdup_printf("SAVEPOINT hold; LOCK TABLE %s IN ACCESS SHARE MODE", rows);
+    g_autofree char *number = g_strdup_printf("%u", oid);
+    g_autoptr(PGresult) differences =
+        pg_run(pg, lock, NULL, error) ? pg_query_often(pg, changed_sql, PG_ARGUMENTS(number), error)
+                                      : NULL;
+    *changed = PQntuples(differences) > 0 || strcmp(pg_sqlstate(pg), "42P01") == 0 ||
+               strcmp(pg_sqlstate(pg), "3F000") == 0;
+    if (*changed)
+        return fail(
+            error, ERROR_UNAVAILABLE,
+            "it was truncated or altered on node %s after the snapshot, so it needs another",
+            pg_database(pg)->node);
+    return differences != NULL;
+}
+
+bool snapshot_release(struct pg *pg, struct error *error)
+{
+    return pg_run(pg, "ROLLBACK TO hold; RELEASE hold", NULL, error);
 }

@@ -1,5 +1,6 @@
 /* A snapshot of a source that holds exactly the commits up to a position, for copying tables while
- * the source keeps writing. All on one PG_MODE_LOGICAL connection; closing it ends the snapshot. */
+ * the source keeps writing. It is taken on a PG_MODE_LOGICAL connection, which must stay open for
+ * as long as others are to join it. */
 #pragma once
 
 #include "capture/snapshot/inventory.h"
@@ -14,11 +15,16 @@ char *snapshot_blocker(struct pg *other, struct pg *snapshot, struct error *erro
 /* Likewise: makes `snapshot_begin` fail if its slot keeps more WAL than that. Returns whether. */
 bool snapshot_abandon_past(struct pg *other, struct pg *snapshot, uint64_t bytes);
 
-/* Locks `tables` (of struct source_table, from an inventory in this snapshot). Fails, with
- * ERROR_UNAVAILABLE, if one was changed since in a way that would make it read wrongly. */
-bool snapshot_lock(struct pg *pg, const GPtrArray *tables, struct error *error);
+/* The name by which others can join the transaction's snapshot, for g_free. */
+char *snapshot_export(struct pg *pg, struct error *error);
 
-/* Begins a COPY, in binary unless table_needs_text, to be read with pg_copy_read. `wanted` has a
- * byte for each column. */
-bool snapshot_copy(struct pg *pg, const struct source_table *source, struct slice wanted,
+/* A new connection that reads that one, or with NULL one of its own. Text reads the same on all. */
+struct pg *snapshot_join(const struct database *database, const char *name, const char *purpose,
+                         struct error *error);
+
+/* In a snapshot's transaction: locks the table until the release, which also mends a failed
+ * transaction. `rows` is its name in SQL. Fails, with ERROR_UNAVAILABLE and `*changed`, if it has
+ * changed since in a way that would make it read wrongly. */
+bool snapshot_hold(struct pg *pg, const char *rows, uint32_t oid, bool *changed,
                    struct error *error);
+bool snapshot_release(struct pg *pg, struct error *error);

@@ -24,7 +24,7 @@ char *command_help(const struct command *command)
     GString *text = g_string_new("Tailrace replicates PostgreSQL databases.\n\n"
                                  "Usage: tailrace [-c FILE] [-n NODE] COMMAND\n\nCommands:\n");
     for (size_t index = 0; commands[index].name != NULL; index++)
-        g_string_append_printf(text, "  %-12s%s\n", commands[index].name, commands[index].summary);
+        g_string_append_printf(text, "  %-13s%s\n", commands[index].name, commands[index].summary);
     g_string_append_printf(text, "\n%s", common_options);
     return g_string_free(text, FALSE);
 }
@@ -50,13 +50,14 @@ static const struct command *find_command(const char *name, struct error *error)
 static bool parse_options(char ***words, struct invocation *invocation, struct error *error)
 {
     gboolean json = FALSE, yes = FALSE, sql = FALSE, help = FALSE, version = FALSE;
-    gboolean all = FALSE, autostop = FALSE, cold = FALSE;
+    gboolean all = FALSE, autostop = FALSE, cold = FALSE, now = FALSE;
     g_autofree char *timeout = NULL;
     const GOptionEntry entries[] = {
         {"config", 'c', 0, G_OPTION_ARG_FILENAME, &invocation->config_path, NULL, NULL},
         {"node", 'n', 0, G_OPTION_ARG_FILENAME, &invocation->node, NULL, NULL},
         {"from", 0, 0, G_OPTION_ARG_FILENAME, &invocation->from, NULL, NULL},
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &invocation->to, NULL, NULL},
+        {"subscription", 0, 0, G_OPTION_ARG_FILENAME, &invocation->subscription, NULL, NULL},
         {"timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout, NULL, NULL},
         {"limit-wal", 0, 0, G_OPTION_ARG_FILENAME, &invocation->wal_limit, NULL, NULL},
         {"from-lsn", 0, 0, G_OPTION_ARG_FILENAME, &invocation->from_lsn, NULL, NULL},
@@ -65,6 +66,7 @@ static bool parse_options(char ***words, struct invocation *invocation, struct e
         {"all", 0, 0, G_OPTION_ARG_NONE, &all, NULL, NULL},
         {"autostop", 0, 0, G_OPTION_ARG_NONE, &autostop, NULL, NULL},
         {"cold", 0, 0, G_OPTION_ARG_NONE, &cold, NULL, NULL},
+        {"now", 0, 0, G_OPTION_ARG_NONE, &now, NULL, NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &json, NULL, NULL},
         {"yes", 'y', 0, G_OPTION_ARG_NONE, &yes, NULL, NULL},
         {"sql", 0, 0, G_OPTION_ARG_NONE, &sql, NULL, NULL},
@@ -84,6 +86,7 @@ static bool parse_options(char ***words, struct invocation *invocation, struct e
     invocation->all = all;
     invocation->autostop = autostop;
     invocation->cold = cold;
+    invocation->now = now;
     invocation->help = help;
     invocation->version = version;
     char *end = NULL;
@@ -102,14 +105,16 @@ static bool check_options(const struct invocation *invocation, struct error *err
         unsigned option;
         const char *name;
     } uses[] = {
-        {invocation->sql, OPTION_SETUP, "--sql"},
-        {invocation->wal_limit != NULL, OPTION_SETUP, "--limit-wal"},
+        {invocation->now, OPTION_NOW, "--now"},
+        {invocation->subscription != NULL, OPTION_TARGET, "--subscription"},
+        {invocation->sql, OPTION_SQL, "--sql"},
+        {invocation->wal_limit != NULL, OPTION_WAL_LIMIT, "--limit-wal"},
         {invocation->timeout >= 0, OPTION_TIMEOUT, "--timeout"},
         {invocation->autostop, OPTION_START, "--autostop"},
         {invocation->cold, OPTION_START, "--cold"},
         {invocation->from_lsn != NULL, OPTION_START, "--from-lsn"},
-        {invocation->all, OPTION_LIST, "--all"},
-        {invocation->limit != NULL, OPTION_LIST, "--limit"},
+        {invocation->all, OPTION_ALL, "--all"},
+        {invocation->limit != NULL, OPTION_LIMIT, "--limit"},
         {invocation->after != NULL, OPTION_AFTER, "--after"},
         {invocation->from != NULL, OPTION_DATABASES, "--from"},
         {invocation->to != NULL, OPTION_DATABASES | OPTION_TARGET, "--to"},
@@ -160,6 +165,7 @@ void invocation_clear(struct invocation *invocation)
     g_free(invocation->node);
     g_free(invocation->from);
     g_free(invocation->to);
+    g_free(invocation->subscription);
     g_free(invocation->wal_limit);
     g_free(invocation->from_lsn);
     g_free(invocation->after);

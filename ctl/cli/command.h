@@ -4,13 +4,16 @@
 #include "ctl/node/node.h"
 
 enum option {
-    OPTION_SETUP = 1, /* --sql and --limit-wal */
+    OPTION_WAL_LIMIT = 1,
     OPTION_TIMEOUT = 2,
     OPTION_DATABASES = 4, /* --from and --to */
-    OPTION_TARGET = 8,    /* --to, naming a node */
+    OPTION_TARGET = 8,    /* --subscription, and --to naming a node */
     OPTION_START = 16,    /* --autostop, --cold and --from-lsn */
-    OPTION_LIST = 32,     /* --all and --limit */
+    OPTION_ALL = 32,
     OPTION_AFTER = 64,
+    OPTION_LIMIT = 128,
+    OPTION_SQL = 256,
+    OPTION_NOW = 512,
 };
 
 enum argument {
@@ -28,6 +31,7 @@ struct invocation {
     char *node;
     char *from;
     char *to;
+    char *subscription;
     char *wal_limit;
     char *from_lsn;
     char *after;
@@ -39,6 +43,7 @@ struct invocation {
     bool all;
     bool autostop;
     bool cold;
+    bool now;
     bool help;
     bool version;
 };
@@ -88,7 +93,8 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome);
 bool run_keygen(const struct invocation *invocation, struct outcome *outcome);
 bool run_wait(const struct invocation *invocation, struct outcome *outcome);
 bool run_status(const struct invocation *invocation, struct outcome *outcome);
-bool run_reload(const struct invocation *invocation, struct outcome *outcome);
+bool run_reconfigure(const struct invocation *invocation, struct outcome *outcome);
+bool run_order(const struct invocation *invocation, struct outcome *outcome);
 bool run_errand(const struct invocation *invocation, struct outcome *outcome);
 bool run_remove(const struct invocation *invocation, struct outcome *outcome);
 
@@ -96,8 +102,10 @@ bool serve_check(struct node *node, const struct invocation *invocation, int cli
                  struct outcome *outcome);
 bool serve_wait(struct node *node, const struct invocation *invocation, int client,
                 struct outcome *outcome);
-bool serve_reload(struct node *node, const struct invocation *invocation, int client,
-                  struct outcome *outcome);
+bool serve_reconfigure(struct node *node, const struct invocation *invocation, int client,
+                       struct outcome *outcome);
+bool serve_order(struct node *node, const struct invocation *invocation, int client,
+                 struct outcome *outcome);
 bool serve_errand(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);
 bool serve_status(struct node *node, const struct invocation *invocation, int client,

@@ -1,6 +1,14 @@
 /* Every command, with its help. */
 #include "ctl/cli/command.h"
 
+#define WHICH_TABLES "TABLES | --subscription NAME [--to NODE]"
+#define ABOUT_TABLES                                                                              \
+    "\n\nTABLES are patterns, as for `tables` in the configuration; quote them. --subscription\n" \
+    "alone means all of its tables. --to leaves the other targets alone."
+#define ABOUT_ORDERS \
+    ABOUT_TABLES     \
+    " It shows its plan\nand asks first. `tailrace wait` returns once it has taken effect."
+
 const struct command commands[] = {
     {"check", "[--from DSN --to DSN]",
      "List what would stop replication, and what set-up would change",
@@ -17,7 +25,7 @@ const struct command commands[] = {
      "nodes have machines of their own, run it on each with -n.\n\n"
      "--limit-wal sets max_slot_wal_keep_size on each source that has none. That binds every slot\n"
      "of the server, so --yes alone never does it.",
-     OPTION_SETUP, ARGUMENT_NONE, run_setup, NULL},
+     OPTION_SQL | OPTION_WAL_LIMIT, ARGUMENT_NONE, run_setup, NULL},
     {"run", "[NODE | --from DSN --to DSN] [--autostop] [--cold | --from-lsn POSITION]",
      "Replicate, in the foreground",
      "Runs that node, or without a name all of them in one process. It sets up if that is\n"
@@ -36,15 +44,41 @@ const struct command commands[] = {
      "Waits for nodes that are still starting, and for loads. It fails on an error that needs an\n"
      "operator; absent nodes, links and databases are retried until the timeout, if there is one.",
      OPTION_TIMEOUT, ARGUMENT_NONE, run_wait, serve_wait},
-    {"reload", "TABLES [--to NODE]", "Copy tables afresh, while the others keep flowing",
-     "TABLES are patterns, as for `tables` in the configuration; quote them. Their rows on each "
-     "target,\n"
-     "or with --to on that one, are replaced by the source's, and stay readable until then. Shows "
-     "its\n"
-     "plan and asks first. It returns once the order is stored: `status` follows the load, and "
-     "`wait`\n"
-     "waits for it.",
-     OPTION_TARGET, ARGUMENT_OTHER, run_reload, serve_reload},
+    {"diff", "[TABLES] [--subscription NAME] [--to NODE] [--limit N]",
+     "Compare the targets' tables with the source's",
+     "Writes can go on, and lag makes no difference. It lists up to 50 rows of each table, and\n"
+     "exits with 1 if any differ or a table could not be compared." ABOUT_TABLES,
+     OPTION_TARGET | OPTION_LIMIT, ARGUMENT_MANY, run_errand, serve_errand},
+    {"repair", "[TABLES] [--subscription NAME] [--to NODE] [--limit N] [--sql]",
+     "Make the targets' tables equal to the source's",
+     "Shows what `diff` finds and asks first, then rewrites only those rows, while writes go on.\n"
+     "With --sql it changes nothing, and prints the statements instead." ABOUT_TABLES,
+     OPTION_TARGET | OPTION_LIMIT | OPTION_SQL, ARGUMENT_MANY, run_errand, serve_errand},
+    {"stop", WHICH_TABLES " [--now]", "Stop replicating tables, while the others keep flowing",
+     "They get all that was committed before this, and nothing later. With --now they stop where\n"
+     "the target stands, which frees an apply that one of them holds up." ABOUT_ORDERS,
+     OPTION_TARGET | OPTION_NOW, ARGUMENT_OTHER, run_order, serve_order},
+    {"start", WHICH_TABLES " [--now]", "Replicate tables that were stopped or removed",
+     "One that was stopped gets the rows that have changed since. One that was removed gets a\n"
+     "first load." ABOUT_ORDERS,
+     OPTION_TARGET | OPTION_NOW, ARGUMENT_OTHER, run_order, serve_order},
+    {"reload", WHICH_TABLES, "Copy tables afresh, while the others keep flowing",
+     "Their rows are replaced by the source's, and stay readable until then." ABOUT_ORDERS,
+     OPTION_TARGET, ARGUMENT_OTHER, run_order, serve_order},
+    {"loaded", WHICH_TABLES, "Say that you have loaded tables yourself",
+     "For `load = manual`: from a dump, a backup or a promoted standby, of any age. Tailrace\n"
+     "compares them with the source, mends what differs, and replicates from there." ABOUT_ORDERS,
+     OPTION_TARGET, ARGUMENT_OTHER, run_order, serve_order},
+    {"reconfigure", "", "Apply a changed configuration file to the running nodes",
+     "Checks the file as `check` does, shows what changes, and asks first. Each node whose file\n"
+     "has changed then starts again in place, and goes on where it was. Copy the file to every\n"
+     "machine first. With -n it is for that node alone.",
+     0, ARGUMENT_NONE, run_reconfigure, serve_reconfigure},
+    {"ignore", "XID | list | cancel XID", "Have capture leave out a transaction of the source",
+     "For a purge or a runaway batch job that is still open, or that capture has not read yet.\n"
+     "XID is as in pg_stat_activity.backend_xid. The targets never get its rows, and record that\n"
+     "in tailrace.ignored. Shows its plan and asks first. With several sources, name one with -n.",
+     0, ARGUMENT_MANY, run_errand, serve_errand},
     {"pause", "capture | link [TARGET] | apply [SUBSCRIPTION]",
      "Hold a capture, a link or an apply",
      "It acts on every node that has such a part, or with -n on one, and lasts through\n"
@@ -53,7 +87,8 @@ const struct command commands[] = {
      0, ARGUMENT_MANY, run_errand, serve_errand},
     {"resume", "[capture | link [TARGET] | apply [SUBSCRIPTION]]", "Go on after a pause",
      "With no argument it resumes everything.", 0, ARGUMENT_MANY, run_errand, serve_errand},
-    {"set", "[queue_limit SIZE | retain SPAN | delay SPAN [SUBSCRIPTION]]",
+    {"set",
+     "[queue_limit SIZE | retain SPAN | delay SPAN [SUBSCRIPTION] | load_rate SIZE [SUBSCRIPTION]]",
      "Change a setting while the nodes run",
      "It acts on every node, or with -n on one. The value lasts through restarts, until it is\n"
      "set to `default` or the configuration file's own changes. With no argument it lists\n"
@@ -66,7 +101,7 @@ const struct command commands[] = {
      "source transaction, or `all`.\n\n"
      "`retry` applies kept changes, each source transaction's whole or not at all. `dismiss`\n"
      "closes them unapplied. Both show their plan and ask first.",
-     OPTION_LIST, ARGUMENT_MANY, run_errand, serve_errand},
+     OPTION_ALL | OPTION_LIMIT, ARGUMENT_MANY, run_errand, serve_errand},
     {"skip", "[POSITION] | list | cancel POSITION",
      "Pass over a transaction, and keep it for later",
      "Without a position, it is the one that has stopped apply. Any other must be in the\n"
@@ -83,18 +118,19 @@ const struct command commands[] = {
      "loaded again.\n\n"
      "They act on every node, or with -n on one. A stopped node's queues can be used on its\n"
      "own machine.",
-     OPTION_LIST | OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
+     OPTION_ALL | OPTION_LIMIT | OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
     {"keygen", "FILE", "Write a new key for the links between nodes",
      "The file is readable by its owner alone, and is never overwritten. Copy it to every "
      "machine,\n"
      "and name it as `key_file` under [cluster].",
      0, ARGUMENT_OTHER, run_keygen, NULL},
-    {"remove", "", "Undo set-up, and delete the queues",
-     "With the nodes stopped: drops the slot, the publication and the control schema, restores\n"
-     "replica identities and the WAL limit, and deletes the queues. Replicated rows stay. Shows "
-     "its plan and asks first. Where nodes "
-     "have\n"
-     "machines of their own, run it on each with -n.",
-     0, ARGUMENT_NONE, run_remove, NULL},
+    {"remove", "[" WHICH_TABLES " [--now]]", "Give up some tables, or undo all of set-up",
+     "With tables it is like `stop`, but the rows become yours, and the tables are no longer\n"
+     "listed, compared or kept from other subscriptions.\n\n"
+     "With none, and the nodes stopped: drops the slot, the publication and the control schema,\n"
+     "restores replica identities and the WAL limit, and deletes the queues. Replicated rows "
+     "stay.\n"
+     "Where nodes have machines of their own, run it on each with -n." ABOUT_ORDERS,
+     OPTION_TARGET | OPTION_NOW, ARGUMENT_OTHER, run_remove, serve_order},
     {0},
 };

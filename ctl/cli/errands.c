@@ -8,8 +8,6 @@
 #include "ctl/socket/socket.h"
 #include "dataplane/base/lsn.h"
 
-#define ANSWER_PAUSE (5 * MILLISECOND)
-
 enum {
     USUAL_LIMIT = 50,
     LIMIT_LIMIT = 100000
@@ -20,7 +18,11 @@ static bool prepare(const struct invocation *invocation, const struct config *co
 {
     const struct command *command = invocation->command;
     guint64 limit = USUAL_LIMIT;
-    *errand = (struct errand){.all = invocation->all, .narrowed = invocation->node != NULL};
+    *errand = (struct errand){.subscription =
+                                  invocation->subscription != NULL ? invocation->subscription : "",
+                              .all = invocation->all,
+                              .sql = invocation->sql,
+                              .narrowed = invocation->node != NULL};
     if (!errand_parse(command->name, (const char *const *)invocation->arguments, errand, error))
         return fail(error, ERROR_USAGE, "%s; the usage is: tailrace %s %s", error->text,
                     command->name, command->usage);
@@ -30,13 +32,22 @@ static bool prepare(const struct invocation *invocation, const struct config *co
     errand->limit = limit;
     if (invocation->after != NULL && (errand->after = lsn_parse(invocation->after)) == 0)
         return fail(error, ERROR_USAGE, "--after takes a position, such as 0/16B3748");
+    if ((command->options & OPTION_TARGET) != 0 &&
+        !scope_check_tables(config, invocation, invocation->argument, error))
+        return false;
     return errand->kind->check == NULL || errand->kind->check(errand, config, error);
 }
 
-static bool is_for(const struct errand *errand, const struct config *config,
-                   const struct node_config *node)
+static bool is_for(const struct invocation *invocation, const struct errand *errand,
+                   const struct config *config, const struct node_config *node)
 {
-    return (config_roles(config, node) & errand->kind->roles) != 0;
+    return (config_roles(config, node) & errand->kind->roles) != 0 &&
+           (invocation->to == NULL || g_ascii_strcasecmp(invocation->to, node->name) == 0);
+}
+
+static bool has_plan(const struct errand *errand)
+{
+    return errand->kind->plan != NULL && !errand->sql;
 }
 
 /* The first failure is the command's, but every node gets its turn. */
@@ -59,25 +70,6 @@ static bool check_items(const json_t *items, struct error *error)
 
 /* ---- In a running node ---- */
 
-static bool send_to(struct node *node, const struct node_config *whom, const struct errand *errand,
-                    struct error *error)
-{
-    json_auto_t *request = errand_request(errand);
-    json_auto_t *outcome = whom == node_site(node)->node ? errand_serve(node, request)
-                                                         : node_send_errand(node, whom, request);
-    while (outcome != NULL && json_object_size(outcome) == 0) {
-        json_decref(outcome);
-        outcome = halt_pause(node_site(node)->database.halt, ANSWER_PAUSE)
-                      ? node_send_errand(node, whom, request)
-                      : NULL;
-    }
-    if (outcome == NULL)
-        return fail(error, ERROR_UNAVAILABLE, "node %s cannot be reached", whom->name);
-    json_array_extend(errand->items, json_object_get(outcome, "items"));
-    return json_object_get(outcome, "error") == NULL ||
-           fail(error, ERROR_OPERATOR, "node %s: %s", whom->name, member_text(outcome, "error"));
-}
-
 bool serve_errand(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome)
 {
@@ -92,16 +84,18 @@ bool serve_errand(struct node *node, const struct invocation *invocation, int cl
     errand.confirmed = invocation->yes;
     errand.items = json_array();
     json_object_set_new(outcome->report, errand.kind->list, errand.items);
-    if (errand.kind->plan != NULL)
+    if (has_plan(&errand))
         json_object_set_new(outcome->report, "ordered", json_boolean(invocation->yes));
     for (unsigned index = 0; index < config->nodes->len; index++) {
         const struct node_config *whom = config->nodes->pdata[index];
         struct error error;
-        if ((only == NULL || only == whom) && is_for(&errand, config, whom) &&
-            !send_to(node, whom, &errand, &error))
+        if ((only == NULL || only == whom) && is_for(invocation, &errand, config, whom) &&
+            !errand_send(node, whom, &errand, &error))
             note_failure(&outcome->error, &error);
     }
-    if (!check_items(errand.items, &outcome->error))
+    if (!check_items(errand.items, &outcome->error) ||
+        (only == NULL && errand.kind->judge != NULL &&
+         !errand.kind->judge(errand.items, &outcome->error)))
         return false;
     if (json_array_size(errand.items) > 0 || !errand.kind->needs_items)
         return true;
@@ -117,6 +111,10 @@ static char *compose_line(const struct errand *errand, const struct node_config 
     GString *line = g_string_new(NULL);
     g_string_printf(line, "%s %s --node=%s%s%s", kind->command, kind->verb, whom->name,
                     errand->confirmed ? " --yes" : "", errand->all ? " --all" : "");
+    if (errand->sql)
+        g_string_append(line, " --sql");
+    if (errand->subscription[0] != '\0')
+        g_string_append_printf(line, " --subscription=%s", errand->subscription);
     if (errand->limit != USUAL_LIMIT)
         g_string_append_printf(line, " --limit %u", (unsigned)errand->limit);
     if (errand->after != 0)
@@ -176,16 +174,19 @@ static bool do_for(struct config *config, const struct node_config *whom,
            do_for_stopped(config, whom, *errand, error);
 }
 
-static bool do_for_all(const struct scope *scope, const struct errand *errand, struct error *first)
+static bool do_for_all(const struct scope *scope, const struct invocation *invocation,
+                       const struct errand *errand, struct error *first)
 {
     json_array_clear(errand->items);
     for (unsigned index = 0; index < scope->nodes->len; index++) {
         const struct node_config *whom = scope->nodes->pdata[index];
         struct error error;
-        if (is_for(errand, scope->config, whom) && !do_for(scope->config, whom, errand, &error))
+        if (is_for(invocation, errand, scope->config, whom) &&
+            !do_for(scope->config, whom, errand, &error))
             note_failure(first, &error);
     }
     return check_items(errand->items, first) &&
+           (errand->kind->judge == NULL || errand->kind->judge(errand->items, first)) &&
            (json_array_size(errand->items) > 0 || !errand->kind->needs_items ||
             fail(first, ERROR_OPERATOR, "%s", errand->kind->empty));
 }
@@ -200,14 +201,25 @@ static void render(const struct errand *errand, const char *heading, GString *te
 }
 
 /* Even with --yes, so that a node that cannot take the order stops it for all. */
-static bool confirm(const struct scope *scope, const struct errand *errand, bool yes,
-                    struct error *error)
+static bool confirm(const struct scope *scope, const struct invocation *invocation,
+                    struct errand *errand, struct error *error)
 {
-    if (!do_for_all(scope, errand, error))
-        return false;
-    g_autoptr(GString) text = g_string_new(NULL);
-    render(errand, errand->kind->plan, text);
-    return yes || (fputs(text->str, stderr) >= 0 && plan_ask(NULL, error));
+    const struct errand_kind *kind = errand->kind;
+    if (kind->has_work == NULL || !invocation->yes) {
+        if (!do_for_all(scope, invocation, errand, error))
+            return false;
+        if (kind->has_work != NULL && !kind->has_work(errand->items))
+            return true;
+        g_autoptr(GString) text = g_string_new(NULL);
+        render(errand, kind->plan, text);
+        if (!invocation->yes && (fputs(text->str, stderr) < 0 || !plan_ask(NULL, error)))
+            return false;
+    }
+    errand->confirmed = true;
+    for (size_t index = 0; kind->keeps_to_plan && index < json_array_size(errand->items); index++)
+        errand->after =
+            MAX(errand->after, member_position(json_array_get(errand->items, index), "position"));
+    return true;
 }
 
 bool run_errand(const struct invocation *invocation, struct outcome *outcome)
@@ -219,12 +231,10 @@ bool run_errand(const struct invocation *invocation, struct outcome *outcome)
         !prepare(invocation, scope.config, &errand, error))
         return false;
     json_auto_t *items = errand.items = json_array();
-    if (errand.kind->plan != NULL && !confirm(&scope, &errand, invocation->yes, error))
+    if (has_plan(&errand) && !confirm(&scope, invocation, &errand, error))
         return false;
-    errand.confirmed = errand.kind->plan != NULL;
-    for (size_t index = 0; errand.kind->keeps_to_plan && index < json_array_size(items); index++)
-        errand.after = MAX(errand.after, member_position(json_array_get(items, index), "position"));
-    bool done = do_for_all(&scope, &errand, error);
+    bool done =
+        (has_plan(&errand) && !errand.confirmed) || do_for_all(&scope, invocation, &errand, error);
     json_object_set(outcome->report, errand.kind->list, items);
     if (json_array_size(items) > 0)
         render(&errand, errand.kind->done, outcome->text);

@@ -1,13 +1,17 @@
 /* The commands that ask a running node: status and wait. Each has a half on either side of the
  * command socket. */
+#include <unistd.h>
+
 #include "ctl/cli/scope.h"
 #include "ctl/monitor/status.h"
 #include "ctl/monitor/wait.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/runtime/thread.h"
 
 #define RECONNECT_PAUSE (20 * MILLISECOND)
 /* `run --from --to`, started just before, may not have written its file yet. */
 #define CONFIG_PATIENCE (2 * SECOND)
+#define PROGRESS_PAUSE (500 * MILLISECOND)
 
 bool run_status(const struct invocation *invocation, struct outcome *outcome)
 {
@@ -18,6 +22,7 @@ bool run_status(const struct invocation *invocation, struct outcome *outcome)
         scope_ask(&scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &outcome->error);
     if (answer == NULL)
         return false;
+    status_compare_file(answer, scope.config);
     g_autofree char *text = status_render(answer);
     g_string_append(outcome->text, text);
     json_object_update(outcome->report, answer);
@@ -51,6 +56,42 @@ static bool wait_once(const struct scope *scope, uint64_t deadline, struct error
     return answer != NULL;
 }
 
+static bool keep_waiting(const struct scope *scope, uint64_t deadline, struct error *error)
+{
+    while (!wait_once(scope, deadline, error)) {
+        if (error->kind != ERROR_UNAVAILABLE)
+            return false;
+        if (clock_now() + RECONNECT_PAUSE >= deadline)
+            return fail_within(error, "timed out");
+        halt_pause(NULL, RECONNECT_PAUSE);
+    }
+    return true;
+}
+
+struct progress_display {
+    const struct scope *scope;
+    struct halt *halt;
+};
+
+/* One line of the terminal, with the first load that is on. */
+static void *show_progress(void *argument)
+{
+    const struct progress_display *display = argument;
+    bool shown = false;
+    while (halt_pause(display->halt, PROGRESS_PAUSE)) {
+        struct error ignored;
+        json_auto_t *status =
+            scope_ask(display->scope, "status", clock_now() + 2 * SECOND, &ignored);
+        g_autoptr(GString) text = g_string_new(NULL);
+        status_render_loads(status, text);
+        shown |= text->len > 0;
+        if (shown)
+            fprintf(stderr, "\r\033[K%.*s", (int)strcspn(text->str, "\n"), text->str);
+    }
+    fputs(shown ? "\r\033[K" : "", stderr);
+    return NULL;
+}
+
 bool run_wait(const struct invocation *invocation, struct outcome *outcome)
 {
     uint64_t deadline = deadline_of(invocation);
@@ -60,14 +101,15 @@ bool run_wait(const struct invocation *invocation, struct outcome *outcome)
     g_auto(scope_handle) scope;
     if (!scope_load(invocation, &scope, &outcome->error))
         return false;
-    while (!wait_once(&scope, deadline, &outcome->error)) {
-        if (outcome->error.kind != ERROR_UNAVAILABLE)
-            return false;
-        if (clock_now() + RECONNECT_PAUSE >= deadline)
-            return fail_within(&outcome->error, "timed out");
-        halt_pause(NULL, RECONNECT_PAUSE);
-    }
-    return true;
+    struct progress_display display = {&scope, halt_new()};
+    struct thread thread = {0};
+    if (isatty(STDERR_FILENO))
+        thread_start(&thread, "progress", show_progress, &display);
+    bool arrived = keep_waiting(&scope, deadline, &outcome->error);
+    halt_raise(display.halt);
+    thread_join(&thread);
+    halt_free(display.halt);
+    return arrived;
 }
 
 bool serve_wait(struct node *node, const struct invocation *invocation, int client,

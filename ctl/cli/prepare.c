@@ -1,7 +1,12 @@
 /* The commands that work on databases and files, with no node running: check, setup, remove and
  * keygen. */
+#include <inttypes.h>
+
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
+#include "ctl/monitor/grid.h"
+#include "ctl/node/report.h"
+#include "ctl/setup/estimate.h"
 #include "ctl/setup/removal.h"
 #include "ctl/setup/setup.h"
 #include "ctl/socket/socket.h"
@@ -29,6 +34,27 @@ static void inspect_data_dirs(struct inspection *inspection, bool named)
     }
 }
 
+static void report_loads(const struct inspection *inspection, struct outcome *outcome)
+{
+    json_t *loads = estimate_loads(inspection);
+    json_object_set_new(outcome->report, "loads", loads);
+    g_string_append(outcome->text, json_array_size(loads) > 0 ? "Loads, roughly:\n" : "");
+    for (size_t index = 0; index < json_array_size(loads); index++) {
+        const json_t *load = json_array_get(loads, index);
+        g_autofree char *disk = g_format_size(member_count(load, "disk_bytes"));
+        g_autofree char *time =
+            rough_span_text(json_number_value(json_object_get(load, "seconds")));
+        uint64_t tables = member_count(load, "tables");
+        g_string_append_printf(outcome->text,
+                               "  - %s to %s: %" PRIu64 " table%s with %" PRIu64
+                               " rows take%s %s, and %s of the target's "
+                               "disk, with as much again in WAL\n",
+                               member_text(load, "subscription"), member_text(load, "target"),
+                               tables, tables == 1 ? "" : "s", member_count(load, "rows"),
+                               tables == 1 ? "s" : "", time, disk);
+    }
+}
+
 static bool check_sites(const struct config *config, const GPtrArray *sites, bool named,
                         struct outcome *outcome)
 {
@@ -40,6 +66,7 @@ static bool check_sites(const struct config *config, const GPtrArray *sites, boo
     plan_render(inspection, FINDING_PROBLEM, "Problems", outcome->text);
     plan_render(inspection, FINDING_WARNING, "Warnings", outcome->text);
     plan_render(inspection, FINDING_CHANGE, "Set-up would", outcome->text);
+    report_loads(inspection, outcome);
     unsigned count = inspection_count(inspection, FINDING_PROBLEM);
     if (count > 0)
         return fail(&outcome->error, ERROR_OPERATOR, "%u problem%s would stop replication", count,
@@ -143,6 +170,9 @@ bool run_setup(const struct invocation *invocation, struct outcome *outcome)
 
 bool run_remove(const struct invocation *invocation, struct outcome *outcome)
 {
+    if (invocation->argument != NULL || invocation->subscription != NULL ||
+        invocation->to != NULL || invocation->now)
+        return run_order(invocation, outcome);
     struct error *error = &outcome->error;
     g_auto(scope_handle) scope;
     if (!scope_load(invocation, &scope, error))

@@ -1,6 +1,7 @@
 /* `run`. The nodes listen first, so that `status` answers even while a database is away. Those that
  * were set up earlier then start at once, and the rest after an inspection and the user's consent.
  */
+#include <errno.h>
 #include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
@@ -20,6 +21,8 @@
 #include "dataplane/runtime/thread.h"
 
 #define RETRY_PAUSE (250 * MILLISECOND)
+/* For the answer to `reconfigure` to get out. */
+#define RESTART_GRACE (200 * MILLISECOND)
 
 struct process {
     struct scope scope;
@@ -29,6 +32,8 @@ struct process {
     GPtrArray *nodes; /* In the order of the scope's sites. */
     GPtrArray *sockets;
     bool only_ours; /* The generated file, and its data_dirs, can go if set-up never began. */
+    bool restarts;
+    atomic_bool terminated;
     bool autostop_failed;
     struct error autostop_failure;
 };
@@ -39,15 +44,19 @@ static sigset_t stop_signals(void)
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGUSR1);
     return signals;
 }
 
-static void *await_signal(void *halt)
+/* SIGUSR1 only ends the wait. A stop that comes later stays pending, even through a restart. */
+static void *await_signal(void *argument)
 {
+    struct process *process = argument;
     sigset_t signals = stop_signals();
     int received = 0;
     sigwait(&signals, &received);
-    halt_raise(halt);
+    atomic_store(&process->terminated, received != SIGUSR1);
+    halt_raise(process->halt);
     return NULL;
 }
 
@@ -204,9 +213,10 @@ static void delete_generated(const struct scope *scope)
     unlink(PAIR_CONFIG_PATH);
 }
 
-static bool tend_nodes(const struct process *process, struct error *error)
+static bool tend_nodes(struct process *process, struct error *error)
 {
     for (unsigned index = 0; index < process->nodes->len; index++) {
+        process->restarts |= node_wants_restart(process->nodes->pdata[index]);
         if (!node_tend(process->nodes->pdata[index], error))
             return false;
     }
@@ -225,7 +235,7 @@ static bool has_calmed(clock_t most, clock_t now)
 
 /* malloc keeps what a backlog made it take. That is given back once the process has gone quiet, and
  * not before, since the stages would only fault it in again. */
-static bool tend_until_halt(const struct process *process, struct error *error)
+static bool tend_until_halt(struct process *process, struct error *error)
 {
     clock_t most = 0; /* Processor time in a second, since the last time. */
     for (clock_t before = clock(); halt_pause(process->halt, SECOND); before = clock()) {
@@ -236,6 +246,8 @@ static bool tend_until_halt(const struct process *process, struct error *error)
             malloc_trim(0);
         if (!tend_nodes(process, error))
             return false;
+        if (process->restarts && halt_pause(process->halt, RESTART_GRACE))
+            halt_raise(process->halt);
     }
     return tend_nodes(process, error);
 }
@@ -279,9 +291,30 @@ static void shut_down(struct process *process)
     if (process->only_ours)
         delete_generated(&process->scope);
     scope_clear(&process->scope);
-    pthread_kill(process->signals.handle, SIGINT); /* In case it is still waiting. */
+    pthread_kill(process->signals.handle, SIGUSR1); /* In case it is still waiting. */
     thread_join(&process->signals);
     halt_free(process->halt);
+}
+
+/* As a new program under the same process id, since DPDK can be set up only once. The user has
+ * agreed to what set-up may now have to do. */
+static bool start_again(const struct invocation *invocation, struct error *error)
+{
+    const char *node = invocation->argument != NULL ? invocation->argument : invocation->node;
+    const char *path =
+        invocation->from != NULL ? PAIR_CONFIG_PATH : config_find(invocation->config_path);
+    const char *words[9] = {program_invocation_name, "--config", path, "run", "--yes"};
+    size_t count = 5;
+    const char *const optional[] = {node, invocation->autostop ? "--autostop" : NULL,
+                                    invocation->json ? "--json" : NULL};
+    for (size_t index = 0; index < G_N_ELEMENTS(optional); index++) {
+        if (optional[index] != NULL)
+            words[count++] = optional[index];
+    }
+    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+    execvp(words[0], (char **)words);
+    return fail(error, ERROR_OPERATOR, "cannot start %s again: %s; start it yourself", words[0],
+                g_strerror(errno));
 }
 
 bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
@@ -293,12 +326,13 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
                               .sockets = g_ptr_array_new_with_free_func(socket_server_close)};
     sigset_t signals = stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    thread_start(&process.signals, "signals", await_signal, process.halt);
+    thread_start(&process.signals, "signals", await_signal, &process);
 
     bool ran = scope_load(invocation, &process.scope, error) && write_generated(&process, error) &&
                open_nodes(&process, invocation, error) && listen_nodes(&process, error) &&
                start_nodes(&process, invocation->yes, error) &&
                keep_running(&process, invocation->autostop, error);
     shut_down(&process);
-    return ran;
+    return ran && (!process.restarts || atomic_load(&process.terminated) ||
+                   start_again(invocation, error));
 }

@@ -154,3 +154,39 @@ json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline
     json_auto_t *answer = ask_any(scope, line, deadline, error);
     return answer != NULL && scope_take_verdict(answer, error) ? json_incref(answer) : NULL;
 }
+
+static bool check_patterns(const char *tables, struct error *error)
+{
+    if (!g_utf8_validate(tables, -1, NULL) || strchr(tables, '\n') != NULL)
+        return fail(error, ERROR_USAGE, "name the tables in UTF-8 and on one line");
+    g_autoptr(selection_handle) selection = selection_new(tables, NULL, error);
+    return selection != NULL;
+}
+
+bool scope_check_tables(const struct config *config, const struct invocation *invocation,
+                        const char *tables, struct error *error)
+{
+    const struct subscription_config *subscription = NULL;
+    if ((tables != NULL && !check_patterns(tables, error)) ||
+        (invocation->subscription != NULL &&
+         (subscription = config_subscription(config, invocation->subscription, error)) == NULL))
+        return false;
+    if (invocation->to == NULL)
+        return true;
+    const struct node_config *target = config_node(config, invocation->to, error);
+    if (target != NULL && subscription != NULL && !subscription_has_target(subscription, target))
+        return fail(error, ERROR_USAGE, "node %s is not a target of subscription %s", target->name,
+                    subscription->name);
+    return target != NULL &&
+           ((config_roles(config, target) & ROLE_TARGET) != 0 ||
+            fail(error, ERROR_USAGE, "node %s is the target of no subscription", target->name));
+}
+
+/* Both have been checked, so they are plain names. */
+void scope_append_choice(const struct invocation *invocation, GString *line)
+{
+    if (invocation->subscription != NULL)
+        g_string_append_printf(line, " --subscription=%s", invocation->subscription);
+    if (invocation->to != NULL)
+        g_string_append_printf(line, " --to=%s", invocation->to);
+}

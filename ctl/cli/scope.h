@@ -30,6 +30,13 @@ void scope_adopt_log(struct site *site, const json_t *node_report);
 json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline,
                   struct error *error);
 
+/* Fails unless TABLES, --subscription and --to, as far as they are given, make sense together. */
+bool scope_check_tables(const struct config *config, const struct invocation *invocation,
+                        const char *tables, struct error *error);
+
+/* Appends --subscription and --to to a line for a node. */
+void scope_append_choice(const struct invocation *invocation, GString *line);
+
 /* Fails as a node's answer says that its command did. */
 bool scope_take_verdict(const json_t *answer, struct error *error);
 

@@ -5,12 +5,13 @@
 #include <sys/sysinfo.h>
 
 #include "capture/capture.h"
+#include "ctl/config/builder.h"
 #include "ctl/config/nearest.h"
-#include "ctl/config/sections.h"
-#include "ctl/config/values.h"
+#include "dataplane/base/clock.h"
 
 #define DEFAULT_QUEUE_LIMIT (UINT64_C(32) << 30)
 #define DEFAULT_MAX_RETAINED_WAL (UINT64_C(32) << 30)
+#define DEFAULT_SNAPSHOT_LIFE (600 * SECOND)
 
 enum {
     /* Each has a connection for its runner to watch, of REST_DESCRIPTOR_LIMIT in all. */
@@ -18,16 +19,9 @@ enum {
     FEWEST_DEFAULT_AGENTS = 2,
     MOST_DEFAULT_AGENTS = 4,
     AGENT_LIMIT = 32,
+    LOAD_WORKER_LIMIT = 16,
     DEFAULT_APPLY_MEMORY = 256 << 20,
     LEAST_APPLY_MEMORY = 16 << 20,
-};
-
-/* Failure sticks, so that a section's keys can be read one after another. */
-struct builder {
-    struct config *config;
-    const struct section *section;
-    struct error *error;
-    bool failed;
 };
 
 static void free_node(void *item)
@@ -52,6 +46,8 @@ static void free_subscription(void *item)
     g_free(subscription->name);
     g_ptr_array_unref(subscription->targets);
     selection_free(subscription->selection);
+    g_ptr_array_unref(subscription->mappings.all);
+    g_free(subscription->definition);
     g_strfreev(subscription->policy.ok_sqlstates);
     g_free(subscription);
 }
@@ -62,44 +58,11 @@ void config_free(struct config *config)
         return;
     g_ptr_array_unref(config->subscriptions);
     g_ptr_array_unref(config->nodes);
+    g_ptr_array_unref(config->sections);
     g_free(config->path);
     g_free(config->cluster);
     g_free(config->key_file);
     g_free(config);
-}
-
-/* Call it when a check of `key` has filled in the error. */
-static void blame(struct builder *builder, const char *key)
-{
-    const struct setting *setting = section_get(builder->section, key);
-    fail_within(builder->error, "%s:%d", builder->config->path,
-                setting != NULL ? setting->line : builder->section->line);
-    builder->failed = true;
-}
-
-/* Borrowed. NULL if it is absent, or after any failure. */
-static const char *optional(struct builder *builder, const char *key)
-{
-    const struct setting *setting = section_get(builder->section, key);
-    if (builder->failed || setting == NULL)
-        return NULL;
-    if (setting->missing_variable == NULL)
-        return setting->value;
-    fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; export that variable",
-         key, setting->missing_variable);
-    blame(builder, key);
-    return NULL;
-}
-
-static const char *required(struct builder *builder, const char *key)
-{
-    const char *value = optional(builder, key);
-    if (value == NULL && !builder->failed) {
-        fail(builder->error, ERROR_USAGE, "%s has no `%s`; add that line to its section",
-             builder->section->name, key);
-        blame(builder, key);
-    }
-    return value;
 }
 
 static char *absolute_path(struct builder *builder, const char *key, const char *path)
@@ -107,32 +70,21 @@ static char *absolute_path(struct builder *builder, const char *key, const char 
     if (path != NULL && path[0] == '~') {
         fail(builder->error, ERROR_USAGE,
              "~ is not expanded here; write ${HOME} or the whole path");
-        blame(builder, key);
+        builder_blame(builder, key);
     }
     g_autofree char *file = g_canonicalize_filename(builder->config->path, NULL);
     g_autofree char *folder = g_path_get_dirname(file);
     return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
 }
 
-static uint64_t optional_amount(struct builder *builder, const char *key, uint64_t usual,
-                                amount_parser parse)
-{
-    const char *text = optional(builder, key);
-    uint64_t amount = usual;
-    if (text != NULL && !parse(text, &amount, builder->error)) {
-        fail_within(builder->error, "`%s`", key);
-        blame(builder, key);
-    }
-    return amount;
-}
-
 static void build_cluster(struct builder *builder)
 {
-    const char *name = optional(builder, "name");
+    const char *name = builder_optional(builder, "name");
     if (name != NULL && !config_check_name(name, builder->error))
-        blame(builder, "name");
+        builder_blame(builder, "name");
     builder->config->cluster = g_strdup(name);
-    builder->config->key_file = absolute_path(builder, "key_file", optional(builder, "key_file"));
+    builder->config->key_file =
+        absolute_path(builder, "key_file", builder_optional(builder, "key_file"));
 }
 
 static void build_database(struct builder *builder, struct node_config *node)
@@ -141,17 +93,17 @@ static void build_database(struct builder *builder, struct node_config *node)
     if (setting != NULL && setting->missing_variable != NULL) {
         struct builder deferred = {builder->config, builder->section, &node->database_problem,
                                    false};
-        optional(&deferred, "database");
+        builder_optional(&deferred, "database");
         return;
     }
-    node->database = g_strdup(required(builder, "database"));
+    node->database = g_strdup(builder_required(builder, "database"));
     if (node->database != NULL && !check_connection_string(node->database, builder->error))
-        blame(builder, "database");
+        builder_blame(builder, "database");
 }
 
 static void build_address(struct builder *builder, struct node_config *node)
 {
-    node->address = g_strdup(optional(builder, "address"));
+    node->address = g_strdup(builder_optional(builder, "address"));
     const GPtrArray *nodes = builder->config->nodes;
     for (unsigned index = 0; node->address != NULL && index < nodes->len; index++) {
         const struct node_config *other = nodes->pdata[index];
@@ -161,20 +113,20 @@ static void build_address(struct builder *builder, struct node_config *node)
         fail(builder->error, ERROR_USAGE,
              "nodes %s and %s have the same `address`, %s; give each its own host or port",
              other->name, node->name, node->address);
-        blame(builder, "address");
+        builder_blame(builder, "address");
         return;
     }
 }
 
 static void build_retention(struct builder *builder, struct node_config *node)
 {
-    const char *limit = optional(builder, "max_retained_wal");
+    const char *limit = builder_optional(builder, "max_retained_wal");
     node->max_retained_wal = DEFAULT_MAX_RETAINED_WAL;
     if (limit != NULL && g_ascii_strcasecmp(limit, "unlimited") == 0) {
         node->max_retained_wal = 0;
     } else if (limit != NULL && !parse_size(limit, &node->max_retained_wal, builder->error)) {
         fail(builder->error, ERROR_USAGE, "%s, or write unlimited", builder->error->text);
-        blame(builder, "max_retained_wal");
+        builder_blame(builder, "max_retained_wal");
     }
 }
 
@@ -200,14 +152,14 @@ static bool check_supplied(const struct node_config *node, const char **key, str
 
 static void build_log(struct builder *builder, struct node_config *node)
 {
-    const char *log = optional(builder, "log");
+    const char *log = builder_optional(builder, "log");
     node->log = log_source_parse(log != NULL ? log : "");
-    node->publication = g_strdup(optional(builder, "publication"));
-    node->slot = g_strdup(optional(builder, "slot"));
+    node->publication = g_strdup(builder_optional(builder, "publication"));
+    node->slot = g_strdup(builder_optional(builder, "slot"));
     const char *key = NULL;
     if (!builder->failed && (node->publication != NULL || node->slot != NULL) &&
         !check_supplied(node, &key, builder->error))
-        blame(builder, key);
+        builder_blame(builder, key);
 }
 
 static void build_node(struct builder *builder)
@@ -217,21 +169,22 @@ static void build_node(struct builder *builder)
     node->name = g_strdup(builder->section->name);
     node->cores = g_array_new(FALSE, FALSE, sizeof(int));
     build_database(builder, node);
-    node->data_dir = absolute_path(builder, "data_dir", required(builder, "data_dir"));
+    node->data_dir = absolute_path(builder, "data_dir", builder_required(builder, "data_dir"));
     build_address(builder, node);
     build_log(builder, node);
-    node->device = g_strdup(optional(builder, "device"));
-    node->gateway = g_strdup(optional(builder, "gateway"));
-    node->netmask = g_strdup(optional(builder, "netmask"));
-    const char *compression = optional(builder, "compression");
+    node->device = g_strdup(builder_optional(builder, "device"));
+    node->gateway = g_strdup(builder_optional(builder, "gateway"));
+    node->netmask = g_strdup(builder_optional(builder, "netmask"));
+    const char *compression = builder_optional(builder, "compression");
     node->compression = compression_parse(compression != NULL ? compression : "");
-    const char *cores = optional(builder, "cores");
+    const char *cores = builder_optional(builder, "cores");
     if (cores != NULL && !parse_cores(cores, node->cores, builder->error))
-        blame(builder, "cores");
-    node->queue_limit = optional_amount(builder, "queue_limit", DEFAULT_QUEUE_LIMIT, parse_size);
+        builder_blame(builder, "cores");
+    node->queue_limit = builder_amount(builder, "queue_limit", DEFAULT_QUEUE_LIMIT, parse_size);
     node->capture_memory =
-        optional_amount(builder, "capture_memory", CAPTURE_USUAL_MEMORY, parse_size);
-    node->retain = optional_amount(builder, "retain", 0, parse_span);
+        builder_amount(builder, "capture_memory", CAPTURE_USUAL_MEMORY, parse_size);
+    node->retain = builder_amount(builder, "retain", 0, parse_span);
+    node->waits_for_slow_targets = builder_says(builder, "slow_target", "wait");
     build_retention(builder, node);
 }
 
@@ -241,7 +194,7 @@ static bool add_target(const struct config *config, struct subscription_config *
     const struct node_config *target = config_node(config, name, error);
     if (target == NULL)
         return false;
-    if (target == subscription->source || subscription_has_target(subscription, target))
+    if (subscription_has_target(subscription, target))
         return fail(error, ERROR_USAGE, "node %s is in subscription %s twice; name it once", name,
                     subscription->name);
     g_ptr_array_add(subscription->targets, (void *)target);
@@ -250,90 +203,74 @@ static bool add_target(const struct config *config, struct subscription_config *
 
 static void build_targets(struct builder *builder, struct subscription_config *subscription)
 {
-    const char *list = required(builder, "target");
+    const char *list = builder_required(builder, "target");
     g_auto(GStrv) names = g_strsplit_set(list != NULL ? list : "", ", \t", -1);
     for (char **name = names; *name != NULL && !builder->failed; name++) {
         if (**name != '\0' && !add_target(builder->config, subscription, *name, builder->error))
-            blame(builder, "target");
+            builder_blame(builder, "target");
     }
     if (!builder->failed && subscription->targets->len == 0) {
         fail(builder->error, ERROR_USAGE, "`target` names no node; add one");
-        blame(builder, "target");
+        builder_blame(builder, "target");
     }
-}
-
-/* "public.*" could be a pattern in quotes, or a table whose name has a dot and a star. */
-static bool check_patterns(const char *key, const char *patterns, struct error *error)
-{
-    if (g_regex_match_simple("^\"[^\"]*[.*,][^\"]*\"$", patterns, G_REGEX_RAW, 0))
-        return fail(
-            error, ERROR_USAGE,
-            "in %s the double quotes make one table's name of it all; leave them out, or if "
-            "that is meant, put the schema before it",
-            patterns);
-    if (patterns[strspn(patterns, ", \t")] == '\0')
-        return fail(error, ERROR_USAGE, "`%s` has no pattern; add one, such as public.*", key);
-    struct selection *selection = selection_new(patterns, NULL, error);
-    selection_free(selection);
-    return selection != NULL;
 }
 
 static void build_selection(struct builder *builder, struct subscription_config *subscription)
 {
-    const char *tables = required(builder, "tables");
-    const char *exclude = optional(builder, "exclude");
+    const char *tables = builder_required(builder, "tables");
+    const char *exclude = builder_optional(builder, "exclude");
     if (builder->failed)
         return;
     if (!check_patterns("tables", tables, builder->error))
-        blame(builder, "tables");
+        builder_blame(builder, "tables");
     else if (exclude != NULL && !check_patterns("exclude", exclude, builder->error))
-        blame(builder, "exclude");
+        builder_blame(builder, "exclude");
     else
         subscription->selection = selection_new(tables, exclude, builder->error);
 }
 
+/* The target is often on this machine, where more backends than cores only evict each other's
+ * pages from the processor's cache. */
+static unsigned usual_connections(void)
+{
+    return (unsigned)CLAMP(get_nprocs(), FEWEST_DEFAULT_AGENTS, MOST_DEFAULT_AGENTS);
+}
+
+static void build_loading(struct builder *builder, struct subscription_config *subscription)
+{
+    static const char *const methods[] = {"auto", "manual", "none", NULL};
+    unsigned workers = builder_count(builder, "load_workers", LOAD_WORKER_LIMIT);
+    subscription->load = builder_choice(builder, "load", methods);
+    subscription->load_workers = workers != 0 ? workers : usual_connections();
+    subscription->load_lanes = workers != 0 ? workers : MOST_DEFAULT_AGENTS;
+    subscription->load_rate = builder_amount(builder, "load_rate", 0, parse_rate);
+    subscription->snapshot_life =
+        builder_amount(builder, "snapshot_life", DEFAULT_SNAPSHOT_LIFE, parse_span);
+    subscription->manual_reload = builder_says(builder, "reload", "manual");
+}
+
 static void build_apply_limits(struct builder *builder, struct subscription_config *subscription)
 {
-    const char *text = optional(builder, "agents");
-    /* The target is often on this machine, where more backends than cores only evict each other's
-     * pages from the processor's cache. */
-    guint64 agents = (guint64)CLAMP(get_nprocs(), FEWEST_DEFAULT_AGENTS, MOST_DEFAULT_AGENTS);
-    if (text != NULL && !g_ascii_string_to_unsigned(text, 10, 1, AGENT_LIMIT, &agents, NULL)) {
-        fail(builder->error, ERROR_USAGE, "there is no `agents = %s`; write a number from 1 to %d",
-             text, AGENT_LIMIT);
-        blame(builder, "agents");
-    }
-    subscription->agents = (unsigned)agents;
+    unsigned agents = builder_count(builder, "agents", AGENT_LIMIT);
+    subscription->agents = agents != 0 ? agents : usual_connections();
     subscription->apply_memory =
-        optional_amount(builder, "apply_memory", DEFAULT_APPLY_MEMORY, parse_size);
+        builder_amount(builder, "apply_memory", DEFAULT_APPLY_MEMORY, parse_size);
     if (subscription->apply_memory < LEAST_APPLY_MEMORY) {
         fail(builder->error, ERROR_USAGE, "`apply_memory` is too small; give it at least %dMB",
              LEAST_APPLY_MEMORY >> 20);
-        blame(builder, "apply_memory");
+        builder_blame(builder, "apply_memory");
     }
-}
-
-/* The place of the key's value among the choices, which end with NULL; 0 if it is absent. */
-static unsigned optional_choice(struct builder *builder, const char *key,
-                                const char *const *choices)
-{
-    const char *value = optional(builder, key);
-    for (unsigned index = 0; value != NULL && choices[index] != NULL; index++) {
-        if (strcmp(choices[index], value) == 0)
-            return index;
-    }
-    return 0;
 }
 
 static void build_policy(struct builder *builder, struct conflict_policy *policy)
 {
     static const char *const on_conflict[] = {"stop", "ignore", "force", NULL};
     static const char *const on_error[] = {"stop", "stop-table", "record", NULL};
-    policy->on_conflict = optional_choice(builder, "on_conflict", on_conflict);
-    policy->on_error = optional_choice(builder, "on_error", on_error);
-    const char *codes = optional(builder, "ok_sqlstates");
+    policy->on_conflict = builder_choice(builder, "on_conflict", on_conflict);
+    policy->on_error = builder_choice(builder, "on_error", on_error);
+    const char *codes = builder_optional(builder, "ok_sqlstates");
     if (codes != NULL && (policy->ok_sqlstates = parse_sqlstates(codes, builder->error)) == NULL)
-        blame(builder, "ok_sqlstates");
+        builder_blame(builder, "ok_sqlstates");
 }
 
 static void build_subscription(struct builder *builder)
@@ -342,23 +279,43 @@ static void build_subscription(struct builder *builder)
     g_ptr_array_add(builder->config->subscriptions, subscription);
     subscription->name = g_strdup(builder->section->name);
     subscription->targets = g_ptr_array_new();
-    const char *source = required(builder, "source");
+    subscription->mappings.all = g_ptr_array_new_with_free_func(mapping_free);
+    const char *source = builder_required(builder, "source");
     if (source != NULL &&
         (subscription->source = config_node(builder->config, source, builder->error)) == NULL)
-        blame(builder, "source");
+        builder_blame(builder, "source");
     build_targets(builder, subscription);
     build_selection(builder, subscription);
     build_apply_limits(builder, subscription);
     build_policy(builder, &subscription->policy);
-    subscription->delay = optional_amount(builder, "delay", 0, parse_span);
-    subscription->manual_reload = g_strcmp0(optional(builder, "reload"), "manual") == 0;
+    subscription->delay = builder_amount(builder, "delay", 0, parse_span);
+    build_loading(builder, subscription);
+    subscription->mappings.in_place = subscription_has_target(subscription, subscription->source);
+    /* A missing row can be forced only with all of its values. */
+    subscription->mappings.whole_rows = subscription->policy.on_conflict != ON_CONFLICT_STOP;
+}
+
+static void define(void *item, void *unused)
+{
+    (void)unused;
+    struct subscription_config *subscription = item;
+    GString *definition = g_string_new(NULL);
+    for (unsigned index = 0; index < subscription->mappings.all->len; index++) {
+        const struct mapping *mapping = subscription->mappings.all->pdata[index];
+        if (subscription->mappings.in_place && mapping->into != NULL)
+            selection_exclude(subscription->selection, mapping->into);
+        g_string_append_printf(definition, " [%s]%s", selection_text(mapping->tables),
+                               mapping->text);
+    }
+    g_string_prepend(definition, selection_text(subscription->selection));
+    subscription->definition = g_string_free(definition, FALSE);
 }
 
 /* Kind by kind, so that a subscription may stand above its nodes. */
 static bool build(struct config *config, const GPtrArray *sections, struct error *error)
 {
     static void (*const builders[])(struct builder *) = {build_cluster, build_node,
-                                                         build_subscription};
+                                                         build_subscription, build_mapping};
     struct builder builder = {.config = config, .error = error};
     for (size_t kind = 0; kind < G_N_ELEMENTS(builders); kind++) {
         for (unsigned index = 0; index < sections->len && !builder.failed; index++) {
@@ -379,6 +336,8 @@ static bool build(struct config *config, const GPtrArray *sections, struct error
             "%s has nothing to replicate; add a [subscription NAME] with `source`, `target` "
             "and `tables`",
             config->path);
+    if (!builder.failed)
+        g_ptr_array_foreach(config->subscriptions, define, NULL);
     return !builder.failed;
 }
 
@@ -389,6 +348,7 @@ struct config *config_parse(const char *path, const char *text, struct error *er
         return NULL;
     g_autoptr(config_handle) config = g_new0(struct config, 1);
     config->path = g_strdup(path);
+    config->sections = g_ptr_array_ref(sections);
     config->nodes = g_ptr_array_new_with_free_func(free_node);
     config->subscriptions = g_ptr_array_new_with_free_func(free_subscription);
     return build(config, sections, error) ? g_steal_pointer(&config) : NULL;
@@ -444,6 +404,20 @@ const struct node_config *config_node(const struct config *config, const char *n
         fail(error, ERROR_USAGE, "there is no node %s; add a section [node %s]", name, name);
     else
         fail(error, ERROR_USAGE, "there is no node %s; did you mean %s?", name, nearest.name);
+    return NULL;
+}
+
+const struct subscription_config *config_subscription(const struct config *config, const char *name,
+                                                      struct error *error)
+{
+    struct nearest nearest = {.typed = name};
+    for (unsigned index = 0; index < config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = config->subscriptions->pdata[index];
+        nearest_offer(&nearest, subscription->name);
+        if (nearest.distance == 0)
+            return subscription;
+    }
+    fail(error, ERROR_USAGE, "there is no subscription %s; did you mean %s?", name, nearest.name);
     return NULL;
 }
 

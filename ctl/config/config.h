@@ -3,7 +3,7 @@
 #pragma once
 
 #include "apply/conflict/policy.h"
-#include "capture/filter/selection.h"
+#include "capture/filter/mapping.h"
 #include "capture/log_plan.h"
 #include "dataplane/message/packer.h"
 #include "store/topology/topology.h"
@@ -26,6 +26,13 @@ struct node_config {
     char *publication; /* This and the slot are the user's own, for pgoutput, or NULL. */
     char *slot;
     uint64_t max_retained_wal; /* 0 for no limit. */
+    bool waits_for_slow_targets;
+};
+
+enum first_load {
+    FIRST_LOAD_AUTO,
+    FIRST_LOAD_MANUAL,
+    FIRST_LOAD_NONE
 };
 
 struct subscription_config {
@@ -33,6 +40,13 @@ struct subscription_config {
     const struct node_config *source;
     GPtrArray *targets; /* Of struct node_config. */
     struct selection *selection;
+    struct mappings mappings;
+    char *definition; /* Those two as text, which both ends must agree on. */
+    enum first_load load;
+    unsigned load_workers;
+    unsigned load_lanes;    /* No fewer, and the same on every machine. */
+    uint64_t load_rate;     /* In bytes a second; 0 for no limit. */
+    uint64_t snapshot_life; /* 0 for no limit. */
     bool manual_reload;
     struct conflict_policy policy;
     uint64_t delay;        /* How far its targets are kept behind. */
@@ -46,6 +60,7 @@ struct config {
     char *key_file; /* Absolute, or NULL. */
     GPtrArray *nodes;
     GPtrArray *subscriptions;
+    GPtrArray *sections; /* As they were read (sections.h). */
 };
 
 /* `given` if it is not NULL, else $TAILRACE_CONFIG, else the first of the usual places that has a
@@ -63,6 +78,9 @@ void config_free(struct config *config);
 /* Borrowed. The error suggests the nearest name. */
 const struct node_config *config_node(const struct config *config, const char *name,
                                       struct error *error);
+
+const struct subscription_config *config_subscription(const struct config *config, const char *name,
+                                                      struct error *error);
 
 /* A set of enum role. */
 unsigned config_roles(const struct config *config, const struct node_config *node);

@@ -5,7 +5,7 @@
 
 #include "ctl/config/nearest.h"
 
-static const char *const kind_names[] = {"cluster", "node", "subscription"};
+static const char *const kind_names[] = {"cluster", "node", "subscription", "table"};
 
 /* `choices` lists the values that work, and `planned` those that the interface reserves. A key with
  * "" for its choices is reserved whole. */
@@ -30,6 +30,7 @@ static const struct key_rule {
     {SECTION_NODE, "retain", NULL, NULL},
     {SECTION_NODE, "capture_memory", NULL, NULL},
     {SECTION_NODE, "max_retained_wal", NULL, NULL},
+    {SECTION_NODE, "slow_target", "release, wait", NULL},
     {SECTION_NODE, "log", "auto, files, stream, pgoutput", NULL},
     {SECTION_NODE, "publication", NULL, NULL},
     {SECTION_NODE, "slot", NULL, NULL},
@@ -41,7 +42,10 @@ static const struct key_rule {
     {SECTION_SUBSCRIPTION, "agents", NULL, NULL},
     {SECTION_SUBSCRIPTION, "apply_memory", NULL, NULL},
     {SECTION_SUBSCRIPTION, "mode", "one-way", "two-way, peer-to-peer"},
-    {SECTION_SUBSCRIPTION, "load", "auto", "manual, none"},
+    {SECTION_SUBSCRIPTION, "load", "auto, manual, none", NULL},
+    {SECTION_SUBSCRIPTION, "load_workers", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "load_rate", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "snapshot_life", NULL, NULL},
     {SECTION_SUBSCRIPTION, "ddl", "apply", "stop, ignore"},
     {SECTION_SUBSCRIPTION, "reload", "auto, manual", NULL},
     {SECTION_SUBSCRIPTION, "delay", NULL, NULL},
@@ -51,12 +55,26 @@ static const struct key_rule {
     {SECTION_SUBSCRIPTION, "winner", "", NULL},
     {SECTION_SUBSCRIPTION, "foreign_keys", "skip", "check"},
     {SECTION_SUBSCRIPTION, "ok_sqlstates", NULL, NULL},
+    {SECTION_TABLE, "filter", NULL, NULL},
+    {SECTION_TABLE, "columns", NULL, NULL},
+    {SECTION_TABLE, "omit", NULL, NULL},
+    {SECTION_TABLE, "key", NULL, NULL},
+    {SECTION_TABLE, "into", NULL, NULL},
+    {SECTION_TABLE, "deletes", "apply, suppress", NULL},
+    {SECTION_TABLE, "shared", "no, yes", NULL},
+    {SECTION_TABLE, "kind", "copy, history, procedure", NULL},
+    {SECTION_TABLE, "complete", "yes, no", NULL},
+    {SECTION_TABLE, "condensed", "no, yes", NULL},
+    {SECTION_TABLE, "before_values", "no, yes", NULL},
 };
 
 struct parser {
     const char *rest; /* Of the text. */
     int line;
-    int heading_line; /* Of a heading that no setting has followed yet, or 0. */
+    GString *raw;  /* The line that is being read, which inih would cut short. */
+    char *heading; /* Likewise, what the last heading has between its brackets. */
+    const struct section *subscription; /* The last so far. */
+    int heading_line;                   /* Of a heading that no setting has followed yet, or 0. */
     GPtrArray *sections;
     struct error *error;
     int error_line;
@@ -65,6 +83,7 @@ struct parser {
 static void free_setting(void *item)
 {
     struct setting *setting = item;
+    g_free(setting->typed);
     g_free(setting->value);
     g_free(setting->missing_variable);
     g_free(setting);
@@ -84,6 +103,13 @@ const struct setting *section_get(const struct section *section, const char *key
     return setting != NULL && (setting->value[0] != '\0' || setting->missing_variable != NULL)
                ? setting
                : NULL;
+}
+
+char *section_title(const struct section *section)
+{
+    return g_strconcat("[", kind_names[section->kind], section->name[0] != '\0' ? " " : "",
+                       section->name, "]", section->owner != NULL ? " of " : NULL,
+                       section->owner != NULL ? section->owner->name : NULL, NULL);
 }
 
 bool config_check_name(const char *name, struct error *error)
@@ -122,19 +148,26 @@ static bool open_section(struct parser *parser, const char *heading)
     if ((kind == SECTION_CLUSTER) != (name[0] == '\0'))
         return fail(parser->error, ERROR_USAGE, "write this heading as [%s%s]", kind_names[kind],
                     kind == SECTION_CLUSTER ? "" : " NAME");
-    if (kind != SECTION_CLUSTER && !config_check_name(name, parser->error))
+    if (kind != SECTION_CLUSTER && kind != SECTION_TABLE && !config_check_name(name, parser->error))
         return false;
+    const struct section *owner = kind == SECTION_TABLE ? parser->subscription : NULL;
+    if (kind == SECTION_TABLE && owner == NULL)
+        return fail(parser->error, ERROR_USAGE,
+                    "a [table] belongs to the [subscription] above it; move it below one");
     for (unsigned index = 0; index < parser->sections->len; index++) {
         const struct section *earlier = parser->sections->pdata[index];
-        if (earlier->kind == kind && g_ascii_strcasecmp(earlier->name, name) == 0)
+        if (earlier->kind == kind && earlier->owner == owner &&
+            (owner != NULL ? strcmp : g_ascii_strcasecmp)(earlier->name, name) == 0)
             return fail(parser->error, ERROR_USAGE,
                         "[%s] is already on line %d; join the two, or rename one", heading,
                         earlier->line);
     }
     struct section *section = g_new(struct section, 1);
-    *section = (struct section){kind, g_steal_pointer(&name), parser->heading_line,
+    *section = (struct section){kind, g_steal_pointer(&name), owner, parser->heading_line,
                                 g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_setting)};
     g_ptr_array_add(parser->sections, section);
+    if (kind == SECTION_SUBSCRIPTION)
+        parser->subscription = section;
     return true;
 }
 
@@ -193,14 +226,42 @@ static gboolean append_variable(const GMatchInfo *match, GString *result, void *
     return FALSE;
 }
 
-/* Quotes around a whole value are not part of it. In table patterns double quotes are SQL's. */
-static char *unquote(const char *key, const char *value)
+/* The length of the text up to the first of `ends` that is outside SQL's quotes. A comment's sign
+ * counts only after a space. */
+static size_t span_of_sql(const char *text, const char *ends)
+{
+    char quote = '\0';
+    size_t length = 0;
+    for (; text[length] != '\0'; length++) {
+        char character = text[length];
+        if (quote == '\0' && strchr(ends, character) != NULL &&
+            (character == ']' || length == 0 || g_ascii_isspace(text[length - 1])))
+            break;
+        if (quote != '\0' ? character == quote : character == '"' || character == '\'')
+            quote = quote != '\0' ? '\0' : character;
+    }
+    return length;
+}
+
+/* Quotes around a whole value are not part of it, but around names double quotes are SQL's. */
+static char *unquote(const struct key_rule *rule, const char *value)
 {
     size_t length = strlen(value);
-    bool has_patterns = strcmp(key, "tables") == 0 || strcmp(key, "exclude") == 0;
-    bool quoted = (value[0] == '\'' || (value[0] == '"' && !has_patterns)) &&
+    bool has_names = strcmp(rule->key, "tables") == 0 || strcmp(rule->key, "exclude") == 0 ||
+                     (rule->kind == SECTION_TABLE && rule->choices == NULL &&
+                      (strcmp(rule->key, "filter") != 0 || strpbrk(value, " =<>") == NULL));
+    bool quoted = (value[0] == '\'' || (value[0] == '"' && !has_names)) &&
                   strchr(value + 1, value[0]) == value + length - 1;
     return quoted ? g_strndup(value + 1, length - 2) : g_strdup(value);
+}
+
+static char *read_value(const struct parser *parser, const struct key_rule *rule, const char *value)
+{
+    if (rule->kind != SECTION_TABLE)
+        return unquote(rule, value);
+    const char *start = strpbrk(parser->raw->str, "=:") + 1;
+    g_autofree char *whole = g_strstrip(g_strndup(start, span_of_sql(start, ";#")));
+    return unquote(rule, whole);
 }
 
 static bool add_setting(struct parser *parser, const char *key, const char *value)
@@ -219,8 +280,9 @@ static bool add_setting(struct parser *parser, const char *key, const char *valu
                     rule->key, earlier->line);
     struct setting *setting = g_new0(struct setting, 1);
     g_autoptr(GRegex) variable = g_regex_new("\\$\\{(\\w+)\\}", G_REGEX_RAW, 0, NULL);
-    g_autofree char *bare = unquote(rule->key, value);
-    setting->value = g_regex_replace_eval(variable, bare, -1, 0, 0, append_variable, setting, NULL);
+    setting->typed = read_value(parser, rule, value);
+    setting->value =
+        g_regex_replace_eval(variable, setting->typed, -1, 0, 0, append_variable, setting, NULL);
     setting->line = parser->line;
     g_hash_table_insert(section->settings, (char *)rule->key, setting);
     if (!check_choice(rule, setting->value, parser->error))
@@ -232,8 +294,9 @@ static bool add_setting(struct parser *parser, const char *key, const char *valu
 
 static int on_setting(void *context, const char *heading, const char *key, const char *value)
 {
+    (void)heading;
     struct parser *parser = context;
-    if (parser->heading_line != 0 && !open_section(parser, heading))
+    if (parser->heading_line != 0 && !open_section(parser, parser->heading))
         parser->error_line = parser->heading_line;
     else if (!add_setting(parser, key, value))
         parser->error_line = parser->line;
@@ -254,21 +317,28 @@ static char *next_line(char *line, int capacity, void *context)
     parser->rest += parser->rest[0] == '\r';
     parser->rest += parser->rest[0] == '\n';
     parser->line++;
-    if (line[strspn(line, " \t\xEF\xBB\xBF")] == '[')
+    const char *start = line + strspn(line, " \t\xEF\xBB\xBF");
+    g_string_assign(parser->raw, start);
+    if (start[0] == '[') {
         parser->heading_line = parser->line;
+        g_free(parser->heading);
+        parser->heading = g_strndup(start + 1, span_of_sql(start + 1, "]"));
+    }
     return line;
 }
 
 GPtrArray *sections_parse(const char *path, const char *text, struct error *error)
 {
     g_autoptr(GPtrArray) sections = g_ptr_array_new_with_free_func(free_section);
-    struct parser parser = {.rest = text, .sections = sections, .error = error};
+    g_autoptr(GString) raw = g_string_new(NULL);
+    struct parser parser = {.rest = text, .raw = raw, .sections = sections, .error = error};
     ini_allow_multiline = false; /* Or an indented key would continue the value above it. */
     ini_inline_comment_prefixes = ";#";
     ini_stop_on_first_error = true;
     ini_use_stack = false;
     ini_initial_alloc = ini_max_line = (int)strlen(text) + 8;
     int failed_line = ini_parse_stream(next_line, &parser, on_setting, &parser);
+    g_free(parser.heading);
     if (failed_line == 0)
         return g_steal_pointer(&sections);
     if (parser.error_line == 0)

@@ -14,10 +14,12 @@ enum {
 enum section_kind {
     SECTION_CLUSTER,
     SECTION_NODE,
-    SECTION_SUBSCRIPTION
+    SECTION_SUBSCRIPTION,
+    SECTION_TABLE
 };
 
 struct setting {
+    char *typed; /* As it stands in the file. */
     char *value; /* With ${NAME} replaced. A choice is in lower case. */
     /* The first variable that was not set. It is an error only where the value is used, since one
      * machine need not know another's passwords. */
@@ -27,7 +29,8 @@ struct setting {
 
 struct section {
     enum section_kind kind;
-    char *name; /* "" for the cluster. */
+    char *name;                  /* "" for the cluster, and patterns for a table. */
+    const struct section *owner; /* Of a table: the subscription above it. */
     int line;
     GHashTable *settings; /* By key. */
 };
@@ -37,6 +40,9 @@ GPtrArray *sections_parse(const char *path, const char *text, struct error *erro
 
 /* NULL if the key is absent or its value is empty. */
 const struct setting *section_get(const struct section *section, const char *key);
+
+/* As in "[table orders] of sales", for g_free. */
+char *section_title(const struct section *section);
 
 /* Letters, digits, _ and -, up to CONFIG_NAME_LIMIT of them. */
 bool config_check_name(const char *name, struct error *error);

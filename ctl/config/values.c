@@ -144,3 +144,20 @@ bool check_connection_string(const char *text, struct error *error)
     PQconninfoFree(options);
     return options != NULL;
 }
+
+bool parse_rate(const char *text, uint64_t *rate, struct error *error)
+{
+    g_autofree char *size = g_ascii_strdown(text, -1);
+    if (g_str_has_suffix(size, "/s"))
+        size[strlen(size) - strlen("/s")] = '\0';
+    *rate = 0;
+    return strcmp(size, "unlimited") == 0 || strcmp(size, "0") == 0 ||
+           parse_size(g_strchomp(size), rate, error) ||
+           fail(error, ERROR_USAGE, "\"%s\" is not a rate; write it as 50MB/s, or unlimited", text);
+}
+
+char *rate_text(uint64_t rate)
+{
+    g_autofree char *size = size_text(rate);
+    return rate != 0 ? g_strconcat(size, "/s", NULL) : g_strdup("unlimited");
+}

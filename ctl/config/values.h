@@ -15,11 +15,15 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *error);
 /* "90s", "30 min", "1h", "7 days" or "0", in the units of clock_now. */
 bool parse_span(const char *text, uint64_t *span, struct error *error);
 
-/* Either of those two. */
+/* A size for each second, as "50MB" or "50 MB/s"; or "unlimited", which is 0. */
+bool parse_rate(const char *text, uint64_t *rate, struct error *error);
+
+/* Any of those three. */
 typedef bool (*amount_parser)(const char *text, uint64_t *amount, struct error *error);
 
 /* As those read them, for g_free. */
 char *size_text(uint64_t bytes);
+char *rate_text(uint64_t rate);
 char *span_text(uint64_t span);
 
 /* "23001 23503", for g_strfreev; NULL on failure. */

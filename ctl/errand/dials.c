@@ -28,7 +28,10 @@ static bool is_chosen(const struct errand *errand, const struct dial *dial)
 
 static bool parse_value(const struct errand *errand, uint64_t *value, struct error *error)
 {
-    amount_parser parse = errand->kind->variant == DIAL_QUEUE_LIMIT ? parse_size : parse_span;
+    unsigned kind = errand->kind->variant;
+    amount_parser parse = kind == DIAL_QUEUE_LIMIT ? parse_size
+                          : kind == DIAL_LOAD_RATE ? parse_rate
+                                                   : parse_span;
     return g_ascii_strcasecmp(errand->words[0], "default") == 0 ||
            parse(errand->words[0], value, error);
 }
@@ -147,6 +150,7 @@ const struct errand_kind dial_errands[] = {
     SETTING("queue_limit", DIAL_QUEUE_LIMIT, 1, ANY_ROLE),
     SETTING("retain", DIAL_RETAIN, 1, ANY_ROLE),
     SETTING("delay", DIAL_DELAY, 2, ROLE_TARGET),
+    SETTING("load_rate", DIAL_LOAD_RATE, 2, ROLE_TARGET),
     SETTING("", ANY_DIAL, 0, ANY_ROLE),
     {0},
 };

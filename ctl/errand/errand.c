@@ -4,6 +4,7 @@
 #include "dataplane/base/clock.h"
 
 #define ORDER_PATIENCE (30 * SECOND)
+#define ANSWER_PAUSE (5 * MILLISECOND)
 #define ORDER_PAUSE (10 * MILLISECOND)
 
 enum {
@@ -13,8 +14,9 @@ enum {
 
 static const struct errand_kind *find_kind(const char *command, const char *verb)
 {
-    const struct errand_kind *const lists[] = {dial_errands, queue_errands, exception_errands,
-                                               skip_errands};
+    const struct errand_kind *const lists[] = {
+        dial_errands,    queue_errands, exception_errands,  skip_errands,
+        compare_errands, log_errands,   reconfigure_errands};
     for (size_t index = 0; index < G_N_ELEMENTS(lists); index++) {
         for (const struct errand_kind *kind = lists[index]; kind->command != NULL; kind++) {
             if (strcmp(kind->command, command) == 0 && strcmp(kind->verb, verb) == 0)
@@ -46,28 +48,74 @@ bool errand_parse(const char *command, const char *const *words, struct errand *
     return true;
 }
 
-json_t *errand_request(const struct errand *errand)
+static json_t *make_request(const struct errand *errand)
 {
     g_autofree char *id = g_uuid_string_random();
-    return json_pack("{ss ss ss ss ss so sI sb sb}", "id", id, "command", errand->kind->command,
-                     "verb", errand->kind->verb, "first", errand->words[0], "second",
-                     errand->words[1], "after", report_position(errand->after), "limit",
-                     (json_int_t)errand->limit, "all", errand->all, "confirmed", errand->confirmed);
+    return json_pack("{ss ss ss ss ss so sI ss? sb sb sb}", "id", id, "command",
+                     errand->kind->command, "verb", errand->kind->verb, "first", errand->words[0],
+                     "second", errand->words[1], "after", report_position(errand->after), "limit",
+                     (json_int_t)errand->limit, "subscription", errand->subscription, "all",
+                     errand->all, "sql", errand->sql, "confirmed", errand->confirmed);
+}
+
+bool errand_send(struct node *node, const struct node_config *whom, const struct errand *errand,
+                 struct error *error)
+{
+    json_auto_t *request = make_request(errand);
+    json_auto_t *outcome = whom == node_site(node)->node ? errand_serve(node, request)
+                                                         : node_send_errand(node, whom, request);
+    while (outcome != NULL && json_object_size(outcome) == 0) {
+        json_decref(outcome);
+        outcome = halt_pause(node_site(node)->database.halt, ANSWER_PAUSE)
+                      ? node_send_errand(node, whom, request)
+                      : NULL;
+    }
+    if (outcome == NULL)
+        return fail(error, ERROR_UNAVAILABLE, "node %s cannot be reached", whom->name);
+    json_array_extend(errand->items, json_object_get(outcome, "items"));
+    return json_object_get(outcome, "error") == NULL ||
+           fail(error, ERROR_OPERATOR, "node %s: %s", whom->name, member_text(outcome, "error"));
+}
+
+static bool array_has(const json_t *array, const json_t *item)
+{
+    for (size_t index = 0; index < json_array_size(array); index++) {
+        if (json_equal(json_array_get(array, index), item))
+            return true;
+    }
+    return false;
+}
+
+bool errand_check_matched(const json_t *items, struct error *error)
+{
+    const json_t *first = json_object_get(json_array_get(items, 0), "unmatched");
+    for (size_t index = 0; index < json_array_size(first); index++) {
+        const json_t *pattern = json_array_get(first, index);
+        size_t count = 0;
+        for (size_t item = 0; item < json_array_size(items); item++)
+            count += array_has(json_object_get(json_array_get(items, item), "unmatched"), pattern);
+        if (count == json_array_size(items))
+            return fail(error, ERROR_OPERATOR,
+                        "no subscribed table matches %s; `tailrace status --json` lists them",
+                        json_string_value(pattern));
+    }
+    return true;
 }
 
 json_t *errand_serve(void *node, const json_t *request)
 {
     const struct errand errand = {
-        find_kind(member_text(request, "command"), member_text(request, "verb")),
-        {member_text(request, "first"), member_text(request, "second")},
-        member_position(request, "after"),
-        member_count(request, "limit"),
-        json_is_true(json_object_get(request, "all")),
-        false,
-        json_is_true(json_object_get(request, "confirmed")),
-        node_site(node),
-        node,
-        json_array()};
+        .kind = find_kind(member_text(request, "command"), member_text(request, "verb")),
+        .words = {member_text(request, "first"), member_text(request, "second")},
+        .after = member_position(request, "after"),
+        .limit = member_count(request, "limit"),
+        .subscription = member_text(request, "subscription"),
+        .all = json_is_true(json_object_get(request, "all")),
+        .sql = json_is_true(json_object_get(request, "sql")),
+        .confirmed = json_is_true(json_object_get(request, "confirmed")),
+        .site = node_site(node),
+        .node = node,
+        .items = json_array()};
     struct error error;
     bool done = errand.kind != NULL ? errand.kind->perform(&errand, &error)
                                     : fail(&error, ERROR_OPERATOR,

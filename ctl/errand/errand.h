@@ -10,7 +10,9 @@ struct errand {
     const char *words[2]; /* What follows the verb; "" where there is less. */
     uint64_t after;       /* --after, or the last position in a plan that it keeps to; or 0. */
     uint64_t limit;
+    const char *subscription; /* --subscription, or "". */
     bool all;
+    bool sql;
     bool narrowed;  /* To one node. Only `check` is told. */
     bool confirmed; /* Without this, one that has a plan only lists what it would do. */
 
@@ -46,19 +48,28 @@ struct errand_kind {
     bool (*check)(const struct errand *errand, const struct config *config, struct error *error);
     /* Blocks. An item's "problem" fails the command, once all are shown. */
     bool (*perform)(const struct errand *errand, struct error *error);
+    /* The next two may be NULL. Once all nodes' items are there, whether they make a success. */
+    bool (*judge)(const json_t *items, struct error *error);
+    /* For a plan that is as costly as the work, and so is left out with --yes: whether the user has
+     * anything to be asked about. */
+    bool (*has_work)(const json_t *items);
     void (*render)(const json_t *items, GString *text);
 };
 
 /* Each list ends with a zeroed kind. */
 extern const struct errand_kind dial_errands[], queue_errands[], exception_errands[],
-    skip_errands[];
+    skip_errands[], compare_errands[], log_errands[], reconfigure_errands[];
 
 /* `words` follow the command, and end with NULL. Fills in the kind and the words. */
 bool errand_parse(const char *command, const char *const *words, struct errand *errand,
                   struct error *error);
 
-/* For another node. A new reference. */
-json_t *errand_request(const struct errand *errand);
+/* In a running node: has any node do it, and adds what that gives to the errand's items. Blocks. */
+bool errand_send(struct node *node, const struct node_config *whom, const struct errand *errand,
+                 struct error *error);
+
+/* Of items that each list the patterns that they found "unmatched": fails if one is in them all. */
+bool errand_check_matched(const json_t *items, struct error *error);
 
 /* An errand_runner. The outcome has "items", and "error" if it failed. */
 json_t *errand_serve(void *node, const json_t *request);

@@ -98,12 +98,9 @@ static bool count(const struct errand *errand, const struct casebook *book, cons
 
 static const char *source_of(const struct config *config, const char *name)
 {
-    for (unsigned index = 0; index < config->subscriptions->len; index++) {
-        const struct subscription_config *subscription = config->subscriptions->pdata[index];
-        if (strcmp(subscription->name, name) == 0)
-            return subscription->source->name;
-    }
-    return "";
+    struct error ignored;
+    const struct subscription_config *subscription = config_subscription(config, name, &ignored);
+    return subscription != NULL ? subscription->source->name : "";
 }
 
 static bool retry_chunk(const struct casebook *book, struct retry *retry,

@@ -52,12 +52,12 @@ static json_t *report_row(const struct table *table, struct slice row, bool only
 
 static json_t *report_change(const struct change *change, const struct table *table)
 {
-    static const char *const notices[] = {[CHANGE_RELOAD] = "reload",
-                                          [CHANGE_GONE] = "gone",
-                                          [CHANGE_RECAPTURED] = "reload",
-                                          [CHANGE_SPARED] = "but not"};
-    g_autofree char *label =
-        table_stands_for_all(table) ? g_strdup("*") : qualified_name_text(table->shape.name);
+    static const char *const notices[] = {
+        [CHANGE_RELOAD] = "reload",  [CHANGE_GONE] = "gone",     [CHANGE_RECAPTURED] = "reload",
+        [CHANGE_SPARED] = "but not", [CHANGE_SIGNAL] = "signal", [CHANGE_IGNORED] = "ignored"};
+    g_autofree char *label = table_stands_for_all(table) || table_carries_signals(table)
+                                 ? g_strdup("*")
+                                 : qualified_name_text(table->shape.name);
     if (change->kind > CHANGE_TRUNCATE)
         return json_pack("{ss ss so}", "operation", notices[change->kind], "table", label, "reason",
                          report_text(change->reason));

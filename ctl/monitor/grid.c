@@ -78,3 +78,11 @@ char *printable_text(const char *text)
     }
     return g_string_free(shown, FALSE);
 }
+
+char *rough_span_text(double seconds)
+{
+    if (seconds < 100)
+        return g_strdup_printf("%.0f s", MAX(seconds, 1));
+    return seconds < 6000 ? g_strdup_printf("%.0f min", seconds / 60)
+                          : g_strdup_printf("%.1f h", seconds / 3600);
+}

@@ -26,3 +26,6 @@ void grid_finish(struct grid *grid, GString *text);
 
 /* Valid UTF-8, with escapes for its control characters. For g_free. */
 char *printable_text(const char *text);
+
+/* For an estimate: "40 s", "12 min" or "3.5 h". For g_free. */
+char *rough_span_text(double seconds);

@@ -6,7 +6,8 @@
 #include "ctl/node/report.h"
 
 enum {
-    LISTED_TABLE_LIMIT = 20
+    LISTED_TABLE_LIMIT = 20,
+    BAR_WIDTH = 20
 };
 
 static void add_queue(struct grid *grid, const json_t *queue)
@@ -61,6 +62,11 @@ static void add_state(struct grid *grid, const json_t *subscription)
     const char *state = member_text(subscription, "state");
     g_autofree char *loaded = g_format_size(member_count(subscription, "loaded_bytes"));
     g_autofree char *delay = report_delay_text(subscription);
+    const char *halted = member_text(json_object_get(subscription, "tables"), "halted");
+    if (halted[0] != '\0' && strcmp(state, "replicating") == 0) {
+        grid_add(grid, g_strdup_printf("%s, until `tailrace start`", halted));
+        return;
+    }
     if (delay != NULL && strcmp(state, "replicating") == 0) {
         grid_add(grid, g_strdup_printf("replicating (delay %s)", delay));
         return;
@@ -128,6 +134,28 @@ static void render_tables(const json_t *subscriptions, GString *text)
                                count - LISTED_TABLE_LIMIT);
 }
 
+void status_render_loads(const json_t *status, GString *text)
+{
+    const json_t *subscriptions = json_object_get(status, "subscriptions");
+    for (size_t index = 0; index < json_array_size(subscriptions); index++) {
+        const json_t *subscription = json_array_get(subscriptions, index);
+        const json_t *load = json_object_get(subscription, "load");
+        if (!json_is_object(load) || strcmp(member_text(subscription, "state"), "loading") != 0)
+            continue;
+        uint64_t percent = MIN(member_count(load, "percent"), 100);
+        const json_t *left = json_object_get(load, "seconds_left");
+        g_autofree char *bar = g_strnfill(percent * BAR_WIDTH / 100, '#');
+        g_autofree char *total = g_format_size(member_count(load, "total_bytes"));
+        g_autofree char *time = rough_span_text(json_number_value(left));
+        g_string_append_printf(text, "%s on %s [%-*s] %" PRIu64 "%% of %s",
+                               member_text(subscription, "name"),
+                               member_text(subscription, "target"), BAR_WIDTH, bar, percent, total);
+        if (json_is_number(left) && percent < 100)
+            g_string_append_printf(text, ", about %s left", time);
+        g_string_append_c(text, '\n');
+    }
+}
+
 static void render_log_plans(const json_t *nodes, GString *text)
 {
     for (size_t index = 0; index < json_array_size(nodes); index++) {
@@ -161,9 +189,17 @@ char *status_render(const json_t *status)
     render_nodes(json_object_get(status, "nodes"), text);
     render_links(json_object_get(status, "links"), text);
     render_subscriptions(json_object_get(status, "subscriptions"), text);
+    size_t length = text->len;
+    status_render_loads(status, text);
+    if (text->len > length)
+        g_string_insert_c(text, (gssize)length, '\n');
     render_tables(json_object_get(status, "subscriptions"), text);
     render_log_plans(json_object_get(status, "nodes"), text);
     render_pauses(json_object_get(status, "paused"), text);
+    const json_t *warnings = json_object_get(status, "warnings");
+    for (size_t index = 0; index < json_array_size(warnings); index++)
+        g_string_append_printf(text, "\nWarning: %s\n",
+                               json_string_value(json_array_get(warnings, index)));
     const json_t *problems = json_object_get(status, "problems");
     for (size_t index = 0; index < json_array_size(problems); index++) {
         const json_t *problem = json_array_get(problems, index);

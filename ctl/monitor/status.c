@@ -1,5 +1,6 @@
 #include "ctl/monitor/status.h"
 
+#include "ctl/config/differences.h"
 #include "ctl/node/report.h"
 
 /* Moves a node's list into the cluster's. */
@@ -94,13 +95,46 @@ static bool complete_subscription(json_t *status, const struct subscription_conf
     return healthy;
 }
 
+static void compare_files(json_t *status, const struct node_config *own)
+{
+    const json_t *nodes = json_object_get(status, "nodes");
+    const json_t *ours = json_object_get(find_by_member(nodes, "name", own->name), "configuration");
+    for (size_t index = 0; index < json_array_size(nodes); index++) {
+        const json_t *node = json_array_get(nodes, index);
+        const json_t *theirs = json_object_get(node, "configuration");
+        g_autofree char *titles = theirs != NULL ? config_digests_differ(ours, theirs) : NULL;
+        if (titles != NULL)
+            json_array_append_new(
+                json_object_get(status, "warnings"),
+                json_sprintf("the configurations of nodes %s and %s differ in %s; give both the "
+                             "same file, and run `tailrace reconfigure`",
+                             own->name, member_text(node, "name"), titles));
+    }
+}
+
+void status_compare_file(json_t *status, const struct config *config)
+{
+    json_t *warnings = json_object_get(status, "warnings");
+    const json_t *running = json_object_get(
+        find_by_member(json_object_get(status, "nodes"), "state", "running"), "configuration");
+    json_auto_t *digests = config_digests(config);
+    g_autofree char *titles = running != NULL ? config_digests_differ(running, digests) : NULL;
+    if (titles != NULL && json_array_size(warnings) == 0)
+        json_array_append_new(warnings,
+                              json_sprintf("the configuration file has changed in %s since the "
+                                           "nodes started; `tailrace reconfigure` applies it",
+                                           titles));
+}
+
 json_t *status_gather(struct node *node)
 {
     const struct config *config = node_site(node)->config;
-    json_t *status = json_pack("{ss sb s[] s[] s[] s[] s[]}", "cluster", config->cluster, "healthy",
-                               false, "nodes", "links", "subscriptions", "paused", "problems");
+    json_t *status =
+        json_pack("{ss sb s[] s[] s[] s[] s[] s[]}", "cluster", config->cluster, "healthy", false,
+                  "nodes", "links", "subscriptions", "paused", "problems", "warnings");
     for (unsigned index = 0; index < config->nodes->len; index++)
         add_node(status, node, config->nodes->pdata[index]);
+    compare_files(status, node_site(node)->node);
     bool healthy = json_array_size(json_object_get(status, "problems")) == 0;
     for (unsigned index = 0; index < config->subscriptions->len; index++)
         healthy &= complete_subscription(status, config->subscriptions->pdata[index]);

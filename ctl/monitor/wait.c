@@ -109,6 +109,11 @@ static bool check_arrived(const struct watch *watch, const struct subscription_c
     if (leaves_tables_behind(report))
         return fail(error, ERROR_UNAVAILABLE, "subscription %s leaves tables behind on node %s",
                     subscription->name, target->name);
+    if (member_count(json_object_get(report, "tables"), "awaited") > 0)
+        return fail(
+            error, ERROR_UNAVAILABLE,
+            "subscription %s waits on node %s for your load, and then for `tailrace loaded`",
+            subscription->name, target->name);
     /* A position that the sender has not confirmed may be of a log that the source has lost. */
     const json_t *sending =
         find_sending(json_object_get(source->report, "capture"), subscription->name, target->name);

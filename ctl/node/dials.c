@@ -7,8 +7,8 @@
 
 const char *dial_kind_name(enum dial_kind kind)
 {
-    static const char *const names[] = {"capture",     "link",   "apply",
-                                        "queue_limit", "retain", "delay"};
+    static const char *const names[] = {"capture", "link",  "apply",    "queue_limit",
+                                        "retain",  "delay", "load_rate"};
     return names[kind];
 }
 
@@ -47,6 +47,7 @@ static void add_subscription(GPtrArray *dials, const struct node_config *node,
     if (subscription_has_target(subscription, node)) {
         add_dial(dials, DIAL_APPLY, subscription->name, 0);
         add_dial(dials, DIAL_DELAY, subscription->name, subscription->delay);
+        add_dial(dials, DIAL_LOAD_RATE, subscription->name, subscription->load_rate);
     }
     if (subscription->source != node)
         return;
@@ -110,7 +111,9 @@ json_t *dial_report(const struct dial *dial, const char *node)
                                "subject", dial->subject[0] != '\0' ? dial->subject : NULL);
     if (dial_kind_pauses(dial->kind))
         return report;
-    char *(*print)(uint64_t) = dial->kind == DIAL_QUEUE_LIMIT ? size_text : span_text;
+    char *(*print)(uint64_t) = dial->kind == DIAL_QUEUE_LIMIT ? size_text
+                               : dial->kind == DIAL_LOAD_RATE ? rate_text
+                                                              : span_text;
     g_autofree char *value = print(atomic_load(&dial->value));
     g_autofree char *configured = print(dial->configured);
     json_object_update_new(report, json_pack("{ss ss}", "value", value, "configured", configured));

@@ -14,12 +14,14 @@ enum dial_kind {
     DIAL_QUEUE_LIMIT,
     DIAL_RETAIN,
     DIAL_DELAY,
+    DIAL_LOAD_RATE,
     DIAL_KIND_COUNT
 };
 
 struct dial {
     enum dial_kind kind;
-    const char *subject; /* The target of a link, the subscription of an apply or a delay, or "". */
+    const char *
+        subject; /* The target of a link, the subscription of an apply, a delay or a rate, or "". */
     uint64_t configured;
     _Atomic uint64_t value;
     atomic_bool paused; /* The value, for stages. */

@@ -49,6 +49,6 @@ struct health *host_health(const struct host *host, const char *part, const char
 uint64_t subscription_terms(const struct subscription_config *subscription, uint64_t incarnation,
                             uint64_t generation)
 {
-    const char *definition = selection_text(subscription->selection);
+    const char *definition = subscription->definition;
     return XXH3_64bits_withSeed(definition, strlen(definition), incarnation + generation);
 }

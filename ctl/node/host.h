@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "capture/ignore.h"
 #include "ctl/node/dials.h"
 #include "ctl/node/network.h"
 #include "ctl/setup/site.h"
@@ -14,11 +15,20 @@ struct host {
     GPtrArray *runners; /* One for each of the node's `cores`, or one that is not pinned. */
     unsigned next_runner;
     GPtrArray *dials;
+    struct ignore_list *ignored;
     GHashTable *queues; /* By name. Its parts own them. */
 };
 
 /* Each pipeline takes the next, in turn, so that they spread over the cores. */
 struct runner *host_next_runner(struct host *host);
+
+/* The kinds of a subscription's lanes. A survey must not wait for a load, nor either for a
+ * comparison. A load has one for its snapshot, and a numbered one for each worker. */
+#define LANE_LOG "log"
+#define LANE_SURVEY "survey"
+#define LANE_COMPARE "compare"
+#define LANE_LOAD "load"
+#define LANE_HAUL "haul%u"
 
 struct lane *host_lane(const struct host *host, const struct node_config *peer, const char *kind,
                        const char *name);

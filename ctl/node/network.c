@@ -23,7 +23,7 @@ struct network *network_new_local(void)
     return network;
 }
 
-static bool check_addresses(const struct config *config, struct error *error)
+bool network_check_addresses(const struct config *config, struct error *error)
 {
     if (config->key_file == NULL)
         return fail(error, ERROR_USAGE,
@@ -59,7 +59,8 @@ struct network *network_open(const struct config *config, const struct node_conf
     struct network *network = network_new_local();
     network->config = config;
     network->node = node;
-    if (check_addresses(config, error) && key_load(config->key_file, &network->key, error) &&
+    if (network_check_addresses(config, error) &&
+        key_load(config->key_file, &network->key, error) &&
         (network->port = open_port(node, error)) != NULL)
         return network;
     network_free(network);
@@ -112,13 +113,15 @@ struct lane *network_lane(struct network *network, const struct node_config *nod
 {
     g_autofree char *full_name = g_strconcat(kind, "/", name, NULL);
     struct lane *lane = lane_new(full_name);
-    g_hash_table_insert(network->lanes, g_strjoin(" ", node->name, peer->name, full_name, NULL),
-                        lane);
     g_autofree char *other_key = g_strjoin(" ", peer->name, node->name, full_name, NULL);
     struct lane *other_end = g_hash_table_lookup(network->lanes, other_key);
+    /* A node that is its own target has both ends. */
+    const char *which = node == peer && other_end != NULL ? "again" : NULL;
+    g_hash_table_insert(network->lanes,
+                        g_strjoin(" ", node->name, peer->name, full_name, which, NULL), lane);
     if (other_end != NULL)
         lane_join(lane, other_end);
-    else if (network_is_remote(network))
+    else if (network_is_remote(network) && node != peer)
         link_add_lane(network_link(network, peer), lane);
     return lane;
 }

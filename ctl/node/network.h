@@ -9,6 +9,9 @@ struct network;
 
 struct network *network_new_local(void);
 
+/* Fails unless the configuration has what nodes in separate processes need. */
+bool network_check_addresses(const struct config *config, struct error *error);
+
 /* Opens the node's port. The config is borrowed. */
 struct network *network_open(const struct config *config, const struct node_config *node,
                              struct error *error);

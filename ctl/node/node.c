@@ -1,9 +1,11 @@
 #include "ctl/node/node.h"
 
+#include "ctl/config/differences.h"
 #include "ctl/node/exchange.h"
 #include "ctl/node/report.h"
 #include "ctl/node/source.h"
 #include "ctl/node/target/subscriber.h"
+#include "ctl/setup/retirement.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 
@@ -12,6 +14,8 @@ struct node {
     struct health *health;
     char *instance; /* Differs at each start, so that a ticket is never taken for another's. */
     atomic_bool started;
+    atomic_bool restarts;
+    json_t *digests; /* Of its configuration. */
     struct source *source;
     GPtrArray *subscribers;
     struct exchange *exchange;
@@ -67,19 +71,27 @@ static json_t *report_node(struct node *node, bool table_names)
     for (unsigned index = 0; index < node->subscribers->len; index++)
         json_array_append_new(subscriptions, subscriber_report(node->subscribers->pdata[index],
                                                                table_names, problems));
-    return json_pack("{ss ss ss so so so so so}", "name", site->node->name, "state",
+    return json_pack("{ss ss ss so so so so so so*}", "name", site->node->name, "state",
                      atomic_load(&node->started) ? "running" : "starting", "instance",
                      node->instance, "capture", capture, "links", links, "subscriptions",
-                     subscriptions, "paused", report_pauses(node), "problems", problems);
+                     subscriptions, "paused", report_pauses(node), "problems", problems,
+                     "configuration", table_names ? json_deep_copy(node->digests) : NULL);
+}
+
+struct subscriber *node_subscriber(const struct node *node, const char *subscription)
+{
+    for (unsigned index = 0; index < node->subscribers->len; index++) {
+        if (strcmp(subscriber_name(node->subscribers->pdata[index]), subscription) == 0)
+            return node->subscribers->pdata[index];
+    }
+    return NULL;
 }
 
 static json_t *take_order(const struct node *node, const json_t *order)
 {
-    for (unsigned index = 0; index < node->subscribers->len; index++) {
-        struct subscriber *subscriber = node->subscribers->pdata[index];
-        if (strcmp(subscriber_name(subscriber), member_text(order, "subscription")) == 0)
-            return subscriber_order(subscriber, order);
-    }
+    struct subscriber *subscriber = node_subscriber(node, member_text(order, "subscription"));
+    if (subscriber != NULL)
+        return subscriber_order(subscriber, order);
     return json_pack("{ss}", "error",
                      "it has no such subscription; give every node the same configuration file");
 }
@@ -171,7 +183,9 @@ static bool add_parts(struct node *node, struct error *error)
 {
     struct host *host = &node->host;
     const struct site *site = host->site;
-    if ((host->dials = dials_load(site, error)) == NULL)
+    node->digests = config_digests(site->config);
+    if ((host->dials = dials_load(site, error)) == NULL ||
+        (host->ignored = ignore_list_load(site->database.state, error)) == NULL)
         return false;
     if (network_is_remote(host->network) &&
         !network_attach(host->network, host_next_runner(host), error))
@@ -238,7 +252,7 @@ bool node_tend(struct node *node, struct error *error)
     const struct site *site = node->host.site;
     struct state *state = site->database.state;
     bool mended = false;
-    if (state_tend(state, &mended, error) &&
+    if (state_tend(state, &mended, error) && retirement_perform(site, error) &&
         (node->source == NULL || source_tend(node->source, error))) {
         if (mended)
             log_warning(site->node->name, "its data_dir was deleted in use, and is written again");
@@ -268,9 +282,21 @@ void node_free(struct node *node)
     g_ptr_array_unref(node->host.runners);
     g_hash_table_unref(node->host.queues);
     g_clear_pointer(&node->host.dials, g_ptr_array_unref);
+    ignore_list_free(node->host.ignored);
+    json_decref(node->digests);
     health_free(node->health);
     g_free(node->instance);
     g_free(node);
+}
+
+void node_order_restart(struct node *node)
+{
+    atomic_store(&node->restarts, true);
+}
+
+bool node_wants_restart(const struct node *node)
+{
+    return atomic_load(&node->restarts);
 }
 
 const struct site *node_site(const struct node *node)

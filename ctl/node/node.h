@@ -27,6 +27,13 @@ bool node_tend(struct node *node, struct error *error);
 void node_stop(struct node *node);
 void node_free(struct node *node);
 
+/* Any thread: asks the process to start again, with the configuration as it is on disk. */
+void node_order_restart(struct node *node);
+bool node_wants_restart(const struct node *node);
+
+/* Borrowed. NULL if it is no target of that. */
+struct subscriber *node_subscriber(const struct node *node, const char *subscription);
+
 const struct site *node_site(const struct node *node);
 
 /* For its dials and queues. */

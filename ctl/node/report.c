@@ -11,6 +11,14 @@ json_t *report_text(const char *text)
     return json_string(valid);
 }
 
+json_t *report_texts(const GPtrArray *texts)
+{
+    json_t *list = json_array();
+    for (unsigned index = 0; texts != NULL && index < texts->len; index++)
+        json_array_append_new(list, report_text(texts->pdata[index]));
+    return list;
+}
+
 json_t *report_position(uint64_t position)
 {
     return position != 0 ? json_string(lsn_text(position).text) : json_null();

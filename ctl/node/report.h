@@ -12,6 +12,9 @@
 /* Any bytes become valid text. */
 json_t *report_text(const char *text);
 
+/* An array of those. NULL gives an empty one. */
+json_t *report_texts(const GPtrArray *texts);
+
 /* As PostgreSQL writes it; null for 0. */
 json_t *report_position(uint64_t position);
 

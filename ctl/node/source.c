@@ -3,8 +3,9 @@
 #include "capture/capture.h"
 #include "capture/filter/log_filter.h"
 #include "capture/history/historian.h"
+#include "ctl/node/laggards.h"
 #include "ctl/node/marker.h"
-#include "ctl/node/provider.h"
+#include "ctl/node/provider/provider.h"
 #include "ctl/node/report.h"
 #include "dataplane/channel/sender.h"
 
@@ -18,8 +19,8 @@ struct outlet {
     struct log_filter *filter;
     struct historian *historian;
     struct sender *sender;
-    struct provider *provider;
-    struct provider *informant; /* For surveys, which must not wait for a load. */
+    struct board board;
+    GPtrArray *providers;
 };
 
 struct source {
@@ -34,14 +35,14 @@ struct source {
     struct capture *capture;
     struct marker *marker;
     GPtrArray *outlets;
+    struct laggards *laggards;
     atomic_bool started; /* Until then set-up may be writing the plan. */
 };
 
 static void free_outlet(void *item)
 {
     struct outlet *outlet = item;
-    provider_free(outlet->provider);
-    provider_free(outlet->informant);
+    g_ptr_array_unref(outlet->providers);
     sender_free(outlet->sender);
     historian_free(outlet->historian);
     log_filter_free(outlet->filter);
@@ -62,11 +63,13 @@ static void add_sender(struct source *source, struct outlet *outlet, uint64_t ge
     struct waker *waker = runner_waker(source->runner);
     outlet->name = g_strconcat(subscription->name, " to ", outlet->target->name, NULL);
     outlet->health = host_health(host, "send", outlet->name);
-    outlet->filter = log_filter_new(subscription->selection, outlet->target->name);
+    outlet->filter = log_filter_new(&(struct log_filter_options){
+        subscription->selection, outlet->target->name, subscription->mappings,
+        host->site->config->cluster, subscription->name});
     outlet->historian = historian_new(
         &(struct historian_options){capture_own_options(source->capture), subscription->selection,
                                     outlet->health, prod, source->marker});
-    struct lane *log_lane = host_lane(host, outlet->target, "log", subscription->name);
+    struct lane *log_lane = host_lane(host, outlet->target, LANE_LOG, subscription->name);
     lane_set_user(log_lane, waker);
     outlet->sender = sender_new(&(struct sender_options){
         .cursor = queue_cursor(source->queue, outlet->name, waker),
@@ -81,6 +84,19 @@ static void add_sender(struct source *source, struct outlet *outlet, uint64_t ge
         .paused = &dials_find(host->dials, DIAL_LINK, outlet->target->name)->paused,
     });
     runner_add(source->runner, sender_stage(outlet->sender));
+    laggards_watch(source->laggards, outlet->sender, outlet->target, outlet->health);
+}
+
+static void free_provider(void *provider)
+{
+    provider_free(provider);
+}
+
+static void add_provider(struct source *source, struct outlet *outlet,
+                         struct provider_options options, const char *kind)
+{
+    options.lane = host_lane(source->host, outlet->target, kind, outlet->subscription->name);
+    g_ptr_array_add(outlet->providers, provider_new(&options));
 }
 
 static void add_outlet(struct source *source, const struct subscription_config *subscription,
@@ -97,7 +113,7 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .subscription = subscription,
         .capture = source->capture,
         .marker = source->marker,
-        .lane = host_lane(host, target, "load", subscription->name),
+        .queue = source->queue,
         .stream = source->stream,
         .start = &source->start,
         .spent = &outlet->spent,
@@ -105,9 +121,16 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .generation = generation,
         .retained_limit = host->site->node->max_retained_wal,
     };
-    outlet->provider = provider_new(&options);
-    options.lane = host_lane(host, target, "survey", subscription->name);
-    outlet->informant = provider_new(&options);
+    outlet->providers = g_ptr_array_new_with_free_func(free_provider);
+    outlet->board = BOARD_INITIALIZER;
+    add_provider(source, outlet, options, LANE_SURVEY);
+    add_provider(source, outlet, options, LANE_COMPARE);
+    options.board = &outlet->board;
+    add_provider(source, outlet, options, LANE_LOAD);
+    for (unsigned index = 0; index < subscription->load_lanes; index++) {
+        g_autofree char *kind = g_strdup_printf(LANE_HAUL, index);
+        add_provider(source, outlet, options, kind);
+    }
     g_ptr_array_add(source->outlets, outlet);
 }
 
@@ -118,8 +141,8 @@ static bool add_outlets(struct source *source, struct error *error)
     for (unsigned index = 0; index < source->subscriptions->len; index++) {
         const struct subscription_config *subscription = source->subscriptions->pdata[index];
         uint64_t generation = 0;
-        if (!topology_generation(state, subscription->name, selection_text(subscription->selection),
-                                 &generation, error))
+        if (!topology_generation(state, subscription->name, subscription->definition, &generation,
+                                 error))
             return false;
         for (unsigned target = 0; target < subscription->targets->len; target++)
             add_outlet(source, subscription, subscription->targets->pdata[target], generation);
@@ -144,6 +167,7 @@ static bool assemble(struct source *source, struct error *error)
         return false;
     struct log_header last = log_header_of_head(queue_last_head(source->queue));
     counter_set(&source->start, source->stream.start);
+    source->laggards = laggards_new(source->queue);
     source->capture = capture_new(&(struct capture_options){
         .cluster = site->config->cluster,
         .database = &site->database,
@@ -159,6 +183,7 @@ static bool assemble(struct source *source, struct error *error)
         .first = source->stream.ordered_position,
         .paused = &dials_find(source->host->dials, DIAL_CAPTURE, "")->paused,
         .inherited = &source->inherited,
+        .ignored = source->host->ignored,
     });
     runner_add(source->runner, capture_stage(source->capture));
     return add_outlets(source, error);
@@ -211,8 +236,8 @@ bool source_start(struct source *source, struct error *error)
     atomic_store(&source->started, true);
     for (unsigned index = 0; index < source->outlets->len; index++) {
         const struct outlet *outlet = source->outlets->pdata[index];
-        provider_start(outlet->provider);
-        provider_start(outlet->informant);
+        for (unsigned place = 0; place < outlet->providers->len; place++)
+            provider_start(outlet->providers->pdata[place]);
         historian_start(outlet->historian);
     }
     return true;
@@ -244,7 +269,11 @@ static bool is_forked(const struct source *source)
 bool source_tend(struct source *source, struct error *error)
 {
     struct stream next = source->stream;
-    if (!note_spent(source, error))
+    if (!source->host->site->node->waits_for_slow_targets)
+        laggards_tend(source->laggards);
+    if (!note_spent(source, error) ||
+        !ignore_list_tend(source->host->ignored,
+                          counter_read(&capture_counters(source->capture)->slot), error))
         return false;
     next.forked = is_forked(source);
     if (next.start == 0)
@@ -268,8 +297,8 @@ void source_stop(struct source *source)
     marker_stop(source->marker);
     for (unsigned index = 0; index < source->outlets->len; index++) {
         const struct outlet *outlet = source->outlets->pdata[index];
-        provider_stop(outlet->provider);
-        provider_stop(outlet->informant);
+        for (unsigned place = 0; place < outlet->providers->len; place++)
+            provider_stop(outlet->providers->pdata[place]);
     }
 }
 
@@ -278,6 +307,7 @@ void source_free(struct source *source)
     if (source == NULL)
         return;
     g_ptr_array_unref(source->outlets);
+    laggards_free(source->laggards);
     capture_free(source->capture);
     queue_close(source->queue);
     marker_free(source->marker);

@@ -1,5 +1,5 @@
 /* A node's work as a source: one capture and one send queue, and for each target of each of its
- * subscriptions a sender and a provider of loads. */
+ * subscriptions a sender and the providers of loads and comparisons. */
 #pragma once
 
 #include "ctl/node/host.h"

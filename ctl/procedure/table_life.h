@@ -19,13 +19,25 @@ enum table_phase {
     PHASE_FAILED,   /* Its load is tried again from time to time. No change is kept for it. */
     PHASE_OUTDATED, /* It needs a reload, which is for the operator to order. */
     PHASE_GONE,     /* The source no longer has it. Our last copy, if any, is left as it was. */
+    PHASE_AWAITED,  /* The user loads it, and then says so. */
+    PHASE_STOPPED,  /* By the operator. This and the next last until it is started. */
+    PHASE_REMOVED,  /* The same, but its rows are the user's again. */
     PHASE_COUNT
 };
 
 enum table_contents {
     CONTENTS_FOREIGN, /* Any rows in it are the user's. */
-    CONTENTS_BEGUN,   /* Likewise, but an interrupted copy may have left dead ones. */
+    CONTENTS_BEGUN,   /* Likewise, but no other source may take it. */
+    CONTENTS_PARTIAL, /* They are part of a first copy. */
     CONTENTS_OURS,
+};
+
+/* How it gets its next load. */
+enum table_method {
+    METHOD_COPY,
+    METHOD_REPAIR, /* Its rows are compared with the source's, and those that differ are replaced.
+                    */
+    METHOD_NONE,   /* They are taken as they are. This one lasts. */
 };
 
 /* Zeroed memory is an unknown table. */
@@ -34,6 +46,7 @@ struct table_life {
     enum table_contents contents;
     /* What the log has for it up to here is accounted for, by a copy made or still to be made. */
     uint64_t position;
+    enum table_method method;
 };
 
 /* In brackets, the position that comes with each. */
@@ -42,34 +55,52 @@ enum table_event {
     TABLE_UNLISTED,   /* It does not [the snapshot's]. */
     TABLE_DOUBTED,    /* The log has something for it that rows cannot bring across [that one's]. */
     TABLE_GONE,       /* The log says that the source no longer has it [the notice's]. */
-    TABLE_STOPPED,    /* It would not take a change, and the others go on [that one's]. */
+    TABLE_REJECTED,   /* It would not take a change, and the others go on [that one's]. */
     TABLE_REBASED,    /* The stream goes on from elsewhere, so positions up to now mean nothing. */
     TABLE_REQUESTED,  /* The operator orders a reload. */
     TABLE_EXCHANGED,  /* The target's table of this name is not the one that we loaded. */
     TABLE_CHOSEN,     /* Its turn to be copied has come [the snapshot's]. */
+    TABLE_ADVANCED,   /* A part of its copy is in. */
     TABLE_COPIED,     /* [The snapshot's.] */
     TABLE_REFUSED,    /* Its load cannot go on until somebody acts. */
     TABLE_RETRIED,    /* Somebody may have. */
     TABLE_JOINED,     /* The spill is no longer behind the main stream [the spill's]. */
     TABLE_REACHED,    /* The main stream has moved [its own]. */
     TABLE_DESELECTED, /* The subscription no longer covers it. */
+    TABLE_AWAITED,    /* Its first load is the user's to make. */
+    TABLE_WAIVED,     /* It is to have no load. */
+    TABLE_FILLED,     /* The operator has loaded it, or orders a repair. */
+    TABLE_STOPPED,    /* These three are the operator's too [the signal's]. */
+    TABLE_REMOVED,
+    TABLE_STARTED,
     TABLE_EVENT_COUNT
 };
 
 enum table_request {
-    TABLE_REQUIRE_EMPTY = 1,
-    TABLE_TRUNCATE = 2,
-    TABLE_REPLACE_ROWS = 4,
+    TABLE_LEAVE_ALONE,
+    TABLE_FILL,    /* Copy into it, if it is empty. */
+    TABLE_REFILL,  /* Go on with the partial copy, or empty it first. */
+    TABLE_REPLACE, /* The old rows stay until the new ones are all there. */
+    TABLE_REPAIR,
+    TABLE_ACCEPT,
 };
 
 struct table_step {
     struct table_life life;
-    unsigned requests; /* Some if and only if the table is to be copied now. */
+    enum table_request request;
 };
 
-/* `manual` is the setting `reload = manual`. */
+struct table_rules {
+    bool manual; /* The setting `reload = manual`. */
+    /* PHASE_STOPPED or PHASE_REMOVED while the whole subscription is, and so any new table. */
+    enum table_phase newcomers;
+};
+
 struct table_step table_step(struct table_life life, enum table_event event, uint64_t position,
-                             bool manual);
+                             struct table_rules rules);
+
+/* Whether the operator has stopped or removed it. */
+bool table_is_halted(enum table_phase phase);
 
 /* Whether the main stream applies its changes. */
 bool table_in_main_stream(enum table_phase phase);
@@ -85,3 +116,5 @@ const char *table_phase_name(enum table_phase phase);
 enum table_phase table_phase_parse(const char *name);
 const char *table_contents_name(enum table_contents contents);
 enum table_contents table_contents_parse(const char *name);
+const char *table_method_name(enum table_method method);
+enum table_method table_method_parse(const char *name);

@@ -2,6 +2,7 @@
 #include "capture/requirements.h"
 #include "capture/snapshot/definitions.h"
 #include "capture/snapshot/identity.h"
+#include "capture/snapshot/mapped.h"
 #include "ctl/setup/choice.h"
 #include "ctl/setup/setup.h"
 #include "ctl/setup/side_effects.h"
@@ -47,13 +48,15 @@ static void inspect_access(struct inspection *inspection, struct inspected_site 
     if (source->identity_usable)
         return;
     char *sql = identity_sql(source);
+    const char *identity =
+        source->needs_full_identity      ? "FULL, since its mapping needs whole old rows"
+        : source->has_primary_key        ? "its primary key"
+        : source->identity_index != NULL ? source->identity_index
+                                         : "FULL: whole old rows go into the WAL";
     inspection_add(
         inspection, FINDING_CHANGE, at,
         "give %s a replica identity (%s), so that its updates and deletes can be followed",
-        source->label,
-        source->has_primary_key          ? "its primary key"
-        : source->identity_index != NULL ? source->identity_index
-                                         : "FULL: whole old rows go into the WAL")
+        source->label, identity)
         ->sql = sql;
     if (!source->owned)
         inspection_add(inspection, FINDING_PROBLEM, at,
@@ -111,6 +114,26 @@ static bool inspect_exclusions(struct inspection *inspection, struct inspected_s
     return true;
 }
 
+static void warn_of_idle_mappings(struct inspection *inspection, struct inspected_site *at,
+                                  const struct subscription_config *subscription,
+                                  const GPtrArray *tables)
+{
+    g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
+    for (unsigned index = 0; index < tables->len; index++)
+        g_hash_table_add(
+            used, (void *)mappings_find(&subscription->mappings,
+                                        &((const struct table *)tables->pdata[index])->shape));
+    for (unsigned index = 0; index < subscription->mappings.all->len; index++) {
+        const struct mapping *mapping = subscription->mappings.all->pdata[index];
+        if (!g_hash_table_contains(used, mapping))
+            inspection_add(
+                inspection, FINDING_WARNING, at,
+                "[table %s] of subscription %s holds for no table yet; it must match one "
+                "of the subscription's `tables` that no [table] above it matches",
+                selection_text(mapping->tables), subscription->name);
+    }
+}
+
 static bool inspect_subscription(struct inspection *inspection, struct inspected_site *at,
                                  const struct subscription_config *subscription,
                                  struct error *error)
@@ -119,7 +142,8 @@ static bool inspect_subscription(struct inspection *inspection, struct inspected
     if (inventory == NULL)
         return false;
     g_hash_table_insert(at->inventories, (void *)subscription, inventory);
-    if (!definitions_add(at->pg, inventory, false, error))
+    if (!definitions_add(at->pg, inventory, false, error) ||
+        !inventory_map(at->pg, inventory, &subscription->mappings, error))
         return false;
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     for (unsigned index = 0; index < inventory->tables->len; index++)
@@ -129,7 +153,29 @@ static bool inspect_subscription(struct inspection *inspection, struct inspected
                        (const char *)inventory->left_out->pdata[index]);
     g_autoptr(GPtrArray) unmatched = selection_unmatched(subscription->selection, tables);
     warn_unmatched(inspection, at, subscription, "tables", unmatched);
+    warn_of_idle_mappings(inspection, at, subscription, tables);
     return inspect_exclusions(inspection, at, subscription, error);
+}
+
+/* A publication may have changed the descriptors. */
+static bool inspect_mappings(struct inspection *inspection, struct inspected_site *at, bool again,
+                             struct error *error)
+{
+    const GPtrArray *subscriptions = at->site->config->subscriptions;
+    for (unsigned index = 0; index < subscriptions->len; index++) {
+        const struct subscription_config *subscription = subscriptions->pdata[index];
+        struct inventory *inventory = g_hash_table_lookup(at->inventories, subscription);
+        if (inventory != NULL && again &&
+            !inventory_map(at->pg, inventory, &subscription->mappings, error))
+            return false;
+        for (unsigned place = 0; inventory != NULL && place < inventory->tables->len; place++) {
+            const struct source_table *source = inventory->tables->pdata[place];
+            if (source->fault != NULL)
+                inspection_add(inspection, FINDING_PROBLEM, at, "subscription %s: %s",
+                               subscription->name, source->fault);
+        }
+    }
+    return true;
 }
 
 /* The changes are listed in an order that a DBA can follow: a table gets its identity before it is
@@ -147,6 +193,7 @@ static bool inspect_tables(struct inspection *inspection, struct inspected_site 
     }
     live_catalog_free(catalog);
     return (decodes_wal || inspect_pgoutput(inspection, at, tables, error)) &&
+           inspect_mappings(inspection, at, !decodes_wal, error) &&
            inspect_slot(inspection, at, error) &&
            side_effects_on_source(inspection, at, tables, error);
 }

@@ -1,10 +1,11 @@
-#include "apply/schema/binding.h"
+#include "apply/schema/contents.h"
 #include "apply/schema/conversion.h"
 #include "apply/session.h"
 #include "ctl/procedure/table_life.h"
 #include "ctl/setup/inspection.h"
 #include "ctl/setup/occupied.h"
 #include "ctl/setup/side_effects.h"
+#include "store/control/foreign_keys.h"
 #include "store/control/schema.h"
 #include "store/control/tables.h"
 
@@ -28,21 +29,25 @@ static bool inspect_control_schema(struct inspection *inspection, struct inspect
     return grant != NULL;
 }
 
-/* The tables that hold a copy of ours, and so need not be empty. */
-static GHashTable *copied_tables(struct inspected_site *at,
-                                 const struct subscription_config *subscription, bool has_schema,
-                                 struct error *error)
+/* The tables that need not be empty: they hold a copy of ours, or will get no first one. */
+static GHashTable *settled_tables(struct inspected_site *at,
+                                  const struct subscription_config *subscription, bool has_schema,
+                                  struct error *error)
 {
     const struct progress_key key = {at->site->config->cluster, subscription->name};
     g_autoptr(PGresult) rows = has_schema ? tables_read(at->pg, &key, error) : NULL;
     if (has_schema && rows == NULL)
         return NULL;
-    GHashTable *copied = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GHashTable *settled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (int row = 0; row < PQntuples(rows); row++) {
-        if (table_contents_parse(PQgetvalue(rows, row, STORED_CONTENTS)) == CONTENTS_OURS)
-            g_hash_table_add(copied, g_strdup(PQgetvalue(rows, row, STORED_NAME)));
+        enum table_phase phase = table_phase_parse(PQgetvalue(rows, row, STORED_PHASE));
+        if (table_contents_parse(PQgetvalue(rows, row, STORED_CONTENTS)) >= CONTENTS_PARTIAL ||
+            table_method_parse(PQgetvalue(rows, row, STORED_METHOD)) != METHOD_COPY ||
+            phase == PHASE_AWAITED || table_is_halted(phase))
+            g_hash_table_insert(settled, g_strdup(PQgetvalue(rows, row, STORED_NAME)),
+                                GINT_TO_POINTER(phase));
     }
-    return copied;
+    return settled;
 }
 
 /* A subscription to the target, whose source was inspected too. */
@@ -52,11 +57,17 @@ struct feed {
     const struct inventory *inventory;
 };
 
+struct claimant {
+    const struct feed *feed;
+    const struct source_table *source;
+};
+
 struct target {
     struct inspection *inspection;
     struct inspected_site *at;
     bool has_schema;
-    GHashTable *contested; /* The labels of the tables that two feeds cover. */
+    GHashTable *writers;   /* By the label of a table here, a GArray of struct claimant. */
+    GHashTable *contested; /* The source tables that get in each other's way. */
     GHashTable *refusals;  /* Those reported of other writers, less the table's name. */
     struct occupied *occupied;
 };
@@ -84,6 +95,8 @@ static bool require_apart(const struct inspected_site *at, const GArray *feeds, 
         "SELECT extract(epoch FROM pg_postmaster_start_time()) || current_database()";
     for (unsigned index = 0; index < feeds->len; index++) {
         const struct inspected_site *source = g_array_index(feeds, struct feed, index).source;
+        if (source == at)
+            continue;
         g_autofree char *ours = pg_value(at->pg, sql, NULL, error);
         g_autofree char *theirs = ours != NULL ? pg_value(source->pg, sql, NULL, error) : NULL;
         if (theirs == NULL)
@@ -92,51 +105,170 @@ static bool require_apart(const struct inspected_site *at, const GArray *feeds, 
             return fail(
                 error, ERROR_OPERATOR,
                 "its `database` is the same one as that of its source, node %s; point it at "
-                "the database that is to hold the copy",
+                "the database that is to hold the copy, or for a copy under other names make "
+                "that node its own target",
                 source->site->node->name);
     }
     return true;
 }
 
-/* `writers` has the name of the first subscription to cover each label. */
-static void inspect_overlap(struct target *target, const struct feed *feed, GHashTable *writers)
+static const struct destination *destination_of(const struct source_table *source)
+{
+    return &source->projection->table->shape.destination;
+}
+
+static bool can_share(const struct destination *one, const struct destination *other)
+{
+    if (destination_only_grows(one) && destination_only_grows(other))
+        return true;
+    return one->share[0] != '\0' && other->share[0] != '\0' &&
+           strcmp(one->share, other->share) != 0;
+}
+
+/* Each pair of subscriptions is reported once. */
+static void claim(struct target *target, struct claimant ours, GHashTable *reported)
+{
+    g_autofree char *label = qualified_name_text(destination_of(ours.source)->name);
+    GArray *claimants = g_hash_table_lookup(target->writers, label);
+    if (claimants == NULL) {
+        claimants = g_array_new(FALSE, FALSE, sizeof ours);
+        g_hash_table_insert(target->writers, g_strdup(label), claimants);
+    }
+    for (unsigned index = 0; index < claimants->len; index++) {
+        struct claimant theirs = g_array_index(claimants, struct claimant, index);
+        if (can_share(destination_of(ours.source), destination_of(theirs.source)))
+            continue;
+        g_hash_table_add(target->contested, (void *)ours.source);
+        g_hash_table_add(target->contested, (void *)theirs.source);
+        if (!g_hash_table_add(reported, (void *)theirs.feed))
+            return;
+        bool same = theirs.feed == ours.feed;
+        inspection_add(
+            target->inspection, FINDING_PROBLEM, target->at,
+            "%s %s and %s would both write %s, and a table can have only one, unless each "
+            "has a `filter` of its own and `shared = yes`; exclude all the tables that "
+            "they share from one of them",
+            same ? "tables" : "subscriptions",
+            same ? theirs.source->label : theirs.feed->subscription->name,
+            same ? ours.source->label : ours.feed->subscription->name, label);
+        return;
+    }
+    g_array_append_val(claimants, ours);
+}
+
+static void inspect_overlap(struct target *target, const struct feed *feed)
 {
     g_autoptr(GHashTable) reported = g_hash_table_new(NULL, NULL);
     for (unsigned index = 0; index < feed->inventory->tables->len; index++) {
         const struct source_table *source = feed->inventory->tables->pdata[index];
-        char *other = g_hash_table_lookup(writers, source->label);
-        if (other == NULL) {
-            g_hash_table_insert(writers, source->label, feed->subscription->name);
-            continue;
-        }
-        g_hash_table_add(target->contested, source->label);
-        if (g_hash_table_add(reported, other))
-            inspection_add(target->inspection, FINDING_PROBLEM, target->at,
-                           "subscriptions %s and %s would both write %s, and a table can have only "
-                           "one; exclude all the tables that they share from one of them",
-                           other, feed->subscription->name, source->label);
+        if (source->projection != NULL && destination_of(source)->kind != DESTINATION_PROCEDURE)
+            claim(target, (struct claimant){feed, source}, reported);
     }
 }
 
+/* No change is sent to the node where it began, whatever table it has reached by then. */
+static void inspect_echoes(const struct target *target,
+                           const struct subscription_config *subscription)
+{
+    const struct inventory *inventory = g_hash_table_lookup(target->at->inventories, subscription);
+    for (unsigned index = 0; inventory != NULL && index < inventory->tables->len; index++) {
+        const struct source_table *source = inventory->tables->pdata[index];
+        const GArray *claimants = g_hash_table_lookup(target->writers, source->label);
+        if (claimants == NULL || source->projection == NULL)
+            continue;
+        struct claimant first = g_array_index(claimants, struct claimant, 0);
+        const struct node_config *origin = first.feed->subscription->source;
+        g_autofree char *label = qualified_name_text(destination_of(source)->name);
+        if (subscription_has_target(subscription, origin) &&
+            strcmp(label, first.source->label) != 0)
+            inspection_add(target->inspection, FINDING_PROBLEM, target->at,
+                           "subscription %s would not pass on what subscription %s writes to %s, "
+                           "since nothing is sent back to node %s; have it take %s there instead",
+                           subscription->name, first.feed->subscription->name, source->label,
+                           origin->name, first.source->label);
+    }
+}
+
+/* A feed, and what is gathered of its tables. */
+struct intake {
+    const struct feed *feed;
+    GHashTable *settled; /* By label, the stored phase. */
+    GPtrArray *to_copy;
+    GString *awaited_oids;
+    GPtrArray *unindexed; /* The labels here. */
+};
+
+static bool note_table(const struct target *target, struct intake *intake,
+                       const struct source_table *source, const struct binding *binding,
+                       struct error *error)
+{
+    const struct destination *destination = destination_of(source);
+    enum first_load load = intake->feed->subscription->load;
+    if (!destination_only_grows(destination) && !binding_finds_by_index(binding))
+        g_ptr_array_add(intake->unindexed, g_strdup(binding->target_label));
+    if (g_hash_table_contains(intake->settled, source->label) || destination->loadless ||
+        load == FIRST_LOAD_NONE)
+        return true;
+    bool occupied = true;
+    if (load == FIRST_LOAD_MANUAL) {
+        if (binding->oid != 0 && !binding_has_rows(target->at->pg, binding, &occupied, error))
+            return false;
+        if (!occupied)
+            g_string_append_printf(intake->awaited_oids, ",%u", binding->oid);
+        return true;
+    }
+    g_ptr_array_add(intake->to_copy, (void *)source);
+    return destination_only_grows(destination) ||
+           occupied_examine(target->occupied, binding, error);
+}
+
 /* False only if the target is away. */
-static bool inspect_table(struct target *target, const struct feed *feed,
-                          const struct source_table *source, bool copied, struct error *error)
+static bool inspect_table(struct target *target, struct intake *intake,
+                          const struct source_table *source, struct error *error)
 {
     struct pg *pg = target->at->pg;
-    const struct progress_key key = {target->at->site->config->cluster, feed->subscription->name};
+    const struct progress_key key = {target->at->site->config->cluster,
+                                     intake->feed->subscription->name};
+    struct table *table = source->projection->table;
     g_autoptr(binding_handle) binding = NULL;
-    if (target->has_schema && !tables_require_sole_writer(pg, &key, source->label, error)) {
-        size_t name = g_str_has_prefix(error->text, source->label) ? strlen(source->label) : 0;
-        if (!g_hash_table_add(target->refusals, g_strdup(error->text + name)))
+    if (target->has_schema && !tables_require_sole_writer(pg, &key, table, NULL, error)) {
+        const char *reason = strstr(error->text, " is already fed");
+        if (!g_hash_table_add(target->refusals, g_strdup(reason != NULL ? reason : error->text)))
             return true;
-    } else if (binding_new(pg, source->table, &binding, error) == FIT_GOOD &&
-               (copied || occupied_examine(target->occupied, binding, error))) {
+    } else if (binding_new(pg, table, &binding, error) == FIT_GOOD &&
+               note_table(target, intake, source, binding, error)) {
         return true;
     }
     if (error->kind == ERROR_UNAVAILABLE)
         return false;
     inspection_add(target->inspection, FINDING_PROBLEM, target->at, "%s", error->text);
     return true;
+}
+
+static void warn_of_scans(const struct target *target, const GPtrArray *labels)
+{
+    g_autofree char *others = g_strdup_printf(" and %u more", labels->len - 1);
+    if (labels->len > 0)
+        inspection_add(
+            target->inspection, FINDING_WARNING, target->at,
+            "no usable index finds the rows of %s%s, so each update and delete reads the "
+            "whole table; give it a key, or an index on some of the replicated columns",
+            (const char *)labels->pdata[0], labels->len > 1 ? others : "");
+}
+
+static bool inspect_foreign_keys(const struct target *target, const char *oids, struct error *error)
+{
+    g_autoptr(PGresult) keys = foreign_keys_around(target->at->pg, oids, error);
+    for (int row = 0; row < PQntuples(keys); row++) {
+        bool owned = pg_flag(keys, row, 2);
+        inspection_add(
+            target->inspection, FINDING_WARNING, target->at, "the foreign key %s of %s %s",
+            PQgetvalue(keys, row, 0), PQgetvalue(keys, row, 1),
+            owned ? "is set aside for your load, and is back and checked after `tailrace loaded`"
+                  : "cannot be set aside for your load, since the table has another owner; "
+                    "load with SET session_replication_role = replica");
+    }
+    return keys != NULL;
 }
 
 static bool inspect_feed(struct target *target, const struct feed *feed, struct error *error)
@@ -146,31 +278,43 @@ static bool inspect_feed(struct target *target, const struct feed *feed, struct 
         return false;
     if (warning != NULL)
         inspection_add(target->inspection, FINDING_WARNING, target->at, "%s", warning);
-    g_autoptr(GHashTable) copied =
-        copied_tables(target->at, feed->subscription, target->has_schema, error);
-    if (copied == NULL)
+    g_autoptr(GHashTable) settled =
+        settled_tables(target->at, feed->subscription, target->has_schema, error);
+    if (settled == NULL)
         return false;
+    g_autoptr(GString) awaited = g_string_new("{0");
+    g_autoptr(GPtrArray) unindexed = g_ptr_array_new_with_free_func(g_free);
+    struct planned_load load = {feed->subscription, feed->source, target->at, g_ptr_array_new()};
+    g_array_append_val(target->inspection->loads, load);
+    struct intake intake = {feed, settled, load.tables, awaited, unindexed};
     for (unsigned index = 0; index < feed->inventory->tables->len; index++) {
         const struct source_table *source = feed->inventory->tables->pdata[index];
-        if (!g_hash_table_contains(target->contested, source->label) &&
-            !inspect_table(target, feed, source, g_hash_table_contains(copied, source->label),
-                           error))
+        if (source->projection != NULL && !g_hash_table_contains(target->contested, source) &&
+            !table_is_halted(
+                (enum table_phase)GPOINTER_TO_INT(g_hash_table_lookup(settled, source->label))) &&
+            !inspect_table(target, &intake, source, error))
             return false;
     }
     occupied_compare(target->occupied, feed->source->pg, feed->inventory);
-    return true;
+    warn_of_scans(target, unindexed);
+    return feed->subscription->load != FIRST_LOAD_MANUAL ||
+           inspect_foreign_keys(target, g_string_append_c(awaited, '}')->str, error);
 }
 
 static bool inspect_feeds(struct inspection *inspection, struct inspected_site *at,
                           const GArray *feeds, bool has_schema, struct error *error)
 {
-    g_autoptr(GHashTable) writers = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) contested = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) writers =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
+    g_autoptr(GHashTable) contested = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) refusals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(occupied_handle) occupied = occupied_new(at);
-    struct target target = {inspection, at, has_schema, contested, refusals, occupied};
+    struct target target = {inspection, at, has_schema, writers, contested, refusals, occupied};
+    const GPtrArray *subscriptions = at->site->config->subscriptions;
     for (unsigned index = 0; index < feeds->len; index++)
-        inspect_overlap(&target, &g_array_index(feeds, struct feed, index), writers);
+        inspect_overlap(&target, &g_array_index(feeds, struct feed, index));
+    for (unsigned index = 0; index < subscriptions->len; index++)
+        inspect_echoes(&target, subscriptions->pdata[index]);
     for (unsigned index = 0; index < feeds->len; index++) {
         if (!inspect_feed(&target, &g_array_index(feeds, struct feed, index), error))
             return false;

@@ -21,10 +21,16 @@ static void free_inventory(void *inventory)
     inventory_free(inventory);
 }
 
+static void clear_load(void *load)
+{
+    g_ptr_array_unref(((struct planned_load *)load)->tables);
+}
+
 void inspection_free(struct inspection *inspection)
 {
     if (inspection == NULL)
         return;
+    g_array_unref(inspection->loads);
     g_ptr_array_unref(inspection->sites);
     g_ptr_array_unref(inspection->findings);
     g_free(inspection);
@@ -56,15 +62,20 @@ unsigned inspection_count(const struct inspection *inspection, enum finding_kind
 GPtrArray *inspected_tables(const struct inspected_site *at)
 {
     GPtrArray *tables = g_ptr_array_new();
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_int_hash, g_int_equal); /* Places, from 1. */
     const GPtrArray *subscriptions = at->site->config->subscriptions;
     for (unsigned index = 0; index < subscriptions->len; index++) {
         const struct inventory *inventory =
             g_hash_table_lookup(at->inventories, subscriptions->pdata[index]);
         for (unsigned place = 0; inventory != NULL && place < inventory->tables->len; place++) {
             struct source_table *source = inventory->tables->pdata[place];
-            if (g_hash_table_add(seen, GUINT_TO_POINTER(source->oid)))
+            unsigned number = GPOINTER_TO_UINT(g_hash_table_lookup(seen, &source->oid));
+            if (number == 0) {
                 g_ptr_array_add(tables, source);
+                g_hash_table_insert(seen, &source->oid, GUINT_TO_POINTER(tables->len));
+            } else if (source->needs_full_identity) {
+                tables->pdata[number - 1] = source;
+            }
         }
     }
     return tables;
@@ -99,6 +110,8 @@ struct inspection *inspection_begin(const GPtrArray *sites)
 {
     struct inspection *inspection = g_new0(struct inspection, 1);
     inspection->sites = g_ptr_array_new_with_free_func(free_inspected);
+    inspection->loads = g_array_new(FALSE, FALSE, sizeof(struct planned_load));
+    g_array_set_clear_func(inspection->loads, clear_load);
     inspection->findings = g_ptr_array_new_with_free_func(free_finding);
     for (unsigned index = 0; index < sites->len; index++) {
         struct inspected_site *at = g_new0(struct inspected_site, 1);

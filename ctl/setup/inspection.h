@@ -28,7 +28,16 @@ struct inspected_site {
     bool can_limit_wal; /* It is a source with no max_slot_wal_keep_size, and set-up may set one. */
 };
 
+/* The tables that a target is yet to copy, for one subscription. */
+struct planned_load {
+    const struct subscription_config *subscription;
+    const struct inspected_site *source;
+    const struct inspected_site *target;
+    GPtrArray *tables; /* Of struct source_table, borrowed. */
+};
+
 struct inspection {
+    GArray *loads;
     GPtrArray *sites; /* Of struct inspected_site. */
     GPtrArray *findings;
 };

@@ -13,6 +13,7 @@ struct occupied {
     GString *names; /* Of the first few. */
     unsigned count;
     unsigned compared_count;
+    bool shared;  /* Some of them hold the rows of others too. */
     bool swapped; /* Some subscription has rows at its target, and none at its source. */
 };
 
@@ -61,7 +62,8 @@ static const char *comma(const GString *list)
 
 bool occupied_examine(struct occupied *occupied, const struct binding *binding, struct error *error)
 {
-    g_autofree char *sql = g_strdup_printf("SELECT true FROM %s LIMIT 1", binding->sql_rows);
+    g_autofree char *sql = g_strdup_printf("SELECT true FROM %s WHERE %s LIMIT 1",
+                                           binding->sql_rows, binding->sql_share);
     g_autofree char *row = pg_value(occupied->target->pg, sql, NULL, error);
     if (row == NULL)
         return false;
@@ -71,8 +73,10 @@ bool occupied_examine(struct occupied *occupied, const struct binding *binding, 
         return true;
     g_string_append_printf(occupied->occupied_oids, "%s%u", comma(occupied->occupied_oids),
                            binding->oid);
+    occupied->shared |= binding_destination(binding)->share[0] != '\0';
     if (++occupied->count <= NAMED_LIMIT)
-        g_string_append_printf(occupied->names, "%s%s", comma(occupied->names), binding->label);
+        g_string_append_printf(occupied->names, "%s%s", comma(occupied->names),
+                               binding->target_label);
     return true;
 }
 
@@ -144,13 +148,15 @@ bool occupied_report(const struct occupied *occupied, struct inspection *inspect
     g_string_append_printf(
         text,
         " already holds rows in the target, database %s on %s port %s, and a load never "
-        "overwrites them; ",
+        "overwrites them; if they are a copy, set `load = manual` and later run `tailrace loaded`; "
+        "otherwise ",
         pg_identity(pg)->database_name, PQhost(pg_connection(pg)), PQport(pg_connection(pg)));
     char *sql = NULL;
     if (occupied->swapped)
-        g_string_append(text,
-                        "the source's tables are all empty, so are source and target swapped? "
-                        "If they are not, use `exclude`, or empty the target's tables");
+        g_string_append(text, "use `exclude`, or empty them. The source's tables are all empty, so "
+                              "are source and target swapped?");
+    else if (occupied->shared)
+        g_string_append(text, "delete those that the table's `filter` covers");
     else if (!advise(occupied, text, &sql, error))
         return false;
     inspection_add(inspection, FINDING_PROBLEM, occupied->target, "%s", text->str)->sql = sql;

@@ -6,6 +6,7 @@
 #include "capture/snapshot/identity.h"
 #include "ctl/setup/wal_limit.h"
 #include "dataplane/base/clock.h"
+#include "store/control/foreign_keys.h"
 #include "store/control/schema.h"
 #include "store/lmdb/folder.h"
 
@@ -68,6 +69,16 @@ static bool plan_control_schema(struct inspection *plan, struct inspected_site *
     if ((roles & ROLE_TARGET) != 0 &&
         !control_schema_removal(at->pg, at->site->config->cluster, &sql, &whole, error))
         return false;
+    g_autofree char *keys =
+        sql != NULL ? foreign_keys_restoration(at->pg, at->site->config->cluster, error) : NULL;
+    if (sql != NULL && keys == NULL) {
+        g_free(sql);
+        return false;
+    }
+    if (keys != NULL && keys[0] != '\0')
+        inspection_add(plan, FINDING_CHANGE, at,
+                       "restore the foreign keys that were set aside for your load, as NOT VALID")
+            ->sql = g_steal_pointer(&keys);
     if (sql != NULL)
         inspection_add(plan, FINDING_CHANGE, at, "%s",
                        whole ? "drop the schema tailrace, with its progress and exceptions"

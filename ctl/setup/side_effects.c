@@ -8,7 +8,7 @@ enum {
 
 static bool gets_full_identity(const struct source_table *source)
 {
-    return identity_to_be(source) == 'f';
+    return identity_to_be(source) == 'f' && !source->needs_full_identity;
 }
 
 static bool gets_index_identity(const struct source_table *source)

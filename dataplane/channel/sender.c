@@ -20,6 +20,8 @@ struct sender {
     bool confirmed; /* That it is of this log. */
     bool prodded;
     uint64_t gap_end;
+    bool has_pieces;      /* The filter may. */
+    struct counter floor; /* Released whatever the receiver says. */
 };
 
 struct sender *sender_new(const struct sender_options *options)
@@ -37,6 +39,12 @@ void sender_free(struct sender *sender)
 const struct sender_counters *sender_counters(const struct sender *sender)
 {
     return &sender->counters;
+}
+
+void sender_let_go(struct sender *sender, uint64_t position)
+{
+    counter_set(&sender->floor, position);
+    cursor_release(sender->options.cursor, position);
 }
 
 bool sender_fail_forked(uint64_t position, struct error *error)
@@ -84,7 +92,7 @@ static void release(struct sender *sender, uint64_t flushed)
 {
     if (!sender->agreed)
         return;
-    cursor_release(sender->options.cursor, flushed);
+    cursor_release(sender->options.cursor, MAX(flushed, counter_read(&sender->floor)));
     counter_set(&sender->counters.released, flushed);
 }
 
@@ -102,6 +110,7 @@ static bool resume(struct sender *sender, struct reader *body)
     sender->anchor = anchor;
     sender->place = (struct log_place){.position = anchor.position};
     sender->prodded = false;
+    sender->has_pieces = false;
     confirm(sender, sender->agreed && anchor.time == 0);
     release(sender, flushed);
     cursor_seek(sender->options.cursor, anchor.position);
@@ -197,18 +206,33 @@ static bool check_anchor(struct sender *sender, struct message *message, struct 
            sender_fail_forked(sender->anchor.position, error);
 }
 
+static void send_out(struct sender *sender, struct message *outgoing)
+{
+    counter_add(&sender->counters.messages, 1);
+    counter_add(&sender->counters.bytes, outgoing->size);
+    lane_send(sender->options.lane, outgoing);
+}
+
 static bool send_on(struct sender *sender, struct message *message, struct error *error)
 {
     const struct sender_options *options = &sender->options;
     struct message *outgoing = options->filter != NULL
                                    ? options->filter(options->filter_context, message, error)
                                    : message_retain(message);
-    if (outgoing == NULL)
-        return false;
-    counter_add(&sender->counters.messages, 1);
-    counter_add(&sender->counters.bytes, outgoing->size);
-    lane_send(options->lane, outgoing);
-    return true;
+    sender->has_pieces = options->filter != NULL && outgoing != message;
+    if (outgoing != NULL)
+        send_out(sender, outgoing);
+    return outgoing != NULL;
+}
+
+static bool send_piece(struct sender *sender)
+{
+    struct error unused;
+    struct message *piece = sender->options.filter(sender->options.filter_context, NULL, &unused);
+    sender->has_pieces = piece != NULL;
+    if (piece != NULL)
+        send_out(sender, piece);
+    return piece != NULL;
 }
 
 static bool take(struct sender *sender, struct message *message, struct error *error)
@@ -238,6 +262,8 @@ static bool take(struct sender *sender, struct message *message, struct error *e
 /* Returns whether anything happened. */
 static bool send_one(struct sender *sender)
 {
+    if (sender->has_pieces && send_piece(sender))
+        return true;
     struct mender *mender = sender->options.mender;
     enum sender_state state = sender->state;
     g_autoptr(message_handle) message = NULL;

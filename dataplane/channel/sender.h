@@ -18,7 +18,8 @@
 #include "dataplane/runtime/runner.h"
 
 /* Borrows `message`, and returns one for the same interval with only what the receiver should
- * get, for the caller to release; or NULL on failure. */
+ * get, for the caller to release; or NULL on failure. It may make several pieces of one. With NULL
+ * for `message` it gives the next of those, or NULL if there is none. */
 typedef struct message *(*sender_filter)(void *context, struct message *message,
                                          struct error *error);
 
@@ -63,6 +64,9 @@ struct sender *sender_new(const struct sender_options *options);
 void sender_free(struct sender *sender);
 struct stage sender_stage(struct sender *sender);
 const struct sender_counters *sender_counters(const struct sender *sender);
+
+/* Any thread: lets the queue forget all up to there, though the target may still need it. */
+void sender_let_go(struct sender *sender, uint64_t position);
 
 /* For whoever finds that a reader at `position` is not of this log. Always returns false. */
 bool sender_fail_forked(uint64_t position, struct error *error);

@@ -43,14 +43,17 @@ const char *encoding_find(const char *name)
     return encoding != NULL ? encoding->name : NULL;
 }
 
-static size_t character_size(const char *encoding, const char *text)
+size_t encoding_character_size(const char *encoding, unsigned char first)
 {
-    unsigned char first = (unsigned char)text[0];
-    if (first < 0x80 || !g_str_has_prefix(encoding, "EUC_"))
+    if (first < 0x80)
+        return 1;
+    if (encoding_is_utf8(encoding))
+        return (size_t)g_utf8_skip[first];
+    if (!g_str_has_prefix(encoding, "EUC_"))
         return 1;
     if (first == 0x8E && strcmp(encoding, "EUC_TW") == 0)
-        return strnlen(text, 4);
-    return strnlen(text, first == 0x8F ? 3 : 2);
+        return 4;
+    return first == 0x8F ? 3 : 2;
 }
 
 /* NULL if it has no equivalent. PostgreSQL and iconv differ on two characters. */
@@ -73,7 +76,7 @@ char *encoding_to_utf8(const char *encoding, const char *text)
         return g_strdup(text);
     GString *converted = g_string_new(NULL);
     for (size_t size = 0; *text != '\0'; text += size) {
-        size = character_size(encoding, text);
+        size = strnlen(text, encoding_character_size(encoding, (unsigned char)*text));
         g_autofree char *character =
             (unsigned char)*text < 0x80 ? NULL : convert_character(known, text, size);
         if (character != NULL && character[0] != '\0')
@@ -84,14 +87,20 @@ char *encoding_to_utf8(const char *encoding, const char *text)
     return g_string_free(converted, FALSE);
 }
 
-bool encoding_holds(const char *encoding, const char *text)
+char *encoding_from_utf8(const char *encoding, const char *text)
 {
     const struct encoding *known = find(encoding);
     if (known == NULL || known->iconv_name == NULL)
-        return true;
+        return g_strdup(text);
     g_autofree char *there = g_convert(text, -1, known->iconv_name, "UTF-8", NULL, NULL, NULL);
     g_autofree char *back = there != NULL ? encoding_to_utf8(encoding, there) : NULL;
-    return g_strcmp0(back, text) == 0;
+    return g_strcmp0(back, text) == 0 ? g_steal_pointer(&there) : NULL;
+}
+
+bool encoding_holds(const char *encoding, const char *text)
+{
+    g_autofree char *there = encoding_from_utf8(encoding, text);
+    return there != NULL;
 }
 
 char *encoding_escape(const char *text, bool ascii)

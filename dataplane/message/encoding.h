@@ -29,6 +29,12 @@ const char *encoding_find(const char *name);
  * of SQL_ASCII's, stay as they are. */
 char *encoding_to_utf8(const char *encoding, const char *text);
 
+/* The other way, for g_free. NULL if some character has no equivalent. */
+char *encoding_from_utf8(const char *encoding, const char *text);
+
+/* Of the character that starts with that byte. */
+size_t encoding_character_size(const char *encoding, unsigned char first);
+
 /* Whether each character of a UTF-8 text has an equivalent in it. */
 bool encoding_holds(const char *encoding, const char *text);
 

@@ -25,6 +25,7 @@
 enum {
     LOG_HEADER_SIZE = 53,
     LOG_ENTRY_HEAD_SIZE = 9,
+    LOG_ROW_HEAD_SIZE = 5, /* This is also the size of a fragment's own head. */
     /* One change, old and new row together. PostgreSQL takes no larger statement. */
     LOG_CHANGE_SIZE_LIMIT = 1 << 30,
 };
@@ -34,6 +35,8 @@ enum log_flag {
     LOG_FOREIGN = 2, /* Some transaction in it has an origin. */
     /* It was captured a second time, and does not list every commit. See log_writer_resume. */
     LOG_UNLISTED = 4,
+    LOG_DETAILED = 8, /* It has a fragment, or an update with all of its old row. */
+    LOG_IGNORES = 16, /* It has a CHANGE_IGNORED. */
 };
 
 /* A position, with what it takes to find it again in a source's log, and to tell that log from one
@@ -84,7 +87,16 @@ enum change_kind {
      * position which the transaction has for its version. */
     CHANGE_RECAPTURED,
     CHANGE_SPARED,
+    CHANGE_SIGNAL, /* With table_of_signals. Its reason is the signal's text. */
+    /* The transaction's changes to the table are left out. Its reason is how many, a space, and
+     * why. A sender turns it into a row of table_of_ignored. */
+    CHANGE_IGNORED,
 };
+
+static inline bool change_is_notice(enum change_kind kind)
+{
+    return kind >= CHANGE_RELOAD && kind != CHANGE_FRAGMENT;
+}
 
 enum old_row {
     OLD_ROW_ABSENT, /* An insert, or an update that kept its key. */

@@ -124,6 +124,8 @@ static bool read_content(struct slice bytes, struct change *change)
     case CHANGE_GONE:
     case CHANGE_RECAPTURED:
     case CHANGE_SPARED:
+    case CHANGE_SIGNAL:
+    case CHANGE_IGNORED:
         change->reason = read_string(&content);
         return reader_finished(&content);
     case CHANGE_TRUNCATE:
@@ -165,6 +167,25 @@ static bool joined_is_whole(const struct log_reader *reader)
     return reader->joined != NULL && reader->joined_size == reader->whole_size;
 }
 
+enum log_step log_reader_decode(struct log_reader *reader, struct change *change,
+                                struct slice entry, struct error *error)
+{
+    struct slice content = content_of(entry);
+    if (joined_is_whole(reader))
+        drop_joined(reader);
+    if (change->kind == CHANGE_FRAGMENT) {
+        if (!join_fragment(reader, content, change))
+            return malformed(reader, error);
+        if (!joined_is_whole(reader))
+            return LOG_STEP_END;
+        change->holder = reader->joined;
+        content = (struct slice){reader->joined->bytes, reader->joined->size};
+    } else if (reader->joined != NULL) {
+        return malformed(reader, error);
+    }
+    return read_content(content, change) ? LOG_STEP_CHANGE : malformed(reader, error);
+}
+
 enum log_step log_reader_next(struct log_reader *reader, struct change *change, struct error *error)
 {
     if (joined_is_whole(reader))
@@ -172,20 +193,9 @@ enum log_step log_reader_next(struct log_reader *reader, struct change *change, 
     struct slice entry;
     enum log_step step;
     while ((step = log_reader_next_entry(reader, change, &entry, error)) == LOG_STEP_CHANGE) {
-        struct slice content = content_of(entry);
-        if (change->kind == CHANGE_BEGIN)
+        if (change->kind == CHANGE_BEGIN ||
+            (step = log_reader_decode(reader, change, entry, error)) != LOG_STEP_END)
             return step;
-        if (change->kind == CHANGE_FRAGMENT) {
-            if (!join_fragment(reader, content, change))
-                return malformed(reader, error);
-            if (!joined_is_whole(reader))
-                continue;
-            change->holder = reader->joined;
-            content = (struct slice){reader->joined->bytes, reader->joined->size};
-        } else if (reader->joined != NULL) {
-            return malformed(reader, error);
-        }
-        return read_content(content, change) ? step : malformed(reader, error);
     }
     bool cut_short = reader->joined != NULL && (reader->header.flags & LOG_MORE) == 0;
     return step == LOG_STEP_END && cut_short ? malformed(reader, error) : step;

@@ -53,6 +53,11 @@ enum log_step log_reader_next(struct log_reader *reader, struct change *change,
 enum log_step log_reader_next_entry(struct log_reader *reader, struct change *change,
                                     struct slice *entry, struct error *error);
 
+/* Fills in the rest of the change from that entry, which is no BEGIN. LOG_STEP_END means that it
+ * was a fragment, and that more are to come. */
+enum log_step log_reader_decode(struct log_reader *reader, struct change *change,
+                                struct slice entry, struct error *error);
+
 /* The time of an anchor at `position`, which the message covers or starts at. 0 if it cannot tell.
  */
 int64_t log_time_at(struct message *message, uint64_t position);

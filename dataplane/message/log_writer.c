@@ -3,7 +3,6 @@
 #include <assert.h>
 
 enum {
-    ROW_HEAD_SIZE = 5,
     /* Most messages have so few tables that a search in turn is the quickest. */
     LISTED_LIMIT = 8,
     /* Of the commits with no change that are listed: 4 MB. */
@@ -21,6 +20,7 @@ struct log_writer {
     struct table *listed[LISTED_LIMIT]; /* The first tables, retained. */
     GHashTable *table_indexes;          /* From each of the rest, retained, to its index. */
 
+    struct table *signals;
     uint64_t sent;
     unsigned empty_commits;
 
@@ -57,6 +57,7 @@ void log_writer_free(struct log_writer *writer)
     g_queue_clear_full(&writer->finished, message_release);
     forget_tables(writer);
     g_hash_table_unref(writer->table_indexes);
+    table_release(writer->signals);
     buffer_free(&writer->descriptors);
     buffer_free(&writer->entries);
     g_free(writer);
@@ -217,6 +218,8 @@ static void open_change(struct log_writer *writer, enum change_kind kind, struct
         seal_piece(writer);
     if (!writer->begin_written)
         write_begin(writer);
+    if (kind == CHANGE_FRAGMENT || kind == CHANGE_IGNORED)
+        writer->header.flags |= kind == CHANGE_IGNORED ? LOG_IGNORES : LOG_DETAILED;
     writer->entry_table = table;
     open_entry(writer, kind, table_index(writer, table));
 }
@@ -258,14 +261,16 @@ struct buffer *log_writer_begin_row(struct log_writer *writer, enum change_kind 
                                     struct table *table, enum old_row old_kind)
 {
     open_change(writer, kind, table);
-    store_u8(buffer_extend(&writer->entries, ROW_HEAD_SIZE), (uint8_t)old_kind);
+    if (kind == CHANGE_UPDATE && old_kind == OLD_ROW_FULL)
+        writer->header.flags |= LOG_DETAILED;
+    store_u8(buffer_extend(&writer->entries, LOG_ROW_HEAD_SIZE), (uint8_t)old_kind);
     return &writer->entries;
 }
 
 void log_writer_new_row(struct log_writer *writer)
 {
     store_u32(writer->entries.bytes + writer->entry_start + LOG_ENTRY_HEAD_SIZE + 1,
-              (uint32_t)(content_size(writer) - ROW_HEAD_SIZE));
+              (uint32_t)(content_size(writer) - LOG_ROW_HEAD_SIZE));
 }
 
 /* Takes the open entry out of the message, and writes it again in parts. */
@@ -314,6 +319,13 @@ void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct 
     open_change(writer, kind, table);
     put_string(&writer->entries, reason);
     close_entry(writer);
+}
+
+void log_writer_signal(struct log_writer *writer, const char *text)
+{
+    if (writer->signals == NULL)
+        writer->signals = table_of_signals();
+    log_writer_notice(writer, CHANGE_SIGNAL, writer->signals, text);
 }
 
 bool log_writer_has_changes(const struct log_writer *writer)

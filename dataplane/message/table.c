@@ -16,6 +16,48 @@ static struct qualified_name read_name(struct reader *reader)
     return (struct qualified_name){schema, read_string(reader)};
 }
 
+const struct column history_columns[HISTORY_COLUMN_COUNT] = {
+    {"tailrace_operation", {"pg_catalog", "text"}, -1, 0, 0},
+    {"tailrace_position", {"pg_catalog", "pg_lsn"}, -1, 0, 0},
+    {"tailrace_sequence", {"pg_catalog", "int8"}, -1, 0, 0},
+    {"tailrace_time", {"pg_catalog", "timestamptz"}, -1, 0, 0},
+};
+
+uint32_t base_type_of(uint32_t type, char kind)
+{
+    if (kind == 'e' || kind == 'c')
+        return kind == 'e' ? BASE_TYPE_ENUM : BASE_TYPE_COMPOSITE;
+    return type < FIRST_USER_TYPE ? type : BASE_TYPE_OTHER;
+}
+
+static void put_destination(struct buffer *buffer, const struct destination *destination)
+{
+    put_u8(buffer, destination->mapping != 0);
+    if (destination->mapping == 0)
+        return;
+    put_name(buffer, destination->name);
+    put_u8(buffer, (uint8_t)destination->kind);
+    put_u8(buffer, destination->loadless);
+    put_string(buffer, destination->share);
+    put_u64(buffer, destination->mapping);
+}
+
+static void read_destination(struct reader *reader, struct table_shape *shape)
+{
+    struct destination *destination = &shape->destination;
+    *destination = (struct destination){.name = shape->name, .share = ""};
+    if (read_u8(reader) == 0)
+        return;
+    destination->name = read_name(reader);
+    destination->kind = read_u8(reader);
+    destination->loadless = read_u8(reader) != 0;
+    destination->share = read_string(reader);
+    destination->mapping = read_u64(reader);
+    reader->failed |=
+        destination->kind >= DESTINATION_KIND_COUNT ||
+        (destination_takes_events(destination) && shape->column_count < HISTORY_COLUMN_COUNT);
+}
+
 struct table *table_new(const struct table_shape *shape)
 {
     struct buffer buffer = {0};
@@ -30,6 +72,7 @@ struct table *table_new(const struct table_shape *shape)
         put_name(&buffer, column->type);
         put_u32(&buffer, (uint32_t)column->type_modifier);
         put_u8(&buffer, column->flags);
+        put_u16(&buffer, (uint16_t)column->base_type);
     }
     put_string(&buffer, shape->encoding != NULL ? shape->encoding : ENCODING_UTF8);
     size_t defined = shape->definitions != NULL ? shape->column_count : 0;
@@ -38,6 +81,7 @@ struct table *table_new(const struct table_shape *shape)
         put_string(&buffer, shape->definitions[index].types);
         put_string(&buffer, shape->definitions[index].expression);
     }
+    put_destination(&buffer, &shape->destination);
     struct table *table = table_decode(buffer_slice(&buffer));
     assert(table != NULL);
     buffer_free(&buffer);
@@ -66,6 +110,7 @@ static void read_columns(struct reader *reader, struct table_shape *shape)
         columns[index].type = read_name(reader);
         columns[index].type_modifier = (int32_t)read_u32(reader);
         columns[index].flags = read_u8(reader);
+        columns[index].base_type = read_u16(reader);
     }
     shape->columns = columns;
 }
@@ -97,32 +142,78 @@ struct table *table_decode(struct slice encoded)
     read_columns(&reader, &table->shape);
     table->shape.encoding = encoding_find(read_string(&reader));
     read_definitions(&reader, &table->shape);
+    read_destination(&reader, &table->shape);
     if (reader_finished(&reader) && table->shape.encoding != NULL)
         return table;
     table_release(table);
     return NULL;
 }
 
-static const struct qualified_name name_of_all = {"tailrace", "all_tables"};
+static bool is_ours(const struct table *table, const char *name)
+{
+    return strcmp(table->shape.name.schema, "tailrace") == 0 &&
+           strcmp(table->shape.name.name, name) == 0;
+}
 
 struct table *table_of_all(void)
 {
-    return table_new(&(struct table_shape){.name = name_of_all});
+    return table_new(&(struct table_shape){.name = {"tailrace", "all_tables"}});
 }
 
 bool table_stands_for_all(const struct table *table)
 {
-    return strcmp(table->shape.name.schema, name_of_all.schema) == 0 &&
-           strcmp(table->shape.name.name, name_of_all.name) == 0;
+    return is_ours(table, "all_tables");
+}
+
+struct table *table_of_signals(void)
+{
+    return table_new(&(struct table_shape){.name = {"tailrace", "signals"}});
+}
+
+bool table_carries_signals(const struct table *table)
+{
+    return is_ours(table, "signals");
+}
+
+struct table *table_of_ignored(void)
+{
+    static const struct column columns[] = {
+        {"cluster", {"pg_catalog", "text"}, -1, 0, 0},
+        {"subscription", {"pg_catalog", "text"}, -1, 0, 0},
+        {"table_name", {"pg_catalog", "text"}, -1, 0, 0},
+        {"source_position", {"pg_catalog", "pg_lsn"}, -1, 0, 0},
+        {"source_time", {"pg_catalog", "timestamptz"}, -1, 0, 0},
+        {"source_xid", {"pg_catalog", "int8"}, -1, 0, 0},
+        {"changes", {"pg_catalog", "int8"}, -1, 0, 0},
+        {"reason", {"pg_catalog", "text"}, -1, 0, 0},
+    };
+    return table_new(&(struct table_shape){.name = {"tailrace", "ignored"},
+                                           .columns = columns,
+                                           .column_count = G_N_ELEMENTS(columns)});
+}
+
+bool table_records_ignored(const struct table *table)
+{
+    return is_ours(table, "ignored");
+}
+
+static bool has_flag(const struct table *table, enum column_flag flag)
+{
+    for (size_t index = 0; index < table->shape.column_count; index++) {
+        if ((table->shape.columns[index].flags & flag) != 0)
+            return true;
+    }
+    return false;
+}
+
+bool table_has_key(const struct table *table)
+{
+    return has_flag(table, COLUMN_KEY);
 }
 
 bool table_needs_text(const struct table *table)
 {
-    for (size_t index = 0; index < table->shape.column_count; index++) {
-        if ((table->shape.columns[index].flags & COLUMN_NEEDS_TEXT) != 0)
-            return true;
-    }
-    return false;
+    return has_flag(table, COLUMN_NEEDS_TEXT);
 }
 
 bool type_is_text(struct qualified_name type)

@@ -33,7 +33,60 @@ struct column {
     struct qualified_name type; /* As declared, in pg_type's spelling: pg_catalog.int4. */
     int32_t type_modifier;
     uint8_t flags;
+    /* Below any domains: a built-in type's OID, which every server shares, or one of these. */
+    uint32_t base_type;
 };
+
+enum {
+    BASE_TYPE_OTHER = 0,
+    BASE_TYPE_COMPOSITE = 2249,
+    BASE_TYPE_ENUM = 3500,
+    FIRST_USER_TYPE = 16384,
+};
+
+/* For a type that is no domain, with its pg_type.typtype. */
+uint32_t base_type_of(uint32_t type, char kind);
+
+enum destination_kind {
+    DESTINATION_COPY,
+    DESTINATION_ARCHIVE, /* A copy that keeps deleted rows. */
+    /* These get each change as an insert, whose last columns are those of enum history_column. */
+    DESTINATION_HISTORY,
+    DESTINATION_CONDENSED, /* A history with one row for each key. */
+    DESTINATION_PROCEDURE,
+    DESTINATION_KIND_COUNT
+};
+
+enum history_column {
+    HISTORY_OPERATION,
+    HISTORY_POSITION,
+    HISTORY_SEQUENCE,
+    HISTORY_TIME,
+    HISTORY_COLUMN_COUNT
+};
+
+extern const struct column history_columns[HISTORY_COLUMN_COUNT];
+
+/* Where a table's rows go. Zeroed memory is a copy under the table's own name, which is what a
+ * descriptor then has as `name`. */
+struct destination {
+    struct qualified_name name;
+    enum destination_kind kind;
+    bool loadless;     /* It takes changes only. */
+    const char *share; /* A condition in SQL: the rows there that are this table's. "" for all. */
+    uint64_t mapping;  /* Stands for the mapping that made the descriptor; 0 if none did. */
+};
+
+static inline bool destination_takes_events(const struct destination *destination)
+{
+    return destination->kind >= DESTINATION_HISTORY;
+}
+
+/* Whether it only ever gains rows, so that any number of tables can feed it. */
+static inline bool destination_only_grows(const struct destination *destination)
+{
+    return destination->kind == DESTINATION_HISTORY || destination->kind == DESTINATION_PROCEDURE;
+}
 
 /* What a type's name does not say. Each is "" where there is nothing to say. */
 struct column_definition {
@@ -55,6 +108,7 @@ struct table_shape {
     /* One for each column, or NULL. Descriptors for loads and checks have them; the log's do not.
      */
     const struct column_definition *definitions;
+    struct destination destination;
 };
 
 struct table {
@@ -74,6 +128,19 @@ struct table *table_decode(struct slice encoded);
  * those that the source no longer knows of. Its schema is one that is never replicated. */
 struct table *table_of_all(void);
 bool table_stands_for_all(const struct table *table);
+
+/* Likewise for the descriptor that signals come with. */
+struct table *table_of_signals(void);
+bool table_carries_signals(const struct table *table);
+
+/* And for tailrace.ignored, which is written as any other table is. */
+struct table *table_of_ignored(void);
+bool table_records_ignored(const struct table *table);
+
+/* The label of the signals' one. */
+#define LABEL_OF_SIGNALS "tailrace.signals"
+
+bool table_has_key(const struct table *table);
 
 /* Whether any column has COLUMN_NEEDS_TEXT. */
 bool table_needs_text(const struct table *table);

@@ -10,7 +10,7 @@
 #include "dataplane/message/packer.h"
 
 enum {
-    STREAM_LIMIT = 1024,
+    STREAM_LIMIT = 4096,
     /* How far a sender may run ahead of a full lane. It doubles, up to the limit, whenever half of
      * it is used within two round trips. */
     STREAM_WINDOW = 4 << 20,

@@ -199,7 +199,8 @@ static void take_turn(const struct log *log, bool fixed_rate, struct results *re
                               .reads = g_new0(uint64_t, count),
                               .arrivals = g_new0(uint64_t, count),
                               .messages = g_ptr_array_new_full(count, message_release)};
-    struct log_filter *filter = log_filter_new(log->bank->selection, "west");
+    struct log_filter *filter = log_filter_new(
+        &(struct log_filter_options){.selection = log->bank->selection, .target = "west"});
     transit.appliance = appliance_new(&(struct appliance_options){
         .pinned = true,
         .position = log_writer_position(transit.pipeline->log),

@@ -1,5 +1,7 @@
 #include "store/control/marker.h"
 
+#include "dataplane/message/encoding.h"
+
 enum {
     ORIGIN_SIZE_LIMIT = 255
 };
@@ -27,4 +29,37 @@ char *marker_read_origin(struct slice content, const char *cluster)
             return NULL;
     }
     return g_strndup((const char *)reader.at, reader.left);
+}
+
+/* One that is too long keeps a byte more than the limit, by which the targets know. */
+static char *read_text(struct slice content, const char *encoding)
+{
+    g_autofree char *bytes =
+        g_strndup((const char *)content.bytes, MIN(content.size, MARKER_SIZE_LIMIT + 1));
+    g_autofree char *converted = encoding_to_utf8(encoding, content.size > 0 ? bytes : "");
+    return encoding_escape(converted, false);
+}
+
+static bool is_ignore(const char *text)
+{
+    size_t size = strlen(MARKER_IGNORE);
+    return g_ascii_strncasecmp(text, MARKER_IGNORE, size) == 0 && !g_ascii_isalnum(text[size]);
+}
+
+char *marker_read_ignore(struct slice content, const char *encoding)
+{
+    g_autofree char *text = g_strstrip(read_text(content, encoding));
+    if (!is_ignore(text))
+        return NULL;
+    const char *reason = text + strlen(MARKER_IGNORE);
+    reason += strspn(reason, " :");
+    return g_strconcat("marked by the application", reason[0] != '\0' ? ": " : "", reason, NULL);
+}
+
+char *marker_read_signal(struct slice content, const char *encoding)
+{
+    g_autofree char *text = g_strchug(read_text(content, encoding));
+    bool is_other = text[0] == '\0' || marker_is_wait(content) ||
+                    g_str_has_prefix(text, MARKER_ORIGIN) || is_ignore(text);
+    return is_other ? NULL : g_steal_pointer(&text);
 }

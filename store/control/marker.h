@@ -14,6 +14,14 @@
 /* Committed by `wait`. Capture passes such a commit on at once, although it has no rows. */
 #define MARKER_WAIT "wait"
 
+/* An application marks a transaction with this, and perhaps a space and a reason, to have capture
+ * leave it out. */
+#define MARKER_IGNORE "ignore"
+
+enum {
+    MARKER_SIZE_LIMIT = 4096
+};
+
 /* Takes the content, and returns the message's position. */
 #define MARKER_EMIT(content) \
     "pg_catalog.pg_logical_emit_message(true, '" MARKER_PREFIX "', " content "::pg_catalog.text)"
@@ -29,3 +37,10 @@ bool marker_is_wait(struct slice content);
 
 /* The node that an origin marker of this cluster names, for g_free; otherwise NULL. */
 char *marker_read_origin(struct slice content, const char *cluster);
+
+/* For a mark to ignore: why, in words, for g_free. Otherwise NULL. */
+char *marker_read_ignore(struct slice content, const char *encoding);
+
+/* Any other text that is not ours is for the targets to make sense of (ctl/procedure/signal.h). In
+ * UTF-8, for g_free; otherwise NULL. */
+char *marker_read_signal(struct slice content, const char *encoding);

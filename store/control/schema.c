@@ -29,10 +29,27 @@ static const char definitions[] =
     /* A dump names a regclass, so in a restored one it is still the same table. */
     "    table_oid regclass NOT NULL,\n"
     "    retry_after timestamptz NOT NULL,\n"
-    "    columns text[] NOT NULL DEFAULT '{}',\n"
+    "    method text NOT NULL, columns text[] NOT NULL DEFAULT '{}',\n"
+    "    target_name text NOT NULL DEFAULT '', share text NOT NULL DEFAULT '',\n"
+    "    mapping bigint NOT NULL DEFAULT 0,\n"
     "    PRIMARY KEY (cluster, subscription, table_name));\n"
-    "CREATE UNIQUE INDEX one_writer ON tailrace.tables (table_name) WHERE " CONTROL_OWNED_TABLE
-    ";\n"
+    "CREATE INDEX writers ON tailrace.tables (target_name);\n"
+    "CREATE UNIQUE INDEX one_writer ON tailrace.tables (target_name)\n"
+    "    WHERE " CONTROL_OWNED_TABLE " AND share = '';\n"
+    "CREATE TABLE tailrace.copies (\n"
+    "    cluster text, subscription text, table_name text,\n"
+    "    position pg_lsn NOT NULL, fingerprint bigint NOT NULL,\n"
+    "    pages int8multirange NOT NULL, stage text NOT NULL,\n"
+    "    PRIMARY KEY (cluster, subscription, table_name));\n"
+    "CREATE TABLE tailrace.foreign_keys (\n"
+    "    cluster text, table_oid regclass, name text, referenced regclass NOT NULL,\n"
+    "    restoration text, validation text,\n"
+    "    PRIMARY KEY (cluster, table_oid, name));\n"
+    "CREATE TABLE tailrace.ignored (\n"
+    "    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,\n"
+    "    cluster text NOT NULL, subscription text NOT NULL, table_name text NOT NULL,\n"
+    "    source_position pg_lsn NOT NULL, source_time timestamptz NOT NULL,\n"
+    "    source_xid bigint NOT NULL, changes bigint NOT NULL, reason text NOT NULL);\n"
     "CREATE TABLE tailrace.exceptions (\n"
     "    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,\n"
     "    recorded_at timestamptz NOT NULL DEFAULT now(),\n"
@@ -65,11 +82,19 @@ static const char definitions[] =
     "        USING ERRCODE = '" CONTROL_WRONG_COUNT_SQLSTATE "';\n"
     "END $$;\n";
 
-static const char *const objects[] = {
-    "TABLE tailrace.format",          "TABLE tailrace.progress",       "TABLE tailrace.loads",
-    "TABLE tailrace.tables",          "TABLE tailrace.exceptions",     "TABLE tailrace.skips",
-    "FUNCTION tailrace.empty_tables", "FUNCTION tailrace.wrong_count",
-};
+/* All but the first have a column `cluster`. */
+static const char *const tables[] = {"format", "exceptions", "skips", "ignored", "foreign_keys",
+                                     "copies", "tables",     "loads", "progress"};
+static const char *const functions[] = {"empty_tables", "wrong_count"};
+
+/* Appends the statement for each object. */
+static void for_all_objects(GString *sql, const char *verb, const char *rest)
+{
+    for (size_t index = 0; index < G_N_ELEMENTS(tables); index++)
+        g_string_append_printf(sql, "%s TABLE tailrace.%s%s;\n", verb, tables[index], rest);
+    for (size_t index = 0; index < G_N_ELEMENTS(functions); index++)
+        g_string_append_printf(sql, "%s FUNCTION tailrace.%s%s;\n", verb, functions[index], rest);
+}
 
 bool control_schema_exists(struct pg *pg, bool *exists, struct error *error)
 {
@@ -109,19 +134,8 @@ char *control_schema_sql(const char *owner)
                     definitions);
     g_string_append_printf(sql, "INSERT INTO tailrace.format VALUES (%d);\n",
                            CONTROL_SCHEMA_VERSION);
-    for (size_t index = 0; index < G_N_ELEMENTS(objects); index++)
-        g_string_append_printf(sql, "ALTER %s OWNER TO %s;\n", objects[index], role->str);
+    for_all_objects(sql, "ALTER", g_string_prepend(role, " OWNER TO ")->str);
     g_string_append(sql, "COMMIT;");
-    return g_string_free(sql, FALSE);
-}
-
-/* Without CASCADE, so that a user's view on one of them is not lost in silence. */
-static char *drop_sql(void)
-{
-    GString *sql = g_string_new(NULL);
-    for (size_t index = 0; index < G_N_ELEMENTS(objects); index++)
-        g_string_append_printf(sql, "DROP %s;\n", objects[index]);
-    g_string_append(sql, "DROP SCHEMA tailrace;");
     return g_string_free(sql, FALSE);
 }
 
@@ -137,20 +151,22 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
     g_autoptr(PGresult) use =
         pg_query(pg,
                  "SELECT EXISTS (SELECT FROM tailrace.progress WHERE cluster <> $1),"
-                 " EXISTS (SELECT FROM tailrace.progress WHERE cluster = $1), quote_literal($1)",
+                 " EXISTS (SELECT FROM tailrace.progress WHERE cluster = $1), quote_literal($1),"
+                 " (SELECT string_agg(format(E'DROP TABLE IF EXISTS tailrace.%I;\\n', stage), '')"
+                 " FROM tailrace.copies WHERE cluster = $1 AND stage <> '')",
                  PG_ARGUMENTS(cluster), error);
     if (use == NULL)
         return false;
     *whole = !pg_flag(use, 0, 0);
-    const char *name = PQgetvalue(use, 0, 2);
-    if (*whole)
-        *sql = drop_sql();
-    else if (pg_flag(use, 0, 1))
-        *sql = g_strdup_printf("DELETE FROM tailrace.exceptions WHERE cluster = %s;\n"
-                               "DELETE FROM tailrace.skips WHERE cluster = %s;\n"
-                               "DELETE FROM tailrace.tables WHERE cluster = %s;\n"
-                               "DELETE FROM tailrace.loads WHERE cluster = %s;\n"
-                               "DELETE FROM tailrace.progress WHERE cluster = %s;",
-                               name, name, name, name, name);
+    GString *text = g_string_new(PQgetvalue(use, 0, 3));
+    /* Without CASCADE, so that a user's view on one of them is not lost in silence. */
+    if (*whole) {
+        for_all_objects(text, "DROP", "");
+        g_string_append(text, "DROP SCHEMA tailrace;");
+    }
+    for (size_t index = 1; !*whole && pg_flag(use, 0, 1) && index < G_N_ELEMENTS(tables); index++)
+        g_string_append_printf(text, "DELETE FROM tailrace.%s WHERE cluster = %s;\n", tables[index],
+                               PQgetvalue(use, 0, 2));
+    *sql = g_string_free(text, text->len == 0);
     return true;
 }

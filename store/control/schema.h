@@ -5,7 +5,7 @@
 #include "store/pg/pg.h"
 
 enum {
-    CONTROL_SCHEMA_VERSION = 2
+    CONTROL_SCHEMA_VERSION = 3
 };
 
 /* Fails on a schema of that name that is not ours, or whose version is unknown. */
@@ -19,8 +19,8 @@ char *control_schema_sql(const char *owner);
 bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool *whole,
                             struct error *error);
 
-/* The rows of tailrace.tables by which a subscription has a table to itself. */
-#define CONTROL_OWNED_TABLE "contents <> 'foreign' AND phase <> 'gone'"
+/* The rows of tailrace.tables by which a subscription has rows of its own in a table. */
+#define CONTROL_OWNED_TABLE "contents <> 'foreign' AND phase <> 'gone' AND target_name <> ''"
 
 /* Takes the text of a regclass[]. Truncates where it can, and otherwise deletes. */
 #define CONTROL_EMPTY_TABLES_SQL \

@@ -2,6 +2,7 @@
 
 #include "dataplane/base/lsn.h"
 #include "store/control/claim.h"
+#include "store/control/copies.h"
 #include "store/control/schema.h"
 
 bool tables_claim(struct pg *pg, const struct progress_key *key, uint64_t *epoch,
@@ -49,11 +50,11 @@ bool tables_raise_edition(struct pg *pg, const struct progress_key *key, struct 
 
 PGresult *tables_read(struct pg *pg, const struct progress_key *key, struct error *error)
 {
-    return pg_query(
-        pg,
-        "SELECT table_name, phase, contents, position, table_oid::oid, detail,"
-        " (extract(epoch FROM retry_after) * 1e6)::bigint FROM tailrace.tables" OUR_ROWS,
-        PG_ARGUMENTS(key->cluster, key->subscription), error);
+    return pg_query(pg,
+                    "SELECT table_name, phase, contents, position, table_oid::oid, detail,"
+                    " (extract(epoch FROM retry_after) * 1e6)::bigint, method, mapping FROM "
+                    "tailrace.tables" OUR_ROWS,
+                    PG_ARGUMENTS(key->cluster, key->subscription), error);
 }
 
 bool tables_store(struct pg *pg, const struct progress_key *key, const char *table,
@@ -66,14 +67,14 @@ bool tables_store(struct pg *pg, const struct progress_key *key, const char *tab
     g_autoptr(PGresult) result = pg_query_often(
         pg,
         "INSERT INTO tailrace.tables"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, to_timestamp($10::bigint / 1e6))"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, to_timestamp($10::bigint / 1e6), $11)"
         " ON CONFLICT (cluster, subscription, table_name)"
-        " DO UPDATE SET (state, phase, detail, contents, position, table_oid, retry_after)"
-        " = ($4, $5, $6, $7, $8, $9, excluded.retry_after)",
+        " DO UPDATE SET (state, phase, detail, contents, position, table_oid, retry_after, method)"
+        " = ($4, $5, $6, $7, $8, $9, excluded.retry_after, $11)",
         PG_ARGUMENTS(key->cluster, key->subscription, table, stored->state, stored->phase, detail,
                      stored->contents, lsn_text(stored->position).text,
-                     number_text(stored->oid).text,
-                     number_text((uint64_t)stored->retry_after).text),
+                     number_text(stored->oid).text, number_text((uint64_t)stored->retry_after).text,
+                     stored->method),
         error);
     return result != NULL;
 }
@@ -104,28 +105,86 @@ PGresult *tables_exchanged(struct pg *pg, const struct progress_key *key, struct
     return pg_query(pg,
                     "SELECT table_name FROM tailrace.tables" OUR_ROWS
                     " AND CASE WHEN phase IN ('joining', 'active', 'outdated')"
-                    " THEN to_regclass(table_name)::oid <> table_oid::oid END",
+                    " THEN to_regclass(nullif(target_name, ''))::oid <> table_oid::oid END",
                     PG_ARGUMENTS(key->cluster, key->subscription), error);
 }
 
-bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key, const char *table,
-                                struct error *error)
+/* "" for a procedure. A history is anybody's to add to. */
+static char *target_name(const struct table *table, const char **share)
 {
-    g_autoptr(PGresult) other =
-        pg_query(pg,
-                 "SELECT cluster, subscription FROM tailrace.tables WHERE table_name = $3"
-                 " AND " CONTROL_OWNED_TABLE " AND (cluster, subscription) <> ($1, $2)",
-                 PG_ARGUMENTS(key->cluster, key->subscription, table), error);
-    if (PQntuples(other) == 0)
-        return other != NULL;
-    const char *cluster = PQgetvalue(other, 0, 0);
-    const char *subscription = PQgetvalue(other, 0, 1);
+    const struct destination *destination = &table->shape.destination;
+    *share = destination->kind == DESTINATION_HISTORY ? "false" : destination->share;
+    return destination->kind == DESTINATION_PROCEDURE ? g_strdup("")
+                                                      : qualified_name_text(destination->name);
+}
+
+bool tables_store_destination(struct pg *pg, const struct progress_key *key,
+                              const struct table *table, bool loaded, struct error *error)
+{
+    const char *share = NULL;
+    g_autofree char *target = target_name(table, &share);
+    g_autofree char *label = qualified_name_text(table->shape.name);
+    g_autoptr(PGresult) result = pg_query_often(
+        pg,
+        "UPDATE tailrace.tables SET (target_name, share, mapping) = ($4, $5, $6)" OUR_ROWS
+        " AND table_name = $3 AND ($7 OR contents <> 'ours')"
+        " AND (target_name, share, mapping) <> ($4, $5, $6)",
+        PG_ARGUMENTS(key->cluster, key->subscription, label, target, share,
+                     number_text(table->shape.destination.mapping).text, loaded ? "t" : "f"),
+        error);
+    return result != NULL;
+}
+
+static bool refuse_writer(const char *target, const PGresult *writers, int row, struct error *error)
+{
+    const char *cluster = PQgetvalue(writers, row, 0);
+    const char *subscription = PQgetvalue(writers, row, 1);
     return fail(
         error, ERROR_OPERATOR,
-        "%s is already fed by subscription %s of cluster %s, and a table can have only one; "
-        "exclude it from one of them, or resume or `tailrace remove` that cluster with its "
-        "own configuration file. If that subscription is gone for good, run DELETE FROM "
-        "tailrace.tables WHERE cluster = '%s' AND subscription = '%s' on the target, and "
-        "drop its source's slot unless another uses it",
-        table, subscription, cluster, cluster, subscription);
+        "%s is already fed by subscription %s of cluster %s, and a table can have only one "
+        "source unless each has a `filter` and `shared = yes`; exclude it from one of them, "
+        "or `tailrace remove` it there. If that subscription is gone for good, run DELETE "
+        "FROM tailrace.tables WHERE cluster = '%s' AND subscription = '%s' on the target, "
+        "and drop its source's slot unless another uses it",
+        target, subscription, cluster, cluster, subscription);
+}
+
+bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key,
+                                const struct table *table, struct shares *shares,
+                                struct error *error)
+{
+    const char *share = NULL;
+    g_autofree char *target = target_name(table, &share);
+    g_autofree char *label = qualified_name_text(table->shape.name);
+    g_autoptr(PGresult) writers =
+        pg_query_often(pg,
+                       "SELECT cluster, subscription, share,"
+                       " (cluster, subscription, table_name) = ($1, $2, $3) FROM tailrace.tables"
+                       " WHERE target_name = $4 AND " CONTROL_OWNED_TABLE,
+                       PG_ARGUMENTS(key->cluster, key->subscription, label, target), error);
+    g_autoptr(GString) others = g_string_new("(false");
+    const char *former = "false";
+    for (int row = 0; row < PQntuples(writers); row++) {
+        const char *theirs = PQgetvalue(writers, row, 2);
+        if (pg_flag(writers, row, 3))
+            former = theirs[0] != '\0' && strcmp(theirs, share) != 0 ? theirs : former;
+        else if (theirs[0] == '\0' || share[0] == '\0')
+            return refuse_writer(target, writers, row, error);
+        else
+            g_string_append_printf(others, " OR %s", theirs);
+    }
+    if (shares != NULL && writers != NULL)
+        *shares = (struct shares){g_strconcat(others->str, ")", NULL), g_strdup(former)};
+    return writers != NULL;
+}
+
+bool tables_forget_subscription(struct pg *pg, const struct progress_key *key, struct error *error)
+{
+    return pg_run(pg,
+                  "WITH t AS (DELETE FROM tailrace.tables" OUR_ROWS "),"
+                  " l AS (DELETE FROM tailrace.loads" OUR_ROWS "),"
+                  " s AS (DELETE FROM tailrace.skips" OUR_ROWS ")"
+                  " DELETE FROM tailrace.progress" OUR_ROWS,
+                  PG_ARGUMENTS(key->cluster, key->subscription), error) &&
+           copies_sweep(pg, key, error);
 }

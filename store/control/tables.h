@@ -28,7 +28,9 @@ enum {
     STORED_POSITION,
     STORED_OID,
     STORED_DETAIL,
-    STORED_RETRY_AFTER
+    STORED_RETRY_AFTER,
+    STORED_METHOD,
+    STORED_MAPPING
 };
 
 /* Rows of those columns, for the caller to clear. */
@@ -42,6 +44,7 @@ struct stored_table {
     uint64_t position;
     uint32_t oid;
     int64_t retry_after; /* Microseconds since 1970. */
+    const char *method;
 };
 
 /* Under the lock. NULL forgets the table. */
@@ -60,7 +63,24 @@ PGresult *tables_new_columns(struct pg *pg, const struct progress_key *key, cons
 /* Rows of (table_name): the loaded tables whose names now belong to other tables on the target. */
 PGresult *tables_exchanged(struct pg *pg, const struct progress_key *key, struct error *error);
 
-/* Fails if another subscription, of any cluster, feeds the table: a reload or a TRUNCATE by either
- * would remove the other's rows. */
-bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key, const char *table,
+/* Under the lock: where its rows go. Until it is `loaded`, a table whose rows are ours keeps its
+ * earlier share and mapping, which are those of the rows. */
+bool tables_store_destination(struct pg *pg, const struct progress_key *key,
+                              const struct table *table, bool loaded, struct error *error);
+
+/* As conditions in SQL, for g_free. Each is "false" if there are no such rows. */
+struct shares {
+    char *others; /* The rows that other tables' shares cover. */
+    char *former; /* Those that this one's did when it was loaded. */
+};
+
+/* Fails if another table, of any subscription or cluster, feeds the same one and they do not both
+ * have shares: a reload or a TRUNCATE by either would remove the other's rows. `shares` may be
+ * NULL. */
+bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key,
+                                const struct table *table, struct shares *shares,
                                 struct error *error);
+
+/* Under no claim: deletes what is stored for a subscription that is gone, but for its exceptions
+ * and ignored transactions. */
+bool tables_forget_subscription(struct pg *pg, const struct progress_key *key, struct error *error);

@@ -304,6 +304,21 @@ bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct
     return result != NULL;
 }
 
+bool pg_try(struct pg *pg, const char *sql, struct error *error)
+{
+    if (PQtransactionStatus(pg->connection) == PQTRANS_IDLE)
+        return pg_run(pg, sql, NULL, error);
+    g_autofree char *guarded = g_strconcat("SAVEPOINT try; ", sql, "; RELEASE try", NULL);
+    if (pg_run(pg, guarded, NULL, error))
+        return true;
+    char sqlstate[sizeof pg->sqlstate];
+    struct error later; /* The next statement meets it. */
+    memcpy(sqlstate, pg->sqlstate, sizeof sqlstate);
+    pg_run(pg, "ROLLBACK TO try; RELEASE try", NULL, &later);
+    memcpy(pg->sqlstate, sqlstate, sizeof sqlstate);
+    return false;
+}
+
 bool pg_run_briefly(struct pg *pg, const char *sql, struct error *error)
 {
     g_autofree char *bounded = g_strconcat("SET LOCAL lock_timeout = '500ms'; ", sql, NULL);
@@ -401,15 +416,26 @@ bool pg_copy_end(struct pg *pg, uint64_t *rows, struct error *error)
     return result != NULL;
 }
 
-void sql_append_identifier(GString *sql, const char *identifier)
+static void append_quoted(GString *sql, const char *text, char quote)
 {
-    g_string_append_c(sql, '"');
-    for (const char *at = identifier; *at != '\0'; at++) {
-        if (*at == '"')
-            g_string_append_c(sql, '"');
+    g_string_append_c(sql, quote);
+    for (const char *at = text; *at != '\0'; at++) {
+        if (*at == quote)
+            g_string_append_c(sql, quote);
         g_string_append_c(sql, *at);
     }
-    g_string_append_c(sql, '"');
+    g_string_append_c(sql, quote);
+}
+
+void sql_append_identifier(GString *sql, const char *identifier)
+{
+    append_quoted(sql, identifier, '"');
+}
+
+/* Every session of ours has standard_conforming_strings. */
+void sql_append_literal(GString *sql, const char *text)
+{
+    append_quoted(sql, text, '\'');
 }
 
 void sql_append_name(GString *sql, struct qualified_name name)

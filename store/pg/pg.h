@@ -128,6 +128,9 @@ void pg_watch_delays(struct pg *pg, void (*on_delay)(void *context), void *conte
 
 bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct error *error);
 
+/* Its failure leaves any transaction that it is in as it was. */
+bool pg_try(struct pg *pg, const char *sql, struct error *error);
+
 /* For DDL, in one transaction with a short lock timeout: while it waits for a lock, the
  * application's own statements wait behind it. */
 bool pg_run_briefly(struct pg *pg, const char *sql, struct error *error);
@@ -173,6 +176,7 @@ static inline int64_t pg_number(const PGresult *result, int row, int column)
 
 /* For building statements. Always quoted. */
 void sql_append_identifier(GString *sql, const char *identifier);
+void sql_append_literal(GString *sql, const char *text);
 void sql_append_name(GString *sql, struct qualified_name name);
 
 /* Adds an item to the text of an array, which starts as "" or "{}". */

@@ -54,7 +54,8 @@ bool topology_begin_again(struct state *state, enum beginning beginning, uint64_
 /* A mark is a name, after one of these. */
 #define MARK_COLD "cold/"   /* A subscription, all of whose tables this target is to load again. */
 #define MARK_KNOWN "known/" /* A subscription that this data_dir has been a target of. */
-#define MARK_SPENT "spent/" /* A sender, whose target has gone on from the ordered position. */
+#define MARK_RETIRED "retired/" /* A subscription, whose remains this target is to delete. */
+#define MARK_SPENT "spent/"     /* A sender, whose target has gone on from the ordered position. */
 
 bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
                        struct error *error);

@@ -65,7 +65,7 @@ struct table *rig_table(struct rig *rig, const char *name, const char *columns)
         const char *column = strsep(&rest, ":");
         const char *type = strsep(&rest, ":");
         described[count] =
-            (struct column){column, {"pg_catalog", type}, -1, rest != NULL ? COLUMN_KEY : 0};
+            (struct column){column, {"pg_catalog", type}, -1, rest != NULL ? COLUMN_KEY : 0, 0};
     }
     struct table *table = table_new(&(struct table_shape){
         .name = {"public", name}, .columns = described, .column_count = count});

@@ -9,6 +9,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
+#include "store/control/copies.h"
 #include "store/control/exceptions.h"
 #include "store/control/schema.h"
 
@@ -81,7 +82,7 @@ static bool carry_out_orders(const struct attempt *attempt, struct error *error)
             return true;
         json_t *outcome = json_object_get(request, "skip") != NULL
                               ? order_skip(&attempt->clerk, &standing, request, error)
-                              : order_reload(&attempt->clerk, request, error);
+                              : order_tables(&attempt->clerk, &standing, request, error);
         mailbox_settle(subscriber->orders, request, outcome);
         if (outcome == NULL)
             return false;
@@ -139,6 +140,17 @@ static bool direct_receiver(struct attempt *attempt, struct error *error)
     }
 }
 
+/* A stop, a removal or a kill may have left a stage or a foreign key behind. */
+static bool tidy_after_loads(const struct attempt *attempt, struct error *error)
+{
+    const struct clerk *clerk = &attempt->clerk;
+    return (porter_is_busy(attempt->subscriber->porter) ||
+            (pg_run(clerk->pg, "BEGIN", NULL, error) &&
+             copies_sweep(clerk->pg, clerk->key, error) &&
+             pg_run(clerk->pg, "COMMIT", NULL, error))) &&
+           attempt_order_key_check(attempt, error);
+}
+
 static bool is_skipped(const struct attempt *attempt, uint64_t position)
 {
     for (unsigned index = 0; index < attempt->skips->len; index++) {
@@ -161,6 +173,7 @@ static bool settle_tables(struct attempt *attempt, struct error *error)
     if (!considered || !carry_out_orders(attempt, error) || !settle_terms(attempt, error) ||
         !settle_spill(attempt, error) ||
         !attempt_note_reached(attempt, attempt->progress.position, error) ||
+        !tidy_after_loads(attempt, error) ||
         !skips_forget(clerk->pg, clerk->key, attempt_needed_from(attempt), error) ||
         (attempt->skips = skips_read(clerk->pg, clerk->key, error)) == NULL ||
         !direct_receiver(attempt, error))

@@ -1,8 +1,9 @@
 /* A subscriber's parts, and one attempt of its thread. For the files of this folder. */
 #pragma once
 
+#include "ctl/node/load/porter.h"
 #include "ctl/node/mailbox.h"
-#include "ctl/node/target/porter.h"
+#include "ctl/node/target/auditor.h"
 #include "ctl/node/target/writer.h"
 #include "dataplane/channel/receiver.h"
 #include "dataplane/runtime/thread.h"
@@ -27,6 +28,7 @@ struct subscriber {
     atomic_bool resting; /* It has seen the pause, and writes nothing. */
     struct book *book;
     struct surveyor surveyor;
+    struct auditor *auditor;
     struct counter applying; /* 1 once the main stream has been started. */
     struct counter flushed;  /* The queues may let go of all up to here. */
 
@@ -62,6 +64,7 @@ struct attempt {
     uint64_t closing; /* As the last attempt left it. */
 };
 
+/* Not while a round is on, which may add tables to it. */
 bool attempt_has_spill(const struct attempt *attempt);
 void attempt_show_tables(const struct attempt *attempt);
 
@@ -72,6 +75,9 @@ uint64_t attempt_needed_from(const struct attempt *attempt);
 void attempt_release(const struct attempt *attempt);
 
 void attempt_start_round_if_due(const struct attempt *attempt);
+
+/* If any foreign key is still to be checked after a load. */
+bool attempt_order_key_check(const struct attempt *attempt, struct error *error);
 
 /* Turns the tables active that the main stream has reached at that position. */
 bool attempt_note_reached(const struct attempt *attempt, uint64_t position, struct error *error);

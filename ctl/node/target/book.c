@@ -80,7 +80,8 @@ static bool read_pages(struct book *book, struct pg *pg, struct error *error)
         const struct book_entry entry = {
             .life = {table_phase_parse(PQgetvalue(rows, row, STORED_PHASE)),
                      table_contents_parse(PQgetvalue(rows, row, STORED_CONTENTS)),
-                     lsn_parse(PQgetvalue(rows, row, STORED_POSITION))},
+                     lsn_parse(PQgetvalue(rows, row, STORED_POSITION)),
+                     table_method_parse(PQgetvalue(rows, row, STORED_METHOD))},
             .oid = (uint32_t)pg_number(rows, row, STORED_OID),
             .retry_after = pg_number(rows, row, STORED_RETRY_AFTER)};
         put_page(book, PQgetvalue(rows, row, STORED_NAME), entry,
@@ -125,6 +126,10 @@ bool book_open(struct book *book, struct pg *pg, uint64_t epoch, struct error *e
 static const char *detail_after(const struct page *old, enum table_phase phase,
                                 struct book_note note)
 {
+    if (table_is_halted(phase))
+        return note.event == TABLE_STOPPED || note.event == TABLE_REMOVED ? note.detail
+               : old != NULL                                              ? old->detail
+                                                                          : "";
     if (phase != PHASE_FAILED && phase != PHASE_OUTDATED && phase != PHASE_GONE &&
         !table_needs_copy(phase))
         return "";
@@ -137,8 +142,8 @@ static const char *detail_after(const struct page *old, enum table_phase phase,
 static bool same_entry(struct book_entry one, struct book_entry other)
 {
     return one.life.phase == other.life.phase && one.life.contents == other.life.contents &&
-           one.life.position == other.life.position && one.oid == other.oid &&
-           one.retry_after == other.retry_after;
+           one.life.position == other.life.position && one.life.method == other.life.method &&
+           one.oid == other.oid && one.retry_after == other.retry_after;
 }
 
 bool book_note(struct book *book, struct pg *pg, const char *table, struct book_note note,
@@ -146,9 +151,10 @@ bool book_note(struct book *book, struct pg *pg, const char *table, struct book_
 {
     const struct page *old = find_page(book, table);
     const struct book_entry before = book_find(book, table);
+    const struct table_rules rules = {book->manual, book_find(book, LABEL_OF_NEWCOMERS).life.phase};
     const struct book_entry entry = {
-        .life = table_step(before.life, note.event, note.position, book->manual).life,
-        .oid = note.event == TABLE_COPIED ? note.oid : before.oid,
+        .life = table_step(before.life, note.event, note.position, rules).life,
+        .oid = note.event == TABLE_COPIED || note.event == TABLE_ADVANCED ? note.oid : before.oid,
         .retry_after = note.event == TABLE_REFUSED ? note.retry_after : before.retry_after};
     const struct stored_table stored = {table_state_name(entry.life.phase),
                                         table_phase_name(entry.life.phase),
@@ -156,7 +162,8 @@ bool book_note(struct book *book, struct pg *pg, const char *table, struct book_
                                         table_contents_name(entry.life.contents),
                                         entry.life.position,
                                         entry.oid,
-                                        entry.retry_after};
+                                        entry.retry_after,
+                                        table_method_name(entry.life.method)};
     if (same_entry(entry, before) && (old == NULL || strcmp(old->detail, stored.detail) == 0))
         return true;
     book->edition = UNKNOWN_EDITION;
@@ -262,10 +269,17 @@ void book_blame(struct book *book, const char *table, const char *reason)
 static json_t *describe(const struct page *page)
 {
     static const char *const phases[PHASE_COUNT] = {
-        [PHASE_WAITING] = "waiting for its copy",     [PHASE_COPYING] = "being copied",
-        [PHASE_CATCHING_UP] = "catching up",          [PHASE_JOINING] = "ahead of the other tables",
-        [PHASE_OUTDATED] = "needs `tailrace reload`", [PHASE_GONE] = "gone from the source"};
-    const char *phase = phases[page->entry.life.phase];
+        [PHASE_WAITING] = "waiting for its copy",
+        [PHASE_COPYING] = "being copied",
+        [PHASE_CATCHING_UP] = "catching up",
+        [PHASE_JOINING] = "ahead of the other tables",
+        [PHASE_OUTDATED] = "needs `tailrace reload`",
+        [PHASE_GONE] = "gone from the source",
+        [PHASE_AWAITED] = "waiting for your load, and then for `tailrace loaded`",
+        [PHASE_STOPPED] = "waiting for `tailrace start`"};
+    bool compares =
+        page->entry.life.phase == PHASE_COPYING && page->entry.life.method == METHOD_REPAIR;
+    const char *phase = compares ? "being compared and repaired" : phases[page->entry.life.phase];
     if (phase == NULL || page->detail[0] == '\0')
         return report_text(phase != NULL ? phase : page->detail);
     g_autofree char *text = g_strconcat(phase, ": it ", page->detail, NULL);
@@ -276,6 +290,8 @@ static void report_page(const struct book *book, const char *table, const struct
                         json_t *report)
 {
     struct table_life life = page->entry.life;
+    if (life.phase == PHASE_REMOVED || label_is_bookmark(table))
+        return;
     if (life.phase == PHASE_GONE && life.contents != CONTENTS_OURS)
         return; /* It came and went before it could be loaded. */
     bool blamed = table_in_main_stream(life.phase) && g_strcmp0(table, book->blamed) == 0;
@@ -302,6 +318,11 @@ json_t *book_report(struct book *book, bool names)
     void *page = NULL;
     pthread_mutex_lock(&book->lock);
     json_object_set_new(report, "outdated", json_integer(book->counts[PHASE_OUTDATED]));
+    json_object_set_new(report, "awaited", json_integer(book->counts[PHASE_AWAITED]));
+    enum table_phase newcomers = book_find(book, LABEL_OF_NEWCOMERS).life.phase;
+    json_object_set_new(report, "halted",
+                        table_is_halted(newcomers) ? json_string(table_phase_name(newcomers))
+                                                   : json_null());
     g_hash_table_iter_init(&walk, book->pages);
     while (g_hash_table_iter_next(&walk, &table, &page))
         report_page(book, table, page, report);

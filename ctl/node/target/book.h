@@ -9,6 +9,15 @@
 #include "ctl/procedure/table_life.h"
 #include "store/control/tables.h"
 
+/* The entry whose phase a new table gets, while the whole subscription is stopped or removed. */
+#define LABEL_OF_NEWCOMERS "tailrace.new_tables"
+
+/* That one, and those that only keep a position. */
+static inline bool label_is_bookmark(const char *label)
+{
+    return g_str_has_prefix(label, "tailrace.");
+}
+
 struct book_entry {
     struct table_life life;
     uint32_t oid;        /* Of the target's table that holds our copy. */
@@ -20,7 +29,7 @@ struct book_note {
     enum table_event event;
     uint64_t position;
     const char *detail;  /* Why, for the operator. */
-    uint32_t oid;        /* With TABLE_COPIED. */
+    uint32_t oid;        /* With TABLE_ADVANCED and TABLE_COPIED. */
     int64_t retry_after; /* With TABLE_REFUSED. */
 };
 

@@ -1,14 +1,15 @@
 /* What a survey of the source means for the book. */
 #include "ctl/node/target/clerk.h"
 
-#include "apply/schema/binding.h"
+#include "apply/schema/contents.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "store/control/foreign_keys.h"
 
 bool clerk_require_detached(const struct clerk *clerk, const char *label, struct error *error)
 {
     struct book_entry entry = book_find(clerk->book, label);
-    return entry.life.contents != CONTENTS_OURS ||
+    return entry.life.contents != CONTENTS_OURS || table_is_halted(entry.life.phase) ||
            binding_require_detached(clerk->pg, label, entry.oid, error);
 }
 
@@ -39,16 +40,59 @@ static bool note_listed(const struct clerk *clerk, const char *label, uint64_t s
                       .detail = life.phase == PHASE_GONE ? "is back on the source" : NULL);
 }
 
-bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, struct error *error)
+bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, GPtrArray *news,
+                       struct error *error)
 {
     g_autoptr(GPtrArray) known = book_tables(clerk->book, PHASE_COUNT);
     bool noted = true;
     for (unsigned index = 0; noted && survey->position != 0 && index < known->len; index++)
         noted = g_hash_table_contains(survey->by_label, known->pdata[index]) ||
                 note_unlisted(clerk, known->pdata[index], survey->position, error);
-    for (unsigned index = 0; noted && index < survey->labels->len; index++)
-        noted = note_listed(clerk, survey->labels->pdata[index], survey->position, error);
+    for (unsigned index = 0; noted && index < survey->labels->len; index++) {
+        char *label = survey->labels->pdata[index];
+        if (news != NULL && clerk_phase_of(clerk, label) == PHASE_UNKNOWN)
+            g_ptr_array_add(news, label);
+        noted = note_listed(clerk, label, survey->position, error);
+    }
     return noted;
+}
+
+/* A table that already holds rows has had its load, and its keys can stay. */
+static bool await_load(const struct clerk *clerk, struct table *table, GString *empty,
+                       struct error *error)
+{
+    g_autoptr(binding_handle) binding = NULL;
+    bool occupied = true;
+    enum fit fit = binding_new(clerk->pg, table, &binding, error);
+    if (fit == FIT_UNKNOWN ||
+        (fit == FIT_GOOD && !binding_has_rows(clerk->pg, binding, &occupied, error)))
+        return false;
+    if (!occupied)
+        g_string_append_printf(empty, ",%u", binding->oid);
+    g_autofree char *label = qualified_name_text(table->shape.name);
+    return clerk_note(clerk, label, error, .event = TABLE_AWAITED) &&
+           tables_store_destination(clerk->pg, clerk->key, table, false, error);
+}
+
+bool clerk_enrol(const struct clerk *clerk, const struct survey *survey, const GPtrArray *labels,
+                 struct error *error)
+{
+    enum first_load load = clerk->subscription->load;
+    g_autoptr(GString) empty = g_string_new("{0");
+    bool noted = true;
+    for (unsigned index = 0; noted && load != FIRST_LOAD_AUTO && index < labels->len; index++) {
+        struct table *table = g_hash_table_lookup(survey->by_label, labels->pdata[index]);
+        struct table_life life = book_find(clerk->book, labels->pdata[index]).life;
+        if (table == NULL || table->shape.destination.loadless || life.phase != PHASE_WAITING ||
+            life.contents != CONTENTS_FOREIGN)
+            continue;
+        noted = load == FIRST_LOAD_NONE
+                    ? clerk_note(clerk, labels->pdata[index], error, .event = TABLE_WAIVED)
+                    : await_load(clerk, table, empty, error);
+    }
+    return noted && (load != FIRST_LOAD_MANUAL ||
+                     foreign_keys_set_aside(clerk->pg, clerk->key->cluster,
+                                            g_string_append_c(empty, '}')->str, error));
 }
 
 bool clerk_refuse(const struct clerk *clerk, const char *table, const char *reason, uint64_t pause,

@@ -33,8 +33,19 @@ bool clerk_doubt(const struct clerk *clerk, const char *label, uint64_t position
 /* For a table that the source no longer has: fails while our copy is still a partition. */
 bool clerk_require_detached(const struct clerk *clerk, const char *label, struct error *error);
 
-/* Under the lock: notes the survey's tables and, if it has a snapshot, those that it lacks. */
-bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, struct error *error);
+/* Under the lock: notes the survey's tables and, if it has a snapshot, those that it lacks. The
+ * labels of those that are new are added to `news`, borrowed, unless that is NULL. */
+bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, GPtrArray *news,
+                       struct error *error);
+
+/* Under the lock: gives tables that await their first load the kind that `load` asks for. Those
+ * that the source makes later are always copied, since nobody could have loaded them. */
+bool clerk_enrol(const struct clerk *clerk, const struct survey *survey, const GPtrArray *labels,
+                 struct error *error);
+
+/* Fails unless both ends have the same tables and mappings. */
+bool clerk_check_definition(const struct subscription_config *subscription,
+                            const struct survey *survey, struct error *error);
 
 /* Under the lock: fails the table, for that reason. Its load is tried again after the pause, which
  * is in the units of clock_now. */

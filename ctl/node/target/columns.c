@@ -1,5 +1,7 @@
 #include "ctl/node/target/columns.h"
 
+#include "apply/schema/contents.h"
+
 static GString *list_columns(const struct binding *binding)
 {
     GString *literal = g_string_new("{}");
@@ -18,6 +20,10 @@ bool columns_note_loaded(const struct clerk *clerk, const struct binding *bindin
 bool columns_are_known(const struct clerk *clerk, const struct binding *binding, bool *known,
                        struct error *error)
 {
+    /* Its older rows tell of a time before the column. */
+    *known = destination_only_grows(binding_destination(binding));
+    if (*known)
+        return true;
     g_autoptr(GString) names = list_columns(binding);
     g_autoptr(PGresult) gained =
         tables_new_columns(clerk->pg, clerk->key, binding->label, names->str, error);

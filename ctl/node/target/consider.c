@@ -102,7 +102,7 @@ static bool stop_table(const struct clerk *clerk, const struct apply_outcome *ha
                                               LSN_PARTS(halt->position), cause);
     return book_begin(clerk->book, clerk->pg, error) &&
            (!table_in_main_stream(clerk_phase_of(clerk, label)) ||
-            clerk_note(clerk, label, error, .event = TABLE_STOPPED, .position = halt->position,
+            clerk_note(clerk, label, error, .event = TABLE_REJECTED, .position = halt->position,
                        .detail = reason)) &&
            book_commit(clerk->book, clerk->pg, error);
 }

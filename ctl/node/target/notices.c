@@ -1,6 +1,7 @@
 /* What the log's notices mean for the tables. */
-#include "ctl/node/target/clerk.h"
+#include "ctl/node/target/orders.h"
 #include "dataplane/base/log.h"
+#include "dataplane/base/lsn.h"
 
 /* The source is asked at most once, and only about a partition that the target still has. */
 static bool check_partitions_followed(const struct clerk *clerk, const struct apply_outcome *halt,
@@ -41,7 +42,7 @@ static bool doubt_one(const struct hearing *hearing, const char *label, const ch
     if (!hearing->skipped)
         return clerk_doubt(clerk, label, hearing->position, reason, error);
     g_autofree char *detail = g_strconcat(reason, ", in a transaction that was skipped", NULL);
-    return clerk_note(clerk, label, error, .event = TABLE_STOPPED, .position = hearing->position,
+    return clerk_note(clerk, label, error, .event = TABLE_REJECTED, .position = hearing->position,
                       .detail = detail);
 }
 
@@ -53,7 +54,7 @@ static bool doubt_all(const struct hearing *hearing, const char *reason, struct 
     bool noted = true;
     for (unsigned index = 0; noted && index < labels->len; index++) {
         const char *label = labels->pdata[index];
-        noted = clerk_phase_of(clerk, label) == PHASE_GONE ||
+        noted = clerk_phase_of(clerk, label) == PHASE_GONE || label_is_bookmark(label) ||
                 !clerk_is_news(clerk, label, hearing->position) ||
                 g_hash_table_contains(hearing->spared, label) ||
                 doubt_one(hearing, label, reason, error);
@@ -84,6 +85,31 @@ static bool note_notice(const struct hearing *hearing, const struct notice *noti
                       .detail = notice->reason);
 }
 
+/* Under the lock. Anybody who can connect to the source can send one, so a bad one stops nothing.
+ */
+static bool obey_signals(const struct clerk *clerk, const struct apply_outcome *halt,
+                         const struct survey *survey, struct error *error)
+{
+    for (unsigned index = 0; index < halt->notices->len; index++) {
+        const struct notice *notice = halt->notices->pdata[index];
+        g_auto(signal_handle) signal = {0};
+        struct error fault;
+        if (notice->kind != CHANGE_SIGNAL)
+            continue;
+        if (!signal_parse(notice->reason, &signal, &fault)) {
+            fail_within(&fault, "the signal \"%.100s\" at " LSN_FORMAT " does nothing",
+                        notice->reason, LSN_PARTS(halt->position));
+            log_warning(clerk->subject, "%s", fault.text);
+        } else if (signal_is_for(&signal, clerk->key->cluster, clerk->key->subscription,
+                                 pg_database(clerk->pg)->node) &&
+                   !order_by_signal(clerk, survey, &signal, halt->position, error)) {
+            return false;
+        }
+    }
+    return clerk_note(clerk, LABEL_OF_SIGNALS, error, .event = TABLE_GONE,
+                      .position = halt->position, .detail = "marks the last signal");
+}
+
 /* Under the lock. The writer has applied all before that transaction, which has no rows. */
 static bool move_past(const struct hearing *hearing, uint64_t position, struct progress *progress,
                       struct error *error)
@@ -100,7 +126,10 @@ static bool move_past(const struct hearing *hearing, uint64_t position, struct p
 bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *halt, bool of_spill,
                         struct progress *progress, struct error *error)
 {
-    if (!check_partitions_followed(clerk, halt, error) ||
+    bool signals =
+        halt->has_signals && !of_spill && clerk_is_news(clerk, LABEL_OF_SIGNALS, halt->position);
+    g_autoptr(survey_handle) survey = signals ? surveyor_ask(clerk->surveyor, false, error) : NULL;
+    if ((signals && survey == NULL) || !check_partitions_followed(clerk, halt, error) ||
         !book_begin(clerk->book, clerk->pg, error))
         return false;
     g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
@@ -115,13 +144,14 @@ bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *h
                      (!of_spill || clerk_phase_of(clerk, label) == PHASE_CATCHING_UP));
         if (notice->kind == CHANGE_SPARED)
             g_hash_table_add(spared, g_steal_pointer(&label));
-        g_ptr_array_add(labels, news ? g_steal_pointer(&label) : NULL);
+        g_ptr_array_add(labels,
+                        news && notice->kind != CHANGE_SIGNAL ? g_steal_pointer(&label) : NULL);
     }
     bool noted = true;
     for (unsigned index = 0; noted && index < labels->len; index++)
         noted = labels->pdata[index] == NULL ||
                 note_notice(&hearing, halt->notices->pdata[index], labels->pdata[index], error);
-    return noted &&
+    return noted && (!signals || obey_signals(clerk, halt, survey, error)) &&
            (halt->recaptured_at == 0 || move_past(&hearing, halt->position, progress, error)) &&
            book_commit(clerk->book, clerk->pg, error);
 }

@@ -6,71 +6,112 @@
 #include "dataplane/message/log_reader.h"
 #include "store/control/exceptions.h"
 
-/* ---- Reloads ---- */
+/* ---- Tables ---- */
 
-/* The source is asked, since only it knows which partitions a pattern's table has. */
-static json_t *match_tables(const struct survey *survey, const struct selection *selection)
+static bool is_meant(const struct clerk *clerk, const struct verb_rule *verb, const char *label)
 {
-    json_t *labels = json_array();
+    return verb->event != TABLE_REQUESTED || !table_is_halted(clerk_phase_of(clerk, label));
+}
+
+/* The source is asked, since only it knows which partitions a pattern's table has. No pattern can
+ * match a table that it no longer has, so any reload serves those, and only finds them gone. */
+static GPtrArray *match_tables(const struct clerk *clerk, const struct survey *survey,
+                               const struct verb_rule *verb, const struct selection *selection)
+{
+    GPtrArray *labels = g_ptr_array_new_with_free_func(g_free);
     for (unsigned index = 0; index < survey->tables->len; index++) {
-        if (selection_matches(selection, &((struct table *)survey->tables->pdata[index])->shape))
-            json_array_append_new(labels, report_text(survey->labels->pdata[index]));
+        const struct table *table = survey->tables->pdata[index];
+        if ((selection == NULL || selection_matches(selection, &table->shape)) &&
+            is_meant(clerk, verb, survey->labels->pdata[index]))
+            g_ptr_array_add(labels, g_strdup(survey->labels->pdata[index]));
+    }
+    g_autoptr(GPtrArray) known = book_tables(clerk->book, PHASE_COUNT);
+    for (unsigned index = 0; index < known->len; index++) {
+        const char *label = known->pdata[index];
+        enum table_phase phase = clerk_phase_of(clerk, label);
+        bool served = verb->by_log ? selection == NULL && phase != PHASE_GONE
+                                   : verb->event == TABLE_REQUESTED && phase == PHASE_OUTDATED;
+        if (served && !label_is_bookmark(label) && !g_hash_table_contains(survey->by_label, label))
+            g_ptr_array_add(labels, g_strdup(label));
     }
     return labels;
 }
 
-static json_t *list_unmatched(const struct survey *survey, const struct selection *selection)
+static bool note_verb(const struct clerk *clerk, const struct survey *survey,
+                      const struct signal *signal, const GPtrArray *labels, uint64_t position,
+                      struct error *error)
 {
-    g_autoptr(GPtrArray) patterns = selection_unmatched(selection, survey->tables);
-    json_t *list = json_array();
-    for (unsigned index = 0; index < patterns->len; index++)
-        json_array_append_new(list, report_text(patterns->pdata[index]));
-    return list;
-}
-
-/* No pattern can match these, so any order serves them. Their load only finds them gone. */
-static json_t *list_vanished(const struct clerk *clerk, const struct survey *survey)
-{
-    g_autoptr(GPtrArray) outdated = book_tables(clerk->book, PHASE_OUTDATED);
-    json_t *labels = json_array();
-    for (unsigned index = 0; index < outdated->len; index++) {
-        if (!g_hash_table_contains(survey->by_label, outdated->pdata[index]))
-            json_array_append_new(labels, report_text(outdated->pdata[index]));
-    }
-    return labels;
-}
-
-static bool note_requested(const struct clerk *clerk, const json_t *labels, struct error *error)
-{
+    const struct verb_rule *verb = signal->verb;
+    g_autofree char *detail =
+        verb->by_log && position != 0
+            ? g_strdup_printf("%s at " LSN_FORMAT, verb->detail, LSN_PARTS(position))
+            : g_strdup(verb->detail);
+    struct book_note note = {.event = verb->event, .position = position, .detail = detail};
     bool noted = true;
-    for (size_t index = 0; noted && index < json_array_size(labels); index++) {
-        const char *label = json_string_value(json_array_get(labels, index));
-        log_info(clerk->subject, "%s will be reloaded, as ordered", label);
-        noted = clerk_note(clerk, label, error, .event = TABLE_REQUESTED,
-                           .detail = "was ordered to be reloaded");
+    for (unsigned index = 0; noted && index < labels->len; index++) {
+        const char *label = labels->pdata[index];
+        enum table_phase phase = clerk_phase_of(clerk, label);
+        if (verb->event == TABLE_STARTED && !table_is_halted(phase) && phase != PHASE_OUTDATED)
+            continue;
+        log_info(clerk->subject, "%s %s", label, detail);
+        noted = book_note(clerk->book, clerk->pg, label, note, error);
     }
-    return noted;
+    if (verb->event == TABLE_STARTED)
+        note.event = TABLE_DESELECTED;
+    return noted &&
+           (!verb->by_log || signal->tables != NULL ||
+            book_note(clerk->book, clerk->pg, LABEL_OF_NEWCOMERS, note, error)) &&
+           (verb->event != TABLE_STARTED || clerk_enrol(clerk, survey, labels, error));
 }
 
-json_t *order_reload(const struct clerk *clerk, const json_t *request, struct error *error)
+bool order_by_signal(const struct clerk *clerk, const struct survey *survey,
+                     const struct signal *signal, uint64_t position, struct error *error)
 {
-    struct selection *selection = selection_new(member_text(request, "tables"), NULL, error);
-    g_autoptr(survey_handle) survey =
-        selection != NULL ? surveyor_ask(clerk->surveyor, false, error) : NULL;
-    json_auto_t *matched = survey != NULL ? match_tables(survey, selection) : NULL;
-    json_auto_t *unmatched = survey != NULL ? list_unmatched(survey, selection) : NULL;
-    selection_free(selection);
+    struct error fault;
+    g_autoptr(selection_handle) selection =
+        signal->tables != NULL ? selection_new(signal->tables, NULL, &fault) : NULL;
+    if (signal->tables != NULL && selection == NULL) {
+        log_warning(clerk->subject, "the signal at " LSN_FORMAT " does nothing: %s",
+                    LSN_PARTS(position), fault.text);
+        return true;
+    }
+    g_autoptr(GPtrArray) labels = match_tables(clerk, survey, signal->verb, selection);
+    if (labels->len == 0 && selection != NULL)
+        log_info(clerk->subject, "the signal at " LSN_FORMAT " matches none of its tables",
+                 LSN_PARTS(position));
+    return note_verb(clerk, survey, signal, labels, position, error);
+}
+
+json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
+                     const json_t *request, struct error *error)
+{
+    const struct signal signal = {
+        .verb = signal_find_verb(member_text(request, "verb")),
+        .tables = (char *)json_string_value(json_object_get(request, "tables"))};
+    if (signal.verb == NULL)
+        return json_pack("{ss}", "error",
+                         "it knows no such order; run the same release on every node");
+    g_autoptr(selection_handle) selection =
+        signal.tables != NULL ? selection_new(signal.tables, NULL, error) : NULL;
+    g_autoptr(survey_handle) survey = signal.tables == NULL || selection != NULL
+                                          ? surveyor_ask(clerk->surveyor, false, error)
+                                          : NULL;
     if (survey == NULL)
         return json_pack("{ss}", "error", error->text);
-    json_auto_t *vanished = list_vanished(clerk, survey);
-    if (json_is_true(json_object_get(request, "confirmed")) &&
-        !(book_begin(clerk->book, clerk->pg, error) && note_requested(clerk, matched, error) &&
-          note_requested(clerk, vanished, error) && book_commit(clerk->book, clerk->pg, error)))
+    g_autoptr(GPtrArray) labels = match_tables(clerk, survey, signal.verb, selection);
+    g_autoptr(GPtrArray) unmatched =
+        selection != NULL ? selection_unmatched(selection, survey->tables) : NULL;
+    bool obeys = json_is_true(json_object_get(request, "confirmed")) &&
+                 (!json_is_true(json_object_get(request, "by_log")) || standing->position == 0);
+    if (obeys && !(book_begin(clerk->book, clerk->pg, error) &&
+                   note_verb(clerk, survey, &signal, labels, standing->position, error) &&
+                   book_commit(clerk->book, clerk->pg, error)))
         return NULL;
-    if (json_array_size(vanished) > 0)
-        json_array_clear(unmatched);
-    return json_pack("{sO sO}", "tables", json_array_size(matched) > 0 ? matched : vanished,
-                     "unmatched", unmatched);
+    bool has_vanished =
+        labels->len > 0 && !g_hash_table_contains(survey->by_label, labels->pdata[labels->len - 1]);
+    return json_pack("{so so sb}", "tables", report_texts(labels), "unmatched",
+                     report_texts(has_vanished ? NULL : unmatched), "stuck",
+                     standing->stuck_at > standing->position);
 }
 
 /* ---- Skips ---- */

@@ -4,10 +4,8 @@
 #pragma once
 
 #include "ctl/node/target/clerk.h"
+#include "ctl/procedure/signal.h"
 #include "store/queue/queue.h"
-
-/* The request has patterns under "tables". The outcome has "tables" and "unmatched". */
-json_t *order_reload(const struct clerk *clerk, const json_t *request, struct error *error);
 
 /* Where the main stream stands. */
 struct standing {
@@ -15,6 +13,16 @@ struct standing {
     uint64_t position;
     uint64_t stuck_at; /* The transaction that last stopped it, or 0. */
 };
+
+/* The request has a signal's "verb", and its "tables" if it has any. With "by_log" it is only for a
+ * stream that has not started, since the signal follows. The outcome has "tables", "unmatched", and
+ * whether the stream is "stuck". */
+json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
+                     const json_t *request, struct error *error);
+
+/* Under the lock, for one that came through the log at that position. */
+bool order_by_signal(const struct clerk *clerk, const struct survey *survey,
+                     const struct signal *signal, uint64_t position, struct error *error);
 
 /* The request has a position under "skip", or "" for the transaction that stops apply.
  * One that ends after "through", if that is given, does not count. The outcome

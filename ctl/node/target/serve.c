@@ -2,6 +2,7 @@
 #include "ctl/node/target/attempt.h"
 #include "dataplane/base/clock.h"
 #include "store/control/exceptions.h"
+#include "store/control/foreign_keys.h"
 
 /* How often what has been applied is flushed, so that the queues can let go of it. */
 #define FLUSH_SPAN (250 * MILLISECOND)
@@ -19,7 +20,8 @@
 
 bool attempt_has_spill(const struct attempt *attempt)
 {
-    return book_count(attempt->clerk.book, PHASE_CATCHING_UP) > 0;
+    return book_count(attempt->clerk.book, PHASE_CATCHING_UP) > 0 &&
+           !porter_is_busy(attempt->subscriber->porter);
 }
 
 void attempt_show_tables(const struct attempt *attempt)
@@ -34,10 +36,12 @@ void attempt_show_tables(const struct attempt *attempt)
 uint64_t attempt_needed_from(const struct attempt *attempt)
 {
     const struct porter *porter = attempt->subscriber->porter;
-    uint64_t position = attempt->progress.position;
+    /* A copy that was interrupted is resumed by what has changed since its snapshot. */
+    uint64_t position =
+        MIN(attempt->progress.position, book_lowest_position(attempt->clerk.book, PHASE_COPYING));
     if (porter_is_busy(porter))
         position = MIN(position, porter_hold(porter));
-    if (attempt_has_spill(attempt))
+    if (book_count(attempt->clerk.book, PHASE_CATCHING_UP) > 0)
         position = MIN(position, MAX(attempt->progress.spill_position,
                                      book_lowest_position(attempt->clerk.book, PHASE_CATCHING_UP)));
     return position;
@@ -141,14 +145,24 @@ static void watch_spill(struct attempt *attempt)
     attempt->last_lap = lap;
 }
 
+bool attempt_order_key_check(const struct attempt *attempt, struct error *error)
+{
+    bool listed = false;
+    if (!foreign_keys_are_listed(attempt->clerk.pg, attempt->clerk.key->cluster, &listed, error))
+        return false;
+    if (listed)
+        porter_order_check(attempt->subscriber->porter);
+    return true;
+}
+
+/* The check is ordered first, so that no report shows a load as over before it is. */
 bool attempt_note_reached(const struct attempt *attempt, uint64_t position, struct error *error)
 {
     const struct clerk *clerk = &attempt->clerk;
+    const struct book_note reached = {.event = TABLE_REACHED, .position = position};
     return book_lowest_position(clerk->book, PHASE_JOINING) > position ||
-           (book_begin(clerk->book, clerk->pg, error) &&
-            book_note_all(clerk->book, clerk->pg, PHASE_JOINING,
-                          (struct book_note){.event = TABLE_REACHED, .position = position},
-                          error) &&
+           (attempt_order_key_check(attempt, error) && book_begin(clerk->book, clerk->pg, error) &&
+            book_note_all(clerk->book, clerk->pg, PHASE_JOINING, reached, error) &&
             book_commit(clerk->book, clerk->pg, error));
 }
 

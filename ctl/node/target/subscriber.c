@@ -12,7 +12,7 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
     const struct subscription_config *subscription = subscriber->subscription;
     const char *source = subscription->source->name;
     struct waker *stages = runner_waker(runner);
-    struct lane *log_lane = host_lane(host, subscription->source, "log", subscription->name);
+    struct lane *log_lane = host_lane(host, subscription->source, LANE_LOG, subscription->name);
     lane_set_user(log_lane, stages);
     subscriber->receiver = receiver_new(
         &(struct receiver_options){.queue = queue_appender(subscriber->queue),
@@ -28,11 +28,12 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
                 subscriber->waker);
     subscriber->porter = porter_new(host, subscription, &subscriber->key, subscriber->waker);
     subscriber->surveyor = (struct surveyor){
-        .lane = host_lane(host, subscription->source, "survey", subscription->name),
+        .lane = host_lane(host, subscription->source, LANE_SURVEY, subscription->name),
         .halt = subscriber->database->halt,
         .health = subscriber->health,
         .source = source};
     lane_set_user(subscriber->surveyor.lane, subscriber->waker);
+    subscriber->auditor = auditor_new(host, subscriber);
 }
 
 struct subscriber *subscriber_new(struct host *host, const struct subscription_config *subscription,
@@ -97,6 +98,7 @@ void subscriber_free(struct subscriber *subscriber)
     receiver_free(subscriber->receiver);
     queue_close(subscriber->queue);
     porter_free(subscriber->porter);
+    auditor_free(subscriber->auditor);
     mailbox_free(subscriber->orders);
     book_free(subscriber->book);
     health_free(subscriber->health);
@@ -131,6 +133,12 @@ bool subscriber_is_resting(const struct subscriber *subscriber)
     return atomic_load(&subscriber->resting);
 }
 
+json_t *subscriber_compare(struct subscriber *subscriber, const struct audit_order *order,
+                           struct error *error)
+{
+    return auditor_compare(subscriber->auditor, order, error);
+}
+
 void subscriber_hurry(struct subscriber *subscriber)
 {
     porter_hurry(subscriber->porter);
@@ -146,7 +154,7 @@ static const char *state_of(struct subscriber *subscriber, const json_t *tables)
     if (health_read(subscriber->health, &problem) ||
         health_read(subscriber->receiver_health, &problem))
         return problem.kind == ERROR_UNAVAILABLE ? "retrying" : "stopped";
-    if (member_count(tables, "loading") > 0)
+    if (member_count(tables, "loading") > 0 || porter_owes_check(subscriber->porter))
         return "loading";
     return counter_read(&subscriber->applying) != 0 ? "replicating" : "starting";
 }
@@ -166,7 +174,7 @@ json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_
     report_problem(problems, subscriber->health);
     report_problem(problems, subscriber->receiver_health);
     report_problem(problems, subscriber->tables_health);
-    report_problem(problems, porter_health(subscriber->porter));
+    porter_report_problems(subscriber->porter, problems);
     report_problem(problems, queue_health(subscriber->queue));
     int64_t waiting_since = (int64_t)counter_read(&counters->waiting_since);
     json_t *report = json_pack("{ss ss ss ss}", "name", subscriber->subscription->name, "source",
@@ -191,7 +199,8 @@ json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_
         report, "delay_seconds",
         report_seconds((int64_t)(atomic_load(&subscriber->delay->value) / MICROSECOND)));
     json_object_set_new(report, "loaded_bytes",
-                        report_count(&porter_counters(subscriber->porter)->bytes));
+                        json_integer((json_int_t)gauge_received(porter_gauge(subscriber->porter))));
+    json_object_set_new(report, "load", gauge_report(porter_gauge(subscriber->porter)));
     json_object_set_new(report, "queue", report_queue(subscriber->queue));
     json_object_set_new(report, "tables", tables);
     return report;

@@ -7,7 +7,7 @@
  * starting. A load goes on through any number of attempts. */
 #pragma once
 
-#include "ctl/node/host.h"
+#include "ctl/node/target/auditor.h"
 
 struct subscriber;
 
@@ -19,6 +19,10 @@ struct subscriber *subscriber_new(struct host *host, const struct subscription_c
 void subscriber_start(struct subscriber *subscriber);
 void subscriber_stop(struct subscriber *subscriber);
 void subscriber_free(struct subscriber *subscriber);
+
+/* Any thread that may block; see auditor.h. */
+json_t *subscriber_compare(struct subscriber *subscriber, const struct audit_order *order,
+                           struct error *error);
 
 /* The rest are for any thread, and never block. */
 

@@ -24,20 +24,78 @@ static bool await_open(struct surveyor *surveyor, struct error *error)
     }
 }
 
-bool surveyor_send(struct surveyor *surveyor, enum load_step step, struct slice content,
-                   struct error *error)
+static bool send_step(struct surveyor *surveyor, enum load_step step, struct slice content)
 {
     if (!lane_is_open(surveyor->lane) || !lane_has_room(surveyor->lane))
-        return fail_unreachable(surveyor, error);
+        return false;
     lane_send(surveyor->lane,
-              load_message_new(&(struct load_message){step, surveyor->request, content}));
+              load_message_new(&(struct load_message){step, ++surveyor->request, content}));
     return true;
 }
 
+struct buffer *surveyor_draft(struct surveyor *surveyor, uint64_t position)
+{
+    put_u64(&surveyor->draft, position);
+    return &surveyor->draft;
+}
+
+void surveyor_put_table(struct buffer *request, uint32_t index, struct slice wanted)
+{
+    put_u32(request, index);
+    put_u32(request, (uint32_t)wanted.size);
+    put_slice(request, wanted);
+}
+
+bool surveyor_request(struct surveyor *surveyor, enum load_step step, struct error *error)
+{
+    surveyor->source_failed = false;
+    bool sent =
+        await_open(surveyor, error) && (send_step(surveyor, step, buffer_slice(&surveyor->draft)) ||
+                                        fail_unreachable(surveyor, error));
+    buffer_free(&surveyor->draft);
+    return sent;
+}
+
+bool surveyor_fetch(struct surveyor *surveyor, const struct fetch *fetch, const uint64_t *places,
+                    size_t count, struct error *error)
+{
+    struct buffer *request = surveyor_draft(surveyor, fetch->position);
+    surveyor_put_table(request, fetch->index, fetch->wanted);
+    put_u8(request, fetch->as_lines);
+    for (size_t index = 0; index < count; index++)
+        put_u64(request, places[index]);
+    return surveyor_request(surveyor, LOAD_FETCH, error);
+}
+
+bool surveyor_pour(struct surveyor *surveyor,
+                   bool (*take)(void *context, struct slice bytes, struct error *error),
+                   void *context, struct error *error)
+{
+    g_autoptr(message_handle) holder = NULL;
+    struct load_message answer;
+    while (surveyor_receive(surveyor, &answer, &holder, error)) {
+        if (answer.step != LOAD_ROWS)
+            return answer.step == LOAD_END || load_fail_malformed(error);
+        if (!take(context, answer.content, error))
+            return false;
+    }
+    return false;
+}
+
+/* The end of a session cancels too. */
 void surveyor_cancel(struct surveyor *surveyor)
 {
-    struct error ignored; /* The end of a session cancels too. */
-    surveyor_send(surveyor, LOAD_CANCEL, (struct slice){0}, &ignored);
+    send_step(surveyor, LOAD_CANCEL, (struct slice){0});
+}
+
+static void note_delay(const struct surveyor *surveyor, struct slice content)
+{
+    struct reader text = reader_of(content);
+    struct error delay;
+    fail(&delay, ERROR_UNAVAILABLE, "%s", read_string(&text));
+    health_set(surveyor->health, &delay);
+    if (surveyor->on_delay != NULL)
+        surveyor->on_delay(surveyor->delay_context);
 }
 
 bool surveyor_receive(struct surveyor *surveyor, struct load_message *answer,
@@ -46,20 +104,18 @@ bool surveyor_receive(struct surveyor *surveyor, struct load_message *answer,
     do {
         g_clear_pointer(holder, message_release);
         if (lane_await(surveyor->lane, surveyor->halt, NEVER, holder) != LANE_MESSAGE)
-            return fail(error, ERROR_UNAVAILABLE, "the link to node %s was lost during a load",
-                        surveyor->source);
+            return fail(error, ERROR_UNAVAILABLE, "the link to node %s was lost", surveyor->source);
         if (!load_message_read(*holder, answer, error))
             return false;
-        if (answer->step == LOAD_DELAYED) {
-            struct reader text = reader_of(answer->content);
-            fail(error, ERROR_UNAVAILABLE, "%s", read_string(&text));
-            health_set(surveyor->health, error);
-        }
+        surveyor->received += (*holder)->size;
+        if (answer->step == LOAD_DELAYED && answer->request == surveyor->request)
+            note_delay(surveyor, answer->content);
     } while (answer->request != surveyor->request || answer->step == LOAD_DELAYED);
     if (answer->step != LOAD_FAILED)
         return true;
     struct reader content = reader_of(answer->content);
     bool passing = read_u8(&content) == ERROR_UNAVAILABLE;
+    surveyor->source_failed = true;
     surveyor->culprit = read_u32(&content);
     return fail(error, passing ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s", read_string(&content));
 }
@@ -116,10 +172,8 @@ static bool finish(struct survey *survey, struct slice content)
 
 struct survey *surveyor_ask(struct surveyor *surveyor, bool with_snapshot, struct error *error)
 {
-    const uint8_t flag = with_snapshot;
-    surveyor->request++;
-    if (!await_open(surveyor, error) ||
-        !surveyor_send(surveyor, LOAD_SURVEY, (struct slice){&flag, 1}, error))
+    put_u8(&surveyor->draft, with_snapshot);
+    if (!surveyor_request(surveyor, LOAD_SURVEY, error))
         return NULL;
     g_autoptr(survey_handle) survey = g_new0(struct survey, 1);
     survey->tables = g_ptr_array_new_with_free_func(table_release);

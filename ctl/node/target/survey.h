@@ -11,9 +11,16 @@ struct surveyor {
     struct lane *lane;
     const struct halt *halt;
     const char *source;
-    struct health *health; /* Shows what the source is waiting for. */
+    struct health *health;           /* Shows what the source is waiting for. */
+    void (*on_delay)(void *context); /* Called then too. May be NULL. */
+    void *delay_context;
     uint64_t request;
-    uint32_t culprit; /* After a failure of the source: the table at fault, as in LOAD_FAILED. */
+    struct buffer draft;
+    uint64_t received; /* In bytes, ever. */
+    /* After a failure: whether it is the source's, and if so the table at fault, as in LOAD_FAILED.
+     */
+    bool source_failed;
+    uint32_t culprit;
 };
 
 /* What a source says that it has. */
@@ -30,14 +37,32 @@ struct survey {
 };
 
 /* Waits a little for a lane that is not open, and then fails. With a snapshot, the source holds it
- * until a copy has ended, or until `surveyor_cancel`. */
+ * until the next survey, or `surveyor_cancel`. */
 struct survey *surveyor_ask(struct surveyor *surveyor, bool with_snapshot, struct error *error);
 
 /* NULL is allowed. */
 void survey_free(struct survey *survey);
 
-bool surveyor_send(struct surveyor *surveyor, enum load_step step, struct slice content,
-                   struct error *error);
+/* Begins a request about the snapshot at that position. Append the rest, and then send it. */
+struct buffer *surveyor_draft(struct surveyor *surveyor, uint64_t position);
+void surveyor_put_table(struct buffer *request, uint32_t index, struct slice wanted);
+bool surveyor_request(struct surveyor *surveyor, enum load_step step, struct error *error);
+
+struct fetch {
+    uint64_t position;
+    uint32_t index;
+    struct slice wanted;
+    bool as_lines;
+};
+
+/* Requests the rows in at most PLACE_LIMIT places. */
+bool surveyor_fetch(struct surveyor *surveyor, const struct fetch *fetch, const uint64_t *places,
+                    size_t count, struct error *error);
+
+/* Hands on the bytes of the next COPY that the source sends. */
+bool surveyor_pour(struct surveyor *surveyor,
+                   bool (*take)(void *context, struct slice bytes, struct error *error),
+                   void *context, struct error *error);
 
 /* The next answer to the current request; `*holder` owns its content. The source's own failure is
  * returned as ours. */

@@ -5,15 +5,30 @@
 #include "dataplane/channel/sender.h"
 #include "store/control/exceptions.h"
 
-static bool check_definition(const struct clerk *clerk, const struct survey *survey,
-                             struct error *error)
+bool clerk_check_definition(const struct subscription_config *subscription,
+                            const struct survey *survey, struct error *error)
 {
-    const char *definition = selection_text(clerk->subscription->selection);
-    return strcmp(survey->definition, definition) == 0 ||
+    return strcmp(survey->definition, subscription->definition) == 0 ||
            fail(error, ERROR_OPERATOR,
-                "the subscription covers \"%s\" here, but \"%s\" on node %s; give both the same "
-                "configuration file, and restart the one that had the old",
-                definition, survey->definition, clerk->subscription->source->name);
+                "the subscription covers \"%.350s\" here, but \"%.350s\" on node %s; give both the "
+                "same configuration file, and run `tailrace reconfigure`",
+                subscription->definition, survey->definition, subscription->source->name);
+}
+
+static bool note_new_mappings(const struct clerk *clerk, const struct survey *survey,
+                              struct error *error)
+{
+    g_autoptr(PGresult) stored = tables_read(clerk->pg, clerk->key, error);
+    for (int row = 0; row < PQntuples(stored); row++) {
+        const char *label = PQgetvalue(stored, row, STORED_NAME);
+        const struct table *table = g_hash_table_lookup(survey->by_label, label);
+        bool is_loaded = book_find(clerk->book, label).life.contents == CONTENTS_OURS;
+        if (table != NULL && is_loaded &&
+            table->shape.destination.mapping != (uint64_t)pg_number(stored, row, STORED_MAPPING) &&
+            !clerk_doubt(clerk, label, 0, "has another mapping", error))
+            return false;
+    }
+    return stored != NULL;
 }
 
 /* `skipped`: the source has had a definition in between, which this node never saw. */
@@ -25,6 +40,8 @@ static bool note_new_definition(const struct clerk *clerk, const struct survey *
     bool noted = true;
     for (unsigned index = 0; noted && index < known->len; index++) {
         const char *label = known->pdata[index];
+        if (label_is_bookmark(label))
+            continue;
         if (!g_hash_table_contains(survey->by_label, label)) {
             noted = clerk_note(clerk, label, error, .event = TABLE_DESELECTED);
         } else if (skipped) {
@@ -32,7 +49,7 @@ static bool note_new_definition(const struct clerk *clerk, const struct survey *
             noted = clerk_note(clerk, label, error, .event = TABLE_DOUBTED, .detail = doubt);
         }
     }
-    return noted;
+    return noted && note_new_mappings(clerk, survey, error);
 }
 
 /* The rest of these are under the lock. */
@@ -121,7 +138,7 @@ bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, boo
                        struct error *error)
 {
     g_autoptr(survey_handle) survey = surveyor_ask(clerk->surveyor, false, error);
-    if (survey == NULL || !check_definition(clerk, survey, error))
+    if (survey == NULL || !clerk_check_definition(clerk->subscription, survey, error))
         return false;
     bool is_new = survey->stream.incarnation != progress->incarnation;
     if (is_new && loading)
@@ -136,7 +153,9 @@ bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, boo
     progress->incarnation = survey->stream.incarnation;
     progress->generation = survey->generation;
     g_strlcpy(progress->source_identity, survey->identity, sizeof progress->source_identity);
-    return clerk_note_survey(clerk, survey, error) &&
+    g_autoptr(GPtrArray) news = g_ptr_array_new();
+    return clerk_note_survey(clerk, survey, news, error) &&
+           clerk_enrol(clerk, survey, news, error) &&
            progress_store(clerk->pg, clerk->key, progress, error) &&
            book_commit(clerk->book, clerk->pg, error);
 }

@@ -80,11 +80,23 @@ static bool bind_and_answer(struct writer *writer, const struct clerk *clerk, st
     return true;
 }
 
+static bool answer_for_ignored(struct writer *writer, const struct clerk *clerk,
+                               struct table *table, struct error *error)
+{
+    struct binding *binding = NULL;
+    if (binding_new(clerk->pg, table, &binding, error) != FIT_GOOD)
+        return false;
+    apply_answer(writer->apply, binding, 0);
+    return true;
+}
+
 bool writer_answer(struct writer *writer, const struct clerk *clerk, struct error *error)
 {
     struct table *table = writer->running ? apply_question(writer->apply) : NULL;
     if (table == NULL)
         return true;
+    if (!writer->is_spill && table_records_ignored(table))
+        return answer_for_ignored(writer, clerk, table, error);
     g_autofree char *label = qualified_name_text(table->shape.name);
     struct book_entry entry = book_find(clerk->book, label);
     enum table_phase phase = entry.life.phase;
@@ -137,7 +149,7 @@ bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct er
 void writer_review_halt(struct writer *writer, const struct progress *progress)
 {
     uint64_t position = writer->is_spill ? progress->spill_position : progress->position;
-    if (writer->halt.recaptured_at != 0 &&
+    if ((writer->halt.recaptured_at != 0 || writer->halt.has_signals) &&
         (progress->epoch != writer->epoch + 1 || position != writer->halted_at))
         apply_outcome_clear(&writer->halt);
 }

@@ -54,7 +54,8 @@ static const char *filtered(const char *tables, const char *script, bool *copied
 {
     struct error error;
     struct selection *selection = selection_new(tables, NULL, &error);
-    struct log_filter *filter = log_filter_new(selection, "west");
+    struct log_filter *filter =
+        log_filter_new(&(struct log_filter_options){.selection = selection, .target = "west"});
     g_autoptr(message_handle) whole = write_log(script);
     g_autoptr(message_handle) part = log_filter_apply(filter, whole, &error);
     *copied = part != whole;

@@ -52,7 +52,8 @@ Test(selection, matches_names_as_sql_spells_them)
 Test(selection, a_partition_follows_its_parents_and_exclusion_wins)
 {
     const struct qualified_name parents[] = {{"parts", "y2020"}, {"public", "events"}};
-    const struct table_shape leaf = {{"parts", "january"}, parents, 2, NULL, 0, NULL, NULL};
+    const struct table_shape leaf = {
+        .name = {"parts", "january"}, .ancestors = parents, .ancestor_count = 2};
     static const char *const excluded[] = {NULL, "other", "parts.y*", "parts.january"};
     for (size_t index = 0; index < G_N_ELEMENTS(excluded); index++) {
         struct selection *selection = select_tables("events", excluded[index]);

@@ -40,8 +40,9 @@ Test(message, an_unknown_version_is_named)
 
 Test(table, comes_back_whole_and_refuses_every_truncation)
 {
-    const struct column columns[] = {{"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY},
-                                     {"naïve", {"app", "mood"}, 12, COLUMN_GENERATED}};
+    const struct column columns[] = {
+        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23},
+        {"naïve", {"app", "mood"}, 12, COLUMN_GENERATED, BASE_TYPE_ENUM}};
     struct table *table = table_new(&(struct table_shape){
         {"app", "part"},
         &(struct qualified_name){"app", "all"},
@@ -49,7 +50,8 @@ Test(table, comes_back_whole_and_refuses_every_truncation)
         columns,
         2,
         "LATIN1",
-        (const struct column_definition[]){{"", ""}, {"app.mood AS text", "id + 1"}}});
+        (const struct column_definition[]){{"", ""}, {"app.mood AS text", "id + 1"}},
+        {.share = ""}});
     struct table *copy = table_decode(table->encoded);
     cr_assert_eq(copy->fingerprint, table->fingerprint);
     cr_assert_str_eq(copy->shape.definitions[1].types, "app.mood AS text");

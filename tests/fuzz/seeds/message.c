@@ -14,9 +14,9 @@ static struct table *table_named(const char *schema, const char *name, const cha
 {
     static const struct qualified_name parent = {"shop", "orders"};
     static const struct column columns[] = {
-        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY},
-        {"note", {"pg_catalog", "xml"}, -1, COLUMN_NEEDS_TEXT},
-        {"spare", {"shop", "mood"}, 7, 0},
+        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23},
+        {"note", {"pg_catalog", "xml"}, -1, COLUMN_NEEDS_TEXT, 142},
+        {"spare", {"shop", "mood"}, 7, 0, BASE_TYPE_ENUM},
     };
     static const struct column_definition definitions[] = {
         {"", ""}, {"", ""}, {"shop.mood AS text", "id"}};
@@ -26,7 +26,8 @@ static struct table *table_named(const char *schema, const char *name, const cha
                                            columns,
                                            G_N_ELEMENTS(columns),
                                            encoding,
-                                           schema[0] != 'p' ? definitions : NULL});
+                                           schema[0] != 'p' ? definitions : NULL,
+                                           {.share = ""}});
 }
 
 /* Releases the message. */
@@ -121,7 +122,7 @@ static void put_loads(struct buffer *input, const struct table *table)
     put_message(input,
                 load_message_new(&(struct load_message){LOAD_TABLES, 3, buffer_slice(&content)}),
                 true);
-    put_message(input, load_message_new(&(struct load_message){.step = LOAD_TABLE_END}), true);
+    put_message(input, load_message_new(&(struct load_message){.step = LOAD_END}), true);
     buffer_free(&content);
 }
 

@@ -58,7 +58,7 @@ static bool take_change(const struct log_reader *reader, const struct change *ch
         check_readable((struct slice){(const uint8_t *)origin, strlen(origin) + 1});
         return true;
     }
-    g_assert(change->kind >= CHANGE_INSERT && change->kind <= CHANGE_GONE);
+    g_assert(change->kind >= CHANGE_INSERT && change->kind <= CHANGE_IGNORED);
     g_assert(change->table < log_reader_table_count(reader));
     if (change->kind >= CHANGE_RELOAD)
         check_readable((struct slice){(const uint8_t *)change->reason, strlen(change->reason) + 1});
@@ -129,8 +129,12 @@ bool fuzz_message(struct slice input)
 {
     struct error error;
     struct selection *selection = selection_new("public.*, s?op.*s", "public.secret*", &error);
-    struct consumer consumer = {.place.incarnation = 1,
-                                .filter = log_filter_new(selection, "west")};
+    struct consumer consumer = {
+        .place.incarnation = 1,
+        .filter = log_filter_new(&(struct log_filter_options){.selection = selection,
+                                                              .target = "west",
+                                                              .cluster = "shop",
+                                                              .subscription = "orders"})};
     bool sound = input.size > 0;
     for (struct reader parts = reader_of(input); parts.left > 0;)
         sound &= take_message(&consumer, read_part(&parts));

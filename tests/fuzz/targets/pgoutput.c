@@ -110,7 +110,7 @@ static bool take_message(struct stream *stream, struct slice bytes)
     if (parsed)
         check_parsed(&message);
     uint64_t rows = 0;
-    if (!translate_message(stream->tracker, bytes, stream->log, &rows, &error)) {
+    if (!translate_message(stream->tracker, bytes, stream->log, NULL, &rows, &error)) {
         log_writer_abandon(stream->log);
         begin_next(stream);
         return check_refusal(&error);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "ctl/node/host.h"
-#include "ctl/node/target/load.h"
+#include "ctl/node/load/load.h"
 
 struct porter;
 
@@ -23,6 +23,13 @@ bool porter_is_busy(const struct porter *porter);
  * spill, so no round starts while tables are catching up. */
 uint64_t porter_next_round(struct porter *porter, const struct book *book, bool first_load);
 
+/* Has a round check the target's foreign keys (store/control/foreign_keys.h), when no load is due.
+ */
+void porter_order_check(struct porter *porter);
+
+/* Any thread: from then until they have all been found to hold. */
+bool porter_owes_check(const struct porter *porter);
+
 /* `received` is the end of the receive queue. */
 void porter_start_round(struct porter *porter, const struct progress *terms, uint64_t epoch,
                         uint64_t received);
@@ -40,5 +47,5 @@ uint64_t porter_hold(const struct porter *porter);
 void porter_hurry(struct porter *porter);
 
 /* Any thread. */
-struct health *porter_health(const struct porter *porter);
-const struct load_counters *porter_counters(const struct porter *porter);
+void porter_report_problems(const struct porter *porter, json_t *problems);
+struct gauge *porter_gauge(struct porter *porter);

@@ -1,11 +1,21 @@
-/* The source's side of loads: a thread that answers one target's surveys and copies for one
- * subscription (dataplane/message/load_format.h). It decides nothing, and keeps no state. */
+/* The source's side of loads and comparisons: a thread that answers one lane of one target, for one
+ * subscription (dataplane/message/load_format.h). It decides nothing, and keeps nothing beyond a
+ * snapshot. */
 #pragma once
 
 #include "capture/capture.h"
 #include "ctl/config/config.h"
 #include "ctl/node/marker.h"
 #include "dataplane/channel/lane.h"
+#include "store/queue/queue.h"
+
+/* Where a provider shows its snapshot to those of a load's other lanes. */
+struct board {
+    pthread_mutex_t lock;
+    struct offer *offer;
+};
+
+#define BOARD_INITIALIZER ((struct board){.lock = PTHREAD_MUTEX_INITIALIZER})
 
 /* All borrowed, for the provider's life. */
 struct provider_options {
@@ -15,6 +25,8 @@ struct provider_options {
     struct capture *capture;
     struct marker *marker;
     struct lane *lane;
+    struct board *board; /* May be NULL. */
+    struct queue *queue;
     struct stream stream;
     const struct counter *start; /* The stream's, once that is noted. */
     const atomic_bool *spent;    /* The stream's ordered position, for this target. */

@@ -1,0 +1,25 @@
+#include "capture/filter/mapping.h"
+
+void mapping_free(void *mapping)
+{
+    struct mapping *self = mapping;
+    selection_free(self->tables);
+    selection_free(self->into);
+    g_clear_pointer(&self->filter, g_array_unref);
+    g_clear_pointer(&self->columns, g_array_unref);
+    g_clear_pointer(&self->omitted, g_array_unref);
+    g_clear_pointer(&self->key, g_array_unref);
+    g_free(self->text);
+    g_free(self);
+}
+
+const struct mapping *mappings_find(const struct mappings *mappings,
+                                    const struct table_shape *shape)
+{
+    for (unsigned index = 0; mappings->all != NULL && index < mappings->all->len; index++) {
+        const struct mapping *mapping = mappings->all->pdata[index];
+        if (selection_matches(mapping->tables, shape))
+            return mapping;
+    }
+    return NULL;
+}

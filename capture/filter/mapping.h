@@ -1,0 +1,35 @@
+/* What a subscription sends of each table, and where that goes. Immutable once the configuration
+ * has filled it in, so any thread may read it. */
+#pragma once
+
+#include "capture/filter/expression.h"
+#include "capture/filter/selection.h"
+
+/* It owns all that it points to. Only `tables` and `text` are always there. */
+struct mapping {
+    struct selection *tables;
+    GArray *filter;  /* From expression_parse. */
+    GArray *columns; /* These three from expression_parse_columns. */
+    GArray *omitted;
+    GArray *key;
+    struct selection *into; /* One that makes names. */
+    enum destination_kind kind;
+    bool drops_deletes;
+    bool shared; /* The filter tells its rows from those of others in the same target table. */
+    bool loadless;
+    bool before_values;
+    char *text; /* Differs whenever any of the rest does, but for `tables`. */
+};
+
+/* Untyped, to serve as the release function of GLib containers. */
+void mapping_free(void *mapping);
+
+struct mappings {
+    GPtrArray *all;
+    bool in_place;   /* The source's node is a target too. */
+    bool whole_rows; /* Updates keep the columns that did not change. */
+};
+
+/* The first that covers the table, borrowed; or NULL. */
+const struct mapping *mappings_find(const struct mappings *mappings,
+                                    const struct table_shape *shape);

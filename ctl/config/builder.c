@@ -1,0 +1,88 @@
+#include "ctl/config/builder.h"
+
+void builder_blame(struct builder *builder, const char *key)
+{
+    const struct setting *setting = section_get(builder->section, key);
+    fail_within(builder->error, "%s:%d", builder->config->path,
+                setting != NULL ? setting->line : builder->section->line);
+    builder->failed = true;
+}
+
+const char *builder_optional(struct builder *builder, const char *key)
+{
+    const struct setting *setting = section_get(builder->section, key);
+    if (builder->failed || setting == NULL)
+        return NULL;
+    if (setting->missing_variable == NULL)
+        return setting->value;
+    fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; export that variable",
+         key, setting->missing_variable);
+    builder_blame(builder, key);
+    return NULL;
+}
+
+const char *builder_required(struct builder *builder, const char *key)
+{
+    const char *value = builder_optional(builder, key);
+    if (value == NULL && !builder->failed) {
+        fail(builder->error, ERROR_USAGE, "%s has no `%s`; add that line to its section",
+             builder->section->name, key);
+        builder_blame(builder, key);
+    }
+    return value;
+}
+
+uint64_t builder_amount(struct builder *builder, const char *key, uint64_t usual,
+                        amount_parser parse)
+{
+    const char *text = builder_optional(builder, key);
+    uint64_t amount = usual;
+    if (text != NULL && !parse(text, &amount, builder->error)) {
+        fail_within(builder->error, "`%s`", key);
+        builder_blame(builder, key);
+    }
+    return amount;
+}
+
+unsigned builder_choice(struct builder *builder, const char *key, const char *const *choices)
+{
+    const char *value = builder_optional(builder, key);
+    for (unsigned index = 0; value != NULL && choices[index] != NULL; index++) {
+        if (strcmp(choices[index], value) == 0)
+            return index;
+    }
+    return 0;
+}
+
+/* "public.*" could be a pattern in quotes, or a table whose name has a dot and a star. */
+bool check_patterns(const char *key, const char *patterns, struct error *error)
+{
+    if (g_regex_match_simple("^\"[^\"]*[.*,][^\"]*\"$", patterns, G_REGEX_RAW, 0))
+        return fail(
+            error, ERROR_USAGE,
+            "in %s the double quotes make one table's name of it all; leave them out, or if "
+            "that is meant, put the schema before it",
+            patterns);
+    if (patterns[strspn(patterns, ", \t")] == '\0')
+        return fail(error, ERROR_USAGE, "`%s` has no pattern; add one, such as public.*", key);
+    struct selection *selection = selection_new(patterns, NULL, error);
+    selection_free(selection);
+    return selection != NULL;
+}
+
+bool builder_says(struct builder *builder, const char *key, const char *choice)
+{
+    return g_strcmp0(builder_optional(builder, key), choice) == 0;
+}
+
+unsigned builder_count(struct builder *builder, const char *key, unsigned limit)
+{
+    const char *text = builder_optional(builder, key);
+    guint64 count = 0;
+    if (text != NULL && !g_ascii_string_to_unsigned(text, 10, 1, limit, &count, NULL)) {
+        fail(builder->error, ERROR_USAGE, "there is no `%s = %s`; write a number from 1 to %u", key,
+             text, limit);
+        builder_blame(builder, key);
+    }
+    return (unsigned)count;
+}

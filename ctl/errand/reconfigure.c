@@ -1,0 +1,111 @@
+/* A node's part in `reconfigure`: it reads its file again, refuses what it could not start with,
+ * and has its process start again. Its item has the "changes", and the file's "digests". */
+#include "ctl/config/differences.h"
+#include "ctl/errand/errand.h"
+#include "ctl/setup/retirement.h"
+#include "dataplane/base/log.h"
+#include "dataplane/quic/key.h"
+
+static bool check_directions(const struct site *site, struct config *config,
+                             const struct node_config *node, struct error *error)
+{
+    for (unsigned index = 0; index < config->subscriptions->len; index++) {
+        struct subscription_config *subscription = config->subscriptions->pdata[index];
+        g_autofree char *source = NULL;
+        if ((subscription->source == node || subscription_has_target(subscription, node)) &&
+            !(topology_source(site->database.state, subscription->name, &source, error) &&
+              (source == NULL || site_impose_source(config, node, subscription, source, error))))
+            return false;
+    }
+    return true;
+}
+
+static bool check_network(const struct config *config, struct error *error)
+{
+    struct key key;
+    return network_check_addresses(config, error) && key_load(config->key_file, &key, error);
+}
+
+static bool check_node(const struct errand *errand, struct config *config, struct error *error)
+{
+    const struct site *site = errand->site;
+    const char *name = site->node->name;
+    bool alone = network_is_remote(node_host(errand->node)->network);
+    bool was_source = (config_roles(site->config, site->node) & ROLE_SOURCE) != 0;
+    const struct node_config *node = config_node(config, name, error);
+    if (node != NULL && !check_directions(site, config, node, error))
+        return false;
+    if (node != NULL ? was_source && (config_roles(config, node) & ROLE_SOURCE) == 0
+                     : was_source || alone)
+        return fail(
+            error, ERROR_OPERATOR,
+            "the file no longer has it%s; stop it, and run `tailrace -n %s remove` with the "
+            "old file first",
+            was_source ? " as a source, and its slot would go on keeping WAL" : "", name);
+    if (node == NULL)
+        return true;
+    if (strcmp(config->cluster, site->config->cluster) != 0 ||
+        strcmp(node->data_dir, site->node->data_dir) != 0)
+        return fail(
+            error, ERROR_OPERATOR,
+            "the cluster's `name` and a `data_dir` cannot change while it runs; put that back");
+    if (node->database == NULL) {
+        *error = node->database_problem;
+        return false;
+    }
+    struct site later = *site;
+    later.config = config;
+    later.node = node;
+    later.database.connection_string = node->database;
+    g_autoptr(pg_handle) pg = strcmp(node->database, site->node->database) != 0
+                                  ? pg_connect(&later.database, PG_MODE_SQL, "check", error)
+                                  : NULL;
+    return (pg != NULL || strcmp(node->database, site->node->database) == 0) &&
+           (!later.has_chosen || site_follow_config(&later, error)) &&
+           (!alone || check_network(config, error));
+}
+
+static bool retire_subscriptions(const struct errand *errand, const struct config *config,
+                                 json_t *changes, struct error *error)
+{
+    const struct site *site = errand->site;
+    struct error ignored;
+    const struct node_config *node = config_node(config, site->node->name, &ignored);
+    for (unsigned index = 0; node != NULL && index < site->config->subscriptions->len; index++) {
+        const struct subscription_config *before = site->config->subscriptions->pdata[index];
+        const struct subscription_config *after =
+            config_subscription(config, before->name, &ignored);
+        if (!subscription_has_target(before, site->node) ||
+            (after != NULL && subscription_has_target(after, node)))
+            continue;
+        json_array_append_new(changes,
+                              json_sprintf("node %s deletes its queue of subscription %s, with any "
+                                           "changes not yet applied; the rows stay",
+                                           node->name, before->name));
+        if (errand->confirmed && !retirement_order(site, before->name, error))
+            return false;
+    }
+    return true;
+}
+
+static bool perform(const struct errand *errand, struct error *error)
+{
+    const struct site *site = errand->site;
+    g_autoptr(config_handle) config = config_load(site->config->path, error);
+    if (config == NULL || !check_node(errand, config, error))
+        return false;
+    json_t *changes = config_changes(site->config, config);
+    errand_add(errand, json_pack("{so so}", "changes", changes, "digests", config_digests(config)));
+    if (!retire_subscriptions(errand, config, changes, error))
+        return false;
+    if (errand->confirmed && json_array_size(changes) > 0) {
+        log_info(site->node->name, "starts again, since %s has changed", config->path);
+        node_order_restart(errand->node);
+    }
+    return true;
+}
+
+const struct errand_kind reconfigure_errands[] = {
+    {.command = "reconfigure", .verb = "", .perform = perform},
+    {0},
+};

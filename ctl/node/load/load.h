@@ -1,0 +1,42 @@
+/* One round of a load, at the target: carries out what the tables' state machine requests, on
+ * connections of its own, while apply goes on with the other tables.
+ *
+ * A round has one snapshot. Its workers copy small tables whole, a few to a transaction, and large
+ * ones by ranges of pages. Each transaction also stores what it has done, so an interrupted round
+ * loses only those that were open. A round ends when its snapshot is too old, and the next resumes
+ * the large tables just as it would after a kill (capture/snapshot/trace.h). */
+#pragma once
+
+#include "ctl/node/dials.h"
+#include "ctl/node/load/gauge.h"
+#include "ctl/node/target/clerk.h"
+#include "dataplane/runtime/counter.h"
+
+struct load_counters {
+    struct counter snapshot;  /* Its position, once it is taken. */
+    _Atomic uint64_t commits; /* To the book, in all rounds. */
+    struct gauge gauge;
+};
+
+/* All borrowed. */
+struct load {
+    const struct database *database;
+    const struct progress_key *key;
+    const struct subscription_config *subscription;
+    struct surveyor *surveyor;
+    struct surveyor *haulers; /* One for each of the subscription's load_workers. */
+    const struct dial *rate;
+    struct health *health;
+    struct load_counters *counters;
+    struct waker *owner;   /* Woken at commits to the book. */
+    struct progress terms; /* As they stood when the round was ordered. */
+    uint64_t epoch;        /* Of the loads' claim. */
+    bool hurried;          /* Failed tables are tried whatever their pause. */
+
+    /* A round sets these. */
+    bool continues;             /* It ended for the age of its snapshot. */
+    atomic_bool keeps_snapshot; /* The source's queue is too small to resume from. */
+};
+
+/* A table that cannot be loaded is noted as failed, which is no failure of the round. */
+bool load_round(struct load *load, struct error *error);
