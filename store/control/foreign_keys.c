@@ -50,7 +50,7 @@ static const char due_sql[] =
 /* The query that finds a row with no parent. As under MATCH SIMPLE, one with a null has no need. */
 static const char orphan_sql[] =
     "SELECT format('SELECT ROW(%s)::text FROM %s%s c WHERE num_nulls(%1$s) = 0"
-    " AND NOT EXISTS (SELECT FROM %s%s p WHERE %s) LIMIT 1',"
+    " AND NOT EXISTS (SELECT FROM %4$s%s p WHERE %s) LIMIT 1',"
     " string_agg(format('c.%I', ours.attname), ', '),"
     " (SELECT 'ONLY ' FROM pg_class WHERE oid = conrelid AND relkind = 'r'), conrelid::regclass,"
     " (SELECT 'ONLY ' FROM pg_class WHERE oid = confrelid AND relkind = 'r'), confrelid::regclass,"

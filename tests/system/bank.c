@@ -28,7 +28,7 @@ static const char script[] =
     "INSERT INTO pgbench_history VALUES (:tid, 1, :aid, :delta, now());\n"
     "SELECT hand_over(:badge);\nEND;\n";
 
-/* One statement sees one snapshot. */
+/* One statement sees one snapshot. Tables that are being loaded commit one by one. */
 static const char balances_sql[] =
     "SELECT a, a = b AND b = t AND t = h AND trades = issued AND issued = passed,"
     " concat_ws(' ', a, b, t, h, trades, issued, passed) FROM"
@@ -37,7 +37,8 @@ static const char balances_sql[] =
     " (SELECT coalesce(sum(abalance), 0) a FROM pgbench_accounts) a,"
     " (SELECT coalesce(sum(bbalance), 0) b FROM pgbench_branches) b,"
     " (SELECT coalesce(sum(tbalance), 0) t FROM pgbench_tellers) t,"
-    " (SELECT coalesce(sum(delta), 0) h, count(*) trades FROM pgbench_history) h";
+    " (SELECT coalesce(sum(delta), 0) h, count(*) trades FROM pgbench_history) h"
+    " WHERE (SELECT bool_and(state = 'active') FROM tailrace.tables)";
 
 static void *sample(void *argument)
 {

@@ -123,7 +123,7 @@ Test(loads, says_which_transaction_it_waits_for_and_fails_steadily_without_a_slo
     cluster_finish(shop.cluster);
 }
 
-Test(loads, more_tables_than_one_round_takes)
+Test(loads, a_thousand_tables_load_while_one_is_locked)
 {
     struct shop shop = shop_new(OVER_SOCKETS);
     shop_run_on_both(&shop, "DO $$ BEGIN FOR n IN 1..1010 LOOP"
@@ -133,13 +133,13 @@ Test(loads, more_tables_than_one_round_takes)
     PGconn *holder = sql_connect(shop.target);
     sql_session_run(holder, "BEGIN; LOCK t1 IN SHARE MODE");
     cluster_start(shop.cluster, NULL);
-    /* Committed between the two snapshots: applied to the one table, and loaded into the other. */
     sql_await(shop.target,
               "SELECT count(*) > 0 FROM pg_locks WHERE relation = 't1'::regclass AND NOT granted");
     sql_run(shop.source, "INSERT INTO t1 VALUES (2); INSERT INTO t1010 VALUES (2)");
+    sql_await(shop.target, "SELECT count(*) = 1 FROM t1010");
     PQfinish(holder);
     cluster_wait(shop.cluster);
-    cr_assert_eq(count_in_log(&shop, "loading 11 tables"), 1);
+    cr_assert_eq(count_in_log(&shop, "loading 1011 tables"), 1);
     assert_value(shop.target, "2 2",
                  "SELECT (SELECT count(*) FROM t1) || ' ' || count(*) FROM t1010");
     cluster_stop(shop.cluster, NULL);

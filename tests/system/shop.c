@@ -33,11 +33,53 @@ struct shop shop_running_apart(enum layout layout, const char *tables, const cha
     struct shop shop = shop_between(layout, server_new(), server_new());
     shop_run_on_both(&shop, tables);
     EAST(shop.cluster)->settings = node;
-    shop.cluster->subscriptions = text_of("%s%s", shop.cluster->subscriptions, subscription);
-    cluster_write(shop.cluster);
+    shop_configure(&shop, subscription);
     cluster_start(shop.cluster, NULL);
     cluster_wait(shop.cluster);
     return shop;
+}
+
+void shop_configure(const struct shop *shop, const char *lines)
+{
+    shop->cluster->subscriptions = text_of("%s%s", shop->cluster->subscriptions, lines);
+    cluster_write(shop->cluster);
+}
+
+static const char *digest_of(const char *database, const char *query)
+{
+    return sql_value(database,
+                     "SELECT count(*) || ' rows ' || sum(hashtextextended(r::text, 0)) FROM (%s) r",
+                     query);
+}
+
+void assert_same_rows(const char *one, const char *query, const char *other,
+                      const char *other_query)
+{
+    const char *expected = digest_of(one, query);
+    const char *found = digest_of(other, other_query);
+    cr_assert(expected[0] != '\0' && g_str_equal(found, expected), "%s gives %s, but %s gives %s",
+              query, expected, other_query, found);
+}
+
+struct child *shop_keep_writing(const struct server *server, const char *database, unsigned range,
+                                const char *statements)
+{
+    static unsigned count;
+    const char *script = scratch_path("writer%u.sql", count++);
+    file_write(script, text_of("\\set n random(1, %u)\n%s\n", range, statements));
+    return child_start(.arguments =
+                           STRINGS(server_program(server, "pgbench"), "--no-vacuum", "--rate=100",
+                                   "--time=3600", "--file", script,
+                                   text_of("--random-seed=%u", test_seed() + count), database));
+}
+
+void shop_stop_writing(struct child *writer, const char *database)
+{
+    cr_assert_eq(child_wait(writer, 0), CHILD_RUNNING, "%s", child_errors(writer));
+    child_kill(writer);
+    sql_await(database,
+              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'"
+              " AND datname = current_database()");
 }
 
 void shop_run_on_both(const struct shop *shop, const char *sql)

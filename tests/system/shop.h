@@ -28,6 +28,19 @@ struct shop shop_running(enum layout layout);
 struct shop shop_running_apart(enum layout layout, const char *tables, const char *node,
                                const char *subscription);
 
+/* Appends lines to the subscription, which may be whole sections, and writes the file. */
+void shop_configure(const struct shop *shop, const char *lines);
+
+/* Requires that the two queries give the same rows, in any order, and at least one. */
+void assert_same_rows(const char *one, const char *query, const char *other,
+                      const char *other_query);
+
+/* Runs the statements over and over, each in its own transaction, until the child is killed. They
+ * can use :n, a random number from 1 to `range`. */
+struct child *shop_keep_writing(const struct server *server, const char *database, unsigned range,
+                                const char *statements);
+void shop_stop_writing(struct child *writer, const char *database);
+
 void shop_run_on_both(const struct shop *shop, const char *sql);
 
 /* Commits an insert of one row, and an update, on the source. */

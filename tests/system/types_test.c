@@ -71,8 +71,8 @@ static void check_extensions(struct server *server, const char *log)
             "id::text = 'n.2'");
     cluster_start(shop.cluster, NULL);
     cluster_converge(shop.cluster);
-    /* The output function, which pgoutput calls, drops the declaration. */
-    assert_value(shop.target, g_str_equal(log, "files") ? "9" : "0",
+    /* The output function, which pgoutput calls, drops the declaration from rows that it sends. */
+    assert_value(shop.target, g_str_equal(log, "files") ? "9" : "5",
                  "SELECT count(*) FROM early WHERE x::text LIKE '<?xml%%'");
     close_shop(&shop);
 }

@@ -11,7 +11,7 @@ enum {
 struct world {
     struct table_life life;
     bool ours;     /* The table's rows are our copy, or a part of it. */
-    bool given;    /* The user has handed its rows over. */
+    bool given;    /* The user has ordered that its rows be made equal. */
     uint64_t owed; /* The latest change that no copy has, and that was passed over; or 0. */
     uint64_t snapshot;
 };
@@ -38,10 +38,12 @@ static struct world after(struct world world, enum table_event event, uint64_t p
         world.owed = MIN(world.owed, 1);
     if (event == TABLE_COPIED)
         world.owed = world.owed <= position ? 0 : world.owed;
-    bool lets_go = event == TABLE_DESELECTED || event == TABLE_REMOVED ||
-                   (event == TABLE_EXCHANGED && world.ours);
-    world.ours = (world.ours || event == TABLE_COPIED || event == TABLE_ADVANCED) && !lets_go;
-    world.given = (world.given || event == TABLE_FILLED) && !lets_go;
+    bool lets_go = event == TABLE_DESELECTED || event == TABLE_REMOVED;
+    world.given =
+        (world.given || event == TABLE_FILLED || (event == TABLE_STARTED && world.ours)) &&
+        !lets_go;
+    world.ours = (world.ours || event == TABLE_COPIED || event == TABLE_ADVANCED) && !lets_go &&
+                 event != TABLE_EXCHANGED;
     world.owed = event == TABLE_DESELECTED ? 0 : world.owed;
     world.life = step.life;
     return world;
