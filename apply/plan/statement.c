@@ -85,8 +85,10 @@ static void write_index_condition(struct composer *composer, const struct bound_
 {
     if (column->equality == NULL)
         return;
-    g_string_append(composer->sql, " AND ");
+    g_string_append(composer->sql, column->may_be_null ? " AND (" : " AND ");
     write_equality(composer, column, parameter);
+    if (column->may_be_null)
+        g_string_append_printf(composer->sql, " OR t.%s IS NULL)", column->sql_name);
 }
 
 /* In a select list unnest streams its rows, and leaves composite values whole. */

@@ -122,7 +122,9 @@ static const char indexes_sql[] =
     " generate_series(0, x.indnkeyatts - 1) place, pg_attribute a"
     " WHERE x.indrelid = $1 AND x.indisvalid AND x.indpred IS NULL AND x.indexprs IS NULL"
     " AND a.attrelid = x.indrelid AND a.attnum = x.indkey[place]"
-    " ORDER BY NOT x.indisprimary, NOT x.indisunique, x.indexrelid, place";
+    " ORDER BY NOT x.indisprimary, NOT x.indisunique,"
+    " NOT (SELECT attnotnull FROM pg_attribute WHERE attrelid = $1 AND attnum = x.indkey[0]), "
+    "x.indexrelid, place";
 
 void binding_free(void *binding)
 {
@@ -357,18 +359,20 @@ static bool covers_key_exactly(struct binding *binding, const struct index_rows 
            g_hash_table_size(covered) == key_count(binding);
 }
 
-/* Takes the leading columns whose old values are always known and never null. */
+/* Takes the leading columns whose old values are always known, up to the first that may be null. */
 static bool adopt_index(struct binding *binding, const struct index_rows *rows)
 {
     bool keyless = key_count(binding) == 0;
     int row = rows->first;
     for (; row < rows->end; row++) {
         struct bound_column *column = indexed_column(binding, rows, row);
-        if (column == NULL || !(column->key || (keyless && column->written &&
-                                                pg_flag(rows->result, row, INDEX_NOT_NULL))))
+        if (column == NULL || !(column->key || (keyless && column->written)))
             break;
         g_free(column->equality);
         column->equality = g_strdup(PQgetvalue(rows->result, row, INDEX_EQUALITY));
+        column->may_be_null = keyless && !pg_flag(rows->result, row, INDEX_NOT_NULL);
+        if (column->may_be_null)
+            return true;
     }
     return row > rows->first;
 }

@@ -15,8 +15,9 @@ struct bound_column {
     bool always_identity; /* UPDATE cannot set it. */
     /* The operator by which an index can find the value, as SQL; NULL if none should be used. */
     char *equality;
-    char *base_cast; /* "::TYPE" for a domain, and otherwise "". */
-    char delimiter;  /* Between the type's values in the text of an array. */
+    bool may_be_null; /* Of those that have one. */
+    char *base_cast;  /* "::TYPE" for a domain, and otherwise "". */
+    char delimiter;   /* Between the type's values in the text of an array. */
     /* Without an array type: "::TYPE", if that only runs the input function on a text; else "". */
     char *text_cast;
     bool has_default;

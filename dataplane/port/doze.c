@@ -8,6 +8,10 @@
 /* A ring of 1,024 frames takes longer than this to fill, at 25 Gbit/s. */
 #define FLOODED_SLEEP (250 * MICROSECOND)
 #define FLOOD_SPAN (5 * MILLISECOND)
+/* Full bursts that keep coming, as in a load. The databases then need the cores more than any row
+ * needs its fraction of a millisecond. */
+#define BULK_GAP (30 * MILLISECOND)
+#define BULK_SPAN (200 * MILLISECOND)
 /* These cost 2 to 3% of a core. */
 #define LONGEST_SLEEP MILLISECOND
 
@@ -15,6 +19,7 @@ enum {
     /* Acknowledgements and keep-alives are smaller, and any row is larger. */
     NEWS_SIZE = 128,
     FLOOD_COUNT = 16,
+    BULK_COUNT = 8,
     /* A sleep is this fraction of the silence so far, and at most that of the time since news. */
     SILENCE_DIVISOR = 4,
     NEWS_DIVISOR = 128,
@@ -29,8 +34,14 @@ void doze_note_traffic(struct doze *doze, unsigned count, uint64_t now)
 {
     if (count > 0)
         doze->last_traffic = now;
-    if (count >= FLOOD_COUNT)
-        *doze = (struct doze){.last_traffic = now, .last_flood = now};
+    if (count >= FLOOD_COUNT) {
+        doze->last_news = 0;
+        doze->last_flood = now;
+    }
+    if (count >= BULK_COUNT) {
+        doze->bulk_since = now - doze->last_bulk < BULK_GAP ? doze->bulk_since : now;
+        doze->last_bulk = now;
+    }
 }
 
 void doze_note_received(struct doze *doze, const struct datagram *datagrams, unsigned count,
@@ -45,6 +56,8 @@ void doze_note_received(struct doze *doze, const struct datagram *datagrams, uns
 
 uint64_t doze_span(const struct doze *doze, uint64_t now)
 {
+    if (now - doze->last_bulk < BULK_GAP && doze->last_bulk - doze->bulk_since >= BULK_SPAN)
+        return LONGEST_SLEEP;
     uint64_t span =
         MIN((now - doze->last_traffic) / SILENCE_DIVISOR, (now - doze->last_news) / NEWS_DIVISOR);
     uint64_t least = is_flooded(doze, now) ? FLOODED_SLEEP : SHORTEST_SLEEP;

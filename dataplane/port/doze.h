@@ -1,7 +1,8 @@
 /* How long a thread may sleep on a port that no interrupt tells of a frame.
  *
  * Each wake costs several microseconds, and each sleep is latency. So sleeps are short while single
- * messages are arriving, longer in a backlog, and longest in silence. Zeroed memory is silence. */
+ * messages are arriving, longer in a backlog, and longest in silence or in a long flood. Zeroed
+ * memory is silence. */
 #pragma once
 
 #include "dataplane/port/port.h"
@@ -10,6 +11,8 @@ struct doze {
     uint64_t last_traffic;
     uint64_t last_news;
     uint64_t last_flood;
+    uint64_t bulk_since;
+    uint64_t last_bulk;
 };
 
 /* A burst that was sent, or whose content is of no account. */

@@ -19,7 +19,7 @@ static const struct sample {
      "''|' '|'a'|'a '|'ab'|'A'|'aXb'|'é'|'aéb'|'100%'|'a_b'|'it''s'|'a\\b'"},
     {"short", "varchar(5)", true, true, "''|'a'|'a '|'b'|'ab'|'ü'"},
     {"padded", "char(3)", true, true, "''|'a'|'a '|'ab'|'abc'|'é'"},
-    {"flag", "boolean", false, true, "true|false|'yes'"},
+    {"flag", "boolean", false, true, "true|false|'true'"},
     {"day", "date", false, true, "'1999-12-31'|'2000-01-01'|'2024-02-29'|'infinity'|'-infinity'"},
     {"moment", "timestamp", false, true,
      "'1999-12-31 23:59:59.999999'|'2000-01-01'|'2030-06-01T12:00:00'|'infinity'"},

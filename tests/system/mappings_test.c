@@ -172,7 +172,7 @@ Test(mappings, check_refuses_what_cannot_work_before_anything_changes)
         {"columns = id, price", 1, "\"price\""},
         {"columns = id, amount AS total", 1, "total"},
         {"columns = id, note AS amount", 1, "integer"},
-        {"columns = amount", 1, "key"},
+        {"columns = amount\nkey = id", 1, "`key`"},
         {"omit = word\ninto = nowhere", 1, "public.nowhere"},
         {"omit = word\nkind = history", 1, "tailrace_operation"},
         {"omit = word\nkind = procedure\ninto = absent", 1, "procedure named public.absent"},
@@ -211,4 +211,17 @@ Test(mappings, check_warns_and_estimates)
     cr_assert_float_eq(strtod(report_at(report, "loads/0/rows"), NULL), 50100, 5000);
     cr_assert_float_eq(strtod(report_at(report, "loads/0/disk_bytes"), NULL), 5.5e6, 1e6);
     cr_assert_gt(strtod(report_at(report, "loads/0/seconds"), NULL), 4);
+}
+
+Test(mappings, an_index_on_a_column_with_nulls_finds_keyless_rows)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    shop_run_on_both(&shop, "CREATE TABLE events (at int, what text); CREATE INDEX ON events (at)");
+    sql_run(shop.source,
+            "INSERT INTO events SELECT nullif(g, 5), 'a' FROM generate_series(1, 20000) g");
+    start(&shop, "");
+    change(&shop, "UPDATE events SET what = 'b' WHERE at IS NULL OR at > 19990");
+    cluster_finish(shop.cluster);
+    sql_await(shop.target,
+              "SELECT idx_scan >= 11 FROM pg_stat_user_tables WHERE relname = 'events'");
 }

@@ -10,7 +10,8 @@
 void gauge_reset(struct gauge *gauge)
 {
     pthread_mutex_lock(&gauge->lock);
-    gauge->finished = gauge->total = gauge->done = gauge->timed_since = gauge->timed_bytes = 0;
+    gauge->finished = gauge->total = gauge->done = gauge->carried = gauge->timed_since =
+        gauge->timed_bytes = 0;
     pthread_mutex_unlock(&gauge->lock);
 }
 
@@ -18,6 +19,7 @@ void gauge_plan(struct gauge *gauge, uint64_t bytes)
 {
     pthread_mutex_lock(&gauge->lock);
     gauge->total = gauge->finished + bytes;
+    gauge->carried = MAX(gauge->carried, gauge->done);
     gauge->done = gauge->finished;
     if (gauge->timed_since == 0) {
         gauge->timed_since = clock_now();
@@ -36,8 +38,11 @@ static uint64_t add(struct gauge *gauge, uint64_t *counter, uint64_t amount)
 
 void gauge_advance(struct gauge *gauge, uint64_t bytes, bool earlier)
 {
-    add(gauge, &gauge->done, bytes);
-    add(gauge, &gauge->timed_bytes, earlier ? 0 : bytes);
+    pthread_mutex_lock(&gauge->lock);
+    gauge->done += bytes;
+    gauge->timed_bytes += earlier ? 0 : bytes;
+    gauge->carried = earlier ? gauge->carried : 0;
+    pthread_mutex_unlock(&gauge->lock);
 }
 
 void gauge_finish_table(struct gauge *gauge, uint64_t bytes)
@@ -76,7 +81,7 @@ json_t *gauge_report(struct gauge *gauge)
 {
     pthread_mutex_lock(&gauge->lock);
     uint64_t total = gauge->total;
-    uint64_t done = MIN(gauge->done, total);
+    uint64_t done = MIN(MAX(gauge->done, gauge->carried), total);
     uint64_t timed = gauge->timed_bytes;
     double seconds = (double)(clock_now() - gauge->timed_since) / (double)SECOND;
     pthread_mutex_unlock(&gauge->lock);

@@ -12,6 +12,7 @@ struct gauge {
     uint64_t finished; /* The size of the tables that are done. */
     uint64_t total;
     uint64_t done;
+    uint64_t carried; /* What the last round had done, until this one has counted again. */
     uint64_t timed_since;
     uint64_t timed_bytes;
     uint64_t received; /* These two: as they came from the source. */

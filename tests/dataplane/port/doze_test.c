@@ -23,3 +23,16 @@ Test(doze, only_single_messages_keep_the_sleeps_short)
     cr_assert_gt(span_after(DATAGRAM_SIZE_LIMIT, PORT_BURST_LIMIT, 0), 200 * MICROSECOND);
     cr_assert_eq(span_after(DATAGRAM_SIZE_LIMIT, PORT_BURST_LIMIT, 10 * MILLISECOND), MILLISECOND);
 }
+
+Test(doze, a_long_flood_gets_the_longest_sleeps_until_it_ends)
+{
+    struct doze doze = {0};
+    uint64_t now = START;
+    for (; now < START + SECOND; now += 4 * MILLISECOND) {
+        doze_note_traffic(&doze, PORT_BURST_LIMIT, now);
+        cr_assert_eq(doze_span(&doze, now) == MILLISECOND, now >= START + 200 * MILLISECOND);
+    }
+    now += 50 * MILLISECOND;
+    doze_note_received(&doze, &(struct datagram){.size = 300}, 1, now);
+    cr_assert_lt(doze_span(&doze, now), 100 * MICROSECOND);
+}
