@@ -8,6 +8,7 @@ struct composer {
     const struct statement_form *form;
     GString *sql;
     size_t written_count;
+    bool seeks_null;
 };
 
 typedef void (*column_writer)(struct composer *composer, const struct bound_column *column,
@@ -85,10 +86,11 @@ static void write_index_condition(struct composer *composer, const struct bound_
 {
     if (column->equality == NULL)
         return;
-    g_string_append(composer->sql, column->may_be_null ? " AND (" : " AND ");
-    write_equality(composer, column, parameter);
-    if (column->may_be_null)
-        g_string_append_printf(composer->sql, " OR t.%s IS NULL)", column->sql_name);
+    g_string_append(composer->sql, " AND ");
+    if (column->may_be_null && composer->seeks_null)
+        g_string_append_printf(composer->sql, "t.%s IS NULL", column->sql_name);
+    else
+        write_equality(composer, column, parameter);
 }
 
 /* In a select list unnest streams its rows, and leaves composite values whole. */
@@ -111,12 +113,10 @@ static void write_set(struct composer *composer)
  * their bytes, which needs no equality operator, takes nulls as equal, and tells 1.0 from 1.00.
  * Text does as much, and is needed once values have been through it: it forgets the sign of a NaN.
  */
-static void write_search(struct composer *composer)
+static void write_lookup(struct composer *composer)
 {
     GString *sql = composer->sql;
-    g_string_append_printf(sql,
-                           "(t.tableoid, t.ctid) OPERATOR(pg_catalog.=) (SELECT t.tableoid, t.ctid"
-                           " FROM %s t WHERE ROW(",
+    g_string_append_printf(sql, "SELECT t.tableoid, t.ctid FROM %s t WHERE ROW(",
                            composer->binding->sql_rows);
     for_columns(composer, USAGE_MATCH, ", ", write_stored);
     bool by_text = composer->form->manner == MANNER_ROW_BY_TEXT;
@@ -128,7 +128,22 @@ static void write_search(struct composer *composer)
     for_columns(composer, USAGE_MATCH, "", write_index_condition);
     if (binding_destination(composer->binding)->share[0] != '\0')
         g_string_append_printf(sql, " AND %s", composer->binding->sql_share);
-    g_string_append(sql, " LIMIT 1)");
+}
+
+/* An index finds a null only by a lookup of its own. */
+static void write_search(struct composer *composer)
+{
+    const struct binding *binding = composer->binding;
+    g_string_append(composer->sql, "(t.tableoid, t.ctid) OPERATOR(pg_catalog.=) (");
+    write_lookup(composer);
+    for (size_t index = 0; index < binding->table->shape.column_count; index++)
+        composer->seeks_null |= binding->columns[index].may_be_null;
+    if (composer->seeks_null) {
+        g_string_append(composer->sql, " UNION ALL ");
+        write_lookup(composer);
+    }
+    composer->seeks_null = false;
+    g_string_append(composer->sql, " LIMIT 1)");
 }
 
 /* `joiner` is the word that brings the set into this kind of statement. */

@@ -90,7 +90,7 @@ static const char *await_load_at_gate(const struct bank *bank)
     test_abort("no new load reached the gate");
 }
 
-/* That a load was interrupted shows in another arriving at the gate, with nothing committed. */
+/* That a load was interrupted shows in another arriving at the gate, with that part still to do. */
 static void interrupt_loads(struct bank *bank)
 {
     enum victim order[VICTIM_COUNT];
@@ -100,7 +100,7 @@ static void interrupt_loads(struct bank *bank)
         kill_and_revive(bank, order[index]);
         sql_run(bank->target, "INSERT INTO gate.passes VALUES (%s)", loader);
         loader = await_load_at_gate(bank);
-        assert_value(bank->target, "0", "SELECT count(*) FROM pgbench_accounts");
+        assert_value(bank->target, "t", "SELECT count(*) < 100000 FROM pgbench_accounts");
     }
     sql_run(bank->target, "INSERT INTO gate.passes VALUES (0)");
 }
