@@ -64,16 +64,6 @@ static void build_gate(struct bank *bank)
         g_rand_int_range(bank->random, 1, 5000));
 }
 
-/* Loaded after the accounts, and more than the link can hold, or a held load could have all of its
- * rows on the way, and outlive its source. */
-static void add_ballast(const struct bank *bank)
-{
-    sql_run(bank->target, "CREATE TABLE weights (id int PRIMARY KEY, mass text COMPRESSION lz4)");
-    sql_run(bank->source,
-            "CREATE TABLE weights (id int PRIMARY KEY, mass text COMPRESSION lz4);"
-            "INSERT INTO weights SELECT generate_series(1, 24), repeat('w', 1000000)");
-}
-
 static const char *await_load_at_gate(const struct bank *bank)
 {
     for (int step = 0; step < TEST_PATIENCE_SECONDS * 20; step++) {
@@ -90,7 +80,8 @@ static const char *await_load_at_gate(const struct bank *bank)
     test_abort("no new load reached the gate");
 }
 
-/* That a load was interrupted shows in another arriving at the gate, with that part still to do. */
+/* That a load was interrupted shows in another arriving at the gate, with that part still to do. A
+ * part that is held there has all its rows, and outlives its source. */
 static void interrupt_loads(struct bank *bank)
 {
     enum victim order[VICTIM_COUNT];
@@ -98,7 +89,8 @@ static void interrupt_loads(struct bank *bank)
     const char *loader = await_load_at_gate(bank);
     for (int index = 0; index < VICTIM_COUNT; index++) {
         kill_and_revive(bank, order[index]);
-        sql_run(bank->target, "INSERT INTO gate.passes VALUES (%s)", loader);
+        if (order[index] == APPLY_NODE || order[index] == TARGET_SERVER)
+            sql_run(bank->target, "INSERT INTO gate.passes VALUES (%s)", loader);
         loader = await_load_at_gate(bank);
         assert_value(bank->target, "t", "SELECT count(*) < 100000 FROM pgbench_accounts");
     }
@@ -162,7 +154,6 @@ static void run_kills(enum layout layout, int version)
 {
     struct bank bank = {0};
     bank_open(&bank, layout, version);
-    add_ballast(&bank);
     build_gate(&bank);
     cluster_start(bank.cluster, NULL);
     interrupt_loads(&bank);
