@@ -48,26 +48,30 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
     const char *cause = agent_failure_cause(event);
     fail(&outcome.cause, ERROR_OPERATOR, "%s", cause);
     const char *fix = "mend the cause on the target";
+    bool is_event = destination_takes_events(binding_destination(step->binding));
+    g_autofree char *subject =
+        is_event ? g_strdup_printf("a change to %s, for %s", step->binding->label,
+                                   step->binding->target_label)
+                 : g_strconcat(verbs[step->kind], " ", step->binding->label, NULL);
     if (strcmp(outcome.reason, REASON_NOT_FOUND) == 0) {
         outcome.missing_row = copy_key(event);
         fix = "put the row back on the target";
-    } else if (strcmp(outcome.reason, REASON_DUPLICATE) == 0) {
+    } else if (strcmp(outcome.reason, REASON_DUPLICATE) == 0 && !is_event) {
         fix = "delete the target's conflicting row";
     } else if (pg_is_encoding_failure(event->sqlstate)) {
         fail(&outcome.error, ERROR_OPERATOR,
-             "%s %s, committed on the source at " LSN_FORMAT
+             "%s, committed on the source at " LSN_FORMAT
              ", has text that the target's encoding cannot hold: %s; replicate into a database "
              "with the source's encoding, %s, or add the table to `exclude`",
-             verbs[step->kind], step->binding->label, LSN_PARTS(step->position), cause,
-             step->binding->table->shape.encoding);
+             subject, LSN_PARTS(step->position), cause, step->binding->table->shape.encoding);
         return outcome;
     }
     fail(&outcome.error, ERROR_OPERATOR,
-         "%s %s, committed on the source at " LSN_FORMAT
+         "%s, committed on the source at " LSN_FORMAT
          ", cannot be applied: %s; %s (after SET session_replication_role = replica, so that no "
          "trigger fires), and apply will go on by itself; or `tailrace skip` the transaction, or "
          "`tailrace reload` the table",
-         verbs[step->kind], step->binding->label, LSN_PARTS(step->position), cause, fix);
+         subject, LSN_PARTS(step->position), cause, fix);
     return outcome;
 }
 

@@ -95,7 +95,7 @@ bool loader_empty_stage(struct pg *pg, const struct binding *binding, const char
     g_autofree char *columns = list_columns(binding, false);
     g_autofree char *list = in_brackets(columns);
     g_autoptr(GString) sql = g_string_new(NULL);
-    g_string_printf(sql, "INSERT INTO %s%s OVERRIDING SYSTEM VALUE SELECT %s FROM tailrace.%s",
+    g_string_printf(sql, "INSERT INTO %s AS t%s OVERRIDING SYSTEM VALUE SELECT %s FROM tailrace.%s",
                     binding->sql_name, list, columns, stage);
     if (overwrites)
         statement_append_overwrite(binding, sql);
@@ -108,11 +108,17 @@ bool loader_retire_rows(struct pg *pg, const struct binding *binding, uint64_t p
 {
     enum destination_kind kind = binding_destination(binding)->kind;
     uint64_t count = 0;
-    if (kind != DESTINATION_CONDENSED)
+    if (!destination_takes_events(binding_destination(binding)))
         return kind != DESTINATION_COPY ||
                loader_delete_rows(pg, binding, binding->sql_share, &count, error);
     g_autofree char *literal = g_strdup_printf("'" LSN_FORMAT "'", LSN_PARTS(position));
-    g_autofree char *sql = statement_emptying_sql(binding, literal, "pg_catalog.now()");
+    g_autofree char *sql =
+        kind == DESTINATION_CONDENSED
+            ? statement_emptying_sql(binding, literal, "pg_catalog.now()")
+            : g_strdup_printf(
+                  "INSERT INTO %s (tailrace_operation, tailrace_position, tailrace_sequence,"
+                  " tailrace_time) VALUES ('truncate', %s, -1, pg_catalog.now())",
+                  binding->sql_name, literal);
     return pg_run(pg, sql, NULL, error);
 }
 

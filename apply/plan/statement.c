@@ -109,6 +109,16 @@ static void write_set(struct composer *composer)
     g_string_append(composer->sql, ") s");
 }
 
+/* In a shared table, that `t` is ours. Its columns are not qualified, so it has a scope of its own.
+ */
+static void append_share(const struct binding *binding, const char *before, const char *after,
+                         GString *sql)
+{
+    if (binding_destination(binding)->share[0] != '\0')
+        g_string_append_printf(sql, "%s(SELECT %s FROM (SELECT t.*) t)%s", before,
+                               binding->sql_share, after);
+}
+
 /* With no unique key there may be twins, of which exactly one must change. Rows are compared by
  * their bytes, which needs no equality operator, takes nulls as equal, and tells 1.0 from 1.00.
  * Text does as much, and is needed once values have been through it: it forgets the sign of a NaN.
@@ -126,8 +136,7 @@ static void write_lookup(struct composer *composer)
     for_columns(composer, USAGE_MATCH, ", ", write_value);
     g_string_append(sql, by_text ? ")::pg_catalog.text" : ")::pg_catalog.record");
     for_columns(composer, USAGE_MATCH, "", write_index_condition);
-    if (binding_destination(composer->binding)->share[0] != '\0')
-        g_string_append_printf(sql, " AND %s", composer->binding->sql_share);
+    append_share(composer->binding, " AND ", "", sql);
 }
 
 /* An index finds a null only by a lookup of its own. */
@@ -137,7 +146,7 @@ static void write_search(struct composer *composer)
     g_string_append(composer->sql, "(t.tableoid, t.ctid) OPERATOR(pg_catalog.=) (");
     write_lookup(composer);
     for (size_t index = 0; index < binding->table->shape.column_count; index++)
-        composer->seeks_null |= binding->columns[index].may_be_null;
+        composer->seeks_null |= binding->columns[index].may_be_null && !binding->columns[index].key;
     if (composer->seeks_null) {
         g_string_append(composer->sql, " UNION ALL ");
         write_lookup(composer);
@@ -154,17 +163,20 @@ static void write_condition(struct composer *composer, const char *joiner)
         write_set(composer);
     }
     g_string_append(composer->sql, " WHERE ");
-    if (composer->binding->by_key)
-        for_columns(composer, USAGE_MATCH, " AND ", write_equality);
-    else
+    if (!composer->binding->by_key) {
         write_search(composer);
+        return;
+    }
+    for_columns(composer, USAGE_MATCH, " AND ", write_equality);
+    append_share(composer->binding, " AND ", "", composer->sql);
 }
 
 /* `kept` names further columns, which take their values from `t`. */
 static void write_insert(struct composer *composer, const GPtrArray *kept)
 {
     GString *sql = composer->sql;
-    g_string_append_printf(sql, "INSERT INTO %s", composer->binding->sql_name);
+    g_string_append_printf(sql, "INSERT INTO %s%s", composer->binding->sql_name,
+                           composer->binding->overwrites ? " AS t" : "");
     if (composer->written_count > 0) {
         g_string_append(sql, " (");
         for_columns(composer, USAGE_WRITE, ", ", write_name);
@@ -218,6 +230,7 @@ void statement_append_overwrite(const struct binding *binding, GString *sql)
                                    column->sql_name);
     }
     g_string_append_printf(sql, " ON CONFLICT (%s) DO UPDATE SET %s", keys->str, assignments->str);
+    append_share(binding, " WHERE CASE WHEN ", " THEN true ELSE tailrace.key_is_taken() END", sql);
 }
 
 char *statement_emptying_sql(const struct binding *binding, const char *position, const char *time)

@@ -370,8 +370,8 @@ static bool adopt_index(struct binding *binding, const struct index_rows *rows)
             break;
         g_free(column->equality);
         column->equality = g_strdup(PQgetvalue(rows->result, row, INDEX_EQUALITY));
-        column->may_be_null = keyless && !pg_flag(rows->result, row, INDEX_NOT_NULL);
-        if (column->may_be_null)
+        column->may_be_null = !pg_flag(rows->result, row, INDEX_NOT_NULL);
+        if (keyless && column->may_be_null)
             return true;
     }
     return row > rows->first;
@@ -447,8 +447,26 @@ static enum fit bind_procedure(struct pg *pg, struct binding *binding, struct er
     return bind_columns(pg, binding, numbers, parameters, error) ? FIT_GOOD : FIT_BAD;
 }
 
+/* Otherwise a change could reach the wrong one of two rows. */
+static bool check_chosen_key(const struct binding *binding, struct error *error)
+{
+    const struct table_shape *shape = &binding->table->shape;
+    for (size_t index = 0; index < shape->column_count; index++) {
+        if ((shape->columns[index].flags & COLUMN_CHOSEN_KEY) != 0 &&
+            (!binding->by_key || binding->columns[index].may_be_null))
+            return fail(
+                error, ERROR_OPERATOR,
+                "the `key` of %s must tell its rows apart, so %s needs a primary key on just "
+                "those columns, or a unique index and NOT NULL; add that on the target",
+                binding->label, binding->target_label);
+    }
+    return true;
+}
+
 static bool bind_overwriting(struct binding *binding, struct error *error)
 {
+    if (!check_chosen_key(binding, error))
+        return false;
     enum destination_kind kind = binding_destination(binding)->kind;
     binding->overwrites = (kind == DESTINATION_ARCHIVE || kind == DESTINATION_CONDENSED) &&
                           table_has_key(binding->table);

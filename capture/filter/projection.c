@@ -148,6 +148,8 @@ static void add_chosen(const struct plan *plan, const struct projection *project
         column.name = g_string_chunk_insert(layout->names, name);
         column.flags &= (uint8_t)~COLUMN_KEY;
         column.flags |= has_key && plan->keys[place] ? COLUMN_KEY : 0;
+        column.flags |=
+            has_key && plan->keys[place] && plan->mapping->key != NULL ? COLUMN_CHOSEN_KEY : 0;
         const struct column_definition *definitions = plan->shape->definitions;
         add_column(layout, column, definitions != NULL ? definitions[place].types : "",
                    definitions != NULL ? definitions[place].expression : "");

@@ -45,6 +45,35 @@ static bool check_constants(struct pg *pg, const struct source_table *source, st
     return pg_try(pg, sql->str, error);
 }
 
+/* A target that overwrites rows by key would hide that two have the same, even for a moment. */
+static bool check_key(struct pg *pg, const struct source_table *source, struct error *error)
+{
+    const struct projection *projection = source->projection;
+    enum destination_kind kind = projection->mapping->kind;
+    if (projection->mapping->key == NULL ||
+        (kind != DESTINATION_ARCHIVE && kind != DESTINATION_CONDENSED))
+        return true;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_printf(sql,
+                    "SELECT true FROM pg_index WHERE indrelid = %u AND indisunique AND indimmediate"
+                    " AND indisvalid AND indpred IS NULL AND (indkey::int2[])[0:indnkeyatts - 1] "
+                    "<@ ARRAY(SELECT attnum"
+                    " FROM pg_attribute WHERE attrelid = indrelid AND attname IN (''",
+                    source->oid);
+    for (size_t index = 0; index < projection->count; index++) {
+        if (projection_is_key(projection, index))
+            sql_append_literal(g_string_append(sql, ", "),
+                               projection_origin(projection, index)->name);
+    }
+    g_autofree char *found = pg_value(pg, g_string_append(sql, "))")->str, NULL, error);
+    return found != NULL &&
+           (found[0] != '\0' ||
+            fail(error, ERROR_OPERATOR,
+                 "cannot map %s: its target keeps deleted rows, so its `key` needs a "
+                 "unique index on the source that is not deferrable; create one",
+                 source->label));
+}
+
 static bool map_table(struct pg *pg, struct source_table *source, const struct mappings *mappings,
                       struct error *error)
 {
@@ -55,6 +84,10 @@ static bool map_table(struct pg *pg, struct source_table *source, const struct m
         !(check_collations(pg, source, error) && check_constants(pg, source, error))) {
         g_clear_pointer(&source->projection, projection_free);
         return fail_within(error, "cannot map %s: `filter`", source->label);
+    }
+    if (!check_key(pg, source, error)) {
+        g_clear_pointer(&source->projection, projection_free);
+        return false;
     }
     source->needs_full_identity = source->projection->needs_old_rows;
     source->identity_usable &= !source->needs_full_identity || source->identity == 'f';

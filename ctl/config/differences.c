@@ -87,14 +87,14 @@ static json_t *describe_change(const char *title, const char *key, const json_t 
 
 json_t *config_changes(const struct config *before, const struct config *after)
 {
-    json_auto_t *old = outline(before);
-    json_auto_t *new = outline(after);
-    json_auto_t *titles = unequal_members(old, new);
+    json_auto_t *earlier = outline(before);
+    json_auto_t *later = outline(after);
+    json_auto_t *titles = unequal_members(earlier, later);
     json_t *changes = json_array();
     for (void *at = json_object_iter(titles); at != NULL; at = json_object_iter_next(titles, at)) {
         const char *title = json_object_iter_key(at);
-        const json_t *was = json_object_get(old, title);
-        const json_t *is = json_object_get(new, title);
+        const json_t *was = json_object_get(earlier, title);
+        const json_t *is = json_object_get(later, title);
         if (was == NULL || is == NULL)
             json_array_append_new(changes,
                                   json_sprintf("%s is %s", title, was == NULL ? "new" : "gone"));

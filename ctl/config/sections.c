@@ -238,7 +238,7 @@ static size_t span_of_sql(const char *text, const char *ends)
             (character == ']' || length == 0 || g_ascii_isspace(text[length - 1])))
             break;
         if (quote != '\0' ? character == quote : character == '"' || character == '\'')
-            quote = quote != '\0' ? '\0' : character;
+            quote = (char)(quote != '\0' ? '\0' : character);
     }
     return length;
 }

@@ -117,14 +117,6 @@ static const struct destination *destination_of(const struct source_table *sourc
     return &source->projection->table->shape.destination;
 }
 
-static bool can_share(const struct destination *one, const struct destination *other)
-{
-    if (destination_only_grows(one) && destination_only_grows(other))
-        return true;
-    return one->share[0] != '\0' && other->share[0] != '\0' &&
-           strcmp(one->share, other->share) != 0;
-}
-
 /* Each pair of subscriptions is reported once. */
 static void claim(struct target *target, struct claimant ours, GHashTable *reported)
 {
@@ -136,13 +128,21 @@ static void claim(struct target *target, struct claimant ours, GHashTable *repor
     }
     for (unsigned index = 0; index < claimants->len; index++) {
         struct claimant theirs = g_array_index(claimants, struct claimant, index);
-        if (can_share(destination_of(ours.source), destination_of(theirs.source)))
+        if (destinations_can_share(destination_of(ours.source), destination_of(theirs.source)))
             continue;
         g_hash_table_add(target->contested, (void *)ours.source);
         g_hash_table_add(target->contested, (void *)theirs.source);
         if (!g_hash_table_add(reported, (void *)theirs.feed))
             return;
         bool same = theirs.feed == ours.feed;
+        if (same && ours.source->table->shape.ancestor_count > 0) {
+            inspection_add(
+                target->inspection, FINDING_PROBLEM, target->at,
+                "partitions such as %s cannot be merged into %s; partition the target alike, "
+                "and keep their names with a *, as in `into = archive.*`",
+                ours.source->label, label);
+            return;
+        }
         inspection_add(
             target->inspection, FINDING_PROBLEM, target->at,
             "%s %s and %s would both write %s, and a table can have only one, unless each "
@@ -210,8 +210,8 @@ static bool note_table(const struct target *target, struct intake *intake,
         load == FIRST_LOAD_NONE)
         return true;
     bool occupied = true;
-    if (load == FIRST_LOAD_MANUAL) {
-        if (binding->oid != 0 && !binding_has_rows(target->at->pg, binding, &occupied, error))
+    if (load == FIRST_LOAD_MANUAL && !destination_takes_events(destination)) {
+        if (!binding_has_rows(target->at->pg, binding, &occupied, error))
             return false;
         if (!occupied)
             g_string_append_printf(intake->awaited_oids, ",%u", binding->oid);

@@ -97,12 +97,35 @@ static bool warn_of_messages(struct inspection *inspection, struct inspected_sit
     return slots != NULL;
 }
 
+static bool warn_of_signals(struct inspection *inspection, struct inspected_site *at,
+                            struct error *error)
+{
+    g_autofree char *grant = pg_value(
+        at->pg,
+        "SELECT format('REVOKE EXECUTE ON FUNCTION %1$s FROM PUBLIC; GRANT EXECUTE ON FUNCTION "
+        "%1$s TO %2$I;',"
+        " string_agg(oid::regprocedure::text, ', '), current_user) FROM pg_proc"
+        " WHERE proname = 'pg_logical_emit_message' AND has_function_privilege('public', oid, "
+        "'EXECUTE')"
+        " AND EXISTS (SELECT FROM pg_roles r WHERE rolcanlogin AND NOT rolsuper AND NOT "
+        "rolreplication"
+        "  AND has_database_privilege(r.oid, current_database(), 'CONNECT')) HAVING count(*) > 0",
+        NULL, error);
+    if (grant != NULL && grant[0] != '\0')
+        inspection_add(
+            inspection, FINDING_WARNING, at,
+            "every user can send signals, and so stop tables or have a transaction ignored; to "
+            "prevent that, run %s",
+            grant);
+    return grant != NULL;
+}
+
 bool side_effects_on_source(struct inspection *inspection, struct inspected_site *at,
                             const GPtrArray *tables, struct error *error)
 {
     warn_of_identities(inspection, at, tables);
     return warn_of_new_identities(inspection, at, tables, error) &&
-           warn_of_messages(inspection, at, error);
+           warn_of_signals(inspection, at, error) && warn_of_messages(inspection, at, error);
 }
 
 bool side_effects_on_target(struct inspection *inspection, struct inspected_site *at,

@@ -41,7 +41,7 @@ enum load_step {
     LOAD_ROWS,     /* The next bytes of a COPY, up to LOAD_END. */
     LOAD_KEYS,     /* The fields (row.h) of one key after another. */
     LOAD_PLACES,   /* Of the rows that have those keys in the snapshot. */
-    LOAD_LOST,     /* u8 whether the queue is full, and why the changes cannot be traced, NUL. */
+    LOAD_LOST,     /* Why the changes cannot be traced, NUL. */
     LOAD_SUMS,     /* For each: u64 how many prints, u64 the sum of their rows' hashes. */
     LOAD_PRINTS,   /* For each: u64 the key's hash, u64 the row's, a place. */
     LOAD_END,

@@ -273,3 +273,11 @@ char *qualified_name_text(struct qualified_name name)
     append_part(text, name.name);
     return g_string_free(text, FALSE);
 }
+
+bool destinations_can_share(const struct destination *one, const struct destination *other)
+{
+    if (destination_only_grows(one) && destination_only_grows(other))
+        return true;
+    return one->share[0] != '\0' && other->share[0] != '\0' &&
+           strcmp(one->share, other->share) != 0;
+}

@@ -26,6 +26,8 @@ enum column_flag {
     COLUMN_VIRTUAL = 4,
     /* Not every value of its type survives binary form, so the table is loaded as text. */
     COLUMN_NEEDS_TEXT = 8,
+    /* Part of a key that only a mapping vouches for, so the target must enforce it. */
+    COLUMN_CHOSEN_KEY = 16,
 };
 
 struct column {
@@ -87,6 +89,9 @@ static inline bool destination_only_grows(const struct destination *destination)
 {
     return destination->kind == DESTINATION_HISTORY || destination->kind == DESTINATION_PROCEDURE;
 }
+
+/* Whether both can feed one table. That their shares do not overlap is left to the rows to show. */
+bool destinations_can_share(const struct destination *one, const struct destination *other);
 
 /* What a type's name does not say. Each is "" where there is nothing to say. */
 struct column_definition {

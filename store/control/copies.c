@@ -13,7 +13,7 @@ bool copies_read(struct pg *pg, const struct progress_key *key, const char *tabl
 {
     g_autoptr(PGresult) rows =
         pg_query(pg,
-                 "SELECT position, fingerprint, lower(part), upper(part)"
+                 "SELECT position, fingerprint, lower(part), upper(part), row_count"
                  " FROM tailrace.copies, unnest(pages) part" OUR_COPY " ORDER BY part",
                  PG_ARGUMENTS(key->cluster, key->subscription, table), error);
     *copy = (struct partial_copy){.pages = g_array_new(FALSE, FALSE, sizeof(struct page_range))};
@@ -22,6 +22,7 @@ bool copies_read(struct pg *pg, const struct progress_key *key, const char *tabl
                                          (uint64_t)pg_number(rows, row, 3)};
         copy->position = lsn_parse(PQgetvalue(rows, row, 0));
         copy->fingerprint = (uint64_t)pg_number(rows, row, 1);
+        copy->rows = (uint64_t)pg_number(rows, row, 4);
         g_array_append_val(copy->pages, range);
     }
     return rows != NULL;
@@ -31,21 +32,24 @@ bool copies_store(struct pg *pg, const struct progress_key *key, const char *tab
                   const struct partial_copy *copy, const char *stage, struct error *error)
 {
     return pg_run(pg,
-                  "INSERT INTO tailrace.copies VALUES ($1, $2, $3, $4, $5, '{}', $6)"
-                  " ON CONFLICT (cluster, subscription, table_name) DO UPDATE SET position = $4",
+                  "INSERT INTO tailrace.copies VALUES ($1, $2, $3, $4, $5, '{}', $6, $7)"
+                  " ON CONFLICT (cluster, subscription, table_name) DO UPDATE SET position = $4, "
+                  "row_count = $7",
                   PG_ARGUMENTS(key->cluster, key->subscription, table,
                                lsn_text(copy->position).text, number_text(copy->fingerprint).text,
-                               stage),
+                               stage, number_text(copy->rows).text),
                   error);
 }
 
 bool copies_add_pages(struct pg *pg, const struct progress_key *key, const char *table,
-                      struct page_range pages, struct error *error)
+                      struct page_range pages, uint64_t rows, struct error *error)
 {
     g_autoptr(PGresult) result = pg_query_often(
-        pg, "UPDATE tailrace.copies SET pages = pages + int8multirange(int8range($4, $5))" OUR_COPY,
+        pg,
+        "UPDATE tailrace.copies SET pages = pages + int8multirange(int8range($4, $5)),"
+        " row_count = row_count + $6" OUR_COPY,
         PG_ARGUMENTS(key->cluster, key->subscription, table, number_text(pages.first).text,
-                     number_text(pages.end).text),
+                     number_text(pages.end).text, number_text(rows).text),
         error);
     return result != NULL;
 }

@@ -10,6 +10,7 @@ struct partial_copy {
     uint64_t position;    /* Its rows are those that these pages had then. 0 if there is none. */
     uint64_t fingerprint; /* Of all that must stay as it is for the copy to go on. */
     GArray *pages;        /* Of struct page_range, in order. */
+    uint64_t rows;
 };
 
 /* The caller unreferences `pages`, which is set even on failure. */
@@ -22,7 +23,7 @@ bool copies_store(struct pg *pg, const struct progress_key *key, const char *tab
                   const struct partial_copy *copy, const char *stage, struct error *error);
 
 bool copies_add_pages(struct pg *pg, const struct progress_key *key, const char *table,
-                      struct page_range pages, struct error *error);
+                      struct page_range pages, uint64_t rows, struct error *error);
 
 /* Drops its stage too. */
 bool copies_forget(struct pg *pg, const struct progress_key *key, const char *table,

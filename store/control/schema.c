@@ -39,7 +39,7 @@ static const char definitions[] =
     "CREATE TABLE tailrace.copies (\n"
     "    cluster text, subscription text, table_name text,\n"
     "    position pg_lsn NOT NULL, fingerprint bigint NOT NULL,\n"
-    "    pages int8multirange NOT NULL, stage text NOT NULL,\n"
+    "    pages int8multirange NOT NULL, stage text NOT NULL, row_count bigint NOT NULL,\n"
     "    PRIMARY KEY (cluster, subscription, table_name));\n"
     "CREATE TABLE tailrace.foreign_keys (\n"
     "    cluster text, table_oid regclass, name text, referenced regclass NOT NULL,\n"
@@ -76,6 +76,10 @@ static const char definitions[] =
     "    -- A foreign key from some other table forbids TRUNCATE, even under the replica role.\n"
     "    FOREACH name IN ARRAY names LOOP EXECUTE 'DELETE FROM ' || name; END LOOP;\n"
     "END $$;\n"
+    "CREATE FUNCTION tailrace.key_is_taken() RETURNS boolean LANGUAGE plpgsql AS $$\n"
+    "BEGIN\n"
+    "    RAISE unique_violation USING MESSAGE = 'its key is that of a row from another source';\n"
+    "END $$;\n"
     "CREATE FUNCTION tailrace.wrong_count(bigint) RETURNS void LANGUAGE plpgsql AS $$\n"
     "BEGIN\n"
     "    RAISE 'a change to one row found %', $1\n"
@@ -85,7 +89,7 @@ static const char definitions[] =
 /* All but the first have a column `cluster`. */
 static const char *const tables[] = {"format", "exceptions", "skips", "ignored", "foreign_keys",
                                      "copies", "tables",     "loads", "progress"};
-static const char *const functions[] = {"empty_tables", "wrong_count"};
+static const char *const functions[] = {"empty_tables", "key_is_taken", "wrong_count"};
 
 /* Appends the statement for each object. */
 static void for_all_objects(GString *sql, const char *verb, const char *rest)

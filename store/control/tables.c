@@ -167,7 +167,7 @@ bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key,
     for (int row = 0; row < PQntuples(writers); row++) {
         const char *theirs = PQgetvalue(writers, row, 2);
         if (pg_flag(writers, row, 3))
-            former = theirs[0] != '\0' && strcmp(theirs, share) != 0 ? theirs : former;
+            former = strcmp(theirs, share) == 0 ? "false" : theirs[0] != '\0' ? theirs : "true";
         else if (theirs[0] == '\0' || share[0] == '\0')
             return refuse_writer(target, writers, row, error);
         else

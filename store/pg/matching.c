@@ -87,7 +87,7 @@ PGresult *matching_query(const struct matching *matching, const char *sql, const
                                column);
     g_string_append_printf(whole, ") WHERE %s%s", condition, matching->equalities->str);
     PGresult *result = NULL;
-    if (reader_finished(&fields) && types->len > 0 && types->len % width == 0)
+    if (reader_finished(&fields) && width > 0 && types->len > 0 && types->len % width == 0)
         result = pg_query_fields(matching->pg, whole->str, types, buffer_slice(&parameters),
                                  encoding, error);
     else

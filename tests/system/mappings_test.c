@@ -124,7 +124,7 @@ Test(mappings, histories_and_procedures_get_each_change_once)
     shop.cluster->subscriptions = "";
     start(&shop, FEED("whole", "kind = history\nbefore_values = yes\n")
                      FEED("recent", "kind = history\ncomplete = no\n")
-                         FEED("latest", "kind = history\ncondensed = yes\n")
+                         FEED("latest", "kind = history\ncondensed = yes\nkey = id\n")
                              FEED("touched", "kind = history\ncondensed = yes\ncomplete = no\n")
                                  FEED("notice", "kind = procedure\n"));
     const char *before =
@@ -147,6 +147,9 @@ Test(mappings, histories_and_procedures_get_each_change_once)
                  "%s) v (at, since)"
                  " WHERE tailrace_position > at AND tailrace_time BETWEEN since AND now()",
                  before);
+    cluster_command(shop.cluster, 0, "reload", "--subscription", "whole", "--yes");
+    cluster_wait(shop.cluster);
+    assert_contains(events(&shop, "whole", "id"), "delete:2 truncate load:1 load:3");
     change(&shop, "TRUNCATE orders");
     cr_assert_str_eq(events(&shop, "calls", "id, amount"), text_of("%s truncate", changes));
     assert_value(shop.target, "3",
@@ -173,6 +176,8 @@ Test(mappings, check_refuses_what_cannot_work_before_anything_changes)
         {"columns = id, amount AS total", 1, "total"},
         {"columns = id, note AS amount", 1, "integer"},
         {"columns = amount\nkey = id", 1, "`key`"},
+        {"omit = word\nkey = amount", 1, "needs a primary key on just those columns"},
+        {"omit = word\nkey = amount\ndeletes = suppress", 1, "a unique index on the source"},
         {"omit = word\ninto = nowhere", 1, "public.nowhere"},
         {"omit = word\nkind = history", 1, "tailrace_operation"},
         {"omit = word\nkind = procedure\ninto = absent", 1, "procedure named public.absent"},
@@ -205,6 +210,12 @@ Test(mappings, check_warns_and_estimates)
     assert_contains(text, "no usable index finds the rows of public.events");
     assert_contains(text, "of subscription orders holds for no table");
     assert_contains(text, "of the target's disk");
+    cr_assert_null(strstr(text, "can send signals"));
+    sql_run(shop.source, "CREATE ROLE anybody LOGIN");
+    const char *fix = strstr(cluster_command(shop.cluster, 0, "check"), "REVOKE EXECUTE");
+    cr_assert_not_null(fix);
+    sql_run(shop.source, "%.*s", (int)strcspn(fix, "\n"), fix);
+    cr_assert_null(strstr(cluster_command(shop.cluster, 0, "check"), "can send signals"));
     sql_run(shop.target, "CREATE INDEX ON events (at)");
     const json_t *report = cluster_json(shop.cluster, 0, "check");
     cr_assert_null(strstr(report_at(report, "warnings"), "no usable index"));
@@ -224,4 +235,42 @@ Test(mappings, an_index_on_a_column_with_nulls_finds_keyless_rows)
     cluster_finish(shop.cluster);
     sql_await(shop.target,
               "SELECT idx_scan >= 11 FROM pg_stat_user_tables WHERE relname = 'events'");
+}
+
+Test(mappings, a_shared_table_keeps_its_sources_rows_apart)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    cluster_stop(shop.cluster, NULL);
+    const char *plain = shop.cluster->subscriptions;
+    start(&shop, "[table orders]\nfilter = amount < 10\nshared = yes\n");
+    assert_value(shop.target, "9", "SELECT count(*) FROM orders");
+    sql_run(shop.target, "UPDATE orders SET amount = 500 WHERE id = 1");
+    sql_run(shop.source, "DELETE FROM orders WHERE id = 1");
+    cluster_await_problem(shop.cluster, "needs_operator", "a delete from public.orders");
+    cluster_command(shop.cluster, 0, "skip", "--yes");
+    cluster_wait(shop.cluster);
+    cluster_stop(shop.cluster, NULL);
+
+    shop.cluster->subscriptions = plain;
+    start(&shop, "[table orders]\nfilter = amount < 10\nshared = yes\ndeletes = suppress\n");
+    change(&shop, "DELETE FROM orders WHERE id = 2; INSERT INTO orders VALUES (2, 0)");
+    sql_run(shop.source, "INSERT INTO orders VALUES (1, 1)");
+    cluster_await_problem(shop.cluster, "needs_operator", "a row from another source");
+    assert_value(shop.target, "500 0",
+                 "SELECT string_agg(amount::text, ' ' ORDER BY id) FROM orders WHERE id < 3");
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(mappings, new_tables_that_want_one_target_hold_up_no_other)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    sql_run(shop.target,
+            "CREATE TABLE merged (id int PRIMARY KEY); CREATE TABLE other (id int PRIMARY KEY)");
+    start(&shop, "[table part_*]\ninto = merged\n");
+    sql_run(shop.source,
+            "CREATE TABLE part_1 (id int PRIMARY KEY); CREATE TABLE part_2 (id int PRIMARY KEY);"
+            "CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1)");
+    cluster_await(shop.cluster, "subscriptions/0/tables/list/public.part_2", "failed");
+    cluster_await(shop.cluster, "subscriptions/0/tables/list/public.other", "active");
+    cluster_stop(shop.cluster, NULL);
 }

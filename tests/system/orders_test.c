@@ -51,7 +51,7 @@ Test(orders, one_table_is_stopped_started_and_removed_while_the_rest_run)
     assert_value(shop.target, row, "SELECT xmin FROM items WHERE id = 2");
 
     cluster_command(shop.cluster, 0, "remove", "items", "--yes");
-    change(&shop, "INSERT INTO items VALUES (5)");
+    change(&shop, "INSERT INTO items VALUES (5);" SIGNAL("repair items") SIGNAL("loaded items"));
     cr_assert_str_eq(items_of(&shop), "2 3 4");
     cr_assert_str_eq(state_of_items(&shop), "");
     cluster_command(shop.cluster, 0, "check");

@@ -190,3 +190,47 @@ Test(resume, a_killed_reload_goes_on_too)
                  "relpages > 100");
     cluster_stop(shop.cluster, NULL);
 }
+
+Test(resume, rows_that_vanish_from_the_target_meanwhile_are_copied_again)
+{
+    struct shop shop = big_shop(ONE_PROCESS, "");
+    kill_at_sixty_percent(&shop);
+    sql_run(shop.target, "DELETE FROM big WHERE id = 5");
+    cluster_start(shop.cluster, NULL);
+    finish(&shop);
+    node_expect_log(WEST(shop.cluster), "something else has changed its rows");
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(resume, a_load_that_an_error_has_failed_goes_on_once_that_is_mended)
+{
+    struct shop shop = big_shop(ONE_PROCESS, "");
+    sql_run(shop.target, "ALTER TABLE big ADD CONSTRAINT narrow CHECK (id <> 30000)");
+    cluster_start(shop.cluster, NULL);
+    cluster_await_problem(shop.cluster, "needs_operator", "narrow");
+    shop_trade(&shop);
+    sql_run(shop.source, "UPDATE big SET id = -id WHERE id < 10");
+    sql_await(shop.target, "SELECT count(*) = 101 FROM orders");
+    g_usleep(G_USEC_PER_SEC); /* For the queues to let go, if they were to. */
+    sql_run(shop.target,
+            "CREATE SCHEMA aside; CREATE TABLE aside.before AS SELECT id, xmin AS made FROM big;"
+            "ALTER TABLE big DROP CONSTRAINT narrow");
+    finish(&shop);
+    assert_not_recopied(&shop);
+    cluster_stop(shop.cluster, NULL);
+}
+
+/* Their keys are not in the queue, so no copy can be brought past one. */
+Test(resume, ignored_transactions_do_not_keep_a_load_from_ending)
+{
+    struct shop shop = big_shop(ONE_PROCESS, "snapshot_life = 100ms\n");
+    struct child *writer =
+        shop_keep_writing(shop.server, shop.source, ROWS,
+                          "UPDATE big SET hidden = 1 WHERE id = :n AND "
+                          "pg_logical_emit_message(true, 'tailrace', 'ignore') > '0/0';");
+    cluster_start(shop.cluster, NULL);
+    node_expect_log(WEST(shop.cluster), "starts the copy of public.big again");
+    finish(&shop);
+    shop_stop_writing(writer, shop.source);
+    cluster_stop(shop.cluster, NULL);
+}

@@ -97,7 +97,8 @@ bool hand_pour(struct hand *hand, const struct parcel *parcel, uint64_t *rows, s
     return true;
 }
 
-bool hand_fetch(struct hand *hand, const struct parcel *parcel, GArray *places, struct error *error)
+bool hand_fetch(struct hand *hand, const struct parcel *parcel, GArray *places, uint64_t *rows,
+                struct error *error)
 {
     const struct fetch fetch = {hand->round->survey->position, parcel->index,
                                 buffer_slice(&parcel->wanted), false};
@@ -109,12 +110,13 @@ bool hand_fetch(struct hand *hand, const struct parcel *parcel, GArray *places, 
             all[count++] = all[index];
     }
     g_array_set_size(places, count);
-    uint64_t rows = 0;
     for (unsigned first = 0; first < count; first += PLACE_LIMIT) {
+        uint64_t poured = 0;
         if (!surveyor_fetch(hand->surveyor, &fetch, all + first, MIN(count - first, PLACE_LIMIT),
                             error) ||
-            !hand_pour(hand, parcel, &rows, error))
+            !hand_pour(hand, parcel, &poured, error))
             return false;
+        *rows += poured;
     }
     return true;
 }

@@ -197,16 +197,35 @@ static int compare_parcels(const void *left, const void *right)
            (*(struct parcel *const *)right)->binding->checks_by_function;
 }
 
+/* The control schema knows only of the tables that earlier rounds have taken. */
+static bool takes_target(struct round *round, GHashTable *writers, const struct binding *binding)
+{
+    const struct destination *destination = binding_destination(binding);
+    const struct binding *other = g_hash_table_lookup(writers, binding->target_label);
+    if (other == NULL)
+        return g_hash_table_insert(writers, binding->target_label, (void *)binding);
+    if (destinations_can_share(destination, binding_destination(other)))
+        return true;
+    g_hash_table_insert(
+        round->unfit, g_strdup(binding->label),
+        g_strdup_printf("%s and %s would both write %s; give one of them another `into`",
+                        other->label, binding->label, binding->target_label));
+    return false;
+}
+
 /* Without the lock, since a look at a table may have to wait for one of its users. */
 static bool choose(struct round *round, struct error *error)
 {
     const GPtrArray *labels = round->survey->labels;
+    g_autoptr(GHashTable) writers = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned index = 0; index < labels->len; index++) {
         struct parcel *parcel = NULL;
         struct book_entry entry = book_find(round->clerk.book, labels->pdata[index]);
         if (table_needs_copy(entry.life.phase) &&
             !examine(round, labels->pdata[index], &parcel, error))
             return false;
+        if (parcel != NULL && !takes_target(round, writers, parcel->binding))
+            g_clear_pointer(&parcel, free_parcel);
         if (parcel == NULL)
             continue;
         parcel->index = index;
@@ -248,8 +267,9 @@ static bool settle_method(const struct clerk *clerk, const struct binding *bindi
     const struct destination *destination = binding_destination(binding);
     struct table_life life = book_find(clerk->book, binding->label).life;
     bool compares = destination_takes_events(destination) && life.method == METHOD_REPAIR;
-    if (destination->loadless && life.contents == CONTENTS_OURS)
-        log_warning(clerk->subject, "%s goes on from now, and %s misses the changes in between",
+    if (compares || (destination_takes_events(destination) && life.contents == CONTENTS_OURS))
+        log_warning(clerk->subject,
+                    "%s goes on from now, and %s misses the single changes in between",
                     binding->label, binding->target_label);
     if (destination->loadless || (compares && life.contents != CONTENTS_OURS))
         return clerk_note(clerk, binding->label, error, .event = TABLE_WAIVED);

@@ -35,7 +35,7 @@ struct load {
 
     /* A round sets these. */
     bool continues;             /* It ended for the age of its snapshot. */
-    atomic_bool keeps_snapshot; /* The source's queue is too small to resume from. */
+    atomic_bool keeps_snapshot; /* A copy could not be resumed. */
 };
 
 /* A table that cannot be loaded is noted as failed, which is no failure of the round. */

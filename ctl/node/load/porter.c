@@ -118,6 +118,7 @@ uint64_t porter_next_round(struct porter *porter, const struct book *book, bool 
     if (first_load || book_count(book, PHASE_WAITING) > 0 || book_count(book, PHASE_COPYING) > 0)
         return hurried ? 0 : porter->next_retry;
     gauge_reset(&porter->counters.gauge);
+    atomic_store(&porter->load.keeps_snapshot, false);
     uint64_t next_check = !porter_owes_check(porter) ? NEVER : hurried ? 0 : porter->next_check;
     uint64_t next_load = hurried ? 0 : MAX(porter->next_retry, porter->next_recheck);
     if (book_count(book, PHASE_FAILED) == 0) {

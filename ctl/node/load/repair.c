@@ -67,18 +67,19 @@ static bool write_rows(const struct repair *repair, struct parcel *parcel, struc
     GHashTableIter walk;
     void *partition = NULL;
     void *places = NULL;
+    uint64_t rows = 0;
     g_hash_table_iter_init(&walk, repair->doomed);
     while (g_hash_table_iter_next(&walk, &partition, &places)) {
         if (!delete_places(repair, GPOINTER_TO_UINT(partition), places, error))
             return false;
     }
     if (!repair->overwrites || repair->changed == 0)
-        return hand_fetch(repair->hand, parcel, repair->wanted, error);
+        return hand_fetch(repair->hand, parcel, repair->wanted, &rows, error);
     g_free(parcel->stage);
     parcel->stage = copies_name_stage(clerk->key, parcel->binding->label);
     return copies_forget(clerk->pg, clerk->key, parcel->binding->label, error) &&
            loader_create_stage(clerk->pg, parcel->binding, parcel->stage, error) &&
-           hand_fetch(repair->hand, parcel, repair->wanted, error) &&
+           hand_fetch(repair->hand, parcel, repair->wanted, &rows, error) &&
            loader_empty_stage(clerk->pg, parcel->binding, parcel->stage, true, error);
 }
 

@@ -22,6 +22,7 @@ struct parcel {
     char *stage;  /* Where its rows gather, or NULL for the table itself. */
     GArray *done; /* Of struct page_range: what earlier rounds have copied. */
     bool begun;
+    bool resumed;
     atomic_uint parts_left;
     atomic_bool dropped; /* The round does no more for it. */
 };
@@ -97,8 +98,8 @@ bool hand_drop(struct hand *hand, struct parcel *parcel, struct error *error);
 /* Writes the next COPY that the source sends into the parcel's stage or table. */
 bool hand_pour(struct hand *hand, const struct parcel *parcel, uint64_t *rows, struct error *error);
 
-/* The same for the rows in those places (of uint64_t), which it sorts. */
-bool hand_fetch(struct hand *hand, const struct parcel *parcel, GArray *places,
+/* The same for the rows in those places (of uint64_t), which it sorts. It adds to `*rows`. */
+bool hand_fetch(struct hand *hand, const struct parcel *parcel, GArray *places, uint64_t *rows,
                 struct error *error);
 
 /* Before the book is opened: what ends any load. */

@@ -42,7 +42,9 @@ static bool find_offer(struct provider *provider, uint64_t position, struct erro
     if (board->offer != NULL && board->offer->position == position)
         provider->offer = g_atomic_rc_box_acquire(board->offer);
     pthread_mutex_unlock(&board->lock);
-    return provider->offer != NULL || fail(error, ERROR_UNAVAILABLE, "the snapshot has ended");
+    if (provider->offer == NULL)
+        fail(error, ERROR_UNAVAILABLE, "the snapshot has ended");
+    return provider->offer != NULL;
 }
 
 static void attend_delay(void *context)
@@ -247,7 +249,6 @@ static bool send_trace(struct provider *provider, const struct held_table *held,
 {
     const char *loss = full ? "the send queue is full" : trace_keys(trace);
     if (loss != NULL) {
-        put_u8(&provider->content, full);
         put_string(&provider->content, loss);
         return provider_send(provider, LOAD_LOST, error);
     }

@@ -204,8 +204,8 @@ static bool note_difference(void *context, struct difference difference, struct 
 
 static void add_count(json_t *report, const char *name, uint64_t count)
 {
-    json_object_set_new(report, name,
-                        json_integer((json_int_t)(member_count(report, name) + count)));
+    uint64_t sum = member_count(report, name) + count;
+    json_object_set_new(report, name, json_integer((json_int_t)sum));
 }
 
 static bool report_findings(const struct audit *audit, const struct comparison *comparison,
@@ -276,7 +276,8 @@ static bool admit(const struct audit *audit, const char *label, bool *is_behind)
     const struct error *fault = g_hash_table_lookup(audit->survey->faults, label);
     const struct table_life *life = g_hash_table_lookup(audit->lives, label);
     enum table_phase phase = life != NULL ? life->phase : PHASE_UNKNOWN;
-    bool flows = table_in_main_stream(phase) && life->position <= audit->survey->position;
+    bool flows =
+        life != NULL && table_in_main_stream(phase) && life->position <= audit->survey->position;
     *is_behind = audit->is_stuck || !flows;
     if (phase == PHASE_REMOVED)
         return false;

@@ -213,6 +213,22 @@ uint64_t book_lowest_position(const struct book *book, enum table_phase phase)
     return lowest;
 }
 
+uint64_t book_lowest_partial(const struct book *book, uint64_t least)
+{
+    uint64_t lowest = UINT64_MAX;
+    GHashTableIter walk;
+    void *page = NULL;
+    g_hash_table_iter_init(&walk, book->pages);
+    while (book->counts[PHASE_FAILED] + book->counts[PHASE_WAITING] > 0 &&
+           g_hash_table_iter_next(&walk, NULL, &page)) {
+        const struct table_life *life = &((const struct page *)page)->entry.life;
+        if ((life->phase == PHASE_FAILED || life->phase == PHASE_WAITING) &&
+            life->contents == CONTENTS_PARTIAL && life->position >= least)
+            lowest = MIN(lowest, life->position);
+    }
+    return lowest;
+}
+
 static int compare_labels(const void *left, const void *right)
 {
     return strcmp(*(char *const *)left, *(char *const *)right);

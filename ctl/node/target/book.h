@@ -67,6 +67,9 @@ unsigned book_count(const struct book *book, enum table_phase phase);
 /* The lowest position of the tables in that phase; UINT64_MAX if there are none. */
 uint64_t book_lowest_position(const struct book *book, enum table_phase phase);
 
+/* The same for those whose first copy has failed part of the way, and not before `least`. */
+uint64_t book_lowest_partial(const struct book *book, uint64_t least);
+
 /* Sorted copies of the labels in that phase, or with PHASE_COUNT of all, for g_ptr_array_unref. */
 GPtrArray *book_tables(const struct book *book, enum table_phase phase);
 

@@ -84,7 +84,8 @@ bool clerk_enrol(const struct clerk *clerk, const struct survey *survey, const G
         struct table *table = g_hash_table_lookup(survey->by_label, labels->pdata[index]);
         struct table_life life = book_find(clerk->book, labels->pdata[index]).life;
         if (table == NULL || table->shape.destination.loadless || life.phase != PHASE_WAITING ||
-            life.contents != CONTENTS_FOREIGN)
+            life.contents != CONTENTS_FOREIGN ||
+            (load == FIRST_LOAD_MANUAL && destination_takes_events(&table->shape.destination)))
             continue;
         noted = load == FIRST_LOAD_NONE
                     ? clerk_note(clerk, labels->pdata[index], error, .event = TABLE_WAIVED)

@@ -39,7 +39,8 @@ bool clerk_note_survey(const struct clerk *clerk, const struct survey *survey, G
                        struct error *error);
 
 /* Under the lock: gives tables that await their first load the kind that `load` asks for. Those
- * that the source makes later are always copied, since nobody could have loaded them. */
+ * that the source makes later are always copied, since nobody could have loaded them. So
+ * is a history under `load = manual`, since it cannot be compared. */
 bool clerk_enrol(const struct clerk *clerk, const struct survey *survey, const GPtrArray *labels,
                  struct error *error);
 

@@ -10,7 +10,7 @@
 
 static bool is_meant(const struct clerk *clerk, const struct verb_rule *verb, const char *label)
 {
-    return verb->event != TABLE_REQUESTED || !table_is_halted(clerk_phase_of(clerk, label));
+    return verb->by_log || !table_is_halted(clerk_phase_of(clerk, label));
 }
 
 /* The source is asked, since only it knows which partitions a pattern's table has. No pattern can

@@ -33,12 +33,25 @@ void attempt_show_tables(const struct attempt *attempt)
         health_set(attempt->subscriber->tables_health, &problem);
 }
 
+/* A copy that has failed is resumed too, if the operator mends that before it holds the other
+ * tables up. Each retry that gets as far as resuming moves its position on. */
+static uint64_t hold_for_failures(const struct attempt *attempt)
+{
+    const struct subscriber *subscriber = attempt->subscriber;
+    struct queue_report queue = queue_report(subscriber->queue);
+    uint64_t room = MIN(queue.quota, subscriber->subscription->source->queue_limit) / 4;
+    return queue.bytes < room
+               ? book_lowest_partial(attempt->clerk.book, counter_read(&subscriber->flushed))
+               : UINT64_MAX;
+}
+
 uint64_t attempt_needed_from(const struct attempt *attempt)
 {
     const struct porter *porter = attempt->subscriber->porter;
     /* A copy that was interrupted is resumed by what has changed since its snapshot. */
     uint64_t position =
         MIN(attempt->progress.position, book_lowest_position(attempt->clerk.book, PHASE_COPYING));
+    position = MIN(position, hold_for_failures(attempt));
     if (porter_is_busy(porter))
         position = MIN(position, porter_hold(porter));
     if (book_count(attempt->clerk.book, PHASE_CATCHING_UP) > 0)

@@ -72,7 +72,7 @@ bool surveyor_pour(struct surveyor *surveyor,
                    void *context, struct error *error)
 {
     g_autoptr(message_handle) holder = NULL;
-    struct load_message answer;
+    struct load_message answer = {0};
     while (surveyor_receive(surveyor, &answer, &holder, error)) {
         if (answer.step != LOAD_ROWS)
             return answer.step == LOAD_END || load_fail_malformed(error);
