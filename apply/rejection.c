@@ -69,9 +69,9 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
     fail(&outcome.error, ERROR_OPERATOR,
          "%s, committed on the source at " LSN_FORMAT
          ", cannot be applied: %s; %s (after SET session_replication_role = replica, so that no "
-         "trigger fires), and apply will go on by itself; or `tailrace skip` the transaction, or "
-         "`tailrace reload` the table",
-         subject, LSN_PARTS(step->position), cause, fix);
+         "trigger fires), and apply will go on by itself; or `tailrace skip` the transaction%s",
+         subject, LSN_PARTS(step->position), cause, fix,
+         is_event ? "" : ", or `tailrace reload` the table");
     return outcome;
 }
 

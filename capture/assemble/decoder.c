@@ -324,9 +324,13 @@ static void take_message(struct decoder *decoder, const struct wal_record *recor
     size_t content_size = read_u64(&reader);
     struct slice prefix = read_slice(&reader, prefix_size);
     struct slice content = read_slice(&reader, content_size);
-    if (reader.failed || database != decoder->options.database || !transactional ||
+    if (reader.failed || database != decoder->options.database ||
         !slice_equal(prefix, (struct slice){(const uint8_t *)MARKER_PREFIX, sizeof MARKER_PREFIX}))
         return;
+    if (!transactional) {
+        marker_warn_of_stray(record->start);
+        return;
+    }
     bool awaited = marker_is_wait(content);
     g_autofree char *origin = marker_read_origin(content, decoder->options.cluster);
     if (!awaited && origin == NULL) {

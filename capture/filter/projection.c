@@ -199,6 +199,23 @@ static struct table *describe(const struct plan *plan, const struct projection *
     return check_names(plan, &shape) ? table_new(&shape) : NULL;
 }
 
+/* Even while there is only one partition. */
+static bool check_partition(const struct plan *plan, const struct destination *destination)
+{
+    const struct table_shape *shape = plan->shape;
+    if (shape->ancestor_count == 0 || plan->mapping->into == NULL ||
+        destination_only_grows(destination) ||
+        selection_matches(plan->mapping->tables, &(struct table_shape){.name = shape->name}))
+        return true;
+    g_autofree char *schema = NULL;
+    g_autofree char *name = NULL;
+    selection_make_name(plan->mapping->into, shape->ancestors[0], &schema, &name);
+    return strcmp(name, destination->name.name) != 0 ||
+           fail(plan->error, ERROR_OPERATOR,
+                "partitions cannot be merged into one table; partition the target alike, and keep "
+                "their names with a *, as in `into = archive.*`");
+}
+
 static bool map_table(const struct plan *plan, struct projection *projection)
 {
     const struct mapping *mapping = plan->mapping;
@@ -217,7 +234,7 @@ static bool map_table(const struct plan *plan, struct projection *projection)
         (struct destination){
             name != NULL ? (struct qualified_name){schema, name} : plan->shape->name, mapping->kind,
             mapping->loadless, share, XXH3_64bits(mapping->text, strlen(mapping->text)) | 1});
-    if (projection->table == NULL)
+    if (projection->table == NULL || !check_partition(plan, &projection->table->shape.destination))
         return false;
     projection->needs_old_rows = needs_old_rows(plan, projection);
     return mapping->kind != DESTINATION_CONDENSED || table_has_key(projection->table) ||

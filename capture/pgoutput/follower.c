@@ -278,8 +278,12 @@ static void forget_arrival(struct follower *follower)
 static void take_marker(struct follower *follower, const struct pgoutput_logical *logical)
 {
     struct arrival *arrival = &follower->arrival;
-    if (!logical->transactional || strcmp(logical->prefix, MARKER_PREFIX) != 0)
+    if (strcmp(logical->prefix, MARKER_PREFIX) != 0)
         return;
+    if (!logical->transactional) {
+        marker_warn_of_stray(logical->position);
+        return;
+    }
     arrival->awaited |= marker_is_wait(logical->content);
     if (arrival->origin == NULL)
         arrival->origin = marker_read_origin(logical->content, follower->options->cluster);

@@ -93,9 +93,10 @@ static bool order_target(const struct pass *pass, json_t *order, const struct no
                     "apply on node %s is stopped by an error, so a signal through the log would "
                     "not reach it; add --now to have it take effect where that target stands",
                     target->name);
-    json_array_append_new(pass->orders, json_pack("{sO ss sO}", "subscription",
+    json_array_append_new(pass->orders, json_pack("{sO ss sO sO}", "subscription",
                                                   json_object_get(order, "subscription"), "target",
-                                                  target->name, "tables", tables));
+                                                  target->name, "tables", tables, "caveats",
+                                                  json_object_get(reply, "caveats")));
     return true;
 }
 
@@ -188,6 +189,12 @@ static void render_orders(const json_t *orders, GString *text)
                                    member_text(order, "target"));
         if (count > LISTED_TABLE_LIMIT)
             g_string_append_printf(text, "  and %zu more there\n", count - LISTED_TABLE_LIMIT);
+        const json_t *caveats = json_object_get(order, "caveats");
+        for (size_t place = 0; place < json_array_size(caveats); place++) {
+            g_autofree char *caveat =
+                printable_text(json_string_value(json_array_get(caveats, place)));
+            g_string_append_printf(text, "  Warning: %s.\n", caveat);
+        }
     }
 }
 

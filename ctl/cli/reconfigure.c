@@ -114,7 +114,8 @@ static bool confirm(struct scope *scope, const struct invocation *invocation, co
     plan_render(inspection, FINDING_WARNING, "Warnings", text);
     plan_render(inspection, FINDING_CHANGE, "Tailrace will", text);
     g_string_append(
-        text, "The nodes start again in place. Tables whose mappings change are loaded again.\n");
+        text, "The nodes start again in place. New tables are loaded as `load` says, and those "
+              "whose mappings change need a reload.\n");
     fputs(text->str, stderr);
     return invocation->yes || plan_ask(NULL, error);
 }

@@ -99,8 +99,10 @@ json_t *config_changes(const struct config *before, const struct config *after)
             json_array_append_new(changes,
                                   json_sprintf("%s is %s", title, was == NULL ? "new" : "gone"));
         json_auto_t *keys = is != NULL ? unequal_members(was, is) : NULL;
-        if (was == NULL)
+        if (was == NULL) {
             json_object_del(keys, "its place");
+            json_object_del(keys, "database");
+        }
         for (void *key = json_object_iter(keys); key != NULL;
              key = json_object_iter_next(keys, key))
             json_array_append_new(changes,

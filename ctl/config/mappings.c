@@ -95,6 +95,12 @@ void build_mapping(struct builder *builder)
         config_subscription(builder->config, builder->section->owner->name, builder->error);
     struct mapping *mapping = g_new0(struct mapping, 1);
     g_ptr_array_add(subscription->mappings.all, mapping);
+    static const char *const choosers[] = {"filter", "columns", "omit", "key", "into"};
+    for (size_t index = 0; index < G_N_ELEMENTS(choosers); index++)
+        require(builder,
+                builder_optional(builder, choosers[index]) != NULL ||
+                    !g_hash_table_contains(builder->section->settings, choosers[index]),
+                choosers[index], "is empty; give it a value on the same line, or remove it");
     mapping->tables = build_patterns(builder, "table", builder->section->name);
     mapping->filter = build_list(builder, "filter", expression_parse);
     mapping->columns = build_list(builder, "columns", expression_parse_columns);

@@ -189,6 +189,9 @@ static const struct key_rule *find_rule(enum section_kind kind, const char *key,
     if (elsewhere != NULL)
         fail(error, ERROR_USAGE, "`%s` belongs in a [%s] section, not in [%s]; move it there", key,
              kind_names[elsewhere->kind], kind_names[kind]);
+    else if (kind == SECTION_TABLE && strchr(key, ' ') != NULL)
+        fail(error, ERROR_USAGE,
+             "`%s` is not a key; keep each value, even a long filter, on one line", key);
     else
         fail(error, ERROR_USAGE, "unknown key `%s` in [%s]; did you mean `%s`?", key,
              kind_names[kind], nearest.name);

@@ -153,7 +153,9 @@ bool parse_rate(const char *text, uint64_t *rate, struct error *error)
     *rate = 0;
     return strcmp(size, "unlimited") == 0 || strcmp(size, "0") == 0 ||
            parse_size(g_strchomp(size), rate, error) ||
-           fail(error, ERROR_USAGE, "\"%s\" is not a rate; write it as 50MB/s, or unlimited", text);
+           fail(error, ERROR_USAGE,
+                "\"%s\" is not a rate; write it in whole MB or GB, as 50MB/s, or as unlimited",
+                text);
 }
 
 char *rate_text(uint64_t rate)

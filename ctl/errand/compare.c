@@ -109,11 +109,13 @@ static json_t *compose_script(const struct errand *errand,
 
 /* ---- Comparing ---- */
 
-static void note_problem(json_t *item, bool differences_count)
+static void note_problem(json_t *item, bool differences_count, bool were_named)
 {
     const json_t *differences = json_object_get(item, "differences");
     const json_t *failure = json_array_get(json_object_get(item, "failed"), 0);
     size_t count = json_array_size(differences);
+    if (failure == NULL && were_named && member_count(item, "compared") == 0)
+        failure = json_array_get(json_object_get(item, "skipped"), 0);
     if (failure != NULL)
         json_object_set_new(item, "problem",
                             json_sprintf("%s was not compared: %s", member_text(failure, "table"),
@@ -140,7 +142,7 @@ static bool compare_subscription(const struct errand *errand,
     else if (repairs && errand->confirmed &&
              json_array_size(json_object_get(item, "differences")) > 0)
         done = repair(errand, subscriber, item, error);
-    note_problem(item, !repairs);
+    note_problem(item, !repairs, order->tables != NULL);
     errand_add(errand, item);
     return done;
 }
@@ -230,7 +232,8 @@ static void render_comparison(const json_t *item, GString *text)
     add_line(text, "%s on %s, at %s: compared %" PRIu64 " table%s with %" PRIu64 " row%s%s",
              member_text(item, "subscription"), member_text(item, "node"),
              member_text(item, "position"), tables, plural(tables), rows, plural(rows),
-             json_array_size(differences) == 0                 ? ", and found no difference"
+             tables == 0                                       ? ""
+             : json_array_size(differences) == 0               ? ", and found no difference"
              : json_is_true(json_object_get(item, "repaired")) ? ", and repaired these"
                                                                : ", and these differ");
     for (size_t index = 0; index < json_array_size(differences); index++)

@@ -4,7 +4,9 @@
 #include "store/control/claim.h"
 
 enum {
-    SAMPLE_BYTES = 8 << 20
+    SAMPLE_BYTES = 8 << 20,
+    /* The planner takes a new table to have at least ten pages. */
+    COUNTED_BYTES = 128 << 10
 };
 
 /* In the time that it takes to read a table out of the source: writing it, and each of its indexes.
@@ -23,14 +25,18 @@ struct tally {
     double largest_rows;
 };
 
-/* The planner's guess, which allows for a table that has grown or was never analyzed. */
-static double guess_rows(struct pg *pg, const struct source_table *source, const char *condition)
+/* Unless it `counts`, the planner's guess, which allows for a table that has grown. */
+static double guess_rows(struct pg *pg, const struct source_table *source, const char *condition,
+                         bool counts)
 {
     struct error ignored;
-    g_autoptr(GString) sql = g_string_new("EXPLAIN (FORMAT JSON) SELECT * FROM ONLY ");
+    g_autoptr(GString) sql = g_string_new(counts ? "SELECT count(*) FROM ONLY "
+                                                 : "EXPLAIN (FORMAT JSON) SELECT * FROM ONLY ");
     sql_append_name(sql, source->table->shape.name);
     g_string_append_printf(sql, " WHERE %s", condition);
     g_autofree char *text = pg_value(pg, sql->str, NULL, &ignored);
+    if (counts && text != NULL)
+        return g_ascii_strtod(text, NULL);
     json_auto_t *plans = text != NULL ? json_loads(text, 0, NULL) : NULL;
     return json_number_value(
         json_object_get(json_object_get(json_array_get(plans, 0), "Plan"), "Plan Rows"));
@@ -47,10 +53,11 @@ static bool add_table(struct pg *pg, const struct source_table *source, struct t
     if (row == NULL)
         return false;
     double bytes = (double)pg_number(row, 0, 0);
-    double rows = pg_number(row, 0, 2) > 0 ? guess_rows(pg, source, "true") : 0;
+    bool is_small = pg_number(row, 0, 2) < COUNTED_BYTES;
+    double rows = pg_number(row, 0, 2) > 0 ? guess_rows(pg, source, "true", is_small) : 0;
     g_autofree char *filter =
         source->projection->filter != NULL ? predicate_sql(source->projection->filter, NULL) : NULL;
-    double share = filter != NULL && rows > 0 ? guess_rows(pg, source, filter) / rows : 1;
+    double share = filter != NULL && rows > 0 ? guess_rows(pg, source, filter, is_small) / rows : 1;
     tally->rows += share * rows;
     tally->table_bytes += share * bytes;
     tally->disk_bytes += share * (bytes + (double)pg_number(row, 0, 1));

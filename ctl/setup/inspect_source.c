@@ -114,7 +114,24 @@ static bool inspect_exclusions(struct inspection *inspection, struct inspected_s
     return true;
 }
 
-static void warn_of_idle_mappings(struct inspection *inspection, struct inspected_site *at,
+/* One that names its tables outright, and has lost them to an earlier one, is surely a mistake. */
+static void inspect_idle_mapping(struct inspection *inspection, struct inspected_site *at,
+                                 const struct subscription_config *subscription,
+                                 const struct mapping *mapping, const GPtrArray *tables)
+{
+    const char *title = selection_text(mapping->tables);
+    bool is_hidden = false;
+    for (unsigned index = 0; index < tables->len; index++)
+        is_hidden |= selection_matches(mapping->tables,
+                                       &((const struct table *)tables->pdata[index])->shape);
+    inspection_add(
+        inspection, is_hidden && strpbrk(title, "*?") == NULL ? FINDING_PROBLEM : FINDING_WARNING,
+        at, "[table %s] of subscription %s holds for no table%s", title, subscription->name,
+        is_hidden ? ", since one above it matches first; move it up"
+                  : " yet; it must match one of the subscription's `tables`");
+}
+
+static void inspect_idle_mappings(struct inspection *inspection, struct inspected_site *at,
                                   const struct subscription_config *subscription,
                                   const GPtrArray *tables)
 {
@@ -126,11 +143,7 @@ static void warn_of_idle_mappings(struct inspection *inspection, struct inspecte
     for (unsigned index = 0; index < subscription->mappings.all->len; index++) {
         const struct mapping *mapping = subscription->mappings.all->pdata[index];
         if (!g_hash_table_contains(used, mapping))
-            inspection_add(
-                inspection, FINDING_WARNING, at,
-                "[table %s] of subscription %s holds for no table yet; it must match one "
-                "of the subscription's `tables` that no [table] above it matches",
-                selection_text(mapping->tables), subscription->name);
+            inspect_idle_mapping(inspection, at, subscription, mapping, tables);
     }
 }
 
@@ -153,7 +166,7 @@ static bool inspect_subscription(struct inspection *inspection, struct inspected
                        (const char *)inventory->left_out->pdata[index]);
     g_autoptr(GPtrArray) unmatched = selection_unmatched(subscription->selection, tables);
     warn_unmatched(inspection, at, subscription, "tables", unmatched);
-    warn_of_idle_mappings(inspection, at, subscription, tables);
+    inspect_idle_mappings(inspection, at, subscription, tables);
     return inspect_exclusions(inspection, at, subscription, error);
 }
 

@@ -29,7 +29,15 @@ static bool inspect_control_schema(struct inspection *inspection, struct inspect
     return grant != NULL;
 }
 
-/* The tables that need not be empty: they hold a copy of ours, or will get no first one. */
+/* What the control schema has of a table that need not be empty: it holds a copy of ours, or will
+ * get no first one. */
+struct settled {
+    bool is_halted;
+    bool is_ours;
+    uint64_t mapping;
+};
+
+/* Of those, by label. */
 static GHashTable *settled_tables(struct inspected_site *at,
                                   const struct subscription_config *subscription, bool has_schema,
                                   struct error *error)
@@ -38,16 +46,18 @@ static GHashTable *settled_tables(struct inspected_site *at,
     g_autoptr(PGresult) rows = has_schema ? tables_read(at->pg, &key, error) : NULL;
     if (has_schema && rows == NULL)
         return NULL;
-    GHashTable *settled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GHashTable *all = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     for (int row = 0; row < PQntuples(rows); row++) {
         enum table_phase phase = table_phase_parse(PQgetvalue(rows, row, STORED_PHASE));
-        if (table_contents_parse(PQgetvalue(rows, row, STORED_CONTENTS)) >= CONTENTS_PARTIAL ||
-            table_method_parse(PQgetvalue(rows, row, STORED_METHOD)) != METHOD_COPY ||
-            phase == PHASE_AWAITED || table_is_halted(phase))
-            g_hash_table_insert(settled, g_strdup(PQgetvalue(rows, row, STORED_NAME)),
-                                GINT_TO_POINTER(phase));
+        enum table_contents contents = table_contents_parse(PQgetvalue(rows, row, STORED_CONTENTS));
+        const struct settled settled = {table_is_halted(phase), contents == CONTENTS_OURS,
+                                        (uint64_t)pg_number(rows, row, STORED_MAPPING)};
+        if (contents >= CONTENTS_PARTIAL || phase == PHASE_AWAITED || settled.is_halted ||
+            table_method_parse(PQgetvalue(rows, row, STORED_METHOD)) != METHOD_COPY)
+            g_hash_table_insert(all, g_strdup(PQgetvalue(rows, row, STORED_NAME)),
+                                g_memdup2(&settled, sizeof settled));
     }
-    return settled;
+    return all;
 }
 
 /* A subscription to the target, whose source was inspected too. */
@@ -135,14 +145,6 @@ static void claim(struct target *target, struct claimant ours, GHashTable *repor
         if (!g_hash_table_add(reported, (void *)theirs.feed))
             return;
         bool same = theirs.feed == ours.feed;
-        if (same && ours.source->table->shape.ancestor_count > 0) {
-            inspection_add(
-                target->inspection, FINDING_PROBLEM, target->at,
-                "partitions such as %s cannot be merged into %s; partition the target alike, "
-                "and keep their names with a *, as in `into = archive.*`",
-                ours.source->label, label);
-            return;
-        }
         inspection_add(
             target->inspection, FINDING_PROBLEM, target->at,
             "%s %s and %s would both write %s, and a table can have only one, unless each "
@@ -192,7 +194,7 @@ static void inspect_echoes(const struct target *target,
 /* A feed, and what is gathered of its tables. */
 struct intake {
     const struct feed *feed;
-    GHashTable *settled; /* By label, the stored phase. */
+    GHashTable *settled;
     GPtrArray *to_copy;
     GString *awaited_oids;
     GPtrArray *unindexed; /* The labels here. */
@@ -206,8 +208,18 @@ static bool note_table(const struct target *target, struct intake *intake,
     enum first_load load = intake->feed->subscription->load;
     if (!destination_only_grows(destination) && !binding_finds_by_index(binding))
         g_ptr_array_add(intake->unindexed, g_strdup(binding->target_label));
-    if (g_hash_table_contains(intake->settled, source->label) || destination->loadless ||
-        load == FIRST_LOAD_NONE)
+    if (binding->overwrites && binding_has_hand_overs(binding))
+        inspection_add(
+            target->inspection, FINDING_WARNING, target->at,
+            "%s keeps deleted rows, which go on holding their values in its other unique "
+            "indexes, so apply stops if the source uses one again; make those indexes plain",
+            binding->target_label);
+    const struct settled *settled = g_hash_table_lookup(intake->settled, source->label);
+    if (settled != NULL)
+        return !settled->is_ours || settled->mapping == destination->mapping ||
+               destination->kind != DESTINATION_COPY || load == FIRST_LOAD_NONE ||
+               binding_require_no_own_values(target->at->pg, binding, error);
+    if (destination->loadless || load == FIRST_LOAD_NONE)
         return true;
     bool occupied = true;
     if (load == FIRST_LOAD_MANUAL && !destination_takes_events(destination)) {
@@ -289,9 +301,9 @@ static bool inspect_feed(struct target *target, const struct feed *feed, struct 
     struct intake intake = {feed, settled, load.tables, awaited, unindexed};
     for (unsigned index = 0; index < feed->inventory->tables->len; index++) {
         const struct source_table *source = feed->inventory->tables->pdata[index];
+        const struct settled *stored = g_hash_table_lookup(settled, source->label);
         if (source->projection != NULL && !g_hash_table_contains(target->contested, source) &&
-            !table_is_halted(
-                (enum table_phase)GPOINTER_TO_INT(g_hash_table_lookup(settled, source->label))) &&
+            (stored == NULL || !stored->is_halted) &&
             !inspect_table(target, &intake, source, error))
             return false;
     }

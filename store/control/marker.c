@@ -1,5 +1,7 @@
 #include "store/control/marker.h"
 
+#include "dataplane/base/log.h"
+#include "dataplane/base/lsn.h"
 #include "dataplane/message/encoding.h"
 
 enum {
@@ -62,4 +64,12 @@ char *marker_read_signal(struct slice content, const char *encoding)
     bool is_other = text[0] == '\0' || marker_is_wait(content) ||
                     g_str_has_prefix(text, MARKER_ORIGIN) || is_ignore(text);
     return is_other ? NULL : g_steal_pointer(&text);
+}
+
+void marker_warn_of_stray(uint64_t position)
+{
+    log_warning("capture",
+                "the signal or mark near " LSN_FORMAT " does nothing, since it belongs to no "
+                "transaction; give pg_logical_emit_message true as its first argument",
+                LSN_PARTS(position));
 }

@@ -44,3 +44,6 @@ char *marker_read_ignore(struct slice content, const char *encoding);
 /* Any other text that is not ours is for the targets to make sense of (ctl/procedure/signal.h). In
  * UTF-8, for g_free; otherwise NULL. */
 char *marker_read_signal(struct slice content, const char *encoding);
+
+/* For a message with our prefix that is not transactional. */
+void marker_warn_of_stray(uint64_t position);

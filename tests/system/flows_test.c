@@ -126,6 +126,11 @@ Test(flows, two_sources_share_a_table)
     assert_same_rows(branches[1], "TABLE stock", head, "SELECT * FROM stock WHERE branch = 2");
     assert_value(head, "1", "SELECT count(*) FROM stock WHERE branch = 9");
     cluster_command(cluster, 0, "diff");
+    cluster->subscriptions = BRANCH("east", "1 OR branch = 2") BRANCH("north", "2");
+    cluster_write(cluster);
+    cluster_command(cluster, 0, "reconfigure", "--yes");
+    cluster_await_problem(cluster, "needs_operator", "meet both");
+    cr_assert_null(strstr(cluster_command(cluster, 1, "repair", "--sql"), "DELETE"));
     cluster_stop(cluster, NULL);
 }
 

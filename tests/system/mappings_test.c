@@ -147,7 +147,8 @@ Test(mappings, histories_and_procedures_get_each_change_once)
                  "%s) v (at, since)"
                  " WHERE tailrace_position > at AND tailrace_time BETWEEN since AND now()",
                  before);
-    cluster_command(shop.cluster, 0, "reload", "--subscription", "whole", "--yes");
+    assert_contains(cluster_command(shop.cluster, 0, "reload", "--subscription", "whole", "--yes"),
+                    "never gets the changes that are still waiting");
     cluster_wait(shop.cluster);
     assert_contains(events(&shop, "whole", "id"), "delete:2 truncate load:1 load:3");
     change(&shop, "TRUNCATE orders");
@@ -169,6 +170,10 @@ Test(mappings, check_refuses_what_cannot_work_before_anything_changes)
         {"filter = amount >", 2, "syntax error"},
         {"filter = lower(note) = 'a'", 2, "`filter`"},
         {"filter = true) OR (true", 2, "`filter`"},
+        {"filter =", 2, "`filter` is empty"},
+        {"filter = id > 1\n  AND amount = 2", 2, "on one line"},
+        {"omit = word\n[table public.orders]\nomit = id", 1, "one above it matches first"},
+        {"omit = word\n[table parts]\ninto = flat", 1, "partitions cannot be merged"},
         {"filter = price > 1", 1, "there is no column \"price\""},
         {"filter = amount = 'many'", 1, "cannot be compared with many"},
         {"filter = word < 'b'\nomit = word", 1, "COLLATE \"C\""},
@@ -184,6 +189,8 @@ Test(mappings, check_refuses_what_cannot_work_before_anything_changes)
     };
     struct shop shop = shop_new(ONE_PROCESS);
     sql_run(shop.source, "ALTER TABLE orders ADD word text COLLATE \"und-x-icu\"");
+    shop_run_on_both(&shop, "CREATE TABLE parts (id int) PARTITION BY LIST (id); CREATE TABLE "
+                            "parts_1 PARTITION OF parts DEFAULT");
     const char *subscription = shop.cluster->subscriptions;
     for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
         shop.cluster->subscriptions = subscription;
@@ -242,6 +249,9 @@ Test(mappings, a_shared_table_keeps_its_sources_rows_apart)
     struct shop shop = shop_running(ONE_PROCESS);
     cluster_stop(shop.cluster, NULL);
     const char *plain = shop.cluster->subscriptions;
+    shop_configure(&shop, "[table orders]\nomit = note\n");
+    assert_contains(cluster_command(shop.cluster, 1, "check"), "would lose the values of column");
+    shop.cluster->subscriptions = plain;
     start(&shop, "[table orders]\nfilter = amount < 10\nshared = yes\n");
     assert_value(shop.target, "9", "SELECT count(*) FROM orders");
     sql_run(shop.target, "UPDATE orders SET amount = 500 WHERE id = 1");

@@ -95,10 +95,13 @@ static void signal_by_sql(const char *log)
     sql_run(shop.source, "BEGIN; SAVEPOINT s;" SIGNAL("stop items") SIGNAL(
                              "ignore") "ROLLBACK TO s; INSERT INTO items VALUES (1); COMMIT");
     sql_run(shop.source, SIGNAL("stop items cluster=other") SIGNAL("stpo items"));
-    sql_run(shop.source, "INSERT INTO items VALUES (2)");
+    sql_run(shop.source, "SELECT pg_logical_emit_message(false, 'tailrace', 'ignore'); INSERT INTO "
+                         "items VALUES (2)");
     sql_run(shop.source, "INSERT INTO items VALUES (3);" SIGNAL("STOP public.items"));
     change(&shop, "INSERT INTO items VALUES (4)");
     cr_assert_str_eq(items_of(&shop), "1 2", "a signal covers all of its own transaction");
+    node_expect_log(EAST(shop.cluster), "true as its first argument");
+    assert_contains(cluster_command(shop.cluster, 1, "repair", "items", "--yes"), "it is stopped");
     node_expect_log(WEST(shop.cluster), "it must begin with start, stop");
     sql_run(shop.source, SIGNAL("start items"));
     cluster_converge(shop.cluster);

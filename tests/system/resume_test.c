@@ -234,3 +234,19 @@ Test(resume, ignored_transactions_do_not_keep_a_load_from_ending)
     shop_stop_writing(writer, shop.source);
     cluster_stop(shop.cluster, NULL);
 }
+
+Test(resume, a_table_that_is_stopped_in_its_load_says_so_and_can_be_started)
+{
+    struct shop shop = big_shop(ONE_PROCESS, "");
+    cluster_start(shop.cluster, NULL);
+    sql_await(shop.target, "SELECT count(*) > 0 FROM big");
+    cluster_command(shop.cluster, 0, "set", "load_rate", "1MB");
+    assert_contains(cluster_command(shop.cluster, 0, "stop", "big", "--yes"),
+                    "will be left incomplete");
+    cluster_await(shop.cluster, "subscriptions/0/tables/details/public.big",
+                  "before its load was complete");
+    sql_run(shop.source, "DELETE FROM big WHERE id < 100");
+    cluster_command(shop.cluster, 0, "start", "big", "--yes");
+    finish(&shop);
+    cluster_stop(shop.cluster, NULL);
+}

@@ -1,5 +1,6 @@
 #include "ctl/node/target/auditor.h"
 
+#include "apply/schema/contents.h"
 #include "capture/snapshot/snapshot.h"
 #include "ctl/compare/account.h"
 #include "ctl/node/report.h"
@@ -233,6 +234,21 @@ static bool report_findings(const struct audit *audit, const struct comparison *
     return true;
 }
 
+/* Another source's rows would count as extra. */
+static bool require_own_rows(const struct audit *audit, const struct binding *binding,
+                             struct error *error)
+{
+    struct shares shares;
+    if (!tables_require_sole_writer(audit->pg, &audit->auditor->subscriber->key, binding->table,
+                                    &shares, error))
+        return false;
+    bool apart = binding_destination(binding)->share[0] == '\0' ||
+                 binding_require_apart(audit->pg, binding, shares.others, error);
+    g_free(shares.others);
+    g_free(shares.former);
+    return apart;
+}
+
 static bool compare_table(const struct audit *audit, uint32_t index, bool is_behind, bool *changed,
                           struct error *error)
 {
@@ -253,7 +269,7 @@ static bool compare_table(const struct audit *audit, uint32_t index, bool is_beh
                                     .found = note_difference,
                                     .context = &findings};
     if (!snapshot_hold(audit->pg, binding->sql_rows, binding->oid, changed, error) ||
-        !comparison_run(&comparison, error) ||
+        !require_own_rows(audit, binding, error) || !comparison_run(&comparison, error) ||
         (kept->len > 0 && !report_findings(audit, &comparison, &findings, is_behind, error)))
         return false;
     add_count(audit->report, "compared", 1);
@@ -284,7 +300,7 @@ static bool admit(const struct audit *audit, const char *label, bool *is_behind)
     if (destination_takes_events(&table->shape.destination))
         leave_out(audit, "skipped", label, "it feeds a history or a procedure");
     else if (phase == PHASE_STOPPED)
-        leave_out(audit, "skipped", label, "it is stopped");
+        leave_out(audit, "skipped", label, "it is stopped, until `tailrace start`");
     else if (fault != NULL)
         leave_out(audit, "failed", label, fault->text);
     else if (!flows && phase != PHASE_OUTDATED && phase != PHASE_FAILED)

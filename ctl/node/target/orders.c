@@ -53,8 +53,12 @@ static bool note_verb(const struct clerk *clerk, const struct survey *survey,
         enum table_phase phase = clerk_phase_of(clerk, label);
         if (verb->event == TABLE_STARTED && !table_is_halted(phase) && phase != PHASE_OUTDATED)
             continue;
-        log_info(clerk->subject, "%s %s", label, detail);
-        noted = book_note(clerk->book, clerk->pg, label, note, error);
+        bool cuts_short = verb->by_log && (table_needs_copy(phase) || phase == PHASE_CATCHING_UP);
+        g_autofree char *reason =
+            g_strconcat(detail, cuts_short ? ", before its load was complete" : "", NULL);
+        log_info(clerk->subject, "%s %s", label, reason);
+        noted = clerk_note(clerk, label, error, .event = verb->event, .position = position,
+                           .detail = reason);
     }
     if (verb->event == TABLE_STARTED)
         note.event = TABLE_DESELECTED;
@@ -77,9 +81,39 @@ bool order_by_signal(const struct clerk *clerk, const struct survey *survey,
     }
     g_autoptr(GPtrArray) labels = match_tables(clerk, survey, signal->verb, selection);
     if (labels->len == 0 && selection != NULL)
-        log_info(clerk->subject, "the signal at " LSN_FORMAT " matches none of its tables",
-                 LSN_PARTS(position));
+        log_info(clerk->subject, "the signal at " LSN_FORMAT " matches none of its tables: %.100s",
+                 LSN_PARTS(position), signal->tables);
     return note_verb(clerk, survey, signal, labels, position, error);
+}
+
+/* What the operator may not expect: a sentence for the first table of each kind. */
+static json_t *list_caveats(const struct clerk *clerk, const struct survey *survey,
+                            const struct verb_rule *verb, const GPtrArray *labels)
+{
+    const char *feeding = NULL;
+    const char *loading = NULL;
+    bool halts = verb->event == TABLE_STOPPED || verb->event == TABLE_REMOVED;
+    for (unsigned index = labels->len; index-- > 0;) {
+        const char *label = labels->pdata[index];
+        const struct table *table = g_hash_table_lookup(survey->by_label, label);
+        enum table_phase phase = clerk_phase_of(clerk, label);
+        if (table != NULL && destination_takes_events(&table->shape.destination))
+            feeding = label;
+        if (halts && (table_needs_copy(phase) || phase == PHASE_CATCHING_UP))
+            loading = label;
+    }
+    json_t *caveats = json_array();
+    if (feeding != NULL)
+        json_array_append_new(
+            caveats,
+            json_sprintf("%s feeds a history or a procedure, which never gets the changes that %s",
+                         feeding,
+                         halts || verb->event == TABLE_STARTED ? "are made while it is stopped"
+                                                               : "are still waiting"));
+    if (loading != NULL)
+        json_array_append_new(
+            caveats, json_sprintf("%s is being loaded, and will be left incomplete", loading));
+    return caveats;
 }
 
 json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
@@ -101,6 +135,7 @@ json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
     g_autoptr(GPtrArray) labels = match_tables(clerk, survey, signal.verb, selection);
     g_autoptr(GPtrArray) unmatched =
         selection != NULL ? selection_unmatched(selection, survey->tables) : NULL;
+    json_auto_t *caveats = list_caveats(clerk, survey, signal.verb, labels);
     bool obeys = json_is_true(json_object_get(request, "confirmed")) &&
                  (!json_is_true(json_object_get(request, "by_log")) || standing->position == 0);
     if (obeys && !(book_begin(clerk->book, clerk->pg, error) &&
@@ -109,8 +144,8 @@ json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
         return NULL;
     bool has_vanished =
         labels->len > 0 && !g_hash_table_contains(survey->by_label, labels->pdata[labels->len - 1]);
-    return json_pack("{so so sb}", "tables", report_texts(labels), "unmatched",
-                     report_texts(has_vanished ? NULL : unmatched), "stuck",
+    return json_pack("{so sO so sb}", "tables", report_texts(labels), "caveats", caveats,
+                     "unmatched", report_texts(has_vanished ? NULL : unmatched), "stuck",
                      standing->stuck_at > standing->position);
 }
 

@@ -15,8 +15,8 @@ struct standing {
 };
 
 /* The request has a signal's "verb", and its "tables" if it has any. With "by_log" it is only for a
- * stream that has not started, since the signal follows. The outcome has "tables", "unmatched", and
- * whether the stream is "stuck". */
+ * stream that has not started, since the signal follows. The outcome has "tables", "caveats",
+ * "unmatched", and whether the stream is "stuck". */
 json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
                      const json_t *request, struct error *error);
 
