@@ -2,8 +2,8 @@
 #include "apply/schema/conversion.h"
 #include "apply/session.h"
 #include "ctl/procedure/table_life.h"
-#include "ctl/setup/inspection.h"
 #include "ctl/setup/occupied.h"
+#include "ctl/setup/overlap.h"
 #include "ctl/setup/side_effects.h"
 #include "store/control/foreign_keys.h"
 #include "store/control/schema.h"
@@ -60,23 +60,10 @@ static GHashTable *settled_tables(struct inspected_site *at,
     return all;
 }
 
-/* A subscription to the target, whose source was inspected too. */
-struct feed {
-    const struct subscription_config *subscription;
-    const struct inspected_site *source;
-    const struct inventory *inventory;
-};
-
-struct claimant {
-    const struct feed *feed;
-    const struct source_table *source;
-};
-
 struct target {
     struct inspection *inspection;
     struct inspected_site *at;
     bool has_schema;
-    GHashTable *writers;   /* By the label of a table here, a GArray of struct claimant. */
     GHashTable *contested; /* The source tables that get in each other's way. */
     GHashTable *refusals;  /* Those reported of other writers, less the table's name. */
     struct occupied *occupied;
@@ -120,75 +107,6 @@ static bool require_apart(const struct inspected_site *at, const GArray *feeds, 
                 source->site->node->name);
     }
     return true;
-}
-
-static const struct destination *destination_of(const struct source_table *source)
-{
-    return &source->projection->table->shape.destination;
-}
-
-/* Each pair of subscriptions is reported once. */
-static void claim(struct target *target, struct claimant ours, GHashTable *reported)
-{
-    g_autofree char *label = qualified_name_text(destination_of(ours.source)->name);
-    GArray *claimants = g_hash_table_lookup(target->writers, label);
-    if (claimants == NULL) {
-        claimants = g_array_new(FALSE, FALSE, sizeof ours);
-        g_hash_table_insert(target->writers, g_strdup(label), claimants);
-    }
-    for (unsigned index = 0; index < claimants->len; index++) {
-        struct claimant theirs = g_array_index(claimants, struct claimant, index);
-        if (destinations_can_share(destination_of(ours.source), destination_of(theirs.source)))
-            continue;
-        g_hash_table_add(target->contested, (void *)ours.source);
-        g_hash_table_add(target->contested, (void *)theirs.source);
-        if (!g_hash_table_add(reported, (void *)theirs.feed))
-            return;
-        bool same = theirs.feed == ours.feed;
-        inspection_add(
-            target->inspection, FINDING_PROBLEM, target->at,
-            "%s %s and %s would both write %s, and a table can have only one, unless each "
-            "has a `filter` of its own and `shared = yes`; exclude all the tables that "
-            "they share from one of them",
-            same ? "tables" : "subscriptions",
-            same ? theirs.source->label : theirs.feed->subscription->name,
-            same ? ours.source->label : ours.feed->subscription->name, label);
-        return;
-    }
-    g_array_append_val(claimants, ours);
-}
-
-static void inspect_overlap(struct target *target, const struct feed *feed)
-{
-    g_autoptr(GHashTable) reported = g_hash_table_new(NULL, NULL);
-    for (unsigned index = 0; index < feed->inventory->tables->len; index++) {
-        const struct source_table *source = feed->inventory->tables->pdata[index];
-        if (source->projection != NULL && destination_of(source)->kind != DESTINATION_PROCEDURE)
-            claim(target, (struct claimant){feed, source}, reported);
-    }
-}
-
-/* No change is sent to the node where it began, whatever table it has reached by then. */
-static void inspect_echoes(const struct target *target,
-                           const struct subscription_config *subscription)
-{
-    const struct inventory *inventory = g_hash_table_lookup(target->at->inventories, subscription);
-    for (unsigned index = 0; inventory != NULL && index < inventory->tables->len; index++) {
-        const struct source_table *source = inventory->tables->pdata[index];
-        const GArray *claimants = g_hash_table_lookup(target->writers, source->label);
-        if (claimants == NULL || source->projection == NULL)
-            continue;
-        struct claimant first = g_array_index(claimants, struct claimant, 0);
-        const struct node_config *origin = first.feed->subscription->source;
-        g_autofree char *label = qualified_name_text(destination_of(source)->name);
-        if (subscription_has_target(subscription, origin) &&
-            strcmp(label, first.source->label) != 0)
-            inspection_add(target->inspection, FINDING_PROBLEM, target->at,
-                           "subscription %s would not pass on what subscription %s writes to %s, "
-                           "since nothing is sent back to node %s; have it take %s there instead",
-                           subscription->name, first.feed->subscription->name, source->label,
-                           origin->name, first.source->label);
-    }
 }
 
 /* A feed, and what is gathered of its tables. */
@@ -316,17 +234,10 @@ static bool inspect_feed(struct target *target, const struct feed *feed, struct 
 static bool inspect_feeds(struct inspection *inspection, struct inspected_site *at,
                           const GArray *feeds, bool has_schema, struct error *error)
 {
-    g_autoptr(GHashTable) writers =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
-    g_autoptr(GHashTable) contested = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) contested = overlap_inspect(inspection, at, feeds);
     g_autoptr(GHashTable) refusals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(occupied_handle) occupied = occupied_new(at);
-    struct target target = {inspection, at, has_schema, writers, contested, refusals, occupied};
-    const GPtrArray *subscriptions = at->site->config->subscriptions;
-    for (unsigned index = 0; index < feeds->len; index++)
-        inspect_overlap(&target, &g_array_index(feeds, struct feed, index));
-    for (unsigned index = 0; index < subscriptions->len; index++)
-        inspect_echoes(&target, subscriptions->pdata[index]);
+    struct target target = {inspection, at, has_schema, contested, refusals, occupied};
     for (unsigned index = 0; index < feeds->len; index++) {
         if (!inspect_feed(&target, &g_array_index(feeds, struct feed, index), error))
             return false;

@@ -115,3 +115,25 @@ Test(adoption, a_promoted_standby_becomes_the_load)
     cluster_finish(shop.cluster);
     cr_assert_str_eq(shop_copy_number(&shop), copy);
 }
+
+Test(adoption, an_old_dump_becomes_the_load)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    const char *dump = text_of("%s/shop.dump", shop.cluster->folder);
+    child_check(.arguments = STRINGS(server_program(shop.server, "pg_dump"), "--format=custom",
+                                     "--file", dump, shop.source));
+    sql_run(shop.source,
+            "DELETE FROM orders WHERE id < 4; UPDATE orders SET amount = 0 WHERE id = 9;"
+            "INSERT INTO orders VALUES (500), (501)");
+    child_check(.arguments = STRINGS(server_program(shop.server, "pg_restore"), "--clean",
+                                     "--dbname", shop.target, dump));
+    const char *copy = shop_copy_number(&shop);
+    shop_configure(&shop, "load = manual\n");
+    cluster_start(shop.cluster, NULL);
+    cluster_await(shop.cluster, "subscriptions/0/tables/awaited", "1");
+    cluster_command(shop.cluster, 0, "loaded", "orders", "--yes");
+    node_expect_log(WEST(shop.cluster), "2 rows were missing, 3 extra and 1 changed");
+    shop_trade(&shop);
+    cluster_finish(shop.cluster);
+    cr_assert_str_eq(shop_copy_number(&shop), copy);
+}

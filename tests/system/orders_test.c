@@ -74,6 +74,22 @@ Test(orders, a_whole_subscription_stops_with_its_future_tables)
     cluster_finish(shop.cluster);
 }
 
+Test(orders, a_removed_subscription_leaves_its_rows_to_the_user)
+{
+    struct shop shop = shop_running_apart(ONE_PROCESS, ITEMS, "", "");
+    sql_run(shop.source, "INSERT INTO items VALUES (1)");
+    cluster_command(shop.cluster, 0, "remove", "--subscription", "orders", "--yes");
+    change(&shop, "INSERT INTO items VALUES (2)");
+    cr_assert_str_eq(items_of(&shop), "1");
+    cr_assert_str_eq(state_of_items(&shop), "");
+    cr_assert_str_eq(
+        report_at(cluster_json(shop.cluster, 0, "status"), "subscriptions/0/tables/halted"),
+        "removed");
+    sql_run(shop.target, "TRUNCATE orders, items");
+    cluster_command(shop.cluster, 0, "start", "--subscription", "orders", "--yes");
+    cluster_finish(shop.cluster);
+}
+
 Test(orders, now_frees_an_apply_that_one_table_holds_up)
 {
     struct shop shop = shop_running_apart(ONE_PROCESS, ITEMS, "", "");

@@ -57,6 +57,24 @@ static void assert_not_recopied(const struct shop *shop)
                  " FROM big JOIN aside.before USING (id) WHERE big.xmin = made");
 }
 
+Test(resume, wait_draws_a_bar_on_a_terminal)
+{
+    struct shop shop = big_shop(ONE_PROCESS, "");
+    cluster_start(shop.cluster, NULL);
+    cluster_await(shop.cluster, "nodes/1/state", "running");
+    cluster_command(shop.cluster, 0, "set", "load_rate", "1MB");
+    struct child *terminal =
+        child_start(.arguments = STRINGS("script", "--quiet", "--return", "--command",
+                                         "\"$TAILRACE\" wait", "/dev/null"),
+                    .environment = STRINGS("TAILRACE=" TAILRACE_PROGRAM),
+                    .folder = shop.cluster->folder);
+    cr_assert(child_await_text(terminal, "orders on west [#", 60), "%s", child_output(terminal));
+    cr_assert(child_await_text(terminal, " left", 60), "%s", child_output(terminal));
+    finish(&shop);
+    cr_assert_eq(child_wait(terminal, 60), 0);
+    cluster_stop(shop.cluster, NULL);
+}
+
 Test(resume, a_killed_load_goes_on_under_key_changes_and_short_timeouts)
 {
     struct shop shop = big_shop(OVER_SOCKETS, "");
