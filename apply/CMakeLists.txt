@@ -1,1 +1,1 @@
-add_floor(apply ABOVE store PACKAGES jansson)
+add_floor(apply ABOVE store)

@@ -42,6 +42,7 @@ struct apply_terms {
     struct anchor anchor;
     /* Of uint64_t: the transactions that are only to be recorded. Retained. May be NULL. */
     GArray *skips;
+    uint64_t heard_through; /* The owner has dealt with every notice up to here. */
 };
 
 /* What the owner says of a table. */

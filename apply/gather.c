@@ -18,6 +18,7 @@ struct gatherer {
     GHashTable *known;
     struct table *question;
     GArray *skips;
+    uint64_t heard_through;
     struct horizon horizon;
 
     struct log_place place;
@@ -55,6 +56,7 @@ struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner, co
     gatherer->origin = g_string_new(source);
     gatherer->place.incarnation = terms->incarnation;
     gatherer->place.forebear = terms->forebear;
+    gatherer->heard_through = terms->heard_through;
     gatherer->skips = terms->skips != NULL ? g_array_ref(terms->skips) : NULL;
     gatherer_rewind(gatherer, terms->anchor, (struct caution){0});
     return gatherer;
@@ -234,6 +236,8 @@ static enum gathered collect_notice(struct gatherer *gatherer, struct apply_outc
     apply_outcome_add_notice(obstacle, change->kind, table, change->reason);
     obstacle->skipped = gatherer->skipping;
     obstacle->has_signals |= change->kind == CHANGE_SIGNAL;
+    obstacle->has_alterations |= change->kind == CHANGE_ALTERING;
+    obstacle->xid = gatherer->transaction.xid;
     if (change->kind == CHANGE_RECAPTURED)
         obstacle->recaptured_at = gatherer->transaction.version;
     return GATHERED_SOME;
@@ -247,6 +251,8 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
         return GATHERED_SOME;
     if (obstacle->notices != NULL || change->kind == CHANGE_RECAPTURED)
         return collect_notice(gatherer, obstacle);
+    if (change_is_notice(change->kind) && position <= gatherer->heard_through)
+        return GATHERED_SOME;
     const struct known_table *known = find_table(gatherer, change->table);
     if (known == NULL) {
         gatherer->question = decode_table(gatherer);

@@ -36,6 +36,7 @@ struct apply_outcome {
     struct table *table; /* For APPLY_REJECTED and APPLY_UNBOUND. */
     GPtrArray *notices;  /* For APPLY_NOTICES: all of that transaction's, in order. */
     bool has_signals;
+    bool has_alterations;
     bool skipped; /* That one was to be. */
     /* Its version, if it has CHANGE_RECAPTURED. Apply halts there until its position is moved on.
      */
@@ -43,7 +44,7 @@ struct apply_outcome {
 
     /* For APPLY_REJECTED. */
     struct buffer change; /* As source_change_encode gives it. */
-    uint32_t xid;
+    uint32_t xid;         /* For APPLY_NOTICES too. */
     int64_t commit_time;
     struct error cause; /* The part of the error that is the target's own. */
     char sqlstate[6];

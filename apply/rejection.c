@@ -103,7 +103,7 @@ bool rejection_record(struct apply_outcome *rejection, struct pg *pg,
 {
     /* A target altered under us fails with a bare SQL error, and binding says it better. */
     g_autoptr(binding_handle) binding = NULL;
-    if (binding_new(pg, rejection->table, &binding, &rejection->error) != FIT_GOOD) {
+    if (binding_new(pg, rejection->table, false, &binding, &rejection->error) != FIT_GOOD) {
         rejection->cause = rejection->error;
         return true;
     }

@@ -1,4 +1,4 @@
-add_floor(capture ABOVE store PACKAGES liburing jansson)
+add_floor(capture ABOVE store PACKAGES liburing)
 target_link_libraries(capture PUBLIC pg_query) # It has no pkg-config file.
 
 # The compiler would join the loads of fields that were just stored one by one, and the processor

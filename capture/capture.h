@@ -30,9 +30,10 @@ struct capture_options {
     /* A table is captured if any of these matches it. */
     const struct selection *const *selections;
     size_t selection_count;
-    uint64_t retained_limit; /* max_retained_wal, in bytes; 0 for none. */
-    uint64_t memory_limit;   /* What open transactions may hold before they spill to disk. */
-    uint64_t audit_interval; /* Between the mirror's self-checks; 0 for the usual one. */
+    bool describes_alterations; /* Some target follows them. */
+    uint64_t retained_limit;    /* max_retained_wal, in bytes; 0 for none. */
+    uint64_t memory_limit;      /* What open transactions may hold before they spill to disk. */
+    uint64_t audit_interval;    /* Between the mirror's self-checks; 0 for the usual one. */
     struct appender *queue;
     struct waker *waker; /* Of the thread that runs the stage. */
     struct anchor last;  /* Where the queue ends at the start. */

@@ -1,1 +1,1 @@
-add_floor(store ABOVE dataplane PACKAGES lmdb libpq)
+add_floor(store ABOVE dataplane PACKAGES lmdb libpq jansson)

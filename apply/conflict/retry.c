@@ -39,7 +39,7 @@ static struct planned_table *find_table(struct retry *retry, struct table *table
     if (planned != NULL)
         return planned;
     if (!pg_run(retry->pg, "SET LOCAL search_path = pg_catalog, pg_temp", NULL, error) ||
-        binding_new(retry->pg, table, &binding, error) != FIT_GOOD ||
+        binding_new(retry->pg, table, false, &binding, error) != FIT_GOOD ||
         !session_use_own_path(retry->pg, true, error))
         return NULL;
     planned = planner_adopt(retry->planner, g_steal_pointer(&binding));

@@ -19,6 +19,7 @@ enum {
     RELATION_UNATTACHED,
     RELATION_PERSISTENCE,
     RELATION_OWNED,
+    RELATION_OF_EXTENSION,
 };
 
 /* The table and its partitions, without the locks that pg_partition_tree would wait for. */
@@ -44,9 +45,11 @@ static const char relation_sql[] =
     "  AND (indexprs IS NOT NULL OR indpred IS NOT NULL OR indrelid <> c.oid"
     "  AND NOT (SELECT relispartition FROM pg_class WHERE oid = indexrelid)))),"
     " NOT c.relispartition AND EXISTS (SELECT FROM " NAMED_TABLE(
-        "p", "$3", "$4") "),"
-                         " c.relpersistence, pg_has_role(c.relowner, 'USAGE') FROM " NAMED_TABLE(
-                             "c", "$1", "$2");
+        "p", "$3",
+        "$4") "),"
+              " c.relpersistence, pg_has_role(c.relowner, 'USAGE'), EXISTS (SELECT FROM pg_depend"
+              " WHERE classid = 1259 AND objid = c.oid AND deptype = 'e') FROM " NAMED_TABLE(
+                  "c", "$1", "$2");
 
 enum {
     COLUMN_NAME,
@@ -209,6 +212,7 @@ static bool bind_relation(struct binding *binding, const PGresult *relation, con
     binding->sql_rows = g_strconcat(kind == 'r' ? "ONLY " : "", binding->sql_name, NULL);
     binding->partitioned = kind == 'p';
     binding->owned = pg_flag(relation, 0, RELATION_OWNED);
+    binding->of_extension = pg_flag(relation, 0, RELATION_OF_EXTENSION);
     binding->observed = pg_flag(relation, 0, RELATION_OBSERVED);
     binding->defers = pg_flag(relation, 0, RELATION_DEFERS);
     binding->guarded = pg_flag(relation, 0, RELATION_GUARDED);
@@ -477,12 +481,13 @@ static bool bind_overwriting(struct binding *binding, struct error *error)
                 binding->target_label);
 }
 
-static enum fit bind_table(struct pg *pg, struct binding *binding, struct error *error)
+static enum fit bind_table(struct pg *pg, struct binding *binding, bool is_followed,
+                           struct error *error)
 {
     const struct table_shape *shape = &binding->table->shape;
     struct qualified_name name = shape->destination.name;
     bool keeps_name = strcmp(binding->label, binding->target_label) == 0;
-    struct qualified_name parent = keeps_name && shape->ancestor_count > 0
+    struct qualified_name parent = keeps_name && !is_followed && shape->ancestor_count > 0
                                        ? shape->ancestors[0]
                                        : (struct qualified_name){"", ""};
     g_autoptr(PGresult) relation = pg_query_often(
@@ -512,13 +517,13 @@ static enum fit bind_table(struct pg *pg, struct binding *binding, struct error 
     return bind_overwriting(binding, error) ? FIT_GOOD : FIT_BAD;
 }
 
-enum fit binding_new(struct pg *pg, struct table *table, struct binding **binding,
+enum fit binding_new(struct pg *pg, struct table *table, bool is_followed, struct binding **binding,
                      struct error *error)
 {
     g_autoptr(binding_handle) started = start_binding(table);
     enum fit fit = table->shape.destination.kind == DESTINATION_PROCEDURE
                        ? bind_procedure(pg, started, error)
-                       : bind_table(pg, started, error);
+                       : bind_table(pg, started, is_followed, error);
     if (fit == FIT_UNKNOWN && pg_is_encoding_failure(pg_sqlstate(pg))) {
         fit = FIT_BAD;
         fail_within(error,

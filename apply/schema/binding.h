@@ -49,6 +49,7 @@ struct binding {
     bool overwrites; /* An insert replaces the row that has its key. */
     bool partitioned;
     bool owned;
+    bool of_extension; /* Which may have put rows in it. */
 };
 
 enum fit {
@@ -58,8 +59,9 @@ enum fit {
     FIT_UNKNOWN, /* The question could not be asked. */
 };
 
-/* Sets `*binding` on FIT_GOOD, and `*error` otherwise. Retains the table. */
-enum fit binding_new(struct pg *pg, struct table *table, struct binding **binding,
+/* Sets `*binding` on FIT_GOOD, and `*error` otherwise. Retains the table. A partition whose
+ * schema `is_followed` need not be attached yet. */
+enum fit binding_new(struct pg *pg, struct table *table, bool is_followed, struct binding **binding,
                      struct error *error);
 
 /* NULL is allowed. Untyped, to serve as the release function of GLib containers. */

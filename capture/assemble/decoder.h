@@ -33,6 +33,7 @@ struct decoder_options {
     GHashTable *only_files;
     struct ignore_list *ignored; /* May be NULL. */
     const char *encoding;        /* The database's; NULL for UTF8. */
+    bool describes_alterations;
 };
 
 struct decoder;

@@ -24,13 +24,13 @@ struct emitter {
 };
 
 struct emitter *emitter_new(struct mirror *mirror, struct relations *relations,
-                            struct log_writer *log)
+                            struct log_writer *log, bool describes)
 {
     struct emitter *emitter = g_new0(struct emitter, 1);
     emitter->mirror = mirror;
     emitter->relations = relations;
     emitter->log = log;
-    emitter->notices = notices_new(mirror->catalog, relations);
+    emitter->notices = notices_new(mirror->catalog, relations, log, describes);
     emitter->row_writer.log = log;
     emitter->row_writer.catalog = mirror->catalog;
     return emitter;
@@ -60,6 +60,10 @@ void emitter_begin(struct emitter *emitter, struct merge *merge,
     emitter->publishing = transaction->position > log_writer_position(emitter->log);
     if (emitter->publishing)
         log_writer_begin(emitter->log, transaction);
+    for (size_t index = 0; emitter->publishing && index < merge->count; index++) {
+        if (merge->heap[index]->changes_catalogs)
+            notices_expect_changes(emitter->notices);
+    }
 }
 
 static bool fail_to_follow(const struct pending_change *change, const char *fault,
@@ -178,8 +182,9 @@ static bool take_change(struct emitter *emitter, const struct pending_change *ch
     if (change->head.kind == PENDING_TRUNCATE)
         write_truncates(emitter, change->new);
     else if (change->head.kind == PENDING_SIGNAL)
-        log_writer_signal(emitter->log, read_string(&(struct reader){change->new.bytes,
-                                                                     change->new.size, false}));
+        log_writer_announce(
+            emitter->log, CHANGE_SIGNAL,
+            read_string(&(struct reader){change->new.bytes, change->new.size, false}));
     else if (change->head.kind == PENDING_LOST)
         reload_loser(emitter, change->head.file);
     else
@@ -203,7 +208,7 @@ bool emitter_step(struct emitter *emitter, bool *done, struct error *error)
     for (unsigned count = 0; count < CHANGES_A_STEP && !*done; count++) {
         struct pending_change change;
         bool fine = merge_is_empty(emitter->merge)
-                        ? notices_write_next(emitter->notices, emitter->log, done, error)
+                        ? notices_write_next(emitter->notices, done, error)
                         : merge_next(emitter->merge, &change, error) &&
                               take_change(emitter, &change, error);
         if (!fine) {

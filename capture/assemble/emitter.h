@@ -10,9 +10,9 @@
 
 struct emitter;
 
-/* All borrowed. */
+/* All borrowed. `describes` is as for notices_new. */
 struct emitter *emitter_new(struct mirror *mirror, struct relations *relations,
-                            struct log_writer *log);
+                            struct log_writer *log, bool describes);
 
 /* NULL is allowed. */
 void emitter_free(struct emitter *emitter);

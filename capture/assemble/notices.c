@@ -2,11 +2,14 @@
 
 #include <assert.h>
 
+#include "capture/assemble/alterations.h"
+
 enum {
     TEXT_TYPE = 25,
     VARCHAR_TYPE = 1043
 };
 
+static const char another_name[] = "was written under another name";
 static const char swapped[] = "had its file exchanged for another";
 
 struct touched {
@@ -14,6 +17,9 @@ struct touched {
     struct relation *after; /* Set as its GONE is considered. */
     bool existed;
     const char *reload;
+    const char *excusable; /* The same, for a target that does not follow alterations. */
+    uint64_t shape;        /* The fingerprint of its rows' descriptor, if it has had rows. */
+    bool has_two_shapes;
     uint64_t judged; /* The catalog's generation at its last row or truncate. */
     bool rewriting;  /* VACUUM FULL, CLUSTER or ALTER TABLE has announced its next file. */
     bool moved;      /* To another file, which nothing explains so far. */
@@ -22,6 +28,10 @@ struct touched {
 struct notices {
     const struct catalog *catalog;
     const struct relations *relations;
+    struct log_writer *log;
+    struct alterations *alterations; /* NULL unless it describes them. */
+    bool expects_changes;
+    bool is_altering;   /* The log has been told. */
     GPtrArray *touched; /* In order of first touch. */
     GHashTable *by_oid;
     GHashTable *walked; /* The types whose holders are all marked for a reload. */
@@ -36,9 +46,12 @@ static void free_touched(void *item)
     g_free(touched);
 }
 
-struct notices *notices_new(const struct catalog *catalog, const struct relations *relations)
+struct notices *notices_new(const struct catalog *catalog, const struct relations *relations,
+                            struct log_writer *log, bool describes)
 {
     struct notices *notices = g_new0(struct notices, 1);
+    notices->log = log;
+    notices->alterations = describes ? alterations_new(catalog, relations) : NULL;
     notices->catalog = catalog;
     notices->relations = relations;
     notices->touched = g_ptr_array_new_with_free_func(free_touched);
@@ -52,7 +65,13 @@ void notices_free(struct notices *notices)
     g_ptr_array_unref(notices->touched);
     g_hash_table_unref(notices->by_oid);
     g_hash_table_unref(notices->walked);
+    alterations_free(notices->alterations);
     g_free(notices);
+}
+
+void notices_expect_changes(struct notices *notices)
+{
+    notices->expects_changes = notices->alterations != NULL;
 }
 
 static void forget_walks(struct notices *notices)
@@ -63,6 +82,11 @@ static void forget_walks(struct notices *notices)
 
 static void start_over(struct notices *notices)
 {
+    g_autofree char *alterations =
+        notices->expects_changes ? alterations_take(notices->alterations) : NULL;
+    if (notices->is_altering)
+        log_writer_announce(notices->log, CHANGE_ALTERED, alterations);
+    notices->expects_changes = notices->is_altering = false;
     forget_walks(notices);
     if (notices->touched->len == 0)
         return;
@@ -111,6 +135,24 @@ void notices_reload(struct notices *notices, uint32_t oid, const char *reason)
         touched->reload = reason;
 }
 
+/* For what a target can also follow by altering its table. */
+static void reload_or_alter(struct notices *notices, uint32_t oid, const char *reason)
+{
+    struct touched *touched = touch(notices, oid);
+    if (notices->alterations == NULL)
+        notices_reload(notices, oid, reason);
+    else if (touched->excusable == NULL)
+        touched->excusable = reason;
+}
+
+/* Rows from before the new label would have the old one. */
+static void note_relabelling(struct notices *notices, uint32_t oid, const char *reason)
+{
+    struct touched *touched = touch(notices, oid);
+    touched->has_two_shapes |= touched->shape != 0;
+    reload_or_alter(notices, oid, reason);
+}
+
 void notices_truncated(struct notices *notices, uint32_t oid)
 {
     touch(notices, oid)->moved = false;
@@ -123,7 +165,8 @@ static void queue_type(struct notices *notices, GQueue *waiting, uint32_t type)
 }
 
 /* Every table with a column that holds values of the type, at any depth. */
-static void reload_holders(struct notices *notices, uint32_t altered, const char *reason)
+static void mark_holders(struct notices *notices, uint32_t altered, const char *reason,
+                         void (*mark)(struct notices *notices, uint32_t oid, const char *reason))
 {
     const struct catalog *catalog = notices->catalog;
     GQueue waiting = G_QUEUE_INIT;
@@ -137,7 +180,7 @@ static void reload_holders(struct notices *notices, uint32_t altered, const char
             if (!catalog_find(catalog, CATALOG_CLASS, oid, 0, &row))
                 continue;
             if (row.class.kind == 'r')
-                notices_reload(notices, oid, reason);
+                mark(notices, oid, reason);
             queue_type(notices, &waiting, row.class.row_type);
         }
     }
@@ -157,8 +200,16 @@ static void observe_field(struct notices *notices, const struct attribute_row *o
     bool altered = old == NULL ? new->number > owner.class.attribute_count
                                : retyped || new->dropped || strcmp(old->name, new->name) != 0;
     if (altered)
-        reload_holders(notices, owner.class.row_type,
-                       "holds a composite type whose fields changed");
+        mark_holders(notices, owner.class.row_type, "holds a composite type whose fields changed",
+                     notices_reload);
+}
+
+/* Its marks are weaker than a composite's, so neither walk can stand for the other. */
+static void observe_relabelling(struct notices *notices, uint32_t type)
+{
+    forget_walks(notices);
+    mark_holders(notices, type, "holds an enum that had a label renamed", note_relabelling);
+    forget_walks(notices);
 }
 
 /* What changes the meaning of stored values. A type is dropped only after its columns. */
@@ -170,7 +221,7 @@ static void observe_types(struct notices *notices, enum catalog_kind kind,
     if (kind == CATALOG_ATTRIBUTE)
         observe_field(notices, old != NULL ? &old->attribute : NULL, &new->attribute);
     else if (kind == CATALOG_ENUM && old != NULL && strcmp(old->label.name, new->label.name) != 0)
-        reload_holders(notices, new->label.type, "holds an enum that had a label renamed");
+        observe_relabelling(notices, new->label.type);
     else if (kind == CATALOG_TYPE || kind == CATALOG_RANGE)
         forget_walks(notices); /* It may wrap a type that was walked. */
 }
@@ -225,10 +276,10 @@ static void observe_attribute(struct notices *notices, const struct attribute_ro
     if (new == NULL || new->dropped)
         return;
     if (new->has_missing && (old == NULL || !old->has_missing))
-        notices_reload(notices, new->table, "gained a column with a default");
+        reload_or_alter(notices, new->table, "gained a column with a default");
     /* At once, since targets match columns by name, and it may be changed back after some rows. */
     if (old != NULL && strcmp(old->name, new->name) != 0)
-        notices_reload(notices, new->table, "had a column renamed");
+        reload_or_alter(notices, new->table, "had a column renamed");
     /* Neither need rewrite the table, and a target's own ALTER may give its rows other values. */
     if (old != NULL && old->type != new->type &&
         !(is_text_type(old->type) && is_text_type(new->type)))
@@ -247,11 +298,27 @@ static void observe_schema(struct notices *notices, const struct name_row *old,
         touch_family(notices, oid);
 }
 
+/* A table that no target has is not worth a halt of them all. */
+static void observe_alteration(struct notices *notices, enum catalog_kind kind,
+                               const union catalog_row *old, const union catalog_row *new)
+{
+    uint32_t oid = alterations_observe(notices->alterations, kind, old, new);
+    union catalog_row row;
+    if (oid == 0 || notices->is_altering ||
+        (catalog_find(notices->catalog, CATALOG_CLASS, oid, 0, &row) && row.class.kind == 'r' &&
+         touch(notices, oid)->before->role != ROLE_TABLE))
+        return;
+    notices->is_altering = true;
+    log_writer_announce(notices->log, CHANGE_ALTERING, "");
+}
+
 void notices_observe(struct notices *notices, enum catalog_kind kind, const union catalog_row *old,
                      const union catalog_row *new)
 {
     const union catalog_row *either = old != NULL ? old : new;
     assert(either != NULL);
+    if (notices->expects_changes)
+        observe_alteration(notices, kind, old, new);
     observe_types(notices, kind, old, new);
     if (kind == CATALOG_CLASS) {
         observe_class(notices, old != NULL ? &old->class : NULL, new != NULL ? &new->class : NULL);
@@ -292,12 +359,22 @@ static const char *why_misdirected(const struct notices *notices, const struct r
     if (now->role != ROLE_TABLE ||
         relations_selected_apart(notices->relations, before->table, now->table))
         return "was written while it was out of the selection";
-    if (!same_name(before, now) ||
-        relations_selected_apart(notices->relations, now->table, before->table))
-        return "was written under another name";
-    if (!keeps_ancestors(before, now))
-        return "was written while it was detached from its parent";
+    if (relations_selected_apart(notices->relations, now->table, before->table))
+        return another_name;
     return NULL;
+}
+
+static void judge_rows(struct notices *notices, struct touched *touched, const struct relation *now)
+{
+    touched->reload = why_misdirected(notices, touched->before, now);
+    if (touched->reload != NULL)
+        return;
+    if (!same_name(touched->before, now))
+        reload_or_alter(notices, now->oid, another_name);
+    else if (!keeps_ancestors(touched->before, now))
+        reload_or_alter(notices, now->oid, "was written while it was detached from its parent");
+    touched->has_two_shapes |= touched->shape != 0 && touched->shape != now->table->fingerprint;
+    touched->shape = now->table->fingerprint;
 }
 
 bool notices_admit(struct notices *notices, const struct relation *relation)
@@ -306,10 +383,12 @@ bool notices_admit(struct notices *notices, const struct relation *relation)
         notices->touched->len > 0
             ? g_hash_table_lookup(notices->by_oid, GUINT_TO_POINTER(relation->oid))
             : NULL;
+    if (touched == NULL && notices->expects_changes && relation->role == ROLE_TABLE)
+        touched = touch(notices, relation->oid);
     if (touched == NULL)
         return relation->role == ROLE_TABLE;
     if (touched->reload == NULL && touched->judged != relation->generation)
-        touched->reload = why_misdirected(notices, touched->before, relation);
+        judge_rows(notices, touched, relation);
     touched->judged = relation->generation;
     return touched->reload == NULL && relation->role == ROLE_TABLE;
 }
@@ -374,13 +453,25 @@ static const char *why_reloaded(const struct notices *notices, const struct touc
         return "came into the selection";
     if (touched->before->ancestors->len == 0 && touched->after->ancestors->len > 0)
         return "was attached to a parent";
-    if (touched->reload != NULL)
-        return touched->reload;
+    if (touched->excusable != NULL || touched->reload != NULL)
+        return touched->excusable != NULL ? touched->excusable : touched->reload;
     return touched->moved ? swapped : why_columns_differ(touched->before, touched->after);
 }
 
-bool notices_write_next(struct notices *notices, struct log_writer *log, bool *done,
-                        struct error *error)
+/* Whether a target that makes the transaction's alterations first can then take its rows. */
+static bool can_be_altered(const struct notices *notices, const struct touched *touched)
+{
+    const struct table *before = touched->before->table;
+    const struct table *after = touched->after->table;
+    if (before == NULL || after == NULL)
+        return false;
+    return touched->reload == NULL && !touched->moved && !touched->has_two_shapes &&
+           (touched->shape == 0 || touched->shape == after->fingerprint) &&
+           !relations_selected_apart(notices->relations, before, after) &&
+           !relations_selected_apart(notices->relations, after, before);
+}
+
+bool notices_write_next(struct notices *notices, bool *done, struct error *error)
 {
     unsigned count = notices->touched->len;
     *done = notices->step == 2 * count;
@@ -392,9 +483,11 @@ bool notices_write_next(struct notices *notices, struct log_writer *log, bool *d
     struct touched *touched = notices->touched->pdata[notices->step++ % count];
     if (first_round)
         touched->after = relation_new(notices->relations, touched->before->oid);
+    if (first_round && notices->is_altering && can_be_altered(notices, touched))
+        alterations_vouch(notices->alterations, touched->before, touched->after);
     const char *reason = first_round ? why_gone(notices, touched) : why_reloaded(notices, touched);
     if (reason != NULL)
-        log_writer_notice(log, first_round ? CHANGE_GONE : CHANGE_RELOAD,
+        log_writer_notice(notices->log, first_round ? CHANGE_GONE : CHANGE_RELOAD,
                           (first_round ? touched->before : touched->after)->table, reason);
     return relation_check_storage(notices->relations, touched->after, error);
 }

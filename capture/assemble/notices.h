@@ -10,9 +10,14 @@
 
 struct notices;
 
-/* Both borrowed. */
-struct notices *notices_new(const struct catalog *catalog, const struct relations *relations);
+/* All borrowed. With `describes`, the log also gets each transaction's alterations
+ * (alterations.h), and the rows of the tables that a target can alter in place of a reload. */
+struct notices *notices_new(const struct catalog *catalog, const struct relations *relations,
+                            struct log_writer *log, bool describes);
 void notices_free(struct notices *notices);
+
+/* At the start of a transaction that changes the catalogs. */
+void notices_expect_changes(struct notices *notices);
 
 /* Before the catalog takes a change. `old` or `new` may be NULL. */
 void notices_observe(struct notices *notices, enum catalog_kind kind, const union catalog_row *old,
@@ -31,5 +36,4 @@ bool notices_admit(struct notices *notices, const struct relation *relation);
 
 /* After the last change: writes at most one notice. Sets `*done` when there are no more, and is
  * then ready for the next transaction. */
-bool notices_write_next(struct notices *notices, struct log_writer *log, bool *done,
-                        struct error *error);
+bool notices_write_next(struct notices *notices, bool *done, struct error *error);

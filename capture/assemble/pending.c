@@ -216,6 +216,7 @@ void pending_append(struct pendings *pendings, struct pending *pending,
 {
     if (head->kind == PENDING_SPECULATIVE)
         pending->speculative = pending->log.size + 1;
+    pending->changes_catalogs |= head->kind == PENDING_CATALOG;
     put_change(&pending->log, head, old, new);
     if (pending->counted == 0)
         g_queue_push_tail_link(&pendings->resident, &pending->resident_link);

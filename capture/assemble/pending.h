@@ -49,7 +49,8 @@ struct pending {
     char *ignored;           /* Why, from a mark; owned. */
     bool awaited;            /* It carries the marker of `wait`. */
     bool outlined;           /* It began before that. */
-    bool merged;             /* A commit has taken it up. */
+    bool changes_catalogs;
+    bool merged; /* A commit has taken it up. */
 
     struct extent *extents; /* The start of its log, on disk. */
     struct extent *last_extent;

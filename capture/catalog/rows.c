@@ -40,6 +40,7 @@ static const struct field fields[] = {
     NUMBER(CATALOG_ATTRIBUTE, "attalign", attribute.alignment),
     NUMBER(CATALOG_ATTRIBUTE, "attgenerated", attribute.generated),
     NUMBER(CATALOG_ATTRIBUTE, "attisdropped", attribute.dropped),
+    NUMBER(CATALOG_ATTRIBUTE, "attnotnull", attribute.not_null),
     NUMBER(CATALOG_ATTRIBUTE, "atthasdef", attribute.has_default),
     NUMBER(CATALOG_ATTRIBUTE, "atthasmissing", attribute.has_missing),
     VARLENA(CATALOG_ATTRIBUTE, "attmissingval", attribute.missing),
@@ -76,6 +77,7 @@ static const struct field fields[] = {
     NUMBER(CATALOG_ENUM, "oid", label.oid),
     NUMBER(CATALOG_ENUM, "enumtypid", label.type),
     NAME(CATALOG_ENUM, "enumlabel", label.name),
+    NUMBER(CATALOG_ENUM, "enumsortorder", label.order),
 
     NUMBER(CATALOG_RANGE, "rngtypid", range.oid),
     NUMBER(CATALOG_RANGE, "rngsubtype", range.subtype),
@@ -85,6 +87,11 @@ static const struct field fields[] = {
     NUMBER(CATALOG_FUNCTION, "prolang", function.language),
     VARLENA(CATALOG_FUNCTION, "prosrc", function.symbol),
     VARLENA(CATALOG_FUNCTION, "probin", function.library),
+
+    NUMBER(CATALOG_CONSTRAINT, "oid", constraint.oid),
+    NUMBER(CATALOG_CONSTRAINT, "conrelid", constraint.table),
+    NUMBER(CATALOG_CONSTRAINT, "contypid", constraint.domain),
+    NUMBER(CATALOG_CONSTRAINT, "contype", constraint.kind),
 };
 
 static const struct {
@@ -95,7 +102,7 @@ static const struct {
     [CATALOG_TYPE] = {"pg_type", 1247},     [CATALOG_NAMESPACE] = {"pg_namespace", 2615},
     [CATALOG_INDEX] = {"pg_index", 2610},   [CATALOG_INHERITS] = {"pg_inherits", 2611},
     [CATALOG_ENUM] = {"pg_enum", 3501},     [CATALOG_RANGE] = {"pg_range", 3541},
-    [CATALOG_FUNCTION] = {"pg_proc", 1255},
+    [CATALOG_FUNCTION] = {"pg_proc", 1255}, [CATALOG_CONSTRAINT] = {"pg_constraint", 2606},
 };
 
 const struct field *catalog_next_field(const struct field *field)

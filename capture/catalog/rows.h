@@ -15,6 +15,7 @@ enum catalog_kind {
     CATALOG_ENUM,
     CATALOG_RANGE,
     CATALOG_FUNCTION,
+    CATALOG_CONSTRAINT,
     CATALOG_COUNT, /* Also stands for "none of them". */
 };
 
@@ -50,6 +51,7 @@ struct attribute_row {
     char alignment;
     char generated;
     bool dropped;
+    bool not_null;
     bool has_default; /* Or a generation expression. */
     bool has_missing;
     struct stored_value missing; /* An array of one element. */
@@ -80,6 +82,14 @@ struct label_row {
     uint32_t oid;
     uint32_t type;
     const char *name;
+    float order;
+};
+
+struct constraint_row {
+    uint32_t oid;
+    uint32_t table; /* It has this, or else a domain. */
+    uint32_t domain;
+    char kind;
 };
 
 struct index_row {
@@ -123,6 +133,7 @@ union catalog_row {
     struct inherits_row inherits;
     struct range_row range;
     struct function_row function;
+    struct constraint_row constraint;
 };
 
 enum {

@@ -23,3 +23,13 @@ const struct mapping *mappings_find(const struct mappings *mappings,
     }
     return NULL;
 }
+
+bool mappings_keep_shape(const struct mappings *mappings, const struct table_shape *shape)
+{
+    const struct mapping *mapping = mappings_find(mappings, shape);
+    return !mappings->in_place &&
+           (mapping == NULL ||
+            (mapping->kind == DESTINATION_COPY && !mapping->drops_deletes && !mapping->shared &&
+             mapping->into == NULL && mapping->columns == NULL && mapping->omitted == NULL &&
+             mapping->key == NULL));
+}

@@ -33,3 +33,6 @@ struct mappings {
 /* The first that covers the table, borrowed; or NULL. */
 const struct mapping *mappings_find(const struct mappings *mappings,
                                     const struct table_shape *shape);
+
+/* Whether the target's table is to be just like the source's, whichever of the rows it gets. */
+bool mappings_keep_shape(const struct mappings *mappings, const struct table_shape *shape);

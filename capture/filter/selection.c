@@ -200,11 +200,28 @@ static bool any_matches(const GArray *patterns, const struct table_shape *shape)
     return false;
 }
 
+/* A copy of pg_cron's rows would run every job twice, so its jobs travel with the schema. */
+static bool is_of_scheduler(struct qualified_name name)
+{
+    return strcmp(name.schema, "cron") == 0 &&
+           (strcmp(name.name, "job") == 0 || strcmp(name.name, "job_run_details") == 0);
+}
+
+bool selection_is_whole(const struct selection *selection)
+{
+    for (unsigned index = 0; index < selection->included->len; index++) {
+        const struct pattern *pattern = &g_array_index(selection->included, struct pattern, index);
+        if (strcmp(pattern->schema, "*") == 0 && strcmp(pattern->name, "*") == 0)
+            return true;
+    }
+    return false;
+}
+
 bool selection_matches(const struct selection *selection, const struct table_shape *shape)
 {
     const char *schema = shape->name.schema;
     if (g_str_has_prefix(schema, "pg_") || strcmp(schema, "information_schema") == 0 ||
-        strcmp(schema, "tailrace") == 0)
+        strcmp(schema, "tailrace") == 0 || is_of_scheduler(shape->name))
         return false;
     return any_matches(selection->included, shape) && !any_matches(selection->excluded, shape);
 }

@@ -3,7 +3,7 @@
  * Patterns are separated by commas or spaces. Each is SCHEMA.TABLE, or TABLE for one in public, or
  * a lone * for the whole database. As in SQL, letters fold to lower case outside double quotes;
  * there, too, * stands for any run of characters and ? for any one. A partition follows its
- * parents. System schemas and the schema `tailrace` never match. */
+ * parents. System schemas, the schema `tailrace` and pg_cron's tables never match. */
 #pragma once
 
 #include <glib.h>
@@ -22,6 +22,9 @@ void selection_exclude(struct selection *selection, const struct selection *othe
 
 /* Reads only the shape's name and ancestors. */
 bool selection_matches(const struct selection *selection, const struct table_shape *shape);
+
+/* Whether it is the whole database, but for any exclusions. */
+bool selection_is_whole(const struct selection *selection);
 
 /* Whether it is one pattern, which has no ? and so can make names. */
 bool selection_makes_names(const struct selection *selection);

@@ -215,7 +215,7 @@ static bool write_changes(struct follower *follower, const struct transaction *t
     const char *ignored = ignore_list_meet(follower->options->ignored, transaction);
     ignored = arrival->ignored != NULL ? arrival->ignored : ignored;
     for (unsigned index = 0; arrival->signals != NULL && index < arrival->signals->len; index++)
-        log_writer_signal(follower->log, arrival->signals->pdata[index]);
+        log_writer_announce(follower->log, CHANGE_SIGNAL, arrival->signals->pdata[index]);
     tracker_begin(follower->tracker);
     for (struct slice message; spool_next(&follower->spool, &message, error);) {
         if (message.size == 0) {

@@ -15,6 +15,7 @@ static const char digest_sql[] =
     DIGEST_OF("lasting x") ","
     DIGEST_OF("pg_attribute x WHERE attnum > 0 AND attrelid IN (SELECT oid FROM lasting)") ","
     DIGEST_OF("pg_index x WHERE indrelid IN (SELECT oid FROM lasting)") ","
+    DIGEST_OF("pg_constraint x WHERE conrelid IN (SELECT oid FROM lasting)") ","
     DIGEST_OF("pg_type x WHERE typrelid = 0 AND typelem = 0") ","
     DIGEST_OF("pg_inherits x") ","
     DIGEST_OF("pg_namespace x") ","

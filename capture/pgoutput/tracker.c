@@ -35,6 +35,7 @@ struct tracker {
     GHashTable *routes;
     uint64_t generation; /* Rises with every change of the view or the steps. */
     uint64_t transaction;
+    bool is_loosened; /* A constraint is gone, which the next rows may count on. */
 };
 
 static void free_step(void *item)
@@ -113,6 +114,8 @@ void tracker_adopt(struct tracker *tracker, struct view *view, uint64_t position
     const struct capture_options *options = tracker->options;
     g_autoptr(GHashTable) altered_types = view_altered_types(tracker->view, view);
     tracker->view_position = position;
+    tracker->is_loosened |= options->describes_alterations &&
+                            g_hash_table_contains(altered_types, GUINT_TO_POINTER(VIEW_RESTRAINTS));
     for (unsigned index = 0; index < tracker->view->tables->len; index++) {
         struct seen_table *before = tracker->view->tables->pdata[index];
         if (view_find(view, before->oid) == NULL)
@@ -241,6 +244,9 @@ bool tracker_route(struct tracker *tracker, uint32_t oid, struct log_writer *log
     struct route *route = g_hash_table_lookup(tracker->routes, GUINT_TO_POINTER(oid));
     if (route == NULL)
         return false;
+    if (tracker->is_loosened)
+        log_writer_announce(log, CHANGE_ALTERING, "a constraint was dropped");
+    tracker->is_loosened = false;
     if (route->generation != tracker->generation)
         resolve(tracker, route);
     *table = route->table;

@@ -35,7 +35,14 @@ static const char traits_sql[] =
     "  SELECT concat(e.oid, ' ', e.xmin) FROM pg_enum e WHERE enumtypid = t.oid"
     "  UNION ALL SELECT string_agg(concat_ws(' ', attrelid, attname, atttypid), ' '"
     "   ORDER BY attnum) FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0"
-    " ) traits (trait) WHERE trait IS NOT NULL ORDER BY 1, 2";
+    " ) traits (trait) WHERE trait IS NOT NULL"
+    " UNION SELECT 0, hashtextextended(restraint, 0) & 9223372036854775807"
+    " FROM unnest('{%s}'::oid[]) t, LATERAL ("
+    "  SELECT oid::text FROM pg_constraint WHERE conrelid = t AND contype = 'c'"
+    "  UNION ALL SELECT indexrelid::text FROM pg_index WHERE indrelid = t AND NOT indisprimary"
+    "   AND (indisunique OR indisexclusion)"
+    "  UNION ALL SELECT t || ' ' || attnum FROM pg_attribute WHERE attrelid = t AND attnum > 0"
+    "   AND attnotnull) restraints (restraint) ORDER BY 1, 2";
 
 static void append_oid(GString *list, uint32_t oid)
 {
@@ -85,7 +92,7 @@ GBytes *view_take(struct pg *pg, const GPtrArray *tables, const struct publicati
     g_autoptr(GString) types = g_string_new(NULL);
     list_oids(tables, oids, types);
     g_autofree char *facts_query = g_strdup_printf(facts_sql, oids->str);
-    g_autofree char *traits_query = g_strdup_printf(traits_sql, types->str);
+    g_autofree char *traits_query = g_strdup_printf(traits_sql, types->str, oids->str);
     g_autoptr(PGresult) facts = pg_query(pg, facts_query, NULL, error);
     g_autoptr(PGresult) traits = facts != NULL ? pg_query(pg, traits_query, NULL, error) : NULL;
     if (traits == NULL)

@@ -9,10 +9,15 @@
  *             and for each column u16 number, u32 type, u32 xmin, u8 has a missing value
  *     type    u32 OID, u64 trait; in that order, and once for each trait
  *
- * A type's traits are the enum labels and the composites' fields that it holds, at any depth. */
+ * A type's traits are the enum labels and the composites' fields that it holds, at any depth. The
+ * tables' constraints count as traits of the type VIEW_RESTRAINTS. */
 #pragma once
 
 #include "capture/pgoutput/publication.h"
+
+enum {
+    VIEW_RESTRAINTS = 0
+};
 
 struct seen_column {
     uint16_t number;

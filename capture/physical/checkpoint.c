@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 enum {
-    CHECKPOINT_VERSION = 1,
+    CHECKPOINT_VERSION = 2,
     LATER_PARTS_ALLOWANCE = 1 << 20,
     PART_COUNT_LIMIT = 1000,
 };

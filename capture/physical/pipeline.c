@@ -42,6 +42,7 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
         .time = checkpoint->published_time,
         .ignored = options->ignored,
         .encoding = facts->encoding,
+        .describes_alterations = options->describes_alterations,
     };
     pipeline->decoder = decoder_new(&decoder_options, error);
     return pipeline->decoder != NULL;

@@ -50,7 +50,8 @@ static const struct command *find_command(const char *name, struct error *error)
 static bool parse_options(char ***words, struct invocation *invocation, struct error *error)
 {
     gboolean json = FALSE, yes = FALSE, sql = FALSE, help = FALSE, version = FALSE;
-    gboolean all = FALSE, autostop = FALSE, cold = FALSE, now = FALSE;
+    gboolean all = FALSE, autostop = FALSE, cold = FALSE, now = FALSE, schema = FALSE;
+    g_auto(GStrv) accepted = NULL;
     g_autofree char *timeout = NULL;
     const GOptionEntry entries[] = {
         {"config", 'c', 0, G_OPTION_ARG_FILENAME, &invocation->config_path, NULL, NULL},
@@ -63,6 +64,8 @@ static bool parse_options(char ***words, struct invocation *invocation, struct e
         {"from-lsn", 0, 0, G_OPTION_ARG_FILENAME, &invocation->from_lsn, NULL, NULL},
         {"after", 0, 0, G_OPTION_ARG_FILENAME, &invocation->after, NULL, NULL},
         {"limit", 0, 0, G_OPTION_ARG_FILENAME, &invocation->limit, NULL, NULL},
+        {"accept", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &accepted, NULL, NULL},
+        {"schema", 0, 0, G_OPTION_ARG_NONE, &schema, NULL, NULL},
         {"all", 0, 0, G_OPTION_ARG_NONE, &all, NULL, NULL},
         {"autostop", 0, 0, G_OPTION_ARG_NONE, &autostop, NULL, NULL},
         {"cold", 0, 0, G_OPTION_ARG_NONE, &cold, NULL, NULL},
@@ -87,6 +90,8 @@ static bool parse_options(char ***words, struct invocation *invocation, struct e
     invocation->autostop = autostop;
     invocation->cold = cold;
     invocation->now = now;
+    invocation->schema = schema;
+    invocation->accept = accepted != NULL ? g_strjoinv(",", accepted) : NULL;
     invocation->help = help;
     invocation->version = version;
     char *end = NULL;
@@ -106,6 +111,8 @@ static bool check_options(const struct invocation *invocation, struct error *err
         const char *name;
     } uses[] = {
         {invocation->now, OPTION_NOW, "--now"},
+        {invocation->schema, OPTION_SCHEMA, "--schema"},
+        {invocation->accept != NULL, OPTION_SCHEMA, "--accept"},
         {invocation->subscription != NULL, OPTION_TARGET, "--subscription"},
         {invocation->sql, OPTION_SQL, "--sql"},
         {invocation->wal_limit != NULL, OPTION_WAL_LIMIT, "--limit-wal"},
@@ -124,6 +131,10 @@ static bool check_options(const struct invocation *invocation, struct error *err
             return fail(error, ERROR_USAGE, "`%s` takes no %s; see `tailrace %s --help`",
                         command->name, uses[index].name, command->name);
     }
+    if (invocation->schema ? invocation->arguments[0] != NULL : invocation->accept != NULL)
+        return fail(
+            error, ERROR_USAGE,
+            "--schema takes no tables, and --accept is only for it; see `tailrace diff --help`");
     if ((command->options & OPTION_DATABASES) != 0 &&
         (invocation->from == NULL) != (invocation->to == NULL))
         return fail(error, ERROR_USAGE, "--from and --to go together; give both");
@@ -170,6 +181,7 @@ void invocation_clear(struct invocation *invocation)
     g_free(invocation->from_lsn);
     g_free(invocation->after);
     g_free(invocation->limit);
+    g_free(invocation->accept);
     g_strfreev(invocation->arguments);
 }
 

@@ -14,6 +14,7 @@ enum option {
     OPTION_LIMIT = 128,
     OPTION_SQL = 256,
     OPTION_NOW = 512,
+    OPTION_SCHEMA = 1024, /* --schema and --accept */
 };
 
 enum argument {
@@ -36,6 +37,7 @@ struct invocation {
     char *from_lsn;
     char *after;
     char *limit;
+    char *accept;   /* All that were given, with commas between. */
     double timeout; /* In seconds; negative for none. */
     bool json;
     bool yes;
@@ -44,6 +46,7 @@ struct invocation {
     bool autostop;
     bool cold;
     bool now;
+    bool schema;
     bool help;
     bool version;
 };

@@ -30,8 +30,8 @@ const struct command commands[] = {
      "Replicate, in the foreground",
      "Runs that node, or without a name all of them in one process. It sets up if that is\n"
      "still to do, loads, and otherwise resumes. SIGTERM or Ctrl-C stops it cleanly.\n\n"
-     "With --from and --to it replicates every table of one database into tables that exist in\n"
-     "the other, and writes ./tailrace.conf for the other commands to use.\n\n"
+     "With --from and --to it replicates one whole database into the other, which may be empty,\n"
+     "and writes ./tailrace.conf for the other commands to use.\n\n"
      "--autostop stops once the targets have all that was committed before the start. --cold\n"
      "forgets where replication stands, and loads every table again. --from-lsn has a source\n"
      "go on from that position with no load, on your word that its targets have all before it.\n"
@@ -44,11 +44,15 @@ const struct command commands[] = {
      "Waits for nodes that are still starting, and for loads. It fails on an error that needs an\n"
      "operator; absent nodes, links and databases are retried until the timeout, if there is one.",
      OPTION_TIMEOUT, ARGUMENT_NONE, run_wait, serve_wait},
-    {"diff", "[TABLES] [--subscription NAME] [--to NODE] [--limit N]",
-     "Compare the targets' tables with the source's",
+    {"diff", "[TABLES | --schema [--accept NAMES]] [--subscription NAME] [--to NODE] [--limit N]",
+     "Compare the targets' tables, or their schemas, with the source's",
      "Writes can go on, and lag makes no difference. It lists up to 50 rows of each table, and\n"
-     "exits with 1 if any differ or a table could not be compared." ABOUT_TABLES,
-     OPTION_TARGET | OPTION_LIMIT, ARGUMENT_MANY, run_errand, serve_errand},
+     "exits with 1 if any differ or a table could not be compared.\n\n"
+     "--schema compares all else that a cut-over needs, and exits with 1 on any difference that "
+     "is\n"
+     "not named in --accept, or in the subscription's `accept`. Names are as it prints them, with\n"
+     "commas between, and may hold a *." ABOUT_TABLES,
+     OPTION_TARGET | OPTION_LIMIT | OPTION_SCHEMA, ARGUMENT_MANY, run_errand, serve_errand},
     {"repair", "[TABLES] [--subscription NAME] [--to NODE] [--limit N] [--sql]",
      "Make the targets' tables equal to the source's",
      "Shows what `diff` finds and asks first, then rewrites only those rows, while writes go on.\n"

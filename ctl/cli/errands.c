@@ -23,7 +23,10 @@ static bool prepare(const struct invocation *invocation, const struct config *co
                               .all = invocation->all,
                               .sql = invocation->sql,
                               .narrowed = invocation->node != NULL};
-    if (!errand_parse(command->name, (const char *const *)invocation->arguments, errand, error))
+    const char *const of_schema[] = {"--schema", invocation->accept, NULL};
+    if (!errand_parse(command->name,
+                      invocation->schema ? of_schema : (const char *const *)invocation->arguments,
+                      errand, error))
         return fail(error, ERROR_USAGE, "%s; the usage is: tailrace %s %s", error->text,
                     command->name, command->usage);
     if (invocation->limit != NULL &&
@@ -122,7 +125,8 @@ static char *compose_line(const struct errand *errand, const struct node_config 
     for (size_t index = 0; index < G_N_ELEMENTS(errand->words); index++) {
         g_autofree char *quoted = g_shell_quote(errand->words[index]);
         if (errand->words[index][0] != '\0')
-            g_string_append_printf(line, " %s", quoted);
+            g_string_append_printf(line, " %s%s",
+                                   strcmp(kind->verb, "--schema") == 0 ? "--accept=" : "", quoted);
     }
     return g_string_free(line, FALSE);
 }

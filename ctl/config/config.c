@@ -36,6 +36,7 @@ static void free_node(void *item)
     g_free(node->netmask);
     g_free(node->publication);
     g_free(node->slot);
+    g_free(node->pg_dump);
     g_array_unref(node->cores);
     g_free(node);
 }
@@ -49,6 +50,8 @@ static void free_subscription(void *item)
     g_ptr_array_unref(subscription->mappings.all);
     g_free(subscription->definition);
     g_strfreev(subscription->policy.ok_sqlstates);
+    g_strfreev(subscription->accepted);
+    json_decref(subscription->owners);
     g_free(subscription);
 }
 
@@ -156,6 +159,7 @@ static void build_log(struct builder *builder, struct node_config *node)
     node->log = log_source_parse(log != NULL ? log : "");
     node->publication = g_strdup(builder_optional(builder, "publication"));
     node->slot = g_strdup(builder_optional(builder, "slot"));
+    node->pg_dump = absolute_path(builder, "pg_dump", builder_optional(builder, "pg_dump"));
     const char *key = NULL;
     if (!builder->failed && (node->publication != NULL || node->slot != NULL) &&
         !check_supplied(node, &key, builder->error))
@@ -273,6 +277,17 @@ static void build_policy(struct builder *builder, struct conflict_policy *policy
         builder_blame(builder, "ok_sqlstates");
 }
 
+static void build_following(struct builder *builder, struct subscription_config *subscription)
+{
+    static const char *const policies[] = {"apply", "stop", "ignore", NULL};
+    subscription->ddl = builder_choice(builder, "ddl", policies);
+    const char *accepted = builder_optional(builder, "accept");
+    subscription->accepted = accepted != NULL ? parse_names(accepted) : NULL;
+    const char *owners = builder_optional(builder, "owners");
+    if (owners != NULL && (subscription->owners = parse_owners(owners, builder->error)) == NULL)
+        builder_blame(builder, "owners");
+}
+
 static void build_subscription(struct builder *builder)
 {
     struct subscription_config *subscription = g_new0(struct subscription_config, 1);
@@ -290,6 +305,7 @@ static void build_subscription(struct builder *builder)
     build_policy(builder, &subscription->policy);
     subscription->delay = builder_amount(builder, "delay", 0, parse_span);
     build_loading(builder, subscription);
+    build_following(builder, subscription);
     subscription->mappings.in_place = subscription_has_target(subscription, subscription->source);
     /* A missing row can be forced only with all of its values. */
     subscription->mappings.whole_rows = subscription->policy.on_conflict != ON_CONFLICT_STOP;
@@ -419,6 +435,12 @@ const struct subscription_config *config_subscription(const struct config *confi
     }
     fail(error, ERROR_USAGE, "there is no subscription %s; did you mean %s?", name, nearest.name);
     return NULL;
+}
+
+bool subscription_follows(const struct subscription_config *subscription, const struct table *table)
+{
+    return subscription->ddl == DDL_APPLY &&
+           mappings_keep_shape(&subscription->mappings, &table->shape);
 }
 
 bool subscription_has_target(const struct subscription_config *subscription,

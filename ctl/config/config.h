@@ -2,6 +2,8 @@
  * the file and the line. */
 #pragma once
 
+#include <jansson.h>
+
 #include "apply/conflict/policy.h"
 #include "capture/filter/mapping.h"
 #include "capture/log_plan.h"
@@ -25,6 +27,7 @@ struct node_config {
     enum log_source log;
     char *publication; /* This and the slot are the user's own, for pgoutput, or NULL. */
     char *slot;
+    char *pg_dump;             /* Absolute, or NULL. */
     uint64_t max_retained_wal; /* 0 for no limit. */
     bool waits_for_slow_targets;
 };
@@ -33,6 +36,12 @@ enum first_load {
     FIRST_LOAD_AUTO,
     FIRST_LOAD_MANUAL,
     FIRST_LOAD_NONE
+};
+
+enum ddl_policy {
+    DDL_APPLY,
+    DDL_STOP,
+    DDL_IGNORE
 };
 
 struct subscription_config {
@@ -48,6 +57,9 @@ struct subscription_config {
     uint64_t load_rate;     /* In bytes a second; 0 for no limit. */
     uint64_t snapshot_life; /* 0 for no limit. */
     bool manual_reload;
+    enum ddl_policy ddl;
+    json_t *owners;  /* From the source's roles to the target's, or NULL. */
+    char **accepted; /* The names of objects that may differ, or NULL. */
     struct conflict_policy policy;
     uint64_t delay;        /* How far its targets are kept behind. */
     unsigned agents;       /* The most connections that apply writes on at once. */
@@ -87,6 +99,10 @@ unsigned config_roles(const struct config *config, const struct node_config *nod
 
 bool subscription_has_target(const struct subscription_config *subscription,
                              const struct node_config *node);
+
+/* Whether Tailrace makes the table's schema changes on the targets. */
+bool subscription_follows(const struct subscription_config *subscription,
+                          const struct table *table);
 
 /* Makes one of its targets the source, and the source a target. False if it has no such target. */
 bool subscription_turn(struct subscription_config *subscription, const char *source);

@@ -34,6 +34,7 @@ static const struct key_rule {
     {SECTION_NODE, "log", "auto, files, stream, pgoutput", NULL},
     {SECTION_NODE, "publication", NULL, NULL},
     {SECTION_NODE, "slot", NULL, NULL},
+    {SECTION_NODE, "pg_dump", NULL, NULL},
     {SECTION_NODE, "http", "", NULL},
     {SECTION_SUBSCRIPTION, "source", NULL, NULL},
     {SECTION_SUBSCRIPTION, "target", NULL, NULL},
@@ -46,7 +47,9 @@ static const struct key_rule {
     {SECTION_SUBSCRIPTION, "load_workers", NULL, NULL},
     {SECTION_SUBSCRIPTION, "load_rate", NULL, NULL},
     {SECTION_SUBSCRIPTION, "snapshot_life", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "ddl", "apply", "stop, ignore"},
+    {SECTION_SUBSCRIPTION, "ddl", "apply, stop, ignore", NULL},
+    {SECTION_SUBSCRIPTION, "owners", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "accept", NULL, NULL},
     {SECTION_SUBSCRIPTION, "reload", "auto, manual", NULL},
     {SECTION_SUBSCRIPTION, "delay", NULL, NULL},
     {SECTION_SUBSCRIPTION, "on_error", "stop, stop-table, record", NULL},
@@ -251,6 +254,7 @@ static char *unquote(const struct key_rule *rule, const char *value)
 {
     size_t length = strlen(value);
     bool has_names = strcmp(rule->key, "tables") == 0 || strcmp(rule->key, "exclude") == 0 ||
+                     strcmp(rule->key, "accept") == 0 ||
                      (rule->kind == SECTION_TABLE && rule->choices == NULL &&
                       (strcmp(rule->key, "filter") != 0 || strpbrk(value, " =<>") == NULL));
     bool quoted = (value[0] == '\'' || (value[0] == '"' && !has_names)) &&

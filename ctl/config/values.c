@@ -163,3 +163,43 @@ char *rate_text(uint64_t rate)
     g_autofree char *size = size_text(rate);
     return rate != 0 ? g_strconcat(size, "/s", NULL) : g_strdup("unlimited");
 }
+
+char **parse_names(const char *text)
+{
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    bool quoted = false;
+    int depth = 0;
+    for (const char *start = text, *at = text;; at++) {
+        quoted ^= *at == '"';
+        depth += quoted ? 0 : (*at == '(') - (*at == ')');
+        if (*at != '\0' && (*at != ',' || quoted || depth > 0))
+            continue;
+        g_autofree char *name = g_strstrip(g_strndup(start, (size_t)(at - start)));
+        if (name[0] != '\0')
+            g_strv_builder_add(names, name);
+        if (*at == '\0')
+            return g_strv_builder_end(names);
+        start = at + 1;
+    }
+}
+
+json_t *parse_owners(const char *text, struct error *error)
+{
+    g_auto(GStrv) pairs = parse_names(text);
+    json_auto_t *owners = json_object();
+    for (char **pair = pairs; *pair != NULL; pair++) {
+        g_auto(GStrv) names = g_strsplit(*pair, ":", -1);
+        if (g_strv_length(names) != 2 || g_strstrip(names[0])[0] == '\0' ||
+            g_strstrip(names[1])[0] == '\0' || strchr(*pair, '"') != NULL ||
+            json_object_get(owners, names[0]) != NULL) {
+            fail(error, ERROR_USAGE,
+                 "\"%s\" maps no role, or one for the second time; write each as "
+                 "SOURCE_ROLE:TARGET_ROLE, spelt as in pg_roles with no quotes, and with commas "
+                 "between them",
+                 *pair);
+            return NULL;
+        }
+        json_object_set_new(owners, names[0], json_string(names[1]));
+    }
+    return json_incref(owners);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <jansson.h>
 #include <stdint.h>
 
 #include "dataplane/base/error.h"
@@ -28,6 +29,12 @@ char *span_text(uint64_t span);
 
 /* "23001 23503", for g_strfreev; NULL on failure. */
 char **parse_sqlstates(const char *text, struct error *error);
+
+/* Names with commas between, which do not count in brackets or double quotes. For g_strfreev. */
+char **parse_names(const char *text);
+
+/* "FROM:TO, FROM:TO", as a new object; NULL on failure. */
+json_t *parse_owners(const char *text, struct error *error);
 
 /* Whether libpq would take it. The message never repeats a password. */
 bool check_connection_string(const char *text, struct error *error);

@@ -14,9 +14,9 @@ enum {
 
 static const struct errand_kind *find_kind(const char *command, const char *verb)
 {
-    const struct errand_kind *const lists[] = {
-        dial_errands,    queue_errands, exception_errands,  skip_errands,
-        compare_errands, log_errands,   reconfigure_errands};
+    const struct errand_kind *const lists[] = {dial_errands, queue_errands,      exception_errands,
+                                               skip_errands, compare_errands,    schema_errands,
+                                               log_errands,  reconfigure_errands};
     for (size_t index = 0; index < G_N_ELEMENTS(lists); index++) {
         for (const struct errand_kind *kind = lists[index]; kind->command != NULL; kind++) {
             if (strcmp(kind->command, command) == 0 && strcmp(kind->verb, verb) == 0)
@@ -127,6 +127,13 @@ json_t *errand_serve(void *node, const json_t *request)
                     OUTCOME_SIZE_LIMIT >> 20);
     }
     return json_pack("{so ss*}", "items", errand.items, "error", done ? NULL : error.text);
+}
+
+bool errand_is_for(const struct errand *errand, const struct subscription_config *subscription)
+{
+    return subscription_has_target(subscription, errand->site->node) &&
+           (errand->subscription[0] == '\0' ||
+            g_ascii_strcasecmp(errand->subscription, subscription->name) == 0);
 }
 
 void errand_add(const struct errand *errand, json_t *item)

@@ -58,7 +58,7 @@ struct errand_kind {
 
 /* Each list ends with a zeroed kind. */
 extern const struct errand_kind dial_errands[], queue_errands[], exception_errands[],
-    skip_errands[], compare_errands[], log_errands[], reconfigure_errands[];
+    skip_errands[], compare_errands[], schema_errands[], log_errands[], reconfigure_errands[];
 
 /* `words` follow the command, and end with NULL. Fills in the kind and the words. */
 bool errand_parse(const char *command, const char *const *words, struct errand *errand,
@@ -73,6 +73,9 @@ bool errand_check_matched(const json_t *items, struct error *error);
 
 /* An errand_runner. The outcome has "items", and "error" if it failed. */
 json_t *errand_serve(void *node, const json_t *request);
+
+/* Whether the node is a target of it, and --subscription names no other. */
+bool errand_is_for(const struct errand *errand, const struct subscription_config *subscription);
 
 /* Takes over the item, and gives it the node's name. */
 void errand_add(const struct errand *errand, json_t *item);

@@ -53,8 +53,9 @@ static json_t *report_row(const struct table *table, struct slice row, bool only
 static json_t *report_change(const struct change *change, const struct table *table)
 {
     static const char *const notices[] = {
-        [CHANGE_RELOAD] = "reload",  [CHANGE_GONE] = "gone",     [CHANGE_RECAPTURED] = "reload",
-        [CHANGE_SPARED] = "but not", [CHANGE_SIGNAL] = "signal", [CHANGE_IGNORED] = "ignored"};
+        [CHANGE_RELOAD] = "reload",     [CHANGE_GONE] = "gone",      [CHANGE_RECAPTURED] = "reload",
+        [CHANGE_SPARED] = "but not",    [CHANGE_SIGNAL] = "signal",  [CHANGE_IGNORED] = "ignored",
+        [CHANGE_ALTERING] = "altering", [CHANGE_ALTERED] = "altered"};
     g_autofree char *label = table_stands_for_all(table) || table_carries_signals(table)
                                  ? g_strdup("*")
                                  : qualified_name_text(table->shape.name);

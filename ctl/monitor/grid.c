@@ -86,3 +86,18 @@ char *rough_span_text(double seconds)
     return seconds < 6000 ? g_strdup_printf("%.0f min", seconds / 60)
                           : g_strdup_printf("%.1f h", seconds / 3600);
 }
+
+void render_notes(const json_t *notes, uint64_t count, GString *text)
+{
+    for (size_t index = 0; index < json_array_size(notes); index++) {
+        const json_t *note = json_array_get(notes, index);
+        g_autofree char *line =
+            g_strdup_printf("%s (%s) %s", member_text(note, "name"), member_text(note, "kind"),
+                            member_text(note, "reason"));
+        g_autofree char *shown = printable_text(line);
+        g_string_append_printf(text, "  %s\n", shown);
+    }
+    if (count > json_array_size(notes))
+        g_string_append_printf(text, "  and %" G_GUINT64_FORMAT " more\n",
+                               count - json_array_size(notes));
+}

@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <jansson.h>
+#include <stdint.h>
 
 /* Cells are added row by row. */
 struct grid {
@@ -29,3 +30,6 @@ char *printable_text(const char *text);
 
 /* For an estimate: "40 s", "12 min" or "3.5 h". For g_free. */
 char *rough_span_text(double seconds);
+
+/* Appends a line for each note (ctl/node/schema/tailor.h), and one for the rest of `count`. */
+void render_notes(const json_t *notes, uint64_t count, GString *text);

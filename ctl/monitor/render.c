@@ -156,6 +156,24 @@ void status_render_loads(const json_t *status, GString *text)
     }
 }
 
+static void render_schemas(const json_t *subscriptions, GString *text)
+{
+    for (size_t index = 0; index < json_array_size(subscriptions); index++) {
+        const json_t *subscription = json_array_get(subscriptions, index);
+        const json_t *schema = json_object_get(subscription, "schema");
+        const char *name = member_text(subscription, "name");
+        const char *target = member_text(subscription, "target");
+        if (member_count(schema, "chores") > 0)
+            g_string_append_printf(text,
+                                   "\n%s on %s has %" PRIu64
+                                   " indexes, keys, views or large objects still to build\n",
+                                   name, target, member_count(schema, "chores"));
+        if (member_count(schema, "note_count") > 0)
+            g_string_append_printf(text, "\nBefore a cut-over of %s to %s:\n", name, target);
+        render_notes(json_object_get(schema, "notes"), member_count(schema, "note_count"), text);
+    }
+}
+
 static void render_log_plans(const json_t *nodes, GString *text)
 {
     for (size_t index = 0; index < json_array_size(nodes); index++) {
@@ -194,6 +212,7 @@ char *status_render(const json_t *status)
     if (text->len > length)
         g_string_insert_c(text, (gssize)length, '\n');
     render_tables(json_object_get(status, "subscriptions"), text);
+    render_schemas(json_object_get(status, "subscriptions"), text);
     render_log_plans(json_object_get(status, "nodes"), text);
     render_pauses(json_object_get(status, "paused"), text);
     const json_t *warnings = json_object_get(status, "warnings");

@@ -92,6 +92,12 @@ static bool leaves_tables_behind(const json_t *subscription)
     return member_count(tables, "failed") + member_count(tables, "outdated") > 0;
 }
 
+static bool is_settled(const json_t *subscription)
+{
+    return strcmp(member_text(subscription, "state"), "replicating") == 0 &&
+           !json_is_true(json_object_get(json_object_get(subscription, "schema"), "pending"));
+}
+
 static bool check_arrived(const struct watch *watch, const struct subscription_config *subscription,
                           const struct node_config *target, struct error *error)
 {
@@ -119,7 +125,9 @@ static bool check_arrived(const struct watch *watch, const struct subscription_c
         find_sending(json_object_get(source->report, "capture"), subscription->name, target->name);
     position = MIN(position, member_position(sending, "position"));
     if (position >= source->mark && strcmp(member_text(report, "state"), "replicating") == 0)
-        return true;
+        return is_settled(report) ||
+               fail(error, ERROR_UNAVAILABLE, "subscription %s is still at the schema on node %s",
+                    subscription->name, target->name);
     g_autofree char *delay = report_delay_text(report);
     return fail(error, ERROR_UNAVAILABLE,
                 "subscription %s is %s on node %s, at " LSN_FORMAT " of " LSN_FORMAT "%s%s",
@@ -148,8 +156,7 @@ static bool check_may_stop(const struct watch *watch,
                                     : MIN(member_position(sending, "released"),
                                           member_position(sending, "position"));
     return (source->latest_mark != 0 && flushed >= source->latest_mark &&
-            (report == NULL || (strcmp(member_text(report, "state"), "replicating") == 0 &&
-                                !leaves_tables_behind(report)))) ||
+            (report == NULL || (is_settled(report) && !leaves_tables_behind(report)))) ||
            fail(error, ERROR_UNAVAILABLE, "subscription %s had not caught up on node %s",
                 subscription->name, target->name);
 }
@@ -169,8 +176,10 @@ static bool check_all_arrived(const struct watch *watch, struct error *error)
 
 static void forget_marks(struct watch *watch)
 {
-    for (unsigned index = 0; index < watch->config->nodes->len; index++)
+    for (unsigned index = 0; index < watch->config->nodes->len; index++) {
         watch->nodes[index].ticket = watch->nodes[index].mark = 0;
+        g_clear_pointer(&watch->nodes[index].report, json_decref);
+    }
 }
 
 /* What a node applies it may send on, after its own mark. Each relay therefore takes a pass. */

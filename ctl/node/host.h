@@ -27,6 +27,7 @@ struct runner *host_next_runner(struct host *host);
 #define LANE_LOG "log"
 #define LANE_SURVEY "survey"
 #define LANE_COMPARE "compare"
+#define LANE_SCHEMA "schema"
 #define LANE_LOAD "load"
 #define LANE_HAUL "haul%u"
 

@@ -125,6 +125,7 @@ static void add_outlet(struct source *source, const struct subscription_config *
     outlet->board = BOARD_INITIALIZER;
     add_provider(source, outlet, options, LANE_SURVEY);
     add_provider(source, outlet, options, LANE_COMPARE);
+    add_provider(source, outlet, options, LANE_SCHEMA);
     options.board = &outlet->board;
     add_provider(source, outlet, options, LANE_LOAD);
     for (unsigned index = 0; index < subscription->load_lanes; index++) {
@@ -154,10 +155,12 @@ static bool add_outlets(struct source *source, struct error *error)
 static bool assemble(struct source *source, struct error *error)
 {
     struct site *site = source->host->site;
+    bool describes = false;
     for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
         struct subscription_config *subscription = site->config->subscriptions->pdata[index];
         if (subscription->source != site->node)
             continue;
+        describes |= subscription->ddl != DDL_IGNORE;
         g_ptr_array_add(source->subscriptions, subscription);
         g_ptr_array_add(source->selections, subscription->selection);
     }
@@ -175,6 +178,7 @@ static bool assemble(struct source *source, struct error *error)
         .incarnation = source->stream.incarnation,
         .selections = (const struct selection *const *)source->selections->pdata,
         .selection_count = source->selections->len,
+        .describes_alterations = describes,
         .retained_limit = site->node->max_retained_wal,
         .memory_limit = site->node->capture_memory,
         .queue = queue_appender(source->queue),

@@ -172,6 +172,8 @@ static struct table_life next_life(struct table_life life, enum table_event even
         return doubt(life, position, rules);
     case TABLE_REJECTED:
         return doubt(life, position, (struct table_rules){true, rules.newcomers});
+    case TABLE_ALTERED:
+        return table_in_main_stream(life.phase) ? force(life, PHASE_JOINING, position) : life;
     case TABLE_REBASED:
         return rebase(life);
     case TABLE_GONE:

@@ -56,6 +56,7 @@ enum table_event {
     TABLE_DOUBTED,    /* The log has something for it that rows cannot bring across [that one's]. */
     TABLE_GONE,       /* The log says that the source no longer has it [the notice's]. */
     TABLE_REJECTED,   /* It would not take a change, and the others go on [that one's]. */
+    TABLE_ALTERED,    /* It has the shape of a transaction that is still to come [just before]. */
     TABLE_REBASED,    /* The stream goes on from elsewhere, so positions up to now mean nothing. */
     TABLE_REQUESTED,  /* The operator orders a reload. */
     TABLE_EXCHANGED,  /* The target's table of this name is not the one that we loaded. */

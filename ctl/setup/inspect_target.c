@@ -1,6 +1,7 @@
 #include "apply/schema/contents.h"
 #include "apply/schema/conversion.h"
 #include "apply/session.h"
+#include "capture/schema/dump.h"
 #include "ctl/procedure/table_life.h"
 #include "ctl/setup/occupied.h"
 #include "ctl/setup/overlap.h"
@@ -116,6 +117,7 @@ struct intake {
     GPtrArray *to_copy;
     GString *awaited_oids;
     GPtrArray *unindexed; /* The labels here. */
+    unsigned missing;     /* Tables that will be created. */
 };
 
 static bool note_table(const struct target *target, struct intake *intake,
@@ -148,8 +150,46 @@ static bool note_table(const struct target *target, struct intake *intake,
         return true;
     }
     g_ptr_array_add(intake->to_copy, (void *)source);
-    return destination_only_grows(destination) ||
+    return destination_only_grows(destination) || binding->of_extension ||
            occupied_examine(target->occupied, binding, error);
+}
+
+/* Returns whether Tailrace will mend it. */
+static bool note_misfit(struct intake *intake, const struct source_table *source, enum fit fit)
+{
+    const struct subscription_config *subscription = intake->feed->subscription;
+    const struct table *table = source->projection->table;
+    bool creates = mappings_keep_shape(&subscription->mappings, &table->shape) &&
+                   (subscription->ddl == DDL_APPLY || g_hash_table_size(intake->settled) == 0);
+    if (fit == FIT_MISSING && creates) {
+        intake->missing++;
+        if (subscription->load == FIRST_LOAD_AUTO)
+            g_ptr_array_add(intake->to_copy, (void *)source);
+    }
+    return fit == FIT_MISSING && creates;
+}
+
+static void note_following(const struct target *target, const struct intake *intake)
+{
+    const struct subscription_config *subscription = intake->feed->subscription;
+    struct error fault;
+    g_autofree char *program =
+        intake->missing > 0
+            ? dump_find_program(intake->feed->source->pg, subscription->source->pg_dump, &fault)
+            : NULL;
+    if (intake->missing > 0 && program == NULL)
+        inspection_add(target->inspection, FINDING_PROBLEM, intake->feed->source, "%s", fault.text);
+    if (intake->missing > 0)
+        inspection_add(target->inspection, FINDING_CHANGE, target->at,
+                       "create %u table%s of subscription %s, with all that %s", intake->missing,
+                       intake->missing == 1 ? "" : "s", subscription->name,
+                       selection_is_whole(subscription->selection)
+                           ? "the database has, and the roles that it needs"
+                           : "they need");
+    if (!target->has_schema && subscription->ddl == DDL_APPLY && !subscription->mappings.in_place)
+        inspection_add(target->inspection, FINDING_CHANGE, target->at,
+                       "make the source's schema changes for subscription %s, drops included",
+                       subscription->name);
 }
 
 /* False only if the target is away. */
@@ -157,17 +197,20 @@ static bool inspect_table(struct target *target, struct intake *intake,
                           const struct source_table *source, struct error *error)
 {
     struct pg *pg = target->at->pg;
-    const struct progress_key key = {target->at->site->config->cluster,
-                                     intake->feed->subscription->name};
+    const struct subscription_config *subscription = intake->feed->subscription;
+    const struct progress_key key = {target->at->site->config->cluster, subscription->name};
     struct table *table = source->projection->table;
     g_autoptr(binding_handle) binding = NULL;
     if (target->has_schema && !tables_require_sole_writer(pg, &key, table, NULL, error)) {
         const char *reason = strstr(error->text, " is already fed");
         if (!g_hash_table_add(target->refusals, g_strdup(reason != NULL ? reason : error->text)))
             return true;
-    } else if (binding_new(pg, table, &binding, error) == FIT_GOOD &&
-               note_table(target, intake, source, binding, error)) {
-        return true;
+    } else {
+        enum fit fit =
+            binding_new(pg, table, subscription_follows(subscription, table), &binding, error);
+        if (fit == FIT_GOOD ? note_table(target, intake, source, binding, error)
+                            : note_misfit(intake, source, fit))
+            return true;
     }
     if (error->kind == ERROR_UNAVAILABLE)
         return false;
@@ -216,7 +259,7 @@ static bool inspect_feed(struct target *target, const struct feed *feed, struct 
     g_autoptr(GPtrArray) unindexed = g_ptr_array_new_with_free_func(g_free);
     struct planned_load load = {feed->subscription, feed->source, target->at, g_ptr_array_new()};
     g_array_append_val(target->inspection->loads, load);
-    struct intake intake = {feed, settled, load.tables, awaited, unindexed};
+    struct intake intake = {feed, settled, load.tables, awaited, unindexed, 0};
     for (unsigned index = 0; index < feed->inventory->tables->len; index++) {
         const struct source_table *source = feed->inventory->tables->pdata[index];
         const struct settled *stored = g_hash_table_lookup(settled, source->label);
@@ -227,6 +270,7 @@ static bool inspect_feed(struct target *target, const struct feed *feed, struct 
     }
     occupied_compare(target->occupied, feed->source->pg, feed->inventory);
     warn_of_scans(target, unindexed);
+    note_following(target, &intake);
     return feed->subscription->load != FIRST_LOAD_MANUAL ||
            inspect_foreign_keys(target, g_string_append_c(awaited, '}')->str, error);
 }

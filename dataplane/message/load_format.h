@@ -21,6 +21,12 @@ enum {
 enum load_step {
     /* From the target. */
     LOAD_SURVEY = 1, /* u8: whether to take a snapshot, and hold it until the next or a cancel. */
+    /* These four are about the schema, and are JSON both ways (ctl/node/provider/schema.c). An
+     * answer comes as LOAD_ROWS, up to LOAD_END. */
+    LOAD_POLL,
+    LOAD_FACTS,
+    LOAD_STATEMENTS,
+    LOAD_LARGE_OBJECT, /* Its answer is its bytes. */
     LOAD_CANCEL,
     LOAD_MEASURE, /* Tables. The answer is LOAD_SIZES. */
     LOAD_COPY,    /* For each: a table, columns, u64 first page, u64 end. The answers are rows. */

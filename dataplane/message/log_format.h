@@ -91,6 +91,11 @@ enum change_kind {
     /* The transaction's changes to the table are left out. Its reason is how many, a space, and
      * why. A sender turns it into a row of table_of_ignored. */
     CHANGE_IGNORED,
+    /* With table_of_signals, before any row that needs it: the target's tables must be altered
+     * first. Its reason is "" if a CHANGE_ALTERED follows, and otherwise only the source knows how.
+     */
+    CHANGE_ALTERING,
+    CHANGE_ALTERED, /* Its reason is JSON, as capture/assemble/alterations.h describes it. */
 };
 
 static inline bool change_is_notice(enum change_kind kind)

@@ -126,6 +126,8 @@ static bool read_content(struct slice bytes, struct change *change)
     case CHANGE_SPARED:
     case CHANGE_SIGNAL:
     case CHANGE_IGNORED:
+    case CHANGE_ALTERING:
+    case CHANGE_ALTERED:
         change->reason = read_string(&content);
         return reader_finished(&content);
     case CHANGE_TRUNCATE:

@@ -321,11 +321,11 @@ void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct 
     close_entry(writer);
 }
 
-void log_writer_signal(struct log_writer *writer, const char *text)
+void log_writer_announce(struct log_writer *writer, enum change_kind kind, const char *text)
 {
     if (writer->signals == NULL)
         writer->signals = table_of_signals();
-    log_writer_notice(writer, CHANGE_SIGNAL, writer->signals, text);
+    log_writer_notice(writer, kind, writer->signals, text);
 }
 
 bool log_writer_has_changes(const struct log_writer *writer)

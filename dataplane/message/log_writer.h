@@ -57,7 +57,8 @@ void log_writer_truncate(struct log_writer *writer, struct table *table);
 void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct table *table,
                        const char *reason);
 
-void log_writer_signal(struct log_writer *writer, const char *text);
+/* For a notice that comes with table_of_signals. */
+void log_writer_announce(struct log_writer *writer, enum change_kind kind, const char *text);
 
 /* Between transactions: whether a flush would finish a message that holds changes. */
 bool log_writer_has_changes(const struct log_writer *writer);

@@ -134,7 +134,7 @@ struct table *table_decode(struct slice encoded);
 struct table *table_of_all(void);
 bool table_stands_for_all(const struct table *table);
 
-/* Likewise for the descriptor that signals come with. */
+/* Likewise for the descriptor that signals and alterations come with. */
 struct table *table_of_signals(void);
 bool table_carries_signals(const struct table *table);
 

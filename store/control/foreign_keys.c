@@ -72,6 +72,27 @@ bool foreign_keys_note(struct pg *pg, const char *cluster, const char *tables, s
         PG_ARGUMENTS(cluster, tables), error);
 }
 
+bool checks_set_aside(struct pg *pg, const char *cluster, const char *tables, struct error *error)
+{
+    g_autofree char *drops = pg_value(
+        pg,
+        "WITH listed AS (INSERT INTO tailrace.foreign_keys SELECT $1, conrelid, conname, conrelid,"
+        " format('ALTER TABLE %s ADD CONSTRAINT %I %s; COMMENT ON CONSTRAINT %2$I ON %1$s IS "
+        "%4$L;',"
+        "  conrelid::regclass, conname, pg_get_constraintdef(k.oid),"
+        "  obj_description(k.oid, 'pg_constraint')), ''"
+        " FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid"
+        " WHERE contype = 'c' AND NOT convalidated AND coninhcount = 0"
+        " AND pg_has_role(relowner, 'USAGE') AND conrelid IN (SELECT unnest($2::oid[])"
+        "  UNION SELECT relid::oid FROM unnest($2::oid[]) t, pg_partition_ancestors(t))"
+        " ON CONFLICT (cluster, table_oid, name) DO UPDATE SET restoration = excluded.restoration"
+        " RETURNING table_oid, name)"
+        " SELECT string_agg(format('ALTER TABLE %s DROP CONSTRAINT %I', table_oid, name), '; ')"
+        " FROM listed",
+        PG_ARGUMENTS(cluster, tables), error);
+    return drops != NULL && (drops[0] == '\0' || pg_run_briefly(pg, drops, error));
+}
+
 bool foreign_keys_set_aside(struct pg *pg, const char *cluster, const char *tables,
                             struct error *error)
 {

@@ -13,6 +13,9 @@ bool foreign_keys_note(struct pg *pg, const char *cluster, const char *tables, s
 bool foreign_keys_set_aside(struct pg *pg, const char *cluster, const char *tables,
                             struct error *error);
 
+/* The same for their checks that are NOT VALID, which older rows may break. */
+bool checks_set_aside(struct pg *pg, const char *cluster, const char *tables, struct error *error);
+
 /* Rows of (name, table, whether the role may drop it), for the caller to clear. */
 PGresult *foreign_keys_around(struct pg *pg, const char *tables, struct error *error);
 

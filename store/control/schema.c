@@ -45,6 +45,11 @@ static const char definitions[] =
     "    cluster text, table_oid regclass, name text, referenced regclass NOT NULL,\n"
     "    restoration text, validation text,\n"
     "    PRIMARY KEY (cluster, table_oid, name));\n"
+    "CREATE TABLE tailrace.objects (\n"
+    "    cluster text, subscription text, key text, name text NOT NULL, facts text NOT NULL,\n"
+    "    digest bigint NOT NULL, contents text NOT NULL DEFAULT '',\n"
+    "    PRIMARY KEY (cluster, subscription, key));\n"
+    "CREATE INDEX object_names ON tailrace.objects USING hash (name);\n"
     "CREATE TABLE tailrace.ignored (\n"
     "    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,\n"
     "    cluster text NOT NULL, subscription text NOT NULL, table_name text NOT NULL,\n"
@@ -76,6 +81,12 @@ static const char definitions[] =
     "    -- A foreign key from some other table forbids TRUNCATE, even under the replica role.\n"
     "    FOREACH name IN ARRAY names LOOP EXECUTE 'DELETE FROM ' || name; END LOOP;\n"
     "END $$;\n"
+    "CREATE FUNCTION tailrace.drop_unfinished_index(name text) RETURNS void LANGUAGE plpgsql\n"
+    "SET search_path = pg_catalog, pg_temp AS $$\n"
+    "BEGIN\n"
+    "    IF EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass(name) AND NOT indisvalid)\n"
+    "    THEN EXECUTE 'DROP INDEX ' || name::regclass; END IF;\n"
+    "END $$;\n"
     "CREATE FUNCTION tailrace.key_is_taken() RETURNS boolean LANGUAGE plpgsql AS $$\n"
     "BEGIN\n"
     "    RAISE unique_violation USING MESSAGE = 'its key is that of a row from another source';\n"
@@ -87,9 +98,10 @@ static const char definitions[] =
     "END $$;\n";
 
 /* All but the first have a column `cluster`. */
-static const char *const tables[] = {"format", "exceptions", "skips", "ignored", "foreign_keys",
-                                     "copies", "tables",     "loads", "progress"};
-static const char *const functions[] = {"empty_tables", "key_is_taken", "wrong_count"};
+static const char *const tables[] = {"format", "exceptions", "skips",  "ignored", "foreign_keys",
+                                     "copies", "objects",    "tables", "loads",   "progress"};
+static const char *const functions[] = {"empty_tables", "drop_unfinished_index", "key_is_taken",
+                                        "wrong_count"};
 
 /* Appends the statement for each object. */
 static void for_all_objects(GString *sql, const char *verb, const char *rest)

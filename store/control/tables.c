@@ -37,9 +37,16 @@ bool tables_lock(struct pg *pg, const struct progress_key *key, uint64_t epoch, 
         return false;
     if (PQntuples(row) == 0)
         return fail(error, ERROR_UNAVAILABLE,
-                    "another process has taken over the subscription's row in tailrace.loads");
+                    "a schema change or another process has taken over the subscription's row in "
+                    "tailrace.loads");
     *edition = (uint64_t)pg_number(row, 0, 0);
     return true;
+}
+
+bool tables_raise_epoch(struct pg *pg, const struct progress_key *key, struct error *error)
+{
+    return pg_run(pg, "UPDATE tailrace.loads SET epoch = epoch + 1" OUR_ROWS,
+                  PG_ARGUMENTS(key->cluster, key->subscription), error);
 }
 
 bool tables_raise_edition(struct pg *pg, const struct progress_key *key, struct error *error)
@@ -77,6 +84,26 @@ bool tables_store(struct pg *pg, const struct progress_key *key, const char *tab
                      stored->method),
         error);
     return result != NULL;
+}
+
+bool tables_rename(struct pg *pg, const struct progress_key *key, const char *table,
+                   const char *label, struct error *error)
+{
+    return tables_store(pg, key, label, NULL, error) && copies_forget(pg, key, table, error) &&
+           pg_run(pg,
+                  "UPDATE tailrace.tables SET table_name = $4,"
+                  " target_name = CASE target_name WHEN '' THEN '' ELSE $4 END" OUR_ROWS
+                  " AND table_name = $3",
+                  PG_ARGUMENTS(key->cluster, key->subscription, table, label), error);
+}
+
+bool tables_rename_column(struct pg *pg, const struct progress_key *key, const char *table,
+                          const char *name, const char *new_name, struct error *error)
+{
+    return pg_run(pg,
+                  "UPDATE tailrace.tables SET columns = array_remove(array_replace("
+                  "array_remove(columns, $5), $4, $5), '')" OUR_ROWS " AND table_name = $3",
+                  PG_ARGUMENTS(key->cluster, key->subscription, table, name, new_name), error);
 }
 
 bool tables_store_columns(struct pg *pg, const struct progress_key *key, const char *table,
@@ -184,6 +211,7 @@ bool tables_forget_subscription(struct pg *pg, const struct progress_key *key, s
     return pg_run(pg,
                   "WITH t AS (DELETE FROM tailrace.tables" OUR_ROWS "),"
                   " l AS (DELETE FROM tailrace.loads" OUR_ROWS "),"
+                  " o AS (DELETE FROM tailrace.objects" OUR_ROWS "),"
                   " s AS (DELETE FROM tailrace.skips" OUR_ROWS ")"
                   " DELETE FROM tailrace.progress" OUR_ROWS,
                   PG_ARGUMENTS(key->cluster, key->subscription), error) &&

@@ -18,6 +18,9 @@ bool tables_join(struct pg *pg, const struct progress_key *key, struct error *er
 bool tables_lock(struct pg *pg, const struct progress_key *key, uint64_t epoch, uint64_t *edition,
                  struct error *error);
 
+/* Under that lock: keeps a load that is on from committing any more. */
+bool tables_raise_epoch(struct pg *pg, const struct progress_key *key, struct error *error);
+
 /* Under that lock, if anything was stored. */
 bool tables_raise_edition(struct pg *pg, const struct progress_key *key, struct error *error);
 
@@ -50,6 +53,14 @@ struct stored_table {
 /* Under the lock. NULL forgets the table. */
 bool tables_store(struct pg *pg, const struct progress_key *key, const char *table,
                   const struct stored_table *stored, struct error *error);
+
+/* Under the lock: gives all that is stored of the table to another label. */
+bool tables_rename(struct pg *pg, const struct progress_key *key, const char *table,
+                   const char *label, struct error *error);
+
+/* The same for one of the columns below. A new name of "" forgets it. */
+bool tables_rename_column(struct pg *pg, const struct progress_key *key, const char *table,
+                          const char *name, const char *new_name, struct error *error);
 
 /* Under the lock: the columns that hold the source's values, as an array's text. They replace
  * those that are stored, unless `more`. */

@@ -184,8 +184,8 @@ bool rig_step(struct rig *rig)
     if (question != NULL) {
         struct binding *binding = NULL;
         struct error error;
-        cr_assert_neq(binding_new(rig->control, question, &binding, &error), FIT_UNKNOWN, "%s",
-                      error.text);
+        cr_assert_neq(binding_new(rig->control, question, false, &binding, &error), FIT_UNKNOWN,
+                      "%s", error.text);
         apply_answer(rig->apply, binding, 0);
     }
     return rig->running;

@@ -207,9 +207,10 @@ static bool refuse(struct hand *hand, const struct parcel *parcel, struct error 
     g_autofree char *reason = g_strdup(error->text);
     uint64_t pause =
         MAX(REFUSED_LOAD_PAUSE, REFUSAL_COST_FACTOR * (clock_now() - hand->round->start));
+    round_ask_if_schema_lags(hand->round, hand->surveyor);
     return connect_hand(hand, error) && pg_run(hand->clerk.pg, "BEGIN", NULL, error) &&
            hand_open_book(hand, error) &&
-           clerk_refuse(&hand->clerk, parcel->binding->label, reason, pause, error) &&
+           round_refuse(hand->round, &hand->clerk, parcel->binding->label, reason, pause, error) &&
            hand_commit(hand, error);
 }
 

@@ -5,6 +5,7 @@
 #include "apply/schema/contents.h"
 #include "apply/session.h"
 #include "ctl/node/load/round.h"
+#include "ctl/node/schema/image.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
@@ -29,6 +30,33 @@ void round_announce(struct round *round)
     round->announced_at = clock_now();
     atomic_fetch_add(&round->load->counters->commits, 1);
     waker_wake(round->load->owner);
+}
+
+static bool is_followed(const struct round *round, const char *label)
+{
+    const struct table *table = g_hash_table_lookup(round->survey->by_label, label);
+    return round->load->schema.follows && table != NULL &&
+           mappings_keep_shape(&round->load->subscription->mappings, &table->shape);
+}
+
+void round_ask_if_schema_lags(struct round *round, struct surveyor *surveyor)
+{
+    struct error ignored; /* The table is then tried again, as a failed one is. */
+    uint64_t digest = round->load->schema.follows ? image_ask_digest(surveyor, &ignored) : 0;
+    atomic_store(&round->lags, digest != 0 && digest != round->load->schema.digest);
+}
+
+bool round_refuse(const struct round *round, const struct clerk *clerk, const char *label,
+                  const char *reason, uint64_t pause, struct error *error)
+{
+    if (!atomic_load(&round->lags) || !is_followed(round, label) ||
+        g_hash_table_contains(round->survey->faults, label))
+        return clerk_refuse(clerk, label, reason, pause, error);
+    return clerk_refuse(clerk, label, reason, 0, error) &&
+           clerk_note(clerk, label, error, .event = TABLE_RETRIED) &&
+           clerk_note(clerk, label, error, .event = TABLE_DOUBTED,
+                      .position = round->survey->position,
+                      .detail = "is still to get the source's latest schema");
 }
 
 static bool commit(struct round *round, struct error *error)
@@ -75,7 +103,8 @@ static bool check_contents(struct pg *pg, const struct binding *binding, struct 
     bool copies =
         entry.life.method == METHOD_COPY ||
         (entry.life.method == METHOD_NONE && !is_ours && entry.life.contents == CONTENTS_OURS);
-    if (!copies || destination->loadless || destination_only_grows(destination))
+    if (!copies || (binding->of_extension && !is_ours) || destination->loadless ||
+        destination_only_grows(destination))
         return true;
     if (!is_ours)
         return binding_require_empty(pg, binding, error);
@@ -113,7 +142,13 @@ static bool check_loadable(const struct clerk *clerk, struct parcel *parcel, str
 static bool is_on_offer(struct round *round, const char *label)
 {
     const struct error *fault = g_hash_table_lookup(round->survey->faults, label);
-    if (fault != NULL && fault->kind == ERROR_UNAVAILABLE) {
+    struct table_life life = book_find(round->clerk.book, label).life;
+    if (fault == NULL && life.phase == PHASE_WAITING &&
+        life.position > round->load->schema.position && is_followed(round, label)) {
+        g_hash_table_add(round->postponed, g_strdup(label));
+        fail(&round->postponement, ERROR_UNAVAILABLE,
+             "%s is still to get the source's latest schema", label);
+    } else if (fault != NULL && fault->kind == ERROR_UNAVAILABLE) {
         g_hash_table_add(round->postponed, g_strdup(label));
         round->postponement = *fault;
     } else if (fault != NULL) {
@@ -132,8 +167,7 @@ static bool examine(struct round *round, const char *label, struct parcel **parc
         return true;
     *parcel = g_new0(struct parcel, 1);
     (*parcel)->done = g_array_new(FALSE, FALSE, sizeof(struct page_range));
-    enum fit fit =
-        table != NULL ? binding_new(clerk->pg, table, &(*parcel)->binding, error) : FIT_BAD;
+    enum fit fit = table != NULL ? clerk_bind(clerk, table, &(*parcel)->binding, error) : FIT_BAD;
     if (fit == FIT_GOOD && check_loadable(clerk, *parcel, error))
         return true;
     g_clear_pointer(parcel, free_parcel);
@@ -151,7 +185,7 @@ static bool refuse_unfit(struct round *round, struct error *error)
     void *reason = NULL;
     g_hash_table_iter_init(&walk, round->unfit);
     while (g_hash_table_iter_next(&walk, &label, &reason)) {
-        if (!clerk_refuse(&round->clerk, label, reason, 0, error))
+        if (!round_refuse(round, &round->clerk, label, reason, 0, error))
             return false;
         g_hash_table_iter_remove(&walk);
     }
@@ -234,6 +268,8 @@ static bool choose(struct round *round, struct error *error)
         g_ptr_array_add(round->parcels, parcel);
     }
     g_ptr_array_sort(round->parcels, compare_parcels);
+    if (g_hash_table_size(round->unfit) > 0)
+        round_ask_if_schema_lags(round, round->load->surveyor);
     return true;
 }
 
@@ -260,7 +296,7 @@ static bool measure(const struct round *round, struct error *error)
 }
 
 /* A history cannot be compared. The user's own load of one is taken as it is, and otherwise it gets
- * a new copy. */
+ * a new copy. An extension has put rows of its own in its tables, so those are always compared. */
 static bool settle_method(const struct clerk *clerk, const struct binding *binding,
                           struct error *error)
 {
@@ -271,6 +307,9 @@ static bool settle_method(const struct clerk *clerk, const struct binding *bindi
         log_warning(clerk->subject,
                     "%s goes on from now, and %s misses the single changes in between",
                     binding->label, binding->target_label);
+    if (binding->of_extension && life.method == METHOD_COPY && life.contents < CONTENTS_PARTIAL &&
+        !destination_takes_events(destination))
+        return clerk_note(clerk, binding->label, error, .event = TABLE_FILLED);
     if (destination->loadless || (compares && life.contents != CONTENTS_OURS))
         return clerk_note(clerk, binding->label, error, .event = TABLE_WAIVED);
     return !compares || clerk_note(clerk, binding->label, error, .event = TABLE_REQUESTED);
@@ -328,8 +367,9 @@ static bool note_chosen(struct round *round, struct error *error)
         }
     }
     gauge_plan(&round->load->counters->gauge, bytes);
-    return foreign_keys_note(clerk->pg, clerk->key->cluster, g_string_append_c(written, '}')->str,
-                             error) &&
+    g_string_append_c(written, '}');
+    return foreign_keys_note(clerk->pg, clerk->key->cluster, written->str, error) &&
+           checks_set_aside(clerk->pg, clerk->key->cluster, written->str, error) &&
            commit(round, error);
 }
 
@@ -415,7 +455,7 @@ bool load_round(struct load *load, struct error *error)
     g_autoptr(GHashTable) postponed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct round round = {.load = load,
                           .clerk = {NULL, load->key, load->subscription, book, load->surveyor,
-                                    health_subject(load->health)},
+                                    health_subject(load->health), NULL},
                           .parcels = parcels,
                           .unfit = unfit,
                           .postponed = postponed,

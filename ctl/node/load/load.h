@@ -18,6 +18,13 @@ struct load_counters {
     struct gauge gauge;
 };
 
+/* How far the target's schema has followed the source's. */
+struct schema_standing {
+    bool follows;      /* Tables are still created or altered. */
+    uint64_t position; /* It has all that the log says up to here. */
+    uint64_t digest;   /* Of the source's, when it was last equal to that. */
+};
+
 /* All borrowed. */
 struct load {
     const struct database *database;
@@ -30,8 +37,9 @@ struct load {
     struct load_counters *counters;
     struct waker *owner;   /* Woken at commits to the book. */
     struct progress terms; /* As they stood when the round was ordered. */
-    uint64_t epoch;        /* Of the loads' claim. */
-    bool hurried;          /* Failed tables are tried whatever their pause. */
+    struct schema_standing schema;
+    uint64_t epoch; /* Of the loads' claim. */
+    bool hurried;   /* Failed tables are tried whatever their pause. */
 
     /* A round sets these. */
     bool continues;             /* It ended for the age of its snapshot. */

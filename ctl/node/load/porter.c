@@ -179,8 +179,9 @@ static void *run_round(void *argument)
 }
 
 void porter_start_round(struct porter *porter, const struct progress *terms, uint64_t epoch,
-                        uint64_t received)
+                        uint64_t received, struct schema_standing schema)
 {
+    porter->load.schema = schema;
     porter->busy = true;
     porter->received = porter->checks ? UINT64_MAX : received;
     porter->load.terms = *terms;

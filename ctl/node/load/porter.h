@@ -32,7 +32,7 @@ bool porter_owes_check(const struct porter *porter);
 
 /* `received` is the end of the receive queue. */
 void porter_start_round(struct porter *porter, const struct progress *terms, uint64_t epoch,
-                        uint64_t received);
+                        uint64_t received, struct schema_standing schema);
 
 /* True, once, when the round has ended. The book is then out of date. */
 bool porter_collect(struct porter *porter);

@@ -35,6 +35,7 @@ struct round {
     GHashTable *unfit;         /* The reasons, by label. */
     GHashTable *postponed;     /* The labels of tables that the source cannot give just now. */
     struct error postponement; /* Why, for one of those. */
+    atomic_bool lags;
     uint64_t start;
     uint64_t deadline; /* Of the snapshot. */
 
@@ -74,6 +75,13 @@ static inline struct parcel *parcel_at(const struct round *round, unsigned index
 
 /* A new connection, under the loads' claim. */
 struct pg *round_connect(const struct round *round, struct error *error);
+
+/* Before a refusal: whether the source's schema has changed since the target's followed it. */
+void round_ask_if_schema_lags(struct round *round, struct surveyor *surveyor);
+
+/* As clerk_refuse. But if the schema lags, that may be why, so the table only waits for it. */
+bool round_refuse(const struct round *round, const struct clerk *clerk, const char *label,
+                  const char *reason, uint64_t pause, struct error *error);
 
 /* Tells the owner that the book has changed. */
 void round_announce(struct round *round);

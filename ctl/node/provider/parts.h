@@ -28,6 +28,12 @@ struct provider {
     struct offer *offer; /* The one that it reads. */
     struct pg *reader;
     struct prints *prints;
+
+    /* For requests about the schema. */
+    struct pg *catalogs;
+    json_t *facts; /* While that connection holds their snapshot. */
+    json_t *sequences;
+    uint64_t sequences_digest;
 };
 
 /* Sends what is in `content`, and empties that. */
@@ -47,3 +53,6 @@ bool provider_survey(struct provider *provider, bool with_snapshot, struct error
 /* For any request about a snapshot. */
 bool provider_supply(struct provider *provider, enum load_step step, struct reader *request,
                      struct error *error);
+
+bool provider_describe(struct provider *provider, enum load_step step, struct slice request,
+                       struct error *error);

@@ -19,6 +19,8 @@ static void stop_reading(struct provider *provider)
     g_clear_pointer(&provider->prints, prints_free);
     g_clear_pointer(&provider->reader, pg_close);
     g_clear_pointer(&provider->offer, offer_release);
+    g_clear_pointer(&provider->catalogs, pg_close);
+    g_clear_pointer(&provider->facts, json_decref);
     buffer_free(&provider->content);
 }
 
@@ -68,6 +70,8 @@ static bool obey(struct provider *provider, const struct load_message *request, 
     struct reader content = reader_of(request->content);
     if (request->step > LOAD_CANCEL)
         return provider_supply(provider, request->step, &content, error);
+    if (request->step > LOAD_SURVEY && request->step < LOAD_CANCEL)
+        return provider_describe(provider, request->step, request->content, error);
     let_go(provider);
     if (request->step == LOAD_CANCEL || provider_survey(provider, read_u8(&content) != 0, error))
         return true;
@@ -119,5 +123,6 @@ void provider_stop(struct provider *provider)
 void provider_free(struct provider *provider)
 {
     waker_free(provider->waker);
+    json_decref(provider->sequences);
     g_free(provider);
 }

@@ -178,6 +178,8 @@ static bool settle_tables(struct attempt *attempt, struct error *error)
         (attempt->skips = skips_read(clerk->pg, clerk->key, error)) == NULL ||
         !direct_receiver(attempt, error))
         return false;
+    if (!attempt->paused && !tailor_resume(clerk, &attempt->progress, error))
+        return false;
     attempt_start_round_if_due(attempt);
     if (is_skipped(attempt, subscriber->stuck_at)) {
         subscriber->stuck_at = 0;
@@ -236,6 +238,7 @@ static bool conclude(const struct attempt *attempt, bool sound, struct error *er
     struct subscriber *subscriber = attempt->subscriber;
     note_gap(subscriber, &subscriber->spill.halt);
     note_gap(subscriber, &subscriber->stream.halt);
+    sound = sound && tailor_excuse_rejection(&attempt->clerk, &subscriber->stream.halt, error);
     subscriber->has_stops |= subscriber->stream.halt.kind == APPLY_REJECTED;
     if (!sound || !writer_conclude(&subscriber->spill, &attempt->clerk, error)) {
         apply_outcome_clear(&subscriber->spill.halt);
@@ -246,7 +249,8 @@ static bool conclude(const struct attempt *attempt, bool sound, struct error *er
         apply_outcome_clear(&subscriber->stream.halt);
         sound = false;
     }
-    return sound;
+    return sound && (attempt->paused || halt_raised(subscriber->database->halt) ||
+                     tailor_fit_if_due(&attempt->clerk, attempt_position(attempt), error));
 }
 
 bool subscriber_attempt(struct subscriber *subscriber, struct error *error)
@@ -258,7 +262,7 @@ bool subscriber_attempt(struct subscriber *subscriber, struct error *error)
                               .paused = atomic_load(&subscriber->pause->paused),
                               .clerk = {pg, &subscriber->key, subscriber->subscription,
                                         subscriber->book, &subscriber->surveyor,
-                                        health_subject(subscriber->health)}};
+                                        health_subject(subscriber->health), subscriber->tailor}};
     subscriber->closing = 0;
     bool claimed = pg != NULL && claim(&attempt, error);
     atomic_store(&subscriber->resting, attempt.paused);

@@ -3,6 +3,7 @@
 
 #include "ctl/node/load/porter.h"
 #include "ctl/node/mailbox.h"
+#include "ctl/node/schema/tailor.h"
 #include "ctl/node/target/auditor.h"
 #include "ctl/node/target/writer.h"
 #include "dataplane/channel/receiver.h"
@@ -22,6 +23,7 @@ struct subscriber {
     struct writer stream;
     struct writer spill;
     struct porter *porter;
+    struct tailor *tailor;
     struct mailbox *orders;
     struct dial *pause;
     struct dial *delay;
@@ -66,6 +68,9 @@ struct attempt {
 
 /* Not while a round is on, which may add tables to it. */
 bool attempt_has_spill(const struct attempt *attempt);
+/* All up to here is visible on the target; 0 before the first load. */
+uint64_t attempt_position(const struct attempt *attempt);
+
 void attempt_show_tables(const struct attempt *attempt);
 
 /* The changes after this are still needed, by the main stream or by a load. */

@@ -1,9 +1,12 @@
 #include "ctl/node/target/auditor.h"
 
 #include "apply/schema/contents.h"
+#include "apply/session.h"
 #include "capture/snapshot/snapshot.h"
 #include "ctl/compare/account.h"
+#include "ctl/compare/schemas.h"
 #include "ctl/node/report.h"
+#include "ctl/node/schema/image.h"
 #include "ctl/node/target/attempt.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
@@ -253,7 +256,8 @@ static bool compare_table(const struct audit *audit, uint32_t index, bool is_beh
                           struct error *error)
 {
     g_autoptr(binding_handle) binding = NULL;
-    if (binding_new(audit->pg, audit->survey->tables->pdata[index], &binding, error) != FIT_GOOD)
+    if (binding_new(audit->pg, audit->survey->tables->pdata[index], true, &binding, error) !=
+        FIT_GOOD)
         return false;
     g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(struct difference));
     struct findings findings = {
@@ -386,4 +390,75 @@ json_t *auditor_compare(struct auditor *auditor, const struct audit_order *order
     add_count(report, "matched", g_hash_table_size(settled));
     pthread_mutex_unlock(&auditor->lock);
     return sound ? json_incref(report) : NULL;
+}
+
+/* ---- The schema ---- */
+
+/* Whatever is still on its way after that counts as a difference. */
+static bool await_tailor(const struct subscriber *subscriber)
+{
+    uint64_t deadline = clock_now() + RETRY_PATIENCE;
+    struct error problem;
+    tailor_hurry(subscriber->tailor);
+    while (tailor_is_pending(subscriber->tailor) && clock_now() < deadline &&
+           !atomic_load(&subscriber->pause->paused) && !health_read(subscriber->health, &problem) &&
+           halt_pause(subscriber->database->halt, 10 * LOOK_PAUSE))
+        continue;
+    return !tailor_is_pending(subscriber->tailor);
+}
+
+/* Sequences, passwords and the contents of views show in no fact, so the tailor's notes count too.
+ */
+static void add_notes(struct tailor *tailor, json_t *differences)
+{
+    json_auto_t *problems = json_array();
+    json_auto_t *report = tailor_report(tailor, true, problems);
+    const json_t *notes = json_object_get(report, "notes");
+    for (size_t index = 0; index < json_array_size(notes); index++) {
+        json_t *note = json_array_get(notes, index);
+        if (strcmp(member_text(note, "kind"), "job") != 0 &&
+            find_by_member(differences, "name", member_text(note, "name")) == NULL)
+            json_array_append(differences, note);
+    }
+}
+
+static bool list_schema_differences(struct auditor *auditor, json_t *differences, unsigned *count,
+                                    struct error *error)
+{
+    const struct subscriber *subscriber = auditor->subscriber;
+    const struct subscription_config *subscription = subscriber->subscription;
+    g_autoptr(pg_handle) pg = pg_connect(subscriber->database, PG_MODE_SQL, "diff", error);
+    pthread_mutex_lock(&auditor->lock);
+    g_autoptr(image_handle) image = pg != NULL
+                                        ? image_fetch(&auditor->surveyor, pg, &subscriber->key,
+                                                      subscription, IMAGE_TO_COMPARE, false, error)
+                                        : NULL;
+    surveyor_cancel(&auditor->surveyor);
+    pthread_mutex_unlock(&auditor->lock);
+    return image != NULL && session_become_replica(pg, error) &&
+           schemas_compare(pg, image->facts, selection_is_whole(subscription->selection),
+                           image->version / 10000 == PQserverVersion(pg_connection(pg)) / 10000,
+                           differences, count, error);
+}
+
+json_t *auditor_compare_schema(struct auditor *auditor, char *const *accepted, struct error *error)
+{
+    const struct subscription_config *subscription = auditor->subscriber->subscription;
+    bool is_settled = await_tailor(auditor->subscriber);
+    json_auto_t *found = json_array();
+    unsigned count = 0;
+    if (!subscription->mappings.in_place && !list_schema_differences(auditor, found, &count, error))
+        return NULL;
+    add_notes(auditor->subscriber->tailor, found);
+    json_t *report = json_pack("{ss si sb s[] s[]}", "subscription", subscription->name, "compared",
+                               count, "settled", is_settled, "differences", "accepted");
+    for (size_t index = 0; index < json_array_size(found); index++) {
+        json_t *difference = json_array_get(found, index);
+        const char *name = member_text(difference, "name");
+        bool is_accepted =
+            label_is_among(name, accepted) || label_is_among(name, subscription->accepted);
+        json_array_append(json_object_get(report, is_accepted ? "accepted" : "differences"),
+                          difference);
+    }
+    return report;
 }

@@ -24,3 +24,6 @@ void auditor_free(struct auditor *auditor);
  * docs/commands.md describes it for `diff`, or NULL. */
 json_t *auditor_compare(struct auditor *auditor, const struct audit_order *order,
                         struct error *error);
+
+/* Likewise for `diff --schema`. `accepted` are names that may differ, beside the subscription's. */
+json_t *auditor_compare_schema(struct auditor *auditor, char *const *accepted, struct error *error);

@@ -176,6 +176,20 @@ bool book_note(struct book *book, struct pg *pg, const char *table, struct book_
     return true;
 }
 
+bool book_rename(struct book *book, struct pg *pg, const char *table, const char *label,
+                 struct error *error)
+{
+    book->edition = UNKNOWN_EDITION;
+    if (!tables_rename(pg, &book->key, table, label, error))
+        return false;
+    const struct page *page = find_page(book, table);
+    pthread_mutex_lock(&book->lock);
+    put_page(book, label, book_find(book, table), page != NULL ? page->detail : "");
+    put_page(book, table, (struct book_entry){0}, "");
+    pthread_mutex_unlock(&book->lock);
+    return true;
+}
+
 bool book_note_all(struct book *book, struct pg *pg, enum table_phase phase, struct book_note note,
                    struct error *error)
 {
@@ -211,6 +225,19 @@ uint64_t book_lowest_position(const struct book *book, enum table_phase phase)
             lowest = MIN(lowest, life->position);
     }
     return lowest;
+}
+
+uint64_t book_highest_position(const struct book *book, enum table_phase phase)
+{
+    uint64_t highest = 0;
+    GHashTableIter walk;
+    void *page = NULL;
+    g_hash_table_iter_init(&walk, book->pages);
+    while (book->counts[phase] > 0 && g_hash_table_iter_next(&walk, NULL, &page)) {
+        const struct table_life *life = &((const struct page *)page)->entry.life;
+        highest = life->phase == phase ? MAX(highest, life->position) : highest;
+    }
+    return highest;
 }
 
 uint64_t book_lowest_partial(const struct book *book, uint64_t least)

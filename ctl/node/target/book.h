@@ -59,6 +59,10 @@ bool book_note(struct book *book, struct pg *pg, const char *table, struct book_
 bool book_note_all(struct book *book, struct pg *pg, enum table_phase phase, struct book_note note,
                    struct error *error);
 
+/* Under the lock: gives the table's entry to another label, in place of any that this had. */
+bool book_rename(struct book *book, struct pg *pg, const char *table, const char *label,
+                 struct error *error);
+
 bool book_commit(struct book *book, struct pg *pg, struct error *error);
 
 struct book_entry book_find(const struct book *book, const char *table);
@@ -67,7 +71,10 @@ unsigned book_count(const struct book *book, enum table_phase phase);
 /* The lowest position of the tables in that phase; UINT64_MAX if there are none. */
 uint64_t book_lowest_position(const struct book *book, enum table_phase phase);
 
-/* The same for those whose first copy has failed part of the way, and not before `least`. */
+/* Or the highest; 0 if there are none. */
+uint64_t book_highest_position(const struct book *book, enum table_phase phase);
+
+/* The lowest of those whose first copy has failed part of the way, and not before `least`. */
 uint64_t book_lowest_partial(const struct book *book, uint64_t least);
 
 /* Sorted copies of the labels in that phase, or with PHASE_COUNT of all, for g_ptr_array_unref. */

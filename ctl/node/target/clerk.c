@@ -6,10 +6,18 @@
 #include "dataplane/base/log.h"
 #include "store/control/foreign_keys.h"
 
+enum fit clerk_bind(const struct clerk *clerk, struct table *table, struct binding **binding,
+                    struct error *error)
+{
+    return binding_new(clerk->pg, table, subscription_follows(clerk->subscription, table), binding,
+                       error);
+}
+
 bool clerk_require_detached(const struct clerk *clerk, const char *label, struct error *error)
 {
     struct book_entry entry = book_find(clerk->book, label);
     return entry.life.contents != CONTENTS_OURS || table_is_halted(entry.life.phase) ||
+           (clerk->subscription->ddl == DDL_APPLY && clerk->subscription->mappings.all->len == 0) ||
            binding_require_detached(clerk->pg, label, entry.oid, error);
 }
 
@@ -63,7 +71,7 @@ static bool await_load(const struct clerk *clerk, struct table *table, GString *
 {
     g_autoptr(binding_handle) binding = NULL;
     bool occupied = true;
-    enum fit fit = binding_new(clerk->pg, table, &binding, error);
+    enum fit fit = clerk_bind(clerk, table, &binding, error);
     if (fit == FIT_UNKNOWN ||
         (fit == FIT_GOOD && !binding_has_rows(clerk->pg, binding, &occupied, error)))
         return false;

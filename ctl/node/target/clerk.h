@@ -3,6 +3,7 @@
 #pragma once
 
 #include "apply/outcome.h"
+#include "apply/schema/binding.h"
 #include "ctl/config/config.h"
 #include "ctl/node/target/book.h"
 #include "ctl/node/target/survey.h"
@@ -14,12 +15,17 @@ struct clerk {
     const struct subscription_config *subscription;
     struct book *book;
     struct surveyor *surveyor;
-    const char *subject; /* For the log. */
+    const char *subject;   /* For the log. */
+    struct tailor *tailor; /* NULL for a load. */
 };
 
 /* Under the book's lock. */
 #define clerk_note(clerk, table, error, ...) \
     book_note((clerk)->book, (clerk)->pg, table, (struct book_note){__VA_ARGS__}, error)
+
+/* As binding_new. */
+enum fit clerk_bind(const struct clerk *clerk, struct table *table, struct binding **binding,
+                    struct error *error);
 
 enum table_phase clerk_phase_of(const struct clerk *clerk, const char *label);
 

@@ -1,6 +1,6 @@
 /* What becomes of a table at which apply has halted, or which the target has lost. */
 #include "apply/schema/binding.h"
-#include "ctl/node/target/clerk.h"
+#include "ctl/node/schema/tailor.h"
 #include "ctl/node/target/columns.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
@@ -9,7 +9,7 @@
 static enum fit try_binding(const struct clerk *clerk, struct table *table, struct error *error)
 {
     g_autoptr(binding_handle) binding = NULL;
-    return binding_new(clerk->pg, table, &binding, error);
+    return clerk_bind(clerk, table, &binding, error);
 }
 
 /* The log's descriptor does not fit the target, as `*error` says. If today's does, the target was
@@ -63,10 +63,16 @@ static bool consider_unbound(const struct clerk *clerk, const struct apply_outco
     enum table_phase phase = clerk_phase_of(clerk, label);
     if (table_in_main_stream(phase)) {
         g_autoptr(binding_handle) binding = NULL;
-        enum fit fit = binding_new(clerk->pg, halt->table, &binding, error);
+        enum fit fit = clerk_bind(clerk, halt->table, &binding, error);
         if (fit == FIT_GOOD || fit == FIT_UNKNOWN)
             return fit == FIT_GOOD && consider_columns(clerk, binding, halt->position, error);
-        if (fit == FIT_BAD && !check_fits_today(clerk, label, error))
+        bool lags = false;
+        struct error misfit = *error;
+        if (subscription_follows(clerk->subscription, halt->table) &&
+            !tailor_loosen(clerk, &lags, error))
+            return false;
+        *error = misfit;
+        if (fit == FIT_BAD && !lags && !check_fits_today(clerk, label, error))
             return false;
         /* The operator may have mended it while the source was being asked. */
         if (try_binding(clerk, halt->table, error) == FIT_GOOD)

@@ -1,4 +1,5 @@
 /* What the log's notices mean for the tables. */
+#include "ctl/node/schema/tailor.h"
 #include "ctl/node/target/orders.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
@@ -12,6 +13,7 @@ static bool check_partitions_followed(const struct clerk *clerk, const struct ap
         const struct notice *notice = halt->notices->pdata[index];
         g_autofree char *label = qualified_name_text(notice->table->shape.name);
         if (notice->kind != CHANGE_GONE || notice->table->shape.ancestor_count == 0 ||
+            subscription_follows(clerk->subscription, notice->table) ||
             !clerk_is_news(clerk, label, halt->position) ||
             clerk_require_detached(clerk, label, error))
             continue;
@@ -106,8 +108,7 @@ static bool obey_signals(const struct clerk *clerk, const struct apply_outcome *
             return false;
         }
     }
-    return clerk_note(clerk, LABEL_OF_SIGNALS, error, .event = TABLE_GONE,
-                      .position = halt->position, .detail = "marks the last signal");
+    return true;
 }
 
 /* Under the lock. The writer has applied all before that transaction, which has no rows. */
@@ -120,38 +121,63 @@ static bool move_past(const struct hearing *hearing, uint64_t position, struct p
            (hearing->of_spill || progress_move(clerk->pg, clerk->key, position, error));
 }
 
-/* All are judged before any is noted, and noted together: once a table is gone as of this position,
- * apply would skip the notice that it came back in the same transaction. The spill may be ahead of
- * the main stream, and so speaks only for its own tables. */
-bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *halt, bool of_spill,
-                        struct progress *progress, struct error *error)
+/* The labels of the notices that are news, and NULL for the others. All are judged before any is
+ * noted: once a table is gone as of this position, the notice that it came back would seem old. */
+static GPtrArray *list_news(const struct hearing *hearing, const struct apply_outcome *halt,
+                            const struct verdicts *verdicts)
 {
-    bool signals =
-        halt->has_signals && !of_spill && clerk_is_news(clerk, LABEL_OF_SIGNALS, halt->position);
-    g_autoptr(survey_handle) survey = signals ? surveyor_ask(clerk->surveyor, false, error) : NULL;
-    if ((signals && survey == NULL) || !check_partitions_followed(clerk, halt, error) ||
-        !book_begin(clerk->book, clerk->pg, error))
-        return false;
-    g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) spared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    const struct hearing hearing = {clerk, MAX(halt->position, halt->recaptured_at), of_spill,
-                                    halt->skipped, spared};
+    const struct clerk *clerk = hearing->clerk;
+    GPtrArray *labels = g_ptr_array_new_with_free_func(g_free);
     for (unsigned index = 0; index < halt->notices->len; index++) {
         const struct notice *notice = halt->notices->pdata[index];
         g_autofree char *label = qualified_name_text(notice->table->shape.name);
         bool news = table_stands_for_all(notice->table) ||
-                    (clerk_is_news(clerk, label, hearing.position) &&
-                     (!of_spill || clerk_phase_of(clerk, label) == PHASE_CATCHING_UP));
+                    (!label_is_bookmark(label) && clerk_is_news(clerk, label, hearing->position) &&
+                     !verdicts_excuse(verdicts, notice->kind, label) &&
+                     (!hearing->of_spill || clerk_phase_of(clerk, label) == PHASE_CATCHING_UP));
         if (notice->kind == CHANGE_SPARED)
-            g_hash_table_add(spared, g_steal_pointer(&label));
-        g_ptr_array_add(labels,
-                        news && notice->kind != CHANGE_SIGNAL ? g_steal_pointer(&label) : NULL);
+            g_hash_table_add(hearing->spared, g_steal_pointer(&label));
+        g_ptr_array_add(labels, news ? g_steal_pointer(&label) : NULL);
     }
+    return labels;
+}
+
+static bool note_news(const struct hearing *hearing, const struct apply_outcome *halt,
+                      const struct verdicts *verdicts, struct error *error)
+{
+    g_autoptr(GPtrArray) labels = list_news(hearing, halt, verdicts);
     bool noted = true;
     for (unsigned index = 0; noted && index < labels->len; index++)
         noted = labels->pdata[index] == NULL ||
-                note_notice(&hearing, halt->notices->pdata[index], labels->pdata[index], error);
-    return noted && (!signals || obey_signals(clerk, halt, survey, error)) &&
+                note_notice(hearing, halt->notices->pdata[index], labels->pdata[index], error);
+    for (size_t index = 0; noted && index < json_array_size(verdicts->doubted); index++)
+        noted = doubt_one(hearing, json_string_value(json_array_get(verdicts->doubted, index)),
+                          "was altered on the source in a way that its rows cannot follow", error);
+    return noted;
+}
+
+/* They are noted together. The spill may be ahead of the main stream, and so speaks only for its
+ * own tables. */
+bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *halt, bool of_spill,
+                        struct progress *progress, struct error *error)
+{
+    bool is_news = !of_spill && clerk_is_news(clerk, LABEL_OF_SIGNALS, halt->position);
+    bool signals = is_news && halt->has_signals;
+    bool alters = is_news && halt->has_alterations;
+    g_autoptr(survey_handle) survey = signals ? surveyor_ask(clerk->surveyor, false, error) : NULL;
+    g_auto(verdicts_handle) verdicts = {0};
+    if ((signals && survey == NULL) || (alters && !tailor_alter(clerk, halt, &verdicts, error)) ||
+        !check_partitions_followed(clerk, halt, error) ||
+        !book_begin(clerk->book, clerk->pg, error))
+        return false;
+    g_autoptr(GHashTable) spared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const struct hearing hearing = {clerk, MAX(halt->position, halt->recaptured_at), of_spill,
+                                    halt->skipped, spared};
+    return note_news(&hearing, halt, &verdicts, error) &&
+           (!signals || obey_signals(clerk, halt, survey, error)) &&
+           (!(signals || alters) || clerk_note(clerk, LABEL_OF_SIGNALS, error, .event = TABLE_GONE,
+                                               .position = halt->position,
+                                               .detail = "marks the last signal or alteration")) &&
            (halt->recaptured_at == 0 || move_past(&hearing, halt->position, progress, error)) &&
            book_commit(clerk->book, clerk->pg, error);
 }

@@ -24,6 +24,11 @@ bool attempt_has_spill(const struct attempt *attempt)
            !porter_is_busy(attempt->subscriber->porter);
 }
 
+uint64_t attempt_position(const struct attempt *attempt)
+{
+    return attempt->progress.position != 0 ? writer_position(&attempt->subscriber->stream) : 0;
+}
+
 void attempt_show_tables(const struct attempt *attempt)
 {
     struct error problem;
@@ -73,9 +78,10 @@ void attempt_release(const struct attempt *attempt)
 static uint64_t next_round(const struct attempt *attempt)
 {
     const struct subscriber *subscriber = attempt->subscriber;
-    return attempt->paused ? NEVER
-                           : porter_next_round(subscriber->porter, subscriber->book,
-                                               attempt->progress.position == 0);
+    uint64_t due = attempt->paused ? NEVER
+                                   : porter_next_round(subscriber->porter, subscriber->book,
+                                                       attempt->progress.position == 0);
+    return due != NEVER ? MAX(due, tailor_next_load(&attempt->clerk)) : NEVER;
 }
 
 void attempt_start_round_if_due(const struct attempt *attempt)
@@ -85,7 +91,8 @@ void attempt_start_round_if_due(const struct attempt *attempt)
         return;
     uint64_t received = appender_position(queue_appender(subscriber->queue));
     porter_start_round(subscriber->porter, &attempt->progress, subscriber->loads_epoch,
-                       MAX(received, attempt->progress.position));
+                       MAX(received, attempt->progress.position),
+                       tailor_standing(subscriber->tailor));
 }
 
 static bool flush_target(struct attempt *attempt, struct error *error)
@@ -173,10 +180,12 @@ bool attempt_note_reached(const struct attempt *attempt, uint64_t position, stru
 {
     const struct clerk *clerk = &attempt->clerk;
     const struct book_note reached = {.event = TABLE_REACHED, .position = position};
-    return book_lowest_position(clerk->book, PHASE_JOINING) > position ||
-           (attempt_order_key_check(attempt, error) && book_begin(clerk->book, clerk->pg, error) &&
-            book_note_all(clerk->book, clerk->pg, PHASE_JOINING, reached, error) &&
-            book_commit(clerk->book, clerk->pg, error));
+    if (book_lowest_position(clerk->book, PHASE_JOINING) > position)
+        return true;
+    tailor_note_arrival(clerk->tailor);
+    return attempt_order_key_check(attempt, error) && book_begin(clerk->book, clerk->pg, error) &&
+           book_note_all(clerk->book, clerk->pg, PHASE_JOINING, reached, error) &&
+           book_commit(clerk->book, clerk->pg, error);
 }
 
 void subscriber_recover(struct subscriber *subscriber)
@@ -205,6 +214,9 @@ static bool tend(struct attempt *attempt, struct error *error)
         !watch_porter(attempt, error) ||
         (stream->running && !attempt_note_reached(attempt, writer_position(stream), error)))
         return false;
+    if (!attempt->paused &&
+        !tailor_tend(&attempt->clerk, attempt_position(attempt), &attempt->over, error))
+        return false;
     if (clock_now() < attempt->next_flush)
         return true;
     attempt->next_flush = clock_now() + FLUSH_SPAN;
@@ -215,7 +227,8 @@ static uint64_t next_duty(const struct attempt *attempt)
 {
     const struct subscriber *subscriber = attempt->subscriber;
     if (subscriber->spill.running ||
-        (subscriber->stream.running && book_count(subscriber->book, PHASE_JOINING) > 0))
+        (subscriber->stream.running && (book_count(subscriber->book, PHASE_JOINING) > 0 ||
+                                        tailor_awaits_stream(subscriber->tailor))))
         return clock_now() + WATCH_SPAN;
     return MIN(attempt->next_flush, next_round(attempt));
 }

@@ -33,6 +33,9 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
         .health = subscriber->health,
         .source = source};
     lane_set_user(subscriber->surveyor.lane, subscriber->waker);
+    subscriber->tailor = tailor_new(&(struct tailor_options){
+        host, subscription, &subscriber->key, subscriber->waker, subscriber->porter,
+        apply_counters(subscriber->stream.apply), &subscriber->loads_epoch});
     subscriber->auditor = auditor_new(host, subscriber);
 }
 
@@ -82,6 +85,7 @@ static void *subscribe(void *argument)
 void subscriber_start(struct subscriber *subscriber)
 {
     queue_start(subscriber->queue);
+    tailor_start(subscriber->tailor);
     thread_start(&subscriber->thread, "subscriber", subscribe, subscriber);
 }
 
@@ -89,6 +93,7 @@ void subscriber_stop(struct subscriber *subscriber)
 {
     thread_join(&subscriber->thread);
     porter_stop(subscriber->porter);
+    tailor_stop(subscriber->tailor);
 }
 
 void subscriber_free(struct subscriber *subscriber)
@@ -98,6 +103,7 @@ void subscriber_free(struct subscriber *subscriber)
     receiver_free(subscriber->receiver);
     queue_close(subscriber->queue);
     porter_free(subscriber->porter);
+    tailor_free(subscriber->tailor);
     auditor_free(subscriber->auditor);
     mailbox_free(subscriber->orders);
     book_free(subscriber->book);
@@ -139,9 +145,16 @@ json_t *subscriber_compare(struct subscriber *subscriber, const struct audit_ord
     return auditor_compare(subscriber->auditor, order, error);
 }
 
+json_t *subscriber_compare_schema(struct subscriber *subscriber, char *const *accepted,
+                                  struct error *error)
+{
+    return auditor_compare_schema(subscriber->auditor, accepted, error);
+}
+
 void subscriber_hurry(struct subscriber *subscriber)
 {
     porter_hurry(subscriber->porter);
+    tailor_hurry(subscriber->tailor);
 }
 
 /* ---- Reports ---- */
@@ -203,5 +216,6 @@ json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_
     json_object_set_new(report, "load", gauge_report(porter_gauge(subscriber->porter)));
     json_object_set_new(report, "queue", report_queue(subscriber->queue));
     json_object_set_new(report, "tables", tables);
+    json_object_set_new(report, "schema", tailor_report(subscriber->tailor, table_names, problems));
     return report;
 }

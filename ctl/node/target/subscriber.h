@@ -24,6 +24,9 @@ void subscriber_free(struct subscriber *subscriber);
 json_t *subscriber_compare(struct subscriber *subscriber, const struct audit_order *order,
                            struct error *error);
 
+json_t *subscriber_compare_schema(struct subscriber *subscriber, char *const *accepted,
+                                  struct error *error);
+
 /* The rest are for any thread, and never block. */
 
 const char *subscriber_name(const struct subscriber *subscriber);
@@ -39,5 +42,5 @@ void subscriber_obey_dials(struct subscriber *subscriber);
 /* Whether a pause has taken effect. */
 bool subscriber_is_resting(const struct subscriber *subscriber);
 
-/* Has failed tables tried again at once. */
+/* Has failed tables tried again, and the schema and the sequences looked at, at once. */
 void subscriber_hurry(struct subscriber *subscriber);

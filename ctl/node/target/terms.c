@@ -4,6 +4,7 @@
 #include "dataplane/base/lsn.h"
 #include "dataplane/channel/sender.h"
 #include "store/control/exceptions.h"
+#include "store/control/roster.h"
 
 bool clerk_check_definition(const struct subscription_config *subscription,
                             const struct survey *survey, struct error *error)
@@ -63,6 +64,7 @@ static bool rebase(const struct clerk *clerk, struct progress *progress, uint64_
     return progress_store(clerk->pg, clerk->key, progress, error) &&
            progress_move(clerk->pg, clerk->key, position, error) &&
            skips_forget(clerk->pg, clerk->key, UINT64_MAX, error) &&
+           roster_forget(clerk->pg, clerk->key, error) &&
            book_note_all(clerk->book, clerk->pg, PHASE_COUNT,
                          (struct book_note){.event = TABLE_REBASED}, error);
 }

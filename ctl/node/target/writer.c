@@ -42,8 +42,10 @@ bool writer_start(struct writer *writer, const struct clerk *clerk, const struct
         return false;
     uint64_t position = writer->is_spill ? progress->spill_position : progress->position;
     apply_start(writer->apply, agent,
-                &(struct apply_terms){progress->incarnation, progress->forebear,
-                                      progress_anchor(progress, position), skips});
+                &(struct apply_terms){
+                    progress->incarnation, progress->forebear, progress_anchor(progress, position),
+                    skips,
+                    writer->is_spill ? 0 : book_find(clerk->book, LABEL_OF_SIGNALS).life.position});
     writer->epoch = progress->epoch;
     writer->running = true;
     return true;
@@ -72,7 +74,7 @@ static bool bind_and_answer(struct writer *writer, const struct clerk *clerk, st
     g_autoptr(binding_handle) binding = NULL;
     bool usable = false;
     /* Why it does not fit is found out again if a change ever needs it. */
-    if (binding_new(clerk->pg, table, &binding, error) == FIT_UNKNOWN ||
+    if (clerk_bind(clerk, table, &binding, error) == FIT_UNKNOWN ||
         (binding != NULL && binding->oid == entry.oid &&
          !columns_are_known(clerk, binding, &usable, error)))
         return false;
@@ -84,7 +86,7 @@ static bool answer_for_ignored(struct writer *writer, const struct clerk *clerk,
                                struct table *table, struct error *error)
 {
     struct binding *binding = NULL;
-    if (binding_new(clerk->pg, table, &binding, error) != FIT_GOOD)
+    if (clerk_bind(clerk, table, &binding, error) != FIT_GOOD)
         return false;
     apply_answer(writer->apply, binding, 0);
     return true;
@@ -149,7 +151,8 @@ bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct er
 void writer_review_halt(struct writer *writer, const struct progress *progress)
 {
     uint64_t position = writer->is_spill ? progress->spill_position : progress->position;
-    if ((writer->halt.recaptured_at != 0 || writer->halt.has_signals) &&
+    if ((writer->halt.recaptured_at != 0 || writer->halt.has_signals ||
+         writer->halt.has_alterations) &&
         (progress->epoch != writer->epoch + 1 || position != writer->halted_at))
         apply_outcome_clear(&writer->halt);
 }

@@ -44,8 +44,8 @@ bool writer_collect(struct writer *writer);
  * the clerk to consider. */
 bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct error *error);
 
-/* After a claim: forgets a halt that would move the position or obey a signal, unless the target is
- * just as that run left it. The next run then meets it again. */
+/* After a claim: forgets a halt that would move the position, obey a signal or alter a table,
+ * unless the target is just as that run left it. The next run then meets it again. */
 void writer_review_halt(struct writer *writer, const struct progress *progress);
 
 /* All up to here is visible on the target. */

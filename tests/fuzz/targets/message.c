@@ -58,7 +58,7 @@ static bool take_change(const struct log_reader *reader, const struct change *ch
         check_readable((struct slice){(const uint8_t *)origin, strlen(origin) + 1});
         return true;
     }
-    g_assert(change->kind >= CHANGE_INSERT && change->kind <= CHANGE_IGNORED);
+    g_assert(change->kind >= CHANGE_INSERT && change->kind <= CHANGE_ALTERED);
     g_assert(change->table < log_reader_table_count(reader));
     if (change->kind >= CHANGE_RELOAD)
         check_readable((struct slice){(const uint8_t *)change->reason, strlen(change->reason) + 1});

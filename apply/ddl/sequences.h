@@ -1,0 +1,14 @@
+/* Keeping a target's sequences from giving out a number that the source has. */
+#pragma once
+
+#include "store/control/roster.h"
+
+/* Sets them to one batch of the source's (capture/schema/scope.h). One goes back only with
+ * `may_go_back`, and only if nothing else has moved it. Adds to `notes` for those that it cannot.
+ */
+bool sequences_follow(struct pg *pg, const struct progress_key *key, const json_t *batch,
+                      bool may_go_back, json_t *notes, struct error *error);
+
+/* For when the source cannot be asked: moves each past the indexed columns that take its numbers.
+ */
+bool sequences_pass_rows(struct pg *pg, const struct progress_key *key, struct error *error);
