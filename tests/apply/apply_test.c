@@ -264,8 +264,9 @@ Test(apply, a_table_is_bound_without_the_lock_that_an_agent_may_hold)
     struct error error;
     g_autoptr(binding_handle) binding = NULL;
     cr_assert(pg_run(rig->control, "SET lock_timeout = '5s'", NULL, &error));
-    cr_assert_eq(binding_new(rig->control, rig_table(rig, "t", "id:int4:key"), &binding, &error),
-                 FIT_GOOD, "%s", error.text);
+    cr_assert_eq(
+        binding_new(rig->control, rig_table(rig, "t", "id:int4:key"), false, &binding, &error),
+        FIT_GOOD, "%s", error.text);
     PQfinish(holder);
     rig_free(rig);
 }

@@ -77,12 +77,12 @@ Test(damage, a_table_that_is_its_own_partition_is_looked_at_once)
     cr_assert(add_row(mirror->catalog, CATALOG_CLASS, &table));
     cr_assert(add_row(mirror->catalog, CATALOG_INHERITS, &loop));
     struct relations *relations = relations_new(mirror->catalog, NULL, 0);
-    struct notices *notices = notices_new(mirror->catalog, relations);
+    struct notices *notices = notices_new(mirror->catalog, relations, NULL, false);
     notices_observe(notices, CATALOG_INHERITS, &loop, NULL);
     int steps = 0;
     struct error error;
     for (bool done = false; !done; steps++)
-        cr_assert(notices_write_next(notices, NULL, &done, &error));
+        cr_assert(notices_write_next(notices, &done, &error));
     cr_assert_eq(steps, 3); /* Its GONE, its RELOAD, and the end. */
     notices_free(notices);
     relations_free(relations);

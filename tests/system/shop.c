@@ -84,8 +84,8 @@ void shop_stop_writing(struct child *writer, const char *database)
 
 void shop_run_on_both(const struct shop *shop, const char *sql)
 {
-    sql_run(shop->source, "%s", sql);
     sql_run(shop->target, "%s", sql);
+    sql_run(shop->source, "%s", sql);
 }
 
 void shop_trade(const struct shop *shop)

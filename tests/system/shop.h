@@ -41,6 +41,7 @@ struct child *shop_keep_writing(const struct server *server, const char *databas
                                 const char *statements);
 void shop_stop_writing(struct child *writer, const char *database);
 
+/* The target first, so that it never races with Tailrace. */
 void shop_run_on_both(const struct shop *shop, const char *sql);
 
 /* Commits an insert of one row, and an update, on the source. */

@@ -106,7 +106,7 @@ static void start_apply(uint64_t now)
     world_note("apply starts from %" PRIu64, west.progress.anchor.position);
     apply_start(west.apply, agent,
                 &(struct apply_terms){west.progress.incarnation, west.progress.forebear,
-                                      west.progress.anchor, NULL});
+                                      west.progress.anchor, NULL, 0});
     west.phase = PHASE_APPLYING;
     west.due = now + FLUSH_SPAN;
 }
