@@ -136,11 +136,14 @@ static bool change_type(const struct visit *visit, json_t *column, const json_t 
     const json_t *now = fact_properties(have);
     const json_t *then = fact_properties(column);
     const json_t *want = fact_properties(wanted);
-    bool is_same = facts_agree(column, wanted, "type_key");
-    if (have == NULL ||
-        (is_same && facts_agree(then, want, "type") && facts_agree(then, want, "collation")))
+    if (have == NULL)
         return true;
-    bool keeps_values = columns_are_alike(column, wanted);
+    /* The log names a type, and the target may have had an older one by that name at the time. */
+    bool is_mistaken = strstr(fact_text(now, "type"), SET_ASIDE) != NULL;
+    if (!is_mistaken && facts_agree(column, wanted, "type_key") &&
+        facts_agree(then, want, "type") && facts_agree(then, want, "collation"))
+        return true;
+    bool keeps_values = !is_mistaken && columns_are_alike(column, wanted);
     if (!facts_agree(now, want, "type") || !facts_agree(now, want, "collation")) {
         g_autofree char *type = spell_type(visit, wanted);
         const char *phrase = fact_is(have, "column")

@@ -4,6 +4,9 @@
 #include "apply/ddl/fitting.h"
 #include "apply/ddl/phrases.h"
 
+/* Starts the name of whatever has had to give up its own. */
+#define SET_ASIDE "set_aside_"
+
 struct fitter {
     struct fitting *fitting;
     json_t *target;      /* Its facts for the revisions at hand, by identity. Each has its "key". */

@@ -59,8 +59,22 @@ static bool give_name(const struct visit *visit, const char *name)
 static bool step_aside(const struct visit *visit)
 {
     g_autofree char *name =
-        g_strdelimit(g_strconcat("set_aside_", visit->revision->key, NULL), ":", '_');
+        g_strdelimit(g_strconcat(SET_ASIDE, visit->revision->key, NULL), ":", '_');
     return give_name(visit, name);
+}
+
+/* The roster must have it from the start, or it would miss that schema's own renaming. */
+static void note_new_schema(const struct visit *visit, const char *name)
+{
+    const char *key = fact_text(visit->revision->want, "schema_key");
+    if (key == NULL)
+        return;
+    json_t *schema = json_pack("{ss ss ss s{} sb sb}", "kind", "SCHEMA", "schema", "", "name", name,
+                               "parts", "fresh", true, "made", true);
+    struct revision *revision = revision_new(key, NULL, schema);
+    revision->is_patch = revision->is_finished = true;
+    fitter_set_base(visit->fitter, revision, schema);
+    g_ptr_array_add(visit->fitter->fitting->revisions, revision);
 }
 
 /* The schema may be new on the source too. */
@@ -69,11 +83,13 @@ static bool move(const struct visit *visit, const char *schema)
     g_autoptr(GString) quoted = g_string_new(NULL);
     sql_append_identifier(quoted, schema);
     json_auto_t *old = json_incref(visit->revision->base);
-    if (!visit_say(visit, "ALTER {object} SET SCHEMA {value}", NULL, quoted->str) &&
-        !(visit_was_refused(visit, "3F000") &&
-          visit_say(visit, "CREATE SCHEMA {value}; ALTER {object} SET SCHEMA {value}", NULL,
-                    quoted->str)))
-        return false;
+    if (!visit_say(visit, "ALTER {object} SET SCHEMA {value}", NULL, quoted->str)) {
+        if (!visit_was_refused(visit, "3F000") ||
+            !visit_say(visit, "CREATE SCHEMA {value}; ALTER {object} SET SCHEMA {value}", NULL,
+                       quoted->str))
+            return false;
+        note_new_schema(visit, schema);
+    }
     note_name(visit, schema, fact_text(old, "name"), NULL);
     return true;
 }

@@ -150,7 +150,7 @@ static void rename_part(const struct visit *visit, const char *key, json_t *part
         return;
     }
     g_autofree char *aside =
-        g_strdelimit(g_strconcat("set_aside_", visit->revision->key, "_", key, NULL), ":", '_');
+        g_strdelimit(g_strconcat(SET_ASIDE, visit->revision->key, "_", key, NULL), ":", '_');
     bool is_in_the_way = !is_free || (is_index(part) && visit_was_refused(visit, NAME_IS_TAKEN));
     visit_note(visit, wanted, is_free ? NULL : "is not carried over: another still has its name");
     if (is_in_the_way && strcmp(fact_text(part, "name"), aside) != 0 &&

@@ -155,8 +155,9 @@ static void patch_name(struct revision *revision, const json_t *entry, const jso
         json_object_set_new(revision->want, "schema", json_string(schema));
     if (fact_text(entry, "name") != NULL && fact_text(entry, "schema") != NULL)
         json_object_update_new(revision->want,
-                               json_pack("{ss ss}", "schema", fact_text(entry, "schema"), "name",
-                                         fact_text(entry, "name")));
+                               json_pack("{ss ss ss*}", "schema", fact_text(entry, "schema"),
+                                         "name", fact_text(entry, "name"), "schema_key",
+                                         fact_text(entry, "schema_key")));
 }
 
 /* Only partitions hold the value of older rows, but the column must be added to their parent. */

@@ -9,13 +9,15 @@ static void copy_property(json_t *to, const json_t *from, const char *name)
         json_object_del(to, name);
 }
 
-/* Of what was found on the target, only the owner and what it lacks are to change. */
+/* Of what was found on the target, only the owner and what it lacks are to change. An identity's
+ * sequence is always found, since it comes with its column. */
 void adopt_properties(json_t *base, const json_t *want, const json_t *have, bool is_part, bool made)
 {
     json_t *properties = json_object();
     for (const struct property_phrases *rule = NULL;
          (rule = phrases_next_property(want, is_part, rule)) != NULL;) {
-        bool is_open = made || !fact_has(fact_properties(have), rule->name) ||
+        bool is_open = made || fact_has(want, "of_identity") ||
+                       !fact_has(fact_properties(have), rule->name) ||
                        strcmp(rule->name, "owner") == 0;
         copy_property(properties, fact_properties(is_open && !rule->is_inborn ? have : want),
                       rule->name);

@@ -337,10 +337,11 @@ static void describe(const struct alterations *self, const char *key, json_t *en
         return;
     }
     bool is_table = kind == CATALOG_CLASS;
+    uint32_t schema = is_table ? row.class.schema : row.type.schema;
     if (fact_has(entry, "name"))
         json_object_update_new(
-            entry, json_pack("{so so}", "schema",
-                             schema_of(self, is_table ? row.class.schema : row.type.schema), "name",
+            entry, json_pack("{so so so}", "schema", schema_of(self, schema), "schema_key",
+                             json_sprintf("%u:%u", catalog_oid(CATALOG_NAMESPACE), schema), "name",
                              name_of(self, is_table ? row.class.name : row.type.name)));
     if (is_table)
         describe_table(self, &row.class, entry);

@@ -5,7 +5,7 @@
  * for it (store/schema/facts.h), and the values' "encoding". Each may have:
  *
  *     "dropped"          true
- *     "schema", "name"   if either is new
+ *     "schema", "name"   if either is new, and the "schema_key"
  *     "reshaped"         true, if a table's columns have other names or types
  *     "live"             a table's columns' numbers
  *     "parts"            by their keys: null for one that is gone, and otherwise what has changed

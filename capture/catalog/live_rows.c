@@ -11,7 +11,7 @@ static const struct field *next_field(enum catalog_kind kind, const struct field
     return field;
 }
 
-/* Names come in the server's own encoding, as the mirror has them, and all else as an int4. */
+/* Names come in the server's own encoding, as the mirror has them, and all else in four bytes. */
 char *catalog_query(enum catalog_kind kind)
 {
     GString *sql = g_string_new(NULL);
@@ -20,7 +20,8 @@ char *catalog_query(enum catalog_kind kind)
         if (field->length == NAME_SIZE)
             g_string_append_printf(sql, "convert_to(%s, getdatabaseencoding())", field->column);
         else
-            g_string_append_printf(sql, "%s::int4", field->column);
+            g_string_append_printf(sql, "%s::%s", field->column,
+                                   field->is_real ? "float4" : "int4");
     }
     g_string_append_printf(sql, " FROM %s%s", catalog_name(kind),
                            kind == CATALOG_ATTRIBUTE ? " WHERE attnum > 0" : "");

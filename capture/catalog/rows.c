@@ -2,18 +2,16 @@
 
 #include <glib.h>
 
-#define FIELD(kind, column, member, length, is_flag)                       \
-    {                                                                      \
-        column, kind, length, is_flag, offsetof(union catalog_row, member) \
-    }
 #define MEMBER(member) (((union catalog_row *)NULL)->member)
-#define NUMBER(kind, column, member)                   \
-    FIELD(kind, column, member, sizeof MEMBER(member), \
-          _Generic(MEMBER(member), bool                \
-                   : true, default                     \
-                   : false))
-#define NAME(kind, column, member) FIELD(kind, column, member, NAME_SIZE, false)
-#define VARLENA(kind, column, member) FIELD(kind, column, member, VARLENA_LENGTH, false)
+#define IS_OF(member, type) __builtin_types_compatible_p(__typeof__(MEMBER(member)), type)
+#define FIELD(kind, column, member, length)                              \
+    {                                                                    \
+        column, kind, length, IS_OF(member, bool), IS_OF(member, float), \
+            offsetof(union catalog_row, member)                          \
+    }
+#define NUMBER(kind, column, member) FIELD(kind, column, member, sizeof MEMBER(member))
+#define NAME(kind, column, member) FIELD(kind, column, member, NAME_SIZE)
+#define VARLENA(kind, column, member) FIELD(kind, column, member, VARLENA_LENGTH)
 
 static const struct field fields[] = {
     NUMBER(CATALOG_CLASS, "oid", class.oid),

@@ -147,6 +147,7 @@ struct field {
     enum catalog_kind kind;
     int16_t length;
     bool is_flag;
+    bool is_real;
     size_t offset;
 };
 

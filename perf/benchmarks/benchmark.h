@@ -26,6 +26,7 @@ void benchmark_idle(const struct run *run);
 void benchmark_large_transaction(const struct run *run);
 void benchmark_large_value(const struct run *run);
 void benchmark_many_tables(const struct run *run);
+void benchmark_create(const struct run *run);
 void benchmark_load(const struct run *run);
 void benchmark_load_small(const struct run *run);
 void benchmark_diff(const struct run *run);

@@ -15,6 +15,7 @@ const struct benchmark whole_benchmarks[] = {
     {"large-transaction", "Time and heap for 1 and 10 million rows", benchmark_large_transaction},
     {"large-value", "One value of 600 MB", benchmark_large_value},
     {"many-tables", "Starting on 10,000 tables", benchmark_many_tables},
+    {"create", "Moving 1,000 tables to an empty database", benchmark_create},
     {"load", "A first load of one large table, beside built-in table sync", benchmark_load},
     {"load-small", "The same for 1,000 small tables", benchmark_load_small},
     {"diff", "Finding one changed byte among 10 million rows", benchmark_diff},

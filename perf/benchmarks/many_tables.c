@@ -1,4 +1,5 @@
-/* Starting on a database of very many tables: for the first time, and again. */
+/* Starting on a database of very many tables: for the first time, again, and with an empty target.
+ */
 #include <glib.h>
 
 #include "perf/benchmarks/benchmark.h"
@@ -10,6 +11,10 @@ enum {
     QUICK_TABLES = 500,
     TABLES_A_TRANSACTION = 500,
     GOAL_SECONDS = 10,
+    CREATED_TABLES = 1000,
+    QUICK_CREATED_TABLES = 100,
+    ROWS_A_TABLE = 1000,
+    CREATION_GOAL_SECONDS = 60,
 };
 
 /* `statement` is for SQL's format(), with the table's number. */
@@ -63,6 +68,38 @@ void benchmark_many_tables(const struct run *run)
     double seconds = database_time_arrival(&target, database_mark(&source), start_nodes, cluster);
     add_time(run, tables, "restart, until a commit arrives", seconds, GOAL_UNDER);
     for_each_table(&source, tables, "INSERT INTO t%1$s (id) VALUES (%1$s)");
+    nodes_stop(cluster);
+    database_verify(&target, database_digest(&source));
+    database_end(&target);
+    database_end(&source);
+}
+
+/* The time ends when a row that was added to every table after the load has arrived. */
+void benchmark_create(const struct run *run)
+{
+    unsigned tables = run->quick ? QUICK_CREATED_TABLES : CREATED_TABLES;
+    report_progress("creating %u tables", tables);
+    struct database source = database_new(run->version, &empty_workload);
+    struct database target = database_new(run->version, &empty_workload);
+    g_autofree char *creation = g_strdup_printf(
+        "CREATE TABLE t%%1$s (id serial PRIMARY KEY, amount bigint CHECK (amount > 0), code text,"
+        " at timestamptz DEFAULT now()); CREATE INDEX ON t%%1$s (code);"
+        " INSERT INTO t%%1$s (amount, code) SELECT g, md5(g::text) FROM generate_series(1, %d) g",
+        ROWS_A_TABLE);
+    for_each_table(&source, tables, creation);
+    database_settle(&source);
+    struct cluster *cluster = nodes_configure(run, &source, &target, OVER_MEMIF);
+    cluster->subscriptions = "[subscription all]\nsource = east\ntarget = west\ntables = *\n";
+    cluster_write(cluster);
+    g_autoptr(GTimer) timer = g_timer_new();
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    for_each_table(&source, tables, "INSERT INTO t%s (amount) VALUES (1)");
+    cluster_wait(cluster);
+    struct figure figure = {.unit = "s", .decimals = 1, .value = g_timer_elapsed(timer, NULL)};
+    report_add(run->report, with_goal(figure, GOAL_UNDER, CREATION_GOAL_SECONDS),
+               "%u tables: created, loaded, indexed and following", tables);
+    cluster_command(cluster, 0, "diff", "--schema");
     nodes_stop(cluster);
     database_verify(&target, database_digest(&source));
     database_end(&target);

@@ -308,7 +308,10 @@ bool pg_try(struct pg *pg, const char *sql, struct error *error)
 {
     if (PQtransactionStatus(pg->connection) == PQTRANS_IDLE)
         return pg_run(pg, sql, NULL, error);
-    g_autofree char *guarded = g_strconcat("SAVEPOINT try; ", sql, "; RELEASE try", NULL);
+    /* The server runs no part of a text that has a syntax error. */
+    if (!pg_run(pg, "SAVEPOINT try", NULL, error))
+        return false;
+    g_autofree char *guarded = g_strconcat(sql, "; RELEASE try", NULL);
     if (pg_run(pg, guarded, NULL, error))
         return true;
     char sqlstate[sizeof pg->sqlstate];

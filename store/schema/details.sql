@@ -129,7 +129,10 @@ parts (key, part, kind, name, definition, more, properties) AS (
     WHERE relkind IN ('r', 'p', 'm') AND option_name ~ '^\w+$'
     UNION ALL
     SELECT key, 's' || s.oid, 'statistics', format('%s.%I', stxnamespace::regnamespace, stxname),
-        CASE WHEN prints THEN pg_get_statisticsobjdef(s.oid) END, NULL, NULL
+        CASE WHEN prints THEN pg_get_statisticsobjdef(s.oid) END, NULL,
+        jsonb_build_object('statistics', nullif(stxstattarget, -1)::text,
+            'owner', CASE WHEN whole THEN (SELECT map FROM role_names) ->> stxowner::text END,
+            'comment', (SELECT map FROM comments) ->> ('3381:' || s.oid))
     FROM relations r JOIN pg_statistic_ext s ON stxrelid = r.oid
     UNION ALL
     SELECT key, 't' || t.oid, 'trigger', tgname,

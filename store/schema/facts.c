@@ -23,41 +23,45 @@ static const char names_sql[] =
 
 #define MAY_READ(catalog) "has_table_privilege('" catalog "', 'SELECT')"
 
-/* Queries that not every role may run. Each gives keys, and more members for those objects. */
+/* Queries that not every role may run. Each gives keys, and more members for those objects. A role
+ * that is no superuser sees only its own jobs. */
 static const struct {
     const char *condition;
     const char *sql;
     bool of_source; /* A target has no use for it. */
     bool adds;      /* Its objects are in no listing. */
+    bool has_policy;
 } further[] = {
     {MAY_READ("pg_authid"),
      "SELECT '1260:' || oid, json_build_object('secret', quote_literal(rolpassword), 'set',"
      " json_build_object('password', encode(sha256(rolpassword::bytea), 'hex')))"
      " FROM pg_authid WHERE rolpassword IS NOT NULL ORDER BY oid",
-     false, false},
+     false, false, false},
     {"NOT " MAY_READ("pg_authid"),
      "SELECT '1260:' || oid, '{\"hides_password\": true}' FROM pg_roles WHERE rolcanlogin"
      " ORDER BY oid",
-     true, false},
+     true, false, false},
     {MAY_READ("pg_largeobject"),
      "SELECT '2613:' || loid, json_build_object('contents', count(*) || ' ' ||"
      " sum(hashtext(concat(xmin, ' ', pageno)))) FROM pg_largeobject GROUP BY loid ORDER BY loid",
-     true, false},
+     true, false, false},
     {"NOT " MAY_READ("pg_largeobject"),
      "SELECT '2613:' || oid, CASE WHEN " MAY_READ_LARGE_OBJECT
      " THEN json_build_object('contents', " LARGE_OBJECT_SUM ") ELSE json_build_object('note',"
      " 'has contents that Tailrace may not read on the source; GRANT SELECT on it there') END"
      " FROM pg_largeobject_metadata ORDER BY oid",
-     true, false},
+     true, false, false},
     {"EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
      " WHERE (nspname, relname) = ('cron', 'job') AND has_schema_privilege(n.oid, 'USAGE')"
-     " AND has_table_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid))",
+     " AND has_table_privilege(c.oid, 'SELECT'))",
      "SELECT '0:' || jobid, json_build_object('kind', 'JOB', 'schema', '', 'name',"
      " coalesce(jobname, 'job ' || jobid), 'parts', '{}'::json, 'set', '{}'::json,"
-     " 'runs', active, 'definition', format('%L, %L, %s, %L', schedule, command,"
+     " 'runs', active, 'definition', format('%L, %L, %s, nullif(%L, current_user::text)',"
+     " schedule, command,"
      " CASE database WHEN current_database() THEN 'current_database()::text'"
-     " ELSE quote_literal(database) END, username)) FROM cron.job ORDER BY jobid",
-     false, true},
+     " ELSE quote_literal(database) END, coalesce(map ->> username, username)))"
+     " FROM cron.job, owners ORDER BY jobid",
+     false, true, true},
 };
 
 /* A name in an SQL_ASCII database may be no UTF-8. Such an object gets only a note. */
@@ -97,13 +101,25 @@ json_t *facts_list(struct pg *pg, const struct facts_query *query, struct error 
     return ask(pg, query, names_sql, error);
 }
 
-/* No rows, if the role may not. */
-static PGresult *ask_further(struct pg *pg, size_t index, struct error *error)
+/* No rows, if the role may not. `head` and `tail` go around the query. */
+static PGresult *ask_further(struct pg *pg, size_t index, const json_t *owners, const char *head,
+                             const char *tail, struct error *error)
 {
     g_autofree char *probe = g_strconcat("SELECT WHERE ", further[index].condition, NULL);
     g_autoptr(PGresult) allowed = pg_query(pg, probe, NULL, error);
-    return PQntuples(allowed) > 0 ? pg_query(pg, further[index].sql, NULL, error)
-                                  : g_steal_pointer(&allowed);
+    if (PQntuples(allowed) == 0)
+        return g_steal_pointer(&allowed);
+    g_autofree char *sql = g_strconcat("WITH owners (map) AS (SELECT $1::jsonb) ", head,
+                                       further[index].sql, tail, NULL);
+    g_autofree char *map = json_dumps(owners, JSON_COMPACT);
+    bool has_policy = further[index].has_policy;
+    if (has_policy && !pg_run(pg, "SET row_security = on", NULL, error))
+        return NULL;
+    g_autoptr(PGresult) rows = pg_query(pg, sql, PG_ARGUMENTS(map != NULL ? map : "{}"), error);
+    struct error later;
+    bool is_reset =
+        !has_policy || pg_run(pg, "SET row_security = off", NULL, rows != NULL ? error : &later);
+    return is_reset ? g_steal_pointer(&rows) : NULL;
 }
 
 static void merge_rows(json_t *facts, const PGresult *rows, bool adds)
@@ -125,7 +141,7 @@ json_t *facts_read(struct pg *pg, const struct facts_query *query, struct error 
          index++) {
         if (further[index].of_source && (query->of_target || query->outline))
             continue;
-        g_autoptr(PGresult) rows = ask_further(pg, index, error);
+        g_autoptr(PGresult) rows = ask_further(pg, index, query->owners, "", "", error);
         if (rows == NULL)
             return NULL;
         merge_rows(facts, rows, further[index].adds);
@@ -136,14 +152,12 @@ json_t *facts_read(struct pg *pg, const struct facts_query *query, struct error 
 bool facts_digest_hidden(struct pg *pg, GString *digest, struct error *error)
 {
     for (size_t index = 0; index < G_N_ELEMENTS(further); index++) {
-        g_autofree char *probe = g_strconcat("SELECT WHERE ", further[index].condition, NULL);
-        g_autofree char *sql = g_strconcat("SELECT sum(hashtextextended(found::text, 0)) FROM (",
-                                           further[index].sql, ") found", NULL);
-        g_autoptr(PGresult) allowed = pg_query(pg, probe, NULL, error);
-        g_autofree char *sum = PQntuples(allowed) > 0 ? pg_value(pg, sql, NULL, error) : NULL;
-        if (allowed == NULL || (PQntuples(allowed) > 0 && sum == NULL))
+        g_autoptr(PGresult) sum =
+            ask_further(pg, index, NULL, "SELECT sum(hashtextextended(found::text, 0)) FROM (",
+                        ") found", error);
+        if (sum == NULL)
             return false;
-        g_string_append_printf(digest, " %s", sum != NULL ? sum : "");
+        g_string_append_printf(digest, " %s", PQntuples(sum) > 0 ? PQgetvalue(sum, 0, 0) : "");
     }
     return true;
 }

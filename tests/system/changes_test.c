@@ -1,5 +1,5 @@
-/* Schema changes on the source, and rows that the target cannot take. Each ends with equal copies
- * once the operator has done what the message says. */
+/* Schema changes that Tailrace is not to make, and rows that the target cannot take. Each ends with
+ * equal copies once the operator has done what the message says. */
 #include "tests/system/shop.h"
 
 static void mend_target(const struct shop *shop, const char *sql)
@@ -12,7 +12,7 @@ static void mend_target(const struct shop *shop, const char *sql)
 
 Test(schema, a_new_table_waits_for_the_target_and_is_loaded)
 {
-    struct shop shop = shop_running(OVER_SOCKETS);
+    struct shop shop = shop_running_by_hand(OVER_SOCKETS);
     sql_run(shop.source, "CREATE TABLE visits AS SELECT g AS id FROM generate_series(1, 50) g");
     sql_run(shop.source, "INSERT INTO visits VALUES (51)");
     shop_trade(&shop);
@@ -41,7 +41,7 @@ Test(schema, a_subscription_starts_with_no_table)
 
 Test(schema, added_columns)
 {
-    struct shop shop = shop_running(ONE_PROCESS);
+    struct shop shop = shop_running_by_hand(ONE_PROCESS);
     sql_run(shop.source,
             "ALTER TABLE orders ADD plain int; UPDATE orders SET plain = 5 WHERE id < 9");
     shop_expect_stop(&shop, "has no column \"plain\"", "add it there as it is on the source");
@@ -65,7 +65,7 @@ Test(schema, added_columns)
 
 Test(schema, a_dropped_or_renamed_column)
 {
-    struct shop shop = shop_running(ONE_PROCESS);
+    struct shop shop = shop_running_by_hand(ONE_PROCESS);
     sql_run(shop.source, "ALTER TABLE orders RENAME note TO remark");
     shop_trade(&shop);
     shop_expect_stop(&shop, "has no column \"remark\"", "add it there");
@@ -89,7 +89,7 @@ Test(schema, a_dropped_or_renamed_column)
 
 Test(schema, a_type_rewrite)
 {
-    struct shop shop = shop_running(ONE_PROCESS);
+    struct shop shop = shop_running_by_hand(ONE_PROCESS);
     sql_run(shop.source, "ALTER TABLE orders ALTER amount TYPE bigint USING amount * 100");
     shop_expect_stop(&shop, "column \"amount\" of public.orders", "alter the target's to match");
     mend_target(&shop, "ALTER TABLE orders ALTER amount TYPE bigint");
@@ -99,7 +99,7 @@ Test(schema, a_type_rewrite)
 
 Test(schema, drop_and_create_again)
 {
-    struct shop shop = shop_running(ONE_PROCESS);
+    struct shop shop = shop_running_by_hand(ONE_PROCESS);
     static const char create[] = "CREATE TABLE orders (id int PRIMARY KEY, amount int, note text);"
                                  "INSERT INTO orders VALUES (1, 1, 'again')";
     sql_run(shop.source, "DROP TABLE orders");
@@ -118,7 +118,7 @@ Test(schema, drop_and_create_again)
 
 Test(schema, a_renamed_table)
 {
-    struct shop shop = shop_running(ONE_PROCESS);
+    struct shop shop = shop_running_by_hand(ONE_PROCESS);
     sql_run(shop.source, "ALTER TABLE orders RENAME TO sales; UPDATE sales SET amount = 0");
     shop_expect_stop(&shop, "public.sales is missing on the target", "create it there");
     sql_run(shop.target, "ALTER TABLE orders RENAME TO sales");
@@ -140,6 +140,7 @@ Test(schema, a_dropped_partition)
                             "CREATE TABLE early PARTITION OF days FOR VALUES FROM (0) TO (10);"
                             "CREATE TABLE late PARTITION OF days FOR VALUES FROM (10) TO (20)");
     sql_run(shop.source, "INSERT INTO days SELECT generate_series(1, 15)");
+    shop_configure(&shop, "ddl = ignore\n");
     cluster_start(shop.cluster, NULL);
     cluster_converge(shop.cluster);
     sql_run(shop.source, "DROP TABLE early; INSERT INTO days VALUES (16)");

@@ -87,9 +87,10 @@ Test(commands, nothing_changes_on_a_check_or_without_consent)
     assert_contains(text, "create the replication slot");
     assert_contains(text, "give public.visits a replica identity");
     assert_contains(text, "create the schema tailrace");
+    assert_contains(text, "drops included");
     json_t *report =
         cluster_json(shop.cluster, 0, "check", "--from", shop.source, "--to", shop.target);
-    cr_assert_eq(json_array_size(json_object_get(report, "changes")), 3);
+    cr_assert_eq(json_array_size(json_object_get(report, "changes")), 4);
     cr_assert_str_eq(report_at(report, "problems"), "[]");
     cr_assert_not(g_file_test(EAST(shop.cluster)->data_dir, G_FILE_TEST_EXISTS));
     assert_contains(cluster_command(shop.cluster, 2, "setup"), "--yes");

@@ -179,17 +179,18 @@ Test(errors, a_connection_through_a_pooler)
 static const struct {
     const char *cause, *fix, *mend;
 } unfit_targets[] = {
-    {"public.orders is missing on the target", "create it there",
-     "CREATE TABLE orders (id int PRIMARY KEY, amount int); INSERT INTO orders VALUES (-1, 0)"},
     {"public.orders has no column \"note\"", "ALTER TABLE", "ALTER TABLE orders ADD note text"},
     {"public.orders already holds rows", "TRUNCATE public.orders",
      "DO 'BEGIN ASSERT (SELECT array_agg(id) FROM orders) = ARRAY[-1]; END'; TRUNCATE orders"},
 };
 
+static const char unfit_orders[] =
+    "ALTER TABLE orders DROP note; INSERT INTO orders VALUES (-1, 0)";
+
 Test(errors, an_unfit_target_is_refused_in_one_process)
 {
     struct shop shop = shop_new(ONE_PROCESS);
-    sql_run(shop.target, "DROP TABLE orders");
+    sql_run(shop.target, "%s", unfit_orders);
     for (size_t index = 0; index < G_N_ELEMENTS(unfit_targets); index++) {
         expect_refusal(&shop, 1, unfit_targets[index].cause, unfit_targets[index].fix);
         expect_no_slot(&shop);
@@ -202,7 +203,7 @@ Test(errors, an_unfit_target_is_refused_in_one_process)
 Test(errors, an_unfit_target_waits_in_two_processes)
 {
     struct shop shop = shop_new(OVER_SOCKETS);
-    sql_run(shop.target, "DROP TABLE orders");
+    sql_run(shop.target, "%s", unfit_orders);
     cluster_start(shop.cluster, NULL);
     for (size_t index = 0; index < G_N_ELEMENTS(unfit_targets); index++) {
         shop_expect_stop(&shop, unfit_targets[index].cause, unfit_targets[index].fix);
@@ -218,12 +219,12 @@ Test(errors, a_target_table_or_column_that_goes_missing)
     struct shop shop = shop_running(ONE_PROCESS);
     sql_run(shop.target, "ALTER TABLE orders RENAME TO aside");
     shop_trade(&shop);
-    shop_expect_stop(&shop, unfit_targets[0].cause, unfit_targets[0].fix);
+    shop_expect_stop(&shop, "public.orders is missing on the target", "create it there");
     sql_run(shop.target, "ALTER TABLE aside RENAME TO orders");
     cluster_converge(shop.cluster);
     sql_run(shop.target, "ALTER TABLE orders RENAME note TO aside");
     shop_trade(&shop);
-    shop_expect_stop(&shop, unfit_targets[1].cause, unfit_targets[1].fix);
+    shop_expect_stop(&shop, unfit_targets[0].cause, unfit_targets[0].fix);
     sql_run(shop.target, "ALTER TABLE orders RENAME aside TO note");
     cluster_finish(shop.cluster);
 }

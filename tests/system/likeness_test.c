@@ -117,7 +117,7 @@ static void change_schema(const char *log)
     struct server *server = server_new(.version = 18);
     struct shop shop = shop_between(ONE_PROCESS, server, server);
     EAST(shop.cluster)->settings = text_of("log = %s", log);
-    cluster_write(shop.cluster);
+    shop_configure(&shop, "ddl = ignore\n");
     shop_run_on_both(&shop, "CREATE TYPE spot AS (lat int, lon int);"
                             "CREATE TABLE sums (n int PRIMARY KEY, at timestamp, spot spot,"
                             " stored int GENERATED ALWAYS AS (n * 2) STORED,"

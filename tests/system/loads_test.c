@@ -33,7 +33,7 @@ Test(loads, a_table_that_two_subscriptions_cover_is_fed_by_one)
 
 Test(loads, a_table_made_anew_on_the_target_is_loaded_but_never_overwritten)
 {
-    struct shop shop = shop_running(ONE_PROCESS);
+    struct shop shop = shop_running_by_hand(ONE_PROCESS);
     shop_trade(&shop);
     cluster_wait(shop.cluster);
     sql_run(shop.target, "DROP TABLE orders; %s", create_orders);
@@ -67,6 +67,7 @@ Test(loads, a_reloaded_table_is_not_active_while_it_is_ahead_of_the_rest)
 {
     struct shop shop = shop_between(ONE_PROCESS, server_new(), server_new());
     shop_run_on_both(&shop, "CREATE TABLE other (id int PRIMARY KEY)");
+    shop_configure(&shop, "ddl = ignore\n");
     cluster_start(shop.cluster, NULL);
     cluster_wait(shop.cluster);
     cluster_stop(shop.cluster, NULL);
@@ -90,6 +91,7 @@ Test(loads, one_halt_serves_all_the_tables_that_a_transaction_drops_or_rewrites)
     struct shop shop = shop_new(ONE_PROCESS);
     shop_run_on_both(&shop, text_of(for_each, "CREATE TABLE t%s (id int PRIMARY KEY)"));
     sql_run(shop.source, for_each, "INSERT INTO t%s VALUES (1)");
+    shop_configure(&shop, "ddl = ignore\n");
     cluster_start(shop.cluster, NULL);
     cluster_wait(shop.cluster);
     sql_run(shop.source, for_each, "ALTER TABLE t%s ALTER id TYPE int USING id + 1");

@@ -92,6 +92,7 @@ static void expect_detach_and_drop(const struct shop *shop)
 static void run_schema_changes(int version, unsigned behind_parity)
 {
     struct shop shop = open_simple_shop(version);
+    shop_configure(&shop, "ddl = ignore\n");
     shop_run_on_both(&shop, schema_sql);
     sql_run(shop.source,
             "INSERT INTO moods VALUES (1, ARRAY[('sad', 5)::pair]);"

@@ -18,7 +18,7 @@ static void lose_both_queues(const struct shop *shop)
 
 Test(recapture, a_table_that_was_loaded_ahead_of_the_stream_and_altered_is_loaded_again)
 {
-    struct shop shop = shop_running_apart(OVER_SOCKETS, tables, "", "");
+    struct shop shop = shop_running_apart(OVER_SOCKETS, tables, "", "ddl = ignore\n");
     struct cluster *cluster = shop.cluster;
     sql_run(shop.target, "ALTER TABLE visits ADD CONSTRAINT none CHECK (false)");
     sql_run(shop.source, "INSERT INTO visits VALUES ('held')");

@@ -147,7 +147,7 @@ Test(reload, manual_leaves_the_table_inactive_until_the_order)
 
 Test(reload, a_table_that_cannot_be_loaded_fails_alone)
 {
-    struct shop shop = shop_with_other(ONE_PROCESS, "");
+    struct shop shop = shop_with_other(ONE_PROCESS, "ddl = ignore\n");
     sql_run(shop.target, "CREATE TABLE fine (id int); CREATE TABLE picky (id int CHECK (id < 2));"
                          "CREATE TABLE sound (id int)");
     sql_run(shop.source, "CREATE TABLE absent AS SELECT 1 AS id; CREATE TABLE fine AS TABLE absent;"

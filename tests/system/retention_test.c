@@ -74,7 +74,7 @@ Test(retained_wal, what_was_dropped_while_capture_was_stuck_does_not_stay_active
     struct shop shop = start_shop("CREATE TABLE doomed (id int PRIMARY KEY);"
                                   "CREATE TABLE whole (id int PRIMARY KEY) PARTITION BY LIST (id);"
                                   "CREATE TABLE part PARTITION OF whole DEFAULT",
-                                  "log = files", "reload = manual\n");
+                                  "log = files", "reload = manual\nddl = ignore\n");
     sql_run(shop.source, "ALTER TABLE doomed ADD rights aclitem");
     sql_run(shop.source, "INSERT INTO doomed VALUES (1, 'postgres=r/postgres')");
     cluster_await(shop.cluster, "nodes/0/capture/state", "stopped");

@@ -1,208 +1,24 @@
-/* Runs the cases of tests/cases/rows.sql, whose header gives the rules, and of more_rows.sql. */
-#include "tests/system/shop.h"
+#include "tests/support/test.h"
+#include "tests/system/cases.h"
 
-enum {
-    /* The cases are dealt among this many tests, each with servers of its own. */
-    SHARES = 4,
-    CASES_AT_LEAST = 33
-};
-
-enum section {
-    BOTH,
-    BEFORE,
-    AFTER
-};
-
-struct trial {
-    struct cluster *cluster;
-    bool from_behind;
-    enum section section;
-    PGconn *first, *second, *target;
-    GHashTable *source_versions, *target_versions;
-};
-
-/* From each stored version of a row, to its table and contents. */
-static GHashTable *row_versions(const char *database)
-{
-    GHashTable *versions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    PGconn *session = sql_connect(database);
-    PGresult *tables = sql_session_query(
-        session, "SELECT format('SELECT %%L || '' '' || xmin || '' '' || md5(ROW(t.*)::text), %%1$L"
-                 " FROM ONLY %%1$s t', oid::regclass) FROM pg_class"
-                 " WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace");
-    for (int table = 0; table < PQntuples(tables); table++) {
-        PGresult *rows = sql_session_query(session, "%s", PQgetvalue(tables, table, 0));
-        for (int row = 0; row < PQntuples(rows); row++)
-            g_hash_table_insert(versions, g_strdup(PQgetvalue(rows, row, 0)),
-                                g_strdup(PQgetvalue(rows, row, 1)));
-        PQclear(rows);
-    }
-    PQclear(tables);
-    PQfinish(session);
-    return versions;
-}
-
-static unsigned count_survivors(GHashTable *before, GHashTable *after, const char *table)
-{
-    unsigned count = 0;
-    GHashTableIter walk;
-    void *version = NULL;
-    void *its_table = NULL;
-    g_hash_table_iter_init(&walk, before);
-    while (g_hash_table_iter_next(&walk, &version, &its_table))
-        count += g_str_equal(its_table, table) && g_hash_table_contains(after, version);
-    return count;
-}
-
-static void check_untouched_rows(const struct trial *trial, const char *name)
-{
-    g_autoptr(GHashTable) source = row_versions(EAST(trial->cluster)->database);
-    g_autoptr(GHashTable) target = row_versions(WEST(trial->cluster)->database);
-    g_autoptr(GList) tables = g_hash_table_get_values(trial->source_versions);
-    for (const GList *table = tables; table != NULL; table = table->next)
-        cr_expect_geq(count_survivors(trial->target_versions, target, table->data),
-                      count_survivors(trial->source_versions, source, table->data),
-                      "%s: untouched rows of %s were written again", name, (char *)table->data);
-}
-
-static void subscribe(struct trial *trial)
-{
-    cluster_start(trial->cluster, NULL);
-    cluster_converge(trial->cluster);
-    trial->source_versions = row_versions(EAST(trial->cluster)->database);
-    trial->target_versions = row_versions(WEST(trial->cluster)->database);
-    if (trial->from_behind)
-        cluster_stop(trial->cluster, NULL);
-}
-
-static void run_line(struct trial *trial, const char *line)
-{
-    if (g_str_equal(line, "-- both")) {
-        trial->section = BOTH;
-    } else if (g_str_equal(line, "-- before")) {
-        trial->section = BEFORE;
-    } else if (g_str_equal(line, "-- after")) {
-        trial->section = AFTER;
-        subscribe(trial);
-    } else if (g_str_has_prefix(line, "2: ")) {
-        sql_session_run(trial->second, "%s", line + 3);
-    } else if (line[0] != '\0') {
-        sql_session_run(trial->first, "%s", line);
-        if (trial->section == BOTH)
-            sql_session_run(trial->target, "%s", line);
-    }
-}
-
-/* The text starts with the case's name. */
-static void run_case(struct server *from, struct server *to, const char *text, const char *log,
-                     bool from_behind)
-{
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-    const char *name = text_of("%d %s %s %s", server_version(from), log,
-                               from_behind ? "behind" : "live", lines[0]);
-    fprintf(stderr, "%s\n", name);
-    const char *source = server_create_database(from, name);
-    const char *target = server_create_database(to, name);
-    struct trial trial = {.cluster = cluster_new(ONE_PROCESS, source, target),
-                          .from_behind = from_behind,
-                          .first = sql_connect(source),
-                          .second = sql_connect(source),
-                          .target = sql_connect(target)};
-    EAST(trial.cluster)->settings = text_of("log = %s", log);
-    cluster_write(trial.cluster);
-    for (char **line = lines + 1; *line != NULL; line++)
-        run_line(&trial, *line);
-    cr_assert_eq(trial.section, AFTER, "%s has no section \"after\"", name);
-    if (from_behind)
-        cluster_start(trial.cluster, NULL);
-    cluster_finish(trial.cluster);
-    check_untouched_rows(&trial, name);
-    cluster_command(trial.cluster, 0, "remove", "--yes");
-    g_hash_table_unref(trial.source_versions);
-    g_hash_table_unref(trial.target_versions);
-    PQfinish(trial.first);
-    PQfinish(trial.second);
-    PQfinish(trial.target);
-}
-
-static const char *const logs[] = {"pgoutput", "files", "stream"};
-
-static GStrv read_cases(void)
-{
-    const char *more = file_text(TAILRACE_SOURCE_DIR "/tests/cases/more_rows.sql");
-    const char *both = text_of("%s%s", file_text(TAILRACE_SOURCE_DIR "/tests/cases/rows.sql"),
-                               strstr(more, "\n-- case "));
-    return g_strsplit(both, "\n-- case ", -1);
-}
-
-static void run_all(unsigned share, GStrv cases)
-{
-    int version = SERVER_OLDEST_VERSION + (int)share;
-    require_postgresql(version);
-    struct server *from = server_new(.version = version);
-    struct server *to = server_new(.version = version < 17 ? 18 : 15);
-    const char *has_lz4 = sql_value(
-        server_connection_string(from, "postgres"),
-        "SELECT 'lz4' = ANY (enumvals) FROM pg_settings WHERE name = 'default_toast_compression'");
-    for (char **each = cases + 1; *each != NULL; each++) {
-        g_autoptr(GString) text = g_string_new(*each);
-        if (has_lz4[0] != 't' &&
-            g_string_replace(text, "compression lz4", "compression pglz", 0) > 0)
-            fprintf(stderr, "this PostgreSQL %d was built without LZ4, so pglz stands in\n",
-                    version);
-        for (unsigned variant = 0; variant < 2 * G_N_ELEMENTS(logs); variant++)
-            run_case(from, to, text->str, logs[variant / 2], variant % 2 != 0);
-    }
-}
-
-/* Cases take turns between pgoutput and one of the WAL sources. Every other one runs on the other
- * side too, with the other version, and behind if it was live. A light sample has no second runs,
- * and leaves out a case in four. */
-static void run_sample(unsigned share, GStrv cases)
-{
-    struct server *servers[] = {server_new(.version = 15), server_new(.version = 18)};
-    g_autoptr(GRand) random = g_rand_new_with_seed(test_seed() + share);
-    unsigned turn = test_seed() + share;
-    for (unsigned index = share; index + 1 < g_strv_length(cases); index += SHARES, turn++) {
-        unsigned drawn = g_rand_int(random);
-        unsigned runs = test_light() ? turn % 4 != share : 1 + turn / 2 % 2;
-        for (unsigned run = 0; run < runs; run++) {
-            unsigned side = (turn + run) % 2;
-            unsigned from = (drawn ^ side) & 1;
-            run_case(servers[from], servers[!from], cases[index + 1],
-                     logs[side == 0 ? 0 : 1 + (drawn >> 2 & 1)], (drawn >> 1 & 1) != side);
-        }
-    }
-}
-
-/* In full, a share is one version of the source. */
-static void run_share(unsigned share)
-{
-    require_postgresql(18);
-    g_auto(GStrv) cases = read_cases();
-    cr_assert_gt(g_strv_length(cases), CASES_AT_LEAST);
-    if (test_full())
-        run_all(share, cases);
-    else
-        run_sample(share, cases);
-}
+static const struct case_book book = {"rows.sql", "more_rows.sql", .at_least = 33};
 
 Test(rows, first_share)
 {
-    run_share(0);
+    cases_run_share(&book, 0);
 }
 
 Test(rows, second_share)
 {
-    run_share(1);
+    cases_run_share(&book, 1);
 }
 
 Test(rows, third_share)
 {
-    run_share(2);
+    cases_run_share(&book, 2);
 }
 
 Test(rows, fourth_share)
 {
-    run_share(3);
+    cases_run_share(&book, 3);
 }

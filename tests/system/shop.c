@@ -27,6 +27,15 @@ struct shop shop_running(enum layout layout)
     return shop;
 }
 
+struct shop shop_running_by_hand(enum layout layout)
+{
+    struct shop shop = shop_new(layout);
+    shop_configure(&shop, "ddl = ignore\n");
+    cluster_start(shop.cluster, NULL);
+    cluster_converge(shop.cluster);
+    return shop;
+}
+
 struct shop shop_running_apart(enum layout layout, const char *tables, const char *node,
                                const char *subscription)
 {

@@ -23,8 +23,11 @@ struct shop shop_between(enum layout layout, struct server *source, struct serve
 /* A new shop that has been started and loaded. */
 struct shop shop_running(enum layout layout);
 
-/* The same with more tables, and more lines for the source node and for the subscription. Each
- * database has its own server, since a snapshot waits for every writer in its server. */
+/* The same under `ddl = ignore`, so that the test alters the target. */
+struct shop shop_running_by_hand(enum layout layout);
+
+/* A running shop with more tables, and more lines for the source node and for the subscription.
+ * Each database has its own server, since a snapshot waits for every writer in its server. */
 struct shop shop_running_apart(enum layout layout, const char *tables, const char *node,
                                const char *subscription);
 

@@ -21,6 +21,11 @@ bool clerk_require_detached(const struct clerk *clerk, const char *label, struct
            binding_require_detached(clerk->pg, label, entry.oid, error);
 }
 
+const char *clerk_fate_of_copy(const struct clerk *clerk)
+{
+    return clerk->subscription->ddl == DDL_APPLY ? "" : "; its copy here is left as it is";
+}
+
 static bool note_unlisted(const struct clerk *clerk, const char *label, uint64_t snapshot,
                           struct error *error)
 {
@@ -32,8 +37,8 @@ static bool note_unlisted(const struct clerk *clerk, const char *label, uint64_t
         return error->kind == ERROR_OPERATOR && clerk_refuse(clerk, label, reason, 0, error);
     }
     if (life.contents == CONTENTS_OURS)
-        log_warning(clerk->subject, "%s is gone from the source; its copy here is left as it is",
-                    label);
+        log_warning(clerk->subject, "%s is gone from the source%s", label,
+                    clerk_fate_of_copy(clerk));
     return clerk_note(clerk, label, error, .event = TABLE_UNLISTED, .position = snapshot,
                       .detail = "");
 }

@@ -84,3 +84,6 @@ bool clerk_consider_spill(const struct clerk *clerk, const struct apply_outcome 
 /* For those two: notes the notices at which a writer has halted. */
 bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *halt, bool of_spill,
                         struct progress *progress, struct error *error);
+
+/* The end of a sentence about a table that is gone from the source. */
+const char *clerk_fate_of_copy(const struct clerk *clerk);

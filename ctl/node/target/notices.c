@@ -80,9 +80,8 @@ static bool note_notice(const struct hearing *hearing, const struct notice *noti
                            .detail = "marks the last reload of every table"));
     }
     if (book_find(clerk->book, label).life.contents == CONTENTS_OURS)
-        log_warning(clerk->subject,
-                    "%s is gone from the source, where it %s; its copy here is left as it is",
-                    label, notice->reason);
+        log_warning(clerk->subject, "%s is gone from the source, where it %s%s", label,
+                    notice->reason, clerk_fate_of_copy(clerk));
     return clerk_note(clerk, label, error, .event = TABLE_GONE, .position = position,
                       .detail = notice->reason);
 }

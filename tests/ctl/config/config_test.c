@@ -104,6 +104,23 @@ Test(config, reads_policies_and_spans_as_people_write_them)
     }
 }
 
+Test(config, reads_what_becomes_of_schema_changes)
+{
+    struct error error;
+    g_autoptr(config_handle) config = config_parse(
+        "t.conf",
+        edited("mode = one-way", "ddl = Stop\nowners = Old : new,a b:new\n"
+                                 "accept = public.f(integer, text) , public.\"a,b\",x.*"),
+        &error);
+    cr_assert_not_null(config, "%s", error.text);
+    const struct subscription_config *subscription = config->subscriptions->pdata[0];
+    cr_assert_eq(subscription->ddl, DDL_STOP);
+    g_autofree char *owners = json_dumps(subscription->owners, JSON_COMPACT);
+    cr_assert_str_eq(owners, "{\"Old\":\"new\",\"a b\":\"new\"}");
+    cr_assert(g_strv_equal((const char *const *)subscription->accepted,
+                           STRINGS("public.f(integer, text)", "public.\"a,b\"", "x.*")));
+}
+
 Test(config, compression_is_none_unless_a_node_names_a_method)
 {
     struct error error;
@@ -185,6 +202,8 @@ Test(config, names_the_file_the_line_and_the_fix)
         {"mode = one-way", "delay = 1.5h", "write a whole number of ms, s, min, h or d"},
         {"mode = one-way", "delay = 99999999999999999999d", "the most is 366d"},
         {"mode = one-way", "ok_sqlstates = 23503, 235", "t.conf:17: 235 is not an SQLSTATE"},
+        {"mode = one-way", "owners = old", "t.conf:17: "},
+        {"mode = one-way", "ddl = ask", "ignore"},
         {"mode = one-way", "on_error = skip", "stop-table"},
         {"queue_limit = 10GB", "capture_memory = 0MB",
          "t.conf:8: `capture_memory`: \"0MB\" is not a size"},
