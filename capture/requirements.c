@@ -153,9 +153,15 @@ static bool check_files(struct inquiry *inquiry, struct error *error)
         return false;
     g_snprintf(facts->wal_directory, sizeof facts->wal_directory, "%s/pg_wal", directory);
     struct error problem;
-    if (!wal_files_check(facts->wal_directory, &facts->identity, facts->flushed, &problem))
+    if (wal_files_check(facts->wal_directory, &facts->identity, facts->flushed, &problem))
+        return true;
+    /* That position may have been among the zeros of a switch, or in a file since recycled. */
+    g_autofree char *later =
+        pg_value(inquiry->pg, "SELECT pg_current_wal_flush_lsn() FROM pg_sleep(0.2)", NULL, error);
+    if (later != NULL &&
+        !wal_files_check(facts->wal_directory, &facts->identity, lsn_parse(later), &problem))
         add_obstacle(inquiry, "%s", problem.text);
-    return true;
+    return later != NULL;
 }
 
 /* What must hold whenever capture runs. */

@@ -42,10 +42,19 @@ static bool add_label(const struct visit *visit, const GPtrArray *keys, unsigned
     return visit_say(visit, phrases_of_part(label)->create, label, position->str);
 }
 
-/* A default that is there only while the column is added gives the older rows their value. */
+/* A default that is there only while the column is added gives the older rows their value. Without
+ * one they would get their domain's, which is right only if that refuses nulls. */
 static bool add_column(const struct visit *visit, const json_t *column)
 {
     g_autofree char *type = spell_type(visit, column);
+    if (fact_is(column, "column") && !fact_has(column, "generation") &&
+        !fact_has(column, "filling") &&
+        json_integer_value(json_object_get(column, "type_key")) >= FIRST_USER_TYPE &&
+        visit_say(visit,
+                  "ALTER {object} ADD COLUMN {part} {value} DEFAULT NULL; ALTER {object} ALTER "
+                  "{part} DROP DEFAULT",
+                  column, type))
+        return true;
     g_autofree char *rest = visit_phrase(
         visit,
         fact_has(column, "generation") ? "{value} GENERATED ALWAYS AS ({expression}) {generation}"

@@ -64,6 +64,7 @@ void fitter_set_base(struct fitter *fitter, struct revision *revision, json_t *b
 GPtrArray *list_parts(const json_t *object);
 
 /* The stages of a pass, in their order. */
+void fit_stranger(struct visit *visit);
 void fit_dropped_parts(struct visit *visit);
 void fit_dropped_object(struct visit *visit);
 void fit_name(struct visit *visit);
@@ -72,6 +73,9 @@ void fit_object(struct visit *visit);
 void fit_columns(struct visit *visit);
 void fit_parts(struct visit *visit);
 void fit_properties(struct visit *visit);
+
+/* For an object or a part. */
+void take_definition(json_t *base, const json_t *want);
 
 /* Whether it is for fit_columns. */
 bool part_is_column(const json_t *part);

@@ -20,10 +20,11 @@ struct revision {
     char *contents;  /* The roster's, or NULL. */
     /* `want` is the roster's own with a few changes. Nothing is created but columns and labels. */
     bool is_patch;
-    bool is_leaving; /* The roster forgets it afterwards. */
-    bool is_dry;     /* Any statement fails the fitting instead. */
-    bool is_loading; /* A table whose rows are not, or not yet, those of the wanted facts. */
-    bool holds_copy; /* A table that has been loaded at some time. */
+    bool is_leaving;   /* The roster forgets it afterwards. */
+    bool is_dry;       /* Any statement fails the fitting instead. */
+    bool is_loading;   /* A table whose rows are not, or not yet, those of the wanted facts. */
+    bool holds_copy;   /* A table that has been loaded at some time. */
+    bool is_unclaimed; /* A table in which any rows would be the user's own. */
 
     /* The outcome. */
     bool is_finished;
@@ -36,6 +37,7 @@ struct revision {
     bool is_new;   /* Made by this fitting. */
     bool is_dirty; /* The roster is to be written. */
     bool has_acted;
+    bool may_lack_grants; /* A new owner or a REVOKE takes others along. */
 };
 
 enum chore_kind {

@@ -1,14 +1,16 @@
 -- Gives the name of each sequence in $3 that stays behind the source's, and why. The roster's
--- contents are the value that it was last set to.
+-- contents are the value that it was last set to, and its name is the target's, even if the source has
+-- given it another.
 WITH given AS MATERIALIZED (
     SELECT g.*, seqrelid, seqincrement > 0 AS rises, value BETWEEN seqmin AND seqmax AS fits, may,
         CASE WHEN may THEN pg_sequence_last_value(seqrelid) END AS own, contents,
         concat(value, CASE WHEN NOT used THEN ' unused' END) AS wanted
     FROM jsonb_to_recordset($3) g (key text, name text, value bigint, used boolean)
+    LEFT JOIN tailrace.objects o ON cluster = $1 AND subscription = $2 AND o.key = g.key
     JOIN pg_sequence ON seqrelid = (SELECT c.oid FROM pg_class c
         JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE nspname = (parse_ident(g.name))[1] AND relname = (parse_ident(g.name))[2])
-    LEFT JOIN tailrace.objects o ON cluster = $1 AND subscription = $2 AND o.key = g.key,
+        WHERE nspname = coalesce(facts::json ->> 'schema', (parse_ident(g.name))[1])
+            AND relname = coalesce(o.name, (parse_ident(g.name))[2])::name),
     LATERAL (SELECT has_sequence_privilege(seqrelid, 'UPDATE')
         AND has_sequence_privilege(seqrelid, 'SELECT, USAGE')) rights (may)),
 moved AS MATERIALIZED (

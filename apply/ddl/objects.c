@@ -16,6 +16,35 @@ static json_t *find_on_target(const struct visit *visit, const json_t *object)
     return json_object_get(visit->fitter->target, identity);
 }
 
+/* The statement fails on a row, and likewise if the role may not look. */
+static bool may_hold_rows(const struct visit *visit)
+{
+    struct fitter *fitter = visit->fitter;
+    g_autofree char *sql = visit_phrase(
+        visit, "SELECT 1 / (1 - count(*)) FROM (SELECT FROM ONLY {name} LIMIT 1) first", NULL,
+        NULL);
+    return !pg_try(fitter->fitting->pg, sql, &fitter->refusal);
+}
+
+/* What was found under the source's name, and has contents that Tailrace never replaced, is the
+ * user's. The roster forgets it, so that nothing of it is dropped, renamed or converted. */
+void fit_stranger(struct visit *visit)
+{
+    struct revision *revision = visit->revision;
+    bool is_unclaimed = revision->is_unclaimed;
+    revision->is_unclaimed = false;
+    bool is_stranger = fact_is(revision->base, "LARGE OBJECT")
+                           ? revision->want == NULL && !fact_has(revision->base, "made") &&
+                                 g_strcmp0(revision->contents, "") == 0
+                           : is_unclaimed && visit->have != NULL && may_hold_rows(visit);
+    if (!is_stranger)
+        return;
+    if (revision->want == NULL)
+        visit_tell(visit, FITTED_AWAY, NULL, NULL);
+    revision->holds_copy = false;
+    fitter_set_base(visit->fitter, revision, NULL);
+}
+
 /* ---- Names ---- */
 
 static void note_name(const struct visit *visit, const char *schema, const char *name,
@@ -242,12 +271,13 @@ static void replace_definition(const struct visit *visit)
 {
     struct revision *revision = visit->revision;
     const char *phrase = phrases_of_object(revision->want)->replace;
-    if (facts_agree(revision->base, revision->want, "definition"))
+    if (facts_agree(revision->base, revision->want, "definition") &&
+        (!fact_has(revision->want, "definition") ||
+         facts_agree(revision->base, revision->want, "bound")))
         return;
     if (facts_agree(visit->have, revision->want, "definition") || visit_is_accepted(visit, NULL) ||
         visit_say(visit, phrase, revision->want, NULL)) {
-        json_object_set(revision->base, "definition",
-                        json_object_get(revision->want, "definition"));
+        take_definition(revision->base, revision->want);
     } else if (!revision->is_patch && visit_was_refused(visit, "42P16 42P13") &&
                drop_object(visit)) {
         fitter_set_base(visit->fitter, revision, NULL);

@@ -18,6 +18,19 @@ static bool is_namesake(const json_t *one, const json_t *other)
     return facts_agree(one, other, "kind") && facts_agree(one, other, "name");
 }
 
+static bool is_defined_alike(const json_t *one, const json_t *other)
+{
+    return facts_agree(one, other, "definition") && facts_agree(one, other, "unique");
+}
+
+void take_definition(json_t *base, const json_t *want)
+{
+    json_object_del(base, "bound");
+    json_object_update_new(base,
+                           json_pack("{sO* sO*}", "definition", json_object_get(want, "definition"),
+                                     "bound", json_object_get(want, "bound")));
+}
+
 /* ---- Dropping ---- */
 
 /* A build that was cut short leaves an index that is of no use, holds the name, and may yet refuse
@@ -38,7 +51,8 @@ static bool has_heir(const struct revision *revision, const json_t *part)
     json_object_foreach(fact_parts(revision->want), key, wanted)
     {
         if (is_namesake(part, wanted) && !fact_has(fact_parts(revision->base), key))
-            return fact_has(part, "definition") && facts_agree(part, wanted, "definition");
+            return fact_has(part, "definition") && is_defined_alike(part, wanted) &&
+                   facts_agree(part, wanted, "bound");
     }
     return false;
 }
@@ -81,6 +95,7 @@ static bool drop_part(const struct visit *visit, const json_t *part)
     }
     if (have == NULL || visit_is_accepted(visit, part))
         return true;
+    visit->revision->may_lack_grants |= fact_is(have, "grant");
     if (fact_is(have, "column") ? drop_column(visit, have)
                                 : visit_say(visit, phrases_of_part(have)->drop, have, NULL))
         return true;
@@ -242,6 +257,7 @@ static bool must_wait(const struct visit *visit, const json_t *part)
                              (!fact_is(part, "foreign key") && is_valid(part))))
         return false;
     bool spans_tables = fact_is(part, "foreign key") || fact_is(part, "domain check") ||
+                        g_str_has_prefix(fact_text(part, "kind"), "inherited ") ||
                         fact_has(visit->have, "partitioned");
     return revision->is_loading || (spans_tables && any_is_loading);
 }
@@ -269,6 +285,14 @@ static void create_part(const struct visit *visit, const char *key, const json_t
         (is_index(wanted) ? add_index_chore : add_reference_chore)(visit, wanted);
         return;
     }
+    if (fact_is(wanted, "setting") &&
+        strstr(fact_text(wanted, "name"), "_preload_libraries") != NULL) {
+        visit_note(visit, wanted,
+                   "is not carried over, since nobody could connect if the target lacked a "
+                   "library; set it there yourself");
+        return;
+    }
+    visit->revision->may_lack_grants |= fact_is(wanted, "revoke");
     bool checks_now = revision->is_new && is_valid(wanted);
     if (visit_say(visit, phrases_of_part(wanted)->create, wanted, checks_now ? "" : "NOT VALID"))
         adopt_part(visit, key, NULL, true);
@@ -284,9 +308,9 @@ static bool rename_twin(const struct visit *visit, const json_t *wanted)
     json_t *have = NULL;
     json_object_foreach(visit->have_parts, identity, have)
     {
-        if (facts_agree(have, wanted, "kind") && facts_agree(have, wanted, "definition") &&
-            facts_agree(have, wanted, "unique") && !fact_has(names, identity) &&
-            !is_held(visit->revision, have) && !fact_has(have, "claimed")) {
+        if (facts_agree(have, wanted, "kind") && is_defined_alike(have, wanted) &&
+            !fact_has(names, identity) && !is_held(visit->revision, have) &&
+            !fact_has(have, "claimed")) {
             json_object_set_new(have, "claimed", json_true());
             return say_name(visit, have, fact_text(wanted, "name")) ||
                    !visit_note(visit, wanted, NULL);
@@ -296,7 +320,8 @@ static bool rename_twin(const struct visit *visit, const json_t *wanted)
 }
 
 /* Returns whether the part is still to be created. */
-static bool review_part(const struct visit *visit, const char *key, const json_t *wanted)
+static bool review_part(const struct visit *visit, const char *key, const json_t *wanted,
+                        bool regrants)
 {
     json_t *parts = fact_parts(visit->revision->base);
     json_t *part = json_object_get(parts, key);
@@ -309,10 +334,13 @@ static bool review_part(const struct visit *visit, const char *key, const json_t
         bool has_twins = is_index(wanted) || fact_is(wanted, "foreign key");
         return have == NULL && !(has_twins && rename_twin(visit, wanted));
     }
-    if (facts_agree(part, wanted, "definition") || !facts_agree(part, wanted, "name"))
+    if (have == NULL && regrants && fact_is(part, "grant"))
+        return json_object_del(parts, key) == 0;
+    if ((is_defined_alike(part, wanted) && facts_agree(part, wanted, "bound")) ||
+        !facts_agree(part, wanted, "name"))
         return false;
-    if (have != NULL && facts_agree(have, wanted, "definition")) {
-        json_object_set(part, "definition", json_object_get(wanted, "definition"));
+    if (have != NULL && is_defined_alike(have, wanted)) {
+        take_definition(part, wanted);
         return false;
     }
     return drop_part(visit, part) && json_object_del(parts, key) == 0;
@@ -320,14 +348,16 @@ static bool review_part(const struct visit *visit, const char *key, const json_t
 
 void fit_parts(struct visit *visit)
 {
-    const struct revision *revision = visit->revision;
+    struct revision *revision = visit->revision;
+    bool regrants = revision->may_lack_grants;
+    revision->may_lack_grants = false;
     g_autoptr(GPtrArray) keys =
         list_parts(is_visited(visit) && !revision->is_patch ? revision->want : NULL);
     for (unsigned index = 0; index < keys->len; index++) {
         const char *key = keys->pdata[index];
         const json_t *wanted = json_object_get(fact_parts(revision->want), key);
         if (!part_is_column(wanted) && !visit_is_accepted(visit, wanted) &&
-            review_part(visit, key, wanted))
+            review_part(visit, key, wanted, regrants))
             create_part(visit, key, wanted);
     }
 }

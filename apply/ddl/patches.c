@@ -133,7 +133,10 @@ static void patch_parts(struct revision *revision, const json_t *entry)
     {
         json_t *part = json_object_get(parts, key);
         const char *successor = fact_text(change, "successor");
-        if (successor != NULL && part != NULL) {
+        bool may_refuse_rows = fact_has(change, "remade") && !fact_has(part, "promotion") &&
+                               !fact_has(part, "identifies") &&
+                               (fact_has(part, "unique") || fact_is(part, "key"));
+        if (successor != NULL && part != NULL && !may_refuse_rows) {
             json_object_set(parts, successor, part);
             json_object_set_new(fact_parts(revision->base), successor, json_deep_copy(part));
             json_object_del(fact_parts(revision->base), key);

@@ -67,6 +67,9 @@ static const struct part_phrases parts[] = {
     {"inheritance", "ALTER {object} INHERIT {raw}", "ALTER {object} NO INHERIT {raw}", "", false},
     {"partition", "ALTER TABLE {raw} ATTACH PARTITION {name} {definition}",
      "ALTER TABLE {raw} DETACH PARTITION {name}", "", true},
+    /* These two come with the parent's. */
+    {"inherited validation", "ALTER {object} VALIDATE CONSTRAINT {part}", "", "", true},
+    {"inherited trigger", ALTER_ONLY "ENABLE TRIGGER {part}", "", "", true},
     {"statistics", "{definition}", "DROP STATISTICS {raw}", NULL, false},
     {"trigger", "{definition}", "DROP TRIGGER {part} ON {name}",
      "ALTER TRIGGER {part} ON {name} RENAME TO {value}", false},
@@ -108,6 +111,12 @@ static const struct part_phrases parts[] = {
         kind, "default", ALTER_COLUMN "SET DEFAULT {value}", NULL, ALTER_COLUMN "DROP DEFAULT", \
             false, false                                                                        \
     }
+#define FIRING(kind)                                               \
+    {                                                              \
+        kind, "firing", ALTER_ONLY "{value} TRIGGER {part}", NULL, \
+            ALTER_ONLY "ENABLE TRIGGER {part}", false, false       \
+    }
+#define RESET_KEY "ALTER INDEX {schema}.{part} RESET (fillfactor, deduplicate_items)"
 #define INBORN(kind, name)                        \
     {                                             \
         kind, name, NULL, NULL, NULL, false, true \
@@ -185,8 +194,13 @@ static const struct property_phrases properties[] = {
     VALIDITY("domain check"),
     COMMENT("domain check", "CONSTRAINT {part} ON {object}"),
     VALIDITY("foreign key"),
+    {"foreign key", "disabled checks", NULL, NULL, "", false, false},
     COMMENT("foreign key", "CONSTRAINT {part} ON {name}"),
     OF_INDEX("key"),
+    {"key", "index comment", "COMMENT ON INDEX {schema}.{part} IS {value}", NULL,
+     "COMMENT ON INDEX {schema}.{part} IS NULL", false, false},
+    {"key", "options", RESET_KEY "; ALTER INDEX {schema}.{part} SET ({value})", NULL, RESET_KEY,
+     false, false},
     COMMENT("key", "CONSTRAINT {part} ON {name}"),
     OF_INDEX("index"),
     COMMENT("index", "INDEX {schema}.{part}"),
@@ -194,8 +208,8 @@ static const struct property_phrases properties[] = {
     {"statistics", "statistics", "ALTER STATISTICS {raw} SET STATISTICS {value}", NULL,
      "ALTER STATISTICS {raw} SET STATISTICS -1", false, false},
     COMMENT("statistics", "STATISTICS {raw}"),
-    {"trigger", "firing", "ALTER {object} {value} TRIGGER {part}", NULL,
-     "ALTER {object} ENABLE TRIGGER {part}", false, false},
+    FIRING("trigger"),
+    FIRING("inherited trigger"),
     COMMENT("trigger", "TRIGGER {part} ON {name}"),
     {"rule", "firing", "ALTER {object} {value} RULE {part}", NULL,
      "ALTER {object} ENABLE RULE {part}", false, false},

@@ -76,6 +76,10 @@ static bool set_property(const struct visit *visit, struct subject subject,
         visit_add_chore(visit, CHORE_CONSTRAINT, subject.want, statements, NULL);
         return false;
     }
+    /* It would act on replicated rows a second time. */
+    if (value != NULL && strcmp(rule->name, "firing") == 0 && fact_fires_on_replicas(subject.want))
+        value = strcmp(value, "ENABLE ALWAYS") == 0 ? "ENABLE" : "DISABLE";
+    visit->revision->may_lack_grants |= strcmp(rule->name, "owner") == 0;
     if (visit_say(visit, value != NULL ? rule->set : rule->reset, subject.want, value))
         return true;
     struct error refusal = visit->fitter->refusal;
@@ -94,7 +98,10 @@ static void fit_subject(const struct visit *visit, struct subject subject)
     for (const struct property_phrases *rule = NULL;
          (rule = phrases_next_property(subject.want, subject.is_part, rule)) != NULL;) {
         bool has_own_stage = rule->set != NULL && rule->set[0] == '\0';
-        if (!has_own_stage && !facts_agree(base, want, rule->name) &&
+        bool is_rebound =
+            !facts_agree(subject.base, subject.want, "bound") &&
+            (strcmp(rule->name, "default") == 0 || strcmp(rule->name, "owning column") == 0);
+        if (!has_own_stage && (is_rebound || !facts_agree(base, want, rule->name)) &&
             (facts_agree(fact_properties(subject.have), want, rule->name) ||
              set_property(visit, subject, rule)))
             copy_property(base, want, rule->name);
@@ -131,8 +138,12 @@ static void fit_own_properties(const struct visit *visit)
         return;
     fit_subject(visit, (struct subject){revision->base, revision->want, visit->have, false});
     if (fact_has(revision->want, "hides_password") &&
-        !fact_has(fact_properties(visit->have), "password"))
-        visit_note(visit, NULL, "needs a password on the target, since the source hides its own");
+        !fact_has(fact_properties(visit->have), "password")) {
+        json_auto_t *password = json_pack("{ss ss}", "kind", "password", "name", "password");
+        visit_note(visit, password,
+                   "is hidden by the source; set one on the target, and if that hides it too, "
+                   "accept this name");
+    }
 }
 
 void fit_properties(struct visit *visit)

@@ -286,11 +286,12 @@ static bool check_column_is_there(struct pg *pg, const struct binding *binding, 
         (is_call && index > shape->column_count - HISTORY_COLUMN_COUNT + HISTORY_OPERATION))
         return true;
     g_autofree char *type = likeness_spell_type(pg, &shape->columns[index]);
-    return fail(
-        error, ERROR_OPERATOR, "%s has no %s \"%s\" (%s) on the target; %s", binding->target_label,
-        is_call ? "parameter" : "column", shape->columns[index].name, type,
-        shape->destination.mapping != 0 ? "add it there, or change the table's mapping"
-                                        : "add it there as it is on the source, with ALTER TABLE");
+    return fail(error, ERROR_OPERATOR, "%s has no %s \"%s\" (%s) on the target; %s",
+                binding->target_label, is_call ? "parameter" : "column", shape->columns[index].name,
+                type,
+                shape->destination.mapping != 0 ? "add it there, or change the table's mapping"
+                                                : "add it there as it is on the source, or rename "
+                                                  "the one that it was, with ALTER TABLE");
 }
 
 static bool bind_columns(struct pg *pg, struct binding *binding, GHashTable *numbers,

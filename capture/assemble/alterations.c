@@ -116,8 +116,9 @@ static char *sign_index(const struct alterations *self, const struct index_row *
     union catalog_row row;
     if (!index->valid || !catalog_find(self->catalog, CATALOG_CLASS, index->oid, 0, &row))
         return NULL;
-    return g_strdup_printf("%" G_GUINT64_FORMAT " %d %d %u", table_fingerprint(index->columns.data),
-                           index->primary, index->immediate, g_str_hash(row.class.name));
+    return g_strdup_printf("%" G_GUINT64_FORMAT " %d %d %d %u",
+                           table_fingerprint(index->columns.data), index->primary, index->unique,
+                           index->immediate, g_str_hash(row.class.name));
 }
 
 /* REINDEX CONCURRENTLY has renamed it by then, so its name is noted at that step. */
@@ -295,7 +296,9 @@ static bool find_successor(const struct alterations *self, uint32_t table, uint3
                                     ? sign_index(self, &row.index)
                                     : NULL;
         if (g_strcmp0(sign, fact_text(part, "sign")) == 0)
-            return json_object_set_new(part, "successor", json_sprintf("i%u", oid)) == 0;
+            return json_object_update_new(
+                       part, json_pack("{so so*}", "successor", json_sprintf("i%u", oid), "remade",
+                                       is_created(self, oid) ? json_true() : NULL)) == 0;
     }
     return false;
 }

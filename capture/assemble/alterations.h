@@ -14,7 +14,8 @@
  *
  * A column has its "name", "type" (schema and name), "type_key", "modifier" and "nullable"; one
  * that is "new" also has the "value" of older rows, as a field in base64, or is "unknown". A label
- * has its "name" and "order". An index that was made anew, just as it was, has its "successor". */
+ * has its "name" and "order". An index that was made anew on the same columns has its "successor".
+ * If that is "remade" in this transaction, and not by REINDEX, it may have another predicate. */
 #pragma once
 
 #include <jansson.h>

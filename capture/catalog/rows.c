@@ -63,6 +63,7 @@ static const struct field fields[] = {
     NUMBER(CATALOG_INDEX, "indrelid", index.table),
     NUMBER(CATALOG_INDEX, "indnkeyatts", index.key_count),
     NUMBER(CATALOG_INDEX, "indisprimary", index.primary),
+    NUMBER(CATALOG_INDEX, "indisunique", index.unique),
     NUMBER(CATALOG_INDEX, "indimmediate", index.immediate),
     NUMBER(CATALOG_INDEX, "indisvalid", index.valid),
     NUMBER(CATALOG_INDEX, "indisreplident", index.is_identity),

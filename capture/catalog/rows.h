@@ -97,6 +97,7 @@ struct index_row {
     uint32_t table;
     int16_t key_count;
     bool primary;
+    bool unique;
     bool immediate;
     bool valid;
     bool is_identity;

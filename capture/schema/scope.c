@@ -153,6 +153,20 @@ uint64_t scope_digest(const struct schema_scope *scope, struct pg *pg, struct er
     return table_fingerprint((struct slice){(uint8_t *)digest->str, digest->len}) | 1;
 }
 
+/* An extension's own are in no listing. pg_cron's number the target's own jobs. */
+static bool add_extensions_sequences(struct pg *pg, json_t *batches, struct error *error)
+{
+    g_autofree char *oids =
+        pg_value(pg,
+                 "SELECT array_agg(seqrelid) FROM pg_sequence JOIN pg_depend ON classid = 1259"
+                 " AND objid = seqrelid AND deptype = 'e' JOIN pg_extension e ON e.oid = refobjid"
+                 " WHERE extname <> 'pg_cron'",
+                 NULL, error);
+    if (oids != NULL && oids[0] != '\0')
+        json_array_append_new(batches, json_string(oids));
+    return oids != NULL;
+}
+
 json_t *scope_list_sequences(const struct schema_scope *scope, struct pg *pg, struct error *error)
 {
     g_autofree char *any = pg_value(pg, "SELECT true FROM pg_sequence LIMIT 1", NULL, error);
@@ -179,6 +193,8 @@ json_t *scope_list_sequences(const struct schema_scope *scope, struct pg *pg, st
     }
     if (oids->len > 0)
         json_array_append_new(batches, json_string(oids->str));
+    if (selection_is_whole(scope->selection) && !add_extensions_sequences(pg, batches, error))
+        g_clear_pointer(&batches, json_decref);
     return batches;
 }
 

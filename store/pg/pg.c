@@ -86,7 +86,11 @@ bool pg_fail_in(struct pg *pg, const PGresult *result, const char *encoding, str
     g_autofree char *primary = diagnostic(result, PG_DIAG_MESSAGE_PRIMARY, encoding);
     g_autofree char *detail = diagnostic(result, PG_DIAG_MESSAGE_DETAIL, encoding);
     g_autofree char *hint = diagnostic(result, PG_DIAG_MESSAGE_HINT, encoding);
-    return fail(error, is_passing(sqlstate) ? ERROR_UNAVAILABLE : ERROR_OPERATOR,
+    /* What a catalog function says of an object that is dropped under it. */
+    bool has_vanished = strcmp(sqlstate, "XX000") == 0 && primary != NULL &&
+                        (g_str_has_prefix(primary, "could not open relation with OID") ||
+                         g_str_has_prefix(primary, "cache lookup failed"));
+    return fail(error, is_passing(sqlstate) || has_vanished ? ERROR_UNAVAILABLE : ERROR_OPERATOR,
                 "the database of node %s says: %s%s%.300s%s%s (SQLSTATE %s)", pg->database->node,
                 primary, detail != NULL ? ". " : "", detail != NULL ? detail : "",
                 hint != NULL ? " Hint: " : "", hint != NULL ? hint : "", sqlstate);

@@ -12,12 +12,21 @@ comments AS MATERIALIZED (
         quote_literal(description)), '{}') AS map
     FROM pg_description WHERE (objoid >= 16384 OR classoid IN (2613, 2615))
         AND (SELECT whole FROM options)),
+-- What each thing's text refers to. After a swap by rename, the same text means another object.
+bonds AS MATERIALIZED (
+    SELECT coalesce(jsonb_object_agg(key, bound), '{}') AS map FROM (
+        SELECT classid || ':' || objid, string_agg(DISTINCT refobjid::text, ' ') FROM pg_depend
+        WHERE classid IN (1255, 1259, 2604, 2606, 2618, 2620, 3256) AND objid >= 16384
+            AND refclassid IN (1255, 1259) AND refobjid >= 16384 AND deptype = 'n'
+            AND NOT $1::jsonb ? 'of_target' GROUP BY classid, objid) each (key, bound)),
 columns AS MATERIALIZED (
     SELECT r.*, attnum, attname, atttypid, atttypmod, attnotnull, attidentity, attgenerated,
         attstattarget, attcompression, attoptions, attacl, attinhcount, atthasmissing,
         CASE WHEN attidentity <> '' THEN (SELECT objid::regclass::text FROM pg_depend
             WHERE classid = 1259 AND refclassid = 1259 AND refobjid = r.oid
                 AND refobjsubid = attnum AND deptype = 'i') END AS sequence,
+        CASE WHEN atthasdef THEN (SELECT (SELECT map FROM bonds) ->> ('2604:' || oid) FROM pg_attrdef
+            WHERE adrelid = r.oid AND adnum = attnum) END AS bound,
         nullif(attstorage, typstorage) AS storage, typstorage,
         nullif(attcollation, typcollation) AS own_collation,
         CASE WHEN atthasdef AND prints THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
@@ -62,7 +71,7 @@ parts (key, part, kind, name, definition, more, properties) AS (
             'type_key', atttypid::bigint, 'modifier', atttypmod,
             'filled', nullif(atthasmissing, false),
             'generation', CASE attgenerated WHEN 's' THEN 'STORED' WHEN 'v' THEN 'VIRTUAL' END,
-            'inherited', nullif(attinhcount > 0, false), 'sequence', sequence,
+            'inherited', nullif(attinhcount > 0, false), 'sequence', sequence, 'bound', bound,
             'usual storage', storages ->> nullif(typstorage, 'p')::text) END,
         jsonb_build_object(
             'type', CASE WHEN relkind NOT IN ('v', 'm') THEN format_type(atttypid, atttypmod) END,
@@ -85,6 +94,7 @@ parts (key, part, kind, name, definition, more, properties) AS (
         CASE WHEN k.oid IS NULL THEN method
             WHEN prints THEN pg_get_constraintdef(k.oid) END,
         jsonb_build_object('unique', CASE WHEN indisunique THEN 'UNIQUE' END,
+            'bound', (SELECT map FROM bonds) ->> ('1259:' || indexrelid),
             'identifies', nullif(indisprimary OR indisreplident, false),
             'method', CASE WHEN k.oid IS NOT NULL AND indisunique AND NOT indisexclusion
                 THEN method END,
@@ -94,7 +104,11 @@ parts (key, part, kind, name, definition, more, properties) AS (
         jsonb_build_object(
             'parent index', (SELECT inhparent::regclass::text FROM pg_inherits
                 WHERE inhrelid = indexrelid),
+            'options', (SELECT string_agg(item, ', ' ORDER BY item) FROM unnest(i.reloptions) item
+                WHERE contype IN ('p', 'u') AND i.relkind = 'i' AND item ~ '^\w+=\w+$'),
             'clustering', CASE WHEN indisclustered THEN 'yes' END,
+            'index comment', CASE WHEN k.oid IS NOT NULL
+                THEN (SELECT map FROM comments) ->> ('1259:' || indexrelid) END,
             'comment', (SELECT map FROM comments)
                 ->> coalesce('2606:' || k.oid, '1259:' || indexrelid))
     FROM relations r JOIN pg_index ON indrelid = r.oid JOIN pg_class i ON i.oid = indexrelid
@@ -109,12 +123,22 @@ parts (key, part, kind, name, definition, more, properties) AS (
             ELSE 'check' END, conname,
         CASE WHEN contypid <> 0 OR (SELECT prints FROM options)
             THEN regexp_replace(pg_get_constraintdef(k.oid), ' NOT VALID$', '') END,
-        jsonb_build_object('refers_to', '1259:' || nullif(confrelid, 0)),
+        jsonb_build_object('refers_to', '1259:' || nullif(confrelid, 0),
+            'bound', (SELECT map FROM bonds) ->> ('2606:' || k.oid)),
         jsonb_build_object('validity', CASE WHEN convalidated THEN 'yes' END,
+            'disabled checks', (SELECT 'yes' FROM pg_trigger WHERE contype = 'f'
+                AND tgconstraint = k.oid AND tgenabled = 'D' LIMIT 1),
             'comment', (SELECT map FROM comments) ->> ('2606:' || k.oid))
     FROM pg_constraint k
     JOIN objects o ON key = CASE contypid WHEN 0 THEN '1259:' || conrelid ELSE '1247:' || contypid END
     WHERE contype IN ('c', 'f') AND conparentid = 0 AND conislocal
+    UNION ALL
+    -- A table that is made after its parent's NOT VALID check has that as valid.
+    SELECT key, 'v' || k.oid, 'inherited validation', conname, NULL, NULL, NULL
+    FROM relations r JOIN pg_constraint k ON conrelid = r.oid
+    WHERE contype = 'c' AND NOT conislocal AND convalidated AND EXISTS (
+        SELECT FROM pg_inherits JOIN pg_constraint above ON above.conrelid = inhparent
+        WHERE inhrelid = r.oid AND above.conname = k.conname AND NOT above.convalidated)
     UNION ALL
     SELECT key, 'h' || inhparent, CASE WHEN relispartition THEN 'partition' ELSE 'inheritance' END,
         inhparent::regclass::text, pg_get_expr(relpartbound, 0),
@@ -135,16 +159,18 @@ parts (key, part, kind, name, definition, more, properties) AS (
             'comment', (SELECT map FROM comments) ->> ('3381:' || s.oid))
     FROM relations r JOIN pg_statistic_ext s ON stxrelid = r.oid
     UNION ALL
-    SELECT key, 't' || t.oid, 'trigger', tgname,
-        CASE WHEN prints AND tgparentid = 0 THEN pg_get_triggerdef(t.oid) END, NULL,
+    SELECT key, 't' || t.oid, CASE tgparentid WHEN 0 THEN 'trigger' ELSE 'inherited trigger' END,
+        tgname,
+        CASE WHEN prints AND tgparentid = 0 THEN pg_get_triggerdef(t.oid) END,
+        jsonb_build_object('bound', (SELECT map FROM bonds) ->> ('2620:' || t.oid)),
         jsonb_build_object('firing', CASE tgenabled WHEN 'D' THEN 'DISABLE'
                 WHEN 'A' THEN 'ENABLE ALWAYS' WHEN 'R' THEN 'ENABLE REPLICA' END,
             'comment', (SELECT map FROM comments) ->> ('2620:' || t.oid))
     FROM relations r JOIN pg_trigger t ON tgrelid = r.oid
-    WHERE whole AND NOT tgisinternal AND tgparentid = 0 AND tgname !~ '^tailrace_'
+    WHERE whole AND NOT tgisinternal AND tgname !~ '^tailrace_'
     UNION ALL
     SELECT key, 'r' || w.oid, 'rule', rulename, CASE WHEN prints THEN pg_get_ruledef(w.oid) END,
-        NULL,
+        jsonb_build_object('bound', (SELECT map FROM bonds) ->> ('2618:' || w.oid)),
         jsonb_build_object('firing', CASE ev_enabled WHEN 'D' THEN 'DISABLE'
                 WHEN 'A' THEN 'ENABLE ALWAYS' WHEN 'R' THEN 'ENABLE REPLICA' END,
             'comment', (SELECT map FROM comments) ->> ('2618:' || w.oid))
@@ -156,7 +182,8 @@ parts (key, part, kind, name, definition, more, properties) AS (
             CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
                 WHEN 'd' THEN 'DELETE' ELSE 'ALL' END, ' TO ', names,
             ' USING (' || pg_get_expr(polqual, polrelid) || ')',
-            ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')') END, NULL,
+            ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')') END,
+        jsonb_build_object('bound', (SELECT map FROM bonds) ->> ('3256:' || p.oid)),
         jsonb_build_object('comment', (SELECT map FROM comments) ->> ('3256:' || p.oid))
     FROM relations r JOIN pg_policy p ON polrelid = r.oid,
     LATERAL (SELECT string_agg(name, ', ' ORDER BY name COLLATE "C") FROM (
@@ -205,6 +232,8 @@ traits (key, more, properties) AS (
                     ORDER BY option_name) || ') '
                  FROM pg_options_to_table(reloptions) WHERE relkind = 'v'),
                 'AS', rtrim(pg_get_viewdef(r.oid), ';')) END,
+            'bound', (SELECT (SELECT map FROM bonds) ->> ('2618:' || oid) FROM pg_rewrite
+                WHERE ev_class = r.oid AND rulename = '_RETURN'),
             -- Every refresh writes the view's row in pg_class.
             'contents', CASE WHEN relkind = 'm' AND relispopulated THEN version::text END,
             'note', CASE WHEN relkind = 'f'
@@ -223,7 +252,7 @@ traits (key, more, properties) AS (
     FROM relations r WHERE relkind NOT IN ('c', 'S')
     UNION ALL
     SELECT key, jsonb_build_object('of_identity', nullif(deptype = 'i', false),
-            'refers_to', '1259:' || refobjid),
+            'refers_to', '1259:' || refobjid, 'bound', refobjid || ' ' || refobjsubid),
         jsonb_build_object('persistence', CASE WHEN relpersistence = 'u' THEN 'UNLOGGED' END,
             'range', format('AS %s INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s %sCYCLE',
                 seqtypid::regtype, seqincrement, seqmin, seqmax, seqstart, seqcache,
@@ -242,7 +271,7 @@ traits (key, more, properties) AS (
             'not null', CASE WHEN typnotnull THEN 'yes' END)
     FROM objects o JOIN pg_type t ON class = 1247 AND t.oid = o.oid
     UNION ALL
-    SELECT key, jsonb_build_object('definition',
+    SELECT key, jsonb_build_object('bound', (SELECT map FROM bonds) ->> key, 'definition',
             CASE WHEN prokind <> 'a' AND (prosqlbody IS NULL OR (SELECT prints FROM options))
                 THEN pg_get_functiondef(p.oid) END),
         jsonb_build_object('steps', (SELECT concat_ws(' ', aggtransfn, aggfinalfn,

@@ -5,7 +5,8 @@
  * perhaps a "definition", its properties under "set", and its "parts" under keys of their own:
  * columns, indexes, constraints, grants and the like. A part has a "kind", a "name", perhaps a
  * "definition", and properties too. A property that has its usual value is left out. Definitions
- * and properties are SQL. Read them with TimeZone at UTC, since constants are printed in it. */
+ * and properties are SQL. On a source, "bound" changes when their names come to mean other objects.
+ * Read them with TimeZone at UTC, since constants are printed in it. */
 #pragma once
 
 #include <jansson.h>
@@ -62,6 +63,13 @@ static inline json_t *fact_parts(const json_t *object)
 static inline json_t *fact_properties(const json_t *fact)
 {
     return json_object_get(fact, "set");
+}
+
+/* For a trigger or a rule. */
+static inline bool fact_fires_on_replicas(const json_t *fact)
+{
+    const char *firing = fact_text(fact_properties(fact), "firing");
+    return firing != NULL && g_str_has_prefix(firing, "ENABLE ");
 }
 
 static inline struct qualified_name fact_name(const json_t *object)

@@ -83,8 +83,12 @@ bool label_is_among(const char *label, char *const *names)
 {
     for (; names != NULL && *names != NULL; names++) {
         size_t length = strlen(*names);
+        /* A bare name may be a role's as well as a schema's, and so covers nothing within either.
+         */
+        bool has_parts = strchr(*names, '.') != NULL || strcmp(*names, "database") == 0;
         if (g_pattern_match_simple(*names, label) ||
-            (strncmp(*names, label, length) == 0 && strchr(".(", label[length]) != NULL))
+            (strncmp(*names, label, length) == 0 &&
+             strchr(has_parts ? ".(" : "", label[length]) != NULL))
             return true;
     }
     return false;

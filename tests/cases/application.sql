@@ -43,6 +43,7 @@ CREATE INDEX books_in_cloth ON books (lower(title)) WHERE binding = 'cloth';
 CREATE STATISTICS books_together ON binding, title FROM books;
 COMMENT ON TABLE books IS 'One row for each copy; it''s not a catalogue';
 COMMENT ON COLUMN books.cover IS 'A large object';
+COMMENT ON INDEX books_isbn_key IS 'From the cover';
 COMMENT ON INDEX books_in_cloth IS 'For the rare books room';
 
 CREATE TABLE members (

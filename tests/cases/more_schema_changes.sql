@@ -241,3 +241,48 @@ insert into draft values (2)
 alter table heir no inherit base
 alter table base drop v
 insert into heir values (3, 'c', 4, 5)
+
+-- case index-made-again-under-its-name
+-- both
+create table t (id int primary key with (fillfactor = 50), a text, b text, c text, gone bool); create index t_a on t (a); create unique index t_b on t (b); create unique index t_c on t (c)
+-- before
+insert into t values (1, 'a', 'b', 'c', true)
+-- after
+begin; drop index t_a, t_b, t_c; create unique index t_a on t (a); create index t_b on t (b); create unique index t_c on t (c) where not gone; commit
+insert into t values (2, 'other', 'b', 'c', false)
+alter index t_pkey set (fillfactor = 60)
+
+-- case domain-defaults-fill-no-older-row
+-- both
+create domain five as int default 5; create table t (id int primary key)
+-- before
+insert into t values (1)
+-- after
+alter table t add x five default null
+create domain late as int
+alter table t add y late
+alter domain late set default 7
+insert into t values (2)
+
+-- case partitions-differ-from-their-parent
+-- whole
+-- both
+create table t (id int primary key) partition by list (id); create table t1 partition of t for values in (1)
+-- after
+alter table t add constraint small check (id < 9) not valid
+create table t2 partition of t for values in (2)
+create trigger quiet before update on t for each row execute function suppress_redundant_updates_trigger()
+alter table t1 disable trigger quiet
+insert into t values (1), (2)
+
+-- case same-words-for-other-objects
+-- whole
+-- both
+create sequence s; create function f() returns int language sql immutable return 9; create table t (id int primary key); create view v as select id from t; create table d (id int primary key default nextval('s') constraint low check (id < 999 * f()))
+-- before
+insert into t values (1)
+-- after
+begin; create table t2 (id int primary key); insert into t2 values (1), (2); alter table t rename to t_old; alter table t2 rename to t; create or replace view v as select id from t; commit
+begin; alter sequence s rename to s_old; create sequence s start 1000; alter table d alter id set default nextval('s'); commit
+begin; alter function f rename to f_old; create function f() returns int language sql immutable return 8; alter table d drop constraint low, add constraint low check (id < 999 * f()); commit
+insert into d default values

@@ -3,7 +3,7 @@
 #include "tests/system/schemas.h"
 
 static const struct case_book book = {"schema-changes.sql", "more_schema_changes.sql",
-                                      .at_least = 28, .changes_schemas = true};
+                                      .at_least = 32, .changes_schemas = true};
 
 Test(migrations, first_share)
 {
@@ -189,7 +189,7 @@ static void stop_for_changes(const char *log)
         sql_run(shop.source, "%s", changes[index]);
         shop_trade(&shop);
         cluster_command(shop.cluster, 1, "wait", "--timeout", "0.1");
-        shop_expect_stop(&shop, "the schema of public.orders has changed", "ddl = apply");
+        shop_expect_stop(&shop, "public.orders", index == 0 ? "ALTER TABLE" : "CREATE INDEX");
         sql_run(shop.target, "%s", changes[index]);
         schemas_converge(shop.cluster);
     }
@@ -223,6 +223,84 @@ Test(migrations, ignore_leaves_the_target_alone)
     const char *differences = cluster_command(shop.cluster, 1, "diff", "--schema");
     assert_contains(differences, "public.orders.by_amount");
     assert_contains(differences, "public.orders.note");
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(migrations, ignore_drops_nothing_of_a_table_that_is_not_quite_made)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    sql_run(shop.target, "CREATE TABLE clash ()");
+    sql_run(shop.source,
+            "CREATE TABLE visits (id serial PRIMARY KEY, page text);"
+            "CREATE INDEX clash ON visits (page); INSERT INTO visits VALUES (0, 'home')");
+    shop_configure(&shop, "ddl = ignore\n");
+    cluster_start(shop.cluster, NULL);
+    cluster_wait(shop.cluster);
+    assert_contains(schemas_notes(shop.cluster), "public.visits.clash");
+    sql_run(shop.source,
+            "ALTER TABLE visits DROP page; ALTER SEQUENCE visits_id_seq RENAME TO other;"
+            "INSERT INTO visits SELECT FROM generate_series(1, 5)");
+    cluster_wait(shop.cluster);
+    sql_run(shop.source, "DROP TABLE visits");
+    cluster_wait(shop.cluster);
+    assert_value(shop.target, "home 6",
+                 "SELECT max(page) || ' ' || nextval('visits_id_seq') FROM visits");
+    cluster_stop(shop.cluster, NULL);
+}
+
+static void spare_the_users_own(const char *log)
+{
+    struct shop shop = shop_between(ONE_PROCESS, server_new(), server_new());
+    sql_run(
+        shop.target,
+        "CREATE TABLE report (id int PRIMARY KEY, v text, note text);"
+        "INSERT INTO report VALUES (1, 'word', 'precious'); SELECT lo_from_bytea(90000, 'mine')");
+    shop.cluster = follow_whole(shop.source, shop.target, log);
+    sql_run(shop.source, "CREATE TABLE report (id int PRIMARY KEY, v text, note text);"
+                         "SELECT lo_from_bytea(90000, 'theirs')");
+    shop_expect_stop(&shop, "already holds rows", "TRUNCATE");
+    sql_run(shop.source, "ALTER TABLE report DROP note, ALTER v TYPE int USING v::int");
+    cluster_command(shop.cluster, 1, "wait");
+    sql_run(shop.source, "DROP TABLE report; SELECT lo_unlink(90000)");
+    cluster_await(shop.cluster, "healthy", "true");
+    cluster_wait(shop.cluster);
+    assert_value(shop.target, "word precious mine",
+                 "SELECT concat_ws(' ', v, note, encode(lo_get(90000), 'escape')) FROM report");
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(migrations, what_the_target_had_under_the_same_name_is_spared)
+{
+    follow_tool(spare_the_users_own, 1);
+}
+
+Test(migrations, grants_outlast_owners_and_nothing_harmful_is_copied)
+{
+    struct shop shop = shop_between(ONE_PROCESS, server_new(), server_new());
+    sql_run(shop.source,
+            "CREATE ROLE first; CREATE ROLE second; CREATE ROLE reader; CREATE SCHEMA reader;"
+            "CREATE TABLE reader.own (id int PRIMARY KEY); ALTER TABLE orders OWNER TO first;"
+            "GRANT SELECT, SELECT (id) ON orders TO reader; CREATE FUNCTION raise() RETURNS trigger"
+            " LANGUAGE plpgsql AS 'BEGIN NEW.amount = NEW.amount + 1; RETURN NEW; END';"
+            "CREATE TRIGGER raise BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION raise();"
+            "ALTER TABLE orders ENABLE ALWAYS TRIGGER raise;"
+            "ALTER DATABASE shop SET session_preload_libraries = auto_explain");
+    shop.cluster = follow_whole(shop.source, shop.target, "files");
+    sql_run(shop.source,
+            "ALTER TABLE orders OWNER TO second; GRANT UPDATE ON orders TO first;"
+            "REVOKE SELECT ON orders FROM reader; GRANT SELECT (id) ON orders TO reader");
+    shop_trade(&shop);
+    cluster_converge(shop.cluster);
+    assert_value(shop.target, "t",
+                 "SELECT has_table_privilege('first', 'orders', 'UPDATE')"
+                 " AND has_column_privilege('reader', 'orders', 'id', 'SELECT')"
+                 " AND current_setting('session_preload_libraries') = ''");
+    assert_contains(schemas_notes(shop.cluster), "public.orders.raise would act");
+    assert_contains(schemas_notes(shop.cluster), "session_preload_libraries is not carried");
+    sql_run(shop.target,
+            "ALTER TABLE orders ENABLE ALWAYS TRIGGER raise; ALTER TABLE reader.own ADD v int");
+    cluster_command(shop.cluster, 1, "diff", "--schema", "--accept", "database,reader");
+    cluster_command(shop.cluster, 0, "diff", "--schema", "--accept", "database,reader.*");
     cluster_stop(shop.cluster, NULL);
 }
 

@@ -18,6 +18,8 @@ static const char shapes_sql[] =
     "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped"
     " UNION ALL SELECT conname || ' ' || pg_get_constraintdef(oid) FROM pg_constraint"
     "  WHERE conrelid = c.oid AND contype <> 'n' AND conparentid = 0"
+    " UNION ALL SELECT tgname || tgenabled::text FROM pg_trigger WHERE tgrelid = c.oid"
+    "  AND NOT tgisinternal"
     " UNION ALL SELECT indisvalid || pg_get_indexdef(indexrelid) FROM pg_index"
     "  WHERE indrelid = c.oid) facts (fact), concat(c.oid::regclass, ': ', fact) line"
     " WHERE relkind IN ('r', 'p') AND relnamespace::regnamespace::text"

@@ -104,6 +104,8 @@ static const struct {
     {"ALTER POLICY own_row ON members USING (true)", "lending.members.own_row"},
     {"ALTER TABLE loans DISABLE TRIGGER counted", "lending.loans.counted"},
     {"ALTER TABLE loans DETACH PARTITION loans_2030", "lending.loans_2030"},
+    {"ALTER TABLE books DISABLE TRIGGER ALL", "lending.loans.loans_book_fkey"},
+    {"COMMENT ON INDEX books_pkey IS 'other'", "lending.books.books_pkey"},
     {"ALTER TYPE binding ADD VALUE 'spiral'", "lending.binding"},
     {"ALTER FUNCTION new_card() STRICT", "lending.new_card"},
     {"ALTER VIEW lent RESET (security_barrier)", "lending.lent"},
@@ -230,7 +232,7 @@ Test(whole, between_managed_servers_with_no_superuser)
     assert_value(inside, "purge f boss",
                  "SELECT concat_ws(' ', jobname, active, username) FROM cron.job");
     const char *notes = schemas_notes(cluster);
-    assert_contains(notes, "web needs a password");
+    assert_contains(notes, "web.password is hidden");
     assert_contains(notes, "purge is kept off");
     cluster_stop(cluster, NULL);
 }

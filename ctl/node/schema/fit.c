@@ -34,6 +34,23 @@ static json_t *let_go(const json_t *base, const json_t *outside)
     return want;
 }
 
+/* Whether the one becomes the other with nothing dropped, renamed or converted. */
+static bool only_grows(const json_t *base, const json_t *object)
+{
+    const char *key = NULL;
+    json_t *part = NULL;
+    json_object_foreach(fact_parts(base), key, part)
+    {
+        const json_t *now = json_object_get(fact_parts(object), key);
+        if (!fact_is(part, "grant") &&
+            (!facts_agree(part, now, "name") || !facts_agree(part, now, "type_key") ||
+             !facts_agree(part, now, "modifier")))
+            return false;
+    }
+    return base == NULL ||
+           (facts_agree(base, object, "name") && facts_agree(base, object, "schema"));
+}
+
 /* What Tailrace has begun to create is its to finish under any policy, and a large object is data.
  */
 static struct revision *revise(const struct tailor *tailor, const char *key, json_t *base,
@@ -42,7 +59,8 @@ static struct revision *revise(const struct tailor *tailor, const char *key, jso
     enum ddl_policy policy = tailor->options.subscription->ddl;
     json_t *object = json_object_get(tailor->image->facts, key);
     bool is_leaving = fact_has(object, "outside") || fact_has(object, "unreadable");
-    bool is_own = !atomic_load(&tailor->has_begun) || fact_has(base, "fresh") ||
+    bool is_own = ((!atomic_load(&tailor->has_begun) || fact_has(base, "fresh")) &&
+                   only_grows(base, object)) ||
                   fact_is(object != NULL ? object : base, "LARGE OBJECT");
     if ((policy == DDL_IGNORE && !is_own) || (base == NULL && (object == NULL || is_leaving)))
         return NULL;
@@ -106,18 +124,44 @@ static bool plan(struct sitting *sitting, bool *is_partial, struct error *error)
 
 /* ---- The outcome ---- */
 
+/* What is for the cut-over itself is no difference to `diff --schema`. */
+static void add_reminder(const json_t *object, const json_t *part, const char *reason,
+                         json_t *notes)
+{
+    json_t *note = fitting_note(object, part, reason);
+    json_object_set_new(note, "is_reminder", json_true());
+    json_array_append_new(notes, note);
+}
+
+static void note_firing(const json_t *object, const json_t *part, json_t *notes)
+{
+    const json_t *fact = part != NULL ? part : object;
+    if (!fact_fires_on_replicas(fact) || fact_is(fact, "inherited trigger"))
+        return;
+    g_autofree char *reason =
+        g_strdup_printf("would act on replicated changes a second time, so its %s is not carried "
+                        "over; set that on the target at the cut-over",
+                        fact_text(fact_properties(fact), "firing"));
+    add_reminder(object, part, reason, notes);
+}
+
 static void add_standing_notes(const json_t *facts, json_t *notes)
 {
     const char *key = NULL;
     json_t *object = NULL;
     json_object_foreach((json_t *)facts, key, object)
     {
+        const char *part_key = NULL;
+        json_t *part = NULL;
+        note_firing(object, NULL, notes);
+        json_object_foreach(fact_parts(object), part_key, part) note_firing(object, part, notes);
         if (fact_text(object, "note") != NULL)
             json_array_append_new(notes, fitting_note(object, NULL, fact_text(object, "note")));
         if (json_is_true(json_object_get(object, "runs")))
-            json_array_append_new(notes, fitting_note(object, NULL,
-                                                      "is kept off on the target; at the cut-over, "
-                                                      "turn it on there with cron.alter_job"));
+            add_reminder(
+                object, NULL,
+                "is kept off on the target; at the cut-over, turn it on there with cron.alter_job",
+                notes);
     }
 }
 
@@ -129,8 +173,8 @@ static void publish_notes(struct tailor *tailor, json_t *notes)
         if (label_is_among(fact_text(note, "name"), tailor->options.subscription->accepted))
             continue;
         if (find_by_member(tailor->notes, "name", fact_text(note, "name")) == NULL)
-            log_warning(health_subject(tailor->health), "the %s %s %s", fact_text(note, "kind"),
-                        fact_text(note, "name"), fact_text(note, "reason"));
+            log_warning(health_subject(tailor->health), "%s (%s) %s", fact_text(note, "name"),
+                        fact_text(note, "kind"), fact_text(note, "reason"));
         json_array_append_new(shown, json_deep_copy(note));
     }
     pthread_mutex_lock(&tailor->lock);

@@ -172,6 +172,8 @@ bool sitting_admit(struct sitting *sitting, struct revision *revision)
     }
     revision->is_loading = holds_rows && life.phase != PHASE_ACTIVE;
     revision->holds_copy |= life.contents == CONTENTS_OURS;
+    revision->is_unclaimed = holds_rows && life.contents < CONTENTS_PARTIAL &&
+                             revision->base != NULL && !fact_has(revision->base, "made");
     sitting->fitting.is_loading |= revision->is_loading && revision->base == NULL;
     g_ptr_array_add(sitting->fitting.revisions, revision);
     return true;

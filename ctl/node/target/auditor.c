@@ -416,7 +416,7 @@ static void add_notes(struct tailor *tailor, json_t *differences)
     const json_t *notes = json_object_get(report, "notes");
     for (size_t index = 0; index < json_array_size(notes); index++) {
         json_t *note = json_array_get(notes, index);
-        if (strcmp(member_text(note, "kind"), "job") != 0 &&
+        if (!fact_has(note, "is_reminder") &&
             find_by_member(differences, "name", member_text(note, "name")) == NULL)
             json_array_append(differences, note);
     }
