@@ -87,6 +87,18 @@ void apply_fall_back(struct apply *apply, uint64_t position)
     counter_set(&apply->counters.begun, position);
 }
 
+void apply_resize(struct apply *apply, unsigned agents, uint64_t memory)
+{
+    apply->options.agents = agents;
+    apply->options.memory = memory;
+}
+
+void apply_set_offsets(struct apply *apply, int64_t node, int64_t database)
+{
+    atomic_store(&apply->counters.latencies.node_offset, node);
+    atomic_store(&apply->counters.latencies.database_offset, database);
+}
+
 void apply_set_delay(struct apply *apply, uint64_t span)
 {
     counter_set(&apply->counters.delay, span);

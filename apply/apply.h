@@ -13,6 +13,7 @@
 #include "apply/agent/agent.h"
 #include "apply/conflict/policy.h"
 #include "apply/outcome.h"
+#include "apply/stopwatch.h"
 #include "dataplane/channel/cursor.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/runner.h"
@@ -70,6 +71,16 @@ struct apply_counters {
     struct counter next;  /* A transaction that has had to wait, when all before it were visible. */
     struct counter begun; /* No later transaction has been written to. */
     struct counter going; /* 1 once this run has committed, or found nothing to do. */
+    struct counter applied_time;     /* Of the last source commit at or before `position`. */
+    struct counter serialized;       /* Transactions that went row by row. */
+    struct counter oversized;        /* And those that took more than one batch. */
+    struct counter key_dependencies; /* These three: rows that waited for an earlier batch. */
+    struct counter unique_dependencies;
+    struct counter table_dependencies;
+    struct counter unique_retries; /* These two: batches that were written again. */
+    struct counter deadlock_retries;
+    struct counter full_span; /* For which it could read no more, since its batches were full. */
+    struct latencies latencies;
 };
 
 struct apply;
@@ -88,6 +99,12 @@ void apply_start(struct apply *apply, struct agent *agent, const struct apply_te
 /* While no run is on: brings the positions on show back to where the next run starts. What
  * the last run passed over beyond that may be for the next to write. */
 void apply_fall_back(struct apply *apply, uint64_t position);
+
+/* While no run is on: in place of the options' own. */
+void apply_resize(struct apply *apply, unsigned agents, uint64_t memory);
+
+/* Any thread: as in struct latencies. */
+void apply_set_offsets(struct apply *apply, int64_t node, int64_t database);
 
 /* Any thread: applies no transaction until this span has passed since its commit. */
 void apply_set_delay(struct apply *apply, uint64_t span);

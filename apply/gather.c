@@ -15,6 +15,7 @@ struct gatherer {
     struct cursor *cursor;
     const char *source;
     struct planner *planner;
+    struct stopwatch *stopwatch;
     GHashTable *known;
     struct table *question;
     GArray *skips;
@@ -44,13 +45,15 @@ static void free_known(void *item)
     g_free(item);
 }
 
-struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner, const char *source,
+struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner,
+                              struct stopwatch *stopwatch, const char *source,
                               const struct apply_terms *terms)
 {
     struct gatherer *gatherer = g_new0(struct gatherer, 1);
     gatherer->cursor = cursor;
     gatherer->source = source;
     gatherer->planner = planner;
+    gatherer->stopwatch = stopwatch;
     gatherer->known = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_known, NULL);
     gatherer->message_tables = g_ptr_array_new();
     gatherer->origin = g_string_new(source);
@@ -76,6 +79,7 @@ void gatherer_free(struct gatherer *gatherer)
 void gatherer_rewind(struct gatherer *gatherer, struct anchor anchor, struct caution caution)
 {
     planner_rewind(gatherer->planner);
+    stopwatch_rewind(gatherer->stopwatch);
     cursor_seek(gatherer->cursor, anchor.position);
     gatherer->place.position = anchor.position;
     gatherer->place.next_piece = 0;
@@ -183,6 +187,7 @@ static void count_change(struct gatherer *gatherer)
     span->rows++;
     if (span->last == transaction->position)
         return;
+    stopwatch_start(gatherer->stopwatch, transaction, span->transactions == 0);
     if (span->transactions++ == 0) {
         span->first = transaction->position;
         span->first_commit_time = transaction->commit_time;
@@ -280,6 +285,7 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
 static enum gathered finish_message(struct gatherer *gatherer)
 {
     const struct log_header *header = &gatherer->reader.header;
+    stopwatch_close(gatherer->stopwatch);
     gatherer->in_message = false;
     gatherer->mid_transaction = (header->flags & LOG_MORE) != 0;
     if (!gatherer->mid_transaction)
@@ -336,6 +342,7 @@ static enum gathered open_message(struct gatherer *gatherer, struct message *mes
         return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
     g_ptr_array_set_size(gatherer->message_tables, 0);
     g_ptr_array_set_size(gatherer->message_tables, (int)log_reader_table_count(&gatherer->reader));
+    stopwatch_open(gatherer->stopwatch, &header);
     gatherer->in_message = true;
     /* All before a transaction in pieces is committed first, even if it has no rows. The end may be
      * long in coming, and a full queue takes the rest only once nothing older is left in it. */

@@ -29,8 +29,9 @@ struct horizon {
 
 struct gatherer;
 
-/* The cursor, the planner and the source's name are borrowed. */
-struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner, const char *source,
+/* All but the terms are borrowed. */
+struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner,
+                              struct stopwatch *stopwatch, const char *source,
                               const struct apply_terms *terms);
 void gatherer_free(struct gatherer *gatherer);
 

@@ -37,6 +37,7 @@ struct run {
     const struct apply_options *options;
     struct crew *crew;
     struct planner *planner;
+    struct stopwatch *stopwatch;
     struct gatherer *gatherer;
     enum run_state state;
     bool halting; /* What follows the abort, if not a rewind. */
@@ -53,6 +54,8 @@ struct run {
     unsigned retries;     /* Since the last commit. */
     uint64_t alone_until; /* No batches overlap before this position. */
     bool inflated;
+    uint64_t full_since;   /* Or 0. */
+    uint64_t oversized_at; /* The last transaction that was counted as such. */
     struct crew_event event;
     struct apply_outcome obstacle;
 };
@@ -74,7 +77,9 @@ struct run *run_new(const struct apply_options *options, struct apply_counters *
     enrol(run, agent);
     run->planner = planner_new(options->memory, run->agent_limit);
     run->empty_store_span = options->eager ? 0 : EMPTY_STORE_SPAN;
-    run->gatherer = gatherer_new(options->cursor, run->planner, options->source, terms);
+    run->stopwatch = stopwatch_new(&counters->latencies);
+    run->gatherer =
+        gatherer_new(options->cursor, run->planner, run->stopwatch, options->source, terms);
     return run;
 }
 
@@ -84,6 +89,7 @@ void run_free(struct run *run)
         return;
     crew_free(run->crew);
     gatherer_free(run->gatherer);
+    stopwatch_free(run->stopwatch);
     planner_free(run->planner);
     apply_outcome_clear(&run->outcome);
     apply_outcome_clear(&run->obstacle);
@@ -135,9 +141,11 @@ static void set_back(struct run *run, struct apply_outcome *outcome)
 
 static void learn_of_hand_overs(struct run *run, const struct agent_event *cause, bool within)
 {
-    if (cause->step.binding != NULL && binding_has_hand_overs(cause->step.binding) &&
-        (strcmp(cause->sqlstate, "23505") == 0 || strcmp(cause->sqlstate, "23P01") == 0))
-        planner_take_care(run->planner, cause->step.binding, within);
+    if (cause->step.binding == NULL || !binding_has_hand_overs(cause->step.binding) ||
+        (strcmp(cause->sqlstate, "23505") != 0 && strcmp(cause->sqlstate, "23P01") != 0))
+        return;
+    planner_take_care(run->planner, cause->step.binding, within);
+    counter_add(&run->counters->unique_retries, 1);
 }
 
 static bool is_worth_a_retry(const struct run *run, const struct agent_event *cause)
@@ -154,6 +162,7 @@ static void on_failure(struct run *run, const struct batch_span *span,
         run->retries++;
         run->alone_until = MAX(span->through.position, span->last);
         counter_add(&run->counters->retries, 1);
+        counter_add(&run->counters->deadlock_retries, 1);
         set_back(run, NULL);
     } else if (!passing && !span->row_by_row && span->transactions > 0) {
         run->caution.row_by_row_until = span->last;
@@ -197,6 +206,9 @@ static void mark_going(struct run *run)
 static void reach(struct run *run, struct anchor anchor)
 {
     run->reached = anchor;
+    stopwatch_stop(run->stopwatch, anchor.position);
+    if (anchor.time != 0)
+        counter_set(&run->counters->applied_time, (uint64_t)anchor.time);
     counter_set(&run->counters->position, anchor.position);
 }
 
@@ -212,7 +224,9 @@ static void on_commit(struct run *run, const struct batch_span *span)
     counter_add(&counters->transactions, span->transactions);
     counter_add(&counters->rows, span->rows);
     counter_add(&counters->batches, 1);
-    counter_set(&counters->latency, (uint64_t)MAX(clock_wall() - span->last_commit_time, 0));
+    counter_add(&counters->serialized, span->row_by_row ? span->transactions : 0);
+    int64_t source_time = clock_wall() + atomic_load(&counters->latencies.database_offset);
+    counter_set(&counters->latency, (uint64_t)MAX(source_time - span->last_commit_time, 0));
     const struct batch_span *oldest = crew_oldest(run->crew);
     counter_set(&counters->waiting_since, oldest != NULL ? (uint64_t)oldest->first_commit_time : 0);
     mark_going(run);
@@ -239,6 +253,19 @@ static unsigned hear_crew(struct run *run, uint64_t now)
     return event->kind != CREW_NOTHING;
 }
 
+static void count_batch(struct run *run, const struct batch *batch)
+{
+    struct apply_counters *counters = run->counters;
+    struct late_rows late = planner_take_late_rows(run->planner);
+    counter_add(&counters->key_dependencies, late.by_key);
+    counter_add(&counters->unique_dependencies, late.by_unique_value);
+    counter_add(&counters->table_dependencies, late.by_table);
+    if (batch->commits || batch->span.last <= run->oversized_at)
+        return;
+    run->oversized_at = batch->span.last;
+    counter_add(&counters->oversized, 1);
+}
+
 static unsigned submit(struct run *run, uint64_t now)
 {
     enum crew_room room = crew_room(run->crew);
@@ -250,6 +277,7 @@ static unsigned submit(struct run *run, uint64_t now)
         return 0;
     struct batch *batch = gatherer_take(run->gatherer);
     batch->guarded |= batch->span.row_by_row && policy_is_lenient(&run->options->policy);
+    count_batch(run, batch);
     crew_submit(run->crew, batch);
     run->last_submission = now;
     return 1;
@@ -316,7 +344,8 @@ static unsigned go(struct run *run, uint64_t now)
     case GATHERED_SOME:
         return 1 + (span->transactions == 0 ? pass_empty_interval(run, now) : 0);
     case GATHERED_ENOUGH:
-        return submit(run, now);
+        run->full_since = submit(run, now) == 0 ? now : 0;
+        return run->full_since == 0;
     case GATHERED_ALL:
         if (span->transactions > 0)
             return gatherer_can_commit(run->gatherer) ? offer(run, now) : 0;
@@ -356,6 +385,9 @@ unsigned run_poll(struct run *run, uint64_t now)
 {
     run->lingering = false;
     run->due = 0;
+    if (run->full_since != 0)
+        counter_add(&run->counters->full_span, now - run->full_since);
+    run->full_since = 0;
     unsigned work = hear_crew(run, now);
     if (run->state == RUN_GOING)
         return work + go(run, now);

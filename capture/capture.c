@@ -64,6 +64,12 @@ bool capture_catch_up(struct capture *capture, struct error *error)
            engine->catch_up(engine->stage.self, error);
 }
 
+void capture_set_limits(struct capture *capture, uint64_t retained, uint64_t memory)
+{
+    capture->options.retained_limit = capture->engine_options.retained_limit = retained;
+    capture->options.memory_limit = capture->engine_options.memory_limit = memory;
+}
+
 const struct capture_options *capture_own_options(const struct capture *capture)
 {
     return &capture->options;

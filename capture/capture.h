@@ -30,10 +30,10 @@ struct capture_options {
     /* A table is captured if any of these matches it. */
     const struct selection *const *selections;
     size_t selection_count;
-    bool describes_alterations; /* Some target follows them. */
-    uint64_t retained_limit;    /* max_retained_wal, in bytes; 0 for none. */
-    uint64_t memory_limit;      /* What open transactions may hold before they spill to disk. */
-    uint64_t audit_interval;    /* Between the mirror's self-checks; 0 for the usual one. */
+    bool describes_alterations;      /* Some target follows them. */
+    _Atomic uint64_t retained_limit; /* max_retained_wal, in bytes; 0 for none. */
+    _Atomic uint64_t memory_limit; /* What open transactions may hold before they spill to disk. */
+    uint64_t audit_interval;       /* Between the mirror's self-checks; 0 for the usual one. */
     struct appender *queue;
     struct waker *waker; /* Of the thread that runs the stage. */
     struct anchor last;  /* Where the queue ends at the start. */
@@ -58,7 +58,12 @@ struct capture_counters {
     struct counter holder; /* The open transaction that holds it there, if the engine knows. */
     struct counter transactions;
     struct counter rows;
-    struct counter audits; /* Self-checks that the catalog mirror has passed. */
+    struct counter ignored; /* These two count transactions. */
+    struct counter spilled;
+    struct counter largest;  /* The most rows in one. */
+    struct counter memory;   /* What the open ones hold. */
+    struct counter log_time; /* Of the last commit read. */
+    struct counter audits;   /* Self-checks that the catalog mirror has passed. */
 };
 
 /* The WAL that the source keeps for the slot, as last measured. */
@@ -87,6 +92,7 @@ void capture_free(struct capture *capture);
 bool capture_catch_up(struct capture *capture, struct error *error);
 
 /* Any thread. */
+void capture_set_limits(struct capture *capture, uint64_t retained, uint64_t memory);
 const struct capture_options *capture_own_options(const struct capture *capture);
 struct health *capture_health(struct capture *capture);
 /* The kind of the problem that keeps rows from flowing. One of single tables does not. */

@@ -5,7 +5,7 @@
 void problems_start(struct problems *problems, const char *node)
 {
     g_autofree char *subject = g_strconcat(node, " capture", NULL);
-    *problems = (struct problems){.health = health_new(subject)};
+    *problems = (struct problems){.health = health_new("capture", subject)};
     pthread_mutex_init(&problems->lock, NULL);
 }
 

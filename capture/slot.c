@@ -32,8 +32,8 @@ bool slot_restore(struct pg *pg, const struct log_plan *plan, struct error *erro
                     "the replication slot %s %s; run %s%s%s on the source, and every table will be "
                     "reloaded",
                     plan->slot, fate, exists ? drop : "", exists ? " " : "", create);
-    log_warning(pg_database(pg)->node, "the replication slot %s %s, and is made again", plan->slot,
-                fate);
+    log_warning("slot_remade", pg_database(pg)->node,
+                "the replication slot %s %s, and is made again", plan->slot, fate);
     return ((!exists || pg_run(pg, drop, NULL, error)) && pg_run(pg, create, NULL, error)) ||
            fail_within(error, "cannot make the replication slot %s again", plan->slot);
 }

@@ -49,8 +49,10 @@ bool visit_run(const struct visit *visit, const char *sql)
         return false;
     }
     g_autofree char *shown = abridge(sql);
-    if (++fitting->statement_count <= LOGGED_STATEMENT_LIMIT || g_str_has_prefix(sql, "DROP TABLE"))
-        log_info(fitting->subject, "%s", shown);
+    bool is_notable =
+        ++fitting->statement_count <= LOGGED_STATEMENT_LIMIT || g_str_has_prefix(sql, "DROP TABLE");
+    log_line(is_notable ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "schema_changed", fitting->subject,
+             "%s", shown);
     fitter->is_stale = visit->revision->has_acted = true;
     return true;
 }

@@ -17,6 +17,7 @@ struct dependencies {
     /* For each hash of a value, the stamp of the last turn to write it. Nothing is ever removed. */
     uint8_t *stamps;
     size_t mask;
+    struct late_rows late_rows;
 };
 
 struct dependencies *dependencies_new(size_t memory)
@@ -84,6 +85,7 @@ bool dependencies_judge_change(struct dependencies *dependencies, struct table_h
     bool late = must_stay_late(dependencies, history) || is_pending(dependencies, history->written);
     note(dependencies, &history->written);
     note(dependencies, &history->opaque);
+    dependencies->late_rows.by_table += late;
     if (late)
         history->late = dependencies->turn;
     return late;
@@ -114,14 +116,18 @@ static bool stamp_unique(struct dependencies *dependencies, const GArray *column
     return stamp(dependencies, hash);
 }
 
+/* Returns whether it is late, and counts it if so. */
 static bool stamp_row(struct dependencies *dependencies, const struct binding *binding,
-                      const struct folded_row *row)
+                      const struct folded_row *row, bool contested)
 {
-    bool met = binding->by_key && stamp(dependencies, row->hash);
+    bool by_key = binding->by_key && stamp(dependencies, row->hash);
+    bool met = by_key;
     for (unsigned index = 0; index < binding->uniques->len; index++)
         met |= stamp_unique(dependencies, binding->uniques->pdata[index],
                             (uint64_t)binding->oid << 32 | (index + 1), row);
-    return met;
+    if (met && contested)
+        ++*(by_key ? &dependencies->late_rows.by_key : &dependencies->late_rows.by_unique_value);
+    return met && contested;
 }
 
 /* A key can be equal to another in different bytes, so no insert may overtake a delete. */
@@ -152,10 +158,11 @@ void dependencies_judge_fold(struct dependencies *dependencies, struct table_his
             __builtin_prefetch(
                 &dependencies->stamps[rows[index + PREFETCH_DISTANCE]->hash & dependencies->mask]);
         struct folded_row *row = rows[index];
-        row->late = (stamp_row(dependencies, binding, row) && contested) || all_late;
+        row->late = stamp_row(dependencies, binding, row, contested && !all_late) || all_late;
         any_late |= row->late;
         late_delete |= row->late && !row->present;
     }
+    dependencies->late_rows.by_table += all_late ? fold->rows->len : 0;
     if (late_delete)
         keep_inserts_behind(fold);
     if (any_late)
@@ -163,4 +170,11 @@ void dependencies_judge_fold(struct dependencies *dependencies, struct table_his
     note(dependencies, &history->written);
     if (!fold_has_only_inserts(fold))
         note(dependencies, &history->freed);
+}
+
+struct late_rows dependencies_take_late_rows(struct dependencies *dependencies)
+{
+    struct late_rows late = dependencies->late_rows;
+    dependencies->late_rows = (struct late_rows){0};
+    return late;
 }

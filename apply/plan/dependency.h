@@ -24,6 +24,13 @@ struct table_history {
     uint64_t wary_until;
 };
 
+/* The rows that were found late, by what tied them to an earlier turn. */
+struct late_rows {
+    uint64_t by_key;
+    uint64_t by_unique_value;
+    uint64_t by_table;
+};
+
 struct dependencies;
 
 /* Takes at most `memory` bytes. With 0, rows are not told apart, which suits a single agent. */
@@ -49,3 +56,6 @@ void dependencies_judge_fold(struct dependencies *dependencies, struct table_his
 
 /* Notes a change that is written by itself, and says whether it is late. */
 bool dependencies_judge_change(struct dependencies *dependencies, struct table_history *history);
+
+/* Since the last call. */
+struct late_rows dependencies_take_late_rows(struct dependencies *dependencies);

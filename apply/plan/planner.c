@@ -1,6 +1,5 @@
 #include "apply/plan/planner.h"
 
-#include "apply/plan/dependency.h"
 #include "apply/plan/sets.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/row.h"
@@ -485,4 +484,9 @@ void planner_take_care(struct planner *planner, const struct binding *binding, b
     waiting->history.wary_until = dependencies_turn(planner->dependencies) + CARE_TURNS;
     if (within)
         waiting->careful_until = waiting->history.wary_until;
+}
+
+struct late_rows planner_take_late_rows(struct planner *planner)
+{
+    return dependencies_take_late_rows(planner->dependencies);
 }

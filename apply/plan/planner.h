@@ -3,6 +3,7 @@
 #pragma once
 
 #include "apply/plan/batch.h"
+#include "apply/plan/dependency.h"
 #include "dataplane/message/log_reader.h"
 
 struct planner;
@@ -48,3 +49,6 @@ void planner_rewind(struct planner *planner);
 /* A unique or exclusion value of that table was taken before it was free. For a while its changes
  * keep their order between batches, and `within` them too. */
 void planner_take_care(struct planner *planner, const struct binding *binding, bool within);
+
+/* Since the last call. */
+struct late_rows planner_take_late_rows(struct planner *planner);

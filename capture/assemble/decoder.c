@@ -548,5 +548,12 @@ bool decoder_let_go(struct decoder *decoder, uint64_t before)
 
 struct emitted decoder_totals(const struct decoder *decoder)
 {
-    return emitter_totals(decoder->emitter);
+    struct emitted totals = emitter_totals(decoder->emitter);
+    pendings_measure(decoder->pendings, &totals.spilled, &totals.memory);
+    return totals;
+}
+
+void decoder_limit_memory(struct decoder *decoder, size_t limit)
+{
+    pendings_limit_memory(decoder->pendings, limit != 0 ? limit : SIZE_MAX);
 }

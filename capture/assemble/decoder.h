@@ -75,3 +75,6 @@ uint32_t decoder_oldest_xid(const struct decoder *decoder);
 bool decoder_let_go(struct decoder *decoder, uint64_t before);
 
 struct emitted decoder_totals(const struct decoder *decoder);
+
+/* In place of the options' own. */
+void decoder_limit_memory(struct decoder *decoder, size_t limit);

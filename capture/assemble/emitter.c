@@ -200,6 +200,8 @@ static void finish(struct emitter *emitter)
         log_writer_commit(emitter->log);
     emitter->totals.transactions += emitter->rows > 0;
     emitter->totals.rows += emitter->rows;
+    emitter->totals.ignored += emitter->ignored != NULL;
+    emitter->totals.largest = MAX(emitter->totals.largest, emitter->rows);
 }
 
 bool emitter_step(struct emitter *emitter, bool *done, struct error *error)

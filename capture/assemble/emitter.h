@@ -29,6 +29,12 @@ bool emitter_step(struct emitter *emitter, bool *done, struct error *error);
 struct emitted {
     uint64_t transactions; /* That had rows. */
     uint64_t rows;
+    uint64_t ignored; /* Transactions. */
+    uint64_t largest; /* The most rows in one. */
+    /* Only a decoder knows these: the transactions that went to disk, and what the open ones hold.
+     */
+    uint64_t spilled;
+    uint64_t memory;
 };
 
 struct emitted emitter_totals(const struct emitter *emitter);

@@ -39,6 +39,7 @@ struct pendings {
     GQueue resident;       /* Those whose memory is counted, oldest first. */
     size_t memory;
     size_t memory_limit;
+    uint64_t spilled;
     struct buffer outline;
 };
 
@@ -308,6 +309,7 @@ static bool spill_log(struct pendings *pendings, struct pending *pending, struct
                               .outline_size = outline->size};
     memcpy(extent->outline, outline->bytes, outline->size);
     buffer_reset(outline);
+    pendings->spilled += pending->extents == NULL;
     *(pending->extents == NULL ? &pending->extents : &pending->last_extent->next) = extent;
     pending->last_extent = extent;
     pending->log.size = 0;
@@ -338,6 +340,17 @@ bool pendings_make_room(struct pendings *pendings, struct error *error)
             return false;
     }
     return true;
+}
+
+void pendings_limit_memory(struct pendings *pendings, size_t limit)
+{
+    pendings->memory_limit = limit;
+}
+
+void pendings_measure(const struct pendings *pendings, uint64_t *spilled, uint64_t *memory)
+{
+    *spilled = pendings->spilled;
+    *memory = pendings->memory;
 }
 
 /* ---- Reading ---- */

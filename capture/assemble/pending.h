@@ -122,3 +122,8 @@ bool pending_read(struct pendings *pendings, struct pending *pending, struct pen
 
 /* Frees what it has read from disk and given out. */
 void pending_set_aside(struct pending *pending);
+
+void pendings_limit_memory(struct pendings *pendings, size_t limit);
+
+/* How many have ever spilled, and the memory that they all hold now. */
+void pendings_measure(const struct pendings *pendings, uint64_t *spilled, uint64_t *memory);

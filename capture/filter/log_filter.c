@@ -1,7 +1,5 @@
 #include "capture/filter/log_filter.h"
 
-#include "capture/filter/transform.h"
-
 /* Schema changes make new descriptors for ever, so the verdicts are forgotten now and then. */
 enum {
     VERDICT_LIMIT = 100000
@@ -246,4 +244,9 @@ struct message *log_filter_apply(void *filter, struct message *message, struct e
     }
     redraft_start(&self->redraft, header);
     return whole && redraft_keep(&self->redraft) ? message_retain(message) : rewrite(self, error);
+}
+
+const struct withheld *log_filter_withheld(const struct log_filter *filter)
+{
+    return &filter->transform.withheld;
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "capture/filter/mapping.h"
+#include "capture/filter/transform.h"
 #include "dataplane/message/message.h"
 
 /* All borrowed. */
@@ -22,3 +23,6 @@ void log_filter_free(struct log_filter *filter);
 
 /* A sender_filter (dataplane/channel/sender.h). A message with nothing to change is not copied. */
 struct message *log_filter_apply(void *filter, struct message *message, struct error *error);
+
+/* Any thread. */
+const struct withheld *log_filter_withheld(const struct log_filter *filter);

@@ -182,8 +182,11 @@ const char *transform_write(struct transform *transform, struct projection *proj
         return lacks_old_values;
     bool is_needless = is ? was && transform->old_is_full && !has_changed(transform, false)
                           : !was || projection->mapping->drops_deletes;
-    if (is_needless)
+    if (is_needless) {
+        counter_add(was && !is ? &transform->withheld.suppressed : &transform->withheld.filtered,
+                    1);
         return NULL;
+    }
     enum change_kind kind = !is ? CHANGE_DELETE : was ? CHANGE_UPDATE : CHANGE_INSERT;
     bool written = destination_takes_events(&projection->table->shape.destination)
                        ? write_events(transform, kind)

@@ -4,6 +4,13 @@
 #include "capture/filter/projection.h"
 #include "capture/filter/redraft.h"
 #include "dataplane/message/log_reader.h"
+#include "dataplane/runtime/counter.h"
+
+/* The changes that were not sent. */
+struct withheld {
+    struct counter filtered;   /* Outside the filter, or of no subscribed column. */
+    struct counter suppressed; /* Deletes. */
+};
 
 /* The caller fills in the first three. */
 struct transform {
@@ -11,6 +18,7 @@ struct transform {
     bool whole_rows;
     struct transaction transaction;
     uint64_t sequence; /* Of the last event in that transaction. */
+    struct withheld withheld;
 
     struct projection *projection;
     uint32_t table;

@@ -186,7 +186,7 @@ static enum rebuilt give_up(struct job *job, struct error *error)
     g_autoptr(GPtrArray) tables = forfeit_tables(job->pg, rebuild->options, error);
     if (tables == NULL)
         return REBUILT_NOT_YET;
-    log_warning(rebuild->subject,
+    log_warning("changes_lost", rebuild->subject,
                 "cannot capture the changes from " LSN_FORMAT " to " LSN_FORMAT
                 " again, so every table needs a reload: %s",
                 LSN_PARTS(log_writer_position(rebuild->log)), LSN_PARTS(rebuild->through), cause);
@@ -219,7 +219,7 @@ static enum rebuilt run_job(struct job *job, struct error *error)
     if (log_writer_position(rebuild->log) < rebuild->through)
         log_writer_pass(rebuild->log, rebuild->through, 0);
     log_writer_flush(rebuild->log);
-    log_info(rebuild->subject,
+    log_info("recaptured", rebuild->subject,
              "captured the changes from " LSN_FORMAT " to " LSN_FORMAT " again, from the WAL",
              LSN_PARTS(rebuild->from.position), LSN_PARTS(rebuild->through));
     return REBUILT_ALL;

@@ -214,6 +214,9 @@ static bool write_changes(struct follower *follower, const struct transaction *t
     struct arrival *arrival = &follower->arrival;
     const char *ignored = ignore_list_meet(follower->options->ignored, transaction);
     ignored = arrival->ignored != NULL ? arrival->ignored : ignored;
+    counter_add(&follower->counters->ignored, ignored != NULL);
+    counter_add(&follower->counters->spilled, follower->spool.in_file > 0);
+    counter_set(&follower->counters->memory, follower->spool.memory.capacity);
     for (unsigned index = 0; arrival->signals != NULL && index < arrival->signals->len; index++)
         log_writer_announce(follower->log, CHANGE_SIGNAL, arrival->signals->pdata[index]);
     tracker_begin(follower->tracker);
@@ -229,6 +232,15 @@ static bool write_changes(struct follower *follower, const struct transaction *t
             return false;
     }
     return false;
+}
+
+static void count(struct capture_counters *counters, const struct transaction *transaction,
+                  uint64_t rows)
+{
+    counter_add(&counters->transactions, rows > 0);
+    counter_add(&counters->rows, rows);
+    counter_set(&counters->largest, MAX(counter_read(&counters->largest), rows));
+    counter_set(&counters->log_time, (uint64_t)transaction->commit_time);
 }
 
 static bool commit(struct follower *follower, uint64_t position, struct error *error)
@@ -258,10 +270,11 @@ static bool commit(struct follower *follower, uint64_t position, struct error *e
         tracker_settle(follower->tracker, position, follower->log);
         note_settled(follower, position);
     }
+    if (arrival->awaited)
+        log_writer_note_beat(follower->log);
     log_writer_commit(follower->log);
     follower->urgent |= arrival->awaited || log_writer_has_changes(follower->log);
-    counter_add(&follower->counters->transactions, rows > 0);
-    counter_add(&follower->counters->rows, rows);
+    count(follower->counters, &transaction, rows);
     return deliver(follower, error);
 }
 
@@ -273,6 +286,8 @@ static void forget_arrival(struct follower *follower)
     omissions_clear(&follower->arrival.omissions);
     follower->arrival = (struct arrival){0};
     spool_reset(&follower->spool);
+    follower->spool.memory_limit = follower->options->memory_limit;
+    counter_set(&follower->counters->memory, follower->spool.memory.capacity);
 }
 
 static void take_marker(struct follower *follower, const struct pgoutput_logical *logical)

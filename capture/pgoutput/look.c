@@ -117,8 +117,8 @@ static void mend_tables(struct pg *pg, const struct survey *survey, struct error
             identity_ensure_table(pg, database->state, source, database->node, failure) &&
             publication_member(survey->publication, source->oid) == NULL &&
             publication_add(pg, survey->publication, source, failure))
-            log_info(database->node, "added %s to the publication %s", source->label,
-                     survey->publication->plan->publication);
+            log_info("table_published", database->node, "added %s to the publication %s",
+                     source->label, survey->publication->plan->publication);
     }
 }
 

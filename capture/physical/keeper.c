@@ -378,7 +378,7 @@ static bool give_up_if_gone(struct keeper *keeper, uint64_t position, struct err
         return true;
     if (!fork_require_none(state, position, error) || !forfeit_mirror(state, facts.flushed, error))
         return false;
-    log_warning(health_subject(keeper->problems->health),
+    log_warning("changes_lost", health_subject(keeper->problems->health),
                 "the slot did not hold the WAL from " LSN_FORMAT ", and the source has removed it, "
                 "so every table needs a reload",
                 LSN_PARTS(position));

@@ -165,6 +165,8 @@ static void flush_if_due(struct physical *physical, uint64_t now)
         physical->reading == WAL_CAUGHT_UP && (physical->awaited || log_writer_has_changes(log));
     if (!has_unsealed(physical) || (!urgent && now < physical->flush_at))
         return;
+    if (physical->awaited)
+        log_writer_note_beat(log);
     log_writer_flush(log);
     physical->awaited = false;
     physical->sealed = log_writer_position(log);
@@ -181,7 +183,7 @@ static void bound_retention(struct physical *physical)
     if (limit == 0 || place.position - place.restart <= limit ||
         !decoder_let_go(decoder, place.position - limit / 2))
         return;
-    log_warning(physical->options->database->node,
+    log_warning("long_transaction", physical->options->database->node,
                 "transaction %u has been open for more WAL than max_retained_wal, so the slot "
                 "moves past its start; if capture restarts before it ends, every table that it "
                 "has written will be reloaded",
@@ -220,6 +222,11 @@ static void publish_counters(struct physical *physical)
     struct emitted totals = decoder_totals(pipeline->decoder);
     counter_set(&counters->transactions, totals.transactions);
     counter_set(&counters->rows, totals.rows);
+    counter_set(&counters->ignored, totals.ignored);
+    counter_set(&counters->largest, totals.largest);
+    counter_set(&counters->spilled, totals.spilled);
+    counter_set(&counters->memory, totals.memory);
+    counter_set(&counters->log_time, (uint64_t)log_writer_anchor(pipeline->log).time);
     uint64_t read = appender_position(physical->options->queue);
     if (is_between_transactions(physical) && !log_writer_ready(pipeline->log) &&
         !log_writer_has_changes(pipeline->log))
@@ -255,6 +262,7 @@ static unsigned poll_physical(void *self, uint64_t now)
     if (physical->pipeline == NULL && !take_pipeline(physical))
         return 0;
     unsigned work = listen_to_source(physical, now);
+    decoder_limit_memory(physical->pipeline->decoder, physical->options->memory_limit);
     physical->stopped |= keeper_has_given_up(physical->keeper);
     while (deliver(physical, &work) && !physical->stopped && work < STEPS_A_POLL) {
         unsigned done = step(physical, now);

@@ -65,7 +65,7 @@ bool identity_ensure_table(struct pg *pg, struct state *state, const struct sour
         return fail_within(error,
                            "%s needs a replica identity, which its owner can set with \"%s\"",
                            source->label, sql);
-    log_info(log_subject, "ran %s", sql);
+    log_info("identity_set", log_subject, "ran %s", sql);
     return true;
 }
 

@@ -243,7 +243,7 @@ struct wal_source *wal_files_open(const char *directory, const struct wal_identi
     code = io_uring_register_buffers(&files->ring, &whole, 1);
     files->registered = code == 0;
     if (!files->registered)
-        log_info("capture",
+        log_info("buffers_unlocked", "capture",
                  "reads the WAL a little more slowly, since the kernel will not register its "
                  "buffers: %s; raise ulimit -l",
                  g_strerror(-code));

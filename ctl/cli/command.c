@@ -4,28 +4,35 @@
 
 #include "ctl/config/nearest.h"
 
-static const char common_options[] =
-    "Options for every command:\n"
-    "  -c, --config FILE  The configuration; else $TAILRACE_CONFIG, ./tailrace.conf, then\n"
-    "                     /etc/tailrace/tailrace.conf\n"
-    "  -n, --node NODE    Use this node of it\n"
-    "  -y, --yes          Go ahead without asking\n"
-    "      --json         Report as JSON\n"
-    "  -h, --help         Explain the program, or a command\n"
-    "      --version      Show the version\n\n"
-    "Exit status: 0 done; 1 failed or timed out; 2 wrong usage or configuration.\n";
+static void append_options(GString *text, const struct command *command, bool common)
+{
+    for (const struct option_rule *rule = option_rules; rule->name != NULL; rule++) {
+        if (common ? rule->commands != 0 : (command->options & rule->commands) == 0)
+            continue;
+        g_autofree char *spelling = g_strdup_printf(
+            "%c%c%c --%s %s", rule->letter ? '-' : ' ', rule->letter ? rule->letter : ' ',
+            rule->letter ? ',' : ' ', rule->name, rule->value != NULL ? rule->value : "");
+        g_string_append_printf(text, "  %-25s%s\n", spelling, rule->help);
+    }
+}
 
 char *command_help(const struct command *command)
 {
-    if (command != NULL)
-        return g_strdup_printf("Usage: tailrace [-c FILE] [-n NODE] %s %s\n\n%s.\n\n%s\n\n%s",
-                               command->name, command->usage, command->summary, command->help,
-                               common_options);
-    GString *text = g_string_new("Tailrace replicates PostgreSQL databases.\n\n"
-                                 "Usage: tailrace [-c FILE] [-n NODE] COMMAND\n\nCommands:\n");
-    for (size_t index = 0; commands[index].name != NULL; index++)
-        g_string_append_printf(text, "  %-13s%s\n", commands[index].name, commands[index].summary);
-    g_string_append_printf(text, "\n%s", common_options);
+    GString *text = g_string_new(NULL);
+    if (command != NULL) {
+        g_string_printf(text, "Usage: tailrace [-c FILE] [-n NODE] %s %s\n\n%s.\n\n%s\n%s",
+                        command->name, command->usage, command->summary, command->help,
+                        command->options != 0 ? "\nOptions:\n" : "");
+        append_options(text, command, false);
+    } else {
+        g_string_assign(text, "Tailrace replicates PostgreSQL databases.\n\n"
+                              "Usage: tailrace [-c FILE] [-n NODE] COMMAND\n\nCommands:\n");
+        for (size_t index = 0; commands[index].name != NULL; index++)
+            g_string_append_printf(text, "  %-16s%s\n", commands[index].name,
+                                   commands[index].summary);
+    }
+    append_options(g_string_append(text, "\nOptions for every command:\n"), NULL, true);
+    g_string_append(text, "\n" ABOUT_CONFIGURATION "\n" ABOUT_EXIT_STATUS "\n");
     return g_string_free(text, FALSE);
 }
 
@@ -45,98 +52,74 @@ static const struct command *find_command(const char *name, struct error *error)
     return NULL;
 }
 
+static void *place_of(const struct invocation *invocation, const struct option_rule *rule)
+{
+    return (char *)invocation + rule->place;
+}
+
+static bool parse_timeout(struct invocation *invocation, struct error *error)
+{
+    const char *text = invocation->timeout_text;
+    char *end = NULL;
+    invocation->timeout = text != NULL ? g_ascii_strtod(text, &end) : -1;
+    if (text != NULL && (end == text || *end != '\0' || isnan(invocation->timeout) ||
+                         invocation->timeout < 0 || invocation->timeout > 1e9))
+        return fail(error, ERROR_USAGE, "--timeout takes a number of seconds, not \"%s\"", text);
+    return true;
+}
+
 /* Leaves the words that are not options. Values are taken as file names, which GLib does not
  * recode. */
 static bool parse_options(char ***words, struct invocation *invocation, struct error *error)
 {
-    gboolean json = FALSE, yes = FALSE, sql = FALSE, help = FALSE, version = FALSE;
-    gboolean all = FALSE, autostop = FALSE, cold = FALSE, now = FALSE, schema = FALSE;
-    g_auto(GStrv) accepted = NULL;
-    g_autofree char *timeout = NULL;
-    const GOptionEntry entries[] = {
-        {"config", 'c', 0, G_OPTION_ARG_FILENAME, &invocation->config_path, NULL, NULL},
-        {"node", 'n', 0, G_OPTION_ARG_FILENAME, &invocation->node, NULL, NULL},
-        {"from", 0, 0, G_OPTION_ARG_FILENAME, &invocation->from, NULL, NULL},
-        {"to", 0, 0, G_OPTION_ARG_FILENAME, &invocation->to, NULL, NULL},
-        {"subscription", 0, 0, G_OPTION_ARG_FILENAME, &invocation->subscription, NULL, NULL},
-        {"timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout, NULL, NULL},
-        {"limit-wal", 0, 0, G_OPTION_ARG_FILENAME, &invocation->wal_limit, NULL, NULL},
-        {"from-lsn", 0, 0, G_OPTION_ARG_FILENAME, &invocation->from_lsn, NULL, NULL},
-        {"after", 0, 0, G_OPTION_ARG_FILENAME, &invocation->after, NULL, NULL},
-        {"limit", 0, 0, G_OPTION_ARG_FILENAME, &invocation->limit, NULL, NULL},
-        {"accept", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &accepted, NULL, NULL},
-        {"schema", 0, 0, G_OPTION_ARG_NONE, &schema, NULL, NULL},
-        {"all", 0, 0, G_OPTION_ARG_NONE, &all, NULL, NULL},
-        {"autostop", 0, 0, G_OPTION_ARG_NONE, &autostop, NULL, NULL},
-        {"cold", 0, 0, G_OPTION_ARG_NONE, &cold, NULL, NULL},
-        {"now", 0, 0, G_OPTION_ARG_NONE, &now, NULL, NULL},
-        {"json", 0, 0, G_OPTION_ARG_NONE, &json, NULL, NULL},
-        {"yes", 'y', 0, G_OPTION_ARG_NONE, &yes, NULL, NULL},
-        {"sql", 0, 0, G_OPTION_ARG_NONE, &sql, NULL, NULL},
-        {"help", 'h', 0, G_OPTION_ARG_NONE, &help, NULL, NULL},
-        {"version", 0, 0, G_OPTION_ARG_NONE, &version, NULL, NULL},
-        {NULL, 0, 0, 0, NULL, NULL, NULL},
-    };
+    size_t count = 0;
+    while (option_rules[count].name != NULL)
+        count++;
+    g_autofree gboolean *flags = g_new0(gboolean, count + 1);
+    g_autofree GOptionEntry *entries = g_new0(GOptionEntry, count + 1);
+    for (size_t index = 0; index < count; index++) {
+        const struct option_rule *rule = &option_rules[index];
+        GOptionArg kind = rule->repeats ? G_OPTION_ARG_FILENAME_ARRAY : G_OPTION_ARG_FILENAME;
+        entries[index] = (GOptionEntry){.long_name = rule->name,
+                                        .short_name = rule->letter,
+                                        .arg = rule->value != NULL ? kind : G_OPTION_ARG_NONE,
+                                        .arg_data = rule->value != NULL ? place_of(invocation, rule)
+                                                                        : &flags[index]};
+    }
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_autoptr(GError) problem = NULL;
     g_option_context_set_help_enabled(context, FALSE);
     g_option_context_add_main_entries(context, entries, NULL);
+    /* What follows an = may be a password. */
     if (!g_option_context_parse_strv(context, words, &problem))
-        return fail(error, ERROR_USAGE, "%s; see `tailrace --help`", problem->message);
-    invocation->json = json;
-    invocation->yes = yes;
-    invocation->sql = sql;
-    invocation->all = all;
-    invocation->autostop = autostop;
-    invocation->cold = cold;
-    invocation->now = now;
-    invocation->schema = schema;
-    invocation->accept = accepted != NULL ? g_strjoinv(",", accepted) : NULL;
-    invocation->help = help;
-    invocation->version = version;
-    char *end = NULL;
-    invocation->timeout = timeout != NULL ? g_ascii_strtod(timeout, &end) : -1;
-    if (timeout != NULL && (end == timeout || *end != '\0' || isnan(invocation->timeout) ||
-                            invocation->timeout < 0 || invocation->timeout > 1e9))
-        return fail(error, ERROR_USAGE, "--timeout takes a number of seconds, not \"%s\"", timeout);
-    return true;
+        return fail(error, ERROR_USAGE, "%.*s; see `tailrace --help`",
+                    (int)strcspn(problem->message, "="), problem->message);
+    for (size_t index = 0; index < count; index++) {
+        if (flags[index])
+            *(bool *)place_of(invocation, &option_rules[index]) = true;
+    }
+    invocation->accept =
+        invocation->accepted != NULL ? g_strjoinv(",", invocation->accepted) : NULL;
+    return parse_timeout(invocation, error);
 }
 
 static bool check_options(const struct invocation *invocation, struct error *error)
 {
     const struct command *command = invocation->command;
-    const struct {
-        bool given;
-        unsigned option;
-        const char *name;
-    } uses[] = {
-        {invocation->now, OPTION_NOW, "--now"},
-        {invocation->schema, OPTION_SCHEMA, "--schema"},
-        {invocation->accept != NULL, OPTION_SCHEMA, "--accept"},
-        {invocation->subscription != NULL, OPTION_TARGET, "--subscription"},
-        {invocation->sql, OPTION_SQL, "--sql"},
-        {invocation->wal_limit != NULL, OPTION_WAL_LIMIT, "--limit-wal"},
-        {invocation->timeout >= 0, OPTION_TIMEOUT, "--timeout"},
-        {invocation->autostop, OPTION_START, "--autostop"},
-        {invocation->cold, OPTION_START, "--cold"},
-        {invocation->from_lsn != NULL, OPTION_START, "--from-lsn"},
-        {invocation->all, OPTION_ALL, "--all"},
-        {invocation->limit != NULL, OPTION_LIMIT, "--limit"},
-        {invocation->after != NULL, OPTION_AFTER, "--after"},
-        {invocation->from != NULL, OPTION_DATABASES, "--from"},
-        {invocation->to != NULL, OPTION_DATABASES | OPTION_TARGET, "--to"},
-    };
-    for (size_t index = 0; index < G_N_ELEMENTS(uses); index++) {
-        if (uses[index].given && (command->options & uses[index].option) == 0)
-            return fail(error, ERROR_USAGE, "`%s` takes no %s; see `tailrace %s --help`",
-                        command->name, uses[index].name, command->name);
+    for (const struct option_rule *rule = option_rules; rule->name != NULL; rule++) {
+        const void *place = place_of(invocation, rule);
+        bool given = rule->value != NULL ? *(void *const *)place != NULL : *(const bool *)place;
+        if (given && !command_takes(command, rule))
+            return fail(error, ERROR_USAGE, "`%s` takes no --%s; see `tailrace %s --help`",
+                        command->name, rule->name, command->name);
     }
     if (invocation->schema ? invocation->arguments[0] != NULL : invocation->accept != NULL)
         return fail(
             error, ERROR_USAGE,
             "--schema takes no tables, and --accept is only for it; see `tailrace diff --help`");
-    if ((command->options & OPTION_DATABASES) != 0 &&
-        (invocation->from == NULL) != (invocation->to == NULL))
+    if ((command->options & OPTION_DATABASES) == 0)
+        return true;
+    if ((invocation->from == NULL) != (invocation->to == NULL))
         return fail(error, ERROR_USAGE, "--from and --to go together; give both");
     if (invocation->from != NULL && (invocation->argument != NULL || invocation->node != NULL ||
                                      invocation->config_path != NULL))
@@ -172,15 +155,12 @@ bool invocation_parse(const char *const *words, struct invocation *invocation, s
 void invocation_clear(struct invocation *invocation)
 {
     g_free(invocation->argument);
-    g_free(invocation->config_path);
-    g_free(invocation->node);
-    g_free(invocation->from);
-    g_free(invocation->to);
-    g_free(invocation->subscription);
-    g_free(invocation->wal_limit);
-    g_free(invocation->from_lsn);
-    g_free(invocation->after);
-    g_free(invocation->limit);
+    for (const struct option_rule *rule = option_rules; rule->name != NULL; rule++) {
+        if (rule->repeats)
+            g_strfreev(*(char ***)place_of(invocation, rule));
+        else if (rule->value != NULL)
+            g_free(*(char **)place_of(invocation, rule));
+    }
     g_free(invocation->accept);
     g_strfreev(invocation->arguments);
 }
@@ -225,9 +205,12 @@ static bool serve_line(struct node *node, const char *line, int client,
                                json_pack("{ss ss}", "version", TAILRACE_VERSION, "help", help));
         return true;
     }
-    if (invocation->command->serve == NULL || invocation->from != NULL)
+    if (invocation->command->serve == NULL || invocation->from != NULL ||
+        invocation->overrides != NULL)
         return fail(&outcome->error, ERROR_USAGE,
                     "a running node cannot do that; give it on the command line");
+    log_debug("command_served", node_site(node)->node->name, "was asked for `%s`",
+              invocation->command->name);
     return invocation->command->serve(node, invocation, client, outcome);
 }
 

@@ -3,6 +3,11 @@
 
 #include "ctl/node/node.h"
 
+#define ABOUT_CONFIGURATION \
+    "Without -c it reads $TAILRACE_CONFIG, ./tailrace.conf or /etc/tailrace/tailrace.conf."
+#define ABOUT_EXIT_STATUS \
+    "Exit status: 0 done; 1 failed or timed out; 2 wrong usage or configuration."
+
 enum option {
     OPTION_WAL_LIMIT = 1,
     OPTION_TIMEOUT = 2,
@@ -14,7 +19,9 @@ enum option {
     OPTION_LIMIT = 128,
     OPTION_SQL = 256,
     OPTION_NOW = 512,
-    OPTION_SCHEMA = 1024, /* --schema and --accept */
+    OPTION_SCHEMA = 1024,  /* --schema and --accept */
+    OPTION_RANGE = 2048,   /* --since and --until */
+    OPTION_ANSWERS = 4096, /* --from and --to, each by itself. */
 };
 
 enum argument {
@@ -37,7 +44,12 @@ struct invocation {
     char *from_lsn;
     char *after;
     char *limit;
-    char *accept;   /* All that were given, with commas between. */
+    char *since;
+    char *until;
+    char *timeout_text;
+    char **overrides;
+    char **accepted;
+    char *accept;   /* Those, with commas between. */
     double timeout; /* In seconds; negative for none. */
     bool json;
     bool yes;
@@ -74,6 +86,24 @@ struct command {
 /* Ends with a zeroed one. */
 extern const struct command commands[];
 
+struct option_rule {
+    const char *name;
+    char letter;       /* Or 0. */
+    unsigned commands; /* A set of enum option; 0 for every command. */
+    const char *value; /* Its name in a usage; NULL for a flag. */
+    bool repeats;
+    size_t place; /* In the invocation, of a bool, a string or a list of strings. */
+    const char *help;
+};
+
+/* Ends with a zeroed one. */
+extern const struct option_rule option_rules[];
+
+static inline bool command_takes(const struct command *command, const struct option_rule *rule)
+{
+    return rule->commands == 0 || (command->options & rule->commands) != 0;
+}
+
 /* `words` start with the program's name. Clear the invocation whatever the result. */
 bool invocation_parse(const char *const *words, struct invocation *invocation, struct error *error);
 void invocation_clear(struct invocation *invocation);
@@ -96,6 +126,11 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome);
 bool run_keygen(const struct invocation *invocation, struct outcome *outcome);
 bool run_wait(const struct invocation *invocation, struct outcome *outcome);
 bool run_status(const struct invocation *invocation, struct outcome *outcome);
+bool run_top(const struct invocation *invocation, struct outcome *outcome);
+bool run_init(const struct invocation *invocation, struct outcome *outcome);
+bool run_bundle(const struct invocation *invocation, struct outcome *outcome);
+bool run_alerts(const struct invocation *invocation, struct outcome *outcome);
+bool run_manual(const struct invocation *invocation, struct outcome *outcome);
 bool run_reconfigure(const struct invocation *invocation, struct outcome *outcome);
 bool run_order(const struct invocation *invocation, struct outcome *outcome);
 bool run_errand(const struct invocation *invocation, struct outcome *outcome);
@@ -113,3 +148,5 @@ bool serve_errand(struct node *node, const struct invocation *invocation, int cl
                   struct outcome *outcome);
 bool serve_status(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);
+bool serve_top(struct node *node, const struct invocation *invocation, int client,
+               struct outcome *outcome);

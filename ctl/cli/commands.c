@@ -10,6 +10,11 @@
     " It shows its plan\nand asks first. `tailrace wait` returns once it has taken effect."
 
 const struct command commands[] = {
+    {"init", "[--from DSN] [--to DSN]", "Write a configuration file, from a few questions",
+     "It writes the file that -c names, or ./tailrace.conf, and never overwrites one. Answers are\n"
+     "read from standard input. --from and --to answer the first two, and --yes takes the usual\n"
+     "answer to the rest.",
+     OPTION_ANSWERS, ARGUMENT_NONE, run_init, NULL},
     {"check", "[--from DSN --to DSN]",
      "List what would stop replication, and what set-up would change",
      "Changes nothing. Each problem comes with its fix, and makes the exit status 1. It connects "
@@ -40,6 +45,21 @@ const struct command commands[] = {
     {"status", "", "Show the state, queues and lag of each node, link and subscription",
      "Asks a node that runs on this machine, which asks the others. This is the default command.",
      0, ARGUMENT_NONE, run_status, serve_status},
+    {"top", "", "Show throughput, latencies, queues and troubles, live",
+     "It draws the last few minutes again each second. The arrow keys scroll, and q ends it.\n"
+     "Without a terminal, it prints one picture.",
+     0, ARGUMENT_NONE, run_top, serve_top},
+    {"history", "[--since TIME] [--until TIME] [--subscription NAME] [--to NODE] [--limit N]",
+     "Report throughput and latencies over some time",
+     "From each target's table tailrace.monitor, for the last hour unless told otherwise. TIME is\n"
+     "how long ago, as 2h, or '2030-01-31 14:00' in UTC. Neighbouring intervals are merged into "
+     "at\n"
+     "most 50 lines.",
+     OPTION_TARGET | OPTION_LIMIT | OPTION_RANGE, ARGUMENT_NONE, run_errand, serve_errand},
+    {"alerts", "[test]", "List the alerts that are firing, or try their channels",
+     "`test` sends one notification from this machine through each channel under [alerts], and\n"
+     "exits with 1 if any fails.",
+     0, ARGUMENT_OTHER, run_alerts, NULL},
     {"wait", "[--timeout SECONDS]", "Wait until every target has all that was committed before now",
      "Waits for nodes that are still starting, and for loads. It fails on an error that needs an\n"
      "operator; absent nodes, links and databases are retried until the timeout, if there is one.",
@@ -91,9 +111,9 @@ const struct command commands[] = {
      0, ARGUMENT_MANY, run_errand, serve_errand},
     {"resume", "[capture | link [TARGET] | apply [SUBSCRIPTION]]", "Go on after a pause",
      "With no argument it resumes everything.", 0, ARGUMENT_MANY, run_errand, serve_errand},
-    {"set",
-     "[queue_limit SIZE | retain SPAN | delay SPAN [SUBSCRIPTION] | load_rate SIZE [SUBSCRIPTION]]",
-     "Change a setting while the nodes run",
+    {"set", "[KEY VALUE [SUBSCRIPTION]]", "Change a setting while the nodes run",
+     "KEY is queue_limit, retain, capture_memory, max_retained_wal or log_level; or for a\n"
+     "subscription agents, apply_memory, delay or load_rate. `set mute SPAN` holds alerts back.\n\n"
      "It acts on every node, or with -n on one. The value lasts through restarts, until it is\n"
      "set to `default` or the configuration file's own changes. With no argument it lists\n"
      "them.",
@@ -123,6 +143,12 @@ const struct command commands[] = {
      "They act on every node, or with -n on one. A stopped node's queues can be used on its\n"
      "own machine.",
      OPTION_ALL | OPTION_LIMIT | OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
+    {"support-bundle", "[FILE]", "Collect versions, configuration, logs and state in one file",
+     "The file is JSON, and has no password, token, key or row. It does have the names of hosts,\n"
+     "roles and tables. It covers each node that runs, or has its data_dir on this machine.",
+     0, ARGUMENT_OTHER, run_bundle, serve_errand},
+    {"manual", "man | bash | zsh", "Print the man page, or a shell's completion",
+     "The package installs all three.", 0, ARGUMENT_OTHER, run_manual, NULL},
     {"keygen", "FILE", "Write a new key for the links between nodes",
      "The file is readable by its owner alone, and is never overwritten. Copy it to every "
      "machine,\n"

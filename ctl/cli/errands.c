@@ -24,9 +24,12 @@ static bool prepare(const struct invocation *invocation, const struct config *co
                               .sql = invocation->sql,
                               .narrowed = invocation->node != NULL};
     const char *const of_schema[] = {"--schema", invocation->accept, NULL};
-    if (!errand_parse(command->name,
-                      invocation->schema ? of_schema : (const char *const *)invocation->arguments,
-                      errand, error))
+    const char *const of_range[] = {invocation->since != NULL ? invocation->since : "1h",
+                                    invocation->until != NULL ? invocation->until : "0", NULL};
+    const char *const *words = (command->options & OPTION_RANGE) != 0
+                                   ? of_range
+                                   : (const char *const *)invocation->arguments;
+    if (!errand_parse(command->name, invocation->schema ? of_schema : words, errand, error))
         return fail(error, ERROR_USAGE, "%s; the usage is: tailrace %s %s", error->text,
                     command->name, command->usage);
     if (invocation->limit != NULL &&
@@ -124,9 +127,11 @@ static char *compose_line(const struct errand *errand, const struct node_config 
         g_string_append_printf(line, " --after " LSN_FORMAT, LSN_PARTS(errand->after));
     for (size_t index = 0; index < G_N_ELEMENTS(errand->words); index++) {
         g_autofree char *quoted = g_shell_quote(errand->words[index]);
+        const char *option = strcmp(kind->verb, "--schema") == 0 ? "--accept=" : "";
+        if (strcmp(kind->command, "history") == 0)
+            option = index == 0 ? "--since=" : "--until=";
         if (errand->words[index][0] != '\0')
-            g_string_append_printf(line, " %s%s",
-                                   strcmp(kind->verb, "--schema") == 0 ? "--accept=" : "", quoted);
+            g_string_append_printf(line, " %s%s", option, quoted);
     }
     return g_string_free(line, FALSE);
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "ctl/cli/command.h"
+#include "ctl/config/secrets.h"
 
 enum {
     EXIT_USAGE = 2
@@ -27,7 +28,7 @@ static void print(const struct invocation *invocation, struct outcome *outcome, 
 {
     if (invocation->json) {
         json_auto_t *report = outcome_report(outcome, succeeded);
-        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
         putchar('\n');
     } else {
         fputs(outcome->text->str, stdout);
@@ -47,8 +48,9 @@ int main(int count, char **words)
 
     struct invocation invocation;
     struct outcome outcome = outcome_new();
-    bool succeeded = invocation_parse((const char *const *)words, &invocation, &outcome.error) &&
-                     perform(&invocation, &outcome);
+    bool parsed = invocation_parse((const char *const *)words, &invocation, &outcome.error);
+    secrets_hide_arguments(words);
+    bool succeeded = parsed && perform(&invocation, &outcome);
     print(&invocation, &outcome, succeeded);
     int status = outcome.error.kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
     outcome_clear(&outcome);

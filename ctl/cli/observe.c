@@ -34,7 +34,8 @@ bool serve_status(struct node *node, const struct invocation *invocation, int cl
 {
     (void)invocation;
     (void)client;
-    json_object_update_new(outcome->report, status_gather(node));
+    json_object_update_new(outcome->report, status_gather(node, NODE_FULL_REPORT));
+    watch_annotate(node_watch(node), outcome->report, false);
     return true;
 }
 

@@ -9,12 +9,15 @@
 #include "ctl/cli/plan.h"
 #include "ctl/cli/restart.h"
 #include "ctl/cli/scope.h"
+#include "ctl/cli/supervisor.h"
 #include "ctl/config/pair.h"
 #include "ctl/errand/errand.h"
+#include "ctl/monitor/logbook.h"
 #include "ctl/monitor/wait.h"
 #include "ctl/setup/removal.h"
 #include "ctl/setup/setup.h"
 #include "ctl/socket/socket.h"
+#include "ctl/web/server.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/runtime/memory.h"
@@ -31,6 +34,8 @@ struct process {
     struct network *network;
     GPtrArray *nodes; /* In the order of the scope's sites. */
     GPtrArray *sockets;
+    GPtrArray *web_servers;
+    struct supervisor supervisor;
     bool only_ours; /* The generated file, and its data_dirs, can go if set-up never began. */
     bool restarts;
     atomic_bool terminated;
@@ -64,6 +69,7 @@ static bool open_nodes(struct process *process, const struct invocation *invocat
                        struct error *error)
 {
     struct scope *scope = &process->scope;
+    logbook_open(&scope->config->monitoring);
     if (!scope_open_sites(scope, SITE_CREATE, process->halt, error) ||
         !restart_as_ordered(invocation, scope, process->halt, error))
         return false;
@@ -91,7 +97,14 @@ static bool listen_nodes(struct process *process, struct error *error)
         if (server == NULL)
             return false;
         g_ptr_array_add(process->sockets, server);
+        if (node_site(node)->node->http.host == NULL)
+            continue;
+        struct web_server *web_server = web_serve(node, command_serve, error);
+        if (web_server == NULL)
+            return false;
+        g_ptr_array_add(process->web_servers, web_server);
     }
+    supervisor_start(&process->supervisor, process->nodes, process->halt);
     return true;
 }
 
@@ -174,7 +187,7 @@ static bool start_nodes(struct process *process, bool yes, struct error *error)
         const struct site *site = sites->pdata[index];
         if (!site_fix_directions(site, error))
             return false;
-        log_info(site->node->name, "running, with its data in %s", site->node->data_dir);
+        log_info("running", site->node->name, "running, with its data in %s", site->node->data_dir);
         if (!node_start(process->nodes->pdata[index], error))
             return false;
     }
@@ -257,7 +270,7 @@ static void *stop_when_caught_up(void *argument)
 {
     struct process *process = argument;
     if (wait_to_stop(process->nodes->pdata[0], !process->scope.whole, &process->autostop_failure))
-        log_info("tailrace", "the targets have caught up");
+        log_info("caught_up", "tailrace", "the targets have caught up");
     else
         process->autostop_failed = !halt_raised(process->halt);
     halt_raise(process->halt);
@@ -272,7 +285,7 @@ static bool keep_running(struct process *process, bool autostop, struct error *e
     bool sound = tend_until_halt(process, error);
     halt_raise(process->halt);
     thread_join(&watcher);
-    log_info("tailrace", "stopping");
+    log_info("stopping", "tailrace", "stopping");
     if (sound && process->autostop_failed)
         *error = process->autostop_failure;
     return sound && !process->autostop_failed;
@@ -281,9 +294,11 @@ static bool keep_running(struct process *process, bool autostop, struct error *e
 static void shut_down(struct process *process)
 {
     halt_raise(process->halt);
+    supervisor_stop(&process->supervisor, process->restarts && !atomic_load(&process->terminated));
     for (unsigned index = 0; index < process->nodes->len; index++)
         node_stop(process->nodes->pdata[index]);
     g_ptr_array_unref(process->sockets);
+    g_ptr_array_unref(process->web_servers);
     network_free(process->network);
     for (unsigned index = 0; index < process->nodes->len; index++)
         node_free(process->nodes->pdata[index]);
@@ -303,16 +318,16 @@ static bool start_again(const struct invocation *invocation, struct error *error
     const char *node = invocation->argument != NULL ? invocation->argument : invocation->node;
     const char *path =
         invocation->from != NULL ? PAIR_CONFIG_PATH : config_find(invocation->config_path);
-    const char *words[9] = {program_invocation_name, "--config", path, "run", "--yes"};
-    size_t count = 5;
-    const char *const optional[] = {node, invocation->autostop ? "--autostop" : NULL,
-                                    invocation->json ? "--json" : NULL};
-    for (size_t index = 0; index < G_N_ELEMENTS(optional); index++) {
-        if (optional[index] != NULL)
-            words[count++] = optional[index];
-    }
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_add_many(builder, program_invocation_name, "--config", path, "run", "--yes",
+                            node, NULL);
+    g_strv_builder_add_many(builder, invocation->autostop ? "--autostop" : NULL, NULL);
+    g_strv_builder_add_many(builder, invocation->json ? "--json" : NULL, NULL);
+    for (char **each = invocation->overrides; each != NULL && *each != NULL; each++)
+        g_strv_builder_add_many(builder, "--set", *each, NULL);
+    g_auto(GStrv) words = g_strv_builder_end(builder);
     close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
-    execvp(words[0], (char **)words);
+    execvp(words[0], words);
     return fail(error, ERROR_OPERATOR, "cannot start %s again: %s; start it yourself", words[0],
                 g_strerror(errno));
 }
@@ -323,7 +338,8 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
     struct error *error = &outcome->error;
     struct process process = {.halt = halt_new(),
                               .nodes = g_ptr_array_new(),
-                              .sockets = g_ptr_array_new_with_free_func(socket_server_close)};
+                              .sockets = g_ptr_array_new_with_free_func(socket_server_close),
+                              .web_servers = g_ptr_array_new_with_free_func(web_server_close)};
     sigset_t signals = stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     thread_start(&process.signals, "signals", await_signal, &process);

@@ -30,7 +30,8 @@ bool scope_load(const struct invocation *invocation, struct scope *scope, struct
     if (invocation->node != NULL && g_ascii_strcasecmp(name, invocation->node) != 0)
         return fail(error, ERROR_USAGE, "two nodes are named, %s and %s; name one",
                     invocation->node, name);
-    if (!load_config(invocation, scope, error))
+    if (!load_config(invocation, scope, error) ||
+        (scope->config = config_override(scope->config, invocation->overrides, error)) == NULL)
         return false;
     scope->whole = name == NULL;
     if (scope->whole) {

@@ -3,8 +3,11 @@
 void builder_blame(struct builder *builder, const char *key)
 {
     const struct setting *setting = section_get(builder->section, key);
-    fail_within(builder->error, "%s:%d", builder->config->path,
-                setting != NULL ? setting->line : builder->section->line);
+    if (setting != NULL && setting->line == 0)
+        fail_within(builder->error, "--set");
+    else
+        fail_within(builder->error, "%s:%d", builder->config->path,
+                    setting != NULL ? setting->line : builder->section->line);
     builder->failed = true;
 }
 
@@ -19,6 +22,24 @@ const char *builder_optional(struct builder *builder, const char *key)
          key, setting->missing_variable);
     builder_blame(builder, key);
     return NULL;
+}
+
+char *builder_deferred(struct builder *builder, const char *key, struct error *problem)
+{
+    struct builder deferred = {builder->config, builder->section, problem, builder->failed};
+    return g_strdup(builder_optional(&deferred, key));
+}
+
+char *builder_path(struct builder *builder, const char *key, const char *path)
+{
+    if (path != NULL && path[0] == '~') {
+        fail(builder->error, ERROR_USAGE,
+             "~ is not expanded here; write ${HOME} or the whole path");
+        builder_blame(builder, key);
+    }
+    g_autofree char *file = g_canonicalize_filename(builder->config->path, NULL);
+    g_autofree char *folder = g_path_get_dirname(file);
+    return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
 }
 
 const char *builder_required(struct builder *builder, const char *key)

@@ -20,6 +20,13 @@ void builder_blame(struct builder *builder, const char *key);
 const char *builder_optional(struct builder *builder, const char *key);
 const char *builder_required(struct builder *builder, const char *key);
 
+/* For a secret that only some machines have, for g_free. A variable that is not set fills in
+ * `problem` instead of failing. */
+char *builder_deferred(struct builder *builder, const char *key, struct error *problem);
+
+/* That value of the key as an absolute path, for g_free; NULL for NULL. */
+char *builder_path(struct builder *builder, const char *key, const char *path);
+
 uint64_t builder_amount(struct builder *builder, const char *key, uint64_t usual,
                         amount_parser parse);
 
@@ -36,3 +43,8 @@ bool check_patterns(const char *key, const char *patterns, struct error *error);
 
 /* A [table] section, once the subscriptions are built. */
 void build_mapping(struct builder *builder);
+
+/* The keys of ctl/config/monitoring.h. */
+void build_monitoring(struct builder *builder);
+void build_http(struct builder *builder, struct http_config *http);
+void build_alerts(struct builder *builder);

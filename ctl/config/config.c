@@ -18,10 +18,8 @@ enum {
     SUBSCRIPTION_LIMIT = 200,
     FEWEST_DEFAULT_AGENTS = 2,
     MOST_DEFAULT_AGENTS = 4,
-    AGENT_LIMIT = 32,
     LOAD_WORKER_LIMIT = 16,
     DEFAULT_APPLY_MEMORY = 256 << 20,
-    LEAST_APPLY_MEMORY = 16 << 20,
 };
 
 static void free_node(void *item)
@@ -37,6 +35,7 @@ static void free_node(void *item)
     g_free(node->publication);
     g_free(node->slot);
     g_free(node->pg_dump);
+    http_config_clear(&node->http);
     g_array_unref(node->cores);
     g_free(node);
 }
@@ -65,19 +64,9 @@ void config_free(struct config *config)
     g_free(config->path);
     g_free(config->cluster);
     g_free(config->key_file);
+    g_strfreev(config->overrides);
+    alerts_config_clear(&config->alerts);
     g_free(config);
-}
-
-static char *absolute_path(struct builder *builder, const char *key, const char *path)
-{
-    if (path != NULL && path[0] == '~') {
-        fail(builder->error, ERROR_USAGE,
-             "~ is not expanded here; write ${HOME} or the whole path");
-        builder_blame(builder, key);
-    }
-    g_autofree char *file = g_canonicalize_filename(builder->config->path, NULL);
-    g_autofree char *folder = g_path_get_dirname(file);
-    return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
 }
 
 static void build_cluster(struct builder *builder)
@@ -87,19 +76,15 @@ static void build_cluster(struct builder *builder)
         builder_blame(builder, "name");
     builder->config->cluster = g_strdup(name);
     builder->config->key_file =
-        absolute_path(builder, "key_file", builder_optional(builder, "key_file"));
+        builder_path(builder, "key_file", builder_optional(builder, "key_file"));
+    build_monitoring(builder);
 }
 
 static void build_database(struct builder *builder, struct node_config *node)
 {
-    const struct setting *setting = section_get(builder->section, "database");
-    if (setting != NULL && setting->missing_variable != NULL) {
-        struct builder deferred = {builder->config, builder->section, &node->database_problem,
-                                   false};
-        builder_optional(&deferred, "database");
-        return;
-    }
-    node->database = g_strdup(builder_required(builder, "database"));
+    node->database = builder_deferred(builder, "database", &node->database_problem);
+    if (node->database == NULL && node->database_problem.kind == ERROR_NONE)
+        builder_required(builder, "database");
     if (node->database != NULL && !check_connection_string(node->database, builder->error))
         builder_blame(builder, "database");
 }
@@ -118,18 +103,6 @@ static void build_address(struct builder *builder, struct node_config *node)
              other->name, node->name, node->address);
         builder_blame(builder, "address");
         return;
-    }
-}
-
-static void build_retention(struct builder *builder, struct node_config *node)
-{
-    const char *limit = builder_optional(builder, "max_retained_wal");
-    node->max_retained_wal = DEFAULT_MAX_RETAINED_WAL;
-    if (limit != NULL && g_ascii_strcasecmp(limit, "unlimited") == 0) {
-        node->max_retained_wal = 0;
-    } else if (limit != NULL && !parse_size(limit, &node->max_retained_wal, builder->error)) {
-        fail(builder->error, ERROR_USAGE, "%s, or write unlimited", builder->error->text);
-        builder_blame(builder, "max_retained_wal");
     }
 }
 
@@ -159,7 +132,7 @@ static void build_log(struct builder *builder, struct node_config *node)
     node->log = log_source_parse(log != NULL ? log : "");
     node->publication = g_strdup(builder_optional(builder, "publication"));
     node->slot = g_strdup(builder_optional(builder, "slot"));
-    node->pg_dump = absolute_path(builder, "pg_dump", builder_optional(builder, "pg_dump"));
+    node->pg_dump = builder_path(builder, "pg_dump", builder_optional(builder, "pg_dump"));
     const char *key = NULL;
     if (!builder->failed && (node->publication != NULL || node->slot != NULL) &&
         !check_supplied(node, &key, builder->error))
@@ -173,7 +146,7 @@ static void build_node(struct builder *builder)
     node->name = g_strdup(builder->section->name);
     node->cores = g_array_new(FALSE, FALSE, sizeof(int));
     build_database(builder, node);
-    node->data_dir = absolute_path(builder, "data_dir", builder_required(builder, "data_dir"));
+    node->data_dir = builder_path(builder, "data_dir", builder_required(builder, "data_dir"));
     build_address(builder, node);
     build_log(builder, node);
     node->device = g_strdup(builder_optional(builder, "device"));
@@ -189,7 +162,9 @@ static void build_node(struct builder *builder)
         builder_amount(builder, "capture_memory", CAPTURE_USUAL_MEMORY, parse_size);
     node->retain = builder_amount(builder, "retain", 0, parse_span);
     node->waits_for_slow_targets = builder_says(builder, "slow_target", "wait");
-    build_retention(builder, node);
+    node->max_retained_wal =
+        builder_amount(builder, "max_retained_wal", DEFAULT_MAX_RETAINED_WAL, parse_limit);
+    build_http(builder, &node->http);
 }
 
 static bool add_target(const struct config *config, struct subscription_config *subscription,
@@ -330,8 +305,8 @@ static void define(void *item, void *unused)
 /* Kind by kind, so that a subscription may stand above its nodes. */
 static bool build(struct config *config, const GPtrArray *sections, struct error *error)
 {
-    static void (*const builders[])(struct builder *) = {build_cluster, build_node,
-                                                         build_subscription, build_mapping};
+    static void (*const builders[])(struct builder *) = {
+        build_cluster, build_node, build_subscription, build_mapping, build_alerts};
     struct builder builder = {.config = config, .error = error};
     for (size_t kind = 0; kind < G_N_ELEMENTS(builders); kind++) {
         for (unsigned index = 0; index < sections->len && !builder.failed; index++) {
@@ -357,17 +332,37 @@ static bool build(struct config *config, const GPtrArray *sections, struct error
     return !builder.failed;
 }
 
-struct config *config_parse(const char *path, const char *text, struct error *error)
+static struct config *assemble(const char *path, GPtrArray *sections, struct error *error)
 {
-    g_autoptr(GPtrArray) sections = sections_parse(path, text, error);
-    if (sections == NULL)
-        return NULL;
     g_autoptr(config_handle) config = g_new0(struct config, 1);
     config->path = g_strdup(path);
     config->sections = g_ptr_array_ref(sections);
     config->nodes = g_ptr_array_new_with_free_func(free_node);
     config->subscriptions = g_ptr_array_new_with_free_func(free_subscription);
+    config->monitoring = usual_monitoring;
+    config->alerts = usual_alerts;
     return build(config, sections, error) ? g_steal_pointer(&config) : NULL;
+}
+
+struct config *config_parse(const char *path, const char *text, struct error *error)
+{
+    g_autoptr(GPtrArray) sections = sections_parse(path, text, error);
+    return sections != NULL ? assemble(path, sections, error) : NULL;
+}
+
+struct config *config_override(struct config *config, char **overrides, struct error *error)
+{
+    if (config == NULL || overrides == NULL)
+        return config;
+    g_autoptr(config_handle) plain = config;
+    for (char **assignment = overrides; *assignment != NULL; assignment++) {
+        if (!sections_override(plain->sections, *assignment, error))
+            return NULL;
+    }
+    config = assemble(plain->path, plain->sections, error);
+    if (config != NULL)
+        config->overrides = g_strdupv(overrides);
+    return config;
 }
 
 const char *config_find(const char *given)

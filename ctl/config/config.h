@@ -7,8 +7,14 @@
 #include "apply/conflict/policy.h"
 #include "capture/filter/mapping.h"
 #include "capture/log_plan.h"
+#include "ctl/config/monitoring.h"
 #include "dataplane/message/packer.h"
 #include "store/topology/topology.h"
+
+enum {
+    AGENT_LIMIT = 32,
+    LEAST_APPLY_MEMORY = 16 << 20
+};
 
 struct node_config {
     char *name;
@@ -30,6 +36,7 @@ struct node_config {
     char *pg_dump;             /* Absolute, or NULL. */
     uint64_t max_retained_wal; /* 0 for no limit. */
     bool waits_for_slow_targets;
+    struct http_config http;
 };
 
 enum first_load {
@@ -73,6 +80,9 @@ struct config {
     GPtrArray *nodes;
     GPtrArray *subscriptions;
     GPtrArray *sections; /* As they were read (sections.h). */
+    char **overrides;    /* From --set, or NULL. */
+    struct monitoring_config monitoring;
+    struct alerts_config alerts;
 };
 
 /* `given` if it is not NULL, else $TAILRACE_CONFIG, else the first of the usual places that has a
@@ -83,6 +93,10 @@ struct config *config_load(const char *path, struct error *error);
 
 /* Relative paths in the text start from the folder of `path`, which need not exist. */
 struct config *config_parse(const char *path, const char *text, struct error *error);
+
+/* Takes over the configuration, and returns it with those assignments (sections.h). Either may be
+ * NULL. */
+struct config *config_override(struct config *config, char **overrides, struct error *error);
 
 /* NULL is allowed. */
 void config_free(struct config *config);

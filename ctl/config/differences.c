@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "ctl/config/secrets.h"
 #include "ctl/config/sections.h"
 
 /* By title, the settings as they were typed. A table's place counts, since the first that matches
@@ -14,7 +15,7 @@ static json_t *outline(const struct config *config)
     for (unsigned index = 0; index < config->sections->len; index++) {
         const struct section *section = config->sections->pdata[index];
         g_autofree char *title = section_title(section);
-        json_t *settings = json_object();
+        json_auto_t *settings = json_object();
         GHashTableIter walk;
         void *key = NULL;
         void *setting = NULL;
@@ -24,7 +25,26 @@ static json_t *outline(const struct config *config)
         place = section->kind == SECTION_SUBSCRIPTION ? 0 : place + (section->owner != NULL);
         if (section->owner != NULL)
             json_object_set_new(settings, "its place", json_sprintf("%u", place));
-        json_object_set_new(sections, title, settings);
+        if (section->line != 0)
+            json_object_set(sections, title, settings);
+    }
+    return sections;
+}
+
+json_t *config_masked(const struct config *config)
+{
+    json_t *sections = outline(config);
+    const char *title = NULL;
+    json_t *settings = NULL;
+    json_object_foreach(sections, title, settings)
+    {
+        const char *key = NULL;
+        json_t *value = NULL;
+        json_object_foreach(settings, key, value)
+        {
+            g_autofree char *masked = secret_mask(key, json_string_value(value));
+            json_string_set(value, masked);
+        }
     }
     return sections;
 }
@@ -77,8 +97,8 @@ static json_t *describe_change(const char *title, const char *key, const json_t 
 {
     const char *old = json_string_value(json_object_get(before, key));
     const char *new = json_string_value(json_object_get(after, key));
-    if (strcmp(key, "database") == 0)
-        return json_sprintf("%s: `database` changes", title);
+    if (key_is_secret(key))
+        return json_sprintf("%s: `%s` changes", title, key);
     if (old == NULL || new == NULL)
         return json_sprintf("%s: %s `%s = %s`", title, old == NULL ? "gains" : "loses", key,
                             old == NULL ? new : old);

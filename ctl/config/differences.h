@@ -14,3 +14,6 @@ char *config_digests_differ(const json_t *one, const json_t *other);
 
 /* A new reference: a sentence for each change. A `database` is never shown. */
 json_t *config_changes(const struct config *before, const struct config *after);
+
+/* By their titles, the sections as they were typed, without secrets. A new reference. */
+json_t *config_masked(const struct config *config);

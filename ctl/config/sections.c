@@ -5,7 +5,7 @@
 
 #include "ctl/config/nearest.h"
 
-static const char *const kind_names[] = {"cluster", "node", "subscription", "table"};
+static const char *const kind_names[] = {"cluster", "node", "subscription", "table", "alerts"};
 
 /* `choices` lists the values that work, and `planned` those that the interface reserves. A key with
  * "" for its choices is reserved whole. */
@@ -18,6 +18,11 @@ static const struct key_rule {
     {SECTION_CLUSTER, "name", NULL, NULL},
     {SECTION_CLUSTER, "key_file", NULL, NULL},
     {SECTION_CLUSTER, "transport", "udp", "tcp"},
+    {SECTION_CLUSTER, "log_level", "debug, info, warning, error", NULL},
+    {SECTION_CLUSTER, "log_format", "text, json", NULL},
+    {SECTION_CLUSTER, "heartbeat", NULL, NULL},
+    {SECTION_CLUSTER, "monitor_interval", NULL, NULL},
+    {SECTION_CLUSTER, "monitor_retention", NULL, NULL},
     {SECTION_NODE, "database", NULL, NULL},
     {SECTION_NODE, "data_dir", NULL, NULL},
     {SECTION_NODE, "address", NULL, NULL},
@@ -35,7 +40,10 @@ static const struct key_rule {
     {SECTION_NODE, "publication", NULL, NULL},
     {SECTION_NODE, "slot", NULL, NULL},
     {SECTION_NODE, "pg_dump", NULL, NULL},
-    {SECTION_NODE, "http", "", NULL},
+    {SECTION_NODE, "http", NULL, NULL},
+    {SECTION_NODE, "http_token", NULL, NULL},
+    {SECTION_NODE, "http_certificate", NULL, NULL},
+    {SECTION_NODE, "http_key", NULL, NULL},
     {SECTION_SUBSCRIPTION, "source", NULL, NULL},
     {SECTION_SUBSCRIPTION, "target", NULL, NULL},
     {SECTION_SUBSCRIPTION, "tables", NULL, NULL},
@@ -69,6 +77,20 @@ static const struct key_rule {
     {SECTION_TABLE, "complete", "yes, no", NULL},
     {SECTION_TABLE, "condensed", "no, yes", NULL},
     {SECTION_TABLE, "before_values", "no, yes", NULL},
+    {SECTION_ALERTS, "latency", NULL, NULL},
+    {SECTION_ALERTS, "queue_depth", NULL, NULL},
+    {SECTION_ALERTS, "retained_wal", NULL, NULL},
+    {SECTION_ALERTS, "exceptions", NULL, NULL},
+    {SECTION_ALERTS, "errors", NULL, NULL},
+    {SECTION_ALERTS, "for", NULL, NULL},
+    {SECTION_ALERTS, "maintenance", NULL, NULL},
+    {SECTION_ALERTS, "command", NULL, NULL},
+    {SECTION_ALERTS, "webhook", NULL, NULL},
+    {SECTION_ALERTS, "email", NULL, NULL},
+    {SECTION_ALERTS, "email_from", NULL, NULL},
+    {SECTION_ALERTS, "smtp", NULL, NULL},
+    {SECTION_ALERTS, "silent_node", "on, off", NULL},
+    {SECTION_ALERTS, "stopped_table", "on, off", NULL},
 };
 
 struct parser {
@@ -139,6 +161,22 @@ static bool read_kind(const char *word, enum section_kind *kind, struct error *e
     return fail(error, ERROR_USAGE, "unknown section [%s]; did you mean [%s]?", word, nearest.name);
 }
 
+static bool is_nameless(enum section_kind kind)
+{
+    return kind == SECTION_CLUSTER || kind == SECTION_ALERTS;
+}
+
+/* Takes over the name. */
+static struct section *add_section(GPtrArray *sections, enum section_kind kind, char *name)
+{
+    struct section *section = g_new0(struct section, 1);
+    section->kind = kind;
+    section->name = name;
+    section->settings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_setting);
+    g_ptr_array_add(sections, section);
+    return section;
+}
+
 static bool open_section(struct parser *parser, const char *heading)
 {
     g_autofree char *word = g_strstrip(g_strdup(heading));
@@ -148,10 +186,10 @@ static bool open_section(struct parser *parser, const char *heading)
     enum section_kind kind = SECTION_CLUSTER;
     if (!read_kind(word, &kind, parser->error))
         return false;
-    if ((kind == SECTION_CLUSTER) != (name[0] == '\0'))
+    if (is_nameless(kind) != (name[0] == '\0'))
         return fail(parser->error, ERROR_USAGE, "write this heading as [%s%s]", kind_names[kind],
-                    kind == SECTION_CLUSTER ? "" : " NAME");
-    if (kind != SECTION_CLUSTER && kind != SECTION_TABLE && !config_check_name(name, parser->error))
+                    is_nameless(kind) ? "" : " NAME");
+    if (!is_nameless(kind) && kind != SECTION_TABLE && !config_check_name(name, parser->error))
         return false;
     const struct section *owner = kind == SECTION_TABLE ? parser->subscription : NULL;
     if (kind == SECTION_TABLE && owner == NULL)
@@ -165,10 +203,9 @@ static bool open_section(struct parser *parser, const char *heading)
                         "[%s] is already on line %d; join the two, or rename one", heading,
                         earlier->line);
     }
-    struct section *section = g_new(struct section, 1);
-    *section = (struct section){kind, g_steal_pointer(&name), owner, parser->heading_line,
-                                g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_setting)};
-    g_ptr_array_add(parser->sections, section);
+    struct section *section = add_section(parser->sections, kind, g_steal_pointer(&name));
+    section->owner = owner;
+    section->line = parser->heading_line;
     if (kind == SECTION_SUBSCRIPTION)
         parser->subscription = section;
     return true;
@@ -271,6 +308,15 @@ static char *read_value(const struct parser *parser, const struct key_rule *rule
     return unquote(rule, whole);
 }
 
+static bool settle_choice(const struct key_rule *rule, char *value, struct error *error)
+{
+    if (!check_choice(rule, value, error))
+        return false;
+    for (char *letter = value; rule->choices != NULL && *letter != '\0'; letter++)
+        *letter = g_ascii_tolower(*letter);
+    return true;
+}
+
 static bool add_setting(struct parser *parser, const char *key, const char *value)
 {
     if (parser->sections->len == 0)
@@ -292,11 +338,7 @@ static bool add_setting(struct parser *parser, const char *key, const char *valu
         g_regex_replace_eval(variable, setting->typed, -1, 0, 0, append_variable, setting, NULL);
     setting->line = parser->line;
     g_hash_table_insert(section->settings, (char *)rule->key, setting);
-    if (!check_choice(rule, setting->value, parser->error))
-        return false;
-    for (char *letter = setting->value; rule->choices != NULL && *letter != '\0'; letter++)
-        *letter = g_ascii_tolower(*letter);
-    return true;
+    return settle_choice(rule, setting->value, parser->error);
 }
 
 static int on_setting(void *context, const char *heading, const char *key, const char *value)
@@ -354,4 +396,56 @@ GPtrArray *sections_parse(const char *path, const char *text, struct error *erro
              "with ; or #, and a value cannot go on to a second line");
     fail_within(error, "%s:%d", path, parser.error_line != 0 ? parser.error_line : failed_line);
     return NULL;
+}
+
+/* ---- Overrides ---- */
+
+static const struct key_rule *find_any_rule(const char *key, struct error *error)
+{
+    struct nearest nearest = {.typed = key};
+    for (size_t index = 0; index < G_N_ELEMENTS(key_rules); index++) {
+        if (key_rules[index].kind != SECTION_TABLE)
+            nearest_offer(&nearest, key_rules[index].key);
+        if (nearest.name != NULL && nearest.distance == 0)
+            return &key_rules[index];
+    }
+    fail(error, ERROR_USAGE, "--set has no key `%s`; did you mean `%s`?", key, nearest.name);
+    return NULL;
+}
+
+static bool override(struct section *section, const struct key_rule *rule, const char *value,
+                     struct error *error)
+{
+    const struct setting *earlier = g_hash_table_lookup(section->settings, rule->key);
+    struct setting *setting = g_new0(struct setting, 1);
+    setting->typed = earlier != NULL ? g_strdup(earlier->typed) : NULL;
+    setting->value = g_strstrip(g_strdup(value));
+    g_hash_table_insert(section->settings, (char *)rule->key, setting);
+    return settle_choice(rule, setting->value, error) || fail_within(error, "--set");
+}
+
+bool sections_override(GPtrArray *sections, const char *assignment, struct error *error)
+{
+    g_autoptr(GRegex) form = g_regex_new("^(?:([\\w-]+)\\.)?(\\w+) *=(.*)$", G_REGEX_RAW, 0, NULL);
+    g_auto(GStrv) parts = g_regex_split(form, assignment, 0);
+    if (g_strv_length(parts) != 5 || !g_utf8_validate(assignment, -1, NULL))
+        return fail(error, ERROR_USAGE,
+                    "--set takes KEY=VALUE, or NAME.KEY=VALUE for one node or subscription");
+    const struct key_rule *rule = find_any_rule(parts[2], error);
+    if (rule == NULL)
+        return false;
+    unsigned count = 0;
+    for (unsigned index = 0; index < sections->len; index++) {
+        struct section *section = sections->pdata[index];
+        bool is_meant =
+            section->kind == rule->kind && (is_nameless(rule->kind) || parts[1][0] == '\0' ||
+                                            g_ascii_strcasecmp(parts[1], section->name) == 0);
+        if (is_meant && !override(section, rule, parts[3], error))
+            return false;
+        count += is_meant;
+    }
+    if (count == 0 && is_nameless(rule->kind))
+        return override(add_section(sections, rule->kind, g_strdup("")), rule, parts[3], error);
+    return count > 0 || fail(error, ERROR_USAGE, "--set names no %s: there is no [%s %s]",
+                             kind_names[rule->kind], kind_names[rule->kind], parts[1]);
 }

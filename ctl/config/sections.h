@@ -15,21 +15,22 @@ enum section_kind {
     SECTION_CLUSTER,
     SECTION_NODE,
     SECTION_SUBSCRIPTION,
-    SECTION_TABLE
+    SECTION_TABLE,
+    SECTION_ALERTS
 };
 
 struct setting {
-    char *typed; /* As it stands in the file. */
+    char *typed; /* As it stands in the file; NULL if only --set has it. */
     char *value; /* With ${NAME} replaced. A choice is in lower case. */
     /* The first variable that was not set. It is an error only where the value is used, since one
      * machine need not know another's passwords. */
     char *missing_variable;
-    int line;
+    int line; /* 0 if the value is from --set. */
 };
 
 struct section {
     enum section_kind kind;
-    char *name;                  /* "" for the cluster, and patterns for a table. */
+    char *name;                  /* "" for the cluster and the alerts, and patterns for a table. */
     const struct section *owner; /* Of a table: the subscription above it. */
     int line;
     GHashTable *settings; /* By key. */
@@ -37,6 +38,9 @@ struct section {
 
 /* Of struct section, for g_ptr_array_unref. `path` is only for messages. */
 GPtrArray *sections_parse(const char *path, const char *text, struct error *error);
+
+/* Takes "KEY=VALUE" for every section that can have the key, or "NAME.KEY=VALUE" for one. */
+bool sections_override(GPtrArray *sections, const char *assignment, struct error *error);
 
 /* NULL if the key is absent or its value is empty. */
 const struct setting *section_get(const struct section *section, const char *key);

@@ -78,6 +78,18 @@ char *size_text(uint64_t bytes)
     return g_strdup_printf("%" PRIu64 "%s", bytes >> (large ? 30 : 20), large ? "GB" : "MB");
 }
 
+bool parse_limit(const char *text, uint64_t *bytes, struct error *error)
+{
+    *bytes = 0;
+    return g_ascii_strcasecmp(text, "unlimited") == 0 || parse_size(text, bytes, error) ||
+           fail(error, ERROR_USAGE, "%s, or write unlimited", error->text);
+}
+
+char *limit_text(uint64_t bytes)
+{
+    return bytes != 0 ? size_text(bytes) : g_strdup("unlimited");
+}
+
 bool parse_span(const char *text, uint64_t *span, struct error *error)
 {
     size_t digits = strspn(text, "0123456789");
@@ -126,6 +138,21 @@ char **parse_sqlstates(const char *text, struct error *error)
     return g_strv_builder_end(codes);
 }
 
+/* libpq ends a URI's password at its first @ or /, and would print the rest in its messages. */
+static bool has_split_password(const char *text, const PQconninfoOption *options)
+{
+    for (; strstr(text, "://") != NULL && options->keyword != NULL; options++) {
+        const char *value = options->val != NULL && options->val[0] != '\0' ? options->val : "0";
+        if ((strcmp(options->keyword, "host") == 0 && strchr(value + 1, '@') != NULL) ||
+            (strcmp(options->keyword, "port") == 0 &&
+             value[strspn(value, "0123456789,")] != '\0') ||
+            (strcmp(options->keyword, "dbname") == 0 &&
+             g_regex_match_simple("^\\w+://[^/@]*:[^/@]*/[^?]*@", text, G_REGEX_RAW, 0)))
+            return true;
+    }
+    return false;
+}
+
 bool check_connection_string(const char *text, struct error *error)
 {
     /* As in psql, a bare word is the name of a database. */
@@ -140,9 +167,14 @@ bool check_connection_string(const char *text, struct error *error)
              "postgresql://HOST/NAME, with single quotes around a value that holds a space",
              may_hold_password ? "" : ": ",
              may_hold_password || complaint == NULL ? "" : g_strchomp(complaint));
+    bool is_sound = options != NULL &&
+                    (!has_split_password(text, options) ||
+                     fail(error, ERROR_USAGE,
+                          "this URI has a port that is no number, or a stray @ or /; in a password "
+                          "or a name, write those as %%40 and %%2F"));
     PQfreemem(complaint);
     PQconninfoFree(options);
-    return options != NULL;
+    return is_sound;
 }
 
 bool parse_rate(const char *text, uint64_t *rate, struct error *error)

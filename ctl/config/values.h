@@ -19,11 +19,15 @@ bool parse_span(const char *text, uint64_t *span, struct error *error);
 /* A size for each second, as "50MB" or "50 MB/s"; or "unlimited", which is 0. */
 bool parse_rate(const char *text, uint64_t *rate, struct error *error);
 
-/* Any of those three. */
+/* A size; or "unlimited", which is 0. */
+bool parse_limit(const char *text, uint64_t *bytes, struct error *error);
+
+/* Any of those four. */
 typedef bool (*amount_parser)(const char *text, uint64_t *amount, struct error *error);
 
 /* As those read them, for g_free. */
 char *size_text(uint64_t bytes);
+char *limit_text(uint64_t bytes);
 char *rate_text(uint64_t rate);
 char *span_text(uint64_t span);
 

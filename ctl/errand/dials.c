@@ -1,5 +1,4 @@
 /* pause, resume and set. */
-#include "ctl/config/values.h"
 #include "ctl/errand/errand.h"
 #include "ctl/monitor/grid.h"
 #include "ctl/node/report.h"
@@ -28,12 +27,8 @@ static bool is_chosen(const struct errand *errand, const struct dial *dial)
 
 static bool parse_value(const struct errand *errand, uint64_t *value, struct error *error)
 {
-    unsigned kind = errand->kind->variant;
-    amount_parser parse = kind == DIAL_QUEUE_LIMIT ? parse_size
-                          : kind == DIAL_LOAD_RATE ? parse_rate
-                                                   : parse_span;
     return g_ascii_strcasecmp(errand->words[0], "default") == 0 ||
-           parse(errand->words[0], value, error);
+           dial_kind_parse(errand->kind->variant, errand->words[0], value, error);
 }
 
 static bool check_value(const struct errand *errand, const struct config *config,
@@ -47,8 +42,8 @@ static bool check_value(const struct errand *errand, const struct config *config
 static void log_turn(const struct errand *errand, const json_t *report)
 {
     const char *subject = member_text(report, "subject");
-    log_info(errand->site->node->name, "%s%s%s is %s, as ordered", member_text(report, "name"),
-             subject[0] != '\0' ? " " : "", subject,
+    log_info("ordered", errand->site->node->name, "%s%s%s is %s, as ordered",
+             member_text(report, "name"), subject[0] != '\0' ? " " : "", subject,
              member_text(report, is_setting(errand) ? "value" : "state"));
 }
 
@@ -135,8 +130,9 @@ static void render_settings(const json_t *items, GString *text)
     {                                                                                      \
         .command = "set", .verb = (key), .list = "settings", .least_words = (words) > 0,   \
         .most_words = (words), .roles = (role), .need = NEEDS_DATA_DIR, .variant = (dial), \
-        .empty = NO_APPLY, .needs_items = true, .check = (words) > 0 ? check_value : NULL, \
-        .perform = turn_dials, .render = render_settings                                   \
+        .empty = (role) == ROLE_SOURCE ? NO_CAPTURE : NO_APPLY, .needs_items = true,       \
+        .check = (words) > 0 ? check_value : NULL, .perform = turn_dials,                  \
+        .render = render_settings                                                          \
     }
 
 const struct errand_kind dial_errands[] = {
@@ -151,6 +147,12 @@ const struct errand_kind dial_errands[] = {
     SETTING("retain", DIAL_RETAIN, 1, ANY_ROLE),
     SETTING("delay", DIAL_DELAY, 2, ROLE_TARGET),
     SETTING("load_rate", DIAL_LOAD_RATE, 2, ROLE_TARGET),
+    SETTING("agents", DIAL_AGENTS, 2, ROLE_TARGET),
+    SETTING("apply_memory", DIAL_APPLY_MEMORY, 2, ROLE_TARGET),
+    SETTING("capture_memory", DIAL_CAPTURE_MEMORY, 1, ROLE_SOURCE),
+    SETTING("max_retained_wal", DIAL_RETAINED_WAL, 1, ROLE_SOURCE),
+    SETTING("log_level", DIAL_LOG_LEVEL, 1, ANY_ROLE),
+    SETTING("mute", DIAL_MUTE, 1, ANY_ROLE),
     SETTING("", ANY_DIAL, 0, ANY_ROLE),
     {0},
 };

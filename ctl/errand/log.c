@@ -95,7 +95,8 @@ static bool order(const struct errand *errand, struct ignore_list *list, uint32_
         return false;
     errand_add(errand, item);
     if (errand->confirmed)
-        log_warning(errand->site->node->name, "will ignore transaction %u, as ordered", xid);
+        log_warning("ordered", errand->site->node->name, "will ignore transaction %u, as ordered",
+                    xid);
     return !errand->confirmed || ignore_list_set(list, xid, true, error);
 }
 

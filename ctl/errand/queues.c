@@ -86,7 +86,7 @@ static void verify(const struct errand *errand, struct queue *queue, json_t *ite
 
 static bool purge_running(const struct errand *errand, struct queue *queue, struct error *error)
 {
-    log_warning(health_subject(queue_health(queue)), "is purged, as ordered");
+    log_warning("ordered", health_subject(queue_health(queue)), "is purged, as ordered");
     await_durable(errand, queue);
     uint64_t ticket = queue_purge(queue);
     uint64_t deadline = clock_now() + 10 * SETTLE_PATIENCE;

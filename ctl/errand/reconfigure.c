@@ -91,7 +91,8 @@ static bool retire_subscriptions(const struct errand *errand, const struct confi
 static bool perform(const struct errand *errand, struct error *error)
 {
     const struct site *site = errand->site;
-    g_autoptr(config_handle) config = config_load(site->config->path, error);
+    g_autoptr(config_handle) config =
+        config_override(config_load(site->config->path, error), site->config->overrides, error);
     if (config == NULL || !check_node(errand, config, error))
         return false;
     json_t *changes = config_changes(site->config, config);
@@ -99,7 +100,8 @@ static bool perform(const struct errand *errand, struct error *error)
     if (!retire_subscriptions(errand, config, changes, error))
         return false;
     if (errand->confirmed && json_array_size(changes) > 0) {
-        log_info(site->node->name, "starts again, since %s has changed", config->path);
+        log_info("restarting", site->node->name, "starts again, since %s has changed",
+                 config->path);
         node_order_restart(errand->node);
     }
     return true;

@@ -1,9 +1,12 @@
 #include "ctl/monitor/grid.h"
 
+#include <math.h>
+
 #include "ctl/node/report.h"
 
 enum {
-    COLUMN_LIMIT = 10
+    OUTLOOK_SECONDS = 7 * 86400,
+    COLUMN_LIMIT = 16
 };
 
 struct grid grid_new(const char *headings)
@@ -33,16 +36,34 @@ void grid_add_size(struct grid *grid, const json_t *bytes)
                                           : g_strdup("-"));
 }
 
+char *brief_span_text(double seconds)
+{
+    if (isnan(seconds))
+        return g_strdup("-");
+    if (seconds < 1)
+        return g_strdup_printf("%.1f ms", seconds * 1000);
+    return seconds < 600 ? g_strdup_printf("%.1f s", seconds)
+                         : g_strdup_printf("%.0f min", seconds / 60);
+}
+
 void grid_add_span(struct grid *grid, const json_t *span)
 {
-    double seconds = json_number_value(span);
-    if (!json_is_number(span))
-        grid_add(grid, g_strdup("-"));
-    else if (seconds < 1)
-        grid_add(grid, g_strdup_printf("%.1f ms", seconds * 1000));
-    else
-        grid_add(grid, seconds < 600 ? g_strdup_printf("%.1f s", seconds)
-                                     : g_strdup_printf("%.0f min", seconds / 60));
+    grid_add(grid, brief_span_text(json_is_number(span) ? json_number_value(span) : NAN));
+}
+
+void grid_add_rate(struct grid *grid, double rate)
+{
+    grid_add(grid,
+             isfinite(rate) ? g_strdup_printf("%.*f", rate > 0 && rate < 10, rate) : g_strdup("-"));
+}
+
+char *outlook_text(const json_t *store)
+{
+    double seconds = member_number(store, "seconds_until_full");
+    g_autofree char *span = rough_span_text(seconds);
+    if (json_is_true(json_object_get(store, "full")))
+        return g_strdup("full");
+    return seconds < OUTLOOK_SECONDS ? g_strconcat("full in ", span, NULL) : g_strdup("");
 }
 
 void grid_finish(struct grid *grid, GString *text)

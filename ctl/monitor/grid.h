@@ -21,12 +21,20 @@ void grid_add(struct grid *grid, char *text);
 void grid_add_member(struct grid *grid, const json_t *object, const char *name);
 void grid_add_size(struct grid *grid, const json_t *bytes);
 void grid_add_span(struct grid *grid, const json_t *span);
+void grid_add_rate(struct grid *grid, double rate);
 
 /* Appends it after an empty line, and frees it. One with only headings is left out. */
 void grid_finish(struct grid *grid, GString *text);
 
 /* Valid UTF-8, with escapes for its control characters. For g_free. */
 char *printable_text(const char *text);
+
+/* "0.8 ms", "4.2 s" or "12 min", and a dash for NAN. For g_free. */
+char *brief_span_text(double seconds);
+
+/* For a queue or the retained WAL: "full", "full in 12 min", or "" if that is over a week away. For
+ * g_free. */
+char *outlook_text(const json_t *store);
 
 /* For an estimate: "40 s", "12 min" or "3.5 h". For g_free. */
 char *rough_span_text(double seconds);

@@ -3,6 +3,7 @@
 
 #include "ctl/monitor/grid.h"
 #include "ctl/monitor/status.h"
+#include "ctl/node/latency.h"
 #include "ctl/node/report.h"
 
 enum {
@@ -13,11 +14,10 @@ enum {
 static void add_queue(struct grid *grid, const json_t *queue)
 {
     g_autofree char *size = g_format_size(member_count(queue, "bytes"));
-    grid_add(grid,
-             queue == NULL
-                 ? g_strdup("-")
-                 : g_strconcat(size, json_is_true(json_object_get(queue, "full")) ? " (full)" : "",
-                               NULL));
+    g_autofree char *outlook = outlook_text(queue);
+    grid_add(grid, queue == NULL
+                       ? g_strdup("-")
+                       : g_strconcat(size, outlook[0] != '\0' ? " (" : NULL, outlook, ")", NULL));
 }
 
 static void render_nodes(const json_t *nodes, GString *text)
@@ -109,8 +109,30 @@ static void render_subscriptions(const json_t *subscriptions, GString *text)
     grid_finish(&grid, text);
 }
 
-static void render_tables(const json_t *subscriptions, GString *text)
+void status_render_latencies(const json_t *status, GString *text)
 {
+    struct grid grid =
+        grid_new("LATENCY OF|TO|ROWS/S|CAPTURE|TRANSACTION|QUEUE|APPLY|END TO END|TOTAL|HEARTBEAT");
+    size_t index = 0;
+    json_t *subscription = NULL;
+    json_array_foreach(json_object_get(status, "subscriptions"), index, subscription)
+    {
+        const json_t *latencies = member_at(subscription, "recent/latencies");
+        if (!json_is_number(json_object_get(latencies, "total")) &&
+            !json_is_number(json_object_get(latencies, "heartbeat")))
+            continue;
+        grid_add_member(&grid, subscription, "name");
+        grid_add_member(&grid, subscription, "target");
+        grid_add_rate(&grid, member_number(subscription, "recent/rows_per_second"));
+        for (enum latency latency = 0; latency < LATENCY_COUNT; latency++)
+            grid_add_span(&grid, json_object_get(latencies, latency_names[latency]));
+    }
+    grid_finish(&grid, text);
+}
+
+void status_render_tables(const json_t *status, GString *text)
+{
+    const json_t *subscriptions = json_object_get(status, "subscriptions");
     struct grid grid = grid_new("TABLE|TARGET|STATE|DETAIL");
     size_t count = 0;
     for (size_t index = 0; index < json_array_size(subscriptions); index++) {
@@ -197,23 +219,33 @@ static void render_pauses(const json_t *pauses, GString *text)
     }
 }
 
-char *status_render(const json_t *status)
+void status_render_verdict(const json_t *status, GString *text)
 {
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "Cluster %s %s%s\n", member_text(status, "cluster"),
-                    json_is_true(json_object_get(status, "healthy")) ? "is healthy"
-                                                                     : "is NOT healthy",
-                    json_array_size(json_object_get(status, "paused")) > 0 ? ", and PAUSED" : "");
-    render_nodes(json_object_get(status, "nodes"), text);
-    render_links(json_object_get(status, "links"), text);
-    render_subscriptions(json_object_get(status, "subscriptions"), text);
-    size_t length = text->len;
-    status_render_loads(status, text);
-    if (text->len > length)
-        g_string_insert_c(text, (gssize)length, '\n');
-    render_tables(json_object_get(status, "subscriptions"), text);
-    render_schemas(json_object_get(status, "subscriptions"), text);
-    render_log_plans(json_object_get(status, "nodes"), text);
+    size_t alerts = json_array_size(json_object_get(status, "alerts"));
+    g_string_append_printf(
+        text, "Cluster %s %s%s", member_text(status, "cluster"),
+        json_is_true(json_object_get(status, "healthy")) ? "is healthy" : "is NOT healthy",
+        json_array_size(json_object_get(status, "paused")) > 0 ? ", and PAUSED" : "");
+    if (alerts > 0)
+        g_string_append_printf(text, ", with %zu ALERT%s", alerts, alerts == 1 ? "" : "S");
+    g_string_append_c(text, '\n');
+}
+
+static void render_alerts(const json_t *status, GString *text)
+{
+    size_t index = 0;
+    json_t *alert = NULL;
+    json_array_foreach(json_object_get(status, "alerts"), index, alert) g_string_append_printf(
+        text, "%sAlert %s for %s, since %.19sZ: %s\n", index == 0 ? "\n" : "",
+        member_text(alert, "name"), member_text(alert, "subject"), member_text(alert, "since"),
+        member_text(alert, "message"));
+    if (json_is_true(json_object_get(status, "muted")))
+        g_string_append(text, "\nAlerts are muted, by `maintenance` or `tailrace set mute`\n");
+}
+
+void status_render_troubles(const json_t *status, GString *text)
+{
+    render_alerts(status, text);
     render_pauses(json_object_get(status, "paused"), text);
     const json_t *warnings = json_object_get(status, "warnings");
     for (size_t index = 0; index < json_array_size(warnings); index++)
@@ -228,5 +260,23 @@ char *status_render(const json_t *status)
                                    : "needs an operator",
                                member_text(problem, "message"));
     }
+}
+
+char *status_render(const json_t *status)
+{
+    GString *text = g_string_new(NULL);
+    status_render_verdict(status, text);
+    render_nodes(json_object_get(status, "nodes"), text);
+    render_links(json_object_get(status, "links"), text);
+    render_subscriptions(json_object_get(status, "subscriptions"), text);
+    status_render_latencies(status, text);
+    size_t length = text->len;
+    status_render_loads(status, text);
+    if (text->len > length)
+        g_string_insert_c(text, (gssize)length, '\n');
+    status_render_tables(status, text);
+    render_schemas(json_object_get(status, "subscriptions"), text);
+    render_log_plans(json_object_get(status, "nodes"), text);
+    status_render_troubles(status, text);
     return g_string_free(text, FALSE);
 }

@@ -1,7 +1,12 @@
 #include "ctl/monitor/status.h"
 
 #include "ctl/config/differences.h"
+#include "ctl/node/offset.h"
 #include "ctl/node/report.h"
+#include "dataplane/base/clock.h"
+
+/* A source hears of what has been applied up to this many seconds later. */
+#define RELEASE_SECONDS 2
 
 /* Moves a node's list into the cluster's. */
 static void hoist(json_t *status, json_t *report, const char *name)
@@ -10,21 +15,30 @@ static void hoist(json_t *status, json_t *report, const char *name)
     json_object_del(report, name);
 }
 
-static void add_node(json_t *status, struct node *asker, const struct node_config *node)
+static void add_node(json_t *status, struct node *asker, const struct node_config *node,
+                     enum node_question question)
 {
-    json_t *report = node_ask(asker, node, NODE_FULL_REPORT);
+    int64_t asked_at = clock_wall();
+    json_t *report = node_ask(asker, node, question);
+    struct offset offset =
+        offset_measure(asked_at, (int64_t)member_count(report, "time"), clock_wall());
+    json_object_del(report, "time");
+    json_object_update_new(
+        report, json_pack("{sf sf}", "clock_offset_seconds", (double)offset.value / G_USEC_PER_SEC,
+                          "clock_doubt_seconds", (double)offset.doubt / G_USEC_PER_SEC));
     if (report == NULL)
         report = json_pack("{ss ss sn}", "name", node->name, "state", "unreachable", "capture");
     hoist(status, report, "links");
     hoist(status, report, "subscriptions");
     hoist(status, report, "paused");
     hoist(status, report, "problems");
+    hoist(status, report, "warnings");
     json_object_del(report, "instance");
     json_object_del(json_object_get(report, "capture"), "mark");
     json_array_append_new(json_object_get(status, "nodes"), report);
 }
 
-static json_t *find_subscription(const json_t *status, const char *name, const char *target)
+json_t *status_find_flow(const json_t *status, const char *name, const char *target)
 {
     const json_t *subscriptions = json_object_get(status, "subscriptions");
     for (size_t index = 0; index < json_array_size(subscriptions); index++) {
@@ -60,6 +74,19 @@ static void add_lag(json_t *report, const json_t *capture)
                                         : json_copy(json_object_get(report, "latency_seconds")));
 }
 
+/* For changes that have not reached the target, the source knows how long it has had them. */
+static void add_debt(json_t *report, const json_t *capture)
+{
+    const json_t *sending =
+        find_sending(capture, member_text(report, "name"), member_text(report, "target"));
+    double owed = member_number(sending, "owed_seconds");
+    bool is_silent = strcmp(member_text(report, "state"), "unknown") == 0;
+    if ((is_silent || member_count(report, "lag_bytes") > 0) && owed > RELEASE_SECONDS &&
+        !json_is_string(json_object_get(report, "oldest_in_flight")) &&
+        strcmp(member_text(report, "state"), "loading") != 0)
+        json_object_set_new(report, "lag_seconds", json_real(owed));
+}
+
 /* A target that is sent nothing cannot tell. */
 static void note_sender(json_t *report, const json_t *capture)
 {
@@ -80,7 +107,7 @@ static bool complete_subscription(json_t *status, const struct subscription_conf
     for (unsigned index = 0; index < subscription->targets->len; index++) {
         const char *target =
             ((const struct node_config *)subscription->targets->pdata[index])->name;
-        json_t *report = find_subscription(status, subscription->name, target);
+        json_t *report = status_find_flow(status, subscription->name, target);
         if (report == NULL) {
             report = json_pack("{ss ss ss ss sn sn}", "name", subscription->name, "source", source,
                                "target", target, "state", "unknown", "position", "lag_seconds");
@@ -88,6 +115,7 @@ static bool complete_subscription(json_t *status, const struct subscription_conf
             healthy = false;
         }
         add_lag(report, capture);
+        add_debt(report, capture);
         note_sender(report, capture);
         if (!json_is_object(capture) && strcmp(member_text(report, "state"), "replicating") == 0)
             json_object_set_new(report, "state", json_string("retrying"));
@@ -126,14 +154,15 @@ void status_compare_file(json_t *status, const struct config *config)
                                            titles));
 }
 
-json_t *status_gather(struct node *node)
+json_t *status_gather(struct node *node, enum node_question question)
 {
     const struct config *config = node_site(node)->config;
     json_t *status =
         json_pack("{ss sb s[] s[] s[] s[] s[] s[]}", "cluster", config->cluster, "healthy", false,
                   "nodes", "links", "subscriptions", "paused", "problems", "warnings");
     for (unsigned index = 0; index < config->nodes->len; index++)
-        add_node(status, node, config->nodes->pdata[index]);
+        add_node(status, node, config->nodes->pdata[index], question);
+    json_object_set_new(status, "time", json_real((double)clock_wall() / G_USEC_PER_SEC));
     compare_files(status, node_site(node)->node);
     bool healthy = json_array_size(json_object_get(status, "problems")) == 0;
     for (unsigned index = 0; index < config->subscriptions->len; index++)

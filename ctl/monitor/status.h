@@ -4,13 +4,26 @@
 #include "ctl/node/node.h"
 
 /* Returns a new reference. Blocks while it asks the other nodes. */
-json_t *status_gather(struct node *node);
+json_t *status_gather(struct node *node, enum node_question question);
+
+/* One subscription's report from that target, borrowed; or NULL. */
+json_t *status_find_flow(const json_t *status, const char *name, const char *target);
 
 /* Adds a warning if the nodes do not run with that reading of the file. */
 void status_compare_file(json_t *status, const struct config *config);
 
 /* Appends a line with a progress bar for each load that is on. */
 void status_render_loads(const json_t *status, GString *text);
+
+/* Appends a sentence for each pause, warning, alert and problem. */
+void status_render_troubles(const json_t *status, GString *text);
+
+/* Appends the line that says whether it is healthy. */
+void status_render_verdict(const json_t *status, GString *text);
+
+/* These append a table: of the tables that are not active, and of where the time goes. */
+void status_render_tables(const json_t *status, GString *text);
+void status_render_latencies(const json_t *status, GString *text);
 
 /* The same report for people, for g_free. */
 char *status_render(const json_t *status);

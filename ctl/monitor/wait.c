@@ -20,7 +20,7 @@ struct watched_node {
     uint64_t latest_mark; /* For anybody's ticket. */
 };
 
-struct watch {
+struct vigil {
     struct node *asker;
     const struct config *config;
     struct watched_node *nodes; /* In the order of the configuration. */
@@ -30,21 +30,21 @@ struct watch {
     const struct node_config *only; /* The node whose subscriptions count, or NULL for all. */
 };
 
-static struct watched_node *watched(const struct watch *watch, const struct node_config *node)
+static struct watched_node *watched(const struct vigil *vigil, const struct node_config *node)
 {
     unsigned index = 0;
-    g_ptr_array_find(watch->config->nodes, node, &index);
-    return &watch->nodes[index];
+    g_ptr_array_find(vigil->config->nodes, node, &index);
+    return &vigil->nodes[index];
 }
 
-static void refresh(struct watch *watch, const struct node_config *node)
+static void refresh(struct vigil *vigil, const struct node_config *node)
 {
-    struct watched_node *state = watched(watch, node);
-    unsigned roles = config_roles(watch->config, node);
+    struct watched_node *state = watched(vigil, node);
+    unsigned roles = config_roles(vigil->config, node);
     bool needs_ticket = (roles & ROLE_SOURCE) != 0 && state->ticket == 0;
     bool marks = needs_ticket || state->report == NULL;
     json_decref(state->report);
-    state->report = node_ask(watch->asker, node, marks ? NODE_MARK : NODE_BRIEF_REPORT);
+    state->report = node_ask(vigil->asker, node, marks ? NODE_MARK : NODE_BRIEF_REPORT);
     const json_t *mark = json_object_get(json_object_get(state->report, "capture"), "mark");
     state->latest_mark = MAX(state->latest_mark, member_position(mark, "position"));
     if (state->report == NULL || state->mark != 0)
@@ -61,27 +61,27 @@ static void refresh(struct watch *watch, const struct node_config *node)
     }
 }
 
-static const json_t *find_problem(const struct watch *watch, const char *kind)
+static const json_t *find_problem(const struct vigil *vigil, const char *kind)
 {
-    for (unsigned index = 0; index < watch->config->nodes->len; index++) {
+    for (unsigned index = 0; index < vigil->config->nodes->len; index++) {
         const json_t *problem =
-            find_by_member(json_object_get(watch->nodes[index].report, "problems"), "kind", kind);
+            find_by_member(json_object_get(vigil->nodes[index].report, "problems"), "kind", kind);
         if (problem != NULL)
             return problem;
     }
     return NULL;
 }
 
-static bool check_no_operator_needed(struct watch *watch, bool last_look, struct error *error)
+static bool check_no_operator_needed(struct vigil *vigil, bool last_look, struct error *error)
 {
-    const json_t *problem = find_problem(watch, "needs_operator");
+    const json_t *problem = find_problem(vigil, "needs_operator");
     const char *message = problem != NULL ? member_text(problem, "message") : NULL;
-    if (g_strcmp0(message, watch->problem) != 0) {
-        g_free(watch->problem);
-        watch->problem = g_strdup(message);
-        watch->problem_since = clock_now();
+    if (g_strcmp0(message, vigil->problem) != 0) {
+        g_free(vigil->problem);
+        vigil->problem = g_strdup(message);
+        vigil->problem_since = clock_now();
     }
-    if (problem == NULL || (!last_look && clock_now() - watch->problem_since < OPERATOR_GRACE))
+    if (problem == NULL || (!last_look && clock_now() - vigil->problem_since < OPERATOR_GRACE))
         return true;
     return fail(error, ERROR_OPERATOR, "%s: %s", member_text(problem, "part"), message);
 }
@@ -98,11 +98,11 @@ static bool is_settled(const json_t *subscription)
            !json_is_true(json_object_get(json_object_get(subscription, "schema"), "pending"));
 }
 
-static bool check_arrived(const struct watch *watch, const struct subscription_config *subscription,
+static bool check_arrived(const struct vigil *vigil, const struct subscription_config *subscription,
                           const struct node_config *target, struct error *error)
 {
-    const struct watched_node *source = watched(watch, subscription->source);
-    const json_t *target_report = watched(watch, target)->report;
+    const struct watched_node *source = watched(vigil, subscription->source);
+    const json_t *target_report = watched(vigil, target)->report;
     if (source->report == NULL || target_report == NULL)
         return fail(error, ERROR_UNAVAILABLE, "node %s cannot be reached",
                     source->report == NULL ? subscription->source->name : target->name);
@@ -138,15 +138,15 @@ static bool check_arrived(const struct watch *watch, const struct subscription_c
 
 /* Both ends may be about to stop, and whichever goes first leaves the other enough to go by: they
  * share the latest mark, and a target stays until its source has heard that this is flushed. */
-static bool check_may_stop(const struct watch *watch,
+static bool check_may_stop(const struct vigil *vigil,
                            const struct subscription_config *subscription,
                            const struct node_config *target, struct error *error)
 {
-    if (watch->only != NULL && watch->only != target && watch->only != subscription->source)
+    if (vigil->only != NULL && vigil->only != target && vigil->only != subscription->source)
         return true;
-    const struct watched_node *source = watched(watch, subscription->source);
+    const struct watched_node *source = watched(vigil, subscription->source);
     const json_t *report =
-        find_by_member(json_object_get(watched(watch, target)->report, "subscriptions"), "name",
+        find_by_member(json_object_get(watched(vigil, target)->report, "subscriptions"), "name",
                        subscription->name);
     const json_t *sending =
         find_sending(json_object_get(source->report, "capture"), subscription->name, target->name);
@@ -161,24 +161,24 @@ static bool check_may_stop(const struct watch *watch,
                 subscription->name, target->name);
 }
 
-static bool check_all_arrived(const struct watch *watch, struct error *error)
+static bool check_all_arrived(const struct vigil *vigil, struct error *error)
 {
-    for (unsigned index = 0; index < watch->config->subscriptions->len; index++) {
-        const struct subscription_config *subscription = watch->config->subscriptions->pdata[index];
+    for (unsigned index = 0; index < vigil->config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = vigil->config->subscriptions->pdata[index];
         for (unsigned target = 0; target < subscription->targets->len; target++) {
-            if (!(watch->to_stop ? check_may_stop : check_arrived)(
-                    watch, subscription, subscription->targets->pdata[target], error))
+            if (!(vigil->to_stop ? check_may_stop : check_arrived)(
+                    vigil, subscription, subscription->targets->pdata[target], error))
                 return false;
         }
     }
     return true;
 }
 
-static void forget_marks(struct watch *watch)
+static void forget_marks(struct vigil *vigil)
 {
-    for (unsigned index = 0; index < watch->config->nodes->len; index++) {
-        watch->nodes[index].ticket = watch->nodes[index].mark = 0;
-        g_clear_pointer(&watch->nodes[index].report, json_decref);
+    for (unsigned index = 0; index < vigil->config->nodes->len; index++) {
+        vigil->nodes[index].ticket = vigil->nodes[index].mark = 0;
+        g_clear_pointer(&vigil->nodes[index].report, json_decref);
     }
 }
 
@@ -191,76 +191,76 @@ static unsigned count_passes(const struct config *config)
     return passes;
 }
 
-static const json_t *find_pause(const struct watch *watch)
+static const json_t *find_pause(const struct vigil *vigil)
 {
     const json_t *pause = NULL;
-    for (unsigned index = 0; pause == NULL && index < watch->config->nodes->len; index++)
-        pause = json_array_get(json_object_get(watch->nodes[index].report, "paused"), 0);
+    for (unsigned index = 0; pause == NULL && index < vigil->config->nodes->len; index++)
+        pause = json_array_get(json_object_get(vigil->nodes[index].report, "paused"), 0);
     return pause;
 }
 
-static void explain_delay(const struct watch *watch, struct error *error)
+static void explain_delay(const struct vigil *vigil, struct error *error)
 {
-    const json_t *problem = find_problem(watch, "retrying");
+    const json_t *problem = find_problem(vigil, "retrying");
     if (problem != NULL)
         fail(error, ERROR_UNAVAILABLE, "%s; %s: %s", error->text, member_text(problem, "part"),
              member_text(problem, "message"));
-    const json_t *pause = find_pause(watch);
+    const json_t *pause = find_pause(vigil);
     if (pause != NULL)
         fail(error, ERROR_UNAVAILABLE, "%s; %s is paused on node %s, until `tailrace resume`",
              error->text, member_text(pause, "name"), member_text(pause, "node"));
 }
 
-static bool follow_marks(struct watch *watch, uint64_t deadline, int client, struct error *error)
+static bool follow_marks(struct vigil *vigil, uint64_t deadline, int client, struct error *error)
 {
     struct pollfd ends[] = {
         {.fd = client},
-        {.fd = halt_descriptor(node_site(watch->asker)->database.halt), .events = POLLIN},
+        {.fd = halt_descriptor(node_site(vigil->asker)->database.halt), .events = POLLIN},
     };
     for (int pause = FIRST_PAUSE_MILLISECONDS;; pause = MIN(pause + 1, PAUSE_LIMIT_MILLISECONDS)) {
         bool last_look = clock_now() >= deadline;
-        for (unsigned index = 0; index < watch->config->nodes->len; index++)
-            refresh(watch, watch->config->nodes->pdata[index]);
-        if (check_all_arrived(watch, error))
+        for (unsigned index = 0; index < vigil->config->nodes->len; index++)
+            refresh(vigil, vigil->config->nodes->pdata[index]);
+        if (check_all_arrived(vigil, error))
             return true;
-        if (!check_no_operator_needed(watch, last_look, error))
+        if (!check_no_operator_needed(vigil, last_look, error))
             return false;
-        if (last_look || (watch->to_stop && find_pause(watch) != NULL) ||
+        if (last_look || (vigil->to_stop && find_pause(vigil) != NULL) ||
             poll(ends, G_N_ELEMENTS(ends), pause) > 0)
             break;
     }
-    explain_delay(watch, error);
+    explain_delay(vigil, error);
     return false;
 }
 
-static bool run_watch(struct watch watch, uint64_t deadline, int client, struct error *error)
+static bool keep_vigil(struct vigil vigil, uint64_t deadline, int client, struct error *error)
 {
-    const struct config *config = node_site(watch.asker)->config;
-    watch.config = config;
-    watch.nodes = g_new0(struct watched_node, config->nodes->len);
+    const struct config *config = node_site(vigil.asker)->config;
+    vigil.config = config;
+    vigil.nodes = g_new0(struct watched_node, config->nodes->len);
     bool arrived = true;
-    for (unsigned pass = watch.only != NULL ? 1 : count_passes(config); arrived && pass > 0;
+    for (unsigned pass = vigil.only != NULL ? 1 : count_passes(config); arrived && pass > 0;
          pass--) {
-        forget_marks(&watch);
-        arrived = follow_marks(&watch, deadline, client, error);
+        forget_marks(&vigil);
+        arrived = follow_marks(&vigil, deadline, client, error);
     }
     for (unsigned index = 0; index < config->nodes->len; index++) {
-        json_decref(watch.nodes[index].report);
-        g_free(watch.nodes[index].instance);
+        json_decref(vigil.nodes[index].report);
+        g_free(vigil.nodes[index].instance);
     }
-    g_free(watch.nodes);
-    g_free(watch.problem);
+    g_free(vigil.nodes);
+    g_free(vigil.problem);
     return arrived;
 }
 
 bool wait_for_cluster(struct node *node, uint64_t deadline, int client, struct error *error)
 {
-    return run_watch((struct watch){.asker = node}, deadline, client, error);
+    return keep_vigil((struct vigil){.asker = node}, deadline, client, error);
 }
 
 bool wait_to_stop(struct node *node, bool alone, struct error *error)
 {
     const struct node_config *only = alone ? node_site(node)->node : NULL;
-    return run_watch((struct watch){.asker = node, .to_stop = true, .only = only}, NEVER, -1,
-                     error);
+    return keep_vigil((struct vigil){.asker = node, .to_stop = true, .only = only}, NEVER, -1,
+                      error);
 }

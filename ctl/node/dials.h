@@ -15,13 +15,18 @@ enum dial_kind {
     DIAL_RETAIN,
     DIAL_DELAY,
     DIAL_LOAD_RATE,
+    DIAL_AGENTS,
+    DIAL_APPLY_MEMORY,
+    DIAL_CAPTURE_MEMORY,
+    DIAL_RETAINED_WAL,
+    DIAL_LOG_LEVEL,
+    DIAL_MUTE, /* The time until which no alert is sent. */
     DIAL_KIND_COUNT
 };
 
 struct dial {
     enum dial_kind kind;
-    const char *
-        subject; /* The target of a link, the subscription of an apply, a delay or a rate, or "". */
+    const char *subject; /* The target of a link, a subscription, or "". */
     uint64_t configured;
     _Atomic uint64_t value;
     atomic_bool paused; /* The value, for stages. */
@@ -39,6 +44,12 @@ bool dial_turn(struct dial *dial, struct state *state, uint64_t value, struct er
 /* A new reference: its "node", "name" and "subject", and if it does not pause, its "value" and
  * "configured" as the file would write them. */
 json_t *dial_report(const struct dial *dial, const char *node);
+
+/* For a dial that must exist, as with dials_find. */
+uint64_t dials_read(const GPtrArray *dials, enum dial_kind kind, const char *subject);
+
+/* For a kind that does not pause: a value as the file would write it. */
+bool dial_kind_parse(enum dial_kind kind, const char *text, uint64_t *value, struct error *error);
 
 /* As in commands. */
 const char *dial_kind_name(enum dial_kind kind);

@@ -43,7 +43,7 @@ void host_tune_queue(const GPtrArray *dials, struct queue *queue)
 struct health *host_health(const struct host *host, const char *part, const char *name)
 {
     g_autofree char *subject = g_strjoin(" ", host->site->node->name, part, name, NULL);
-    return health_new(subject);
+    return health_new(part, subject);
 }
 
 uint64_t subscription_terms(const struct subscription_config *subscription, uint64_t incarnation,

@@ -70,7 +70,7 @@ static void tend_one(const struct laggards *laggards, struct watched_sender *one
     bool starves = queue->full && lead >= laggards->last_end && sent < lead;
     one->strikes = starves ? one->strikes + 1 : 0;
     if (one->strikes >= PATIENCE && !one->abandoned) {
-        log_warning(health_subject(one->health),
+        log_warning("target_released", health_subject(one->health),
                     "node %s is so far behind that it holds the other targets back, so the send "
                     "queue forgets what it still needs; its tables may have to be reloaded",
                     one->target->name);

@@ -1,6 +1,7 @@
 #include "ctl/node/node.h"
 
 #include "ctl/config/differences.h"
+#include "ctl/monitor/logbook.h"
 #include "ctl/node/exchange.h"
 #include "ctl/node/report.h"
 #include "ctl/node/source.h"
@@ -8,6 +9,8 @@
 #include "ctl/setup/retirement.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+
+#define ERROR_MEMORY (5 * G_TIME_SPAN_MINUTE)
 
 struct node {
     struct host host;
@@ -20,6 +23,8 @@ struct node {
     GPtrArray *subscribers;
     struct exchange *exchange;
     struct couriers *couriers;
+    struct watch *watch;
+    int64_t born;
 };
 
 static json_t *report_link(struct node *node, const struct node_config *peer, json_t *problems)
@@ -55,7 +60,18 @@ static json_t *report_pauses(const struct node *node)
     return pauses;
 }
 
-static json_t *report_node(struct node *node, bool table_names)
+static json_t *report_subscription(const struct node *node, struct subscriber *subscriber,
+                                   enum node_question question, json_t *problems)
+{
+    json_t *report = subscriber_report(subscriber, question == NODE_FULL_REPORT, problems);
+    if (question != NODE_BRIEF_REPORT)
+        json_object_update_new(report,
+                               json_pack("{so so}", "counting_since", report_time(node->born),
+                                         "latencies", subscriber_report_latencies(subscriber)));
+    return report;
+}
+
+static json_t *report_node(struct node *node, enum node_question question)
 {
     const struct site *site = node->host.site;
     json_t *problems = json_array();
@@ -69,13 +85,29 @@ static json_t *report_node(struct node *node, bool table_names)
     }
     json_t *capture = node->source != NULL ? source_report(node->source, problems) : json_null();
     for (unsigned index = 0; index < node->subscribers->len; index++)
-        json_array_append_new(subscriptions, subscriber_report(node->subscribers->pdata[index],
-                                                               table_names, problems));
+        json_array_append_new(
+            subscriptions,
+            report_subscription(node, node->subscribers->pdata[index], question, problems));
     return json_pack("{ss ss ss so so so so so so*}", "name", site->node->name, "state",
                      atomic_load(&node->started) ? "running" : "starting", "instance",
                      node->instance, "capture", capture, "links", links, "subscriptions",
                      subscriptions, "paused", report_pauses(node), "problems", problems,
-                     "configuration", table_names ? json_deep_copy(node->digests) : NULL);
+                     "configuration",
+                     question != NODE_BRIEF_REPORT ? json_deep_copy(node->digests) : NULL);
+}
+
+/* Its "time" is the middle of the work, for the asker to compare clocks by. */
+static json_t *report_in_depth(struct node *node, enum node_question question)
+{
+    int64_t began = clock_wall();
+    json_t *report = report_node(node, question);
+    watch_report(node->watch, report, question == NODE_WATCH_REPORT);
+    unsigned errors = logbook_count_errors(node->host.site->node->name, began - ERROR_MEMORY);
+    json_object_update_new(report,
+                           json_pack("{ss so si sI}", "version", TAILRACE_VERSION, "started",
+                                     report_time(node->born), "recent_errors", errors, "time",
+                                     (json_int_t)((began + clock_wall()) / 2)));
+    return report;
 }
 
 struct subscriber *node_subscriber(const struct node *node, const char *subscription)
@@ -103,10 +135,14 @@ static json_t *answer(void *context, const json_t *request)
         return take_order(node, json_object_get(request, "order"));
     if (json_object_get(request, "errand") != NULL)
         return couriers_ask(node->couriers, json_object_get(request, "errand"));
+    if (json_is_true(json_object_get(request, "table_names")))
+        return report_in_depth(node, NODE_FULL_REPORT);
+    if (json_is_true(json_object_get(request, "watch")))
+        return report_in_depth(node, NODE_WATCH_REPORT);
     bool marks = json_is_true(json_object_get(request, "mark"));
     for (unsigned index = 0; marks && index < node->subscribers->len; index++)
         subscriber_hurry(node->subscribers->pdata[index]);
-    json_t *report = report_node(node, json_is_true(json_object_get(request, "table_names")));
+    json_t *report = report_node(node, NODE_BRIEF_REPORT);
     if (node->source != NULL && marks)
         json_object_set_new(report, "ticket",
                             json_integer((json_int_t)source_request_mark(node->source)));
@@ -115,8 +151,9 @@ static json_t *answer(void *context, const json_t *request)
 
 json_t *node_ask(struct node *node, const struct node_config *whom, enum node_question question)
 {
-    json_auto_t *request = json_pack("{sb sb}", "table_names", question == NODE_FULL_REPORT, "mark",
-                                     question == NODE_MARK);
+    json_auto_t *request =
+        json_pack("{sb sb sb}", "table_names", question == NODE_FULL_REPORT, "watch",
+                  question == NODE_WATCH_REPORT, "mark", question == NODE_MARK);
     return exchange_ask(node->exchange, whom, request);
 }
 
@@ -139,6 +176,9 @@ void node_obey_dials(struct node *node)
     g_hash_table_iter_init(&walk, node->host.queues);
     while (g_hash_table_iter_next(&walk, NULL, &queue))
         host_tune_queue(node->host.dials, queue);
+    logbook_set_level((enum log_level)dials_read(node->host.dials, DIAL_LOG_LEVEL, ""));
+    if (node->source != NULL)
+        source_obey_dials(node->source);
     for (unsigned index = 0; index < node->subscribers->len; index++)
         subscriber_obey_dials(node->subscribers->pdata[index]);
     for (unsigned index = 0; index < node->host.runners->len; index++)
@@ -202,6 +242,7 @@ static bool add_parts(struct node *node, struct error *error)
             return false;
         g_ptr_array_add(node->subscribers, subscriber);
     }
+    node->watch = watch_new(node);
     node->exchange = exchange_new(host, answer, node);
     node_obey_dials(node);
     return true;
@@ -215,7 +256,8 @@ bool node_new(struct site *site, struct network *network, struct node **node, st
                       .network = network,
                       .runners = make_runners(site->node),
                       .queues = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-    (*node)->health = health_new(site->node->name);
+    (*node)->health = health_new("node", site->node->name);
+    (*node)->born = clock_wall();
     (*node)->instance = g_uuid_string_random();
     (*node)->subscribers = g_ptr_array_new_with_free_func(free_subscriber);
     return add_parts(*node, error);
@@ -229,6 +271,7 @@ bool node_listen(struct node *node, errand_runner run_errand, struct error *erro
             return false;
     }
     exchange_start(node->exchange);
+    watch_start(node->watch);
     return true;
 }
 
@@ -240,7 +283,7 @@ bool node_start(struct node *node, struct error *error)
         subscriber_start(node->subscribers->pdata[index]);
     json_auto_t *pauses = report_pauses(node);
     if (json_array_size(pauses) > 0)
-        log_warning(node->host.site->node->name,
+        log_warning("setting_kept", node->host.site->node->name,
                     "is still paused in part; `tailrace status` shows where, and `tailrace resume` "
                     "goes on");
     atomic_store(&node->started, true);
@@ -255,7 +298,8 @@ bool node_tend(struct node *node, struct error *error)
     if (state_tend(state, &mended, error) && retirement_perform(site, error) &&
         (node->source == NULL || source_tend(node->source, error))) {
         if (mended)
-            log_warning(site->node->name, "its data_dir was deleted in use, and is written again");
+            log_warning("files_deleted", site->node->name,
+                        "its data_dir was deleted in use, and is written again");
         health_clear(node->health);
         return true;
     }
@@ -268,6 +312,7 @@ void node_stop(struct node *node)
     for (unsigned index = 0; index < node->host.runners->len; index++)
         runner_stop(node->host.runners->pdata[index]);
     exchange_stop(node->exchange);
+    watch_stop(node->watch);
     g_clear_pointer(&node->couriers, couriers_free);
     source_stop(node->source);
     for (unsigned index = 0; index < node->subscribers->len; index++)
@@ -277,6 +322,7 @@ void node_stop(struct node *node)
 void node_free(struct node *node)
 {
     exchange_free(node->exchange);
+    watch_free(node->watch);
     g_ptr_array_unref(node->subscribers);
     source_free(node->source);
     g_ptr_array_unref(node->host.runners);
@@ -302,6 +348,21 @@ bool node_wants_restart(const struct node *node)
 const struct site *node_site(const struct node *node)
 {
     return node->host.site;
+}
+
+struct watch *node_watch(const struct node *node)
+{
+    return node->watch;
+}
+
+bool node_has_turned(const struct node *node, uint64_t since)
+{
+    bool has_turned = true;
+    for (unsigned index = 0; index < node->host.runners->len; index++) {
+        has_turned &= runner_has_turned(node->host.runners->pdata[index], since);
+        waker_wake(runner_waker(node->host.runners->pdata[index]));
+    }
+    return has_turned;
 }
 
 const struct host *node_host(const struct node *node)

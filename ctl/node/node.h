@@ -4,6 +4,7 @@
  * the next, since they wake one another's threads; free the network between the last two. */
 #pragma once
 
+#include "ctl/monitor/watch.h"
 #include "ctl/node/couriers.h"
 #include "ctl/node/host.h"
 
@@ -36,6 +37,11 @@ struct subscriber *node_subscriber(const struct node *node, const char *subscrip
 
 const struct site *node_site(const struct node *node);
 
+struct watch *node_watch(const struct node *node);
+
+/* Any thread: wakes its stages, and says whether they have all run since that time. */
+bool node_has_turned(const struct node *node, uint64_t since);
+
 /* For its dials and queues. */
 const struct host *node_host(const struct node *node);
 
@@ -50,7 +56,8 @@ struct health *node_health(struct node *node);
 
 enum node_question {
     NODE_BRIEF_REPORT,
-    NODE_FULL_REPORT, /* With the name of every table. */
+    NODE_FULL_REPORT,  /* With the name of every table, and the latencies. */
+    NODE_WATCH_REPORT, /* With the latencies, and what watches tell each other. */
     /* A brief report, with the "ticket" of a new marker (marker.h) if the node is a source. A
      * target tries its failed tables again. */
     NODE_MARK,

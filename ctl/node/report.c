@@ -1,7 +1,10 @@
 #include "ctl/node/report.h"
 
+#include <math.h>
+
 #include "ctl/config/values.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/value/text.h"
 
@@ -27,6 +30,22 @@ json_t *report_position(uint64_t position)
 json_t *report_count(const struct counter *counter)
 {
     return json_integer((json_int_t)counter_read(counter));
+}
+
+json_t *report_span(uint64_t span)
+{
+    return json_real((double)span / (double)SECOND);
+}
+
+json_t *report_time(int64_t time)
+{
+    g_autofree char *text = log_time_text(time);
+    return time != 0 ? json_string(text) : json_null();
+}
+
+json_t *report_number(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
 }
 
 json_t *report_transaction(const struct transaction *transaction)
@@ -77,9 +96,23 @@ void report_problem(json_t *problems, struct health *health)
     struct error problem;
     if (health_read(health, &problem))
         json_array_append_new(
-            problems, json_pack("{so ss ss}", "part", report_text(health_subject(health)), "kind",
+            problems, json_pack("{so ss ss ss}", "part", report_text(health_subject(health)),
+                                "code", health_code(health, problem.kind), "kind",
                                 problem.kind == ERROR_UNAVAILABLE ? "retrying" : "needs_operator",
                                 "message", problem.text));
+}
+
+json_t *member_at(const json_t *object, const char *path)
+{
+    size_t length = strcspn(path, "/");
+    json_t *member = json_object_getn(object, path, length);
+    return path[length] != '\0' ? member_at(member, path + length + 1) : member;
+}
+
+double member_number(const json_t *object, const char *name)
+{
+    const json_t *member = member_at(object, name);
+    return json_is_number(member) ? json_number_value(member) : NAN;
 }
 
 const char *member_text(const json_t *object, const char *name)

@@ -19,6 +19,13 @@ json_t *report_texts(const GPtrArray *texts);
 json_t *report_position(uint64_t position);
 
 json_t *report_count(const struct counter *counter);
+
+/* A span in the units of clock_now, as seconds. */
+json_t *report_span(uint64_t span);
+
+/* One as from clock_wall, in ISO 8601; null for 0. */
+json_t *report_time(int64_t time);
+
 json_t *report_transaction(const struct transaction *transaction);
 json_t *report_queue(const struct queue *queue);
 
@@ -28,14 +35,21 @@ void report_log_plan(json_t *report, const struct log_plan *plan);
 /* Appends what those members say, as sentences, if the report has them. */
 void render_log_plan(const char *node, const json_t *report, GString *text);
 
-/* Adds to the array `problems`, if there is one: its part, its kind ("retrying" or
+/* Adds to the array `problems`, if there is one: its part, its code, its kind ("retrying" or
  * "needs_operator") and its message. */
 void report_problem(json_t *problems, struct health *health);
 
-/* For reading reports. A missing member gives "", 0 and 0. */
+/* For reading reports. A missing member gives NAN, "", 0 and 0. */
+double member_number(const json_t *object, const char *name);
 const char *member_text(const json_t *object, const char *name);
 uint64_t member_count(const json_t *object, const char *name);
 uint64_t member_position(const json_t *object, const char *name);
+
+/* Borrowed: what lies at a path such as "queue/bytes"; or NULL. */
+json_t *member_at(const json_t *object, const char *path);
+
+/* Null unless it is finite. */
+json_t *report_number(double number);
 
 /* The first element of `array` whose member `name` is `value`, borrowed; or NULL. */
 json_t *find_by_member(const json_t *array, const char *name, const char *value);

@@ -7,6 +7,8 @@
 #include "ctl/node/marker.h"
 #include "ctl/node/provider/provider.h"
 #include "ctl/node/report.h"
+#include "ctl/node/trail.h"
+#include "dataplane/base/clock.h"
 #include "dataplane/channel/sender.h"
 
 /* One subscription's way to one target. */
@@ -19,6 +21,7 @@ struct outlet {
     struct log_filter *filter;
     struct historian *historian;
     struct sender *sender;
+    struct counter owed_since; /* The target has lacked some of the log from then on; or 0. */
     struct board board;
     GPtrArray *providers;
 };
@@ -36,6 +39,7 @@ struct source {
     struct marker *marker;
     GPtrArray *outlets;
     struct laggards *laggards;
+    struct trail trail;
     atomic_bool started; /* Until then set-up may be writing the plan. */
 };
 
@@ -119,7 +123,6 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .spent = &outlet->spent,
         .paused = &dials_find(host->dials, DIAL_LINK, target->name)->paused,
         .generation = generation,
-        .retained_limit = host->site->node->max_retained_wal,
     };
     outlet->providers = g_ptr_array_new_with_free_func(free_provider);
     outlet->board = BOARD_INITIALIZER;
@@ -200,7 +203,7 @@ struct source *source_new(struct host *host, struct error *error)
     source->runner = host_next_runner(host);
     source->subscriptions = g_ptr_array_new();
     source->selections = g_ptr_array_new();
-    source->marker = marker_new(&host->site->database);
+    source->marker = marker_new(&host->site->database, host->site->config->monitoring.heartbeat);
     source->outlets = g_ptr_array_new_with_free_func(free_outlet);
     if (!assemble(source, error)) {
         source_free(source);
@@ -270,9 +273,35 @@ static bool is_forked(const struct source *source)
     return forked;
 }
 
+/* A target that has all of the queue also has whatever was read past its end. */
+static void note_debts(struct source *source)
+{
+    const struct capture_counters *counters = capture_counters(source->capture);
+    trail_add(&source->trail, counter_read(&counters->flushed), clock_now());
+    uint64_t read = counter_read(&counters->read);
+    struct queue_report queue = queue_report(source->queue);
+    uint64_t lowest = UINT64_MAX;
+    for (unsigned index = 0; index < source->outlets->len; index++) {
+        struct outlet *outlet = source->outlets->pdata[index];
+        uint64_t released = counter_read(&sender_counters(outlet->sender)->released);
+        uint64_t reached = MAX(released, queue.released);
+        reached = reached >= queue.position ? MAX(reached, read) : reached;
+        counter_set(&outlet->owed_since, trail_passed_at(&source->trail, reached));
+        lowest = MIN(lowest, reached);
+    }
+    trail_forget(&source->trail, lowest);
+}
+
+void source_obey_dials(struct source *source)
+{
+    capture_set_limits(source->capture, dials_read(source->host->dials, DIAL_RETAINED_WAL, ""),
+                       dials_read(source->host->dials, DIAL_CAPTURE_MEMORY, ""));
+}
+
 bool source_tend(struct source *source, struct error *error)
 {
     struct stream next = source->stream;
+    note_debts(source);
     if (!source->host->site->node->waits_for_slow_targets)
         laggards_tend(source->laggards);
     if (!note_spent(source, error) ||
@@ -339,13 +368,21 @@ static json_t *report_outlets(struct source *source, json_t *problems)
         report_problem(problems, outlet->health);
         bool paused =
             atomic_load(&dials_find(source->host->dials, DIAL_LINK, outlet->target->name)->paused);
-        json_array_append_new(
-            reports, json_pack("{ss ss ss so so so}", "subscription", outlet->subscription->name,
-                               "target", outlet->target->name, "state",
-                               paused ? "paused" : states[counter_read(&counters->state)], "bytes",
-                               report_count(&counters->bytes), "position",
-                               report_position(counter_read(&counters->position)), "released",
-                               report_position(counter_read(&counters->released))));
+        const struct withheld *withheld = log_filter_withheld(outlet->filter);
+        uint64_t owed_since = counter_read(&outlet->owed_since);
+        json_t *report =
+            json_pack("{ss ss ss so so so}", "subscription", outlet->subscription->name, "target",
+                      outlet->target->name, "state",
+                      paused ? "paused" : states[counter_read(&counters->state)], "bytes",
+                      report_count(&counters->bytes), "position",
+                      report_position(counter_read(&counters->position)), "released",
+                      report_position(counter_read(&counters->released)));
+        json_object_update_new(
+            report,
+            json_pack("{so so so}", "filtered_rows", report_count(&withheld->filtered),
+                      "suppressed_rows", report_count(&withheld->suppressed), "owed_seconds",
+                      report_span(owed_since != 0 ? clock_now() - owed_since : 0)));
+        json_array_append_new(reports, report);
     }
     return reports;
 }
@@ -353,12 +390,25 @@ static json_t *report_outlets(struct source *source, json_t *problems)
 static json_t *report_retention(struct source *source)
 {
     struct retention retention = capture_retention(source->capture);
-    uint64_t limit = source->host->site->node->max_retained_wal;
+    uint64_t limit = dials_read(source->host->dials, DIAL_RETAINED_WAL, "");
     return json_pack("{sI so so so}", "bytes", (json_int_t)retention.bytes, "limit",
                      limit != 0 ? json_integer((json_int_t)limit) : json_null(), "transaction",
                      retention.transaction != 0 ? json_integer(retention.transaction) : json_null(),
                      "held_by",
                      retention.holder[0] != '\0' ? report_text(retention.holder) : json_null());
+}
+
+static json_t *report_work(const struct source *source)
+{
+    const struct capture_counters *counters = capture_counters(source->capture);
+    return json_pack("{so so so so so so so sf}", "catalog_checks", report_count(&counters->audits),
+                     "ignored_transactions", report_count(&counters->ignored),
+                     "spilled_transactions", report_count(&counters->spilled),
+                     "largest_transaction_rows", report_count(&counters->largest), "memory_bytes",
+                     report_count(&counters->memory), "log_time",
+                     report_time((int64_t)counter_read(&counters->log_time)), "idle_seconds",
+                     report_span(runner_idle_span(source->runner)), "database_clock_offset_seconds",
+                     (double)marker_clock_offset(source->marker) / G_USEC_PER_SEC);
 }
 
 json_t *source_report(struct source *source, json_t *problems)
@@ -383,6 +433,6 @@ json_t *source_report(struct source *source, json_t *problems)
     if (atomic_load(&source->started))
         report_log_plan(report, &source->host->site->plan);
     json_object_set_new(report, "retained_wal", report_retention(source));
-    json_object_set_new(report, "catalog_checks", report_count(&counters->audits));
+    json_object_update_new(report, report_work(source));
     return report;
 }

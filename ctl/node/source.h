@@ -25,3 +25,6 @@ uint64_t source_request_mark(struct source *source);
 
 /* Any thread. Adds to `problems`. */
 json_t *source_report(struct source *source, json_t *problems);
+
+/* Any thread. */
+void source_obey_dials(struct source *source);

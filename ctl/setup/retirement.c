@@ -28,10 +28,11 @@ static bool retire(const struct site *site, const char *name, struct error *erro
         !folder_delete(directory, error) ||
         !topology_set_mark(site->database.state, MARK_KNOWN, name, false, error))
         return fail_within(error, "cannot delete what subscription %s has left", name);
-    log_info(site->node->name, "deleted the queue and the progress of subscription %s", name);
+    log_info("subscription_retired", site->node->name,
+             "deleted the queue and the progress of subscription %s", name);
     struct error fault;
     if (!foreign_keys_settle(pg, key.cluster, site->node->name, &fault))
-        log_warning(site->node->name, "%s", fault.text);
+        log_warning("subscription_retired", site->node->name, "%s", fault.text);
     return true;
 }
 

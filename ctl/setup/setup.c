@@ -55,7 +55,7 @@ static void explain_delay(void *node)
 {
     const char **unspoken = node;
     if (*unspoken != NULL)
-        log_info(g_steal_pointer(unspoken),
+        log_info("slot_waits", g_steal_pointer(unspoken),
                  "making the slot waits for the source's open and prepared transactions to end");
 }
 

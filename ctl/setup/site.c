@@ -23,7 +23,7 @@ bool site_impose_source(const struct config *config, const struct node_config *n
                     "subscription %s was set up with node %s as its source, which %s no longer has "
                     "in it; put that back, or give the new subscription another name",
                     subscription->name, source, config->path);
-    log_warning(node->name,
+    log_warning("direction_kept", node->name,
                 "the source of subscription %s stays %s, as stored in the data_dir, although %s "
                 "says otherwise",
                 subscription->name, source, config->path);
@@ -59,7 +59,7 @@ static bool renew_if_damaged(const struct site *site, struct error *error)
     const char *damage = state_damage(site->database.state);
     if (damage == NULL)
         return true;
-    log_warning(site->node->name,
+    log_warning("files_damaged", site->node->name,
                 "the restart state in %s is damaged (%s), so the node starts as if it had lost its "
                 "data_dir; check the disk",
                 site->node->data_dir, damage);

@@ -3,11 +3,37 @@
 #include <glib.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
-void log_line(enum log_level level, const char *subject, const char *format, ...)
+#include "dataplane/base/clock.h"
+
+const char *const log_level_names[] = {"debug", "info", "warning", "error", NULL};
+
+/* Standard error belongs to the process, and so does this. */
+static void (*diversion)(const struct log_entry *entry);
+
+void log_divert(void (*sink)(const struct log_entry *entry))
 {
-    static const char *const level_names[] = {"info", "warning", "error"};
+    diversion = sink;
+}
+
+char *log_time_text(int64_t time)
+{
+    time_t seconds = time / G_USEC_PER_SEC;
+    struct tm parts;
+    char stamp[32];
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    return g_strdup_printf("%s.%03dZ", stamp, (int)(time % G_USEC_PER_SEC / 1000));
+}
+
+void log_print(const struct log_entry *entry)
+{
+    g_autofree char *time = log_time_text(entry->time);
+    fprintf(stderr, "%s %s %s: %s [%s]\n", time, log_level_names[entry->level], entry->subject,
+            entry->text, entry->code);
+}
+
+void log_line(enum log_level level, const char *code, const char *subject, const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *raw = g_strdup_vprintf(format, arguments);
@@ -15,12 +41,9 @@ void log_line(enum log_level level, const char *subject, const char *format, ...
     g_autofree char *text = g_utf8_make_valid(raw, -1);
     /* A table's name must not be able to forge a line. */
     g_strdelimit(text, "\n\r\033", ' ');
-
-    struct timespec now;
-    struct tm parts;
-    char stamp[32];
-    clock_gettime(CLOCK_REALTIME, &now);
-    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &parts));
-    fprintf(stderr, "%s.%03ldZ %s %s: %s\n", stamp, now.tv_nsec / 1000000, level_names[level],
-            subject, text);
+    const struct log_entry entry = {clock_wall(), level, code, subject, text};
+    if (diversion != NULL)
+        diversion(&entry);
+    else if (level > LOG_LEVEL_DEBUG)
+        log_print(&entry);
 }

@@ -27,6 +27,8 @@ void log_header_write(const struct log_header *header, uint8_t bytes[LOG_HEADER_
     store_u64(bytes + 29, (uint64_t)header->time_before);
     store_u64(bytes + 37, (uint64_t)header->time);
     store_u64(bytes + 45, header->restart);
+    store_u64(bytes + 53, (uint64_t)header->read_at);
+    store_u64(bytes + 61, (uint64_t)header->sealed_at);
 }
 
 static bool read_header(struct slice body, struct log_header *header)
@@ -40,6 +42,8 @@ static bool read_header(struct slice body, struct log_header *header)
     header->time_before = (int64_t)read_u64(&reader);
     header->time = (int64_t)read_u64(&reader);
     header->restart = read_u64(&reader);
+    header->read_at = (int64_t)read_u64(&reader);
+    header->sealed_at = (int64_t)read_u64(&reader);
     return !reader.failed && header->after < header->through;
 }
 

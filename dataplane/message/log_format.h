@@ -7,7 +7,7 @@
  *
  *     body     header, u32 table count, (u32 size, descriptor) for each, then entries
  *     header   u64 incarnation, u64 after, u64 through, u32 piece, u8 flags,
- *              u64 time before, u64 time, u64 restart
+ *              u64 time before, u64 time, u64 restart, u64 read at, u64 sealed at
  *     entry    u8 kind, u32 table index, u32 size, content
  *
  *     BEGIN                   u64 position, u32 xid, u64 commit time, u64 version, origin, NUL
@@ -23,7 +23,7 @@
 #include "dataplane/message/message.h"
 
 enum {
-    LOG_HEADER_SIZE = 53,
+    LOG_HEADER_SIZE = 69,
     LOG_ENTRY_HEAD_SIZE = 9,
     LOG_ROW_HEAD_SIZE = 5, /* This is also the size of a fragment's own head. */
     /* One change, old and new row together. PostgreSQL takes no larger statement. */
@@ -37,6 +37,7 @@ enum log_flag {
     LOG_UNLISTED = 4,
     LOG_DETAILED = 8, /* It has a fragment, or an update with all of its old row. */
     LOG_IGNORES = 16, /* It has a CHANGE_IGNORED. */
+    LOG_BEAT = 32,    /* It covers a heartbeat. */
 };
 
 /* A position, with what it takes to find it again in a source's log, and to tell that log from one
@@ -64,6 +65,10 @@ struct log_header {
     int64_t time_before; /* As in an anchor at `after`. */
     int64_t time;        /* These two: as in one at `through`, unless a piece follows. */
     uint64_t restart;
+    /* For latencies, by the source node's clock: when its first transaction's commit was read, and
+     * when it was finished. */
+    int64_t read_at;
+    int64_t sealed_at;
 };
 
 static inline struct anchor log_header_anchor(const struct log_header *header)

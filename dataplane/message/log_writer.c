@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "dataplane/base/clock.h"
+
 enum {
     /* Most messages have so few tables that a search in turn is the quickest. */
     LISTED_LIMIT = 8,
@@ -110,10 +112,11 @@ static uint32_t table_index(struct log_writer *writer, struct table *table)
     return index != 0 ? index : add_table(writer, table);
 }
 
-static void seal(struct log_writer *writer, const struct log_header *header, size_t entries_size)
+static void seal(struct log_writer *writer, struct log_header header, size_t entries_size)
 {
     uint8_t head[LOG_HEADER_SIZE + sizeof(uint32_t)];
-    log_header_write(header, head);
+    header.sealed_at = clock_wall();
+    log_header_write(&header, head);
     store_u32(head + LOG_HEADER_SIZE, writer->table_count);
     const struct slice parts[] = {
         {head, sizeof head},
@@ -137,7 +140,7 @@ void log_writer_flush(struct log_writer *writer)
 {
     if (writer->header.through == writer->header.after)
         return;
-    seal(writer, &writer->header, writer->entries.size);
+    seal(writer, writer->header, writer->entries.size);
     writer->header.after = writer->header.through;
     writer->header.time_before = writer->header.time;
     writer->header.piece = 0;
@@ -155,7 +158,7 @@ static void seal_earlier_transactions(struct log_writer *writer)
 {
     if (writer->header.through == writer->header.after)
         return;
-    seal(writer, &writer->header, writer->transaction_start);
+    seal(writer, writer->header, writer->transaction_start);
     writer->header.after = writer->header.through;
     writer->header.time_before = writer->header.time;
     writer->entries.size -= writer->transaction_start;
@@ -170,7 +173,7 @@ static void seal_piece(struct log_writer *writer)
     struct log_header header = writer->header;
     header.through = writer->transaction.position;
     header.flags |= LOG_MORE;
-    seal(writer, &header, writer->entries.size);
+    seal(writer, header, writer->entries.size);
     writer->header.piece++;
     start_message(writer);
 }
@@ -196,6 +199,8 @@ static void close_entry(struct log_writer *writer)
 static void write_begin(struct log_writer *writer)
 {
     const struct transaction *transaction = &writer->transaction;
+    if (writer->entries.size == 0 && writer->header.piece == 0)
+        writer->header.read_at = clock_wall();
     open_entry(writer, CHANGE_BEGIN, 0);
     put_u64(&writer->entries, transaction->position);
     put_u32(&writer->entries, transaction->xid);
@@ -326,6 +331,11 @@ void log_writer_announce(struct log_writer *writer, enum change_kind kind, const
     if (writer->signals == NULL)
         writer->signals = table_of_signals();
     log_writer_notice(writer, kind, writer->signals, text);
+}
+
+void log_writer_note_beat(struct log_writer *writer)
+{
+    writer->header.flags |= LOG_BEAT;
 }
 
 bool log_writer_has_changes(const struct log_writer *writer)

@@ -60,6 +60,9 @@ void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct 
 /* For a notice that comes with table_of_signals. */
 void log_writer_announce(struct log_writer *writer, enum change_kind kind, const char *text);
 
+/* The message that is being built covers a heartbeat. */
+void log_writer_note_beat(struct log_writer *writer);
+
 /* Between transactions: whether a flush would finish a message that holds changes. */
 bool log_writer_has_changes(const struct log_writer *writer);
 

@@ -137,7 +137,7 @@ struct link *link_new(struct link_host *host, const char *peer, const char *addr
     link->chooses = strcmp(host->node, peer) < 0;
     link->lanes = g_ptr_array_new();
     link->packer = packer_new();
-    link->health = health_new(subject);
+    link->health = health_new("link", subject);
     return link;
 }
 
@@ -355,7 +355,7 @@ static void lose_current(struct link *link, uint64_t now)
         complain(link, &cause, now);
         link->next_dial = now + DIAL_INTERVAL;
     } else {
-        log_info(health_subject(link->health), "connection lost: %s", cause.text);
+        log_info("link_lost", health_subject(link->health), "connection lost: %s", cause.text);
         report_absence(link, NULL, now);
         link->next_dial = now - link->current.began < BRIEF_LIFE ? now + DIAL_INTERVAL : now;
     }

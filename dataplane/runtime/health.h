@@ -6,10 +6,13 @@
 
 struct health;
 
-/* Copies `subject`, the speaker's name in the log. */
-struct health *health_new(const char *subject);
+/* Copies `subject`, the speaker's name in the log. `part` starts the codes of its problems. */
+struct health *health_new(const char *part, const char *subject);
 void health_free(struct health *health);
 const char *health_subject(const struct health *health);
+
+/* The code for that kind of problem, borrowed. */
+const char *health_code(const struct health *health, enum error_kind kind);
 
 void health_set(struct health *health, const struct error *problem);
 

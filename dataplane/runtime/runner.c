@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include "dataplane/base/clock.h"
+#include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/thread.h"
 
 /* Long enough to catch a reply from a neighbouring thread, and short enough to leave a shared
@@ -19,6 +20,9 @@ struct runner {
     struct waker *waker;
     struct thread thread;
     atomic_bool stopping;
+    uint64_t born;
+    struct counter turned_at;
+    struct counter busy;
 };
 
 struct runner *runner_new(const char *name, int core)
@@ -26,6 +30,7 @@ struct runner *runner_new(const char *name, int core)
     struct runner *runner = g_new0(struct runner, 1);
     runner->name = g_strdup(name);
     runner->core = core;
+    runner->born = clock_now();
     runner->stages = g_array_new(FALSE, FALSE, sizeof(struct stage));
     runner->waker = waker_new();
     return runner;
@@ -74,9 +79,14 @@ static void *run(void *argument)
     /* The default slack of 50 µs would double the short sleeps of a polled port. */
     prctl(PR_SET_TIMERSLACK, 5 * MICROSECOND);
     uint64_t last_work = 0;
+    bool has_worked = false;
     while (!atomic_load_explicit(&runner->stopping, memory_order_relaxed)) {
         uint64_t now = clock_now();
-        if (poll_stages(runner, now) > 0)
+        if (has_worked)
+            counter_add(&runner->busy, now - last_work);
+        counter_set(&runner->turned_at, now);
+        has_worked = poll_stages(runner, now) > 0;
+        if (has_worked)
             last_work = now;
         else if (runner->core == RUNNER_UNPINNED && now - last_work >= SPIN_SPAN)
             sleep_if_idle(runner, now);
@@ -119,4 +129,15 @@ void runner_free(struct runner *runner)
     waker_free(runner->waker);
     g_free(runner->name);
     g_free(runner);
+}
+
+uint64_t runner_idle_span(const struct runner *runner)
+{
+    uint64_t busy = counter_read(&runner->busy);
+    return clock_now() - runner->born - busy;
+}
+
+bool runner_has_turned(const struct runner *runner, uint64_t since)
+{
+    return runner->stages->len == 0 || counter_read(&runner->turned_at) >= since;
 }

@@ -36,3 +36,9 @@ void runner_add(struct runner *runner, struct stage stage);
 bool runner_start(struct runner *runner, struct error *error);
 void runner_stop(struct runner *runner);
 void runner_free(struct runner *runner);
+
+/* Any thread: the time for which none of its stages has had work. */
+uint64_t runner_idle_span(const struct runner *runner);
+
+/* Any thread. If it was woken then and has not, some stage is stuck. */
+bool runner_has_turned(const struct runner *runner, uint64_t since);

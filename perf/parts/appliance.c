@@ -62,7 +62,7 @@ static void open_node(struct appliance_node *node, const char *folder, unsigned 
     g_autofree char *directory = g_build_filename(folder, name, NULL);
     struct error error;
     node->runner = runner_new(name, pinned ? allowed_core(index) : RUNNER_UNPINNED);
-    node->health = health_new(name);
+    node->health = health_new("test", name);
     node->queue = queue_open(
         &(struct queue_options){directory, name, UINT64_MAX, runner_waker(node->runner)}, &error);
     require(node->queue != NULL, &error);

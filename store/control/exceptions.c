@@ -87,3 +87,25 @@ bool skips_forget(struct pg *pg, const struct progress_key *key, uint64_t positi
     return pg_run(pg, "DELETE FROM tailrace.skips" OUR_ROWS " AND position <= $3",
                   PG_ARGUMENTS(key->cluster, key->subscription, lsn_text(position).text), error);
 }
+
+bool exceptions_count(struct pg *pg, const struct progress_key *key,
+                      struct exception_counts *counts, struct error *error)
+{
+    g_autofree char *last = g_strdup_printf("%" G_GINT64_FORMAT, counts->last_id);
+    g_autofree char *limit = g_strdup_printf("%d", EXCEPTIONS_COUNT_LIMIT);
+    g_autoptr(PGresult) found = pg_query_often(
+        pg,
+        "SELECT (SELECT count(*) FROM (SELECT FROM tailrace.exceptions WHERE cluster = $1"
+        "  AND subscription = $2 AND " EXCEPTION_IS_OPEN " LIMIT $4) open),"
+        " count(*) FILTER (WHERE NOT applied), count(*) FILTER (WHERE reason = 'oksqlstate'),"
+        " (SELECT coalesce(max(id), 0) FROM tailrace.exceptions) FROM tailrace.exceptions"
+        " WHERE id > nullif($3::bigint, -1) AND cluster = $1 AND subscription = $2",
+        PG_ARGUMENTS(key->cluster, key->subscription, last, limit), error);
+    if (found == NULL)
+        return false;
+    counts->open = (uint64_t)pg_number(found, 0, 0);
+    counts->unapplied += (uint64_t)pg_number(found, 0, 1);
+    counts->tolerated += (uint64_t)pg_number(found, 0, 2);
+    counts->last_id = pg_number(found, 0, 3);
+    return true;
+}

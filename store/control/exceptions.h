@@ -26,6 +26,21 @@ bool exceptions_note_passed(struct pg *pg, const struct progress_key *key, bool 
 bool exceptions_note_reloaded(struct pg *pg, const struct progress_key *key, const char *table,
                               struct error *error);
 
+enum {
+    EXCEPTIONS_COUNT_LIMIT = 10000
+};
+
+struct exception_counts {
+    uint64_t open;      /* Up to EXCEPTIONS_COUNT_LIMIT. */
+    uint64_t unapplied; /* These two only grow: changes that were left out, */
+    uint64_t tolerated; /* and errors among `ok_sqlstates`. */
+    int64_t last_id;    /* -1 to begin with those that are recorded from now on. */
+};
+
+/* Brings them up to date. */
+bool exceptions_count(struct pg *pg, const struct progress_key *key,
+                      struct exception_counts *counts, struct error *error);
+
 bool skips_add(struct pg *pg, const struct progress_key *key, uint64_t position,
                struct error *error);
 

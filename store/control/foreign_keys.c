@@ -176,8 +176,8 @@ bool foreign_keys_settle(struct pg *pg, const char *cluster, const char *log_sub
         bool is_unreadable = !holds && PQgetisnull(due, row, DUE_VALIDATION) &&
                              strcmp(pg_sqlstate(pg), "42501") == 0;
         if (is_unreadable)
-            log_warning(log_subject, "cannot check the foreign key %s of %s: %s", name, table,
-                        fault.text);
+            log_warning("key_unchecked", log_subject, "cannot check the foreign key %s of %s: %s",
+                        name, table, fault.text);
         if ((holds || is_unreadable) &&
             pg_run(pg, "DELETE FROM tailrace.foreign_keys" ONE_KEY, key, &fault))
             continue;

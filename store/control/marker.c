@@ -68,7 +68,7 @@ char *marker_read_signal(struct slice content, const char *encoding)
 
 void marker_warn_of_stray(uint64_t position)
 {
-    log_warning("capture",
+    log_warning("signal_unused", "capture",
                 "the signal or mark near " LSN_FORMAT " does nothing, since it belongs to no "
                 "transaction; give pg_logical_emit_message true as its first argument",
                 LSN_PARTS(position));

@@ -11,7 +11,8 @@
  * happened. */
 #define MARKER_ORIGIN "origin "
 
-/* Committed by `wait`. Capture passes such a commit on at once, although it has no rows. */
+/* Committed by `wait`, and as a heartbeat. Capture passes such a commit on at once, although it has
+ * no rows. */
 #define MARKER_WAIT "wait"
 
 /* An application marks a transaction with this, and perhaps a space and a reason, to have capture

@@ -66,6 +66,15 @@ static const char definitions[] =
     "    old_row jsonb, new_row jsonb, target_row jsonb, change bytea NOT NULL);\n"
     "CREATE INDEX open_exceptions ON tailrace.exceptions (state, table_name, source_position)\n"
     "    WHERE " EXCEPTION_IS_OPEN ";\n"
+    "CREATE TABLE tailrace.monitor (\n"
+    "    cluster text NOT NULL, subscription text NOT NULL,\n"
+    "    started_at timestamptz NOT NULL, ended_at timestamptz NOT NULL, state text NOT NULL,\n"
+    "    transactions bigint NOT NULL, rows bigint NOT NULL,\n"
+    "    peak_lag_seconds float8, peak_queue_bytes bigint,\n"
+    "    capture_seconds float8, capture_transaction_seconds float8, queue_seconds float8,\n"
+    "    apply_seconds float8, end_to_end_seconds float8, total_seconds float8,\n"
+    "    heartbeat_seconds float8, total_buckets bigint[] NOT NULL, capture jsonb, apply jsonb);\n"
+    "CREATE INDEX monitor_times ON tailrace.monitor (ended_at);\n"
     "CREATE TABLE tailrace.skips (\n"
     "    cluster text, subscription text, position pg_lsn,\n"
     "    PRIMARY KEY (cluster, subscription, position));\n"
@@ -98,8 +107,9 @@ static const char definitions[] =
     "END $$;\n";
 
 /* All but the first have a column `cluster`. */
-static const char *const tables[] = {"format", "exceptions", "skips",  "ignored", "foreign_keys",
-                                     "copies", "objects",    "tables", "loads",   "progress"};
+static const char *const tables[] = {"format",  "monitor",      "exceptions", "skips",
+                                     "ignored", "foreign_keys", "copies",     "objects",
+                                     "tables",  "loads",        "progress"};
 static const char *const functions[] = {"empty_tables", "drop_unfinished_index", "key_is_taken",
                                         "wrong_count"};
 

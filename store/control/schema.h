@@ -5,7 +5,7 @@
 #include "store/pg/pg.h"
 
 enum {
-    CONTROL_SCHEMA_VERSION = 4
+    CONTROL_SCHEMA_VERSION = 5
 };
 
 /* Fails on a schema of that name that is not ours, or whose version is unknown. */

@@ -147,7 +147,7 @@ static bool clear(struct queue *queue, struct error *error)
     const char *damage = environment_damage(queue->environment);
     if (damage != NULL && !committer->renewing) {
         atomic_fetch_add(&queue->damages, 1);
-        log_warning(health_subject(queue->health),
+        log_warning("files_damaged", health_subject(queue->health),
                     "is damaged (%s), and starts again empty; check the disk", damage);
     }
     uint64_t purges = atomic_load(&queue->purges_asked);
@@ -273,7 +273,8 @@ static void tend_file(struct queue *queue, uint64_t now)
         return;
     if (environment_is_deleted(queue->environment)) {
         if (environment_compact(queue->environment, &error))
-            log_warning(health_subject(queue->health), "was deleted in use, and is written again");
+            log_warning("files_deleted", health_subject(queue->health),
+                        "was deleted in use, and is written again");
         else
             note_failure(queue, &error, now);
     }

@@ -86,7 +86,7 @@ struct queue *queue_open(const struct queue_options *options, struct error *erro
     struct queue *queue = g_new0(struct queue, 1);
     queue->interface.operations = &operations;
     queue->environment = environment;
-    queue->health = health_new(options->subject);
+    queue->health = health_new("queue", options->subject);
     queue->writer = options->writer;
     queue->cursors = g_ptr_array_new_with_free_func(queue_cursor_free);
     queue->when_idle = waker_new();

@@ -30,7 +30,7 @@ static bool read_stored(struct queue *queue, struct ledger_reading *reading, str
     }
     if (reading->lost != lost) {
         atomic_fetch_add(&queue->damages, 1);
-        log_warning(health_subject(queue->health),
+        log_warning("files_damaged", health_subject(queue->health),
                     "is damaged: the message that ends at " LSN_FORMAT
                     " fails its checksum, and is left out; check the disk",
                     LSN_PARTS(reading->lost));

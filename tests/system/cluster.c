@@ -88,6 +88,8 @@ struct cluster *cluster_new(enum layout layout, const char *source, const char *
 void cluster_write(const struct cluster *cluster)
 {
     g_autoptr(GString) text = g_string_new("[cluster]\nname = shop\n");
+    if (cluster->settings != NULL)
+        g_string_append_printf(text, "%s\n", cluster->settings);
     if (cluster->key_file != NULL)
         g_string_append_printf(text, "key_file = %s\n", cluster->key_file);
     for (unsigned index = 0; index < cluster->node_count; index++) {

@@ -34,6 +34,7 @@ struct cluster {
     const char *folder; /* Where commands run, and so find the file. */
     const char *config_path;
     const char *key_file;
+    const char *settings;      /* More lines for [cluster]. */
     const char *subscriptions; /* Their sections, as text. */
     unsigned node_count;
     struct cluster_node nodes[CLUSTER_NODE_LIMIT];

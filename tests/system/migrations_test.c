@@ -196,7 +196,8 @@ static void stop_for_changes(const char *log)
     sql_run(shop.source, "DROP TABLE orders; CREATE TABLE other AS SELECT 1 AS id");
     shop_expect_stop(&shop, "DROP TABLE", "ddl = apply");
     assert_value(shop.target, "102", "SELECT count(*) FROM orders");
-    shop.cluster->subscriptions = WHOLE_SUBSCRIPTION;
+    shop.cluster->subscriptions =
+        "[subscription orders]\nsource = east\ntarget = west\ntables = public.*\n";
     cluster_stop(shop.cluster, NULL);
     cluster_write(shop.cluster);
     cluster_start(shop.cluster, NULL);

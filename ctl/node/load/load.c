@@ -304,7 +304,7 @@ static bool settle_method(const struct clerk *clerk, const struct binding *bindi
     struct table_life life = book_find(clerk->book, binding->label).life;
     bool compares = destination_takes_events(destination) && life.method == METHOD_REPAIR;
     if (compares || (destination_takes_events(destination) && life.contents == CONTENTS_OURS))
-        log_warning(clerk->subject,
+        log_warning("history_gap", clerk->subject,
                     "%s goes on from now, and %s misses the single changes in between",
                     binding->label, binding->target_label);
     if (binding->of_extension && life.method == METHOD_COPY && life.contents < CONTENTS_PARTIAL &&
@@ -388,14 +388,14 @@ static void log_start(const struct round *round)
     unsigned count = round->parcels->len - accepted;
     uint64_t position = round->survey->position;
     if (count > 0)
-        log_info(round->clerk.subject, "loading %u table%s as of " LSN_FORMAT, count,
-                 count == 1 ? "" : "s", LSN_PARTS(position));
+        log_info("load_started", round->clerk.subject, "loading %u table%s as of " LSN_FORMAT,
+                 count, count == 1 ? "" : "s", LSN_PARTS(position));
     if (accepted > 0)
-        log_info(round->clerk.subject,
+        log_info("load_waived", round->clerk.subject,
                  "takes %u table%s with no load, for the changes after " LSN_FORMAT, accepted,
                  accepted == 1 ? "" : "s", LSN_PARTS(position));
     if (unowned != NULL && !round->load->continues)
-        log_info(round->clerk.subject,
+        log_info("not_analyzed", round->clerk.subject,
                  "cannot ANALYZE tables that its role does not own, such as %s; autovacuum will",
                  unowned->target_label);
 }
@@ -416,7 +416,7 @@ static bool copy_tables(struct round *round, struct error *error)
         return false;
     }
     if (round->parcels->len > 0)
-        log_info(clerk->subject, "loaded %" PRIu64 " rows%s",
+        log_info("load_done", clerk->subject, "loaded %" PRIu64 " rows%s",
                  gauge_rows(&load->counters->gauge) - before,
                  load->continues ? ", and renews its snapshot" : "");
     return true;

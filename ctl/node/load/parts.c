@@ -157,7 +157,7 @@ static bool resume(struct hand *hand, struct parcel *parcel, const struct partia
         bytes += bytes_of(parcel, g_array_index(parcel->done, struct page_range, index));
     gauge_advance(&hand->round->load->counters->gauge, bytes, true);
     parcel->begun = parcel->resumed = true;
-    log_info(hand->clerk.subject,
+    log_info("load_resumed", hand->clerk.subject,
              "resumes %s at %" PRIu64 "%%, after copying %u changed rows again",
              parcel->binding->label, 100 * bytes / MAX(parcel->bytes, 1), places->len);
     return true;
@@ -181,7 +181,7 @@ static bool start_afresh(struct hand *hand, struct parcel *parcel, struct error 
 static void note_restart(const struct hand *hand, const struct parcel *parcel, const char *reason)
 {
     atomic_store(&hand->round->load->keeps_snapshot, true);
-    log_warning(hand->clerk.subject, "starts the copy of %s again, because %s",
+    log_warning("load_restarted", hand->clerk.subject, "starts the copy of %s again, because %s",
                 parcel->binding->label, reason);
 }
 

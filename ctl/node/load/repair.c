@@ -123,7 +123,7 @@ bool job_repair(struct hand *hand, const struct job *job, struct error *error)
         !hand_commit(hand, error))
         return false;
     gauge_advance(&hand->round->load->counters->gauge, parcel->bytes, false);
-    log_info(hand->clerk.subject,
+    log_info("table_verified", hand->clerk.subject,
              "%s is verified at " LSN_FORMAT ": %" PRIu64 " rows were missing, %" PRIu64
              " extra and %" PRIu64 " changed",
              binding->label, LSN_PARTS(hand->round->survey->position), repair.missing, repair.extra,

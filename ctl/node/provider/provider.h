@@ -32,7 +32,6 @@ struct provider_options {
     const atomic_bool *spent;    /* The stream's ordered position, for this target. */
     const atomic_bool *paused;   /* The link. */
     uint64_t generation;
-    uint64_t retained_limit; /* The node's max_retained_wal, or 0. */
 };
 
 struct provider;

@@ -34,7 +34,7 @@ static void attend_delay(void *context)
 {
     struct provider *provider = context;
     g_autoptr(pg_handle) pg = provider_explain_delay(provider, provider->snapshot);
-    uint64_t limit = provider->options.retained_limit;
+    uint64_t limit = capture_own_options(provider->options.capture)->retained_limit;
     provider->abandoned |=
         pg != NULL && limit != 0 && snapshot_abandon_past(pg, provider->snapshot, limit / 2);
 }

@@ -173,8 +173,9 @@ static void publish_notes(struct tailor *tailor, json_t *notes)
         if (label_is_among(fact_text(note, "name"), tailor->options.subscription->accepted))
             continue;
         if (find_by_member(tailor->notes, "name", fact_text(note, "name")) == NULL)
-            log_warning(health_subject(tailor->health), "%s (%s) %s", fact_text(note, "name"),
-                        fact_text(note, "kind"), fact_text(note, "reason"));
+            log_warning("not_carried", health_subject(tailor->health), "%s (%s) %s",
+                        fact_text(note, "name"), fact_text(note, "kind"),
+                        fact_text(note, "reason"));
         json_array_append_new(shown, json_deep_copy(note));
     }
     pthread_mutex_lock(&tailor->lock);

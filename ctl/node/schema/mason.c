@@ -122,8 +122,8 @@ static bool do_chore(const struct mason *mason, struct pg *pg, const struct chor
     bool is_large = g_ascii_strtoull(size, NULL, 10) > LARGE_TABLE_SIZE;
     char **statements = refresh_gently(pg, chore) ? NULL : is_large ? chore->gentle : chore->plain;
     if (is_large)
-        log_info(mason->subject, "builds the %s %s", fact_text(chore->note, "kind"),
-                 fact_text(chore->note, "name"));
+        log_info("index_building", mason->subject, "builds the %s %s",
+                 fact_text(chore->note, "kind"), fact_text(chore->note, "name"));
     for (char **statement = statements; statement != NULL && *statement != NULL; statement++) {
         struct error ignored;
         if (pg_run(pg, *statement, NULL, error))

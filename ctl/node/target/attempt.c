@@ -205,6 +205,8 @@ static bool start_writers(struct attempt *attempt, struct error *error)
     bool spills =
         attempt_has_spill(attempt) && progress->spill_position < progress->position &&
         progress->spill_position >= book_lowest_position(subscriber->book, PHASE_CATCHING_UP);
+    apply_resize(subscriber->stream.apply, (unsigned)attempt->agents, attempt->memory);
+    apply_resize(subscriber->spill.apply, (unsigned)attempt->agents, attempt->memory);
     attempt->spill_goal = progress->position;
     attempt->lap_start = clock_now();
     if (spills &&
@@ -215,7 +217,7 @@ static bool start_writers(struct attempt *attempt, struct error *error)
     if (!writer_start(&subscriber->stream, &attempt->clerk, progress, attempt->skips, error))
         return false;
     if (counter_read(&subscriber->applying) == 0)
-        log_info(attempt->clerk.subject, "applying from " LSN_FORMAT,
+        log_info("applying", attempt->clerk.subject, "applying from " LSN_FORMAT,
                  LSN_PARTS(progress->position));
     counter_set(&subscriber->applying, 1);
     return true;
@@ -225,7 +227,7 @@ static void note_gap(struct subscriber *subscriber, struct apply_outcome *halt)
 {
     if (halt->kind != APPLY_GAP)
         return;
-    log_warning(health_subject(subscriber->health),
+    log_warning("queue_refilled", health_subject(subscriber->health),
                 "the receive queue is filled again from node %s, since in it %s",
                 subscriber->subscription->source->name, halt->error.text);
     subscriber->refills = true;
@@ -259,12 +261,15 @@ bool subscriber_attempt(struct subscriber *subscriber, struct error *error)
     g_autoptr(pg_handle) pg = pg_connect(subscriber->database, PG_MODE_SQL, "control", error);
     struct attempt attempt = {.subscriber = subscriber,
                               .closing = subscriber->closing,
+                              .agents = atomic_load(&subscriber->agents->value),
+                              .memory = atomic_load(&subscriber->memory->value),
                               .paused = atomic_load(&subscriber->pause->paused),
                               .clerk = {pg, &subscriber->key, subscriber->subscription,
                                         subscriber->book, &subscriber->surveyor,
                                         health_subject(subscriber->health), subscriber->tailor}};
     subscriber->closing = 0;
-    bool claimed = pg != NULL && claim(&attempt, error);
+    bool claimed =
+        pg != NULL && claim(&attempt, error) && attempt_count_exceptions(&attempt, error);
     atomic_store(&subscriber->resting, attempt.paused);
     if (!claimed)
         return false;

@@ -8,6 +8,7 @@
 #include "ctl/node/target/writer.h"
 #include "dataplane/channel/receiver.h"
 #include "dataplane/runtime/thread.h"
+#include "store/control/exceptions.h"
 
 struct subscriber {
     const struct database *database;
@@ -27,17 +28,24 @@ struct subscriber {
     struct mailbox *orders;
     struct dial *pause;
     struct dial *delay;
+    struct dial *agents;
+    struct dial *memory;
+    struct runner *runner;
     atomic_bool resting; /* It has seen the pause, and writes nothing. */
     struct book *book;
     struct surveyor surveyor;
     struct auditor *auditor;
-    struct counter applying; /* 1 once the main stream has been started. */
-    struct counter flushed;  /* The queues may let go of all up to here. */
+    struct counter applying;        /* 1 once the main stream has been started. */
+    struct counter flushed;         /* The queues may let go of all up to here. */
+    struct counter open_exceptions; /* These three are from `exceptions`. */
+    struct counter unapplied_rows;
+    struct counter tolerated_errors;
 
     /* The thread's own. */
     uint64_t epoch; /* The last that it has claimed. */
     uint64_t loads_epoch;
     uint64_t next_audit;
+    struct exception_counts exceptions;
     uint64_t retry_span;
     uint64_t stuck_at; /* The transaction that last stopped the main stream. */
     bool refills;      /* A writer has found a gap in the queue. */
@@ -55,8 +63,10 @@ struct attempt {
     struct clerk clerk;
     struct progress progress; /* The positions are as flushed. */
     bool over;                /* The writers are to stop. */
-    bool paused;              /* These two: the dials, as it began. */
+    bool paused;              /* These four: the dials, as it began. */
     uint64_t delay;
+    uint64_t agents;
+    uint64_t memory;
     GArray *skips;
     uint64_t next_flush;
     uint64_t observers; /* Their sum, from before any table was bound. */
@@ -71,6 +81,7 @@ bool attempt_has_spill(const struct attempt *attempt);
 /* All up to here is visible on the target; 0 before the first load. */
 uint64_t attempt_position(const struct attempt *attempt);
 
+bool attempt_count_exceptions(const struct attempt *attempt, struct error *error);
 void attempt_show_tables(const struct attempt *attempt);
 
 /* The changes after this are still needed, by the main stream or by a load. */

@@ -37,7 +37,7 @@ static bool note_unlisted(const struct clerk *clerk, const char *label, uint64_t
         return error->kind == ERROR_OPERATOR && clerk_refuse(clerk, label, reason, 0, error);
     }
     if (life.contents == CONTENTS_OURS)
-        log_warning(clerk->subject, "%s is gone from the source%s", label,
+        log_warning("table_gone", clerk->subject, "%s is gone from the source%s", label,
                     clerk_fate_of_copy(clerk));
     return clerk_note(clerk, label, error, .event = TABLE_UNLISTED, .position = snapshot,
                       .detail = "");
@@ -134,6 +134,6 @@ bool clerk_doubt(const struct clerk *clerk, const char *label, uint64_t position
                     .detail = reason))
         return false;
     if (was_flowing && clerk_phase_of(clerk, label) == PHASE_WAITING)
-        log_warning(clerk->subject, "%s %s, and will be reloaded", label, reason);
+        log_warning("table_reload", clerk->subject, "%s %s, and will be reloaded", label, reason);
     return true;
 }

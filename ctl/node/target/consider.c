@@ -94,7 +94,8 @@ static bool consider_exchanged(const struct clerk *clerk, struct error *error)
     bool noted = book_begin(clerk->book, clerk->pg, error);
     for (int row = 0; noted && row < PQntuples(exchanged); row++) {
         const char *label = PQgetvalue(exchanged, row, 0);
-        log_warning(clerk->subject, "%s %s, and will be loaded again", label, reason);
+        log_warning("table_reload", clerk->subject, "%s %s, and will be loaded again", label,
+                    reason);
         noted = clerk_note(clerk, label, error, .event = TABLE_EXCHANGED, .detail = reason);
     }
     return noted && book_commit(clerk->book, clerk->pg, error);

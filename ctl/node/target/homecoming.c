@@ -18,7 +18,7 @@ bool attempt_accept_database(const struct attempt *attempt, struct error *error)
                     "the database \"%s\" has been replaced by a copy; restart this node once the "
                     "restore is complete",
                     name);
-    log_warning(clerk->subject,
+    log_warning("target_replaced", clerk->subject,
                 "the database \"%s\" is a copy of this node's former one, and takes its place",
                 name);
     return pg_claim_data_dir(clerk->pg, error);
@@ -46,7 +46,7 @@ bool attempt_note_setback(const struct attempt *attempt, struct error *error)
     if (position < flushed && !require_no_restore(attempt->clerk.pg, error))
         return false;
     if (position != 0 && position < reached)
-        log_warning(attempt->clerk.subject,
+        log_warning("target_went_back", attempt->clerk.subject,
                     "the target went back from " LSN_FORMAT " to " LSN_FORMAT
                     ", as %s; the changes in between are applied again",
                     LSN_PARTS(reached), LSN_PARTS(position),
@@ -60,7 +60,8 @@ static bool take_back_holds(struct attempt *attempt, struct error *error)
     struct state *state = subscriber->database->state;
     const struct holds *holds = &attempt->progress.holds;
     if (holds->paused && !attempt->paused) {
-        log_warning(attempt->clerk.subject, "stays paused, as it was before the data_dir was lost");
+        log_warning("setting_kept", attempt->clerk.subject,
+                    "stays paused, as it was before the data_dir was lost");
         attempt->paused = true;
         if (!dial_turn(subscriber->pause, state, 1, error))
             return false;
@@ -68,7 +69,7 @@ static bool take_back_holds(struct attempt *attempt, struct error *error)
     if (holds->delay <= atomic_load(&subscriber->delay->value))
         return true;
     g_autofree char *span = span_text(holds->delay);
-    log_warning(attempt->clerk.subject,
+    log_warning("setting_kept", attempt->clerk.subject,
                 "keeps the delay of %s that was set before the data_dir was lost", span);
     bool stored = dial_turn(subscriber->delay, state, holds->delay, error);
     subscriber_obey_dials(subscriber);

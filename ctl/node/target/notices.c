@@ -80,8 +80,8 @@ static bool note_notice(const struct hearing *hearing, const struct notice *noti
                            .detail = "marks the last reload of every table"));
     }
     if (book_find(clerk->book, label).life.contents == CONTENTS_OURS)
-        log_warning(clerk->subject, "%s is gone from the source, where it %s%s", label,
-                    notice->reason, clerk_fate_of_copy(clerk));
+        log_warning("table_gone", clerk->subject, "%s is gone from the source, where it %s%s",
+                    label, notice->reason, clerk_fate_of_copy(clerk));
     return clerk_note(clerk, label, error, .event = TABLE_GONE, .position = position,
                       .detail = notice->reason);
 }
@@ -100,7 +100,7 @@ static bool obey_signals(const struct clerk *clerk, const struct apply_outcome *
         if (!signal_parse(notice->reason, &signal, &fault)) {
             fail_within(&fault, "the signal \"%.100s\" at " LSN_FORMAT " does nothing",
                         notice->reason, LSN_PARTS(halt->position));
-            log_warning(clerk->subject, "%s", fault.text);
+            log_warning("signal_unused", clerk->subject, "%s", fault.text);
         } else if (signal_is_for(&signal, clerk->key->cluster, clerk->key->subscription,
                                  pg_database(clerk->pg)->node) &&
                    !order_by_signal(clerk, survey, &signal, halt->position, error)) {

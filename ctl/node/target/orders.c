@@ -56,7 +56,7 @@ static bool note_verb(const struct clerk *clerk, const struct survey *survey,
         bool cuts_short = verb->by_log && (table_needs_copy(phase) || phase == PHASE_CATCHING_UP);
         g_autofree char *reason =
             g_strconcat(detail, cuts_short ? ", before its load was complete" : "", NULL);
-        log_info(clerk->subject, "%s %s", label, reason);
+        log_info("ordered", clerk->subject, "%s %s", label, reason);
         noted = clerk_note(clerk, label, error, .event = verb->event, .position = position,
                            .detail = reason);
     }
@@ -75,13 +75,15 @@ bool order_by_signal(const struct clerk *clerk, const struct survey *survey,
     g_autoptr(selection_handle) selection =
         signal->tables != NULL ? selection_new(signal->tables, NULL, &fault) : NULL;
     if (signal->tables != NULL && selection == NULL) {
-        log_warning(clerk->subject, "the signal at " LSN_FORMAT " does nothing: %s",
-                    LSN_PARTS(position), fault.text);
+        log_warning("signal_unused", clerk->subject,
+                    "the signal at " LSN_FORMAT " does nothing: %s", LSN_PARTS(position),
+                    fault.text);
         return true;
     }
     g_autoptr(GPtrArray) labels = match_tables(clerk, survey, signal->verb, selection);
     if (labels->len == 0 && selection != NULL)
-        log_info(clerk->subject, "the signal at " LSN_FORMAT " matches none of its tables: %.100s",
+        log_info("signal_unused", clerk->subject,
+                 "the signal at " LSN_FORMAT " matches none of its tables: %.100s",
                  LSN_PARTS(position), signal->tables);
     return note_verb(clerk, survey, signal, labels, position, error);
 }
@@ -211,7 +213,7 @@ json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
     if (found != NULL && json_is_true(json_object_get(request, "confirmed"))) {
         if (!skips_add(clerk->pg, clerk->key, search.position, error))
             return NULL;
-        log_warning(clerk->subject,
+        log_warning("ordered", clerk->subject,
                     "will skip the transaction at " LSN_FORMAT
                     ", as ordered, and keep it in tailrace.exceptions",
                     LSN_PARTS(search.position));

@@ -1,7 +1,6 @@
 /* An attempt while its writers run. */
 #include "ctl/node/target/attempt.h"
 #include "dataplane/base/clock.h"
-#include "store/control/exceptions.h"
 #include "store/control/foreign_keys.h"
 
 /* How often what has been applied is flushed, so that the queues can let go of it. */
@@ -27,6 +26,18 @@ bool attempt_has_spill(const struct attempt *attempt)
 uint64_t attempt_position(const struct attempt *attempt)
 {
     return attempt->progress.position != 0 ? writer_position(&attempt->subscriber->stream) : 0;
+}
+
+bool attempt_count_exceptions(const struct attempt *attempt, struct error *error)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    struct exception_counts *counts = &subscriber->exceptions;
+    if (!exceptions_count(attempt->clerk.pg, &subscriber->key, counts, error))
+        return false;
+    counter_set(&subscriber->open_exceptions, counts->open);
+    counter_set(&subscriber->unapplied_rows, counts->unapplied);
+    counter_set(&subscriber->tolerated_errors, counts->tolerated);
+    return true;
 }
 
 void attempt_show_tables(const struct attempt *attempt)
@@ -119,7 +130,8 @@ static bool audit_tables(struct attempt *attempt, struct error *error)
     if (start < subscriber->next_audit)
         return true;
     uint64_t observers = 0;
-    if (!binding_sum_observers(attempt->clerk.pg, &observers, error))
+    if (!binding_sum_observers(attempt->clerk.pg, &observers, error) ||
+        !attempt_count_exceptions(attempt, error))
         return false;
     g_autoptr(PGresult) exchanged = tables_exchanged(attempt->clerk.pg, &subscriber->key, error);
     attempt->over |= PQntuples(exchanged) > 0 || observers != attempt->observers;
@@ -204,7 +216,9 @@ static bool tend(struct attempt *attempt, struct error *error)
     attempt->over |= receiver_refused(subscriber->receiver) ||
                      mailbox_has_waiting(subscriber->orders) ||
                      atomic_load(&subscriber->pause->paused) != attempt->paused ||
-                     atomic_load(&subscriber->delay->value) != attempt->delay;
+                     atomic_load(&subscriber->delay->value) != attempt->delay ||
+                     atomic_load(&subscriber->agents->value) != attempt->agents ||
+                     atomic_load(&subscriber->memory->value) != attempt->memory;
     if (subscriber->spill.running)
         watch_spill(attempt);
     writer_hire(stream, &attempt->clerk);

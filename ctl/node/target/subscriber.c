@@ -1,6 +1,5 @@
 #include "ctl/node/target/subscriber.h"
 
-#include "ctl/node/report.h"
 #include "ctl/node/target/attempt.h"
 #include "dataplane/base/clock.h"
 
@@ -59,6 +58,10 @@ struct subscriber *subscriber_new(struct host *host, const struct subscription_c
     subscriber->orders = mailbox_new();
     subscriber->pause = dials_find(host->dials, DIAL_APPLY, subscription->name);
     subscriber->delay = dials_find(host->dials, DIAL_DELAY, subscription->name);
+    subscriber->agents = dials_find(host->dials, DIAL_AGENTS, subscription->name);
+    subscriber->memory = dials_find(host->dials, DIAL_APPLY_MEMORY, subscription->name);
+    subscriber->runner = runner;
+    subscriber->exceptions.last_id = -1;
     subscriber->has_stops = true;
     counter_set(&subscriber->flushed, queue_report(queue).released);
     subscriber->book = book_new(&subscriber->key, subscription->manual_reload);
@@ -157,65 +160,7 @@ void subscriber_hurry(struct subscriber *subscriber)
     tailor_hurry(subscriber->tailor);
 }
 
-/* ---- Reports ---- */
-
-static const char *state_of(struct subscriber *subscriber, const json_t *tables)
+void subscriber_set_offsets(struct subscriber *subscriber, int64_t node, int64_t database)
 {
-    struct error problem;
-    if (atomic_load(&subscriber->pause->paused))
-        return "paused";
-    if (health_read(subscriber->health, &problem) ||
-        health_read(subscriber->receiver_health, &problem))
-        return problem.kind == ERROR_UNAVAILABLE ? "retrying" : "stopped";
-    if (member_count(tables, "loading") > 0 || porter_owes_check(subscriber->porter))
-        return "loading";
-    return counter_read(&subscriber->applying) != 0 ? "replicating" : "starting";
-}
-
-static json_t *report_seconds(int64_t microseconds)
-{
-    return json_real((double)MAX(microseconds, 0) / 1e6);
-}
-
-json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_t *problems)
-{
-    const struct apply_counters *counters = apply_counters(subscriber->stream.apply);
-    /* Read on both sides of the states, so that it holds for every table that they call active. */
-    uint64_t position = counter_read(&counters->position);
-    json_t *tables = book_report(subscriber->book, table_names);
-    position = MIN(position, counter_read(&counters->position));
-    report_problem(problems, subscriber->health);
-    report_problem(problems, subscriber->receiver_health);
-    report_problem(problems, subscriber->tables_health);
-    porter_report_problems(subscriber->porter, problems);
-    report_problem(problems, queue_health(subscriber->queue));
-    int64_t waiting_since = (int64_t)counter_read(&counters->waiting_since);
-    json_t *report = json_pack("{ss ss ss ss}", "name", subscriber->subscription->name, "source",
-                               subscriber->subscription->source->name, "target",
-                               subscriber->database->node, "state", state_of(subscriber, tables));
-    json_object_set_new(report, "position", report_position(position));
-    json_object_set_new(report, "flushed", report_position(counter_read(&subscriber->flushed)));
-    json_object_set_new(report, "transactions", report_count(&counters->transactions));
-    json_object_set_new(report, "rows", report_count(&counters->rows));
-    json_object_set_new(report, "batches", report_count(&counters->batches));
-    json_object_set_new(report, "replays", report_count(&counters->replays));
-    json_object_set_new(report, "overlaps", report_count(&counters->overlaps));
-    json_object_set_new(report, "yields", report_count(&counters->yields));
-    json_object_set_new(report, "retries", report_count(&counters->retries));
-    json_object_set_new(report, "agents", report_count(&counters->agents));
-    json_object_set_new(report, "latency_seconds",
-                        report_seconds((int64_t)counter_read(&counters->latency)));
-    json_object_set_new(report, "lag_seconds",
-                        waiting_since != 0 ? report_seconds(clock_wall() - waiting_since)
-                                           : json_null());
-    json_object_set_new(
-        report, "delay_seconds",
-        report_seconds((int64_t)(atomic_load(&subscriber->delay->value) / MICROSECOND)));
-    json_object_set_new(report, "loaded_bytes",
-                        json_integer((json_int_t)gauge_received(porter_gauge(subscriber->porter))));
-    json_object_set_new(report, "load", gauge_report(porter_gauge(subscriber->porter)));
-    json_object_set_new(report, "queue", report_queue(subscriber->queue));
-    json_object_set_new(report, "tables", tables);
-    json_object_set_new(report, "schema", tailor_report(subscriber->tailor, table_names, problems));
-    return report;
+    apply_set_offsets(subscriber->stream.apply, node, database);
 }

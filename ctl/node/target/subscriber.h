@@ -34,6 +34,12 @@ const char *subscriber_name(const struct subscriber *subscriber);
 /* Adds to `problems`. */
 json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_t *problems);
 
+/* As in ctl/node/latency.h. */
+json_t *subscriber_report_latencies(const struct subscriber *subscriber);
+
+/* As in struct latencies. */
+void subscriber_set_offsets(struct subscriber *subscriber, int64_t node, int64_t database);
+
 /* As mailbox_ask, with an order of orders.h. */
 json_t *subscriber_order(struct subscriber *subscriber, const json_t *request);
 

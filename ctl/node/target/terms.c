@@ -46,7 +46,7 @@ static bool note_new_definition(const struct clerk *clerk, const struct survey *
         if (!g_hash_table_contains(survey->by_label, label)) {
             noted = clerk_note(clerk, label, error, .event = TABLE_DESELECTED);
         } else if (skipped) {
-            log_warning(clerk->subject, "%s %s, and needs a reload", label, doubt);
+            log_warning("table_reload", clerk->subject, "%s %s, and needs a reload", label, doubt);
             noted = clerk_note(clerk, label, error, .event = TABLE_DOUBTED, .detail = doubt);
         }
     }
@@ -72,7 +72,8 @@ static bool rebase(const struct clerk *clerk, struct progress *progress, uint64_
 static bool note_cold(const struct clerk *clerk, struct progress *progress, struct error *error)
 {
     const struct book_note note = {.event = TABLE_REQUESTED, .detail = "is part of a cold start"};
-    log_warning(clerk->subject, "starts cold, as ordered: every table will be loaded again");
+    log_warning("ordered", clerk->subject,
+                "starts cold, as ordered: every table will be loaded again");
     return rebase(clerk, progress, 0, error) &&
            book_note_all(clerk->book, clerk->pg, PHASE_COUNT, note, error);
 }
@@ -86,11 +87,11 @@ static bool note_ordered_position(const struct clerk *clerk, const struct survey
                     survey->stream.beginning == BEGINNING_AT_POSITION &&
                     progress->position <= survey->stream.start;
     if (same_log && ordered <= progress->position) {
-        log_info(clerk->subject, "is at " LSN_FORMAT " already, and goes on from there",
+        log_info("applying", clerk->subject, "is at " LSN_FORMAT " already, and goes on from there",
                  LSN_PARTS(progress->position));
         return true;
     }
-    log_warning(clerk->subject,
+    log_warning("ordered", clerk->subject,
                 "goes on from " LSN_FORMAT ", as ordered, and not from " LSN_FORMAT
                 "; no earlier commit is applied",
                 LSN_PARTS(ordered), LSN_PARTS(progress->position));
@@ -109,7 +110,7 @@ static bool check_continues(const struct clerk *clerk, const struct survey *surv
                     source, LSN_PARTS(progress->position));
     if (progress->position > survey->stream.start)
         return sender_fail_forked(progress->position, error);
-    log_warning(clerk->subject,
+    log_warning("stream_renewed", clerk->subject,
                 "node %s has begun a new stream, as after losing its data_dir, and is asked for "
                 "the changes since " LSN_FORMAT,
                 source, LSN_PARTS(progress->position));

@@ -61,7 +61,7 @@ void writer_hire(struct writer *writer, const struct clerk *clerk)
     if (session_require_spare_connection(clerk->pg, &error))
         agent = pg_agent_new(database, clerk->key, writer->epoch, writer->is_spill, &error);
     if (agent == NULL && !halt_raised(database->halt))
-        log_warning(clerk->subject,
+        log_warning("agents_short", clerk->subject,
                     "goes on with fewer connections than `agents` allows; lower that, or let the "
                     "target take more: %s",
                     error.text);

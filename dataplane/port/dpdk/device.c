@@ -59,7 +59,7 @@ static uint16_t ask_for_checksums(struct dpdk_port *self)
     }
     uint16_t ready = rte_eth_tx_prepare(self->device, 0, self->outgoing, self->outgoing_count);
     if (ready < self->outgoing_count && !self->refusal_logged)
-        log_warning(self->name,
+        log_warning("frame_dropped", self->name,
                     "the driver refuses to checksum a frame, which is dropped: %s; if the link "
                     "stays down, use another device or a kernel socket",
                     rte_strerror(rte_errno));

@@ -49,7 +49,7 @@ static struct channel *channel_new(uint32_t seed, uint64_t length)
 {
     struct channel *channel = g_new0(struct channel, 1);
     channel->simulation = simulation_new(seed);
-    channel->health = health_new("channel");
+    channel->health = health_new("test", "channel");
     channel->source = synthetic_source(length);
     channel->sink = synthetic_sink(&channel->position);
     restart_sender(channel);

@@ -160,7 +160,7 @@ Test(halt, ends_every_pause_and_stays_raised)
 
 Test(health, holds_the_latest_problem_until_it_is_cleared)
 {
-    struct health *health = health_new("east capture");
+    struct health *health = health_new("test", "east capture");
     struct error problem;
     cr_assert_not(health_read(health, &problem));
     health_set(health, &(struct error){ERROR_UNAVAILABLE, "away"});

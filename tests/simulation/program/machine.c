@@ -68,7 +68,7 @@ static void start(struct machine *machine)
     bool is_east = machine->node == world.network->nodes;
     simulation_start(world.network, is_east ? 0 : 1, is_east ? EAST : WEST);
     machine->node->user = (struct stage){machine, poll_machine, rest_machine};
-    machine->health = health_new(machine->name);
+    machine->health = health_new("test", machine->name);
     machine->queue_due = machine->disk_busy_until = 0;
     queue_set_retain(machine->queue, world.retain);
     machine->duties->start(machine);

@@ -42,9 +42,10 @@ static void say(const char *subject, const char *format, va_list arguments)
             subject[0] != '\0' ? ": " : "", text);
 }
 
-void log_line(enum log_level level, const char *subject, const char *format, ...)
+void log_line(enum log_level level, const char *code, const char *subject, const char *format, ...)
 {
     (void)level;
+    (void)code;
     va_list arguments;
     va_start(arguments, format);
     if (world.verbose)

@@ -130,7 +130,7 @@ int main(int count, char **arguments)
     struct peer peer = {.sends = strcmp(arguments[1], "send") == 0,
                         .runner = runner_new("peer", RUNNER_UNPINNED),
                         .lane = lane_new("log"),
-                        .health = health_new("channel")};
+                        .health = health_new("test", "channel")};
     add_channel(&peer, arguments[2]);
     run_until_terminated(&peer, port, strcmp(arguments[4], "-") == 0 ? NULL : arguments[4]);
     port_close(port);

@@ -1,0 +1,109 @@
+#include "ctl/alert/conditions.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "ctl/monitor/grid.h"
+#include "ctl/node/report.h"
+#include "dataplane/base/clock.h"
+
+struct judge {
+    const struct alerts_config *alerts;
+    json_t *conditions;
+    const char *subject;
+};
+
+/* Takes over the message. */
+static void add(const struct judge *judge, const char *name, bool holds, json_t *message)
+{
+    g_autofree char *key = g_strconcat(name, " ", judge->subject, NULL);
+    json_object_set_new(judge->conditions, key,
+                        json_pack("{ss ss so sb}", "name", name, "subject", judge->subject,
+                                  "message", message, "holds", holds));
+}
+
+static bool reaches(double value, struct threshold threshold, double limit)
+{
+    if (threshold.percent != 0)
+        return value >= limit * threshold.percent / 100;
+    return threshold.amount != 0 && value >= (double)threshold.amount;
+}
+
+static void judge_store(const struct judge *judge, const char *name, struct threshold threshold,
+                        const json_t *store, const char *noun)
+{
+    g_autofree char *size = g_format_size(member_count(store, "bytes"));
+    g_autofree char *limit = g_format_size(member_count(store, "limit"));
+    bool has_limit = member_count(store, "limit") != 0;
+    if (store != NULL)
+        add(judge, name,
+            reaches(member_number(store, "bytes"), threshold, member_number(store, "limit")),
+            json_sprintf("%s holds %s%s%s", noun, size, has_limit ? " of " : "",
+                         has_limit ? limit : ""));
+}
+
+static void judge_node(struct judge judge, const json_t *node)
+{
+    const struct alerts_config *alerts = judge.alerts;
+    judge.subject = member_text(node, "name");
+    bool is_silent = strcmp(member_text(node, "state"), "unreachable") == 0;
+    add(&judge, ALERT_SILENT_NODE, is_silent && alerts->silent_node,
+        json_string(is_silent ? "the node does not answer" : "the node answers"));
+    if (is_silent)
+        return;
+    add(&judge, "errors", reaches(member_number(node, "recent_errors"), alerts->errors, 0),
+        json_sprintf("errors logged in the last five minutes: %" PRIu64,
+                     member_count(node, "recent_errors")));
+    judge_store(&judge, "queue_depth", alerts->queue_depth, member_at(node, "capture/queue"),
+                "the send queue");
+    judge_store(&judge, "retained_wal", alerts->retained_wal,
+                member_at(node, "capture/retained_wal"), "the source's slot");
+}
+
+/* Tables that the operator has stopped are no news. */
+static void judge_tables(const struct judge *judge, const json_t *subscription,
+                         const json_t *status)
+{
+    const json_t *tables = json_object_get(subscription, "tables");
+    const json_t *source = find_by_member(json_object_get(status, "nodes"), "name",
+                                          member_text(subscription, "source"));
+    uint64_t count = member_count(tables, "failed") + member_count(tables, "outdated");
+    bool has_all = strcmp(member_text(subscription, "state"), "stopped") == 0 ||
+                   strcmp(member_text(json_object_get(source, "capture"), "state"), "stopped") == 0;
+    add(judge, "stopped_table", judge->alerts->stopped_table && (has_all || count > 0),
+        has_all ? json_string("every table is stopped, until an operator acts")
+                : json_sprintf("tables that have failed or need a reload: %" PRIu64, count));
+}
+
+static void judge_flow(struct judge judge, const json_t *subscription, const json_t *status)
+{
+    const struct alerts_config *alerts = judge.alerts;
+    g_autofree char *subject = g_strconcat(member_text(subscription, "name"), " to ",
+                                           member_text(subscription, "target"), NULL);
+    judge.subject = subject;
+    double lag = member_number(subscription, "lag_seconds");
+    double delay = json_number_value(json_object_get(subscription, "delay_seconds"));
+    g_autofree char *shown = brief_span_text(lag);
+    if (!isnan(lag))
+        add(&judge, "latency", reaches((lag - delay) * (double)SECOND, alerts->latency, 0),
+            json_sprintf("the target is %s behind", shown));
+    if (json_object_get(subscription, "tables") == NULL)
+        return;
+    judge_store(&judge, "queue_depth", alerts->queue_depth, json_object_get(subscription, "queue"),
+                "the receive queue");
+    add(&judge, "exceptions",
+        reaches(member_number(subscription, "open_exceptions"), alerts->exceptions, 0),
+        json_sprintf("open exceptions: %" PRIu64, member_count(subscription, "open_exceptions")));
+    judge_tables(&judge, subscription, status);
+}
+
+json_t *conditions_judge(const struct alerts_config *alerts, const json_t *status)
+{
+    const struct judge judge = {alerts, json_object(), NULL};
+    size_t index = 0;
+    json_t *item = NULL;
+    json_array_foreach(json_object_get(status, "nodes"), index, item) judge_node(judge, item);
+    json_array_foreach(json_object_get(status, "subscriptions"), index, item)
+        judge_flow(judge, item, status);
+    return judge.conditions;
+}

@@ -1,0 +1,46 @@
+#include "ctl/config/secrets.h"
+
+#include <glib.h>
+#include <libpq-fe.h>
+
+#define MASK "********"
+
+bool key_is_secret(const char *key)
+{
+    static const char *const keys[] = {"database", "http_token", "webhook",
+                                       "smtp",     "command",    NULL};
+    return g_strv_contains(keys, key);
+}
+
+/* Only what is known to be harmless is kept. */
+static char *mask_database(const char *value)
+{
+    static const char *const shown[] = {"host", "hostaddr", "port", "dbname",
+                                        "user", "sslmode",  NULL};
+    PQconninfoOption *options = PQconninfoParse(value, NULL);
+    GString *text = g_string_new(options == NULL ? MASK : NULL);
+    for (const PQconninfoOption *option = options; option != NULL && option->keyword != NULL;
+         option++) {
+        if (option->val != NULL)
+            g_string_append_printf(text, "%s%s=%s", text->len > 0 ? " " : "", option->keyword,
+                                   g_strv_contains(shown, option->keyword) ? option->val : MASK);
+    }
+    PQconninfoFree(options);
+    return g_string_free(text, FALSE);
+}
+
+char *secret_mask(const char *key, const char *value)
+{
+    if (strcmp(key, "database") == 0)
+        return mask_database(value);
+    return g_strdup(key_is_secret(key) ? MASK : value);
+}
+
+void secrets_hide_arguments(char **words)
+{
+    for (char **word = words + 1; *word != NULL; word++) {
+        if (g_regex_match_simple("password *=|://[^/]*:.*@|\\b(http_token|webhook|smtp|command) *=",
+                                 *word, G_REGEX_RAW | G_REGEX_CASELESS, 0))
+            memset(*word, '*', strlen(*word));
+    }
+}
