@@ -9,7 +9,7 @@
 
 enum latency {
     LATENCY_CAPTURE,             /* From the commit until capture read it. */
-    LATENCY_CAPTURE_TRANSACTION, /* Until all of it was ready for the send queue. */
+    LATENCY_CAPTURE_TRANSACTION, /* Until all of it was in the send queue. */
     LATENCY_QUEUE,               /* Until apply read it. */
     LATENCY_APPLY,               /* Until the target had committed it. */
     LATENCY_END_TO_END,          /* The last three together. */

@@ -29,11 +29,18 @@ static bool reaches(double value, struct threshold threshold, double limit)
     return threshold.amount != 0 && value >= (double)threshold.amount;
 }
 
+/* In ASCII, which a mail's subject must be. */
+static char *size_of(const json_t *store, const char *name)
+{
+    g_autofree char *size = g_format_size_full(member_count(store, name), G_FORMAT_SIZE_IEC_UNITS);
+    return g_utf8_normalize(size, -1, G_NORMALIZE_ALL);
+}
+
 static void judge_store(const struct judge *judge, const char *name, struct threshold threshold,
                         const json_t *store, const char *noun)
 {
-    g_autofree char *size = g_format_size(member_count(store, "bytes"));
-    g_autofree char *limit = g_format_size(member_count(store, "limit"));
+    g_autofree char *size = size_of(store, "bytes");
+    g_autofree char *limit = size_of(store, "limit");
     bool has_limit = member_count(store, "limit") != 0;
     if (store != NULL)
         add(judge, name,

@@ -28,7 +28,7 @@ void log_header_write(const struct log_header *header, uint8_t bytes[LOG_HEADER_
     store_u64(bytes + 37, (uint64_t)header->time);
     store_u64(bytes + 45, header->restart);
     store_u64(bytes + 53, (uint64_t)header->read_at);
-    store_u64(bytes + 61, (uint64_t)header->sealed_at);
+    store_u64(bytes + LOG_SEALED_AT_OFFSET, (uint64_t)header->sealed_at);
 }
 
 static bool read_header(struct slice body, struct log_header *header)

@@ -24,6 +24,7 @@
 
 enum {
     LOG_HEADER_SIZE = 69,
+    LOG_SEALED_AT_OFFSET = 61,
     LOG_ENTRY_HEAD_SIZE = 9,
     LOG_ROW_HEAD_SIZE = 5, /* This is also the size of a fragment's own head. */
     /* One change, old and new row together. PostgreSQL takes no larger statement. */
@@ -66,7 +67,7 @@ struct log_header {
     int64_t time;        /* These two: as in one at `through`, unless a piece follows. */
     uint64_t restart;
     /* For latencies, by the source node's clock: when its first transaction's commit was read, and
-     * when it was finished. */
+     * when it left its writer. */
     int64_t read_at;
     int64_t sealed_at;
 };

@@ -348,7 +348,17 @@ bool log_writer_ready(const struct log_writer *writer)
     return writer->finished.length > 0;
 }
 
+/* Only one that has had to wait for room is worth a second checksum. */
 struct message *log_writer_take(struct log_writer *writer)
 {
-    return g_queue_pop_head(&writer->finished);
+    struct message *message = g_queue_pop_head(&writer->finished);
+    if (message == NULL)
+        return NULL;
+    uint8_t *stamp = message->bytes + MESSAGE_FRAME_SIZE + LOG_SEALED_AT_OFFSET;
+    int64_t now = clock_wall();
+    if (now - (int64_t)load_u64(stamp) > G_TIME_SPAN_MILLISECOND) {
+        store_u64(stamp, (uint64_t)now);
+        message_seal(message);
+    }
+    return message;
 }

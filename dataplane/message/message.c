@@ -45,6 +45,11 @@ static uint32_t frame_checksum(const struct message *message)
     return checksum(message->bytes + VERSION_OFFSET, message->size - VERSION_OFFSET);
 }
 
+void message_seal(struct message *message)
+{
+    store_u32(message->bytes + CHECKSUM_OFFSET, frame_checksum(message));
+}
+
 struct message *message_new(enum message_kind kind, const struct slice *parts, size_t count)
 {
     size_t size = MESSAGE_FRAME_SIZE;
@@ -61,7 +66,7 @@ struct message *message_new(enum message_kind kind, const struct slice *parts, s
     store_u32(message->bytes, (uint32_t)size);
     message->bytes[VERSION_OFFSET] = MESSAGE_VERSION;
     message->bytes[KIND_OFFSET] = (uint8_t)kind;
-    store_u32(message->bytes + CHECKSUM_OFFSET, frame_checksum(message));
+    message_seal(message);
     return message;
 }
 

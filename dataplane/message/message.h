@@ -46,6 +46,9 @@ struct message *message_resize(struct message *message, size_t size);
 /* A sealed message whose body is the `parts`, joined. */
 struct message *message_new(enum message_kind kind, const struct slice *parts, size_t count);
 
+/* After a change to the body of one that is not shared yet. */
+void message_seal(struct message *message);
+
 struct message *message_retain(struct message *message);
 
 /* NULL is allowed. Untyped, to serve as the release function of rings and GLib containers. */

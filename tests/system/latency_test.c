@@ -1,6 +1,7 @@
 /* Latencies, counters and their history. */
 #include <glob.h>
 #include <math.h>
+#include <signal.h>
 
 #include "tests/system/shop.h"
 
@@ -52,14 +53,24 @@ static void delay(void)
     g_usleep((gulong)(DELAY_SECONDS * G_USEC_PER_SEC));
 }
 
-static void delay_by_pause(const struct shop *shop, const char *part, size_t stage)
+static void delay_by_freezing(const struct shop *shop)
 {
     const json_t *before = settled_status(shop);
-    cluster_command(shop->cluster, 0, "pause", part);
+    child_signal(EAST(shop->cluster)->process, SIGSTOP);
     shop_trade(shop);
     delay();
-    cluster_command(shop->cluster, 0, "resume", part);
-    expect_delay_in(shop, before, stage);
+    child_signal(EAST(shop->cluster)->process, SIGCONT);
+    expect_delay_in(shop, before, 0);
+}
+
+static void delay_by_pause(const struct shop *shop)
+{
+    const json_t *before = settled_status(shop);
+    cluster_command(shop->cluster, 0, "pause", "link");
+    shop_trade(shop);
+    delay();
+    cluster_command(shop->cluster, 0, "resume");
+    expect_delay_in(shop, before, 2);
 }
 
 static void delay_by_lock(const struct shop *shop)
@@ -99,8 +110,8 @@ static void delay_each_stage(const char *log)
 {
     struct shop shop = shop_running_apart(OVER_SOCKETS, "SELECT", text_of("log = %s", log), "");
     shop_trade(&shop);
-    delay_by_pause(&shop, "capture", 0);
-    delay_by_pause(&shop, "link", 2);
+    delay_by_freezing(&shop);
+    delay_by_pause(&shop);
     delay_by_lock(&shop);
     delay_by_full_queue(&shop);
     assert_contains(cluster_command(shop.cluster, 0, "status"), "END TO END");
@@ -145,7 +156,7 @@ Test(latency, clocks_that_differ_are_corrected_for)
         g_usleep(G_USEC_PER_SEC / 2);
     }
     shop_trade(&shop);
-    delay_by_pause(&shop, "link", 2);
+    delay_by_pause(&shop);
     delay_by_lock(&shop);
     cr_assert_lt(number_at(settled_status(&shop), FLOW "latencies/total/sum_seconds"), 100);
     cluster_finish(shop.cluster);

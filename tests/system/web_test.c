@@ -159,8 +159,7 @@ Test(web, the_dashboard_through_a_load_a_stall_and_a_rejected_row)
     sql_run(shop.source,
             "INSERT INTO \"" TAG "\" SELECT g, repeat('x', 1000) FROM generate_series(1, 30000) g");
     cluster_start(shop.cluster, NULL);
-    cluster_await(shop.cluster, "subscriptions/0/load/percent", "");
-    cluster_await(shop.cluster, "subscriptions/0/tables/loading", "1");
+    cluster_await(shop.cluster, "subscriptions/0/load/seconds_left", ".");
     const char *page = draw_dashboard(port);
     assert_contains(page, "% of ");
     assert_contains(page, ">loading</span>");
