@@ -170,11 +170,10 @@ static json_t *report_recent(const struct trend *trend)
                      "latencies", latencies);
 }
 
-/* A queue that keeps up rises and falls, so only one that is above all of its recent past counts
- * as growing. */
-static void forecast(const struct trend *trend, unsigned series, json_t *store)
+/* For each second of the latest `count` points, or NAN. A queue that keeps up rises and falls, so
+ * it counts as growing only if the last third of them lies above all of the first. */
+static double growth_over(const struct trend *trend, unsigned series, uint64_t count)
 {
-    uint64_t count = MIN(trend->count, GROWTH_POINTS);
     double highest_then = NAN;
     double lowest_now = NAN;
     for (uint64_t age = 0; age < count / 3; age++) {
@@ -183,11 +182,19 @@ static void forecast(const struct trend *trend, unsigned series, json_t *store)
     }
     double growth = value_at(trend, 0, series) - value_at(trend, count - 1, series);
     double seconds = value_at(trend, 0, SERIES_TIME) - value_at(trend, count - 1, SERIES_TIME);
+    return count >= LEAST_GROWTH_POINTS && lowest_now > highest_then && growth > 0
+               ? growth / seconds
+               : NAN;
+}
+
+/* The long view is the steadier, and the short one sees a stall that has just begun. */
+static void forecast(const struct trend *trend, unsigned series, json_t *store)
+{
+    double growth = growth_over(trend, series, MIN(trend->count, GROWTH_POINTS));
+    if (isnan(growth))
+        growth = growth_over(trend, series, MIN(trend->count, RECENT_POINTS));
     double room = member_number(store, "limit") - member_number(store, "bytes");
-    bool grows =
-        count >= LEAST_GROWTH_POINTS && lowest_now > highest_then && growth > 0 && !isnan(room);
-    json_object_set_new(store, "seconds_until_full",
-                        report_number(grows ? fmax(room, 0) * seconds / growth : NAN));
+    json_object_set_new(store, "seconds_until_full", report_number((room < 0 ? 0 : room) / growth));
 }
 
 static json_t *report_series(const struct trend *trend)

@@ -29,6 +29,9 @@ const toneOf = (name) => TONES[name] ?? "bad";
 /** @param {string} name @returns {HTMLElement} */
 const badge = (name) => element("span", `badge ${toneOf(name)}`, name);
 
+/** Messages put a command between backticks. @param {string} text @returns {(string | HTMLElement)[]} */
+const prose = (text) => text.split(/`(tailrace [^`]*)`/).map((piece, index) => (index % 2 ? element("code", "", piece) : piece));
+
 /** Only if it differs, so that a selection or a scroll position lasts.
  * @param {string} id @param {...HTMLElement} children @returns {void} */
 function show(id, ...children) {
@@ -67,7 +70,7 @@ function troublesOf(overview) {
   for (const { name, subject, message } of overview.alerts) troubles.push(["warn", `Alert ${name}`, `${subject}: ${message}`]);
   for (const warning of overview.warnings) troubles.push(["warn", "Warning", warning]);
   if (overview.muted) troubles.push(["plain", "Muted", "No alert is being sent."]);
-  return troubles.map(([tone, title, text]) => element("p", `trouble ${tone}`, element("b", "", title), text));
+  return troubles.map(([tone, title, text]) => element("p", `trouble ${tone}`, element("b", "", title), ...prose(text)));
 }
 
 /** @param {string} label @param {string} figure @param {string} tone @param {number} share @returns {HTMLElement} */
@@ -170,7 +173,7 @@ function flowCard(overview, flow) {
 const table = (headings, rows) =>
   element("div", "scroll", element("table", "",
     element("thead", "", element("tr", "", ...headings.map((heading) => element("th", "", heading)))),
-    element("tbody", "", ...rows.map((cells) => element("tr", "", ...cells.map((cell) => element("td", "", cell)))))));
+    element("tbody", "", ...rows.map((cells) => element("tr", "", ...cells.map((cell, index) => element("td", "", ...(index === cells.length - 1 ? prose(String(cell)) : [cell]))))))));
 
 /** Those that need attention come first. @param {Report} overview @returns {void} */
 function showTables(overview) {
@@ -188,7 +191,7 @@ function showTables(overview) {
   rows.sort((one, other) => order.indexOf(one[1]) - order.indexOf(other[1]) || one[0].localeCompare(other[0]));
   show("tables",
     table(["Table", "State", "Subscription", "Detail"], rows.map(([label, condition, ...rest]) => [label, badge(condition), ...rest])),
-    element("p", "faint", unlisted > 0 ? `And ${unlisted} more, which \`tailrace status --json\` lists.` : rows.length === 0 && "No table."));
+    element("p", "faint", ...prose(unlisted > 0 ? `And ${unlisted} more, which \`tailrace status --json\` lists.` : rows.length === 0 ? "No table." : "")));
 }
 
 /** @param {Report} overview @returns {void} */
@@ -197,7 +200,7 @@ function showExceptions({ exceptions, subscriptions }) {
   part("exceptions").hidden = open === 0;
   show("exceptions",
     element("div", "heading", element("h2", "", "Exceptions"),
-      element("small", "", `${open} open; \`tailrace exceptions\` shows their rows, and retries or dismisses them`)),
+      element("small", "", ...prose(`${open} open; \`tailrace exceptions\` shows their rows, and retries or dismisses them`))),
     table(["Table", "Change", "State", "Number", "Message"], exceptions.map((/** @type {Report} */ each) =>
       [each.table_name, `${each.operation}, ${each.reason}`, badge(each.state), `${each.id} on ${each.node}`, each.message])));
 }
