@@ -74,6 +74,7 @@ void apply_start(struct apply *apply, struct agent *agent, const struct apply_te
     counter_set(&apply->counters.going, 0);
     counter_set(&apply->counters.position, position);
     counter_set(&apply->counters.stored, position);
+    counter_set(&apply->counters.applied_time, (uint64_t)terms->anchor.time);
     atomic_store(&apply->started, run_new(&apply->options, &apply->counters, agent, terms));
     waker_wake(apply->options.waker);
 }

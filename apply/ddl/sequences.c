@@ -20,13 +20,13 @@ bool sequences_follow(struct pg *pg, const struct progress_key *key, const json_
     return behind != NULL;
 }
 
-/* A statement for each rising sequence of the roster, and each column that it fills. */
+/* For each rising sequence of the roster, and each column that it fills: a query that gives its
+ * `name` and the `last` value in use if it is behind that, and its place in the roster. */
 static const char passing_sql[] =
-    "SELECT format('WITH moved AS (SELECT setval(%s, last) FROM (SELECT max(%I) FROM %s) own (last)"
-    " WHERE last > coalesce(pg_sequence_last_value(%1$s), %4$s - 1) AND last <= %5$s)"
-    " UPDATE tailrace.objects SET contents = setval FROM moved"
-    " WHERE (cluster, subscription, key) = (%6$L, %7$L, %8$L)',"
-    " seqrelid, attname, attrelid::regclass, seqstart, seqmax, cluster, subscription, key)"
+    "SELECT format('(SELECT %L name, last FROM (SELECT max(%I) FROM %s) own (last)"
+    " WHERE last > coalesce(pg_sequence_last_value(%1$L), %4$s - 1) AND last <= %5$s) behind',"
+    " seqrelid::regclass, attname, attrelid::regclass, seqstart, seqmax),"
+    " format('(%L, %L, %L)', cluster, subscription, key)"
     " FROM tailrace.objects o JOIN pg_class c ON relname = o.name AND relkind = 'S'"
     " JOIN pg_namespace n ON n.oid = relnamespace AND nspname = facts::json ->> 'schema'"
     " JOIN pg_sequence ON seqrelid = c.oid, LATERAL ("
@@ -35,7 +35,8 @@ static const char passing_sql[] =
     "  UNION SELECT adrelid, adnum FROM pg_depend JOIN pg_attrdef d ON d.oid = objid"
     "   WHERE classid = 2604 AND refclassid = 1259 AND refobjid = seqrelid) filled (holder, place)"
     " JOIN pg_attribute ON attrelid = holder AND attnum = place"
-    " WHERE cluster = $1 AND subscription = $2 AND seqincrement > 0 AND atttypid IN (20, 21, 23)"
+    " WHERE cluster = $1 AND $2 IN (subscription, '') AND seqincrement > 0 AND atttypid IN (20, "
+    "21, 23)"
     " AND has_sequence_privilege(seqrelid, 'UPDATE') AND has_sequence_privilege(seqrelid, 'SELECT')"
     " AND has_table_privilege(holder, 'SELECT')"
     " AND EXISTS (SELECT FROM pg_index WHERE indrelid = holder AND indkey[0] = place)";
@@ -45,8 +46,28 @@ bool sequences_pass_rows(struct pg *pg, const struct progress_key *key, struct e
     g_autoptr(PGresult) statements =
         pg_query(pg, passing_sql, PG_ARGUMENTS(key->cluster, key->subscription), error);
     for (int row = 0; row < PQntuples(statements); row++) {
-        if (!pg_run(pg, PQgetvalue(statements, row, 0), NULL, error))
+        g_autofree char *sql = g_strdup_printf(
+            "WITH moved AS (SELECT setval(name::regclass, last) FROM %s) UPDATE tailrace.objects"
+            " SET contents = setval FROM moved WHERE (cluster, subscription, key) = %s",
+            PQgetvalue(statements, row, 0), PQgetvalue(statements, row, 1));
+        if (!pg_run(pg, sql, NULL, error))
             return false;
     }
     return statements != NULL;
+}
+
+char *sequences_passing(struct pg *pg, const char *cluster, struct error *error)
+{
+    g_autoptr(PGresult) queries = pg_query(pg, passing_sql, PG_ARGUMENTS(cluster, ""), error);
+    g_autoptr(GString) statements = g_string_new(NULL);
+    for (int row = 0; row < PQntuples(queries); row++) {
+        g_autofree char *sql = g_strconcat("SELECT format('SELECT setval(%L, greatest(%s, "
+                                           "pg_sequence_last_value(%1$L)));', name, last) FROM ",
+                                           PQgetvalue(queries, row, 0), NULL);
+        g_autofree char *statement = pg_value(pg, sql, NULL, error);
+        if (statement == NULL)
+            return NULL;
+        g_string_append(statements, statement);
+    }
+    return queries != NULL ? g_strdup(statements->str) : NULL;
 }

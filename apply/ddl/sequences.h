@@ -12,3 +12,6 @@ bool sequences_follow(struct pg *pg, const struct progress_key *key, const json_
 /* For when the source cannot be asked: moves each past the indexed columns that take its numbers.
  */
 bool sequences_pass_rows(struct pg *pg, const struct progress_key *key, struct error *error);
+
+/* The statements that would do so for all of a cluster's, for g_free; "" if none is behind. */
+char *sequences_passing(struct pg *pg, const char *cluster, struct error *error);

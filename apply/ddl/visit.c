@@ -3,6 +3,7 @@
 #include "dataplane/base/log.h"
 
 enum {
+    LOGGED_LENGTH_LIMIT = 400,
     LOGGED_STATEMENT_LIMIT = 20
 };
 
@@ -11,12 +12,17 @@ static const json_t *object_of(const struct visit *visit)
     return visit->revision->base != NULL ? visit->revision->base : visit->revision->want;
 }
 
-/* Its first line, and no password. */
+/* Its first line, with no password and no setting's value, which may be one. */
 static char *abridge(const char *sql)
 {
-    const char *secret = strstr(sql, " PASSWORD ");
-    return g_strndup(sql, secret != NULL ? (size_t)(secret - sql) + strlen(" PASSWORD")
-                                         : MIN(strcspn(sql, "\n"), 400));
+    g_autoptr(GRegex) secret =
+        g_regex_new("\\bpassword\"?(?= E?')|^ALTER (DATABASE|ROLE) .* SET \\S+(?= (=|TO) )",
+                    G_REGEX_RAW | G_REGEX_CASELESS | G_REGEX_UNGREEDY, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    int end = LOGGED_LENGTH_LIMIT;
+    if (g_regex_match(secret, sql, 0, &match))
+        g_match_info_fetch_pos(match, 0, NULL, &end);
+    return g_strndup(sql, MIN(strcspn(sql, "\n"), (size_t)MIN(end, LOGGED_LENGTH_LIMIT)));
 }
 
 static bool stop_before(const struct visit *visit, const char *sql)

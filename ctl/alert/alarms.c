@@ -7,6 +7,12 @@ void alarms_update(json_t *alarms, const json_t *conditions, uint64_t hold, uint
 {
     const char *key = NULL;
     json_t *condition = NULL;
+    json_t *earlier = NULL;
+    json_object_foreach(alarms, key, earlier)
+    {
+        if (json_object_get(conditions, key) == NULL)
+            json_object_del(earlier, "holds");
+    }
     json_object_foreach((json_t *)conditions, key, condition)
     {
         if (json_object_get(alarms, key) == NULL)

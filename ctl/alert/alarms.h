@@ -9,8 +9,8 @@
 #include <jansson.h>
 #include <stdint.h>
 
-/* `now` is as from clock_now, and `time` as from clock_wall. One whose condition is missing stays
- * as it is. */
+/* `now` is as from clock_now, and `time` as from clock_wall. One whose condition is missing goes
+ * on firing or not, but loses its "holds". */
 void alarms_update(json_t *alarms, const json_t *conditions, uint64_t hold, uint64_t now,
                    int64_t time);
 

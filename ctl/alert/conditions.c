@@ -4,6 +4,8 @@
 #include <math.h>
 
 #include "ctl/monitor/grid.h"
+#include "ctl/monitor/status.h"
+#include "ctl/monitor/trend.h"
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
 
@@ -67,19 +69,30 @@ static void judge_node(struct judge judge, const json_t *node)
                 member_at(node, "capture/retained_wal"), "the source's slot");
 }
 
-/* Tables that the operator has stopped are no news. */
+static bool is_either(const json_t *subscription, const json_t *capture, const char *state)
+{
+    return strcmp(member_text(subscription, "state"), state) == 0 ||
+           strcmp(member_text(capture, "state"), state) == 0;
+}
+
+/* Tables that the operator has stopped are no news. It clears only once both ends say so. */
 static void judge_tables(const struct judge *judge, const json_t *subscription,
                          const json_t *status)
 {
+    static const char name[] = "stopped_table";
+    bool is_on = judge->alerts->stopped_table;
     const json_t *tables = json_object_get(subscription, "tables");
-    const json_t *source = find_by_member(json_object_get(status, "nodes"), "name",
-                                          member_text(subscription, "source"));
+    const json_t *capture = flow_capture(status, subscription);
     uint64_t count = member_count(tables, "failed") + member_count(tables, "outdated");
-    bool has_all = strcmp(member_text(subscription, "state"), "stopped") == 0 ||
-                   strcmp(member_text(json_object_get(source, "capture"), "state"), "stopped") == 0;
-    add(judge, "stopped_table", judge->alerts->stopped_table && (has_all || count > 0),
-        has_all ? json_string("every table is stopped, until an operator acts")
-                : json_sprintf("tables that have failed or need a reload: %" PRIu64, count));
+    bool is_known = capture != NULL && !is_either(subscription, capture, "starting");
+    if (is_either(subscription, capture, "stopped"))
+        add(judge, name, is_on, json_string("every table is stopped, until an operator acts"));
+    else if (is_either(subscription, capture, "retrying"))
+        add(judge, name, is_on,
+            json_string("every table is stopped, while something that it needs is away"));
+    else if (count > 0 || is_known)
+        add(judge, name, is_on && count > 0,
+            json_sprintf("tables that have failed or need a reload: %" PRIu64, count));
 }
 
 static void judge_flow(struct judge judge, const json_t *subscription, const json_t *status)
@@ -98,9 +111,10 @@ static void judge_flow(struct judge judge, const json_t *subscription, const jso
         return;
     judge_store(&judge, "queue_depth", alerts->queue_depth, json_object_get(subscription, "queue"),
                 "the receive queue");
-    add(&judge, "exceptions",
-        reaches(member_number(subscription, "open_exceptions"), alerts->exceptions, 0),
-        json_sprintf("open exceptions: %" PRIu64, member_count(subscription, "open_exceptions")));
+    double open = member_number(subscription, "open_exceptions");
+    if (!isnan(open))
+        add(&judge, "exceptions", reaches(open, alerts->exceptions, 0),
+            json_sprintf("open exceptions: %.0f", open));
     judge_tables(&judge, subscription, status);
 }
 
@@ -113,4 +127,21 @@ json_t *conditions_judge(const struct alerts_config *alerts, const json_t *statu
     json_array_foreach(json_object_get(status, "subscriptions"), index, item)
         judge_flow(judge, item, status);
     return judge.conditions;
+}
+
+void conditions_add_departed(json_t *conditions, const json_t *status, const json_t *keys)
+{
+    size_t index = 0;
+    json_t *key = NULL;
+    json_array_foreach(keys, index, key)
+    {
+        /* NAME NODE, or NAME SUBSCRIPTION to NODE. */
+        g_auto(GStrv) words = g_strsplit(json_string_value(key), " ", 4);
+        unsigned count = g_strv_length(words);
+        if ((count == 2 &&
+             find_by_member(json_object_get(status, "nodes"), "name", words[1]) == NULL) ||
+            (count == 4 && status_find_flow(status, words[1], words[3]) == NULL))
+            add(&(struct judge){NULL, conditions, strchr(json_string_value(key), ' ') + 1},
+                words[0], false, json_string("it is no longer in the configuration"));
+    }
 }

@@ -10,3 +10,6 @@
 /* A new object with a member for each condition that can be judged, under "NAME SUBJECT". Each has
  * its "name", its "subject", a "message" without any row's values, and whether it "holds". */
 json_t *conditions_judge(const struct alerts_config *alerts, const json_t *status);
+
+/* Of those `keys`, adds the ones whose subject the cluster no longer has, as not holding. */
+void conditions_add_departed(json_t *conditions, const json_t *status, const json_t *keys);

@@ -14,6 +14,7 @@ struct messenger {
     enum channel channel;
     struct thread thread;
     struct waker *waker;
+    unsigned failure_count;
     struct error failure; /* Under the lock. */
 };
 
@@ -61,10 +62,20 @@ void herald_merge(struct herald *herald, const json_t *ledger)
         state_put_text(herald->site->database.state, LEDGER_NAME, text, &ignored);
 }
 
-/* The next notification that the channel is owed, and what the ledger gains by it. */
-static json_t *find_owed(const struct messenger *messenger, json_t *entry)
+/* An alarm that is on its way to the other state may be older news than the ledger has. */
+static bool is_owed(const json_t *alarm, uint64_t count)
+{
+    const json_t *owed = json_boolean(count % 2 == 0);
+    return json_object_get(alarm, "firing") == owed && json_object_get(alarm, "holds") == owed;
+}
+
+/* The next notification that the channel is owed, and what the ledger gains by it. They take turns
+ * at failing, so that one which is always refused blocks no other. */
+static json_t *find_owed(struct messenger *messenger, json_t *entry)
 {
     struct herald *herald = messenger->herald;
+    size_t prefix = strlen(channel_names[messenger->channel]) + 1;
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     json_t *notification = NULL;
     const char *key = NULL;
     json_t *alarm = NULL;
@@ -72,13 +83,18 @@ static json_t *find_owed(const struct messenger *messenger, json_t *entry)
     json_object_foreach(herald->alarms, key, alarm)
     {
         g_autofree char *name = g_strconcat(channel_names[messenger->channel], " ", key, NULL);
+        if (is_owed(alarm, member_count(herald->ledger, name)))
+            g_ptr_array_add(names, g_steal_pointer(&name));
+    }
+    if (names->len > 0) {
+        const char *name = names->pdata[messenger->failure_count % names->len];
         uint64_t count = member_count(herald->ledger, name);
-        if (json_object_get(alarm, "firing") != json_boolean(count % 2 == 0))
-            continue;
         json_object_set_new(entry, name, json_integer((json_int_t)(count + 1)));
         notification = notification_new(herald->site->config->cluster, herald->site->node->name,
-                                        alarm, count % 2 == 0 ? "firing" : "cleared");
-        break;
+                                        json_object_get(herald->alarms, name + prefix),
+                                        count % 2 == 0 ? "firing" : "cleared");
+    } else {
+        messenger->failure = (struct error){0};
     }
     pthread_mutex_unlock(&herald->lock);
     return notification;
@@ -118,6 +134,7 @@ static void *serve(void *argument)
             herald_merge(messenger->herald, entry);
             retry_span = FIRST_RETRY_SPAN;
         } else {
+            messenger->failure_count++;
             halt_pause(halt, retry_span);
             retry_span = MIN(2 * retry_span, RETRY_SPAN_LIMIT);
         }
@@ -167,6 +184,20 @@ json_t *herald_ledger(struct herald *herald)
     json_t *ledger = json_deep_copy(herald->ledger);
     pthread_mutex_unlock(&herald->lock);
     return ledger;
+}
+
+json_t *herald_list_firing(struct herald *herald)
+{
+    json_auto_t *ledger = herald_ledger(herald);
+    json_t *keys = json_array();
+    const char *name = NULL;
+    json_t *count = NULL;
+    json_object_foreach(ledger, name, count)
+    {
+        if (json_integer_value(count) % 2 != 0 && strchr(name, ' ') != NULL)
+            json_array_append_new(keys, json_string(strchr(name, ' ') + 1));
+    }
+    return keys;
 }
 
 json_t *herald_failures(struct herald *herald)

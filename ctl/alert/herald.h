@@ -29,3 +29,6 @@ void herald_merge(struct herald *herald, const json_t *ledger);
 
 /* A new array of sentences, one for each channel whose last notification has failed. */
 json_t *herald_failures(struct herald *herald);
+
+/* A new array of the keys of the alarms that some channel last heard of as firing. */
+json_t *herald_list_firing(struct herald *herald);

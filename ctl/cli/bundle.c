@@ -1,7 +1,7 @@
 /* `support-bundle`. A part that cannot be had is named in it, and fails nothing. */
-#include "ctl/cli/files.h"
 #include "ctl/cli/scope.h"
 #include "ctl/config/differences.h"
+#include "ctl/config/files.h"
 #include "ctl/monitor/logbook.h"
 #include "ctl/node/report.h"
 

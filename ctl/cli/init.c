@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "ctl/cli/command.h"
-#include "ctl/cli/files.h"
+#include "ctl/config/files.h"
 #include "ctl/config/sections.h"
 #include "ctl/node/report.h"
 #include "dataplane/quic/key.h"
@@ -27,7 +27,7 @@ static const struct {
     const char *example;
     bool is_usual;
 } questions[ANSWER_COUNT] = {
-    {"The source database, as libpq names it", "host=db1 dbname=shop", false},
+    {"The source database's connection string", "host=db1 dbname=shop", false},
     {"The target database, which may be empty", "host=db2 dbname=shop", false},
     {"The tables, as public.* or * for the whole database", "*", true},
     {"To run a node on each machine, the source's address, as db1:7400", NONE, true},
@@ -104,7 +104,7 @@ static bool check_answer(const struct interview *interview, enum answer answer, 
 static char *read_answer(enum answer answer, const char *usual)
 {
     fprintf(stderr,
-            questions[answer].is_usual ? "%s [%s]: " : "%s, as %s: ", questions[answer].text,
+            questions[answer].is_usual ? "%s [%s]: " : "%s, such as %s: ", questions[answer].text,
             usual);
     char *line = NULL;
     size_t size = 0;

@@ -164,7 +164,9 @@ bool run_setup(const struct invocation *invocation, struct outcome *outcome)
         plan_offer_wal_limit(plan, NULL);
     if (!setup_perform(plan, error))
         return false;
-    g_string_append(outcome->text, "Set-up is done. Start replicating with `tailrace run`.\n");
+    g_string_append_printf(
+        outcome->text, "Set-up is done. Start replicating with `tailrace run%s%s`.\n",
+        invocation->node != NULL ? " " : "", invocation->node != NULL ? invocation->node : "");
     return true;
 }
 

@@ -97,12 +97,8 @@ static bool listen_nodes(struct process *process, struct error *error)
         if (server == NULL)
             return false;
         g_ptr_array_add(process->sockets, server);
-        if (node_site(node)->node->http.host == NULL)
-            continue;
-        struct web_server *web_server = web_serve(node, command_serve, error);
-        if (web_server == NULL)
-            return false;
-        g_ptr_array_add(process->web_servers, web_server);
+        if (node_site(node)->node->http.host != NULL)
+            g_ptr_array_add(process->web_servers, web_serve(node, command_serve));
     }
     supervisor_start(&process->supervisor, process->nodes, process->halt);
     return true;
@@ -348,6 +344,8 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
                open_nodes(&process, invocation, error) && listen_nodes(&process, error) &&
                start_nodes(&process, invocation->yes, error) &&
                keep_running(&process, invocation->autostop, error);
+    if (!ran)
+        logbook_note_failure(error);
     shut_down(&process);
     return ran && (!process.restarts || atomic_load(&process.terminated) ||
                    start_again(invocation, error));

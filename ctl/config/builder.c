@@ -18,8 +18,11 @@ const char *builder_optional(struct builder *builder, const char *key)
         return NULL;
     if (setting->missing_variable == NULL)
         return setting->value;
-    fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; export that variable",
-         key, setting->missing_variable);
+    fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; %s", key,
+         setting->missing_variable,
+         strcmp(key, "command") == 0
+             ? "export it, or leave out the braces for the shell to expand it"
+             : "export that variable");
     builder_blame(builder, key);
     return NULL;
 }
@@ -27,6 +30,13 @@ const char *builder_optional(struct builder *builder, const char *key)
 char *builder_deferred(struct builder *builder, const char *key, struct error *problem)
 {
     struct builder deferred = {builder->config, builder->section, problem, builder->failed};
+    const struct setting *setting = g_hash_table_lookup(builder->section->settings, key);
+    if (setting != NULL && setting->line != 0 && setting->typed[0] != '\0' &&
+        section_get(builder->section, key) == NULL) {
+        fail(problem, ERROR_USAGE, "`%s` is %s, which is empty; give that variable a value", key,
+             setting->typed);
+        builder_blame(&deferred, key);
+    }
     return g_strdup(builder_optional(&deferred, key));
 }
 

@@ -234,7 +234,8 @@ void build_alerts(struct builder *builder)
     alerts->webhook = builder_deferred(builder, "webhook", &alerts->webhook_problem);
     if (alerts->webhook != NULL &&
         !g_regex_match_simple("^https?://\\S+$", alerts->webhook, G_REGEX_RAW, 0))
-        refuse(builder, "webhook", "is not a URL; start it with https:// or http://");
+        refuse(builder, "webhook",
+               "is not a URL; start it with https:// or http://, or write a variable as ${NAME}");
     build_mail(builder, alerts);
 }
 

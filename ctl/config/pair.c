@@ -1,5 +1,6 @@
 #include "ctl/config/pair.h"
 
+#include "ctl/config/files.h"
 #include "ctl/config/values.h"
 
 /* The cluster's name is random, so that two pairs never share a slot or a progress row. */
@@ -59,11 +60,5 @@ bool pair_write(const char *text, struct error *error)
                     "./" PAIR_CONFIG_PATH
                     " is already here, for other databases; use it with plain "
                     "`tailrace run`, or run this in another folder");
-    g_autoptr(GError) problem = NULL;
-    if (!g_file_set_contents_full(PAIR_CONFIG_PATH, text, -1,
-                                  G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
-                                  0600, &problem))
-        return fail(error, ERROR_OPERATOR, "%s; run this in a folder that you can write to",
-                    problem->message);
-    return true;
+    return write_private_file(PAIR_CONFIG_PATH, text, error);
 }

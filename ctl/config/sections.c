@@ -3,96 +3,6 @@
 #include <ini.h>
 #include <string.h>
 
-#include "ctl/config/nearest.h"
-
-static const char *const kind_names[] = {"cluster", "node", "subscription", "table", "alerts"};
-
-/* `choices` lists the values that work, and `planned` those that the interface reserves. A key with
- * "" for its choices is reserved whole. */
-static const struct key_rule {
-    enum section_kind kind;
-    const char *key;
-    const char *choices;
-    const char *planned;
-} key_rules[] = {
-    {SECTION_CLUSTER, "name", NULL, NULL},
-    {SECTION_CLUSTER, "key_file", NULL, NULL},
-    {SECTION_CLUSTER, "transport", "udp", "tcp"},
-    {SECTION_CLUSTER, "log_level", "debug, info, warning, error", NULL},
-    {SECTION_CLUSTER, "log_format", "text, json", NULL},
-    {SECTION_CLUSTER, "heartbeat", NULL, NULL},
-    {SECTION_CLUSTER, "monitor_interval", NULL, NULL},
-    {SECTION_CLUSTER, "monitor_retention", NULL, NULL},
-    {SECTION_NODE, "database", NULL, NULL},
-    {SECTION_NODE, "data_dir", NULL, NULL},
-    {SECTION_NODE, "address", NULL, NULL},
-    {SECTION_NODE, "device", NULL, NULL},
-    {SECTION_NODE, "gateway", NULL, NULL},
-    {SECTION_NODE, "netmask", NULL, NULL},
-    {SECTION_NODE, "compression", "none, lz4, zstd", NULL},
-    {SECTION_NODE, "cores", NULL, NULL},
-    {SECTION_NODE, "queue_limit", NULL, NULL},
-    {SECTION_NODE, "retain", NULL, NULL},
-    {SECTION_NODE, "capture_memory", NULL, NULL},
-    {SECTION_NODE, "max_retained_wal", NULL, NULL},
-    {SECTION_NODE, "slow_target", "release, wait", NULL},
-    {SECTION_NODE, "log", "auto, files, stream, pgoutput", NULL},
-    {SECTION_NODE, "publication", NULL, NULL},
-    {SECTION_NODE, "slot", NULL, NULL},
-    {SECTION_NODE, "pg_dump", NULL, NULL},
-    {SECTION_NODE, "http", NULL, NULL},
-    {SECTION_NODE, "http_token", NULL, NULL},
-    {SECTION_NODE, "http_certificate", NULL, NULL},
-    {SECTION_NODE, "http_key", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "source", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "target", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "tables", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "exclude", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "agents", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "apply_memory", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "mode", "one-way", "two-way, peer-to-peer"},
-    {SECTION_SUBSCRIPTION, "load", "auto, manual, none", NULL},
-    {SECTION_SUBSCRIPTION, "load_workers", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "load_rate", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "snapshot_life", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "ddl", "apply, stop, ignore", NULL},
-    {SECTION_SUBSCRIPTION, "owners", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "accept", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "reload", "auto, manual", NULL},
-    {SECTION_SUBSCRIPTION, "delay", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "on_error", "stop, stop-table, record", NULL},
-    {SECTION_SUBSCRIPTION, "on_conflict", "stop, ignore, force", NULL},
-    {SECTION_SUBSCRIPTION, "conflict_rule", "key", "changed, all"},
-    {SECTION_SUBSCRIPTION, "winner", "", NULL},
-    {SECTION_SUBSCRIPTION, "foreign_keys", "skip", "check"},
-    {SECTION_SUBSCRIPTION, "ok_sqlstates", NULL, NULL},
-    {SECTION_TABLE, "filter", NULL, NULL},
-    {SECTION_TABLE, "columns", NULL, NULL},
-    {SECTION_TABLE, "omit", NULL, NULL},
-    {SECTION_TABLE, "key", NULL, NULL},
-    {SECTION_TABLE, "into", NULL, NULL},
-    {SECTION_TABLE, "deletes", "apply, suppress", NULL},
-    {SECTION_TABLE, "shared", "no, yes", NULL},
-    {SECTION_TABLE, "kind", "copy, history, procedure", NULL},
-    {SECTION_TABLE, "complete", "yes, no", NULL},
-    {SECTION_TABLE, "condensed", "no, yes", NULL},
-    {SECTION_TABLE, "before_values", "no, yes", NULL},
-    {SECTION_ALERTS, "latency", NULL, NULL},
-    {SECTION_ALERTS, "queue_depth", NULL, NULL},
-    {SECTION_ALERTS, "retained_wal", NULL, NULL},
-    {SECTION_ALERTS, "exceptions", NULL, NULL},
-    {SECTION_ALERTS, "errors", NULL, NULL},
-    {SECTION_ALERTS, "for", NULL, NULL},
-    {SECTION_ALERTS, "maintenance", NULL, NULL},
-    {SECTION_ALERTS, "command", NULL, NULL},
-    {SECTION_ALERTS, "webhook", NULL, NULL},
-    {SECTION_ALERTS, "email", NULL, NULL},
-    {SECTION_ALERTS, "email_from", NULL, NULL},
-    {SECTION_ALERTS, "smtp", NULL, NULL},
-    {SECTION_ALERTS, "silent_node", "on, off", NULL},
-    {SECTION_ALERTS, "stopped_table", "on, off", NULL},
-};
-
 struct parser {
     const char *rest; /* Of the text. */
     int line;
@@ -132,7 +42,7 @@ const struct setting *section_get(const struct section *section, const char *key
 
 char *section_title(const struct section *section)
 {
-    return g_strconcat("[", kind_names[section->kind], section->name[0] != '\0' ? " " : "",
+    return g_strconcat("[", section_kind_names[section->kind], section->name[0] != '\0' ? " " : "",
                        section->name, "]", section->owner != NULL ? " of " : NULL,
                        section->owner != NULL ? section->owner->name : NULL, NULL);
 }
@@ -145,20 +55,6 @@ bool config_check_name(const char *name, struct error *error)
                     "\"%s\" cannot be a name; use 1 to %d letters, digits, _ and -", name,
                     CONFIG_NAME_LIMIT);
     return true;
-}
-
-static bool read_kind(const char *word, enum section_kind *kind, struct error *error)
-{
-    if (g_ascii_strcasecmp(word, "publication") == 0 || g_ascii_strcasecmp(word, "queue") == 0)
-        return fail(error, ERROR_USAGE, "this release has no [%s] sections; remove it", word);
-    struct nearest nearest = {.typed = word};
-    for (size_t index = 0; index < G_N_ELEMENTS(kind_names); index++) {
-        nearest_offer(&nearest, kind_names[index]);
-        *kind = (enum section_kind)index;
-        if (nearest.distance == 0)
-            return true;
-    }
-    return fail(error, ERROR_USAGE, "unknown section [%s]; did you mean [%s]?", word, nearest.name);
 }
 
 static bool is_nameless(enum section_kind kind)
@@ -184,11 +80,11 @@ static bool open_section(struct parser *parser, const char *heading)
     g_autofree char *name = g_strstrip(g_strdup(word + word_length));
     word[word_length] = '\0';
     enum section_kind kind = SECTION_CLUSTER;
-    if (!read_kind(word, &kind, parser->error))
+    if (!section_kind_read(word, &kind, parser->error))
         return false;
     if (is_nameless(kind) != (name[0] == '\0'))
-        return fail(parser->error, ERROR_USAGE, "write this heading as [%s%s]", kind_names[kind],
-                    is_nameless(kind) ? "" : " NAME");
+        return fail(parser->error, ERROR_USAGE, "write this heading as [%s%s]",
+                    section_kind_names[kind], is_nameless(kind) ? "" : " NAME");
     if (!is_nameless(kind) && kind != SECTION_TABLE && !config_check_name(name, parser->error))
         return false;
     const struct section *owner = kind == SECTION_TABLE ? parser->subscription : NULL;
@@ -209,52 +105,6 @@ static bool open_section(struct parser *parser, const char *heading)
     if (kind == SECTION_SUBSCRIPTION)
         parser->subscription = section;
     return true;
-}
-
-static const struct key_rule *find_rule(enum section_kind kind, const char *key,
-                                        struct error *error)
-{
-    struct nearest nearest = {.typed = key};
-    const struct key_rule *elsewhere = NULL;
-    for (size_t index = 0; index < G_N_ELEMENTS(key_rules); index++) {
-        const struct key_rule *rule = &key_rules[index];
-        bool same = g_ascii_strcasecmp(rule->key, key) == 0;
-        if (rule->kind == kind && same)
-            return rule;
-        if (rule->kind == kind)
-            nearest_offer(&nearest, rule->key);
-        else if (same)
-            elsewhere = rule;
-    }
-    if (elsewhere != NULL)
-        fail(error, ERROR_USAGE, "`%s` belongs in a [%s] section, not in [%s]; move it there", key,
-             kind_names[elsewhere->kind], kind_names[kind]);
-    else if (kind == SECTION_TABLE && strchr(key, ' ') != NULL)
-        fail(error, ERROR_USAGE,
-             "`%s` is not a key; keep each value, even a long filter, on one line", key);
-    else
-        fail(error, ERROR_USAGE, "unknown key `%s` in [%s]; did you mean `%s`?", key,
-             kind_names[kind], nearest.name);
-    return NULL;
-}
-
-static bool is_among(const char *value, const char *choices)
-{
-    g_auto(GStrv) words = g_strsplit(choices != NULL ? choices : "", ", ", -1);
-    g_autofree char *lower = g_ascii_strdown(value, -1);
-    return g_strv_contains((const char *const *)words, lower);
-}
-
-static bool check_choice(const struct key_rule *rule, const char *value, struct error *error)
-{
-    if (rule->choices == NULL || value[0] == '\0' || is_among(value, rule->choices))
-        return true;
-    if (rule->choices[0] == '\0')
-        return fail(error, ERROR_USAGE, "this release does not have `%s`; remove the line",
-                    rule->key);
-    return fail(error, ERROR_USAGE, "%s `%s = %s`; choose from: %s",
-                is_among(value, rule->planned) ? "this release does not have" : "there is no",
-                rule->key, value, rule->choices);
 }
 
 static gboolean append_variable(const GMatchInfo *match, GString *result, void *context)
@@ -308,15 +158,6 @@ static char *read_value(const struct parser *parser, const struct key_rule *rule
     return unquote(rule, whole);
 }
 
-static bool settle_choice(const struct key_rule *rule, char *value, struct error *error)
-{
-    if (!check_choice(rule, value, error))
-        return false;
-    for (char *letter = value; rule->choices != NULL && *letter != '\0'; letter++)
-        *letter = g_ascii_tolower(*letter);
-    return true;
-}
-
 static bool add_setting(struct parser *parser, const char *key, const char *value)
 {
     if (parser->sections->len == 0)
@@ -324,7 +165,7 @@ static bool add_setting(struct parser *parser, const char *key, const char *valu
                     "`%s` comes before any section; put a heading such as [node NAME] above it",
                     key);
     struct section *section = parser->sections->pdata[parser->sections->len - 1];
-    const struct key_rule *rule = find_rule(section->kind, key, parser->error);
+    const struct key_rule *rule = key_find(section->kind, key, parser->error);
     if (rule == NULL)
         return false;
     const struct setting *earlier = g_hash_table_lookup(section->settings, rule->key);
@@ -338,7 +179,7 @@ static bool add_setting(struct parser *parser, const char *key, const char *valu
         g_regex_replace_eval(variable, setting->typed, -1, 0, 0, append_variable, setting, NULL);
     setting->line = parser->line;
     g_hash_table_insert(section->settings, (char *)rule->key, setting);
-    return settle_choice(rule, setting->value, parser->error);
+    return key_settle_choice(rule, setting->value, parser->error);
 }
 
 static int on_setting(void *context, const char *heading, const char *key, const char *value)
@@ -400,19 +241,6 @@ GPtrArray *sections_parse(const char *path, const char *text, struct error *erro
 
 /* ---- Overrides ---- */
 
-static const struct key_rule *find_any_rule(const char *key, struct error *error)
-{
-    struct nearest nearest = {.typed = key};
-    for (size_t index = 0; index < G_N_ELEMENTS(key_rules); index++) {
-        if (key_rules[index].kind != SECTION_TABLE)
-            nearest_offer(&nearest, key_rules[index].key);
-        if (nearest.name != NULL && nearest.distance == 0)
-            return &key_rules[index];
-    }
-    fail(error, ERROR_USAGE, "--set has no key `%s`; did you mean `%s`?", key, nearest.name);
-    return NULL;
-}
-
 static bool override(struct section *section, const struct key_rule *rule, const char *value,
                      struct error *error)
 {
@@ -421,7 +249,7 @@ static bool override(struct section *section, const struct key_rule *rule, const
     setting->typed = earlier != NULL ? g_strdup(earlier->typed) : NULL;
     setting->value = g_strstrip(g_strdup(value));
     g_hash_table_insert(section->settings, (char *)rule->key, setting);
-    return settle_choice(rule, setting->value, error) || fail_within(error, "--set");
+    return key_settle_choice(rule, setting->value, error) || fail_within(error, "--set");
 }
 
 bool sections_override(GPtrArray *sections, const char *assignment, struct error *error)
@@ -431,7 +259,7 @@ bool sections_override(GPtrArray *sections, const char *assignment, struct error
     if (g_strv_length(parts) != 5 || !g_utf8_validate(assignment, -1, NULL))
         return fail(error, ERROR_USAGE,
                     "--set takes KEY=VALUE, or NAME.KEY=VALUE for one node or subscription");
-    const struct key_rule *rule = find_any_rule(parts[2], error);
+    const struct key_rule *rule = key_find_anywhere(parts[2], error);
     if (rule == NULL)
         return false;
     unsigned count = 0;
@@ -446,6 +274,7 @@ bool sections_override(GPtrArray *sections, const char *assignment, struct error
     }
     if (count == 0 && is_nameless(rule->kind))
         return override(add_section(sections, rule->kind, g_strdup("")), rule, parts[3], error);
-    return count > 0 || fail(error, ERROR_USAGE, "--set names no %s: there is no [%s %s]",
-                             kind_names[rule->kind], kind_names[rule->kind], parts[1]);
+    return count > 0 ||
+           fail(error, ERROR_USAGE, "--set names no %s: there is no [%s %s]",
+                section_kind_names[rule->kind], section_kind_names[rule->kind], parts[1]);
 }

@@ -1,22 +1,15 @@
-/* The configuration file as sections of settings, each with its line. This level knows which keys
- * and choices exist; config.c knows what they mean. */
+/* The configuration file as sections of settings, each with its line. config.c knows what they
+ * mean. */
 #pragma once
 
 #include <glib.h>
 
+#include "ctl/config/keys.h"
 #include "dataplane/base/error.h"
 
 enum {
     CONFIG_NAME_LIMIT = 32,
     CONFIG_SIZE_LIMIT = 1 << 20
-};
-
-enum section_kind {
-    SECTION_CLUSTER,
-    SECTION_NODE,
-    SECTION_SUBSCRIPTION,
-    SECTION_TABLE,
-    SECTION_ALERTS
 };
 
 struct setting {

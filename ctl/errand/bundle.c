@@ -53,6 +53,15 @@ static json_t *gather_log(const struct errand *errand)
     return log;
 }
 
+/* Without their values, which may be secret. */
+static json_t *list_overrides(const struct config *config)
+{
+    json_t *keys = json_array();
+    for (char **each = config->overrides; each != NULL && *each != NULL; each++)
+        json_array_append_new(keys, json_stringn(*each, strcspn(*each, "=")));
+    return keys;
+}
+
 static bool perform(const struct errand *errand, struct error *error)
 {
     g_autoptr(GPtrArray) dials = errand_dials(errand, error);
@@ -64,10 +73,10 @@ static bool perform(const struct errand *errand, struct error *error)
         if (atomic_load(&dial->value) != dial->configured)
             json_array_append_new(settings, dial_report(dial, errand->site->node->name));
     }
-    errand_add(errand, json_pack("{sb so so? so so}", "running", errand->node != NULL, "machine",
+    errand_add(errand, json_pack("{sb so so? so so so}", "running", errand->node != NULL, "machine",
                                  describe_machine(errand->site), "database",
-                                 describe_database(errand->site), "set", settings, "log",
-                                 gather_log(errand)));
+                                 describe_database(errand->site), "set", settings, "overridden",
+                                 list_overrides(errand->site->config), "log", gather_log(errand)));
     return true;
 }
 

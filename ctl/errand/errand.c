@@ -26,6 +26,19 @@ static const struct errand_kind *find_kind(const char *command, const char *verb
     return NULL;
 }
 
+static bool fail_for_key(const char *key, struct error *error)
+{
+    g_autoptr(GString) keys = g_string_new(NULL);
+    for (const struct errand_kind *kind = dial_errands; kind->command != NULL; kind++) {
+        if (strcmp(kind->command, "set") == 0 && kind->verb[0] != '\0')
+            g_string_append_printf(keys, "%s%s", keys->len > 0 ? ", " : "", kind->verb);
+    }
+    return fail(error, ERROR_USAGE,
+                "`set` has no key `%.*s`, but only %s; any other is changed in the file, with "
+                "`tailrace reconfigure`",
+                (int)strcspn(key, "=") + (strchr(key, '=') != NULL), key, keys->str);
+}
+
 bool errand_parse(const char *command, const char *const *words, struct errand *errand,
                   struct error *error)
 {
@@ -36,6 +49,8 @@ bool errand_parse(const char *command, const char *const *words, struct errand *
     else
         kind = find_kind(command, "");
     unsigned count = g_strv_length((char **)words);
+    if (kind != NULL && kind->verb[0] == '\0' && count > 0 && strcmp(command, "set") == 0)
+        return fail_for_key(words[0], error);
     if (kind == NULL || count < kind->least_words || count > kind->most_words)
         return fail(error, ERROR_USAGE, "those are not arguments of `%s`", command);
     errand->kind = kind;

@@ -37,9 +37,15 @@ static bool check(const struct errand *errand, const struct config *config, stru
     (void)config;
     g_autofree char *from = read_time(errand->words[0], error);
     g_autofree char *to = from != NULL ? read_time(errand->words[1], error) : NULL;
-    if (to != NULL)
-        *error = (struct error){0};
-    return to != NULL;
+    if (to == NULL)
+        return false;
+    g_autoptr(GDateTime) start = g_date_time_new_from_iso8601(from, NULL);
+    g_autoptr(GDateTime) end = g_date_time_new_from_iso8601(to, NULL);
+    *error = (struct error){0};
+    return start == NULL || end == NULL || g_date_time_compare(start, end) <= 0 ||
+           fail(error, ERROR_USAGE,
+                "--since, which is an hour ago unless given, is later than --until; make it "
+                "earlier");
 }
 
 static void add_rows(const struct errand *errand, const char *subscription, const char *text)
@@ -119,8 +125,8 @@ const struct errand_kind history_errands[] = {
      .most_words = 2,
      .roles = ROLE_TARGET,
      .need = NEEDS_DATABASE,
-     .empty =
-         "There are no figures for that time. A target writes them at each `monitor_interval`.",
+     .empty = "There are no figures for that time. A target writes them at each "
+              "`monitor_interval`, by default a minute.",
      .check = check,
      .perform = perform,
      .render = render},

@@ -1,5 +1,6 @@
 /* A node's part in `reconfigure`: it reads its file again, refuses what it could not start with,
  * and has its process start again. Its item has the "changes", and the file's "digests". */
+#include "ctl/config/certificate.h"
 #include "ctl/config/differences.h"
 #include "ctl/errand/errand.h"
 #include "ctl/setup/retirement.h"
@@ -53,6 +54,8 @@ static bool check_node(const struct errand *errand, struct config *config, struc
         *error = node->database_problem;
         return false;
     }
+    if (!http_check(&node->http, error))
+        return false;
     struct site later = *site;
     later.config = config;
     later.node = node;

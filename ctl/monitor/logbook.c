@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "ctl/node/report.h"
+#include "dataplane/base/clock.h"
 
 enum {
     REMEMBERED_LIMIT = 500,
@@ -27,9 +28,16 @@ static struct {
 
 char *text_without_values(const char *text, bool is_retried)
 {
-    const char *cut = strstr(text, is_retried ? " says: " : ": ");
-    if (cut == NULL)
+    /* A server's words follow a colon, and a statement's values are quoted or are defaults. */
+    g_autofree char *pattern = g_strconcat(is_retried ? " says: " : ": ",
+                                           "|(?<![[:alpha:]])E?'|\\$\\w*\\$| DEFAULT ", NULL);
+    g_autoptr(GRegex) start = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) found = NULL;
+    int place = 0;
+    if (!g_regex_match(start, text, 0, &found))
         return g_strdup(text);
+    g_match_info_fetch_pos(found, 0, &place, NULL);
+    const char *cut = text + place;
     g_autoptr(GRegex) form = g_regex_new("\\(SQLSTATE [0-9A-Z]{5}\\)", G_REGEX_RAW, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
     g_autofree char *code =
@@ -80,6 +88,12 @@ void logbook_open(const struct monitoring_config *monitoring)
     logbook.is_json = monitoring->logs_json;
     logbook_set_level(monitoring->log_level);
     log_divert(take);
+}
+
+void logbook_note_failure(const struct error *error)
+{
+    remember(
+        &(struct log_entry){clock_wall(), LOG_LEVEL_ERROR, "run_failed", "tailrace", error->text});
 }
 
 void logbook_set_level(enum log_level level)

@@ -21,3 +21,6 @@ json_t *logbook_read(uint64_t *next);
 /* Values follow a colon in a message, so this is all before the first, and any SQLSTATE. Of a
  * problem that is being retried, only the server's own words are left out. For g_free. */
 char *text_without_values(const char *text, bool is_retried);
+
+/* Remembers why the process ends, without printing it. */
+void logbook_note_failure(const struct error *error);

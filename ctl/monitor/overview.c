@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ctl/errand/errand.h"
 #include "ctl/monitor/grid.h"
 #include "ctl/monitor/status.h"
 #include "ctl/monitor/trend.h"
@@ -11,7 +10,6 @@
 
 enum {
     TABLE_LIMIT = 1000,
-    EXCEPTION_LIMIT = 10,
     LABEL_WIDTH = 14,
     VALUE_WIDTH = 34,
 };
@@ -36,28 +34,6 @@ static void shorten_tables(json_t *tables)
     }
 }
 
-/* A target whose database is away has none to show. */
-static json_t *gather_exceptions(struct node *node, const json_t *status)
-{
-    const GPtrArray *nodes = node_site(node)->config->nodes;
-    struct error ignored;
-    struct errand errand = {.limit = EXCEPTION_LIMIT, .subscription = "", .items = json_array()};
-    errand_parse("exceptions", (const char *const[]){NULL}, &errand, &ignored);
-    for (unsigned index = 0; index < nodes->len; index++) {
-        const struct node_config *whom = nodes->pdata[index];
-        uint64_t count = 0;
-        size_t place = 0;
-        json_t *flow = NULL;
-        json_array_foreach(json_object_get(status, "subscriptions"), place, flow) count +=
-            strcmp(member_text(flow, "target"), whom->name) == 0
-                ? member_count(flow, "open_exceptions")
-                : 0;
-        if (count > 0)
-            errand_send(node, whom, &errand, &ignored);
-    }
-    return errand.items;
-}
-
 json_t *overview_gather(struct node *node)
 {
     json_t *status = status_gather(node, NODE_FULL_REPORT);
@@ -66,7 +42,7 @@ json_t *overview_gather(struct node *node)
     json_t *subscription = NULL;
     json_array_foreach(json_object_get(status, "subscriptions"), index, subscription)
         shorten_tables(json_object_get(subscription, "tables"));
-    json_object_set_new(status, "exceptions", gather_exceptions(node, status));
+    json_object_set_new(status, "exceptions", watch_exceptions(node_watch(node), status));
     return status;
 }
 
@@ -90,7 +66,9 @@ static void draw_chart(const struct canvas *canvas, const char *label, char *val
     double highest = 0;
     for (size_t index = first; index < count; index++)
         highest = fmax(highest, json_number_value(json_array_get(series, index)));
-    g_string_append_printf(canvas->text, "  %-*s%-*s ", LABEL_WIDTH, label, VALUE_WIDTH, value);
+    int extra_bytes = (int)((long)strlen(value) - g_utf8_strlen(value, -1));
+    g_string_append_printf(canvas->text, "  %-*s%-*s ", LABEL_WIDTH, label,
+                           VALUE_WIDTH + extra_bytes, value);
     for (size_t index = first; index < count; index++) {
         const json_t *point = json_array_get(series, index);
         long level = highest > 0 ? lround(7 * fmax(json_number_value(point), 0) / highest) : 0;

@@ -20,7 +20,8 @@ enum {
 struct scribe {
     const struct site *site;
     struct watch *watch;
-    struct thread thread;
+    struct thread log_thread; /* Apart, since a database may hang. */
+    struct thread figures_thread;
     uint64_t next_entry;
     json_t *written; /* By subscription, the status of its last row. */
     bool has_complained;
@@ -138,35 +139,33 @@ static void write_figures(struct scribe *scribe)
     scribe->has_complained = failed;
 }
 
-static void *run(void *argument)
+static void *run_log(void *argument)
 {
     struct scribe *scribe = argument;
-    uint64_t interval = scribe->site->config->monitoring.interval;
-    uint64_t next_row = interval != 0 ? clock_now() + interval : NEVER;
-    uint64_t next_log = clock_now() + LOG_SPAN;
-    for (uint64_t now = clock_now();
-         halt_pause(scribe->site->database.halt, MAX(MIN(next_row, next_log), now) - now);
-         now = clock_now()) {
-        if (clock_now() >= next_log) {
-            keep_log(scribe);
-            next_log = clock_now() + LOG_SPAN;
-        }
-        if (clock_now() >= next_row) {
-            next_row = clock_now() + interval;
-            write_figures(scribe);
-        }
-    }
+    while (halt_pause(scribe->site->database.halt, LOG_SPAN))
+        keep_log(scribe);
+    return NULL;
+}
+
+static void *run_figures(void *argument)
+{
+    struct scribe *scribe = argument;
+    while (halt_pause(scribe->site->database.halt, scribe->site->config->monitoring.interval))
+        write_figures(scribe);
     return NULL;
 }
 
 void scribe_start(struct scribe *scribe)
 {
-    thread_start(&scribe->thread, "scribe", run, scribe);
+    thread_start(&scribe->log_thread, "scribe", run_log, scribe);
+    if (scribe->site->config->monitoring.interval != 0)
+        thread_start(&scribe->figures_thread, "history", run_figures, scribe);
 }
 
 void scribe_stop(struct scribe *scribe)
 {
-    thread_join(&scribe->thread);
+    thread_join(&scribe->log_thread);
+    thread_join(&scribe->figures_thread);
     keep_log(scribe);
 }
 

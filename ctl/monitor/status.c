@@ -147,7 +147,8 @@ void status_compare_file(json_t *status, const struct config *config)
         find_by_member(json_object_get(status, "nodes"), "state", "running"), "configuration");
     json_auto_t *digests = config_digests(config);
     g_autofree char *titles = running != NULL ? config_digests_differ(running, digests) : NULL;
-    if (titles != NULL && json_array_size(warnings) == 0)
+    g_autofree char *said = json_dumps(warnings, 0);
+    if (titles != NULL && said != NULL && strstr(said, "the configurations of nodes") == NULL)
         json_array_append_new(warnings,
                               json_sprintf("the configuration file has changed in %s since the "
                                            "nodes started; `tailrace reconfigure` applies it",

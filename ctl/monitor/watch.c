@@ -5,6 +5,7 @@
 #include "ctl/alert/alarms.h"
 #include "ctl/alert/conditions.h"
 #include "ctl/alert/herald.h"
+#include "ctl/monitor/docket.h"
 #include "ctl/monitor/scribe.h"
 #include "ctl/monitor/status.h"
 #include "ctl/monitor/trend.h"
@@ -27,6 +28,7 @@ struct watch {
     struct thread thread;
     struct herald *herald;
     struct scribe *scribe;
+    struct docket *docket;
     struct offset *offsets; /* The thread's, for each node. */
     uint64_t *heard_at;
     uint64_t started_at;
@@ -36,6 +38,7 @@ struct watch {
     uint64_t latest_at;
     struct trends *trends;
     json_t *alarms;
+    char *warning;
 };
 
 struct watch *watch_new(struct node *node)
@@ -46,6 +49,7 @@ struct watch *watch_new(struct node *node)
                             .site = site,
                             .herald = herald_new(site),
                             .scribe = scribe_new(site, watch),
+                            .docket = docket_new(node),
                             .offsets = g_new0(struct offset, site->config->nodes->len),
                             .heard_at = g_new0(uint64_t, site->config->nodes->len),
                             .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -119,6 +123,8 @@ static void look(struct watch *watch)
     uint64_t now = clock_now();
     hear_nodes(watch, status, now);
     json_auto_t *conditions = conditions_judge(alerts, status);
+    json_auto_t *told = herald_list_firing(watch->herald);
+    conditions_add_departed(conditions, status, told);
     pthread_mutex_lock(&watch->lock);
     trends_add(watch->trends, watch->latest, status);
     alarms_update(watch->alarms, conditions, alerts->hold, now, clock_wall());
@@ -145,6 +151,7 @@ void watch_start(struct watch *watch)
     watch->started_at = clock_now();
     herald_start(watch->herald);
     scribe_start(watch->scribe);
+    docket_start(watch->docket);
     thread_start(&watch->thread, "watch", run, watch);
 }
 
@@ -153,6 +160,7 @@ void watch_stop(struct watch *watch)
     if (watch == NULL)
         return;
     thread_join(&watch->thread);
+    docket_stop(watch->docket);
     scribe_stop(watch->scribe);
     herald_stop(watch->herald);
 }
@@ -162,6 +170,8 @@ void watch_free(struct watch *watch)
     if (watch == NULL)
         return;
     scribe_free(watch->scribe);
+    docket_free(watch->docket);
+    g_free(watch->warning);
     herald_free(watch->herald);
     trends_free(watch->trends);
     json_decref(watch->latest);
@@ -199,9 +209,29 @@ json_t *watch_take_peaks(struct watch *watch, const json_t *subscription)
     return peaks;
 }
 
+json_t *watch_exceptions(struct watch *watch, const json_t *status)
+{
+    return docket_read(watch->docket, status);
+}
+
+bool watch_warn(struct watch *watch, const char *warning)
+{
+    pthread_mutex_lock(&watch->lock);
+    bool is_news = g_strcmp0(watch->warning, warning) != 0;
+    g_free(watch->warning);
+    watch->warning = g_strdup(warning);
+    pthread_mutex_unlock(&watch->lock);
+    return is_news;
+}
+
 void watch_report(struct watch *watch, json_t *report, bool for_watch)
 {
-    json_object_set_new(report, "warnings", herald_failures(watch->herald));
+    json_t *warnings = herald_failures(watch->herald);
+    pthread_mutex_lock(&watch->lock);
+    if (watch->warning != NULL)
+        json_array_append_new(warnings, report_text(watch->warning));
+    pthread_mutex_unlock(&watch->lock);
+    json_object_set_new(report, "warnings", warnings);
     if (for_watch)
         json_object_set_new(report, "ledger", herald_ledger(watch->herald));
 }

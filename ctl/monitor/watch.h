@@ -28,5 +28,11 @@ void watch_annotate(struct watch *watch, json_t *status, bool series);
 /* As trends_take_peaks. */
 json_t *watch_take_peaks(struct watch *watch, const json_t *subscription);
 
+/* As docket_read. */
+json_t *watch_exceptions(struct watch *watch, const json_t *status);
+
+/* Sets the web server's warning, or with NULL withdraws it. Returns whether that is a change. */
+bool watch_warn(struct watch *watch, const char *warning);
+
 /* Adds its own part to the node's report: "warnings", and for other watches the "ledger". */
 void watch_report(struct watch *watch, json_t *report, bool for_watch);

@@ -1,5 +1,6 @@
 #include "ctl/setup/inspection.h"
 
+#include "ctl/config/certificate.h"
 static void free_finding(void *item)
 {
     struct finding *finding = item;
@@ -106,6 +107,21 @@ static void inspect_role(struct inspection *inspection, enum role role)
     }
 }
 
+static void inspect_monitoring(struct inspection *inspection, const struct inspected_site *at)
+{
+    const struct alerts_config *alerts = &at->site->config->alerts;
+    const struct error *problem = alerts->webhook_problem.kind != ERROR_NONE
+                                      ? &alerts->webhook_problem
+                                      : &alerts->smtp_problem;
+    if (problem->kind != ERROR_NONE)
+        inspection_add(inspection, FINDING_WARNING, at,
+                       "on this machine it could not send an alert: %s", problem->text);
+    struct error error;
+    if (!http_check(&at->site->node->http, &error))
+        inspection_add(inspection, FINDING_WARNING, at,
+                       "on this machine it would have no web server: %s", error.text);
+}
+
 struct inspection *inspection_begin(const GPtrArray *sites)
 {
     struct inspection *inspection = g_new0(struct inspection, 1);
@@ -121,6 +137,7 @@ struct inspection *inspection_begin(const GPtrArray *sites)
         g_ptr_array_add(inspection->sites, at);
         if (at->pg == NULL)
             inspection_add(inspection, FINDING_PROBLEM, at, "%s", at->absence.text);
+        inspect_monitoring(inspection, at);
     }
     return inspection;
 }

@@ -1,5 +1,6 @@
 #include "ctl/setup/removal.h"
 
+#include "apply/ddl/sequences.h"
 #include <errno.h>
 #include <unistd.h>
 
@@ -60,6 +61,16 @@ static bool plan_publication(struct inspection *plan, struct inspected_site *at,
     return sql != NULL;
 }
 
+/* The target may be about to take the place of a source that is lost. */
+static bool plan_sequences(struct inspection *plan, struct inspected_site *at, struct error *error)
+{
+    g_autofree char *sql = sequences_passing(at->pg, at->site->config->cluster, error);
+    if (sql != NULL && sql[0] != '\0')
+        inspection_add(plan, FINDING_CHANGE, at, "move sequences past the rows that use them")
+            ->sql = g_strdup(sql);
+    return sql != NULL;
+}
+
 static bool plan_control_schema(struct inspection *plan, struct inspected_site *at,
                                 struct error *error)
 {
@@ -71,7 +82,7 @@ static bool plan_control_schema(struct inspection *plan, struct inspected_site *
         return false;
     g_autofree char *keys =
         sql != NULL ? foreign_keys_restoration(at->pg, at->site->config->cluster, error) : NULL;
-    if (sql != NULL && keys == NULL) {
+    if (sql != NULL && (keys == NULL || !plan_sequences(plan, at, error))) {
         g_free(sql);
         return false;
     }

@@ -7,6 +7,12 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "ctl/config/certificate.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/thread.h"
+
+#define RETRY_SPAN (2 * SECOND)
+
 enum {
     /* Far below the usual limit on descriptors, which replication needs too. */
     CLIENT_LIMIT = 200,
@@ -16,7 +22,10 @@ enum {
 
 struct web_server {
     const struct node_config *node;
+    const struct halt *halt;
+    struct watch *watch;
     struct routes *routes;
+    struct thread retries;
     struct MHD_Daemon *daemon;
     char *certificate;
     char *key;
@@ -127,10 +136,9 @@ static int listen_at(const struct node_config *node, struct error *error)
         bind(descriptor, found->ai_addr, found->ai_addrlen) != 0 ||
         listen(descriptor, CLIENT_LIMIT) != 0) {
         fail(error, ERROR_USAGE,
-             "node %s cannot serve on port %s of %s: %s; give `http` a free port, at an address of "
-             "this machine",
-             node->name, node->http.port, node->http.host,
-             code != 0 ? gai_strerror(code) : g_strerror(errno));
+             "cannot listen on port %s of %s (%s); give `http` a free port, at an address of this "
+             "machine",
+             node->http.port, node->http.host, code != 0 ? gai_strerror(code) : g_strerror(errno));
         if (descriptor >= 0)
             close(descriptor);
         descriptor = -1;
@@ -140,24 +148,13 @@ static int listen_at(const struct node_config *node, struct error *error)
     return descriptor;
 }
 
-static bool read_pem(const char *path, char **text, struct error *error)
-{
-    g_autoptr(GError) problem = NULL;
-    return path == NULL || g_file_get_contents(path, text, NULL, &problem) ||
-           fail(error, ERROR_USAGE, "%s; correct `http_certificate` and `http_key`",
-                problem->message);
-}
-
 static bool start(struct web_server *server, struct error *error)
 {
     const struct http_config *http = &server->node->http;
-    if (http->token_problem.kind != ERROR_NONE) {
-        *error = http->token_problem;
-        return false;
-    }
+    g_clear_pointer(&server->certificate, g_free);
+    g_clear_pointer(&server->key, g_free);
     int descriptor = -1;
-    if (!read_pem(http->certificate, &server->certificate, error) ||
-        !read_pem(http->key, &server->key, error) ||
+    if (!http_read_secrets(http, &server->certificate, &server->key, error) ||
         (descriptor = listen_at(server->node, error)) < 0)
         return false;
     bool has_tls = server->key != NULL;
@@ -170,29 +167,50 @@ static bool start(struct web_server *server, struct error *error)
         has_tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, server->certificate,
         MHD_OPTION_HTTPS_MEM_KEY, server->key, MHD_OPTION_END);
     if (server->daemon == NULL)
-        return fail(error, ERROR_USAGE, "node %s cannot start its web server%s", server->node->name,
-                    has_tls ? "; `http_certificate` and `http_key` must be PEM files that belong "
-                              "together, and the key must have no passphrase"
-                            : "; raise its limits on threads and open files");
+        return fail(error, ERROR_USAGE, "raise the node's limits on threads and open files");
     bool is_ipv6 = strchr(http->host, ':') != NULL;
     log_info("web_serving", server->node->name, "has its dashboard at http%s://%s%s%s:%s/",
              has_tls ? "s" : "", is_ipv6 ? "[" : "", http->host, is_ipv6 ? "]" : "", http->port);
     return true;
 }
 
-struct web_server *web_serve(struct node *node, socket_handler handler, struct error *error)
+/* Whether it is to be tried again. */
+static bool try_to_start(struct web_server *server)
 {
-    struct web_server *server = g_new0(struct web_server, 1);
-    server->node = node_site(node)->node;
-    server->routes = routes_new(node, handler);
-    if (!start(server, error))
-        g_clear_pointer(&server, web_server_close);
+    struct error error;
+    bool started = start(server, &error);
+    g_autofree char *warning =
+        started ? NULL
+                : g_strdup_printf("node %s has no web server: %s", server->node->name, error.text);
+    if (watch_warn(server->watch, warning) && !started)
+        log_error("web_failed", server->node->name, "has no web server; %s", error.text);
+    return !started;
+}
+
+static void *keep_trying(void *argument)
+{
+    struct web_server *server = argument;
+    while (halt_pause(server->halt, RETRY_SPAN) && try_to_start(server))
+        continue;
+    return NULL;
+}
+
+struct web_server *web_serve(struct node *node, socket_handler handler)
+{
+    struct web_server *server = g_new(struct web_server, 1);
+    *server = (struct web_server){.node = node_site(node)->node,
+                                  .halt = node_site(node)->database.halt,
+                                  .watch = node_watch(node),
+                                  .routes = routes_new(node, handler)};
+    if (try_to_start(server))
+        thread_start(&server->retries, "web", keep_trying, server);
     return server;
 }
 
 void web_server_close(void *server)
 {
     struct web_server *self = server;
+    thread_join(&self->retries);
     g_clear_pointer(&self->daemon, MHD_stop_daemon);
     routes_free(self->routes);
     g_free(self->certificate);

@@ -6,8 +6,9 @@
 
 struct web_server;
 
-/* For a node that has `http`. The node is borrowed, and is the handler's context. */
-struct web_server *web_serve(struct node *node, socket_handler handler, struct error *error);
+/* For a node that has `http`. The node is borrowed, and is the handler's context. Replication must
+ * not depend on it, so a failure to start is a warning in `status`, and is tried again. */
+struct web_server *web_serve(struct node *node, socket_handler handler);
 
 /* After the halt is raised. Untyped, to serve as the release function of GLib containers. */
 void web_server_close(void *server);

@@ -39,8 +39,11 @@ void log_line(enum log_level level, const char *code, const char *subject, const
     g_autofree char *raw = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_autofree char *text = g_utf8_make_valid(raw, -1);
-    /* A table's name must not be able to forge a line. */
-    g_strdelimit(text, "\n\r\033", ' ');
+    /* A table's name must not be able to forge a line, or to steer a terminal. */
+    for (char *letter = text; *letter != '\0'; letter = g_utf8_next_char(letter)) {
+        if (g_unichar_iscntrl(g_utf8_get_char(letter)))
+            memset(letter, ' ', (size_t)(g_utf8_next_char(letter) - letter));
+    }
     const struct log_entry entry = {clock_wall(), level, code, subject, text};
     if (diversion != NULL)
         diversion(&entry);

@@ -4,7 +4,7 @@ groups:
   - name: tailrace
     rules:
       - alert: TailraceUnreachable
-        expr: max by (cluster) (last_over_time(tailrace_healthy[1h])) unless max by (cluster) (tailrace_healthy)
+        expr: max by (cluster) (last_over_time(tailrace_healthy[7d])) unless max by (cluster) (tailrace_healthy)
         for: 1m
         labels:
           severity: critical
@@ -24,6 +24,13 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.part }} needs an operator; see `tailrace status`"
+      - alert: TailraceRetrying
+        expr: max by (cluster, part, code) (tailrace_problem{kind="retrying"})
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.part }} waits for something that is away, such as its database"
       - alert: TailraceTablesStopped
         expr: max by (cluster, subscription, target) (tailrace_tables_failed + tailrace_tables_outdated) > 0
         for: 30s

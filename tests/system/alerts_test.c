@@ -114,3 +114,27 @@ Test(alerts, one_that_is_muted_or_refused_is_told_later)
     await_once(&shop, "queue_depth cleared for east");
     cluster_finish(shop.cluster);
 }
+
+Test(alerts, a_database_that_is_away_fires_and_clears_nothing_else)
+{
+    struct server *target_server = server_new();
+    struct shop shop = shop_between(OVER_SOCKETS, server_new(), target_server);
+    struct cluster *cluster = shop.cluster;
+    add_channels(&shop, "");
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    server_kill(shop.server);
+    await_once(&shop, "stopped_table firing for orders to west (every table is stopped, while");
+    server_start(shop.server);
+    await_once(&shop, "stopped_table cleared");
+
+    sql_run(shop.target, "INSERT INTO orders VALUES (101, 0, 'private')");
+    shop_trade(&shop);
+    await_once(&shop, "exceptions firing");
+    server_kill(target_server);
+    cluster_kill(cluster, WEST(cluster));
+    cluster_start(cluster, WEST(cluster));
+    g_usleep(4 * G_USEC_PER_SEC);
+    cr_assert_eq(count_in("command", "exceptions cleared"), 0);
+    cr_assert_eq(count_in("command", "stopped_table cleared"), 1);
+}

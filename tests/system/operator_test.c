@@ -101,6 +101,8 @@ Test(operator, a_support_bundle_has_the_log_but_no_secret_and_no_row)
     sql_run(shop.source, "INSERT INTO keys VALUES ('SECRET key')");
     cluster_start(cluster, NULL);
     cluster_wait(cluster);
+    sql_run(shop.source, "ALTER TABLE keys ADD d text DEFAULT 'SECRET default'");
+    cluster_wait(cluster);
     sql_run(shop.target, "DELETE FROM keys; ALTER TABLE orders ADD CHECK (note !~ 'row')");
     sql_run(shop.source, "DELETE FROM keys");
     cluster_await_problem(cluster, "needs_operator", "SECRET key");
@@ -116,6 +118,7 @@ Test(operator, a_support_bundle_has_the_log_but_no_secret_and_no_row)
         const char *bundle = file_text(path);
         cr_assert_null(strstr(bundle, "SECRET"), "%s", strstr(bundle, "SECRET") - 200);
         assert_contains(bundle, "an update of public.orders");
+        assert_contains(bundle, "ADD COLUMN");
         assert_contains(bundle, "(SQLSTATE 23514)");
         assert_contains(bundle, "password=********");
         assert_contains(report_at(report_parse(bundle), "details/nodes/0/database/version"),

@@ -90,14 +90,22 @@ Test(web, takes_a_token_and_tls_and_needs_the_token_off_loopback)
         web_enable(shop.cluster, WEST(shop.cluster),
                    text_of("http_token = ${WEB_TOKEN}\nhttp_certificate = %s\nhttp_key = %s",
                            certificate, key));
-    assert_contains(cluster_command(shop.cluster, 2, "run", "--yes"),
-                    "${WEB_TOKEN}, which is not set");
+    assert_contains(cluster_command(shop.cluster, 0, "check"), "${WEB_TOKEN}, which is not set");
+    g_setenv("WEB_TOKEN", "", TRUE);
+    assert_contains(cluster_command(shop.cluster, 0, "check"), "${WEB_TOKEN}, which is empty");
     g_setenv("WEB_TOKEN", "0123456789abcdef", TRUE);
-    assert_contains(cluster_command(shop.cluster, 2, "run", "--yes", "--set",
+    assert_contains(cluster_command(shop.cluster, 0, "check", "--set",
                                     text_of("west.http_key=%s", certificate)),
                     "belong together");
+    const char *aside = scratch_path("key.aside");
+    cr_assert_eq(rename(key, aside), 0);
     cluster_start(shop.cluster, NULL);
     cluster_wait(shop.cluster);
+    cluster_await(shop.cluster, "warnings/0", "node west has no web server");
+    assert_contains(cluster_command(shop.cluster, 1, "reconfigure"), "correct `http_certificate`");
+    cr_assert_eq(rename(aside, key), 0);
+    while (strstr(cluster_command(shop.cluster, 0, "status"), "no web server") != NULL)
+        g_usleep(G_USEC_PER_SEC / 5);
     static const char *const paths[] = {"",           "metrics",      "healthz",
                                         "api/status", "dashboard.js", "nothing"};
     for (size_t index = 0; index < G_N_ELEMENTS(paths); index++)

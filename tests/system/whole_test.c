@@ -188,6 +188,29 @@ Test(whole, sequences_never_fall_behind_the_rows)
     cluster_stop(shop.cluster, NULL);
 }
 
+Test(whole, a_standby_that_catches_up_without_its_source_can_take_its_place)
+{
+    struct shop shop =
+        shop_running_apart(OVER_SOCKETS, "CREATE TABLE tickets (id serial PRIMARY KEY)", "", "");
+    struct cluster *cluster = shop.cluster;
+    cluster_command(cluster, 0, "pause", "apply");
+    sql_run(shop.source, "INSERT INTO tickets SELECT FROM generate_series(1, 40)");
+    g_usleep(2 * G_USEC_PER_SEC);
+    sql_run(shop.source, "INSERT INTO tickets SELECT FROM generate_series(1, 460)");
+    while (strstr(cluster_command(cluster, 0, "queue", "show", "receive-orders"), "460") == NULL)
+        g_usleep(G_USEC_PER_SEC / 20);
+    cluster_kill(cluster, EAST(cluster));
+    server_kill(shop.server);
+    g_usleep(3 * G_USEC_PER_SEC);
+    cluster_command(cluster, 0, "-n", "west", "resume");
+    sql_await(shop.target, "SELECT last_value >= 500 FROM tickets_id_seq");
+
+    cluster_stop(cluster, WEST(cluster));
+    sql_run(shop.target, "SELECT setval('tickets_id_seq', 7)");
+    cluster_command(cluster, 0, "-n", "west", "remove", "--yes");
+    assert_value(shop.target, "501", "SELECT nextval('tickets_id_seq')");
+}
+
 /* ---- Managed servers ---- */
 
 static const char service[] =

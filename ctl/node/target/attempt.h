@@ -35,8 +35,9 @@ struct subscriber {
     struct book *book;
     struct surveyor surveyor;
     struct auditor *auditor;
-    struct counter applying;        /* 1 once the main stream has been started. */
-    struct counter flushed;         /* The queues may let go of all up to here. */
+    struct counter applying; /* 1 once the main stream has been started. */
+    struct counter flushed;  /* The queues may let go of all up to here. */
+    struct counter has_counted;
     struct counter open_exceptions; /* These three are from `exceptions`. */
     struct counter unapplied_rows;
     struct counter tolerated_errors;

@@ -51,9 +51,12 @@ static json_t *report_counts(const struct subscriber *subscriber)
         {"tolerated_errors", &subscriber->tolerated_errors},
         {"open_exceptions", &subscriber->open_exceptions},
     };
+    bool has_counted = counter_read(&subscriber->has_counted) != 0;
     json_t *report = json_object();
     for (size_t index = 0; index < G_N_ELEMENTS(counts); index++)
         json_object_set_new(report, counts[index].name, report_count(counts[index].counter));
+    if (!has_counted)
+        json_object_set_new(report, "open_exceptions", json_null());
     return report;
 }
 

@@ -37,6 +37,7 @@ bool attempt_count_exceptions(const struct attempt *attempt, struct error *error
     counter_set(&subscriber->open_exceptions, counts->open);
     counter_set(&subscriber->unapplied_rows, counts->unapplied);
     counter_set(&subscriber->tolerated_errors, counts->tolerated);
+    counter_set(&subscriber->has_counted, 1);
     return true;
 }
 

@@ -108,3 +108,16 @@ Test(alarms, a_wrong_key_is_named_with_its_line)
                   error.text);
     }
 }
+
+Test(alarms, one_whose_subject_is_gone_stops_holding)
+{
+    json_auto_t *status = json_loads(status_text, 0, NULL);
+    json_auto_t *keys =
+        json_pack("[ssss]", "errors a", "errors z", "latency s to b", "latency s to z");
+    json_auto_t *conditions = json_object();
+    conditions_add_departed(conditions, status, keys);
+    cr_assert_eq(json_object_size(conditions), 2);
+    cr_assert(json_is_false(member_at(conditions, "errors z/holds")));
+    cr_assert_str_eq(member_text(json_object_get(conditions, "latency s to z"), "subject"),
+                     "s to z");
+}

@@ -105,12 +105,13 @@ Test(log, a_name_cannot_forge_a_line)
     const char *path = scratch_write("log", "");
     int saved = dup(STDERR_FILENO);
     dup2(open(path, O_WRONLY), STDERR_FILENO);
-    log_warning("east", "table %s", "a\nb");
+    log_warning("code", "east", "table %s", "a\nb\bc\302\233d");
     dup2(saved, STDERR_FILENO);
     g_autofree char *text = NULL;
     cr_assert(g_file_get_contents(path, &text, NULL, NULL));
     cr_assert(
-        g_regex_match_simple("^[-0-9]{10}T[:.0-9]{12}Z warning east: table a b\n\\z", text, 0, 0),
+        g_regex_match_simple("^[-0-9]{10}T[:.0-9]{12}Z warning east: table a b c  d \\[code]\n\\z",
+                             text, 0, 0),
         "%s", text);
 }
 

@@ -1,4 +1,4 @@
-#include "ctl/cli/files.h"
+#include "ctl/config/files.h"
 
 #include <glib.h>
 
@@ -11,6 +11,7 @@ bool write_private_file(const char *path, const char *text, struct error *error)
     return g_file_set_contents_full(path, text, -1,
                                     G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
                                     0600, &problem) ||
-           fail(error, ERROR_OPERATOR, "%s; choose a folder that you can write to",
+           fail(error, ERROR_OPERATOR,
+                "cannot write %s (%s); choose a folder that you can write to", path,
                 problem->message);
 }

@@ -1,0 +1,43 @@
+#include "ctl/config/certificate.h"
+
+#include <gnutls/gnutls.h>
+
+static bool read_pem(const char *path, char **text, struct error *error)
+{
+    g_autoptr(GError) problem = NULL;
+    return g_file_get_contents(path, text, NULL, &problem) ||
+           fail(error, ERROR_USAGE, "%s; correct `http_certificate` and `http_key`",
+                problem->message);
+}
+
+static bool check_pair(char *certificate, char *key, struct error *error)
+{
+    gnutls_certificate_credentials_t credentials = NULL;
+    gnutls_certificate_allocate_credentials(&credentials);
+    int code = gnutls_certificate_set_x509_key_mem(
+        credentials, &(gnutls_datum_t){(uint8_t *)certificate, (unsigned)strlen(certificate)},
+        &(gnutls_datum_t){(uint8_t *)key, (unsigned)strlen(key)}, GNUTLS_X509_FMT_PEM);
+    gnutls_certificate_free_credentials(credentials);
+    return code >= 0 || fail(error, ERROR_USAGE,
+                             "`http_certificate` and `http_key` must be PEM files that belong "
+                             "together, and the key must have no passphrase");
+}
+
+bool http_read_secrets(const struct http_config *http, char **certificate, char **key,
+                       struct error *error)
+{
+    if (http->token_problem.kind != ERROR_NONE) {
+        *error = http->token_problem;
+        return false;
+    }
+    return http->key == NULL ||
+           (read_pem(http->certificate, certificate, error) && read_pem(http->key, key, error) &&
+            check_pair(*certificate, *key, error));
+}
+
+bool http_check(const struct http_config *http, struct error *error)
+{
+    g_autofree char *certificate = NULL;
+    g_autofree char *key = NULL;
+    return http->host == NULL || http_read_secrets(http, &certificate, &key, error);
+}

@@ -1,0 +1,12 @@
+/* What a node's web server needs from its own machine. */
+#pragma once
+
+#include "ctl/config/monitoring.h"
+
+/* Checks that the token can be had, and reads the two PEM files, for g_free even on failure. Both
+ * stay NULL without TLS. */
+bool http_read_secrets(const struct http_config *http, char **certificate, char **key,
+                       struct error *error);
+
+/* Only whether that would work. True for a node with no web server. */
+bool http_check(const struct http_config *http, struct error *error);

@@ -1,0 +1,168 @@
+#include "ctl/config/keys.h"
+
+#include <glib.h>
+#include <string.h>
+
+#include "ctl/config/nearest.h"
+
+const char *const section_kind_names[] = {"cluster", "node", "subscription", "table", "alerts"};
+
+static const struct key_rule key_rules[] = {
+    {SECTION_CLUSTER, "name", NULL, NULL},
+    {SECTION_CLUSTER, "key_file", NULL, NULL},
+    {SECTION_CLUSTER, "transport", "udp", "tcp"},
+    {SECTION_CLUSTER, "log_level", "debug, info, warning, error", NULL},
+    {SECTION_CLUSTER, "log_format", "text, json", NULL},
+    {SECTION_CLUSTER, "heartbeat", NULL, NULL},
+    {SECTION_CLUSTER, "monitor_interval", NULL, NULL},
+    {SECTION_CLUSTER, "monitor_retention", NULL, NULL},
+    {SECTION_NODE, "database", NULL, NULL},
+    {SECTION_NODE, "data_dir", NULL, NULL},
+    {SECTION_NODE, "address", NULL, NULL},
+    {SECTION_NODE, "device", NULL, NULL},
+    {SECTION_NODE, "gateway", NULL, NULL},
+    {SECTION_NODE, "netmask", NULL, NULL},
+    {SECTION_NODE, "compression", "none, lz4, zstd", NULL},
+    {SECTION_NODE, "cores", NULL, NULL},
+    {SECTION_NODE, "queue_limit", NULL, NULL},
+    {SECTION_NODE, "retain", NULL, NULL},
+    {SECTION_NODE, "capture_memory", NULL, NULL},
+    {SECTION_NODE, "max_retained_wal", NULL, NULL},
+    {SECTION_NODE, "slow_target", "release, wait", NULL},
+    {SECTION_NODE, "log", "auto, files, stream, pgoutput", NULL},
+    {SECTION_NODE, "publication", NULL, NULL},
+    {SECTION_NODE, "slot", NULL, NULL},
+    {SECTION_NODE, "pg_dump", NULL, NULL},
+    {SECTION_NODE, "http", NULL, NULL},
+    {SECTION_NODE, "http_token", NULL, NULL},
+    {SECTION_NODE, "http_certificate", NULL, NULL},
+    {SECTION_NODE, "http_key", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "source", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "target", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "tables", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "exclude", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "agents", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "apply_memory", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "mode", "one-way", "two-way, peer-to-peer"},
+    {SECTION_SUBSCRIPTION, "load", "auto, manual, none", NULL},
+    {SECTION_SUBSCRIPTION, "load_workers", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "load_rate", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "snapshot_life", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "ddl", "apply, stop, ignore", NULL},
+    {SECTION_SUBSCRIPTION, "owners", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "accept", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "reload", "auto, manual", NULL},
+    {SECTION_SUBSCRIPTION, "delay", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "on_error", "stop, stop-table, record", NULL},
+    {SECTION_SUBSCRIPTION, "on_conflict", "stop, ignore, force", NULL},
+    {SECTION_SUBSCRIPTION, "conflict_rule", "key", "changed, all"},
+    {SECTION_SUBSCRIPTION, "winner", "", NULL},
+    {SECTION_SUBSCRIPTION, "foreign_keys", "skip", "check"},
+    {SECTION_SUBSCRIPTION, "ok_sqlstates", NULL, NULL},
+    {SECTION_TABLE, "filter", NULL, NULL},
+    {SECTION_TABLE, "columns", NULL, NULL},
+    {SECTION_TABLE, "omit", NULL, NULL},
+    {SECTION_TABLE, "key", NULL, NULL},
+    {SECTION_TABLE, "into", NULL, NULL},
+    {SECTION_TABLE, "deletes", "apply, suppress", NULL},
+    {SECTION_TABLE, "shared", "no, yes", NULL},
+    {SECTION_TABLE, "kind", "copy, history, procedure", NULL},
+    {SECTION_TABLE, "complete", "yes, no", NULL},
+    {SECTION_TABLE, "condensed", "no, yes", NULL},
+    {SECTION_TABLE, "before_values", "no, yes", NULL},
+    {SECTION_ALERTS, "latency", NULL, NULL},
+    {SECTION_ALERTS, "queue_depth", NULL, NULL},
+    {SECTION_ALERTS, "retained_wal", NULL, NULL},
+    {SECTION_ALERTS, "exceptions", NULL, NULL},
+    {SECTION_ALERTS, "errors", NULL, NULL},
+    {SECTION_ALERTS, "for", NULL, NULL},
+    {SECTION_ALERTS, "maintenance", NULL, NULL},
+    {SECTION_ALERTS, "command", NULL, NULL},
+    {SECTION_ALERTS, "webhook", NULL, NULL},
+    {SECTION_ALERTS, "email", NULL, NULL},
+    {SECTION_ALERTS, "email_from", NULL, NULL},
+    {SECTION_ALERTS, "smtp", NULL, NULL},
+    {SECTION_ALERTS, "silent_node", "on, off", NULL},
+    {SECTION_ALERTS, "stopped_table", "on, off", NULL},
+};
+
+bool section_kind_read(const char *word, enum section_kind *kind, struct error *error)
+{
+    if (g_ascii_strcasecmp(word, "publication") == 0 || g_ascii_strcasecmp(word, "queue") == 0)
+        return fail(error, ERROR_USAGE, "this release has no [%s] sections; remove it", word);
+    struct nearest nearest = {.typed = word};
+    for (size_t index = 0; index < G_N_ELEMENTS(section_kind_names); index++) {
+        nearest_offer(&nearest, section_kind_names[index]);
+        *kind = (enum section_kind)index;
+        if (nearest.distance == 0)
+            return true;
+    }
+    return fail(error, ERROR_USAGE, "unknown section [%s]; did you mean [%s]?", word, nearest.name);
+}
+
+const struct key_rule *key_find(enum section_kind kind, const char *key, struct error *error)
+{
+    struct nearest nearest = {.typed = key};
+    const struct key_rule *elsewhere = NULL;
+    for (size_t index = 0; index < G_N_ELEMENTS(key_rules); index++) {
+        const struct key_rule *rule = &key_rules[index];
+        bool same = g_ascii_strcasecmp(rule->key, key) == 0;
+        if (rule->kind == kind && same)
+            return rule;
+        if (rule->kind == kind)
+            nearest_offer(&nearest, rule->key);
+        else if (same)
+            elsewhere = rule;
+    }
+    if (elsewhere != NULL)
+        fail(error, ERROR_USAGE, "`%s` belongs in a [%s] section, not in [%s]; move it there", key,
+             section_kind_names[elsewhere->kind], section_kind_names[kind]);
+    else if (kind == SECTION_TABLE && strchr(key, ' ') != NULL)
+        fail(error, ERROR_USAGE,
+             "`%s` is not a key; keep each value, even a long filter, on one line", key);
+    else
+        fail(error, ERROR_USAGE, "unknown key `%s` in [%s]; did you mean `%s`?", key,
+             section_kind_names[kind], nearest.name);
+    return NULL;
+}
+
+const struct key_rule *key_find_anywhere(const char *key, struct error *error)
+{
+    struct nearest nearest = {.typed = key};
+    for (size_t index = 0; index < G_N_ELEMENTS(key_rules); index++) {
+        if (key_rules[index].kind != SECTION_TABLE)
+            nearest_offer(&nearest, key_rules[index].key);
+        if (nearest.name != NULL && nearest.distance == 0)
+            return &key_rules[index];
+    }
+    fail(error, ERROR_USAGE, "--set has no key `%s`; did you mean `%s`?", key, nearest.name);
+    return NULL;
+}
+
+static bool is_among(const char *value, const char *choices)
+{
+    g_auto(GStrv) words = g_strsplit(choices != NULL ? choices : "", ", ", -1);
+    g_autofree char *lower = g_ascii_strdown(value, -1);
+    return g_strv_contains((const char *const *)words, lower);
+}
+
+static bool check_choice(const struct key_rule *rule, const char *value, struct error *error)
+{
+    if (rule->choices == NULL || value[0] == '\0' || is_among(value, rule->choices))
+        return true;
+    if (rule->choices[0] == '\0')
+        return fail(error, ERROR_USAGE, "this release does not have `%s`; remove the line",
+                    rule->key);
+    return fail(error, ERROR_USAGE, "%s `%s = %s`; choose from: %s",
+                is_among(value, rule->planned) ? "this release does not have" : "there is no",
+                rule->key, value, rule->choices);
+}
+
+bool key_settle_choice(const struct key_rule *rule, char *value, struct error *error)
+{
+    if (!check_choice(rule, value, error))
+        return false;
+    for (char *letter = value; rule->choices != NULL && *letter != '\0'; letter++)
+        *letter = g_ascii_tolower(*letter);
+    return true;
+}

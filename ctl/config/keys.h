@@ -1,0 +1,33 @@
+/* Which sections, keys and choices exist. Each refusal names the nearest that does. */
+#pragma once
+
+#include "dataplane/base/error.h"
+
+enum section_kind {
+    SECTION_CLUSTER,
+    SECTION_NODE,
+    SECTION_SUBSCRIPTION,
+    SECTION_TABLE,
+    SECTION_ALERTS
+};
+
+extern const char *const section_kind_names[];
+
+/* `choices` lists the values that work, and `planned` those that the interface reserves. A key with
+ * "" for its choices is reserved whole. */
+struct key_rule {
+    enum section_kind kind;
+    const char *key;
+    const char *choices;
+    const char *planned;
+};
+
+bool section_kind_read(const char *word, enum section_kind *kind, struct error *error);
+
+const struct key_rule *key_find(enum section_kind kind, const char *key, struct error *error);
+
+/* For --set, so not among a table's keys. */
+const struct key_rule *key_find_anywhere(const char *key, struct error *error);
+
+/* If the key has choices, checks the value and puts it in lower case. */
+bool key_settle_choice(const struct key_rule *rule, char *value, struct error *error);
