@@ -131,5 +131,6 @@ struct inspection *inspect(const GPtrArray *sites)
     /* Sources first: their tables are what the targets are held against. */
     inspect_role(inspection, ROLE_SOURCE);
     inspect_role(inspection, ROLE_TARGET);
+    inspect_machines(inspection);
     return inspection;
 }

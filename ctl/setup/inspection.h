@@ -66,6 +66,7 @@ bool inspect_source(struct inspection *inspection, struct inspected_site *at, st
 bool inspect_pgoutput(struct inspection *inspection, struct inspected_site *at,
                       const GPtrArray *tables, struct error *error);
 bool inspect_target(struct inspection *inspection, struct inspected_site *at, struct error *error);
+void inspect_machines(struct inspection *inspection);
 
 typedef struct inspection inspection_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(inspection_handle, inspection_free)
