@@ -17,6 +17,9 @@ set(dpdk_drivers
     net_virtio net_vmxnet3)
 set(dpdk_libraries
     security cryptodev timer hash rcu pci ethdev meter net mbuf mempool ring eal telemetry kvargs)
+if(dpdk_VERSION VERSION_GREATER_EQUAL 23.11)
+    list(APPEND dpdk_libraries log)
+endif()
 foreach(group dpdk_drivers dpdk_libraries)
     list(TRANSFORM ${group} REPLACE "(.+)" "-l:librte_\\1.a")
 endforeach()

@@ -1,10 +1,7 @@
 #include "dataplane/quic/connection.h"
 
-#include <ngtcp2/ngtcp2.h>
-#include <ngtcp2/ngtcp2_crypto.h>
-#include <ngtcp2/ngtcp2_crypto_gnutls.h>
-
 #include "dataplane/quic/heap.h"
+#include "dataplane/quic/library.h"
 
 /* A path whose packet size has shrunk still passes the small packets that keep a connection alive.
  * Ending one whose data stands still lets the next start again from 1200 bytes. */
@@ -70,7 +67,7 @@ bool packet_read(const struct datagram *datagram, struct packet *packet)
         return false;
     packet->id = load_u64(header.dcid.data);
     if (header.type == NGTCP2_PKT_INITIAL && datagram->size >= NGTCP2_MAX_UDP_PAYLOAD_SIZE)
-        packet->card = (struct slice){header.token.base, header.token.len};
+        packet->card = library_token(&header);
     return true;
 }
 
@@ -213,7 +210,7 @@ static struct connection *allocate(const struct connection_options *options,
     /* Cubic takes every loss for congestion, and gets 0.4 MB/s from 50 ms and 1%. But BBR's model
      * of a path does not fit two processes that take turns on a machine. */
     settings->cc_algo =
-        options->host->outbox.port->is_local ? NGTCP2_CC_ALGO_CUBIC : NGTCP2_CC_ALGO_BBR2;
+        options->host->outbox.port->is_local ? NGTCP2_CC_ALGO_CUBIC : NGTCP2_CC_ALGO_BBR;
     settings->max_stream_window = STREAM_WINDOW_LIMIT;
     settings->ack_thresh = PACKETS_AN_ACKNOWLEDGEMENT;
     ngtcp2_transport_params_default(parameters);
@@ -264,7 +261,7 @@ struct connection *connection_dial(const struct connection_options *options,
     ngtcp2_settings settings;
     ngtcp2_transport_params parameters;
     struct connection *connection = allocate(options, peer, &settings, &parameters, now);
-    settings.token = (ngtcp2_vec){(uint8_t *)card.bytes, card.size};
+    library_set_token(&settings, card);
     ngtcp2_cid own = make_cid(options->id);
     ngtcp2_cid invented = {.datalen = ID_SIZE};
     tls_random(invented.data, ID_SIZE);
@@ -287,7 +284,7 @@ struct connection *connection_answer(const struct connection_options *options,
     connection->call_id = call->id;
     ngtcp2_pkt_hd header = header_of(call);
     ngtcp2_cid own = make_cid(options->id);
-    parameters.original_dcid = header.dcid;
+    library_set_original_id(&parameters, header.dcid);
     parameters.stateless_reset_token_present =
         make_reset_token(options->host, &own, parameters.stateless_reset_token) == 0;
     ngtcp2_path path = path_to(connection, peer);
@@ -302,8 +299,8 @@ void connection_close(struct connection *connection, uint64_t now)
 {
     if (connection->state.authenticated && !connection->peer_knows_end) {
         struct outbox *outbox = &connection->host->outbox;
-        ngtcp2_connection_close_error reason;
-        ngtcp2_connection_close_error_default(&reason);
+        ngtcp2_ccerr reason;
+        ngtcp2_ccerr_default(&reason);
         ngtcp2_ssize size = ngtcp2_conn_write_connection_close(
             connection->quic, NULL, NULL, outbox_space(outbox), DATAGRAM_SIZE_LIMIT, &reason, now);
         if (size > 0)
@@ -328,8 +325,7 @@ static void end(struct connection *connection, int code)
     if (code == NGTCP2_ERR_IDLE_CLOSE) {
         cause = "the peer fell silent";
     } else if (code == NGTCP2_ERR_DRAINING) {
-        ngtcp2_connection_close_error reason;
-        ngtcp2_conn_get_connection_close_error(connection->quic, &reason);
+        ngtcp2_ccerr reason = library_close_reason(connection->quic);
         if (reason.error_code == NGTCP2_CONNECTION_REFUSED)
             state->refusal = (struct slice){reason.reason, reason.reasonlen};
         connection->peer_knows_end = true;
@@ -485,15 +481,14 @@ static unsigned write_burst(struct connection *connection, bool alone, uint64_t 
     }
     if (state->ended)
         return count;
-    ngtcp2_conn_stat statistics;
-    ngtcp2_conn_get_conn_stat(connection->quic, &statistics);
-    pace(connection, state->bytes_sent - sent_before, statistics.pacing_rate, now);
+    struct path_estimate estimate = library_estimate(connection->quic);
+    pace(connection, state->bytes_sent - sent_before, estimate.pacing_rate, now);
     connection->unanswered = 0;
     connection->may_write = count == PORT_BURST_LIMIT;
     connection->deadline = ngtcp2_conn_get_expiry(connection->quic);
     if (streams_in_flight(state->streams) > 0)
         connection->stalled_since = MIN(connection->stalled_since, now);
-    state->round_trip = statistics.smoothed_rtt;
+    state->round_trip = estimate.round_trip;
     state->packet_size = ngtcp2_conn_get_path_max_tx_udp_payload_size(connection->quic);
     return count;
 }

@@ -1,5 +1,5 @@
-/* One QUIC connection, and the packets that belong to none. This is all that knows ngtcp2, whose
- * later releases rename parts of its interface.
+/* One QUIC connection, and the packets that belong to none. This is all that knows ngtcp2, and
+ * library.h covers the differences between its releases.
  *
  * Each end has a 64-bit id for a connection, with which all its QUIC connection IDs begin. */
 #pragma once
