@@ -100,6 +100,7 @@ Test(appliance, undoes_a_binding_that_failed)
     machine_write("sys/bus/pci/drivers/vfio-pci/bind/refusing", "");
     const char *before = machine_picture();
     assert_contains(machine_appliance(1, "--apply", "east"), "vfio-pci does not take");
+    cr_assert_str_eq(nic_driver(), "");
     machine_appliance(0, "--undo", "--apply");
     cr_assert_str_eq(machine_picture(), before);
 }

@@ -40,7 +40,9 @@ const char *machine_read(const char *path)
 
 void machine_write(const char *path, const char *text)
 {
-    /* Without the flush that file_write may make, since there are dozens. */
+    /* Without the flush that file_write may make, since there are dozens. This way does not
+     * truncate. */
+    unlink(machine_path(path));
     cr_assert(g_file_set_contents_full(path_with_folder(path), text_of("%s\n", text), -1,
                                        G_FILE_SET_CONTENTS_NONE, 0644, NULL));
 }
