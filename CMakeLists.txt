@@ -17,6 +17,8 @@ option(TAILRACE_WERROR "Treat warnings as errors" OFF)
 set(TAILRACE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 add_compile_definitions(_GNU_SOURCE TAILRACE_VERSION="${PROJECT_VERSION}")
+# Debian 12's GLib. A later one would warn of functions whose replacements that one lacks.
+add_compile_definitions(GLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74)
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes)
 if(TAILRACE_WERROR)
     add_compile_options(-Werror)
