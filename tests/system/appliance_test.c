@@ -105,6 +105,22 @@ Test(appliance, undoes_a_binding_that_failed)
     cr_assert_str_eq(machine_picture(), before);
 }
 
+Test(appliance, copes_with_values_that_the_kernel_refuses)
+{
+    machine_make(BOTH);
+    cr_assert_eq(chmod(machine_path(MACHINE_PAGES "/nr_hugepages"), 0444), 0);
+    cr_assert_eq(chmod(machine_path("proc/irq/30/smp_affinity_list"), 0444), 0);
+    assert_contains(machine_appliance(1, "--apply", "east"), "cannot find 218 huge pages");
+    cr_assert_str_eq(nic_driver(), "ixgbe");
+
+    cr_assert_eq(chmod(machine_path(MACHINE_PAGES "/nr_hugepages"), 0644), 0);
+    const char *done = machine_appliance(0, "--apply", "east");
+    assert_contains(done, "interrupt 30 from cores 0-7 to 0-4,7\n    The kernel does not let it");
+    cr_assert_str_eq(machine_read("run/tailrace-appliance/immovable"), "30");
+    cr_assert_str_eq(machine_read("proc/irq/31/smp_affinity_list"), "0-4,7");
+    cr_assert_null(strstr(machine_appliance(0, "east"), "interrupt"));
+}
+
 Test(appliance, refuses_the_default_route)
 {
     machine_make("cores = 5\ndevice = " MACHINE_UPLINK);

@@ -162,6 +162,11 @@ const char *machine_picture(void)
 const char *machine_appliance_with(int status, const char *const *words)
 {
     g_autoptr(GPtrArray) arguments = g_ptr_array_new();
+    /* A read-only file stands for a value that the kernel refuses, so root must heed its mode. */
+    if (geteuid() == 0) {
+        g_ptr_array_add(arguments, "setpriv");
+        g_ptr_array_add(arguments, "--bounding-set=-dac_override");
+    }
     /* The root comes first and always, so that no test can reach the real machine. */
     const char *start[] = {TAILRACE_SOURCE_DIR "/deploy/appliance", "--root", machine_path("")};
     for (size_t index = 0; index < G_N_ELEMENTS(start); index++)
