@@ -21,11 +21,13 @@
  */
 #define IDLE_SPAN (2 * SECOND)
 #define FILLING_SPAN SECOND
+#define PASS_SPAN (5 * SECOND)
 
 struct scout {
     struct tailor *tailor;
     uint64_t looked_position;
     uint64_t passed_position; /* Where the sequences were last moved past the rows. */
+    uint64_t next_pass; /* Rows that waited for a load arrive while the stream stands still. */
     uint64_t next_look;
     uint64_t next_fetch;
     uint64_t next_retry; /* After a failure, whatever is asked for. */
@@ -242,9 +244,12 @@ static void note_failure(struct scout *scout, const struct error *error)
     uint64_t position = counter_read(&tailor->options.stream->position);
     struct error ignored;
     g_clear_pointer(&tailor->pg, pg_close);
-    if (position != scout->passed_position && connect_target(tailor, &ignored) &&
-        sequences_pass_rows(tailor->pg, tailor->options.key, &ignored))
+    if ((position != scout->passed_position || now >= scout->next_pass) &&
+        connect_target(tailor, &ignored) &&
+        sequences_pass_rows(tailor->pg, tailor->options.key, &ignored)) {
         scout->passed_position = position;
+        scout->next_pass = now + MAX(PASS_SPAN, LOOK_COST_FACTOR * (clock_now() - now));
+    }
     g_clear_pointer(&tailor->pg, pg_close);
     scout->failing_since = scout->failing_since != 0 ? scout->failing_since : now;
     scout->next_retry = now + CLAMP((now - scout->failing_since) / 2, FIRST_RETRY_SPAN, LOOK_SPAN);
