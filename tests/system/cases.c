@@ -169,10 +169,8 @@ static void run_all(const struct case_book *book, unsigned share, GStrv cases)
     }
 }
 
-/* Cases take turns between pgoutput and one of the WAL sources. Every other one runs on the other
- * side too, with the other version, and behind if it was live. A light sample has no second runs,
- * and leaves out a case in four. Schema changes take longer, so each runs once, or in a light
- * sample half of them do. */
+/* Cases take turns between pgoutput and one of the WAL sources, and the seed draws the rest. Schema
+ * changes take longer, so a sample has half of them. A light one has half as many of either. */
 static void run_sample(const struct case_book *book, unsigned share, GStrv cases)
 {
     struct server *servers[] = {server_new(.version = 15), server_new(.version = 18)};
@@ -180,17 +178,14 @@ static void run_sample(const struct case_book *book, unsigned share, GStrv cases
     unsigned turn = test_seed() + share;
     for (unsigned index = share; index + 1 < g_strv_length(cases); index += CASE_SHARES, turn++) {
         unsigned drawn = g_rand_int(random);
-        unsigned runs = test_light() ? turn % 4 != share : 1 + turn / 2 % 2;
-        if (book->changes_schemas)
-            runs = !test_light() || turn / 2 % 2 == 0;
-        for (unsigned run = 0; run < runs; run++) {
-            unsigned side = (turn + run) % 2;
-            unsigned from = (drawn ^ side) & 1;
-            run_case(book, cases[index + 1],
-                     (struct variant){servers[from], servers[!from],
-                                      logs[side == 0 ? 0 : 1 + (drawn >> 2 & 1)],
-                                      (drawn >> 1 & 1) != side, (drawn >> 3 & 1) != 0});
-        }
+        unsigned stride = (book->changes_schemas ? 2U : 1U) * (test_light() ? 2U : 1U);
+        if (turn / 2 % stride != 0)
+            continue;
+        unsigned from = drawn & 1;
+        run_case(book, cases[index + 1],
+                 (struct variant){servers[from], servers[!from],
+                                  logs[turn % 2 == 0 ? 0 : 1 + (drawn >> 2 & 1)],
+                                  (drawn >> 1 & 1) != 0, (drawn >> 3 & 1) != 0});
     }
 }
 

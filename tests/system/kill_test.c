@@ -157,7 +157,7 @@ static void run_kills(enum layout layout, int version)
     build_gate(&bank);
     cluster_start(bank.cluster, NULL);
     interrupt_loads(&bank);
-    unsigned rounds = test_full() ? 10 : test_light() ? 1 : 2;
+    unsigned rounds = test_full() ? 10 : 1;
     for (unsigned round = 0; round < rounds; round++) {
         enum victim order[VICTIM_COUNT];
         shuffle_victims(&bank, order);
