@@ -51,6 +51,7 @@ struct exchange *exchange_new(const struct host *host, exchange_handler handler,
             continue;
         struct lane *lane = host_lane(host, nodes->pdata[index], "control", "");
         lane_set_user(lane, exchange->waker);
+        lane_mark_routine(lane);
         g_hash_table_insert(exchange->lanes, nodes->pdata[index], lane);
     }
     return exchange;

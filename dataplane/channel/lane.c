@@ -16,6 +16,7 @@ struct lane {
     struct ring *incoming;
     struct ring *outgoing;
     bool owns_outgoing;
+    bool is_routine;
     _Atomic uint64_t session;
     uint64_t user_session; /* The last that the user was told of. */
     struct waker *user;
@@ -66,6 +67,16 @@ void lane_join(struct lane *left, struct lane *right)
 {
     send_straight_to(left, right);
     send_straight_to(right, left);
+}
+
+void lane_mark_routine(struct lane *lane)
+{
+    lane->is_routine = true;
+}
+
+bool lane_is_routine(const struct lane *lane)
+{
+    return lane->is_routine;
 }
 
 void lane_set_user(struct lane *lane, struct waker *waker)

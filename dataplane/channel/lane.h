@@ -33,6 +33,11 @@ void lane_join(struct lane *left, struct lane *right);
 /* Before the threads start. */
 void lane_set_user(struct lane *lane, struct waker *waker);
 
+/* The same. A routine message is no sign that more will follow, so a port need not watch closely.
+ */
+void lane_mark_routine(struct lane *lane);
+bool lane_is_routine(const struct lane *lane);
+
 enum lane_event {
     LANE_IDLE,
     LANE_OPENED,

@@ -48,10 +48,16 @@ void doze_note_received(struct doze *doze, const struct datagram *datagrams, uns
                         uint64_t now)
 {
     doze_note_traffic(doze, count, now);
+    doze->news_before = doze->last_news;
     for (unsigned index = 0; index < count && !is_flooded(doze, now); index++) {
         if (datagrams[index].size >= NEWS_SIZE)
             doze->last_news = now;
     }
+}
+
+void doze_withdraw_news(struct doze *doze)
+{
+    doze->last_news = doze->news_before;
 }
 
 uint64_t doze_span(const struct doze *doze, uint64_t now)

@@ -10,6 +10,7 @@
 struct doze {
     uint64_t last_traffic;
     uint64_t last_news;
+    uint64_t news_before; /* The last burst. */
     uint64_t last_flood;
     uint64_t bulk_since;
     uint64_t last_bulk;
@@ -20,5 +21,8 @@ void doze_note_traffic(struct doze *doze, unsigned count, uint64_t now);
 
 void doze_note_received(struct doze *doze, const struct datagram *datagrams, unsigned count,
                         uint64_t now);
+
+/* The last burst that was received has turned out to be none. */
+void doze_withdraw_news(struct doze *doze);
 
 uint64_t doze_span(const struct doze *doze, uint64_t now);

@@ -27,7 +27,8 @@ struct port {
     /* It taps a kernel interface. A virtual one hands it a sender's train of datagrams (GSO) still
      * joined, with nothing to say where to cut. */
     bool needs_single_datagrams;
-    bool is_local; /* No network lies between it and its peers. */
+    bool is_local;    /* No network lies between it and its peers. */
+    bool was_routine; /* Set by its user: the last burst is no reason to expect another. */
 };
 
 /* None but `close` may block. */

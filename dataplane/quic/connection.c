@@ -129,6 +129,10 @@ static int on_stream_data(ngtcp2_conn *quic, uint32_t flags, int64_t stream, uin
     connection->brought_data = true;
     state->ended |= !streams_receive(state->streams, (size_t)stream >> 2U,
                                      (struct slice){bytes, size}, &state->cause);
+    if (streams_is_routine(state->streams, (size_t)stream >> 2U))
+        connection->host->heard_routine = true;
+    else
+        connection->host->heard_news = true;
     return state->ended ? NGTCP2_ERR_CALLBACK_FAILURE : 0;
 }
 

@@ -17,6 +17,9 @@ struct connection_host {
     struct tls *tls;
     struct key reset_secret; /* The same after a restart, so that old connections can be reset. */
     struct outbox outbox;
+    /* What kinds of lane the packets of this burst have had data for. */
+    bool heard_routine;
+    bool heard_news;
 };
 
 /* A received datagram, as far as it can be read without a connection. */

@@ -118,8 +118,11 @@ static unsigned endpoint_poll(void *self, uint64_t now)
     endpoint->now = now;
     const struct datagram *datagrams = NULL;
     unsigned work = endpoint->port->operations->receive(endpoint->port, now, &datagrams);
+    struct connection_host *host = &endpoint->host.connections;
+    host->heard_routine = host->heard_news = false;
     for (unsigned index = 0; index < work; index++)
         route(endpoint, &datagrams[index], now);
+    endpoint->port->was_routine = host->heard_routine && !host->heard_news;
     /* What has arrived goes through the other stages first, and is acknowledged afterwards. */
     endpoint->deferred = work > 0 && !endpoint->deferred;
     if (endpoint->deferred)

@@ -199,6 +199,12 @@ bool streams_receive(struct streams *streams, size_t stream, struct slice bytes,
     return true;
 }
 
+bool streams_is_routine(const struct streams *streams, size_t stream)
+{
+    const struct inflow *inflow = streams->inflows->pdata[stream];
+    return inflow->lane != NULL && lane_is_routine(inflow->lane);
+}
+
 bool streams_heard(const struct streams *streams)
 {
     return streams->inflows->len > 0;

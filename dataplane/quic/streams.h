@@ -66,3 +66,6 @@ uint64_t streams_in_flight(const struct streams *streams);
 
 /* Bytes that were collected and are not yet sent. */
 uint64_t streams_unsent_total(const struct streams *streams);
+
+/* Of a stream that has received something: whether its lane is routine. */
+bool streams_is_routine(const struct streams *streams, size_t stream);

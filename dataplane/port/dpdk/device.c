@@ -109,6 +109,8 @@ static void fetch_frames(struct dpdk_port *self)
 static unsigned dpdk_receive(struct port *port, uint64_t now, const struct datagram **datagrams)
 {
     struct dpdk_port *self = (struct dpdk_port *)port;
+    if (port->was_routine)
+        doze_withdraw_news(&self->doze);
     fetch_frames(self);
     unsigned count = 0;
     for (unsigned index = 0; index < self->incoming_count; index++) {

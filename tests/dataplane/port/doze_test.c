@@ -36,3 +36,14 @@ Test(doze, a_long_flood_gets_the_longest_sleeps_until_it_ends)
     doze_note_received(&doze, &(struct datagram){.size = 300}, 1, now);
     cr_assert_lt(doze_span(&doze, now), 100 * MICROSECOND);
 }
+
+Test(doze, a_routine_message_neither_shortens_the_sleeps_nor_hides_news)
+{
+    for (int has_news = 0; has_news < 2; has_news++) {
+        struct doze doze = {0};
+        doze_note_received(&doze, &(struct datagram){.size = has_news ? 300 : 40}, 1, START);
+        doze_note_received(&doze, &(struct datagram){.size = 300}, 1, START + MILLISECOND);
+        doze_withdraw_news(&doze);
+        cr_assert_eq(doze_span(&doze, START + 10 * MILLISECOND) < 100 * MICROSECOND, has_news);
+    }
+}
