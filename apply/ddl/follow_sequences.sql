@@ -9,7 +9,7 @@ WITH given AS MATERIALIZED (
     LEFT JOIN tailrace.objects o ON cluster = $1 AND subscription = $2 AND o.key = g.key
     JOIN pg_sequence ON seqrelid = (SELECT c.oid FROM pg_class c
         JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE nspname = coalesce(facts::json ->> 'schema', (parse_ident(g.name))[1])
+        WHERE nspname = coalesce(o.schema_name, (parse_ident(g.name))[1])
             AND relname = coalesce(o.name, (parse_ident(g.name))[2])::name),
     LATERAL (SELECT has_sequence_privilege(seqrelid, 'UPDATE')
         AND has_sequence_privilege(seqrelid, 'SELECT, USAGE')) rights (may)),

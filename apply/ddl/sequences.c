@@ -28,7 +28,7 @@ static const char passing_sql[] =
     " seqrelid::regclass, attname, attrelid::regclass, seqstart, seqmax),"
     " format('(%L, %L, %L)', cluster, subscription, key)"
     " FROM tailrace.objects o JOIN pg_class c ON relname = o.name AND relkind = 'S'"
-    " JOIN pg_namespace n ON n.oid = relnamespace AND nspname = facts::json ->> 'schema'"
+    " JOIN pg_namespace n ON n.oid = relnamespace AND nspname = o.schema_name"
     " JOIN pg_sequence ON seqrelid = c.oid, LATERAL ("
     "  SELECT refobjid, refobjsubid FROM pg_depend WHERE classid = 1259 AND objid = seqrelid"
     "   AND refclassid = 1259"

@@ -100,7 +100,11 @@ static char *compose_row(const struct scribe *scribe, const json_t *before, cons
                   flow_capture(status, subscription), "apply", counters);
     json_object_update_new(row, watch_take_peaks(scribe->watch, subscription));
     add_latencies(row, earlier, subscription);
-    return json_dumps(row, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    /* The server refuses an escape for a character that its encoding lacks, so each stays text. */
+    g_autofree char *text =
+        json_dumps(row, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    g_autoptr(GRegex) escape = g_regex_new("\\\\[^u](*SKIP)(*FAIL)|\\\\u", G_REGEX_RAW, 0, NULL);
+    return g_regex_replace_literal(escape, text, -1, 0, "\\\\u", 0, NULL);
 }
 
 /* After a failure, the next row covers this one's time too. */

@@ -56,13 +56,16 @@ bool roster_store(struct pg *pg, const struct progress_key *key, const char *obj
     json_object_del(kept, "secret");
     g_autofree char *facts = json_dumps(kept, JSON_COMPACT | JSON_ENSURE_ASCII);
     g_autofree char *name = pg_storable_text(pg, fact_text(object, "name"));
+    /* SQL cannot take the facts apart, since not every encoding has what their escapes stand for.
+     */
+    g_autofree char *schema = pg_storable_text(pg, fact_text(object, "schema"));
     g_autoptr(PGresult) result =
         pg_query_often(pg,
-                       "INSERT INTO tailrace.objects VALUES ($1, $2, $3, $4, $5, $6)"
+                       "INSERT INTO tailrace.objects VALUES ($1, $2, $3, $4, $5, $6, DEFAULT, $7)"
                        " ON CONFLICT (cluster, subscription, key)"
-                       " DO UPDATE SET (name, facts, digest) = ($4, $5, $6)",
+                       " DO UPDATE SET (name, facts, digest, schema_name) = ($4, $5, $6, $7)",
                        PG_ARGUMENTS(key->cluster, key->subscription, object_key, name, facts,
-                                    number_text(digest).text),
+                                    number_text(digest).text, schema),
                        error);
     return result != NULL;
 }

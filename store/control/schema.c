@@ -48,6 +48,7 @@ static const char definitions[] =
     "CREATE TABLE tailrace.objects (\n"
     "    cluster text, subscription text, key text, name text NOT NULL, facts text NOT NULL,\n"
     "    digest bigint NOT NULL, contents text NOT NULL DEFAULT '',\n"
+    "    schema_name text NOT NULL DEFAULT '',\n"
     "    PRIMARY KEY (cluster, subscription, key));\n"
     "CREATE INDEX object_names ON tailrace.objects USING hash (name);\n"
     "CREATE TABLE tailrace.ignored (\n"

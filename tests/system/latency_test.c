@@ -194,7 +194,8 @@ Test(latency, an_idle_source_beats_and_the_history_keeps_what_it_should)
     cr_assert_str_eq(report_at(old, "history/0/rows"), "1400");
     cr_assert_eq(number_at(old, "history/0/total_seconds"), 4);
     assert_contains(cluster_command(shop.cluster, 0, "history"), "PEAK LAG");
-    assert_contains(cluster_command(shop.cluster, 0, "history", "--until", "2001-02-03"),
+    assert_contains(cluster_command(shop.cluster, 0, "history", "--since", "2001-02-02", "--until",
+                                    "2001-02-03"),
                     "no figures");
     assert_contains(cluster_command(shop.cluster, 2, "history", "--since", "noon"),
                     "is not a time");

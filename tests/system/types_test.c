@@ -161,6 +161,8 @@ static struct shop check_pairing(struct server *server, const char *log,
                 "CREATE TABLE plain (v text); CREATE FUNCTION textsend_raw(v text) RETURNS bytea"
                 " RETURN convert_to(v, getdatabaseencoding())",
                 name, name, name, name, name, name, name));
+    shop_run_on_both(
+        &shop, text_of("CREATE SEQUENCE \"s%s\".q OWNED BY \"s%s\".\"t%s\".id", name, name, name));
     fill(&shop, pairing, 1, 2);
     cluster_start(shop.cluster, NULL);
     require_values(&shop, pairing, 2);
@@ -170,7 +172,9 @@ static struct shop check_pairing(struct server *server, const char *log,
             "DELETE FROM \"s%s\".\"t%s\" WHERE id LIKE '%%2';"
             "DELETE FROM plain WHERE ctid = '(0,1)'",
             name, name, name, name);
+    sql_run(shop.source, "SELECT setval('\"s%s\".q', 41)", name);
     require_values(&shop, pairing, 5);
+    assert_value(shop.target, "41", "SELECT last_value FROM \"s%s\".q", name);
     assert_value(shop.target, "5", "SELECT count(*) FROM plain WHERE textsend_raw(v) = '\\x%s'",
                  pairing->arrived);
     sql_run(shop.source, "TRUNCATE \"s%s\".\"t%s\"", name, name);
