@@ -150,7 +150,7 @@ static bool change_type(const struct visit *visit, json_t *column, const json_t 
     /* The log names a type, and the target may have had an older one by that name at the time. */
     bool is_mistaken = strstr(fact_text(now, "type"), SET_ASIDE) != NULL;
     if (!is_mistaken && facts_agree(column, wanted, "type_key") &&
-        facts_agree(then, want, "type") && facts_agree(then, want, "collation"))
+        facts_agree(want, then, "type") && facts_agree(want, then, "collation"))
         return true;
     bool keeps_values = !is_mistaken && columns_are_alike(column, wanted);
     if (!facts_agree(now, want, "type") || !facts_agree(now, want, "collation")) {

@@ -104,17 +104,17 @@ static void cut_links(const json_t *facts, json_t *object)
 static void complete(json_t *facts, json_t *listing)
 {
     const char *key = NULL;
-    json_t *object = NULL;
-    json_object_foreach(listing, key, object)
+    json_t *listed = NULL;
+    json_object_foreach(listing, key, listed)
     {
         if (!fact_has(facts, key)) {
-            json_object_set_new(object, "outside", json_true());
-            json_object_set(facts, key, object);
-        } else if (fact_has(object, "filtered")) {
+            json_object_set_new(listed, "outside", json_true());
+            json_object_set(facts, key, listed);
+        } else if (fact_has(listed, "filtered")) {
             json_object_set_new(json_object_get(facts, key), "filtered", json_true());
         }
     }
-    json_object_foreach(facts, key, object) cut_links(facts, object);
+    json_object_foreach(facts, key, listed) cut_links(facts, listed);
 }
 
 json_t *scope_read(const struct schema_scope *scope, struct pg *pg, bool outline,

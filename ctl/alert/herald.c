@@ -89,7 +89,7 @@ static json_t *find_owed(struct messenger *messenger, json_t *entry)
     if (names->len > 0) {
         const char *name = names->pdata[messenger->failure_count % names->len];
         uint64_t count = member_count(herald->ledger, name);
-        json_object_set_new(entry, name, json_integer((json_int_t)(count + 1)));
+        json_object_set_new(entry, name, json_integer((json_int_t)count + 1));
         notification = notification_new(herald->site->config->cluster, herald->site->node->name,
                                         json_object_get(herald->alarms, name + prefix),
                                         count % 2 == 0 ? "firing" : "cleared");
