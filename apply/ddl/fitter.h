@@ -65,6 +65,7 @@ GPtrArray *list_parts(const json_t *object);
 
 /* The stages of a pass, in their order. */
 void fit_stranger(struct visit *visit);
+void fit_lost_parents(struct visit *visit);
 void fit_dropped_parts(struct visit *visit);
 void fit_dropped_object(struct visit *visit);
 void fit_name(struct visit *visit);

@@ -113,8 +113,8 @@ static bool save(struct fitting *fitting, struct revision *revision, struct erro
 static void run_pass(struct fitter *fitter, const GPtrArray *window)
 {
     static void (*const stages[])(struct visit *) = {
-        fit_stranger, fit_dropped_parts, fit_dropped_object, fit_name,      fit_part_names,
-        fit_object,   fit_columns,       fit_parts,          fit_properties};
+        fit_stranger,   fit_lost_parents, fit_dropped_parts, fit_dropped_object, fit_name,
+        fit_part_names, fit_object,       fit_columns,       fit_parts,          fit_properties};
     struct fitting *fitting = fitter->fitting;
     for (unsigned index = 0; index < window->len; index++) {
         struct revision *revision = window->pdata[index];

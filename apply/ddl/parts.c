@@ -104,7 +104,7 @@ static bool drop_part(const struct visit *visit, const json_t *part)
     return visit_note(visit, part, reason);
 }
 
-void fit_dropped_parts(struct visit *visit)
+static void drop_parts(struct visit *visit, bool only_parents)
 {
     const struct revision *revision = visit->revision;
     g_autoptr(GPtrArray) keys = list_parts(is_visited(visit) ? revision->base : NULL);
@@ -112,12 +112,24 @@ void fit_dropped_parts(struct visit *visit)
         const char *key = keys->pdata[index];
         json_auto_t *part = json_incref(json_object_get(fact_parts(revision->base), key));
         if (part == NULL || fact_has(fact_parts(revision->want), key) ||
+            only_parents != (fact_is(part, "partition") || fact_is(part, "inheritance")) ||
             !(has_heir(revision, part) || drop_part(visit, part)))
             continue;
         if (fact_is(part, "column"))
             visit_tell(visit, FITTED_COLUMN, fact_text(part, "name"), "");
         json_object_del(fact_parts(revision->base), key);
     }
+}
+
+/* Before any other change, which a parent would otherwise pass on to a table that has left it. */
+void fit_lost_parents(struct visit *visit)
+{
+    drop_parts(visit, true);
+}
+
+void fit_dropped_parts(struct visit *visit)
+{
+    drop_parts(visit, false);
 }
 
 /* ---- Names ---- */

@@ -101,14 +101,14 @@ static int compare_orders(const void *left, const void *right)
 }
 
 /* Of the columns or labels that the other has too. */
-static char *list_order(const json_t *parts, const json_t *others)
+static char *list_order(const json_t *parts, const json_t *counterparts)
 {
     g_autoptr(GPtrArray) ordered = g_ptr_array_new();
     const char *identity = NULL;
     json_t *part = NULL;
     json_object_foreach((json_t *)parts, identity, part)
     {
-        if (fact_has(part, "order") && fact_has(others, identity))
+        if (fact_has(part, "order") && fact_has(counterparts, identity))
             g_ptr_array_add(ordered, part);
     }
     g_ptr_array_sort(ordered, compare_orders);

@@ -36,7 +36,7 @@ static json_t *describe_machine(const struct site *site)
     return json_pack("{ss si ss? ss ss si sI}", "tailrace", TAILRACE_VERSION, "libpq",
                      PQlibVersion(), "distribution", distribution, "kernel", system.release,
                      "architecture", system.machine, "cores", g_get_num_processors(),
-                     "free_disk_bytes", (json_int_t)(disk.f_bavail * disk.f_frsize));
+                     "free_disk_bytes", (json_int_t)disk.f_bavail * (json_int_t)disk.f_frsize);
 }
 
 /* A running node has stored all but the last few seconds of it. */

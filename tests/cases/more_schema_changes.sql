@@ -286,3 +286,23 @@ begin; create table t2 (id int primary key); insert into t2 values (1), (2); alt
 begin; alter sequence s rename to s_old; create sequence s start 1000; alter table d alter id set default nextval('s'); commit
 begin; alter function f rename to f_old; create function f() returns int language sql immutable return 8; alter table d drop constraint low, add constraint low check (id < 999 * f()); commit
 insert into d default values
+
+-- case partition-made-after-an-unchecked-constraint
+-- whole
+-- both
+create table t (id int primary key) partition by range (id); create table low partition of t for values from (0) to (10)
+-- before
+insert into t values (3); alter table t add constraint k check (id <> 3) not valid
+-- after
+create table rest (like t including all); alter table t attach partition rest default
+insert into t values (20)
+
+-- case column-dropped-after-a-detach
+-- whole
+-- both
+create table t (id int primary key, v text, w text) partition by range (id); create table low partition of t for values from (0) to (10); create table rest partition of t default
+-- before
+insert into t values (1, 'kept', 'too'), (20, 'lost', 'here')
+-- after
+begin; alter table t detach partition low; alter table t drop v; commit
+insert into low values (2, 'new', 'row')
