@@ -68,7 +68,7 @@ bool spill_write(struct spill *spill, struct slice bytes, struct spill_place *pl
         return fail(error, ERROR_OPERATOR,
                     "cannot spill a large transaction to the data_dir %s: %s; make room there, and "
                     "capture goes on by itself",
-                    spill->directory, g_strerror(errno));
+                    spill->directory, strerror(errno));
     *place =
         (struct spill_place){spill->end, (uint32_t)bytes.size, checksum(bytes.bytes, bytes.size)};
     spill->end += bytes.size;
@@ -86,7 +86,7 @@ bool spill_read(struct spill *spill, struct spill_place place, struct buffer *by
            fail(error, ERROR_OPERATOR,
                 "cannot read a large transaction back from the data_dir %s: %s; check that disk, "
                 "and restart, which reads the transaction from the WAL again",
-                spill->directory, size < 0 ? g_strerror(errno) : "it is damaged");
+                spill->directory, size < 0 ? strerror(errno) : "it is damaged");
 }
 
 void spill_release(struct spill *spill, struct spill_place place)

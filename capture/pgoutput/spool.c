@@ -26,7 +26,7 @@ static bool fail_on_disk(const struct spool *spool, struct error *error)
 {
     return fail(error, ERROR_OPERATOR,
                 "cannot keep a large transaction in the data_dir %s: %s; make room on its disk",
-                spool->directory, g_strerror(errno));
+                spool->directory, strerror(errno));
 }
 
 static bool open_file(struct spool *spool)

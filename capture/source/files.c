@@ -85,7 +85,7 @@ static bool fail_to_read(struct wal_files *files, uint64_t position, int code, s
                     "archive, or " FIX_START_COLD,
                     LSN_PARTS(position), path);
     return fail(error, ERROR_OPERATOR, "cannot read the WAL at " LSN_FORMAT " from %s: %s; %s",
-                LSN_PARTS(position), path, g_strerror(code),
+                LSN_PARTS(position), path, strerror(code),
                 code == EACCES ? FIX_ACCESS : "check the file and its disk");
 }
 
@@ -161,7 +161,7 @@ static bool exchange(struct wal_files *files, struct error *error)
     int submitted = io_uring_sq_ready(&files->ring) > 0 ? io_uring_submit(&files->ring) : 0;
     collect(files);
     return submitted >= 0 || fail(error, ERROR_UNAVAILABLE,
-                                  "io_uring refused a read of the WAL: %s", g_strerror(-submitted));
+                                  "io_uring refused a read of the WAL: %s", strerror(-submitted));
 }
 
 static bool lend_oldest(struct wal_files *files, uint64_t limit, struct slice *bytes,
@@ -230,7 +230,7 @@ struct wal_source *wal_files_open(const char *directory, const struct wal_identi
              "the kernel refuses io_uring, with which capture reads the WAL: %s; set the sysctl "
              "kernel.io_uring_disabled to 0, and in a container allow the io_uring system calls in "
              "its seccomp profile",
-             g_strerror(-code));
+             strerror(-code));
         return NULL;
     }
     files->source = (struct wal_source){&operations, files->ring.ring_fd};
@@ -246,7 +246,7 @@ struct wal_source *wal_files_open(const char *directory, const struct wal_identi
         log_info("buffers_unlocked", "capture",
                  "reads the WAL a little more slowly, since the kernel will not register its "
                  "buffers: %s; raise ulimit -l",
-                 g_strerror(-code));
+                 strerror(-code));
     return &files->source;
 }
 
@@ -258,7 +258,7 @@ bool wal_files_check(const char *directory, const struct wal_identity *identity,
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return fail(error, ERROR_OPERATOR, "cannot read the WAL files in %s: %s; " FIX_ACCESS,
-                    directory, g_strerror(errno));
+                    directory, strerror(errno));
     uint8_t first[WAL_LONG_HEADER_SIZE];
     uint8_t newest[WAL_SHORT_HEADER_SIZE];
     uint64_t page = last - last % WAL_PAGE_SIZE;

@@ -325,7 +325,7 @@ static bool start_again(const struct invocation *invocation, struct error *error
     close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
     execvp(words[0], words);
     return fail(error, ERROR_OPERATOR, "cannot start %s again: %s; start it yourself", words[0],
-                g_strerror(errno));
+                strerror(errno));
 }
 
 bool run_nodes(const struct invocation *invocation, struct outcome *outcome)

@@ -388,7 +388,7 @@ struct config *config_load(const char *path, struct error *error)
         fclose(file);
     const char *end = NULL;
     if (code != 0)
-        fail(error, ERROR_USAGE, "cannot read %s: %s; %s", path, g_strerror(code),
+        fail(error, ERROR_USAGE, "cannot read %s: %s; %s", path, strerror(code),
              code == EACCES ? "run as its owner, as with sudo -u"
                             : "name the configuration file with -c");
     else if (size > CONFIG_SIZE_LIMIT)

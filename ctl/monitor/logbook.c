@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <xxhash.h>
 
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
@@ -13,7 +14,7 @@ enum {
 
 struct logged_error {
     int64_t time;
-    GQuark node;
+    uint64_t node; /* A hash of its name. */
 };
 
 static struct {
@@ -65,7 +66,7 @@ static void remember(const struct log_entry *entry)
     *place = described;
     if (entry->level == LOG_LEVEL_ERROR)
         logbook.errors[logbook.error_count++ % ERROR_LIMIT] =
-            (struct logged_error){entry->time, g_quark_from_string(node)};
+            (struct logged_error){entry->time, XXH3_64bits(node, strlen(node))};
     pthread_mutex_unlock(&logbook.lock);
 }
 
@@ -103,7 +104,7 @@ void logbook_set_level(enum log_level level)
 
 unsigned logbook_count_errors(const char *node, int64_t since)
 {
-    GQuark name = g_quark_from_string(node);
+    uint64_t name = XXH3_64bits(node, strlen(node));
     unsigned count = 0;
     pthread_mutex_lock(&logbook.lock);
     for (uint64_t index = 0; index < MIN(logbook.error_count, ERROR_LIMIT); index++)

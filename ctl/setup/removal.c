@@ -188,7 +188,7 @@ bool removal_delete_files(const char *data_dir, struct error *error)
         g_autofree char *path = g_build_filename(data_dir, ours[index], NULL);
         if (unlink(path) != 0 && errno != ENOENT)
             return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
-                        g_strerror(errno));
+                        strerror(errno));
     }
     rmdir(data_dir);
     return true;

@@ -84,7 +84,7 @@ static int listen_at(const char *data_dir, const char *path, struct error *error
     if (descriptor >= 0 && chmod(path, 0600) == 0 && listen(descriptor, SOCKET_CLIENT_LIMIT) == 0)
         return descriptor;
     fail(error, ERROR_OPERATOR, "cannot listen on %s: %s; check the data_dir's permissions", path,
-         g_strerror(errno));
+         strerror(errno));
     if (descriptor >= 0)
         close(descriptor);
     return -1;

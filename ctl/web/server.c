@@ -138,7 +138,7 @@ static int listen_at(const struct node_config *node, struct error *error)
         fail(error, ERROR_USAGE,
              "cannot listen on port %s of %s (%s); give `http` a free port, at an address of this "
              "machine",
-             node->http.port, node->http.host, code != 0 ? gai_strerror(code) : g_strerror(errno));
+             node->http.port, node->http.host, code != 0 ? gai_strerror(code) : strerror(errno));
         if (descriptor >= 0)
             close(descriptor);
         descriptor = -1;

@@ -203,7 +203,7 @@ struct port *port_open_socket(const char *address, struct error *error)
     int descriptor = socket(own.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (descriptor < 0 || bind(descriptor, &own.any, address_size(&own)) != 0) {
         int code = errno;
-        fail(error, ERROR_OPERATOR, "cannot listen on UDP %s: %s; %s", address, g_strerror(code),
+        fail(error, ERROR_OPERATOR, "cannot listen on UDP %s: %s; %s", address, strerror(code),
              fix_for(code));
         if (descriptor >= 0)
             close(descriptor);

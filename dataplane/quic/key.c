@@ -54,7 +54,7 @@ bool key_generate(const char *path, struct error *error)
     return code == 0 ||
            fail(error, ERROR_OPERATOR,
                 "cannot write the key file %s: %s; name a file in a folder that you can write to",
-                path, g_strerror(code));
+                path, strerror(code));
 }
 
 static bool parse_digits(const char *digits, struct key *key)
@@ -117,7 +117,7 @@ bool key_load(const char *path, struct key *key, struct error *error)
     if (size < 0) {
         int code = errno;
         return fail(error, ERROR_OPERATOR, "cannot read the key file %s: %s; %s", path,
-                    g_strerror(code),
+                    strerror(code),
                     code == EACCES ? "give it to the user who runs Tailrace" : copy_fix);
     }
     bool parsed = parse(text, (size_t)size, key, error);

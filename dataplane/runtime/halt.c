@@ -19,7 +19,7 @@ struct halt *halt_new(void)
     struct halt *halt = g_new0(struct halt, 1);
     halt->descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (halt->descriptor < 0)
-        g_error("cannot create an event descriptor: %s; raise ulimit -n", g_strerror(errno));
+        g_error("cannot create an event descriptor: %s; raise ulimit -n", strerror(errno));
     return halt;
 }
 

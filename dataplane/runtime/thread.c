@@ -15,7 +15,7 @@ void thread_start(struct thread *thread, const char *name, void *(*body)(void *)
     int code = pthread_create(&thread->handle, NULL, body, argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (code != 0)
-        g_error("cannot start a thread: %s; raise ulimit -u", g_strerror(code));
+        g_error("cannot start a thread: %s; raise ulimit -u", strerror(code));
     char short_name[16];
     g_strlcpy(short_name, name, sizeof short_name);
     pthread_setname_np(thread->handle, short_name);

@@ -18,7 +18,7 @@ struct waker *waker_new(void)
     struct waker *waker = g_new0(struct waker, 1);
     waker->descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (waker->descriptor < 0)
-        g_error("cannot create an event descriptor: %s; raise ulimit -n", g_strerror(errno));
+        g_error("cannot create an event descriptor: %s; raise ulimit -n", strerror(errno));
     return waker;
 }
 

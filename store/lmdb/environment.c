@@ -62,7 +62,7 @@ static bool fail_store(const struct environment *environment, int code, struct e
     if (code == ENOSPC || code == EDQUOT || code == EFBIG)
         return fail(error, ERROR_OPERATOR,
                     "cannot write to %s: %s; free some space there, and it goes on by itself",
-                    directory, g_strerror(code));
+                    directory, strerror(code));
     if (!means_damage(code))
         return fail(error, ERROR_OPERATOR,
                     "cannot use %s: %s; check its permissions, and that its disk is sound and has "

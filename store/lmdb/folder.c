@@ -96,7 +96,7 @@ bool folder_delete(const char *directory, struct error *error)
         g_autofree char *path = g_build_filename(directory, files[index], NULL);
         if (unlink(path) != 0 && errno != ENOENT)
             return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
-                        g_strerror(errno));
+                        strerror(errno));
     }
     rmdir(directory);
     return true;

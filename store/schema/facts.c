@@ -1,5 +1,7 @@
 #include "store/schema/facts.h"
 
+#include <pthread.h>
+
 #include "dataplane/base/embed.h"
 
 EMBED_TEXT(facts_listing_sql, "store/schema/listing.sql");
@@ -78,6 +80,16 @@ static json_t *parse_row(const PGresult *rows, int row)
     return object;
 }
 
+/* GLib has a lock of its own here, which TSan cannot see. */
+static const char *keep_for_ever(const char *text)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    const char *kept = g_intern_string(text);
+    pthread_mutex_unlock(&lock);
+    return kept;
+}
+
 static json_t *ask(struct pg *pg, const struct facts_query *query, const char *tail,
                    struct error *error)
 {
@@ -88,7 +100,7 @@ static json_t *ask(struct pg *pg, const struct facts_query *query, const char *t
     g_autofree char *options_text = json_dumps(options, JSON_COMPACT);
     g_autofree char *sql = g_strconcat(facts_listing_sql, tail, NULL);
     g_autoptr(PGresult) rows = pg_query_often(
-        pg, g_intern_string(sql),
+        pg, keep_for_ever(sql),
         PG_ARGUMENTS(options_text, query->wanted != NULL ? query->wanted : "{}"), error);
     json_t *facts = rows != NULL ? json_object() : NULL;
     for (int row = 0; row < PQntuples(rows); row++)

@@ -8,7 +8,7 @@ bool state_fail_scratch(const struct state *state, struct error *error)
 {
     return fail(error, ERROR_OPERATOR,
                 "cannot keep a working file in the data_dir %s: %s; make room on its disk",
-                state_directory(state), g_strerror(errno));
+                state_directory(state), strerror(errno));
 }
 
 FILE *state_open_scratch(const struct state *state, struct error *error)

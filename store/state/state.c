@@ -33,7 +33,7 @@ static bool fail_directory(const char *data_dir, int code, struct error *error)
     return fail(error, ERROR_OPERATOR,
                 "cannot use the data_dir %s: %s; run as its owner, or choose a folder that this "
                 "user can write to",
-                data_dir, g_strerror(code));
+                data_dir, strerror(code));
 }
 
 /* A missing folder would be made in the nearest one above it that exists. */

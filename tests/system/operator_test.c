@@ -152,15 +152,15 @@ Test(operator, no_password_shows_in_a_message_or_in_ps)
     cluster_finish(shop.cluster);
 }
 
-static const char *await_screen(const char *tmux, const char *text)
+static const char *await_screen(const char *tmux, const char *part)
 {
     const char *screen = "";
-    for (int look = 0; look < TEST_PATIENCE_SECONDS * 5 && strstr(screen, text) == NULL;
+    for (int look = 0; look < TEST_PATIENCE_SECONDS * 5 && strstr(screen, part) == NULL;
          look++, g_usleep(G_USEC_PER_SEC / 5))
         screen =
             child_run(.arguments = STRINGS("tmux", "-u", "-S", tmux, "capture-pane", "-p", "-J"))
                 .output;
-    assert_contains(screen, text);
+    assert_contains(screen, part);
     return screen;
 }
 

@@ -47,9 +47,9 @@ Test(web, serves_metrics_that_promtool_accepts_and_health_that_follows_the_nodes
     assert_contains(metrics, counted);
     assert_contains(metrics, "tailrace_capture_rows_total{cluster=\"shop\",node=\"east\"} 2\n");
     child_check(.arguments = STRINGS("promtool", "check", "metrics"), .input = metrics);
-    child_check(.arguments =
-                    STRINGS("promtool", "check", "rules", MONITORING "prometheus-rules.yml"));
-    require_metrics_of(MONITORING "prometheus-rules.yml", metrics);
+    const char *rules = MONITORING "prometheus-rules.yml";
+    child_check(.arguments = STRINGS("promtool", "check", "rules", rules));
+    require_metrics_of(rules, metrics);
     require_metrics_of(MONITORING "grafana-dashboard.json", metrics);
     require_sound_queries();
 

@@ -50,7 +50,7 @@ static bool claim_path(struct memif *memif, const char *path, struct error *erro
         return fail(error, ERROR_OPERATOR,
                     "cannot create %s: %s; put the socket in a folder that exists and that this "
                     "user can write to",
-                    lock_path, g_strerror(errno));
+                    lock_path, strerror(errno));
     if (flock(memif->lock, LOCK_EX | LOCK_NB) != 0)
         return fail(error, ERROR_OPERATOR,
                     "another process is the server of %s; stop it, or give one end role=client",
@@ -63,7 +63,7 @@ static bool claim_path(struct memif *memif, const char *path, struct error *erro
                     path);
     return unlink(path) == 0 ||
            fail(error, ERROR_OPERATOR, "cannot remove the old socket %s: %s; remove it by hand",
-                path, g_strerror(errno));
+                path, strerror(errno));
 }
 
 /* The driver keeps one record for each path, and a server that finds a client's there never
