@@ -194,7 +194,9 @@ void fit_columns(struct visit *visit)
             continue;
         if (column == NULL)
             adds = adds && add(visit, keys, index);
-        else if (!fact_is(wanted, "label") && facts_agree(column, wanted, "name"))
+        else if (fact_is(wanted, "label")) /* The source renumbers all when it runs out of room. */
+            json_object_set(column, "order", json_object_get(wanted, "order"));
+        else if (facts_agree(column, wanted, "name"))
             change_type(visit, column, wanted);
     }
 }

@@ -27,6 +27,7 @@ void revision_free(void *revision)
     json_decref(self->base);
     json_decref(self->want);
     json_decref(self->notes);
+    json_decref(self->parts_under_parent);
     g_ptr_array_unref(self->chores);
     g_free(self);
 }

@@ -37,7 +37,8 @@ struct revision {
     bool is_new;   /* Made by this fitting. */
     bool is_dirty; /* The roster is to be written. */
     bool has_acted;
-    bool may_lack_grants; /* A new owner or a REVOKE takes others along. */
+    json_t *parts_under_parent; /* By identity, what a table had before it was detached. */
+    bool may_lack_grants;       /* A new owner or a REVOKE takes others along. */
 };
 
 enum chore_kind {

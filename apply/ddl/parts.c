@@ -18,6 +18,18 @@ static bool is_namesake(const json_t *one, const json_t *other)
     return facts_agree(one, other, "kind") && facts_agree(one, other, "name");
 }
 
+static bool is_held(const struct revision *revision, const json_t *wanted)
+{
+    const char *key = NULL;
+    json_t *part = NULL;
+    json_object_foreach(fact_parts(revision->base), key, part)
+    {
+        if (is_namesake(part, wanted))
+            return true;
+    }
+    return false;
+}
+
 static bool is_defined_alike(const json_t *one, const json_t *other)
 {
     return facts_agree(one, other, "definition") && facts_agree(one, other, "unique");
@@ -52,7 +64,7 @@ static bool has_heir(const struct revision *revision, const json_t *part)
     {
         if (is_namesake(part, wanted) && !fact_has(fact_parts(revision->base), key))
             return fact_has(part, "definition") && is_defined_alike(part, wanted) &&
-                   facts_agree(part, wanted, "bound");
+                   (fact_has(part, "bequeathed") || facts_agree(part, wanted, "bound"));
     }
     return false;
 }
@@ -106,7 +118,7 @@ static bool drop_part(const struct visit *visit, const json_t *part)
 
 static void drop_parts(struct visit *visit, bool only_parents)
 {
-    const struct revision *revision = visit->revision;
+    struct revision *revision = visit->revision;
     g_autoptr(GPtrArray) keys = list_parts(is_visited(visit) ? revision->base : NULL);
     for (unsigned index = keys->len; index-- > 0;) {
         const char *key = keys->pdata[index];
@@ -117,6 +129,8 @@ static void drop_parts(struct visit *visit, bool only_parents)
             continue;
         if (fact_is(part, "column"))
             visit_tell(visit, FITTED_COLUMN, fact_text(part, "name"), "");
+        if (only_parents && revision->parts_under_parent == NULL)
+            revision->parts_under_parent = json_incref(visit->have_parts);
         json_object_del(fact_parts(revision->base), key);
     }
 }
@@ -127,8 +141,32 @@ void fit_lost_parents(struct visit *visit)
     drop_parts(visit, true);
 }
 
+/* A table that leaves its parent keeps that one's checks and foreign keys as its own, even those
+ * which the source had dropped by then. The roster must know them, or they would stay for good. */
+static void note_bequests(const struct visit *visit)
+{
+    struct revision *revision = visit->revision;
+    json_auto_t *before = g_steal_pointer(&revision->parts_under_parent);
+    const char *identity = NULL;
+    json_t *have = NULL;
+    json_object_foreach(before != NULL && is_visited(visit) ? visit->have_parts : NULL, identity,
+                        have)
+    {
+        if (fact_has(before, identity) || is_held(revision, have) ||
+            !(fact_is(have, "check") || fact_is(have, "foreign key")))
+            continue;
+        g_autofree char *key = g_strconcat("k:", fact_text(have, "name"), NULL);
+        json_t *part = json_deep_copy(have);
+        json_object_set_new(part, "bequeathed", json_true());
+        json_object_set_new(fact_parts(revision->base), key, part);
+        if (revision->is_patch)
+            json_object_set(fact_parts(revision->want), key, part);
+    }
+}
+
 void fit_dropped_parts(struct visit *visit)
 {
+    note_bequests(visit);
     drop_parts(visit, false);
 }
 
@@ -149,18 +187,6 @@ static bool say_name(const struct visit *visit, const json_t *part, const char *
     g_autoptr(GString) quoted = g_string_new(NULL);
     (fact_is(part, "label") ? sql_append_literal : sql_append_identifier)(quoted, name);
     return visit_say(visit, phrases_of_part(part)->rename, part, quoted->str);
-}
-
-static bool is_held(const struct revision *revision, const json_t *wanted)
-{
-    const char *key = NULL;
-    json_t *part = NULL;
-    json_object_foreach(fact_parts(revision->base), key, part)
-    {
-        if (is_namesake(part, wanted))
-            return true;
-    }
-    return false;
 }
 
 /* Parts may exchange names, and indexes even with another table's. One then steps aside. An

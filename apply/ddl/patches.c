@@ -301,6 +301,13 @@ static void add_early(json_t *want, const json_t *outline)
     g_autoptr(GPtrArray) keys = list_parts(outline);
     json_auto_t *names = facts_by_identity(fact_parts(want));
     for (unsigned index = 0; index < keys->len; index++) {
+        json_t *known = json_object_get(fact_parts(want), keys->pdata[index]);
+        if (fact_is(known, "label"))
+            json_object_set(
+                known, "order",
+                json_object_get(json_object_get(fact_parts(outline), keys->pdata[index]), "order"));
+    }
+    for (unsigned index = 0; index < keys->len; index++) {
         json_t *part = json_object_get(fact_parts(outline), keys->pdata[index]);
         g_autofree char *identity = fact_identity(part);
         if (fact_has(fact_parts(want), keys->pdata[index]) ||

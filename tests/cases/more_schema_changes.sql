@@ -306,3 +306,27 @@ insert into t values (1, 'kept', 'too'), (20, 'lost', 'here')
 -- after
 begin; alter table t detach partition low; alter table t drop v; commit
 insert into low values (2, 'new', 'row')
+
+-- case constraints-dropped-around-a-detach
+-- whole
+-- both
+create table owners (id int primary key); create table t (id int primary key, owner int constraint owned references owners, constraint early check (id <> 5), constraint late check (id <> 6), constraint kept check (id <> 7)) partition by range (id); create table low partition of t for values from (0) to (10)
+-- before
+insert into owners values (1); insert into t values (1, 1)
+-- after
+begin; alter table t drop constraint early, drop constraint owned; alter table t detach partition low; alter table low drop constraint late; commit
+insert into low values (5, 2), (6, 1)
+
+-- case labels-renumbered
+-- whole
+-- both
+create type shade as enum ('dark', 'light'); create table t (id int primary key, v shade)
+-- before
+insert into t values (1, 'dark')
+-- after
+do $$ begin for n in 1..20 loop execute format('alter type shade add value %L before %L', 's' || n, 'light'); end loop; end $$
+insert into t values (2, 's20')
+do $$ begin for n in 21..30 loop execute format('alter type shade add value %L before %L', 's' || n, 'light'); end loop; end $$
+insert into t values (3, 's30')
+alter type shade add value 'late' after 's3'
+insert into t values (4, 'late')
