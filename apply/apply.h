@@ -13,6 +13,7 @@
 #include "apply/agent/agent.h"
 #include "apply/conflict/policy.h"
 #include "apply/outcome.h"
+#include "apply/peer/seat.h"
 #include "apply/stopwatch.h"
 #include "dataplane/channel/cursor.h"
 #include "dataplane/runtime/counter.h"
@@ -34,6 +35,10 @@ struct apply_options {
     bool eager;      /* Stores its position at once even over an interval with no rows. */
     const struct progress_key *key;
     struct conflict_policy policy;
+    struct seat *seat; /* Among peers. */
+    /* The cursor's queue, where the target's users write too; otherwise NULL. It is appended to on
+     * the stage's thread. */
+    struct appender *queue;
 };
 
 /* Where a run starts. */
@@ -74,9 +79,10 @@ struct apply_counters {
     struct counter applied_time;     /* Of the last source commit at or before `position`. */
     struct counter serialized;       /* Transactions that went row by row. */
     struct counter oversized;        /* And those that took more than one batch. */
-    struct counter key_dependencies; /* These three: rows that waited for an earlier batch. */
+    struct counter key_dependencies; /* These four: rows that waited for an earlier batch. */
     struct counter unique_dependencies;
     struct counter table_dependencies;
+    struct counter foreign_key_dependencies;
     struct counter unique_retries; /* These two: batches that were written again. */
     struct counter deadlock_retries;
     struct counter full_span; /* For which it could read no more, since its batches were full. */

@@ -1,6 +1,7 @@
 #include "apply/gather.h"
 
 #include "dataplane/base/lsn.h"
+#include "store/control/marker.h"
 
 /* What the owner has said of a descriptor. */
 struct known_table {
@@ -13,7 +14,9 @@ struct known_table {
 
 struct gatherer {
     struct cursor *cursor;
+    struct seat *seat;
     const char *source;
+    bool keeps_origins; /* Else a change from a third node would go round for ever. */
     struct planner *planner;
     struct stopwatch *stopwatch;
     GHashTable *known;
@@ -30,9 +33,11 @@ struct gatherer {
     struct change change;
     bool change_held; /* It was read, and has to wait. */
     struct transaction transaction;
-    bool skipping; /* That one. */
+    bool skipping;  /* That one. */
+    uint64_t clock; /* After it. */
 
     struct caution caution;
+    uint64_t row_limit;
     struct batch_span span;
     GString *origin;
     bool mid_transaction;
@@ -45,18 +50,20 @@ static void free_known(void *item)
     g_free(item);
 }
 
-struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner,
-                              struct stopwatch *stopwatch, const char *source,
-                              const struct apply_terms *terms)
+struct gatherer *gatherer_new(struct planner *planner, struct stopwatch *stopwatch,
+                              const struct apply_options *options, const struct apply_terms *terms)
 {
     struct gatherer *gatherer = g_new0(struct gatherer, 1);
-    gatherer->cursor = cursor;
-    gatherer->source = source;
+    gatherer->cursor = options->cursor;
+    gatherer->seat = options->seat;
+    gatherer->source = options->source;
+    gatherer->keeps_origins = options->policy.mode == MODE_ONE_WAY;
+    gatherer->row_limit = UINT64_MAX;
     gatherer->planner = planner;
     gatherer->stopwatch = stopwatch;
     gatherer->known = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_known, NULL);
     gatherer->message_tables = g_ptr_array_new();
-    gatherer->origin = g_string_new(source);
+    gatherer->origin = g_string_new(options->source);
     gatherer->place.incarnation = terms->incarnation;
     gatherer->place.forebear = terms->forebear;
     gatherer->heard_through = terms->heard_through;
@@ -84,11 +91,17 @@ void gatherer_rewind(struct gatherer *gatherer, struct anchor anchor, struct cau
     gatherer->place.position = anchor.position;
     gatherer->place.next_piece = 0;
     gatherer->span = (struct batch_span){.through = anchor};
+    gatherer->clock = anchor.clock;
     gatherer->caution = caution;
     gatherer->in_message = false;
     gatherer->change_held = false;
     gatherer->mid_transaction = false;
     gatherer->enough = false;
+}
+
+void gatherer_limit(struct gatherer *gatherer, uint64_t rows)
+{
+    gatherer->row_limit = rows;
 }
 
 struct table *gatherer_question(const struct gatherer *gatherer)
@@ -131,7 +144,8 @@ struct batch *gatherer_take(struct gatherer *gatherer)
 
 static const char *origin_of(const struct gatherer *gatherer, const struct transaction *transaction)
 {
-    return transaction->origin[0] != '\0' ? transaction->origin : gatherer->source;
+    return gatherer->keeps_origins && transaction->origin[0] != '\0' ? transaction->origin
+                                                                     : gatherer->source;
 }
 
 static bool is_skipped(const struct gatherer *gatherer, uint64_t position)
@@ -152,6 +166,8 @@ static bool must_start_batch(const struct gatherer *gatherer, const struct trans
 {
     const struct caution *caution = &gatherer->caution;
     return planner_should_commit(gatherer->planner) || next->position == caution->barrier ||
+           gatherer->span.rows >= gatherer->row_limit ||
+           is_skipped(gatherer, gatherer->span.last) != is_skipped(gatherer, next->position) ||
            gatherer->span.row_by_row != goes_row_by_row(gatherer, next->position) ||
            strcmp(origin_of(gatherer, next), gatherer->origin->str) != 0;
 }
@@ -163,8 +179,8 @@ static enum gathered begin_transaction(struct gatherer *gatherer)
     if (gatherer->reader.header.piece == 0) {
         const struct transaction *last = &gatherer->transaction;
         if (gatherer->mid_transaction && last->position > span->through.position)
-            span->through =
-                (struct anchor){last->position, last->commit_time, span->through.restart};
+            span->through = (struct anchor){last->position, last->commit_time,
+                                            span->through.restart, gatherer->clock};
         gatherer->mid_transaction = false;
         if ((next->commit_time > gatherer->horizon.time ||
              next->position > gatherer->horizon.position) &&
@@ -195,6 +211,7 @@ static void count_change(struct gatherer *gatherer)
         g_string_assign(gatherer->origin, origin_of(gatherer, transaction));
     }
     span->last = transaction->position;
+    span->version = transaction->version;
     span->last_commit_time = transaction->commit_time;
 }
 
@@ -243,9 +260,24 @@ static enum gathered collect_notice(struct gatherer *gatherer, struct apply_outc
     obstacle->has_signals |= change->kind == CHANGE_SIGNAL;
     obstacle->has_alterations |= change->kind == CHANGE_ALTERING;
     obstacle->xid = gatherer->transaction.xid;
+    obstacle->version = gatherer->transaction.version;
     if (change->kind == CHANGE_RECAPTURED)
         obstacle->recaptured_at = gatherer->transaction.version;
     return GATHERED_SOME;
+}
+
+/* That signal is all of its transaction, whose floor no later write is below. */
+static enum gathered await_other_stream(struct gatherer *gatherer, const char *node,
+                                        uint64_t version)
+{
+    struct transaction *next = &gatherer->change.transaction;
+    gatherer->mid_transaction =
+        gatherer->seat == NULL || gatherer->skipping || gatherer->span.last == next->position ||
+        gatherer->reader.header.piece != 0 || seat_has_seen(gatherer->seat, node, version);
+    if (gatherer->mid_transaction)
+        return GATHERED_SOME;
+    next->version = MAX(next->version, version + 1);
+    return GATHERED_EARLY;
 }
 
 static enum gathered gather_change(struct gatherer *gatherer, struct apply_outcome *obstacle)
@@ -254,6 +286,14 @@ static enum gathered gather_change(struct gatherer *gatherer, struct apply_outco
     uint64_t position = gatherer->transaction.position;
     if (position <= gatherer->skip_through)
         return GATHERED_SOME;
+    uint64_t version = 0;
+    const char *node = change->kind == CHANGE_SIGNAL && obstacle->notices == NULL
+                           ? marker_read_after(change->reason, &version)
+                           : NULL;
+    if (node != NULL)
+        return await_other_stream(gatherer, node, version);
+    if (!change_is_notice(change->kind))
+        gatherer->clock = MAX(gatherer->clock, gatherer->transaction.version);
     if (obstacle->notices != NULL || change->kind == CHANGE_RECAPTURED)
         return collect_notice(gatherer, obstacle);
     if (change_is_notice(change->kind) && position <= gatherer->heard_through)
@@ -288,8 +328,10 @@ static enum gathered finish_message(struct gatherer *gatherer)
     stopwatch_close(gatherer->stopwatch);
     gatherer->in_message = false;
     gatherer->mid_transaction = (header->flags & LOG_MORE) != 0;
-    if (!gatherer->mid_transaction)
+    if (!gatherer->mid_transaction) {
         gatherer->span.through = log_header_anchor(header);
+        gatherer->clock = header->clock;
+    }
     gatherer->enough = planner_is_full(gatherer->planner);
     return gatherer->enough ? GATHERED_ENOUGH : GATHERED_SOME;
 }

@@ -30,15 +30,17 @@ struct horizon {
 struct gatherer;
 
 /* All but the terms are borrowed. */
-struct gatherer *gatherer_new(struct cursor *cursor, struct planner *planner,
-                              struct stopwatch *stopwatch, const char *source,
-                              const struct apply_terms *terms);
+struct gatherer *gatherer_new(struct planner *planner, struct stopwatch *stopwatch,
+                              const struct apply_options *options, const struct apply_terms *terms);
 void gatherer_free(struct gatherer *gatherer);
 
 /* Reads at most one message. `*obstacle` is built up over the calls, and is complete on
  * GATHERED_OBSTACLE. Clear it at a rewind. */
 enum gathered gatherer_read(struct gatherer *gatherer, struct horizon horizon,
                             struct apply_outcome *obstacle);
+
+/* From now on, a batch with so many rows takes no further transaction. */
+void gatherer_limit(struct gatherer *gatherer, uint64_t rows);
 
 /* After GATHERED_EARLY. */
 const struct transaction *gatherer_next(const struct gatherer *gatherer);

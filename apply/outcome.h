@@ -45,6 +45,7 @@ struct apply_outcome {
     /* For APPLY_REJECTED. */
     struct buffer change; /* As source_change_encode gives it. */
     uint32_t xid;         /* For APPLY_NOTICES too. */
+    uint64_t version;     /* Only for that. */
     int64_t commit_time;
     struct error cause; /* The part of the error that is the target's own. */
     char sqlstate[6];

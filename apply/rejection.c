@@ -42,7 +42,9 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
                                     .position = step->position,
                                     .xid = step->change->xid,
                                     .commit_time = step->change->commit_time,
-                                    .reason = policy_reason(step->kind, event->sqlstate)};
+                                    .reason = event->reason != NULL
+                                                  ? event->reason
+                                                  : policy_reason(step->kind, event->sqlstate)};
     source_change_encode(step->change, &outcome.change);
     memcpy(outcome.sqlstate, event->sqlstate, sizeof outcome.sqlstate);
     const char *cause = agent_failure_cause(event);
@@ -56,6 +58,9 @@ struct apply_outcome rejection_describe(const struct agent_event *event)
     if (strcmp(outcome.reason, REASON_NOT_FOUND) == 0) {
         outcome.missing_row = copy_key(event);
         fix = "put the row back on the target";
+    } else if (strcmp(outcome.reason, REASON_CHECK_FAILED) == 0) {
+        outcome.missing_row = copy_key(event);
+        fix = "give the target's row those values";
     } else if (strcmp(outcome.reason, REASON_DUPLICATE) == 0 && !is_event) {
         fix = "delete the target's conflicting row";
     } else if (pg_is_encoding_failure(event->sqlstate)) {
@@ -99,7 +104,8 @@ static void name_row(struct apply_outcome *rejection, struct pg *pg)
 }
 
 bool rejection_record(struct apply_outcome *rejection, struct pg *pg,
-                      const struct progress_key *key, const char *state, struct error *error)
+                      const struct progress_key *key, const char *rule, const char *state,
+                      struct error *error)
 {
     /* A target altered under us fails with a bare SQL error, and binding says it better. */
     g_autoptr(binding_handle) binding = NULL;
@@ -118,7 +124,9 @@ bool rejection_record(struct apply_outcome *rejection, struct pg *pg,
                                         rejection->reason,
                                         state,
                                         rejection->sqlstate,
-                                        rejection->cause.text};
+                                        rejection->cause.text,
+                                        rule,
+                                        NULL};
     bool recorded = record_once(pg, &exception, error);
     table_release(change.table);
     return recorded;

@@ -11,4 +11,5 @@ struct apply_outcome rejection_describe(const struct agent_event *event);
 /* Puts it in tailrace.exceptions in that state, once however often it is met, and completes its
  * error with what the target can tell. Blocks. */
 bool rejection_record(struct apply_outcome *rejection, struct pg *pg,
-                      const struct progress_key *key, const char *state, struct error *error);
+                      const struct progress_key *key, const char *rule, const char *state,
+                      struct error *error);

@@ -1,12 +1,17 @@
 /* Every setback is handled alike: stop reading, let the crew finish what it has, roll back, and
  * then either read again from the last commit with more caution, or halt. Caution narrows a failure
  * down: first the batch is replayed row by row, which names the transaction; then that one is made
- * the first of its batch, so that all before it commit; and only if it fails there is it final. */
+ * the first of its batch, so that all before it commit; and only if it fails there is it final.
+ *
+ * Where conflicts are expected, a large batch is first tried again in smaller ones, so that only a
+ * few rows around each conflict go one by one. Batches shrink too while they meet the users' locks.
+ */
 #include "apply/run.h"
 
 #include "apply/conflict/arbiter.h"
 #include "apply/crew.h"
 #include "apply/gather.h"
+#include "apply/peer/referee.h"
 #include "apply/rejection.h"
 #include "dataplane/base/clock.h"
 
@@ -22,7 +27,10 @@
 enum {
     LARGE_BATCH_ROWS = 5000,
     /* After so many deadlocks in a row the run ends, and the owner shows why before the next. */
-    RETRY_LIMIT = 5
+    RETRY_LIMIT = 5,
+    /* A failed batch with no more rows than this is not split. */
+    CAREFUL_ROWS = 400,
+    SHRINK_FACTOR = 4
 };
 
 enum run_state {
@@ -53,6 +61,11 @@ struct run {
     bool lingering;       /* A small batch waits for PATIENCE to run out. */
     unsigned retries;     /* Since the last commit. */
     uint64_t alone_until; /* No batches overlap before this position. */
+    uint64_t wary_until;
+    uint64_t row_limit;      /* Of a batch. */
+    uint64_t early_position; /* A transaction that waits for other peers' streams, or 0. */
+    uint64_t early_version;
+    bool awaits_turn;
     bool inflated;
     uint64_t full_since;   /* Or 0. */
     uint64_t oversized_at; /* The last transaction that was counted as such. */
@@ -62,7 +75,11 @@ struct run {
 
 static void enrol(struct run *run, struct agent *agent)
 {
-    crew_add(run->crew, arbiter_new(agent, &run->options->policy, run->options->key));
+    const struct apply_options *options = run->options;
+    agent = arbiter_new(agent, &options->policy, options->key, planner_key_checks(run->planner));
+    crew_add(run->crew, options->seat != NULL
+                            ? referee_new(agent, options->seat, &options->policy, options->key)
+                            : agent);
 }
 
 struct run *run_new(const struct apply_options *options, struct apply_counters *counters,
@@ -74,12 +91,12 @@ struct run *run_new(const struct apply_options *options, struct apply_counters *
     run->reached = terms->anchor;
     run->agent_limit = MIN(options->agents, (unsigned)APPLY_AGENT_LIMIT);
     run->crew = crew_new(counters, terms->anchor.position);
-    enrol(run, agent);
     run->planner = planner_new(options->memory, run->agent_limit);
+    run->row_limit = UINT32_MAX;
+    enrol(run, agent);
     run->empty_store_span = options->eager ? 0 : EMPTY_STORE_SPAN;
     run->stopwatch = stopwatch_new(&counters->latencies);
-    run->gatherer =
-        gatherer_new(options->cursor, run->planner, run->stopwatch, options->source, terms);
+    run->gatherer = gatherer_new(run->planner, run->stopwatch, options, terms);
     return run;
 }
 
@@ -87,7 +104,10 @@ void run_free(struct run *run)
 {
     if (run == NULL)
         return;
+    bool is_certain = crew_oldest(run->crew) == NULL;
     crew_free(run->crew);
+    if (run->options->seat != NULL)
+        seat_leave(run->options->seat, is_certain);
     gatherer_free(run->gatherer);
     stopwatch_free(run->stopwatch);
     planner_free(run->planner);
@@ -154,20 +174,64 @@ static bool is_worth_a_retry(const struct run *run, const struct agent_event *ca
            run->retries < RETRY_LIMIT;
 }
 
+static void limit_rows(struct run *run, uint64_t rows)
+{
+    run->row_limit = CLAMP(rows, 1, UINT32_MAX);
+    gatherer_limit(run->gatherer, run->row_limit);
+}
+
+/* Returns whether that failure only means that the batch has to be written again. */
+static bool try_again(struct run *run, const struct batch_span *span,
+                      const struct agent_event *cause)
+{
+    const struct conflict_policy *policy = &run->options->policy;
+    bool met_lock = policy->mode != MODE_ONE_WAY && strcmp(cause->sqlstate, "55P03") == 0;
+    if (met_lock || is_worth_a_retry(run, cause)) {
+        run->retries += !met_lock;
+        counter_add(&run->counters->retries, 1);
+        counter_add(&run->counters->deadlock_retries, !met_lock);
+        if (policy->mode != MODE_ONE_WAY)
+            limit_rows(run, span->rows / SHRINK_FACTOR);
+    } else if (strcmp(cause->sqlstate, AGENT_LATER_SQLSTATE) == 0) {
+        run->early_position = cause->step.change->position;
+        run->early_version = cause->step.change->version;
+    } else if (strcmp(cause->sqlstate, AGENT_AGAIN_SQLSTATE) == 0) {
+        counter_add(&run->counters->retries, 1);
+    } else {
+        return false;
+    }
+    run->alone_until = MAX(span->through.position, span->last);
+    return true;
+}
+
+/* A split need not take, as when the last transaction is the large one. */
+static void replay(struct run *run, const struct batch_span *span, const struct agent_event *cause)
+{
+    learn_of_hand_overs(run, cause, true);
+    if (policy_expects_conflicts(&run->options->policy)) {
+        uint64_t smaller = MAX(span->rows / SHRINK_FACTOR, (uint64_t)CAREFUL_ROWS);
+        bool splits =
+            span->transactions > 1 && span->rows > 2 * smaller && smaller < run->row_limit;
+        run->alone_until = span->last;
+        limit_rows(run, MIN(smaller, run->row_limit));
+        if (splits)
+            return;
+    }
+    run->caution.row_by_row_until = span->last;
+    counter_add(&run->counters->replays, 1);
+}
+
 static void on_failure(struct run *run, const struct batch_span *span,
                        const struct agent_event *cause)
 {
     bool passing = cause->error.kind == ERROR_UNAVAILABLE;
-    if (is_worth_a_retry(run, cause)) {
-        run->retries++;
-        run->alone_until = MAX(span->through.position, span->last);
-        counter_add(&run->counters->retries, 1);
-        counter_add(&run->counters->deadlock_retries, 1);
+    if (try_again(run, span, cause)) {
         set_back(run, NULL);
     } else if (!passing && !span->row_by_row && span->transactions > 0) {
-        run->caution.row_by_row_until = span->last;
-        learn_of_hand_overs(run, cause, true);
-        counter_add(&run->counters->replays, 1);
+        replay(run, span, cause);
+        set_back(run, NULL);
+    } else if (!passing && run->options->seat != NULL && span->last > run->wary_until) {
+        run->wary_until = span->last;
         set_back(run, NULL);
     } else if (!passing && cause->step.binding == NULL && span->transactions > 1) {
         run->caution.barrier = span->last; /* Only the last can have deferred anything. */
@@ -210,6 +274,8 @@ static void reach(struct run *run, struct anchor anchor)
     if (anchor.time != 0)
         counter_set(&run->counters->applied_time, (uint64_t)anchor.time);
     counter_set(&run->counters->position, anchor.position);
+    if (run->options->seat != NULL)
+        seat_reach(run->options->seat, anchor);
 }
 
 static void on_commit(struct run *run, const struct batch_span *span)
@@ -221,6 +287,8 @@ static void on_commit(struct run *run, const struct batch_span *span)
     reach(run, span->through);
     if (span->transactions == 0)
         return;
+    if (span->rows >= run->row_limit && (!span->row_by_row || span->rows < CAREFUL_ROWS))
+        limit_rows(run, 2 * run->row_limit);
     counter_add(&counters->transactions, span->transactions);
     counter_add(&counters->rows, span->rows);
     counter_add(&counters->batches, 1);
@@ -260,23 +328,36 @@ static void count_batch(struct run *run, const struct batch *batch)
     counter_add(&counters->key_dependencies, late.by_key);
     counter_add(&counters->unique_dependencies, late.by_unique_value);
     counter_add(&counters->table_dependencies, late.by_table);
+    counter_add(&counters->foreign_key_dependencies, late.by_foreign_key);
     if (batch->commits || batch->span.last <= run->oversized_at)
         return;
     run->oversized_at = batch->span.last;
     counter_add(&counters->oversized, 1);
 }
 
+static bool has_turn(struct run *run, enum crew_room room)
+{
+    if (run->options->seat == NULL || room == CREW_CONTINUING ||
+        gatherer_span(run->gatherer)->transactions == 0)
+        return true;
+    run->awaits_turn = !seat_may_write(run->options->seat);
+    return !run->awaits_turn;
+}
+
 static unsigned submit(struct run *run, uint64_t now)
 {
+    const struct conflict_policy *policy = &run->options->policy;
     enum crew_room room = crew_room(run->crew);
     if (room >= CREW_IN_LINE && counter_read(&run->counters->position) < run->alone_until)
         return 0;
     run->wants_agent |= room == CREW_SHORT_HANDED && crew_size(run->crew) < run->agent_limit &&
                         now >= run->next_hiring;
-    if (room >= CREW_SHORT_HANDED)
+    if (room >= CREW_SHORT_HANDED || !has_turn(run, room))
         return 0;
     struct batch *batch = gatherer_take(run->gatherer);
-    batch->guarded |= batch->span.row_by_row && policy_is_lenient(&run->options->policy);
+    batch->guarded |= batch->span.row_by_row && policy_needs_arbiter(policy);
+    batch->is_wary = batch->span.first <= run->wary_until;
+    batch->is_impatient = policy->mode != MODE_ONE_WAY && batch->span.transactions > 1;
     count_batch(run, batch);
     crew_submit(run->crew, batch);
     run->last_submission = now;
@@ -307,15 +388,30 @@ static unsigned pass_empty_interval(struct run *run, uint64_t now)
     return now - run->last_submission >= run->empty_store_span ? submit(run, now) : 0;
 }
 
+/* Where users write too, a transaction is begun only once all of it has come, or its locks would
+ * last as long as a broken link. */
+static uint64_t find_ceiling(struct run *run)
+{
+    const struct apply_options *options = run->options;
+    uint64_t ceiling = counter_read(&run->counters->ceiling);
+    ceiling = ceiling != 0 ? ceiling : UINT64_MAX;
+    if (options->queue != NULL && appender_has_room(options->queue))
+        ceiling = MIN(ceiling, appender_position(options->queue));
+    if (options->seat == NULL)
+        return ceiling;
+    if (run->early_position != 0 && seat_is_settled(options->seat, run->early_version))
+        run->early_position = 0;
+    ceiling = MIN(ceiling, seat_ceiling(options->seat));
+    return run->early_position != 0 ? MIN(ceiling, run->early_position - 1) : ceiling;
+}
+
 /* Under a delay, a transaction that is not due yet counts as the end of the log. */
 static enum gathered read_due(struct run *run, uint64_t now)
 {
     int64_t delay = (int64_t)(counter_read(&run->counters->delay) / MICROSECOND);
     int64_t horizon = delay > 0 ? clock_wall() - delay : INT64_MAX;
-    uint64_t ceiling = counter_read(&run->counters->ceiling);
     enum gathered gathered =
-        gatherer_read(run->gatherer, (struct horizon){horizon, ceiling != 0 ? ceiling : UINT64_MAX},
-                      &run->obstacle);
+        gatherer_read(run->gatherer, (struct horizon){horizon, find_ceiling(run)}, &run->obstacle);
     bool idle = crew_oldest(run->crew) == NULL && gatherer_span(run->gatherer)->transactions == 0;
     if (gathered == GATHERED_ALL && idle)
         counter_set(&run->counters->waiting_since, 0);
@@ -328,6 +424,8 @@ static enum gathered read_due(struct run *run, uint64_t now)
     if (idle) {
         counter_set(&run->counters->waiting_since, (uint64_t)next->commit_time);
         counter_set(&run->counters->next, next->position);
+        if (run->options->seat != NULL)
+            seat_note_next(run->options->seat, next->position, next->version);
     }
     return GATHERED_ALL;
 }
@@ -388,10 +486,16 @@ unsigned run_poll(struct run *run, uint64_t now)
     if (run->full_since != 0)
         counter_add(&run->counters->full_span, now - run->full_since);
     run->full_since = 0;
+    bool was_writing = crew_oldest(run->crew) != NULL;
     unsigned work = hear_crew(run, now);
-    if (run->state == RUN_GOING)
-        return work + go(run, now);
-    return run->state == RUN_HALTED ? work : work + recover(run);
+    if (run->state != RUN_GOING && run->state != RUN_HALTED)
+        work += recover(run);
+    /* Between any two lines, and when it no longer wants the turn, another stream may have it. */
+    if (run->options->seat != NULL && crew_oldest(run->crew) == NULL &&
+        (was_writing || !run->awaits_turn))
+        seat_leave(run->options->seat, true);
+    run->awaits_turn = false;
+    return run->state == RUN_GOING ? work + go(run, now) : work;
 }
 
 void run_rest(struct run *run, struct rest *rest)

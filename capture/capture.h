@@ -30,7 +30,9 @@ struct capture_options {
     /* A table is captured if any of these matches it. */
     const struct selection *const *selections;
     size_t selection_count;
-    bool describes_alterations;      /* Some target follows them. */
+    bool describes_alterations; /* Some target follows them. */
+    /* No reload will follow a notice, so one that stands for rows is told apart as a loss. */
+    bool tells_of_losses;
     _Atomic uint64_t retained_limit; /* max_retained_wal, in bytes; 0 for none. */
     _Atomic uint64_t memory_limit; /* What open transactions may hold before they spill to disk. */
     uint64_t audit_interval;       /* Between the mirror's self-checks; 0 for the usual one. */
@@ -46,6 +48,12 @@ struct capture_options {
     const atomic_bool *inherited;
     struct ignore_list *ignored;
 };
+
+/* The stream's, where its queue ends. */
+static inline uint64_t capture_clock(const struct capture_options *options)
+{
+    return MAX(options->last.clock, counter_read(&options->queue->clock));
+}
 
 struct capture_counters {
     /* 1 once every commit from now on is sure to be captured, so that a load may take a snapshot.

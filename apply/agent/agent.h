@@ -15,6 +15,11 @@ enum share {
 
 #define AGENT_SAVEPOINT "part"
 
+/* Failures of our own, after which the batch is simply written again. */
+#define AGENT_AGAIN_SQLSTATE "TR002"
+#define AGENT_LATER_SQLSTATE \
+    "TR003" /* Once the other peers' streams have passed the step's change. */
+
 enum agent_event_kind {
     AGENT_NOTHING,
     AGENT_WORKED,
@@ -31,9 +36,14 @@ struct agent_event {
     struct step step;
     struct slice parameters; /* The step's. Like its statement, valid as long as the batch. */
     bool wrong_count;        /* The statement ran, but not on as many rows as expected. */
+    const char *reason;      /* As in tailrace.exceptions, if the rest does not tell. Static. */
     char sqlstate[6];
     struct error error;
 };
+
+/* Makes the event a failure of no step, which retrying can mend if it has one of those SQLSTATEs.
+ */
+void agent_fail(struct agent_event *event, const char *sqlstate, const char *cause);
 
 /* Why a step failed, for the operator. Borrowed. */
 const char *agent_failure_cause(const struct agent_event *failure);

@@ -14,6 +14,7 @@ enum {
 /* A request's tag is one of these, or CONTROL_COUNT plus the number of a step. */
 enum control {
     CONTROL_BEGIN,
+    CONTROL_HASTEN,
     CONTROL_MARK,
     CONTROL_ADVANCE,
     CONTROL_MARK_AND_ADVANCE,
@@ -52,7 +53,7 @@ static void send_control(struct pg_agent *agent, enum control control, int64_t e
 {
     pipeline_send(agent->pipeline,
                   (struct request){agent->controls[control], buffer_slice(&agent->scratch),
-                                   expected_rows, control});
+                                   expected_rows, control, NULL});
     agent->scratch.size = 0;
 }
 
@@ -96,16 +97,16 @@ static void put_advance(struct pg_agent *agent)
 /* Where the server checks every count, one round trip does it all: the sync is the commit. */
 static void send_begin(struct pg_agent *agent)
 {
-    if (agent->batch->self_checking && agent->share == SHARE_ALL) {
+    agent->in_transaction = !agent->batch->self_checking || agent->share != SHARE_ALL;
+    if (agent->in_transaction)
+        send_control(agent, CONTROL_BEGIN, ANY_ROW_COUNT);
+    else
         put_advance(agent);
-        put_marker(agent);
-        send_control(agent, CONTROL_MARK_AND_ADVANCE, ANY_ROW_COUNT);
-        return;
-    }
-    send_control(agent, CONTROL_BEGIN, ANY_ROW_COUNT);
     put_marker(agent);
-    send_control(agent, CONTROL_MARK, ANY_ROW_COUNT);
-    agent->in_transaction = true;
+    send_control(agent, agent->in_transaction ? CONTROL_MARK : CONTROL_MARK_AND_ADVANCE,
+                 ANY_ROW_COUNT);
+    if (agent->batch->is_impatient)
+        send_control(agent, CONTROL_HASTEN, ANY_ROW_COUNT);
 }
 
 static void finish_steps(struct pg_agent *agent)
@@ -130,13 +131,24 @@ static bool send_steps(struct pg_agent *agent)
             break;
         }
         unsigned number = agent->next_step++;
-        const struct step *step = &g_array_index(batch->steps, struct step, number);
+        struct step *step = batch_step(batch, number);
         if ((agent->share & (step->late ? SHARE_LATE : SHARE_EARLY)) != 0)
             pipeline_send(agent->pipeline,
                           (struct request){step->statement, batch_parameters(batch, number),
-                                           step->expected_rows, CONTROL_COUNT + number});
+                                           step->expected_rows, CONTROL_COUNT + number,
+                                           step->asks ? &step->answer : NULL});
     }
     return had_room;
+}
+
+static void describe_breach(struct agent_event *event)
+{
+    const struct reference *reference = event->step.reference;
+    event->wrong_count = false;
+    g_strlcpy(event->sqlstate, "23503", sizeof event->sqlstate);
+    fail(&event->error, ERROR_OPERATOR, "it would break the foreign key \"%s\", since %s here",
+         reference->name,
+         reference->is_parent ? "the row still has children" : "the row has no parent");
 }
 
 static void describe_failure(const struct pg_agent *agent, const struct pipeline_failure *failure,
@@ -144,14 +156,17 @@ static void describe_failure(const struct pg_agent *agent, const struct pipeline
 {
     event->kind = AGENT_FAILED;
     event->step = (struct step){0};
+    event->reason = NULL;
     event->wrong_count = failure->wrong_count;
     event->error = failure->error;
     memcpy(event->sqlstate, failure->sqlstate, sizeof event->sqlstate);
     if (failure->tag >= CONTROL_COUNT) {
         unsigned number = failure->tag - CONTROL_COUNT;
-        event->step = g_array_index(agent->batch->steps, struct step, number);
+        event->step = *batch_step(agent->batch, number);
         event->parameters = batch_parameters(agent->batch, number);
     }
+    if (event->wrong_count && event->step.reference != NULL)
+        describe_breach(event);
     if ((failure->tag == CONTROL_ADVANCE || failure->tag == CONTROL_MARK_AND_ADVANCE) &&
         (failure->wrong_count || strcmp(failure->sqlstate, "23502") == 0 ||
          strcmp(failure->sqlstate, CONTROL_WRONG_COUNT_SQLSTATE) == 0))
@@ -249,6 +264,8 @@ static void define_controls(struct statement **controls, bool spill)
         "WITH w AS (%s RETURNING 1) SELECT " MARKER_EMIT("$7") ", (" CONTROL_ONE_ROW_SQL ")",
         advance);
     controls[CONTROL_BEGIN] = statement_new("begin", "BEGIN", NULL);
+    controls[CONTROL_HASTEN] = statement_new(
+        "hasten", "SELECT pg_catalog.set_config('lock_timeout', '100ms', true)", NULL);
     controls[CONTROL_MARK] = statement_new("mark", MARKER_EMIT_SQL, (const Oid[]){TEXT_TYPE, 0});
     controls[CONTROL_ADVANCE] = statement_new(
         "advance", advance,

@@ -153,7 +153,7 @@ static void send_prepare(struct pipeline *pipeline, const struct statement *stat
     expect(pipeline,
            PQsendPrepare(pipeline->connection, statement->name, statement->sql,
                          (int)statement->types->len, (const Oid *)statement->types->data),
-           AWAIT_PREPARE, (struct request){statement, {0}, ANY_ROW_COUNT, tag});
+           AWAIT_PREPARE, (struct request){statement, {0}, ANY_ROW_COUNT, tag, NULL});
     if (statement->name[0] != '\0')
         g_hash_table_add(pipeline->prepared, (void *)statement);
 }
@@ -170,7 +170,7 @@ static void send_encoding(struct pipeline *pipeline, const char *encoding, unsig
         send_prepare(pipeline, statement, tag);
     expect(pipeline,
            PQsendQueryPrepared(pipeline->connection, statement->name, 1, &encoding, NULL, NULL, 0),
-           AWAIT_RESULT, (struct request){statement, {0}, ANY_ROW_COUNT, tag});
+           AWAIT_RESULT, (struct request){statement, {0}, ANY_ROW_COUNT, tag, NULL});
     pipeline->encoding = encoding;
 }
 
@@ -187,7 +187,8 @@ static void send_parameters(struct pipeline *pipeline, struct request request)
                        pipeline->formats);
     expect(pipeline,
            PQsendQueryPrepared(pipeline->connection, request.statement->name, (int)count,
-                               pipeline->values, pipeline->lengths, pipeline->formats, 0),
+                               pipeline->values, pipeline->lengths, pipeline->formats,
+                               request.answer != NULL),
            AWAIT_RESULT, request);
 }
 
@@ -246,6 +247,8 @@ static void judge(struct pipeline *pipeline, const struct awaited *awaited, PGre
     bool ran = status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK;
     if (awaited->kind == AWAIT_PREPARE && !ran)
         g_hash_table_remove(pipeline->prepared, request->statement);
+    if (ran && request->answer != NULL && PQntuples(result) > 0)
+        *request->answer = PQcopyResult(result, PG_COPYRES_TUPLES);
     if (pipeline->failed ||
         (ran && (request->expected_rows == ANY_ROW_COUNT ||
                  g_ascii_strtoll(PQcmdTuples(result), NULL, 10) == request->expected_rows)))

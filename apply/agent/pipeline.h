@@ -10,7 +10,8 @@ struct request {
     const struct statement *statement;
     struct slice parameters; /* For a COPY, its data. */
     int64_t expected_rows;
-    unsigned tag; /* The caller's own. */
+    unsigned tag;      /* The caller's own. */
+    PGresult **answer; /* Where to put its rows, in binary, if it gives any. May be NULL. */
 };
 
 struct pipeline_failure {

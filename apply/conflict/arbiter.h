@@ -8,8 +8,9 @@
 
 #include "apply/agent/agent.h"
 #include "apply/conflict/policy.h"
+#include "apply/plan/key_checks.h"
 #include "store/control/progress.h"
 
 /* Takes over the agent. The others are borrowed. */
 struct agent *arbiter_new(struct agent *agent, const struct conflict_policy *policy,
-                          const struct progress_key *key);
+                          const struct progress_key *key, struct key_checks *key_checks);

@@ -29,30 +29,46 @@ static bool write_row(const struct source_change *change, enum change_kind kind,
     const struct row_change row = {.kind = kind,
                                    .old_fields = old_fields,
                                    .new_fields = new_fields,
+                                   .checks_keys = change->suspect,
                                    .position = change->position,
                                    .late = true};
     route_write_change(change->route, &row, batch);
     return true;
 }
 
-bool force_write(const struct source_change *change, const char *reason, unsigned way,
-                 struct batch *batch)
+bool force_write(const struct source_change *change, const char *reason, enum mode mode,
+                 unsigned way, struct batch *batch)
 {
     const struct binding *binding = change->route->binding;
     g_autofree struct source_rows *rows = source_change_rows(change);
+    const struct slice *old = rows->old_fields;
     const struct slice *new = rows->new_fields;
+    if (strcmp(reason, REASON_CHECK_FAILED) == 0)
+        return way == 0 && write_row(change, change->kind, old, new != NULL ? new : old, batch);
     if (new == NULL)
         return false;
     if (change->kind == CHANGE_INSERT)
         return way == 0 && binding->by_key && write_row(change, CHANGE_UPDATE, new, new, batch);
+    bool displaces = mode == MODE_ONE_WAY && changes_key(binding, rows);
     if (strcmp(reason, REASON_DUPLICATE) == 0)
-        return way == 0 && changes_key(binding, rows) &&
-               write_row(change, CHANGE_DELETE, new, new, batch) &&
-               write_row(change, CHANGE_UPDATE, rows->old_fields, new, batch);
+        return way == 0 && displaces && write_row(change, CHANGE_DELETE, new, new, batch) &&
+               write_row(change, CHANGE_UPDATE, old, new, batch);
     if (!is_whole(binding, new))
         return false;
     if (way == 0)
         return write_row(change, CHANGE_INSERT, new, new, batch);
-    return way == 1 && changes_key(binding, rows) &&
-           write_row(change, CHANGE_UPDATE, new, new, batch);
+    return way == 1 && displaces && write_row(change, CHANGE_UPDATE, new, new, batch);
+}
+
+void force_look_for(const struct source_change *change, struct batch *batch)
+{
+    struct route *route = change->route;
+    g_autofree struct source_rows *rows = source_change_rows(change);
+    for (size_t index = 0; index < route->column_count; index++)
+        route_set_usage(route, index, false, route->binding->columns[index].key);
+    const struct step step = {.statement = route_statement(route, VERB_FIND, MANNER_ROW, batch),
+                              .expected_rows = ANY_ROW_COUNT,
+                              .late = true,
+                              .asks = true};
+    route_put_fields(route, USAGE_MATCH, rows->old_fields, batch_add(batch, step));
 }

@@ -2,10 +2,22 @@
 
 #include <glib.h>
 
-bool policy_is_lenient(const struct conflict_policy *policy)
+bool policy_needs_arbiter(const struct conflict_policy *policy)
 {
-    return policy->on_conflict != ON_CONFLICT_STOP || policy->on_error == ON_ERROR_RECORD ||
-           policy->ok_sqlstates != NULL;
+    return policy->mode != MODE_PEERS &&
+           (policy->on_conflict != ON_CONFLICT_STOP || policy->on_error == ON_ERROR_RECORD ||
+            policy->ok_sqlstates != NULL || policy->rule != RULE_KEY || policy->checks_keys);
+}
+
+bool policy_expects_conflicts(const struct conflict_policy *policy)
+{
+    return policy->mode != MODE_ONE_WAY || policy->checks_keys;
+}
+
+const char *policy_rule_name(const struct conflict_policy *policy)
+{
+    static const char *const names[] = {"key", "changed", "all"};
+    return policy->mode == MODE_PEERS ? "version" : names[policy->rule];
 }
 
 const char *policy_reason(enum change_kind kind, const char *sqlstate)
@@ -44,7 +56,7 @@ const char *policy_excuse(const struct conflict_policy *policy, const char *reas
                           const char *sqlstate)
 {
     bool conflict = policy_is_conflict(reason);
-    if (conflict && policy->on_conflict == ON_CONFLICT_IGNORE)
+    if (conflict && (policy->on_conflict == ON_CONFLICT_IGNORE || policy->mode == MODE_TWO_WAY))
         return reason;
     if (policy->ok_sqlstates != NULL &&
         g_strv_contains((const char *const *)policy->ok_sqlstates, sqlstate))

@@ -11,6 +11,7 @@
 
 enum {
     BYTEA_TYPE = 17,
+    PREPARED_RECORD_LIMIT = 256
 };
 
 struct composer {
@@ -156,7 +157,9 @@ static void add_target_row(struct composer *composer, const struct source_rows *
 {
     const struct binding *binding = composer->exception->binding;
     g_string_append(composer->sql, "COALESCE(");
-    if (binding != NULL && rows != NULL && composer->form != RECORD_AT_ALL_COST) {
+    if (composer->exception->target_row != NULL) {
+        add_text(composer, composer->exception->target_row, "jsonb");
+    } else if (binding != NULL && rows != NULL && composer->form != RECORD_AT_ALL_COST) {
         g_autoptr(GArray) key = g_array_new(FALSE, FALSE, sizeof(size_t));
         for (size_t index = 0; index < composer->shape->column_count; index++) {
             if (binding->columns[index].key)
@@ -196,6 +199,7 @@ static void add_facts(struct composer *composer)
     add_text(composer, exception->state, "text");
     add_text(composer, exception->sqlstate, "text");
     add_text(composer, exception->message, "text");
+    add_text(composer, exception->rule, "text");
     size_t start = field_begin(composer->parameters);
     source_change_encode(change, composer->parameters);
     field_end(composer->parameters, start);
@@ -203,8 +207,9 @@ static void add_facts(struct composer *composer)
     g_string_append(composer->sql, ", ");
 }
 
-struct statement *record_compose(const struct exception *exception, enum record_form form,
-                                 struct buffer *parameters)
+/* For `statement_free`. Appends its parameters. */
+static struct statement *record_compose(const struct exception *exception, enum record_form form,
+                                        struct buffer *parameters)
 {
     const struct source_change *change = exception->change;
     struct statement *statement = statement_new("", NULL, NULL);
@@ -214,7 +219,7 @@ struct statement *record_compose(const struct exception *exception, enum record_
         form,
         g_string_new("INSERT INTO tailrace.exceptions (cluster, subscription, table_name,"
                      " source_position, source_time, source_xid, operation, reason, applied, state,"
-                     " sqlstate, message, change, old_row, new_row, target_row) VALUES ("),
+                     " sqlstate, message, rule, change, old_row, new_row, target_row) VALUES ("),
         statement->types,
         parameters};
     g_autofree struct source_rows *rows = source_change_rows(change);
@@ -226,6 +231,58 @@ struct statement *record_compose(const struct exception *exception, enum record_
     statement->sql = g_string_free(composer.sql, FALSE);
     statement->encoding = change->table->shape.encoding;
     return statement;
+}
+
+struct recorder {
+    char letter;
+    GHashTable *statements; /* By their table and text. */
+};
+
+struct recorder *recorder_new(char letter)
+{
+    struct recorder *recorder = g_new(struct recorder, 1);
+    *recorder = (struct recorder){
+        letter, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, statement_free)};
+    return recorder;
+}
+
+void recorder_free(struct recorder *recorder)
+{
+    g_hash_table_unref(recorder->statements);
+    g_free(recorder);
+}
+
+/* Takes over the statement, and returns it or its equal. */
+static const struct statement *keep(struct recorder *recorder, const struct table *table,
+                                    struct statement *statement, struct batch *batch)
+{
+    g_autofree char *key = g_strdup_printf("%" PRIx64 " %s", table->fingerprint, statement->sql);
+    const struct statement *known = g_hash_table_lookup(recorder->statements, key);
+    unsigned count = g_hash_table_size(recorder->statements);
+    if (known != NULL) {
+        statement_free(statement);
+        return known;
+    }
+    if (count < PREPARED_RECORD_LIMIT) {
+        g_snprintf(statement->name, sizeof statement->name, "%c%u", recorder->letter, count);
+        g_hash_table_insert(recorder->statements, g_steal_pointer(&key), statement);
+    } else {
+        g_ptr_array_add(batch->own_statements, statement);
+    }
+    return statement;
+}
+
+void recorder_add(struct recorder *recorder, const struct exception *exception,
+                  enum record_form form, struct batch *batch)
+{
+    struct buffer parameters = {0};
+    const struct step step = {.statement =
+                                  keep(recorder, exception->change->table,
+                                       record_compose(exception, form, &parameters), batch),
+                              .expected_rows = 1,
+                              .late = true};
+    put_slice(batch_add(batch, step), buffer_slice(&parameters));
+    buffer_free(&parameters);
 }
 
 bool record_once(struct pg *pg, const struct exception *exception, struct error *error)

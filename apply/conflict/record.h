@@ -1,8 +1,7 @@
 /* The statement that puts a change on record in tailrace.exceptions, with the target's own row. */
 #pragma once
 
-#include "apply/plan/source_change.h"
-#include "apply/plan/statement.h"
+#include "apply/plan/batch.h"
 #include "store/control/exceptions.h"
 
 /* All borrowed. */
@@ -14,6 +13,8 @@ struct exception {
     const char *state;
     const char *sqlstate; /* May be "". */
     const char *message;
+    const char *rule;
+    const char *target_row; /* As JSON; NULL to have it looked up. */
 };
 
 /* Each is tried if the one before has failed, since the values may be the very thing that the
@@ -25,9 +26,16 @@ enum record_form {
     RECORD_FORM_COUNT
 };
 
-/* For `statement_free`. Appends its parameters. */
-struct statement *record_compose(const struct exception *exception, enum record_form form,
-                                 struct buffer *parameters);
+/* Prepares the statements of one connection's records. */
+struct recorder;
+
+/* Their names begin with the letter. */
+struct recorder *recorder_new(char letter);
+void recorder_free(struct recorder *recorder);
+
+/* Adds a step that has no binding. */
+void recorder_add(struct recorder *recorder, const struct exception *exception,
+                  enum record_form form, struct batch *batch);
 
 /* Records it in a transaction of its own, unless it is on record already. Blocks. */
 bool record_once(struct pg *pg, const struct exception *exception, struct error *error);

@@ -4,6 +4,7 @@
 #include "apply/plan/planner.h"
 #include "apply/plan/source_change.h"
 #include "apply/session.h"
+#include "dataplane/message/row.h"
 
 enum {
     PLANNER_MEMORY = 16 << 20
@@ -12,20 +13,22 @@ enum {
 struct retry {
     struct pg *pg;
     struct planner *planner;
-    GHashTable *tables; /* Of struct planned_table, by fingerprint. */
+    GHashTable *tables;      /* Of struct planned_table, by fingerprint. */
+    struct table *described; /* Of the last change. */
 };
 
 struct retry *retry_new(struct pg *pg)
 {
     struct retry *retry = g_new(struct retry, 1);
     *retry = (struct retry){pg, planner_new(PLANNER_MEMORY, 1),
-                            g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL)};
+                            g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL), NULL};
     return retry;
 }
 
 void retry_free(struct retry *retry)
 {
     g_hash_table_unref(retry->tables);
+    table_release(retry->described);
     planner_free(retry->planner);
     g_free(retry);
 }
@@ -62,23 +65,76 @@ static bool run_step(struct pg *pg, const struct batch *batch, struct error *err
     return fail(error, ERROR_OPERATOR, "%s", agent_failure_cause(&failure));
 }
 
-bool retry_change(struct retry *retry, struct slice change, struct error *error)
+static bool write_change(struct retry *retry, struct planned_table *table,
+                         const struct change *change, bool *is_missing, struct error *error)
 {
-    struct source_change kept = {0};
-    if (!source_change_decode(change, &kept))
-        return fail(error, ERROR_OPERATOR, "its column `change` is damaged; dismiss it");
-    struct planned_table *table = find_table(retry, kept.table, error);
-    table_release(kept.table);
-    const struct change entry = {.kind = kept.kind,
-                                 .old_kind = kept.old_kind,
-                                 .old_row = kept.old_row,
-                                 .new_row = kept.new_row};
-    if (table == NULL ||
-        !planner_add(retry->planner, table, &entry, &(struct transaction){0}, true, error))
+    if (!planner_add(retry->planner, table, change, &(struct transaction){0}, true, error))
         return false;
     struct batch *batch = planner_take(retry->planner, true);
     planner_note_commit(retry->planner);
     bool applied = run_step(retry->pg, batch, error);
+    *is_missing = !applied && PQtransactionStatus(pg_connection(retry->pg)) == PQTRANS_INTRANS;
     batch_free(batch);
+    return applied;
+}
+
+static struct planned_table *read_change(struct retry *retry, struct slice bytes,
+                                         struct change *change, struct error *error)
+{
+    struct source_change kept = {0};
+    if (!source_change_decode(bytes, &kept)) {
+        fail(error, ERROR_OPERATOR, "its column `change` is damaged; dismiss it");
+        return NULL;
+    }
+    struct planned_table *table = find_table(retry, kept.table, error);
+    *change = (struct change){.kind = kept.kind,
+                              .old_kind = kept.old_kind,
+                              .old_row = kept.old_row,
+                              .new_row = kept.new_row};
+    table_release(retry->described);
+    retry->described = kept.table;
+    return table;
+}
+
+bool retry_change(struct retry *retry, struct slice change, struct error *error)
+{
+    struct change entry;
+    bool is_missing = false;
+    struct planned_table *table = read_change(retry, change, &entry, error);
+    return table != NULL && write_change(retry, table, &entry, &is_missing, error);
+}
+
+bool retry_among_peers(struct retry *retry, struct slice change, counter_test is_counter,
+                       const void *context, struct error *error)
+{
+    struct change entry;
+    bool is_missing = false;
+    struct planned_table *table = read_change(retry, change, &entry, error);
+    if (table == NULL || !table_has_key(retry->described) ||
+        (entry.kind != CHANGE_INSERT && entry.kind != CHANGE_UPDATE))
+        return table != NULL && write_change(retry, table, &entry, &is_missing, error);
+    const struct table *described = retry->described;
+    struct buffer whole = {0};
+    struct buffer plain = {0};
+    struct reader old = reader_of(entry.old_row);
+    struct reader new = reader_of(entry.new_row);
+    for (size_t index = 0; index<described->shape.column_count &&new.left> 0; index++) {
+        struct slice former = read_field(&old);
+        struct slice field = read_field(&new);
+        put_slice(&whole, !old.failed && !new.failed &&field_word(field) == FIELD_UNCHANGED
+                              ? former
+                              : field);
+        if (is_counter(context, described, described->shape.columns[index].name))
+            put_be32(&plain, FIELD_UNCHANGED);
+        else
+            put_slice(&plain, field);
+    }
+    entry.kind = CHANGE_UPDATE;
+    entry.new_row = buffer_slice(&plain);
+    const struct change insert = {.kind = CHANGE_INSERT, .new_row = buffer_slice(&whole)};
+    bool applied = write_change(retry, table, &entry, &is_missing, error) ||
+                   (is_missing && write_change(retry, table, &insert, &is_missing, error));
+    buffer_free(&whole);
+    buffer_free(&plain);
     return applied;
 }

@@ -12,5 +12,13 @@ void retry_free(struct retry *retry);
 /* `change` is the column of that name. Fails unless the target takes it as the source made it. */
 bool retry_change(struct retry *retry, struct slice change, struct error *error);
 
+/* Whether a column is a counter. */
+typedef bool (*counter_test)(const void *context, const struct table *table, const char *column);
+
+/* The same among peers, where the row may have come or gone since. One that is there keeps its
+ * counters, since it has had the change's deltas already, or is another by now. */
+bool retry_among_peers(struct retry *retry, struct slice change, counter_test is_counter,
+                       const void *context, struct error *error);
+
 typedef struct retry retry_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(retry_handle, retry_free)

@@ -13,7 +13,10 @@ void batch_free(struct batch *batch)
 {
     if (batch == NULL)
         return;
+    for (unsigned number = 0; number < batch->steps->len; number++)
+        PQclear(batch_step(batch, number)->answer);
     g_array_unref(batch->steps);
+    g_clear_pointer(&batch->claims, g_array_unref);
     g_ptr_array_unref(batch->own_statements);
     g_clear_pointer(&batch->holders, g_ptr_array_unref);
     arena_free(&batch->changes);
@@ -29,6 +32,21 @@ struct buffer *batch_add(struct batch *batch, struct step step)
     batch->self_checking &= step.statement != NULL && step.statement->checks_count;
     g_array_append_val(batch->steps, step);
     return &batch->parameters;
+}
+
+void batch_copy_step(struct batch *batch, const struct batch *from, unsigned step)
+{
+    put_slice(batch_add(batch, *batch_step(from, step)), batch_parameters(from, step));
+}
+
+struct batch *batch_new_part(const struct batch *whole)
+{
+    struct batch *part = batch_new();
+    part->origin = g_strdup(whole->origin);
+    part->span = whole->span;
+    part->is_impatient = whole->is_impatient;
+    part->self_checking = false;
+    return part;
 }
 
 const struct source_change *batch_keep(struct batch *batch, const struct source_change *change,

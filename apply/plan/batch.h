@@ -21,6 +21,10 @@ struct step {
     size_t parameters;                 /* Where its parameters (pg.h) start in the batch's. */
     int64_t expected_rows;
     bool late; /* It must wait until the earlier target transactions have committed. */
+    bool asks; /* The agent keeps any rows that it gives, in binary, as `answer`. */
+    PGresult *answer;
+    uint64_t ordinal;                  /* Of the change that a foreign key is checked for. */
+    const struct reference *reference; /* That key. */
     /* For saying what failed. */
     const struct binding *binding;
     enum change_kind kind;
@@ -35,9 +39,17 @@ struct batch_span {
     struct anchor through; /* Where the target stands once it commits. */
     int64_t first_commit_time;
     int64_t last_commit_time;
+    uint64_t version; /* Of the last. */
     uint64_t transactions;
     uint64_t rows;
     bool row_by_row;
+};
+
+/* Among peers: a write that is right only if no other node has made a later one. */
+struct claim {
+    struct identity row;
+    uint64_t version;
+    bool is_of_table; /* Then only a later TRUNCATE counts. */
 };
 
 struct batch {
@@ -52,6 +64,11 @@ struct batch {
     unsigned tables; /* How many its target transaction has written so far. */
     bool has_early_steps;
     bool guarded;       /* Its changes may fail, or be skipped, one by one (conflict/arbiter.h). */
+    GArray *claims;     /* Or NULL. */
+    bool is_doubtful;   /* Among peers: it cannot be written as it is. */
+    bool ends_counts;   /* Likewise: it may delete a row that has counters. */
+    bool is_wary;       /* Likewise: it has failed row by row. */
+    bool is_impatient;  /* It gives way to a lock sooner than the server looks for a deadlock. */
     bool self_checking; /* It is a whole transaction, whose row counts the server checks. */
 };
 
@@ -62,6 +79,17 @@ void batch_free(struct batch *batch);
 
 /* Adds a step, and returns the buffer to append its parameters to. */
 struct buffer *batch_add(struct batch *batch, struct step step);
+
+/* The same for a step of another batch, with its parameters. */
+void batch_copy_step(struct batch *batch, const struct batch *from, unsigned step);
+
+static inline struct step *batch_step(const struct batch *batch, unsigned step)
+{
+    return &g_array_index(batch->steps, struct step, step);
+}
+
+/* An empty one for the same target transaction, which does not commit it. */
+struct batch *batch_new_part(const struct batch *whole);
 
 /* Returns a copy that lasts as long as the batch. The holder may be NULL. */
 const struct source_change *batch_keep(struct batch *batch, const struct source_change *change,

@@ -172,6 +172,12 @@ void dependencies_judge_fold(struct dependencies *dependencies, struct table_his
         note(dependencies, &history->freed);
 }
 
+void dependencies_note_key_checks(struct dependencies *dependencies, uint64_t count)
+{
+    if (dependencies->turn > dependencies->committed + 1)
+        dependencies->late_rows.by_foreign_key += count;
+}
+
 struct late_rows dependencies_take_late_rows(struct dependencies *dependencies)
 {
     struct late_rows late = dependencies->late_rows;

@@ -29,6 +29,7 @@ struct late_rows {
     uint64_t by_key;
     uint64_t by_unique_value;
     uint64_t by_table;
+    uint64_t by_foreign_key;
 };
 
 struct dependencies;
@@ -56,6 +57,9 @@ void dependencies_judge_fold(struct dependencies *dependencies, struct table_his
 
 /* Notes a change that is written by itself, and says whether it is late. */
 bool dependencies_judge_change(struct dependencies *dependencies, struct table_history *history);
+
+/* Notes that so many values are checked against foreign keys, which is always done late. */
+void dependencies_note_key_checks(struct dependencies *dependencies, uint64_t count);
 
 /* Since the last call. */
 struct late_rows dependencies_take_late_rows(struct dependencies *dependencies);

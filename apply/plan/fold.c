@@ -89,7 +89,7 @@ static bool index_rows(struct fold *fold)
 static struct folded_row *add_row(struct fold *fold, struct arena *arena, enum change_kind kind,
                                   const struct slice *fields)
 {
-    size_t fields_size = fold->column_count * sizeof *fields;
+    size_t fields_size = fold_width(fold) * sizeof *fields;
     struct folded_row *row = arena_allocate(arena, sizeof *row + fields_size);
     *row = (struct folded_row){.existed = kind != CHANGE_INSERT,
                                .removed = kind == CHANGE_DELETE,
@@ -99,10 +99,33 @@ static struct folded_row *add_row(struct fold *fold, struct arena *arena, enum c
     return row;
 }
 
+/* The source's row may have been written in between, by a change that is not sent back. */
+static bool take_expectations(const struct fold *fold, struct folded_row *row,
+                              const struct slice *expected)
+{
+    struct slice *first = row->fields + fold->column_count;
+    for (size_t index = 0; index < fold->column_count; index++) {
+        struct slice known =
+            field_word(row->fields[index]) != FIELD_UNCHANGED ? row->fields[index] : first[index];
+        if (field_word(expected[index]) != FIELD_UNCHANGED &&
+            field_word(known) != FIELD_UNCHANGED && !slice_equal(known, expected[index]))
+            return false;
+    }
+    for (size_t index = 0; index < fold->column_count; index++) {
+        if (field_word(row->fields[index]) == FIELD_UNCHANGED &&
+            field_word(first[index]) == FIELD_UNCHANGED)
+            first[index] = expected[index];
+    }
+    return true;
+}
+
 static bool change_row(const struct fold *fold, struct folded_row *row, enum change_kind kind,
                        const struct slice *fields)
 {
     if (kind == CHANGE_INSERT ? row->present && !fold->overwrites : !row->present)
+        return false;
+    if (fold->compares && kind != CHANGE_INSERT &&
+        !take_expectations(fold, row, fields + fold->column_count))
         return false;
     row->present = kind != CHANGE_DELETE;
     row->removed |= row->existed && kind == CHANGE_DELETE;

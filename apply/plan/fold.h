@@ -13,16 +13,19 @@
 
 struct folded_row {
     struct slice key;
-    uint64_t hash;         /* Of the key and the fold's seed; 0 without a key. */
-    bool existed;          /* The target must have had the key before. */
-    bool removed;          /* The row that existed was deleted, whatever came after. */
-    bool present;          /* There is a row at the end. */
-    bool late;             /* As a step is (batch.h). */
-    struct slice fields[]; /* Its latest values; the key's, in any case. */
+    uint64_t hash; /* Of the key and the fold's seed; 0 without a key. */
+    bool existed;  /* The target must have had the key before. */
+    bool removed;  /* The row that existed was deleted, whatever came after. */
+    bool present;  /* There is a row at the end. */
+    bool late;     /* As a step is (batch.h). */
+    /* Its latest values; the key's, in any case. In a fold that compares, those that the target
+     * must have had follow, where unchanged stands for any. */
+    struct slice fields[];
 };
 
 struct fold {
     size_t column_count;
+    bool compares;
     uint64_t seed;
     bool overwrites; /* An insert may follow a row that is there, and replaces it. */
     GPtrArray *rows; /* In the order of their first change. */
@@ -32,6 +35,12 @@ struct fold {
     unsigned indexed;
 };
 
+/* How many fields a row has. */
+static inline size_t fold_width(const struct fold *fold)
+{
+    return fold->compares ? 2 * fold->column_count : fold->column_count;
+}
+
 void fold_init(struct fold *fold);
 void fold_free(struct fold *fold);
 
@@ -40,7 +49,8 @@ void fold_clear(struct fold *fold);
 
 /* Adds a change that keeps its key. The bytes of the key and the fields are borrowed until the
  * clear. A NULL `key` is an insert into a table that has none. False, changing no row, if it
- * cannot follow the earlier changes, as an update cannot follow a delete. */
+ * cannot follow the earlier changes, as an update cannot follow a delete, nor expect other values
+ * than they leave. */
 bool fold_add(struct fold *fold, struct arena *arena, enum change_kind kind,
               const struct slice *key, const struct slice *fields);
 

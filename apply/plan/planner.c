@@ -1,5 +1,6 @@
 #include "apply/plan/planner.h"
 
+#include "apply/plan/expectations.h"
 #include "apply/plan/sets.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/row.h"
@@ -46,6 +47,7 @@ struct planned_table {
     struct route route;
     struct waiting *waiting;
     GArray *key_columns; /* Of size_t. */
+    uint64_t claimed_in; /* The last batch that has a claim on it. */
 };
 
 struct planner {
@@ -54,13 +56,18 @@ struct planner {
     unsigned statement_count;
     struct statement *empty_tables;
     struct dependencies *dependencies;
+    struct key_checks *key_checks;
     size_t byte_limit;
     unsigned turn_tables;
     size_t turn_unfolded;
-    bool defers;     /* It has written a table whose triggers fire at the commit. */
+    bool defers;     /* What it has written is judged only at the commit. */
     bool continuing; /* The target transaction began with an earlier batch. */
 
+    uint64_t position; /* Of the last change's transaction, and its number there. */
+    uint64_t ordinal;
+
     struct batch *batch;
+    uint64_t batch_number;
     GPtrArray *listed; /* Of struct waiting, in the order first touched. */
     GPtrArray *held;   /* The messages that folded rows point into. */
     struct arena arena;
@@ -68,10 +75,11 @@ struct planner {
     struct step truncate_step;
     size_t changes;
     size_t bytes;
+    bool reports_keys; /* Its foreign keys' checks refer to its changes, and so cannot wait. */
 
     bool has_text; /* Of the change being added. */
     struct slice old_fields[TABLE_COLUMN_LIMIT];
-    struct slice new_fields[TABLE_COLUMN_LIMIT];
+    struct slice new_fields[2 * TABLE_COLUMN_LIMIT]; /* And what is expected. */
 };
 
 static void free_table(void *item)
@@ -99,7 +107,9 @@ struct planner *planner_new(uint64_t memory, unsigned agents)
     planner->dependencies = dependencies_new(
         agents > 1 ? MIN(memory / STAMP_MEMORY_DIVISOR, (uint64_t)STAMP_MEMORY_LIMIT) : 0);
     planner->byte_limit = MIN(memory / (agents + PLANNING_SHARES), (uint64_t)BATCH_BYTE_LIMIT);
+    planner->key_checks = key_checks_new();
     planner->batch = batch_new();
+    planner->batch_number = 1;
     planner->listed = g_ptr_array_new();
     planner->held = g_ptr_array_new_with_free_func(message_release);
     planner->truncated = g_string_new(NULL);
@@ -117,6 +127,7 @@ void planner_free(struct planner *planner)
     arena_free(&planner->arena);
     statement_free(planner->empty_tables);
     dependencies_free(planner->dependencies);
+    key_checks_free(planner->key_checks);
     g_hash_table_unref(planner->waiting_by_name);
     g_ptr_array_unref(planner->tables);
     g_free(planner);
@@ -215,6 +226,8 @@ static void add_truncate(struct planner *planner, const struct planned_table *ta
         write_truncate(planner);
     pg_list_add(planner->truncated, step.binding->sql_name);
     planner->truncate_step = step;
+    if (step.binding->rules.among_peers) /* Each table is judged by itself. */
+        write_truncate(planner);
 }
 
 static bool split_fields(struct planner *planner, struct slice row, size_t count,
@@ -300,7 +313,7 @@ static uint8_t form_of(struct slice field)
 static void keep_forms_apart(struct planner *planner, struct waiting *waiting,
                              const struct slice *fields)
 {
-    size_t count = waiting->fold.column_count;
+    size_t count = fold_width(&waiting->fold);
     bool agree = waiting->forms.size > 0;
     for (size_t index = 0; agree && index < count; index++) {
         waiting->forms.bytes[index] |= form_of(fields[index]);
@@ -325,6 +338,7 @@ static bool try_to_fold(struct planner *planner, struct planned_table *table,
     if (waiting->route != &table->route) {
         write_waiting(planner, waiting);
         waiting->route = &table->route;
+        waiting->fold.compares = binding->rules.compares;
         waiting->fold.overwrites = binding->overwrites;
         waiting->fold.column_count = binding->table->shape.column_count;
     }
@@ -337,7 +351,7 @@ static bool try_to_fold(struct planner *planner, struct planned_table *table,
         g_ptr_array_add(planner->held, message_retain(holder));
         planner->bytes += holder->size;
     }
-    planner->bytes += sizeof(struct folded_row) + waiting->fold.column_count * sizeof(struct slice);
+    planner->bytes += sizeof(struct folded_row) + fold_width(&waiting->fold) * sizeof(struct slice);
     struct slice key =
         binding->by_key ? key_of(planner, table, row->new_fields) : (struct slice){0};
     return fold_add(&waiting->fold, &planner->arena, row->kind, binding->by_key ? &key : NULL,
@@ -373,6 +387,7 @@ static const struct source_change *keep_change(struct planner *planner, struct s
     kept.position = transaction->position;
     kept.xid = transaction->xid;
     kept.commit_time = transaction->commit_time;
+    kept.version = transaction->version;
     if (change->kind != CHANGE_TRUNCATE) {
         kept.old_kind = change->old_kind;
         kept.old_row = change->old_row;
@@ -399,31 +414,87 @@ void planner_skip(struct planner *planner, struct table *table, struct planned_t
                             .change = keep_change(planner, skipped, change, transaction)});
 }
 
+/* NULL for a TRUNCATE. A batch that goes row by row is judged change by change instead. */
+static void claim(struct planner *planner, struct planned_table *table,
+                  const struct row_change *row, uint64_t version)
+{
+    const struct binding *binding = table->route.binding;
+    planner->batch->self_checking = false;
+    if (table->claimed_in != planner->batch_number)
+        expectations_claim_table(binding, version, planner->batch);
+    table->claimed_in = planner->batch_number;
+    expectations_claim(binding, row, version, planner->batch);
+    planner->bytes += sizeof(struct claim);
+}
+
+static bool read_by_rules(struct planner *planner, const struct planned_table *table,
+                          const struct change *change, struct row_change *row, struct error *error)
+{
+    const struct binding *binding = table->route.binding;
+    if (!read_row_change(planner, table, change, row))
+        return fail(error, ERROR_OPERATOR,
+                    "a change to %s at " LSN_FORMAT " does not match its descriptor; run the same "
+                    "release of Tailrace on every node",
+                    binding->label, LSN_PARTS(row->position));
+    if (!binding->rules.needs_old_rows)
+        return true;
+    if (change->kind != CHANGE_INSERT && !row->old_is_full)
+        return fail(error, ERROR_OPERATOR,
+                    "a change to %s at " LSN_FORMAT " lacks the old values that tell a conflict; "
+                    "give the table REPLICA IDENTITY FULL where it was made, and `tailrace skip` "
+                    "the transaction",
+                    binding->label, LSN_PARTS(row->position));
+    expectations_set(binding, row, planner->new_fields);
+    return true;
+}
+
+/* Row by row, a transaction commits alone, so that it can be written again for its suspects. */
+static void watch_keys(struct planner *planner, struct planned_table *table,
+                       const struct row_change *row)
+{
+    const struct bound_rules *rules = &table->route.binding->rules;
+    if (rules->references == NULL)
+        return;
+    planner->batch->self_checking = false;
+    planner->defers |= row->source != NULL && !rules->among_peers;
+    planner->reports_keys |= row->source != NULL && rules->among_peers;
+    if (!row->checks_keys)
+        key_checks_add(planner->key_checks, &table->route, row, planner->ordinal);
+}
+
 bool planner_add(struct planner *planner, struct planned_table *table, const struct change *change,
                  const struct transaction *transaction, bool row_by_row, struct error *error)
 {
     uint64_t position = transaction->position;
     const struct binding *binding = table->route.binding;
+    bool claims = binding->rules.among_peers && !row_by_row;
     planner->changes++;
+    planner->ordinal = position == planner->position ? planner->ordinal + 1 : 1;
+    planner->position = position;
     planner->defers |= binding->defers;
     count_table(planner, table->waiting);
+    struct source_change source = {.table = binding->table, .route = &table->route};
     if (change->kind == CHANGE_TRUNCATE) {
-        const struct source_change whole = {.table = binding->table};
+        planner->batch->ends_counts |= binding->rules.counts;
+        if (claims)
+            claim(planner, table, NULL, transaction->version);
         add_truncate(planner, table, transaction,
-                     row_by_row ? keep_change(planner, whole, change, transaction) : NULL);
+                     row_by_row ? keep_change(planner, source, change, transaction) : NULL);
         return true;
     }
     write_truncate(planner);
     struct row_change row = {.kind = change->kind, .position = position};
-    if (!read_row_change(planner, table, change, &row))
-        return fail(error, ERROR_OPERATOR,
-                    "a change to %s at " LSN_FORMAT " does not match its descriptor; run the same "
-                    "release of Tailrace on every node",
-                    binding->label, LSN_PARTS(position));
-    if (row_by_row)
-        row.source = keep_change(
-            planner, (struct source_change){.table = binding->table, .route = &table->route},
-            change, transaction);
+    if (!read_by_rules(planner, table, change, &row, error))
+        return false;
+    planner->batch->ends_counts |= binding->rules.counts && expectations_end_row(binding, &row);
+    if (claims)
+        claim(planner, table, &row, transaction->version);
+    if (row_by_row) {
+        source.suspect = key_checks_is_suspect(planner->key_checks, position, planner->ordinal);
+        row.checks_keys = source.suspect;
+        row.source = keep_change(planner, source, change, transaction);
+    }
+    watch_keys(planner, table, &row);
     bool foldable = !row_by_row && !binding->observed &&
                     change->old_row.size + change->new_row.size < FOLDED_ROW_LIMIT;
     if (!foldable || !try_to_fold(planner, table, &row, change->holder))
@@ -450,13 +521,18 @@ struct batch *planner_take(struct planner *planner, bool commits)
     batch->self_checking &= commits && !planner->continuing;
     write_all_waiting(planner, batch->self_checking && planner->changes <= CHECKED_CHANGE_LIMIT);
     write_truncate(planner);
+    uint64_t checked =
+        key_checks_write(planner->key_checks, commits || planner->reports_keys, batch);
+    dependencies_note_key_checks(planner->dependencies, checked);
     batch->commits = commits;
     batch->tables = planner->turn_tables;
     g_ptr_array_set_size(planner->held, 0);
     arena_reset(&planner->arena);
     planner->changes = 0;
     planner->bytes = 0;
+    planner->reports_keys = false;
     planner->batch = batch_new();
+    planner->batch_number++;
     planner->continuing = !commits;
     if (commits) {
         planner->turn_tables = 0;
@@ -476,6 +552,7 @@ void planner_rewind(struct planner *planner)
 {
     batch_free(planner_take(planner, true));
     dependencies_rewind(planner->dependencies);
+    planner->position = 0;
 }
 
 void planner_take_care(struct planner *planner, const struct binding *binding, bool within)
@@ -484,6 +561,11 @@ void planner_take_care(struct planner *planner, const struct binding *binding, b
     waiting->history.wary_until = dependencies_turn(planner->dependencies) + CARE_TURNS;
     if (within)
         waiting->careful_until = waiting->history.wary_until;
+}
+
+struct key_checks *planner_key_checks(const struct planner *planner)
+{
+    return planner->key_checks;
 }
 
 struct late_rows planner_take_late_rows(struct planner *planner)

@@ -4,6 +4,7 @@
 
 #include "apply/plan/batch.h"
 #include "apply/plan/dependency.h"
+#include "apply/plan/key_checks.h"
 #include "dataplane/message/log_reader.h"
 
 struct planner;
@@ -21,7 +22,8 @@ void planner_free(struct planner *planner);
 struct planned_table *planner_adopt(struct planner *planner, struct binding *binding);
 
 /* An insert, update, delete or truncate of that transaction. With `row_by_row`, which must be the
- * same for a whole batch, nothing is folded. Fails if the change is malformed. */
+ * same for a whole batch, nothing is folded. Fails if the change is malformed, or lacks old values
+ * that the table's rules need. */
 bool planner_add(struct planner *planner, struct planned_table *table, const struct change *change,
                  const struct transaction *transaction, bool row_by_row, struct error *error);
 
@@ -49,6 +51,9 @@ void planner_rewind(struct planner *planner);
 /* A unique or exclusion value of that table was taken before it was free. For a while its changes
  * keep their order between batches, and `within` them too. */
 void planner_take_care(struct planner *planner, const struct binding *binding, bool within);
+
+/* Borrowed. */
+struct key_checks *planner_key_checks(const struct planner *planner);
 
 /* Since the last call. */
 struct late_rows planner_take_late_rows(struct planner *planner);

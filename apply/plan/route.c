@@ -12,6 +12,9 @@ void route_init(struct route *route, struct binding *binding, unsigned *statemen
 {
     route->binding = binding;
     route->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, statement_free);
+    route->key_checks = g_ptr_array_new_with_free_func(statement_free);
+    if (binding->rules.references != NULL)
+        g_ptr_array_set_size(route->key_checks, 2 * (int)binding->rules.references->len);
     route->column_count = binding->table->shape.column_count;
     route->form = g_string_set_size(g_string_new(NULL), FORM_HEAD_SIZE + route->column_count);
     route->usages = (uint8_t *)route->form->str + FORM_HEAD_SIZE;
@@ -23,6 +26,7 @@ void route_free(struct route *route)
 {
     binding_free(route->binding);
     g_hash_table_unref(route->statements);
+    g_ptr_array_unref(route->key_checks);
     g_string_free(route->form, TRUE);
 }
 
@@ -30,6 +34,16 @@ void route_set_usage(struct route *route, size_t index, bool writes, bool matche
 {
     route->usages[index] =
         (uint8_t)(USAGE_BASE | (writes ? USAGE_WRITE : 0) | (matches ? USAGE_MATCH : 0));
+}
+
+void route_add_check(struct route *route, size_t index)
+{
+    route->usages[index] |= USAGE_CHECK;
+}
+
+static void name_statement(const struct route *route, struct statement *statement)
+{
+    g_snprintf(statement->name, sizeof statement->name, "r%u", ++*route->statement_count);
 }
 
 const struct statement *route_statement(struct route *route, enum verb verb, enum manner manner,
@@ -46,7 +60,7 @@ const struct statement *route_statement(struct route *route, enum verb verb, enu
         g_ptr_array_add(batch->own_statements, statement);
         return statement;
     }
-    g_snprintf(statement->name, sizeof statement->name, "r%u", ++*route->statement_count);
+    name_statement(route, statement);
     g_hash_table_insert(route->statements, g_strdup(route->form->str), statement);
     return statement;
 }
@@ -81,6 +95,8 @@ static enum verb shape_change(struct route *route, const struct row_change *chan
                       (change->kind == CHANGE_INSERT ||
                        (change->kind == CHANGE_UPDATE && is_changed(change, index, compare)));
         route_set_usage(route, index, writes, identifies && change->kind != CHANGE_INSERT);
+        if (change->expected != NULL && field_word(change->expected[index]) != FIELD_UNCHANGED)
+            route_add_check(route, index);
         writes_any |= writes;
         writes_identity |= writes && column->always_identity;
     }
@@ -103,18 +119,65 @@ static enum manner manner_of(struct route *route, const struct row_change *chang
     return by_text ? MANNER_ROW_BY_TEXT : MANNER_ROW;
 }
 
+bool route_find_reference(const struct reference *reference, const struct row_change *change,
+                          bool thorough, struct slice *values)
+{
+    bool changes = change->kind != CHANGE_UPDATE || (thorough && !reference->is_parent);
+    if (change->kind == (reference->is_parent ? CHANGE_INSERT : CHANGE_DELETE))
+        return false;
+    for (size_t place = 0; place < reference->column_count; place++) {
+        size_t index = reference->columns[place];
+        bool differs = change->kind == CHANGE_UPDATE && is_changed(change, index, true);
+        values[place] =
+            (differs && !reference->is_parent ? change->new_fields : change->old_fields)[index];
+        changes |= differs;
+        if (field_word(values[place]) >= FIELD_UNCHANGED)
+            return false;
+    }
+    return changes;
+}
+
+const struct statement *route_key_check(struct route *route, unsigned index, bool for_set)
+{
+    void **kept = &route->key_checks->pdata[2 * index + for_set];
+    if (*kept == NULL) {
+        *kept = statement_for_reference(route->binding,
+                                        route->binding->rules.references->pdata[index], for_set);
+        name_statement(route, *kept);
+    }
+    return *kept;
+}
+
+void route_write_key_check(struct route *route, unsigned index, const struct slice *values,
+                           struct step step, struct batch *batch)
+{
+    step.statement = route_key_check(route, index, false);
+    step.reference = route->binding->rules.references->pdata[index];
+    struct buffer *parameters = batch_add(batch, step);
+    for (size_t place = 0; place < step.reference->column_count; place++)
+        pg_put_parameter(parameters, values[place]);
+}
+
 void route_write_change(struct route *route, const struct row_change *change, struct batch *batch)
 {
     enum verb verb = shape_change(route, change);
-    struct buffer *parameters = batch_add(
-        batch,
-        (struct step){.statement = route_statement(route, verb, manner_of(route, change), batch),
-                      .expected_rows = verb == VERB_CALL ? ANY_ROW_COUNT : 1,
-                      .late = change->late,
-                      .binding = route->binding,
-                      .kind = change->kind,
-                      .position = change->position,
-                      .change = change->source});
+    struct step step = {.statement = route_statement(route, verb, manner_of(route, change), batch),
+                        .expected_rows = verb == VERB_CALL ? ANY_ROW_COUNT : 1,
+                        .late = change->late,
+                        .binding = route->binding,
+                        .kind = change->kind,
+                        .position = change->position,
+                        .change = change->source};
+    struct buffer *parameters = batch_add(batch, step);
     route_put_fields(route, USAGE_WRITE, change->new_fields, parameters);
     route_put_fields(route, USAGE_MATCH, change->old_fields, parameters);
+    if (change->expected != NULL)
+        route_put_fields(route, USAGE_CHECK, change->expected, parameters);
+    step.expected_rows = 0;
+    for (unsigned index = 0; change->checks_keys && index < route->key_checks->len / 2; index++) {
+        struct slice values[REFERENCE_COLUMN_LIMIT];
+        if (route_find_reference(route->binding->rules.references->pdata[index], change, true,
+                                 values))
+            route_write_key_check(route, index, values, step, batch);
+    }
 }

@@ -38,6 +38,17 @@ static struct group part_of(struct group group, size_t first, size_t count)
     return group;
 }
 
+static bool compares(const struct group *group)
+{
+    return group->route->binding->rules.compares;
+}
+
+/* Where a row has the fields of that usage. */
+static size_t offset_of(const struct group *group, enum usage usage)
+{
+    return usage == USAGE_CHECK ? group->route->column_count : 0;
+}
+
 /* An always-identity column cannot be set, so an update requires that it has not changed. */
 static enum verb shape(const struct group *group)
 {
@@ -50,6 +61,10 @@ static enum verb shape(const struct group *group)
         bool fixed = column->key || (given && column->always_identity);
         bool writes = column->written && (effect == EFFECT_INSERT || (given && !fixed));
         route_set_usage(group->route, index, writes, fixed && effect != EFFECT_INSERT);
+        if (compares(group) && (effect == EFFECT_UPDATE || effect == EFFECT_DELETE) &&
+            field_word(group->rows[0]->fields[offset_of(group, USAGE_CHECK) + index]) !=
+                FIELD_UNCHANGED)
+            route_add_check(group->route, index);
         writes_any |= writes;
     }
     static const enum verb verbs[] = {VERB_DELETE, VERB_FIND, VERB_UPDATE, VERB_INSERT};
@@ -86,12 +101,14 @@ static bool can_be_set(const struct group *group)
 {
     size_t used = 0;
     for (size_t index = 0; index < group->route->column_count; index++) {
-        if (!route_uses(group->route, index, USAGE_WRITE | USAGE_MATCH))
-            continue;
-        if (!array_can_hold(&group->route->binding->columns[index], group->rows, group->count,
-                            index))
+        const struct bound_column *column = &group->route->binding->columns[index];
+        bool is_given = route_uses(group->route, index, USAGE_WRITE | USAGE_MATCH);
+        if ((is_given && !array_can_hold(column, group->rows, group->count, index)) ||
+            (route_uses(group->route, index, USAGE_CHECK) &&
+             !array_can_hold(column, group->rows, group->count,
+                             offset_of(group, USAGE_CHECK) + index)))
             return false;
-        used++;
+        used += is_given;
     }
     return used > 0;
 }
@@ -100,8 +117,8 @@ static void put_arrays(const struct group *group, enum usage usage, struct buffe
 {
     for (size_t index = 0; index < group->route->column_count; index++) {
         if (route_uses(group->route, index, usage))
-            array_put(&group->route->binding->columns[index], group->rows, group->count, index,
-                      parameters);
+            array_put(&group->route->binding->columns[index], group->rows, group->count,
+                      offset_of(group, usage) + index, parameters);
     }
 }
 
@@ -115,6 +132,7 @@ static void write_sets(const struct group *group, enum verb verb)
         struct buffer *parameters = add_step(&set, statement, set.count);
         put_arrays(&set, USAGE_WRITE, parameters);
         put_arrays(&set, USAGE_MATCH, parameters);
+        put_arrays(&set, USAGE_CHECK, parameters);
         first += set.count;
     }
 }
@@ -127,6 +145,9 @@ static void write_rows(const struct group *group, enum verb verb)
         struct buffer *parameters = add_step(group, statement, 1);
         route_put_fields(group->route, USAGE_WRITE, group->rows[row]->fields, parameters);
         route_put_fields(group->route, USAGE_MATCH, group->rows[row]->fields, parameters);
+        if (compares(group))
+            route_put_fields(group->route, USAGE_CHECK,
+                             group->rows[row]->fields + offset_of(group, USAGE_CHECK), parameters);
     }
 }
 
@@ -186,11 +207,13 @@ static void write_alike(const struct group *group)
         write_rows(group, verb);
 }
 
-static int compare_unchanged(const void *left, const void *right, void *route)
+static int compare_unchanged(const void *left, const void *right, void *context)
 {
     const struct folded_row *one = *(struct folded_row *const *)left;
     const struct folded_row *other = *(struct folded_row *const *)right;
-    for (size_t index = 0; index < ((struct route *)route)->column_count; index++) {
+    const struct route *route = context;
+    size_t width = route->column_count * (route->binding->rules.compares ? 2 : 1);
+    for (size_t index = 0; index < width; index++) {
         int order = (field_word(one->fields[index]) == FIELD_UNCHANGED) -
                     (field_word(other->fields[index]) == FIELD_UNCHANGED);
         if (order != 0)
@@ -208,7 +231,7 @@ static size_t count_alike(const struct group *group, size_t first)
     return end - first;
 }
 
-static void write_updates(const struct group *group)
+static void write_by_pattern(const struct group *group)
 {
     if (count_alike(group, 0) == group->count) {
         write_alike(group);
@@ -223,13 +246,24 @@ static void write_updates(const struct group *group)
     }
 }
 
+/* Only a row that was written keeps a local writer off its key until the commit. */
+static void write_in_passing(struct group group)
+{
+    group.effect = EFFECT_INSERT;
+    write_alike(&group);
+    group.effect = EFFECT_DELETE;
+    write_alike(&group);
+}
+
 /* Where values change hands, the order of the rows' first changes is the likeliest to work. */
 static void write_group(const struct group *group)
 {
     if (group->effect != EFFECT_INSERT && !binding_has_hand_overs(group->route->binding))
         order_by_key(group->rows, group->count);
-    if (group->effect == EFFECT_UPDATE)
-        write_updates(group);
+    if (group->effect == EFFECT_ABSENT && group->route->binding->rules.among_peers)
+        write_in_passing(*group);
+    else if (group->effect == EFFECT_UPDATE || (group->effect == EFFECT_DELETE && compares(group)))
+        write_by_pattern(group);
     else
         write_alike(group);
 }

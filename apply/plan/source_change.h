@@ -16,7 +16,9 @@ struct source_change {
     uint64_t position;
     uint32_t xid;
     int64_t commit_time;
+    uint64_t version;
     bool skipped; /* It is only to be recorded. */
+    bool suspect; /* Its foreign keys are checked at once (key_checks.h). */
 };
 
 /* Its rows as fields, one for each column. Either is NULL if the change has none. An update that

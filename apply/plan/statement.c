@@ -8,6 +8,8 @@ struct composer {
     const struct statement_form *form;
     GString *sql;
     size_t written_count;
+    size_t matched_count;
+    size_t checked_count;
     bool seeks_null;
 };
 
@@ -23,7 +25,8 @@ static bool is_for_set(const struct composer *composer)
 static void for_columns(struct composer *composer, enum usage usage, const char *separator,
                         column_writer writer)
 {
-    size_t first = usage == USAGE_WRITE ? 1 : composer->written_count + 1;
+    size_t first = 1 + (usage > USAGE_WRITE ? composer->written_count : 0) +
+                   (usage > USAGE_MATCH ? composer->matched_count : 0);
     size_t parameter = first;
     for (size_t index = 0; index < composer->binding->table->shape.column_count; index++) {
         if ((composer->form->usages[index] & usage) == 0)
@@ -59,6 +62,30 @@ static void write_assignment(struct composer *composer, const struct bound_colum
 {
     g_string_append_printf(composer->sql, "%s = ", column->sql_name);
     write_value(composer, column, parameter);
+}
+
+static void write_merge(struct composer *composer, const struct bound_column *column,
+                        size_t parameter)
+{
+    if (!column->counter) {
+        write_assignment(composer, column, parameter);
+        return;
+    }
+    size_t index = (size_t)(column - composer->binding->columns);
+    size_t checked = composer->written_count + composer->matched_count;
+    for (size_t earlier = 0; earlier <= index; earlier++)
+        checked += (composer->form->usages[earlier] & USAGE_CHECK) != 0;
+    g_autofree char *old = (composer->form->usages[index] & USAGE_CHECK) != 0
+                               ? g_strdup_printf("$%zu", checked)
+                               : g_strdup("NULL");
+    /* A null counts as 0, and stays or becomes one where no other delta says otherwise. */
+    g_autofree char *sum = g_strdup_printf(
+        "COALESCE(t.%s, 0) + COALESCE($%zu::pg_catalog.numeric, 0) - COALESCE(%s, 0)",
+        column->sql_name, parameter, old);
+    g_string_append_printf(composer->sql,
+                           "%s = CASE WHEN $%zu IS NOT DISTINCT FROM %s THEN t.%s WHEN $%zu IS "
+                           "NULL THEN NULLIF(%s, 0) ELSE %s END",
+                           column->sql_name, parameter, old, column->sql_name, parameter, sum, sum);
 }
 
 static bool is_array(const struct bound_column *column)
@@ -106,6 +133,7 @@ static void write_set(struct composer *composer)
     g_string_append(composer->sql, "(SELECT ");
     for_columns(composer, USAGE_WRITE, "", write_unnest);
     for_columns(composer, USAGE_MATCH, "", write_unnest);
+    for_columns(composer, USAGE_CHECK, "", write_unnest);
     g_string_append(composer->sql, ") s");
 }
 
@@ -155,6 +183,17 @@ static void write_search(struct composer *composer)
     g_string_append(composer->sql, " LIMIT 1)");
 }
 
+/* By their text, which every type has, and which is the same for a value however it is stored. */
+static void write_check(struct composer *composer)
+{
+    g_string_append(composer->sql, " AND ROW(");
+    for_columns(composer, USAGE_CHECK, ", ", write_stored);
+    g_string_append(composer->sql,
+                    ")::pg_catalog.text COLLATE pg_catalog.\"C\" OPERATOR(pg_catalog.=) ROW(");
+    for_columns(composer, USAGE_CHECK, ", ", write_value);
+    g_string_append(composer->sql, ")::pg_catalog.text");
+}
+
 /* `joiner` is the word that brings the set into this kind of statement. */
 static void write_condition(struct composer *composer, const char *joiner)
 {
@@ -163,12 +202,14 @@ static void write_condition(struct composer *composer, const char *joiner)
         write_set(composer);
     }
     g_string_append(composer->sql, " WHERE ");
-    if (!composer->binding->by_key) {
+    if (composer->binding->by_key) {
+        for_columns(composer, USAGE_MATCH, " AND ", write_equality);
+        append_share(composer->binding, " AND ", "", composer->sql);
+    } else {
         write_search(composer);
-        return;
     }
-    for_columns(composer, USAGE_MATCH, " AND ", write_equality);
-    append_share(composer->binding, " AND ", "", composer->sql);
+    if (composer->checked_count > 0 && composer->form->verb != VERB_MERGE)
+        write_check(composer);
 }
 
 /* `kept` names further columns, which take their values from `t`. */
@@ -267,16 +308,23 @@ static void write_statement(struct composer *composer)
         g_string_append_c(composer->sql, ')');
         break;
     case VERB_UPDATE:
+    case VERB_MERGE:
         g_string_append_printf(composer->sql, "UPDATE %s t SET ", rows);
-        for_columns(composer, USAGE_WRITE, ", ", write_assignment);
+        for_columns(composer, USAGE_WRITE, ", ",
+                    composer->form->verb == VERB_MERGE ? write_merge : write_assignment);
         write_condition(composer, " FROM ");
         break;
     case VERB_DELETE:
         write_delete(composer);
         break;
     case VERB_FIND: /* With nothing to fetch, it might read the whole index instead. */
+    case VERB_LOCK:
         g_string_append_printf(composer->sql, "SELECT t.ctid FROM %s t", rows);
         write_condition(composer, ", ");
+        g_string_append(composer->sql,
+                        composer->form->verb == VERB_LOCK || composer->binding->rules.among_peers
+                            ? " FOR NO KEY UPDATE OF t"
+                            : "");
         break;
     case VERB_REPLACE:
         write_replace(composer);
@@ -293,17 +341,26 @@ static void write_statement(struct composer *composer)
     }
 }
 
-static size_t add_types(const struct composer *composer, enum usage usage, GArray *types)
+static Oid type_of(const struct bound_column *column, bool for_set)
 {
-    size_t before = types->len;
-    for (size_t index = 0; index < composer->binding->table->shape.column_count; index++) {
-        const struct bound_column *column = &composer->binding->columns[index];
-        Oid array_type = column->array_type != 0 ? column->array_type : TEXT_ARRAY_TYPE;
-        Oid type = is_for_set(composer) ? array_type : column->type;
-        if ((composer->form->usages[index] & usage) != 0)
-            g_array_append_val(types, type);
+    Oid array_type = column->array_type != 0 ? column->array_type : TEXT_ARRAY_TYPE;
+    return for_set ? array_type : column->type;
+}
+
+static size_t add_parameters(const struct composer *composer, enum usage usage,
+                             struct statement *statement)
+{
+    const struct table_shape *shape = &composer->binding->table->shape;
+    size_t before = statement->types->len;
+    for (size_t index = 0; index < shape->column_count; index++) {
+        if ((composer->form->usages[index] & usage) == 0)
+            continue;
+        Oid type = type_of(&composer->binding->columns[index], is_for_set(composer));
+        g_array_append_val(statement->types, type);
+        if (usage != USAGE_WRITE)
+            g_ptr_array_add(statement->matched, (char *)shape->columns[index].name);
     }
-    return types->len - before;
+    return statement->types->len - before;
 }
 
 struct statement *statement_for_rows(const struct binding *binding,
@@ -313,16 +370,35 @@ struct statement *statement_for_rows(const struct binding *binding,
     statement->is_copy = form->verb == VERB_COPY;
     statement->checks_count = form->manner == MANNER_CHECKED_ROW;
     statement->encoding = binding->table->shape.encoding;
-    for (size_t index = 0; index < binding->table->shape.column_count; index++) {
-        if ((form->usages[index] & USAGE_MATCH) != 0)
-            g_ptr_array_add(statement->matched, (char *)binding->table->shape.columns[index].name);
-    }
     struct composer composer = {.binding = binding, .form = form, .sql = g_string_new(NULL)};
     if (!statement->is_copy)
-        composer.written_count = add_types(&composer, USAGE_WRITE, statement->types);
-    add_types(&composer, USAGE_MATCH, statement->types);
+        composer.written_count = add_parameters(&composer, USAGE_WRITE, statement);
+    composer.matched_count = add_parameters(&composer, USAGE_MATCH, statement);
+    composer.checked_count = add_parameters(&composer, USAGE_CHECK, statement);
+    statement->compares = composer.checked_count > 0;
     write_statement(&composer);
     statement->sql = g_string_free(composer.sql, FALSE);
+    return statement;
+}
+
+struct statement *statement_for_reference(const struct binding *binding,
+                                          const struct reference *reference, bool for_set)
+{
+    struct statement *statement = statement_new("", NULL, NULL);
+    struct composer composer = {.sql = g_string_new("SELECT FROM (SELECT ")};
+    for (size_t place = 0; place < reference->column_count; place++) {
+        const struct bound_column *column = &binding->columns[reference->columns[place]];
+        Oid type = type_of(column, for_set);
+        g_array_append_val(statement->types, type);
+        if (for_set)
+            write_unnest(&composer, column, place + 1);
+        else
+            g_string_append_printf(composer.sql, "%s$%zu AS v%zu", place > 0 ? ", " : "", place + 1,
+                                   place + 1);
+    }
+    g_string_append_printf(composer.sql, ") s WHERE %s", reference->breach);
+    statement->sql = g_string_free(composer.sql, FALSE);
+    statement->encoding = binding->table->shape.encoding;
     return statement;
 }
 

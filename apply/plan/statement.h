@@ -17,17 +17,21 @@ enum verb {
     VERB_UPDATE = 'u',
     VERB_DELETE = 'd',
     VERB_FIND = 'f', /* Only counts the rows that match. */
+    VERB_LOCK = 'l', /* Likewise, and keeps others from writing them. Among peers, so does that. */
+    /* An update that adds to each counter its new value, less any checked one. One row only. */
+    VERB_MERGE = 'm',
     /* A delete and an insert, for the columns that UPDATE refuses to set. One row only. */
     VERB_REPLACE = 'r',
     VERB_CALL = 'p', /* Of a procedure, for one row. */
     VERB_COPY = 'c', /* In binary. Its rows are its data, and it has no parameters. */
 };
 
-/* What a statement does with a column. Its parameters are the written columns and then the matched
- * ones, each in the descriptor's order. */
+/* What a statement does with a column. Its parameters are the written columns, the matched ones
+ * and the checked ones, each in the descriptor's order. */
 enum usage {
     USAGE_WRITE = 1,
-    USAGE_MATCH = 2
+    USAGE_MATCH = 2,
+    USAGE_CHECK = 4 /* The row must have that value too. */
 };
 
 enum manner {
@@ -48,17 +52,22 @@ struct statement_form {
 struct statement {
     char *sql;
     GArray *types;        /* Of Oid. */
-    GPtrArray *matched;   /* The names of the columns that it matches, borrowed. */
+    GPtrArray *matched;   /* The names of the columns that it matches or checks, borrowed. */
     const char *encoding; /* Of its parameters; NULL for the session's own. Static. */
     char name[16];        /* Empty for one that is not worth preparing. */
     bool is_copy;
     bool checks_count;
+    bool compares; /* A row that it misses may be there all the same. */
 };
 
 /* Sets need `binding->by_key`, unless they are inserts. In a set, a column with no array type is
  * passed as an array of text, and needs its `text_cast`. */
 struct statement *statement_for_rows(const struct binding *binding,
                                      const struct statement_form *form);
+
+/* Takes values of the reference's columns, and gives a row for each that breaks it. */
+struct statement *statement_for_reference(const struct binding *binding,
+                                          const struct reference *reference, bool for_set);
 
 /* The end of an INSERT of the written columns that replaces the rows which have their keys. */
 void statement_append_overwrite(const struct binding *binding, GString *sql);

@@ -143,6 +143,8 @@ void binding_free(void *binding)
     g_free(self->columns);
     g_ptr_array_unref(self->other_columns);
     g_ptr_array_unref(self->uniques);
+    g_clear_pointer(&self->rules.references, g_ptr_array_unref);
+    g_free(self->rules.rivals_sql);
     g_free(self->label);
     g_free(self->target_label);
     g_free(self->sql_name);

@@ -4,6 +4,8 @@
  * silence, as a narrower numeric would by rounding, is refused like a missing column. */
 #pragma once
 
+#include "apply/conflict/policy.h"
+#include "dataplane/value/identity.h"
 #include "store/pg/pg.h"
 
 struct bound_column {
@@ -22,6 +24,35 @@ struct bound_column {
     char *text_cast;
     bool has_default;
     bool holds_layout; /* Its type can be judged only by a descriptor that has definitions. */
+    bool counter;      /* Among peers, it merges by its deltas. */
+};
+
+enum {
+    REFERENCE_COLUMN_LIMIT = 32 /* PostgreSQL's own. */
+};
+
+/* One end of a foreign key. */
+struct reference {
+    char *name;
+    bool is_parent;
+    size_t columns[REFERENCE_COLUMN_LIMIT]; /* This table's. */
+    size_t column_count;
+    char
+        *breach; /* A condition on their values, s.v1 and so on: a child has them, and no parent. */
+};
+
+/* What a subscription's policy adds (rules.h). Zeroed memory goes by the key alone. */
+struct bound_rules {
+    enum conflict_rule rule;
+    bool needs_old_rows;
+    bool compares;         /* Some changes must find their old values. */
+    GPtrArray *references; /* To check, or NULL. */
+    bool among_peers;
+    bool counts; /* It has counters. */
+    struct identity identity;
+    /* Takes a row's written columns, and locks the other rows that have one of its unique values.
+     * Gives each as JSON, and then its key. NULL if there can be none. */
+    char *rivals_sql;
 };
 
 struct binding {
@@ -50,6 +81,7 @@ struct binding {
     bool partitioned;
     bool owned;
     bool of_extension; /* Which may have put rows in it. */
+    struct bound_rules rules;
 };
 
 enum fit {

@@ -261,7 +261,6 @@ static bool begin_emitting(struct decoder *decoder, const struct wal_record *rec
         .position = record->end,
         .xid = decoder->outcome.xid,
         .commit_time = decoder->outcome.time,
-        .version = (uint64_t)decoder->outcome.time,
         .origin = "",
     };
     const char *ignored = ignore_list_meet(decoder->options.ignored, &transaction);
@@ -297,8 +296,8 @@ static bool take_outcome(struct decoder *decoder, const struct wal_record *recor
     return true;
 }
 
-static void take_users_marker(struct decoder *decoder, const struct wal_record *record,
-                              struct slice content)
+static void take_text_marker(struct decoder *decoder, const struct wal_record *record,
+                             struct slice content)
 {
     const char *encoding = decoder->options.encoding;
     encoding = encoding != NULL ? encoding : ENCODING_UTF8;
@@ -332,12 +331,12 @@ static void take_message(struct decoder *decoder, const struct wal_record *recor
         marker_warn_of_stray(record->start);
         return;
     }
-    bool awaited = marker_is_wait(content);
+    bool awaited = marker_is_awaited(content);
     g_autofree char *origin = marker_read_origin(content, decoder->options.cluster);
-    if (!awaited && origin == NULL) {
-        take_users_marker(decoder, record, content);
+    if (origin == NULL)
+        take_text_marker(decoder, record, content);
+    if (!awaited && origin == NULL)
         return;
-    }
     struct pending *pending = open_pending(decoder, record->xid, record->start);
     pending->awaited |= awaited;
     if (pending->origin == NULL)

@@ -4,6 +4,7 @@
 #include "capture/assemble/row_writer.h"
 #include "capture/retention/loss.h"
 #include "dataplane/base/lsn.h"
+#include "store/control/marker.h"
 
 enum {
     CHANGES_A_STEP = 128
@@ -182,9 +183,8 @@ static bool take_change(struct emitter *emitter, const struct pending_change *ch
     if (change->head.kind == PENDING_TRUNCATE)
         write_truncates(emitter, change->new);
     else if (change->head.kind == PENDING_SIGNAL)
-        log_writer_announce(
-            emitter->log, CHANGE_SIGNAL,
-            read_string(&(struct reader){change->new.bytes, change->new.size, false}));
+        marker_write_signal(emitter->log, read_string(&(struct reader){change->new.bytes,
+                                                                       change->new.size, false}));
     else if (change->head.kind == PENDING_LOST)
         reload_loser(emitter, change->head.file);
     else

@@ -443,7 +443,7 @@ static const char *why_reloaded(const struct notices *notices, const struct touc
     if (touched->after->role != ROLE_TABLE)
         return NULL;
     if (!touched->existed)
-        return "was created";
+        return REASON_CREATED;
     if (touched->before->role != ROLE_TABLE)
         return "came into the selection";
     const char *gone = why_gone(notices, touched);

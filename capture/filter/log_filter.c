@@ -1,5 +1,8 @@
 #include "capture/filter/log_filter.h"
 
+#include "store/control/marker.h"
+#include "store/versions/authorship.h"
+
 /* Schema changes make new descriptors for ever, so the verdicts are forgotten now and then. */
 enum {
     VERDICT_LIMIT = 100000
@@ -30,6 +33,7 @@ struct log_filter {
     struct redraft redraft;
     uint64_t transactions;
     bool echo;
+    struct authorship authorship;
     size_t unseen; /* What is left of a change whose fragments are being copied. */
     bool joining;  /* Or whether they are being joined. */
     struct transform transform;
@@ -50,6 +54,7 @@ struct log_filter *log_filter_new(const struct log_filter_options *options)
     filter->verdicts = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_verdict, NULL);
     filter->message_verdicts = g_ptr_array_new();
     filter->ignored = table_of_ignored();
+    filter->authorship.others = options->peers;
     filter->transform.redraft = &filter->redraft;
     filter->transform.whole_rows = options->mappings.whole_rows;
     return filter;
@@ -64,6 +69,7 @@ void log_filter_free(struct log_filter *filter)
     table_release(filter->ignored);
     log_reader_clear(&filter->reader);
     redraft_clear(&filter->redraft);
+    authorship_clear(&filter->authorship);
     g_free(filter);
 }
 
@@ -103,7 +109,12 @@ static void doubt(struct log_filter *filter, struct verdict *verdict, uint32_t t
     if (verdict->doubted == filter->transactions)
         return;
     verdict->doubted = filter->transactions;
-    put_string(redraft_open(&filter->redraft, CHANGE_RELOAD, table), reason);
+    g_autofree char *loss =
+        filter->options.tells_of_losses
+            ? g_strconcat(REASON_LOSS " changes (`tailrace check` says why), since it ", reason,
+                          NULL)
+            : NULL;
+    put_string(redraft_open(&filter->redraft, CHANGE_RELOAD, table), loss != NULL ? loss : reason);
     redraft_close(&filter->redraft);
 }
 
@@ -158,7 +169,8 @@ static bool take_change(struct log_filter *filter, struct verdict *verdict, stru
     bool as_it_is =
         change->kind != CHANGE_IGNORED &&
         (change_is_notice(change->kind) ||
-         (verdict->treatment == TREAT_COPY && !is_worth_a_look(filter, change->kind, entry)));
+         (verdict->treatment == TREAT_COPY &&
+          (filter->options.mappings.for_peers || !is_worth_a_look(filter, change->kind, entry))));
     if (as_it_is || (verdict->treatment == TREAT_COPY && verdict->projection == NULL)) {
         redraft_copy(&filter->redraft, entry);
         return true;
@@ -181,10 +193,38 @@ static bool take_change(struct log_filter *filter, struct verdict *verdict, stru
     return true;
 }
 
+/* Of a transaction that came from a peer, only burials and pleas are sent on. */
+static bool take_echo(struct log_filter *filter, const struct verdict *verdict,
+                      struct change *change, struct slice entry, struct error *error)
+{
+    if (filter->options.peers == NULL || verdict->table == NULL ||
+        (change->kind != CHANGE_SIGNAL && filter->authorship.burials == NULL))
+        return true;
+    enum log_step step = log_reader_decode(&filter->reader, change, entry, error);
+    if (step != LOG_STEP_CHANGE)
+        return step == LOG_STEP_END;
+    if (change->kind == CHANGE_SIGNAL) {
+        if (!authorship_hear(&filter->authorship, change->reason) &&
+            g_str_has_prefix(change->reason, MARKER_PLEA))
+            redraft_copy(&filter->redraft, entry);
+    } else if (authorship_is_burial(&filter->authorship, verdict->table, change)) {
+        put_slice(
+            redraft_open_row(&filter->redraft, CHANGE_DELETE, change->table, change->old_kind),
+            change->old_row);
+        redraft_new_row(&filter->redraft);
+        redraft_close(&filter->redraft);
+    }
+    return true;
+}
+
 static void take_begin(struct log_filter *filter, const struct change *change, struct slice entry)
 {
     redraft_begin(&filter->redraft, entry);
     filter->echo = strcmp(change->transaction.origin, filter->options.target) == 0;
+    if (filter->options.peers != NULL) {
+        authorship_begin(&filter->authorship, &change->transaction);
+        filter->echo = filter->authorship.is_foreign;
+    }
     filter->transform.transaction = change->transaction;
     filter->transactions++;
     if (filter->reader.header.piece == 0)
@@ -213,8 +253,9 @@ static struct message *rewrite(struct log_filter *filter, struct error *error)
             continue;
         }
         struct verdict *verdict = filter->message_verdicts->pdata[change.table];
-        if (!filter->echo && verdict->treatment != TREAT_DROP &&
-            !take_change(filter, verdict, &change, entry, error))
+        if (verdict->treatment != TREAT_DROP &&
+            !(filter->echo ? take_echo(filter, verdict, &change, entry, error)
+                           : take_change(filter, verdict, &change, entry, error)))
             return NULL;
     }
     redraft_finish(&filter->redraft);
@@ -235,7 +276,8 @@ struct message *log_filter_apply(void *filter, struct message *message, struct e
     }
     if (g_hash_table_size(self->verdicts) >= VERDICT_LIMIT)
         g_hash_table_remove_all(self->verdicts);
-    bool whole = (header->flags & (LOG_FOREIGN | LOG_DETAILED | LOG_IGNORES)) == 0;
+    unsigned detailed = self->options.mappings.for_peers ? 0 : LOG_DETAILED;
+    bool whole = (header->flags & (LOG_FOREIGN | LOG_IGNORES | detailed)) == 0;
     g_ptr_array_set_size(self->message_verdicts, 0);
     for (uint32_t index = 0; index < log_reader_table_count(&self->reader); index++) {
         struct verdict *verdict = find_verdict(self, log_reader_table(&self->reader, index));

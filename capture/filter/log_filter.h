@@ -14,6 +14,10 @@ struct log_filter_options {
     struct mappings mappings;
     const char *cluster; /* These two are for the records of ignored transactions. */
     const char *subscription;
+    /* The source's peers, former ones too, ending with NULL; or NULL. Each sends its own changes to
+     * all. */
+    const char *const *peers;
+    bool tells_of_losses; /* As in struct capture_options. */
 };
 
 struct log_filter;

@@ -9,6 +9,7 @@ void mapping_free(void *mapping)
     g_clear_pointer(&self->columns, g_array_unref);
     g_clear_pointer(&self->omitted, g_array_unref);
     g_clear_pointer(&self->key, g_array_unref);
+    g_clear_pointer(&self->counters, g_array_unref);
     g_free(self->text);
     g_free(self);
 }
@@ -22,6 +23,16 @@ const struct mapping *mappings_find(const struct mappings *mappings,
             return mapping;
     }
     return NULL;
+}
+
+bool mapping_has_counter(const struct mapping *mapping, const char *column)
+{
+    for (unsigned index = 0;
+         mapping != NULL && mapping->counters != NULL && index < mapping->counters->len; index++) {
+        if (strcmp(g_array_index(mapping->counters, struct column_choice, index).name, column) == 0)
+            return true;
+    }
+    return false;
 }
 
 bool mappings_keep_shape(const struct mappings *mappings, const struct table_shape *shape)

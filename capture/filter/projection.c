@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "dataplane/value/identity.h"
+
 enum {
     NAME_LIMIT = 63
 };
@@ -236,11 +238,48 @@ static bool map_table(const struct plan *plan, struct projection *projection)
             mapping->loadless, share, XXH3_64bits(mapping->text, strlen(mapping->text)) | 1});
     if (projection->table == NULL || !check_partition(plan, &projection->table->shape.destination))
         return false;
-    projection->needs_old_rows = needs_old_rows(plan, projection);
+    projection->needs_old_rows |= needs_old_rows(plan, projection);
     return mapping->kind != DESTINATION_CONDENSED || table_has_key(projection->table) ||
            fail(
                plan->error, ERROR_OPERATOR,
                "a condensed history has a row for each key, and no key is sent; name one as `key`");
+}
+
+static bool check_counter(const struct plan *plan, const struct table *source, const char *name)
+{
+    static const uint32_t exact_types[] = {20, 21, 23, 1700};
+    size_t place = 0;
+    if (!find_column(plan, "counters", name, &place))
+        return false;
+    const struct column *column = &plan->shape->columns[place];
+    bool is_exact = false;
+    for (size_t index = 0; index < G_N_ELEMENTS(exact_types); index++)
+        is_exact |= column->base_type == exact_types[index];
+    return (is_exact && table_has_key(source) &&
+            (column->flags & (COLUMN_KEY | COLUMN_GENERATED)) == 0) ||
+           fail(plan->error, ERROR_OPERATOR,
+                "a counter is an integer or a numeric, is not generated, and stands beside a "
+                "primary key; take \"%s\" out of `counters`",
+                name);
+}
+
+static bool check_for_peers(const struct plan *plan, const struct table *source)
+{
+    for (size_t index = 0; index < plan->shape->column_count; index++) {
+        const struct column *column = &plan->shape->columns[index];
+        if (is_logged_key(plan, index) && !identity_can_have(column))
+            return fail(plan->error, ERROR_OPERATOR,
+                        "peers cannot tell which values of its key column \"%s\" (%s) are equal; "
+                        "give it a key of integers, numerics, text, uuids or times, or add it to "
+                        "`exclude`",
+                        column->name, column->type.name);
+    }
+    const GArray *counters = plan->mapping->counters;
+    for (unsigned index = 0; counters != NULL && index < counters->len; index++) {
+        if (!check_counter(plan, source, choice_at(counters, index)->name))
+            return false;
+    }
+    return true;
 }
 
 static bool project(const struct mappings *mappings, struct projection *projection,
@@ -254,13 +293,15 @@ static bool project(const struct mappings *mappings, struct projection *projecti
         return fail(error, ERROR_OPERATOR,
                     "its source is a target too, so it would be written onto itself; give it a "
                     "[table] section with `into`, or add it to `exclude`");
-    if (!choose_columns(&plan) || !choose_key(&plan))
+    if (!choose_columns(&plan) || !choose_key(&plan) ||
+        (mappings->for_peers && !check_for_peers(&plan, projection->source)))
         return false;
     for (size_t column = 0; column < shape->column_count; column++) {
         if (names[column] != NULL)
             projection->places[projection->count++] = column;
     }
-    if (plan.mapping->text != NULL)
+    projection->needs_old_rows = mappings->needs_old_rows;
+    if (plan.mapping->text != NULL && plan.mapping->text[0] != '\0')
         return map_table(&plan, projection);
     projection->table = table_retain(projection->source);
     return true;

@@ -76,7 +76,8 @@ static enum rebuilt try_once(struct historian *historian, struct error *error)
     const struct request *request = &historian->request;
     historian->log =
         log_writer_new(historian->options.capture->incarnation, request->from.position);
-    log_writer_resume(historian->log, request->from.time, 0, 0);
+    log_writer_resume(historian->log,
+                      (struct anchor){.time = request->from.time, .clock = request->from.clock}, 0);
     const struct rebuild rebuild = {historian->options.capture,
                                     historian->options.selection,
                                     health_subject(historian->options.health),

@@ -9,7 +9,7 @@
 #include "dataplane/base/lsn.h"
 #include "store/control/marker.h"
 
-#define REASON_LOST "lost queued changes that cannot be captured again"
+#define REASON_LOST REASON_LOSS " queued changes that cannot be captured again"
 #define REASON_ALTERED "lost queued changes, and was since created, altered or dropped"
 
 enum {

@@ -218,7 +218,7 @@ static bool write_changes(struct follower *follower, const struct transaction *t
     counter_add(&follower->counters->spilled, follower->spool.in_file > 0);
     counter_set(&follower->counters->memory, follower->spool.memory.capacity);
     for (unsigned index = 0; arrival->signals != NULL && index < arrival->signals->len; index++)
-        log_writer_announce(follower->log, CHANGE_SIGNAL, arrival->signals->pdata[index]);
+        marker_write_signal(follower->log, arrival->signals->pdata[index]);
     tracker_begin(follower->tracker);
     for (struct slice message; spool_next(&follower->spool, &message, error);) {
         if (message.size == 0) {
@@ -256,7 +256,6 @@ static bool commit(struct follower *follower, uint64_t position, struct error *e
     const struct transaction transaction = {.position = position,
                                             .xid = arrival->begin.xid,
                                             .commit_time = arrival->begin.commit_time,
-                                            .version = (uint64_t)arrival->begin.commit_time,
                                             .restart = position - 1,
                                             .origin = arrival->origin ? arrival->origin : ""};
     log_writer_begin(follower->log, &transaction);
@@ -299,7 +298,7 @@ static void take_marker(struct follower *follower, const struct pgoutput_logical
         marker_warn_of_stray(logical->position);
         return;
     }
-    arrival->awaited |= marker_is_wait(logical->content);
+    arrival->awaited |= marker_is_awaited(logical->content);
     if (arrival->origin == NULL)
         arrival->origin = marker_read_origin(logical->content, follower->options->cluster);
     const char *encoding = pg_identity(follower->logical.pg)->encoding;
@@ -447,9 +446,11 @@ static bool begin_stream(struct follower *follower, struct error *error)
 
 static void open_log(struct follower *follower, struct anchor anchor)
 {
+    anchor.clock = follower->log != NULL ? log_writer_anchor(follower->log).clock
+                                         : capture_clock(follower->options);
     log_writer_free(follower->log);
     follower->log = log_writer_new(follower->options->incarnation, anchor.position);
-    log_writer_resume(follower->log, anchor.time, anchor.restart, follower->logical.flushed);
+    log_writer_resume(follower->log, anchor, follower->logical.flushed);
     follower->sealed = anchor.position;
 }
 

@@ -254,6 +254,10 @@ bool tracker_route(struct tracker *tracker, uint32_t oid, struct log_writer *log
         route->noticed_in = tracker->transaction;
         write_notice(log, CHANGE_GONE, route->gone);
         write_notice(log, CHANGE_RELOAD, route->reload);
+        if (tracker->options->tells_of_losses)
+            write_notice(log, CHANGE_RELOAD,
+                         (struct notice){route->reload.table, REASON_LOSS
+                                         " changes that were made just after it was altered"});
     }
     return true;
 }

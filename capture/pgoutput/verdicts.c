@@ -85,7 +85,7 @@ const char *verdict_reload(const struct capture_options *options, const struct s
                            const struct seen_table *after, GHashTable *altered_types)
 {
     if (before == NULL)
-        return "was created, or came into the selection";
+        return REASON_CREATED ", or came into the selection";
     /* Its load is refused until it can be followed, and then it gets a new stamp. */
     if (after->membership == 0)
         return before->membership != 0 ? "is no longer published whole" : NULL;

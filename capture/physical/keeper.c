@@ -157,7 +157,7 @@ static bool bridge_gap(struct keeper *keeper, struct log_writer *log, struct err
         return true;
     g_autoptr(GPtrArray) tables = forfeit_tables(keeper->pg, keeper->options, error);
     if (tables != NULL)
-        loss_write(log, tables, "lost changes while capture could not go on",
+        loss_write(log, tables, REASON_LOSS " changes while capture could not go on",
                    keeper->checkpoint.start);
     return tables != NULL;
 }

@@ -11,7 +11,8 @@ static struct log_writer *continue_log(const struct capture_options *options,
     uint64_t position = seeded && queued != 0 ? queued : MAX(queued, checkpoint->published);
     int64_t time = position == checkpoint->published ? checkpoint->published_time : 0;
     struct log_writer *log = log_writer_new(options->incarnation, position);
-    log_writer_resume(log, position == options->last.position ? options->last.time : time, 0,
+    time = position == options->last.position ? options->last.time : time;
+    log_writer_resume(log, (struct anchor){.time = time, .clock = capture_clock(options)},
                       facts->flushed);
     return log;
 }

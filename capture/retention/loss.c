@@ -3,10 +3,9 @@
 void loss_write(struct log_writer *log, const GPtrArray *tables, const char *reason,
                 uint64_t position)
 {
-    int64_t now = g_get_real_time();
-    log_writer_begin(
-        log, &(struct transaction){
-                 .position = position, .commit_time = now, .version = (uint64_t)now, .origin = ""});
+    log_writer_begin(log, &(struct transaction){.position = position,
+                                                .commit_time = g_get_real_time(),
+                                                .origin = ""});
     for (unsigned index = 0; index < tables->len; index++)
         log_writer_notice(log, CHANGE_RELOAD, tables->pdata[index], reason);
     log_writer_commit(log);

@@ -3,7 +3,7 @@
 
 #include "dataplane/message/log_writer.h"
 
-#define REASON_RETAINED_WAL "lost changes when the retained WAL passed max_retained_wal"
+#define REASON_RETAINED_WAL REASON_LOSS " changes when the retained WAL passed max_retained_wal"
 
 /* Writes and flushes one transaction at `position`, which reloads the tables (of struct table). */
 void loss_write(struct log_writer *log, const GPtrArray *tables, const char *reason,

@@ -201,6 +201,8 @@ unsigned shedder_poll(struct shedder *shedder)
         uint64_t owed = 0;
         g_autoptr(GPtrArray) tables = read_debt(shedder, &owed);
         shedder->notices = log_writer_new(shedder->options->incarnation, appender_position(queue));
+        log_writer_resume(shedder->notices,
+                          (struct anchor){.clock = capture_clock(shedder->options)}, 0);
         loss_write(shedder->notices, tables, REASON_RETAINED_WAL, owed);
     }
     appender_append_log(queue, log_writer_take(shedder->notices));

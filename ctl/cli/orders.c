@@ -127,7 +127,8 @@ static bool run_pass(const struct pass *pass, struct error *error)
     json_array_clear(pass->orders);
     for (unsigned index = 0; index < subscriptions->len; index++) {
         const struct subscription_config *subscription = subscriptions->pdata[index];
-        if ((only == NULL || g_ascii_strcasecmp(only, subscription->name) == 0) &&
+        if (subscription->lead == NULL &&
+            (only == NULL || g_ascii_strcasecmp(only, subscription->name) == 0) &&
             !order_subscription(pass, subscription, error))
             return false;
     }

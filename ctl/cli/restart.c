@@ -11,11 +11,12 @@ static bool is_source(const struct site *site)
     return (config_roles(site->config, site->node) & ROLE_SOURCE) != 0;
 }
 
-/* A source's order reaches its targets by itself. */
+/* A source's order reaches its targets by itself. A lead has no copy to start its returns from. */
 static bool is_cold_here(const struct scope *scope, const struct site *site,
                          const struct subscription_config *subscription)
 {
-    return !scope->whole && subscription_has_target(subscription, site->node);
+    return !scope->whole && subscription_has_target(subscription, site->node) &&
+           subscription_lead(subscription)->source != site->node;
 }
 
 static void show_plan(const struct scope *scope, uint64_t position)
@@ -31,6 +32,12 @@ static void show_plan(const struct scope *scope, uint64_t position)
                     "; a target that lacks anything before that will never get it, and tables are "
                     "reloaded if the WAL from there cannot be used\n",
                     subscription->name, LSN_PARTS(position));
+        else if (subscription->lead != NULL && from_here)
+            fprintf(stderr,
+                    "  - drop the writes of node %s that have not reached the others (%s)\n",
+                    subscription->source->name, subscription->name);
+        else if (subscription->lead != NULL)
+            continue;
         else if (from_here || (position == 0 && is_cold_here(scope, first, subscription)))
             fprintf(stderr,
                     "  - drop the queued changes of subscription %s, and replace the rows of all "

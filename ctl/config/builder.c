@@ -11,6 +11,14 @@ void builder_blame(struct builder *builder, const char *key)
     builder->failed = true;
 }
 
+void builder_require(struct builder *builder, bool holds, const char *key, const char *complaint)
+{
+    if (holds || builder->failed)
+        return;
+    fail(builder->error, ERROR_USAGE, "`%s` %s", key, complaint);
+    builder_blame(builder, key);
+}
+
 const char *builder_optional(struct builder *builder, const char *key)
 {
     const struct setting *setting = section_get(builder->section, key);

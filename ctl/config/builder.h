@@ -41,6 +41,18 @@ bool builder_says(struct builder *builder, const char *key, const char *choice);
 /* For the text of a key, or of a heading. */
 bool check_patterns(const char *key, const char *patterns, struct error *error);
 
+/* Fails the key unless it `holds`. The complaint follows the key's name. */
+void builder_require(struct builder *builder, bool holds, const char *key, const char *complaint);
+
+/* The keys that say who writes, once the subscription's others are read. */
+void build_mode(struct builder *builder, struct subscription_config *subscription);
+
+/* Adds what those mean to a definition. */
+void define_mode(const struct subscription_config *subscription, GString *definition);
+
+/* Once all is defined. */
+void add_returns(struct config *config);
+
 /* A [table] section, once the subscriptions are built. */
 void build_mapping(struct builder *builder);
 

@@ -45,12 +45,14 @@ static void free_subscription(void *item)
     struct subscription_config *subscription = item;
     g_free(subscription->name);
     g_ptr_array_unref(subscription->targets);
-    selection_free(subscription->selection);
-    g_ptr_array_unref(subscription->mappings.all);
-    g_free(subscription->definition);
-    g_strfreev(subscription->policy.ok_sqlstates);
-    g_strfreev(subscription->accepted);
-    json_decref(subscription->owners);
+    if (subscription->lead == NULL) {
+        selection_free(subscription->selection);
+        g_ptr_array_unref(subscription->mappings.all);
+        g_free(subscription->definition);
+        g_strfreev(subscription->policy.ok_sqlstates);
+        g_strfreev(subscription->accepted);
+        json_decref(subscription->owners);
+    }
     g_free(subscription);
 }
 
@@ -282,6 +284,7 @@ static void build_subscription(struct builder *builder)
     build_loading(builder, subscription);
     build_following(builder, subscription);
     subscription->mappings.in_place = subscription_has_target(subscription, subscription->source);
+    build_mode(builder, subscription);
     /* A missing row can be forced only with all of its values. */
     subscription->mappings.whole_rows = subscription->policy.on_conflict != ON_CONFLICT_STOP;
 }
@@ -299,6 +302,7 @@ static void define(void *item, void *unused)
                                mapping->text);
     }
     g_string_prepend(definition, selection_text(subscription->selection));
+    define_mode(subscription, definition);
     subscription->definition = g_string_free(definition, FALSE);
 }
 
@@ -315,21 +319,23 @@ static bool build(struct config *config, const GPtrArray *sections, struct error
                 builders[kind](&builder);
         }
     }
-    if (!builder.failed && config->subscriptions->len > SUBSCRIPTION_LIMIT)
-        return fail(error, ERROR_USAGE,
-                    "%s has more than %d subscriptions; join those with the same source and target",
-                    config->path, SUBSCRIPTION_LIMIT);
+    if (builder.failed)
+        return false;
     if (config->cluster == NULL)
         config->cluster = g_strdup("default");
-    if (!builder.failed && config->subscriptions->len == 0)
+    if (config->subscriptions->len == 0)
         return fail(
             error, ERROR_USAGE,
             "%s has nothing to replicate; add a [subscription NAME] with `source`, `target` "
             "and `tables`",
             config->path);
-    if (!builder.failed)
-        g_ptr_array_foreach(config->subscriptions, define, NULL);
-    return !builder.failed;
+    g_ptr_array_foreach(config->subscriptions, define, NULL);
+    add_returns(config);
+    return config->subscriptions->len <= SUBSCRIPTION_LIMIT ||
+           fail(error, ERROR_USAGE,
+                "%s has more than %d subscriptions, each counted once for every node that writes; "
+                "join those with the same source and target",
+                config->path, SUBSCRIPTION_LIMIT);
 }
 
 static struct config *assemble(const char *path, GPtrArray *sections, struct error *error)

@@ -51,8 +51,13 @@ enum ddl_policy {
     DDL_IGNORE
 };
 
+/* One where several nodes write is followed by a return for each of its targets: a subscription
+ * named NAME@NODE that takes that node's writes to all the others, and has no loads or schema
+ * changes of its own. The first is their lead. */
 struct subscription_config {
     char *name;
+    /* NULL unless it is a return, which borrows all from this but its name and its targets. */
+    const struct subscription_config *lead;
     const struct node_config *source;
     GPtrArray *targets; /* Of struct node_config. */
     struct selection *selection;
@@ -68,8 +73,10 @@ struct subscription_config {
     json_t *owners;  /* From the source's roles to the target's, or NULL. */
     char **accepted; /* The names of objects that may differ, or NULL. */
     struct conflict_policy policy;
-    uint64_t delay;        /* How far its targets are kept behind. */
-    unsigned agents;       /* The most connections that apply writes on at once. */
+    const struct node_config *winner; /* Or NULL. */
+    unsigned stripes;                 /* The step of its sequences, where several nodes write. */
+    uint64_t delay;                   /* How far its targets are kept behind. */
+    unsigned agents;                  /* The most connections that apply writes on at once. */
     uint64_t apply_memory; /* Roughly the most that one target's batches in flight may take. */
 };
 
@@ -113,6 +120,27 @@ unsigned config_roles(const struct config *config, const struct node_config *nod
 
 bool subscription_has_target(const struct subscription_config *subscription,
                              const struct node_config *node);
+
+static inline const struct subscription_config *
+subscription_lead(const struct subscription_config *subscription)
+{
+    return subscription->lead != NULL ? subscription->lead : subscription;
+}
+
+/* As in the file. Static. */
+const char *mode_name(enum mode mode);
+
+/* For g_free. */
+char *subscription_name_return(const struct subscription_config *lead,
+                               const struct node_config *node);
+
+/* Whether a user who types that name means it, as with the name of its lead. */
+bool subscription_answers_to(const struct subscription_config *subscription, const char *name);
+
+/* For a lead or a return: the names of the nodes that write, but for that one. For g_free, which
+ * leaves the names. */
+const char **subscription_other_writers(const struct subscription_config *subscription,
+                                        const struct node_config *node);
 
 /* Whether Tailrace makes the table's schema changes on the targets. */
 bool subscription_follows(const struct subscription_config *subscription,

@@ -43,7 +43,8 @@ static const struct key_rule key_rules[] = {
     {SECTION_SUBSCRIPTION, "exclude", NULL, NULL},
     {SECTION_SUBSCRIPTION, "agents", NULL, NULL},
     {SECTION_SUBSCRIPTION, "apply_memory", NULL, NULL},
-    {SECTION_SUBSCRIPTION, "mode", "one-way", "two-way, peer-to-peer"},
+    {SECTION_SUBSCRIPTION, "mode", "one-way, two-way, peer-to-peer", NULL},
+    {SECTION_SUBSCRIPTION, "stripes", NULL, NULL},
     {SECTION_SUBSCRIPTION, "load", "auto, manual, none", NULL},
     {SECTION_SUBSCRIPTION, "load_workers", NULL, NULL},
     {SECTION_SUBSCRIPTION, "load_rate", NULL, NULL},
@@ -55,14 +56,15 @@ static const struct key_rule key_rules[] = {
     {SECTION_SUBSCRIPTION, "delay", NULL, NULL},
     {SECTION_SUBSCRIPTION, "on_error", "stop, stop-table, record", NULL},
     {SECTION_SUBSCRIPTION, "on_conflict", "stop, ignore, force", NULL},
-    {SECTION_SUBSCRIPTION, "conflict_rule", "key", "changed, all"},
-    {SECTION_SUBSCRIPTION, "winner", "", NULL},
-    {SECTION_SUBSCRIPTION, "foreign_keys", "skip", "check"},
+    {SECTION_SUBSCRIPTION, "conflict_rule", "key, changed, all", NULL},
+    {SECTION_SUBSCRIPTION, "winner", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "foreign_keys", "skip, check", NULL},
     {SECTION_SUBSCRIPTION, "ok_sqlstates", NULL, NULL},
     {SECTION_TABLE, "filter", NULL, NULL},
     {SECTION_TABLE, "columns", NULL, NULL},
     {SECTION_TABLE, "omit", NULL, NULL},
     {SECTION_TABLE, "key", NULL, NULL},
+    {SECTION_TABLE, "counters", NULL, NULL},
     {SECTION_TABLE, "into", NULL, NULL},
     {SECTION_TABLE, "deletes", "apply, suppress", NULL},
     {SECTION_TABLE, "shared", "no, yes", NULL},
@@ -150,9 +152,6 @@ static bool check_choice(const struct key_rule *rule, const char *value, struct 
 {
     if (rule->choices == NULL || value[0] == '\0' || is_among(value, rule->choices))
         return true;
-    if (rule->choices[0] == '\0')
-        return fail(error, ERROR_USAGE, "this release does not have `%s`; remove the line",
-                    rule->key);
     return fail(error, ERROR_USAGE, "%s `%s = %s`; choose from: %s",
                 is_among(value, rule->planned) ? "this release does not have" : "there is no",
                 rule->key, value, rule->choices);

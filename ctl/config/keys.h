@@ -13,8 +13,7 @@ enum section_kind {
 
 extern const char *const section_kind_names[];
 
-/* `choices` lists the values that work, and `planned` those that the interface reserves. A key with
- * "" for its choices is reserved whole. */
+/* `choices` lists the values that work, and `planned` those that the interface reserves. */
 struct key_rule {
     enum section_kind kind;
     const char *key;

@@ -13,21 +13,13 @@ static GArray *build_list(struct builder *builder, const char *key,
     return list;
 }
 
-static void require(struct builder *builder, bool holds, const char *key, const char *complaint)
-{
-    if (holds || builder->failed)
-        return;
-    fail(builder->error, ERROR_USAGE, "`%s` %s", key, complaint);
-    builder_blame(builder, key);
-}
-
 static GArray *build_names(struct builder *builder, const char *key)
 {
     GArray *names = build_list(builder, key, expression_parse_columns);
     for (unsigned index = 0; names != NULL && index < names->len; index++) {
         const struct column_choice *choice = &g_array_index(names, struct column_choice, index);
-        require(builder, choice->name != NULL && choice->as == NULL, key,
-                "takes only the source's names of columns; leave out * and AS");
+        builder_require(builder, choice->name != NULL && choice->as == NULL, key,
+                        "takes only the source's names of columns; leave out * and AS");
     }
     return names;
 }
@@ -56,17 +48,18 @@ static void build_kind(struct builder *builder, struct mapping *mapping)
     else if (procedure || mapping->drops_deletes)
         mapping->kind = procedure ? DESTINATION_PROCEDURE : DESTINATION_ARCHIVE;
     static const char for_history[] = "is only for a history; add `kind = history`, or remove it";
-    require(builder, history || builder_optional(builder, "complete") == NULL, "complete",
-            for_history);
-    require(builder, history || !condensed, "condensed", for_history);
-    require(builder, history || procedure || !mapping->before_values, "before_values",
-            "is only for a history or a procedure; add `kind`, or remove it");
-    require(builder, !condensed || !mapping->drops_deletes, "deletes",
-            "cannot be suppressed in a condensed history, which keeps deleted rows anyway");
-    require(builder, !procedure || mapping->into != NULL, "kind",
-            "= procedure needs the procedure's name; add it as `into`");
-    require(builder, !mapping->shared || mapping->filter != NULL, "shared",
-            "needs a `filter` that says which of the target's rows are this source's; add one");
+    builder_require(builder, history || builder_optional(builder, "complete") == NULL, "complete",
+                    for_history);
+    builder_require(builder, history || !condensed, "condensed", for_history);
+    builder_require(builder, history || procedure || !mapping->before_values, "before_values",
+                    "is only for a history or a procedure; add `kind`, or remove it");
+    builder_require(builder, !condensed || !mapping->drops_deletes, "deletes",
+                    "cannot be suppressed in a condensed history, which keeps deleted rows anyway");
+    builder_require(builder, !procedure || mapping->into != NULL, "kind",
+                    "= procedure needs the procedure's name; add it as `into`");
+    builder_require(
+        builder, !mapping->shared || mapping->filter != NULL, "shared",
+        "needs a `filter` that says which of the target's rows are this source's; add one");
 }
 
 /* As they were typed, but for the letter case of choices. */
@@ -95,20 +88,32 @@ void build_mapping(struct builder *builder)
         config_subscription(builder->config, builder->section->owner->name, builder->error);
     struct mapping *mapping = g_new0(struct mapping, 1);
     g_ptr_array_add(subscription->mappings.all, mapping);
-    static const char *const choosers[] = {"filter", "columns", "omit", "key", "into"};
+    static const char *const choosers[] = {"filter", "columns", "omit", "key", "into", "counters"};
     for (size_t index = 0; index < G_N_ELEMENTS(choosers); index++)
-        require(builder,
-                builder_optional(builder, choosers[index]) != NULL ||
-                    !g_hash_table_contains(builder->section->settings, choosers[index]),
-                choosers[index], "is empty; give it a value on the same line, or remove it");
+        builder_require(builder,
+                        builder_optional(builder, choosers[index]) != NULL ||
+                            !g_hash_table_contains(builder->section->settings, choosers[index]),
+                        choosers[index],
+                        "is empty; give it a value on the same line, or remove it");
     mapping->tables = build_patterns(builder, "table", builder->section->name);
     mapping->filter = build_list(builder, "filter", expression_parse);
     mapping->columns = build_list(builder, "columns", expression_parse_columns);
     mapping->omitted = build_names(builder, "omit");
     mapping->key = build_names(builder, "key");
     mapping->into = build_patterns(builder, "into", builder_optional(builder, "into"));
-    require(builder, mapping->into == NULL || selection_makes_names(mapping->into), "into",
-            "takes one name, such as archive.orders, or archive.* to keep each table's own");
+    builder_require(
+        builder, mapping->into == NULL || selection_makes_names(mapping->into), "into",
+        "takes one name, such as archive.orders, or archive.* to keep each table's own");
     build_kind(builder, mapping);
     mapping->text = describe(builder, mapping);
+    mapping->counters = build_names(builder, "counters");
+    builder_require(builder, mapping->counters == NULL || subscription->policy.mode == MODE_PEERS,
+                    "counters", "is only for `mode = peer-to-peer`; set that, or remove it");
+    if (!builder->failed && subscription->policy.mode != MODE_ONE_WAY && mapping->text[0] != '\0') {
+        fail(builder->error, ERROR_USAGE,
+             "where several nodes write, each has whole tables under the same names; remove the "
+             "mapping of [table %s], or move the table to a one-way subscription",
+             builder->section->name);
+        builder_blame(builder, "table");
+    }
 }

@@ -157,7 +157,7 @@ static bool perform(const struct errand *errand, struct error *error)
     const struct audit_order order = {tables, errand->limit, errand->sql};
     for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
         const struct subscription_config *subscription = site->config->subscriptions->pdata[index];
-        if (errand_is_for(errand, subscription) &&
+        if (subscription->lead == NULL && errand_is_for(errand, subscription) &&
             !compare_subscription(errand, subscription, &order, error))
             return false;
     }

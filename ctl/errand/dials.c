@@ -21,8 +21,13 @@ static bool is_chosen(const struct errand *errand, const struct dial *dial)
     const char *subject = errand->words[is_setting(errand) ? 1 : 0];
     if (errand->kind->variant == ANY_DIAL)
         return dial_kind_pauses(dial->kind) != is_setting(errand);
+    struct error ignored;
+    const struct subscription_config *subscription =
+        dial->kind != DIAL_LINK ? config_subscription(errand->site->config, dial->subject, &ignored)
+                                : NULL;
     return dial->kind == errand->kind->variant &&
-           (subject[0] == '\0' || g_ascii_strcasecmp(subject, dial->subject) == 0);
+           (subject[0] == '\0' || g_ascii_strcasecmp(subject, dial->subject) == 0 ||
+            (subscription != NULL && subscription_answers_to(subscription, subject)));
 }
 
 static bool parse_value(const struct errand *errand, uint64_t *value, struct error *error)

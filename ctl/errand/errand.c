@@ -148,7 +148,7 @@ bool errand_is_for(const struct errand *errand, const struct subscription_config
 {
     return subscription_has_target(subscription, errand->site->node) &&
            (errand->subscription[0] == '\0' ||
-            g_ascii_strcasecmp(errand->subscription, subscription->name) == 0);
+            subscription_answers_to(subscription, errand->subscription));
 }
 
 void errand_add(const struct errand *errand, json_t *item)

@@ -96,21 +96,37 @@ static bool count(const struct errand *errand, const struct casebook *book, cons
     return rows != NULL;
 }
 
-static const char *source_of(const struct config *config, const char *name)
+static bool is_among_peers(const struct subscription_config *subscription)
 {
-    struct error ignored;
-    const struct subscription_config *subscription = config_subscription(config, name, &ignored);
-    return subscription != NULL ? subscription->source->name : "";
+    return subscription != NULL && subscription->policy.mode == MODE_PEERS;
 }
 
+/* Among peers it counts as a new write here, or no other would agree on which is the latest. */
+static const char *origin_of(const struct site *site,
+                             const struct subscription_config *subscription)
+{
+    if (subscription == NULL)
+        return "";
+    return (is_among_peers(subscription) ? site->node : subscription->source)->name;
+}
+
+static bool is_counter(const void *mappings, const struct table *table, const char *column)
+{
+    return mapping_has_counter(mappings_find(mappings, &table->shape), column);
+}
+
+/* The subscription is NULL if it has left the file. */
 static bool retry_chunk(const struct casebook *book, struct retry *retry,
+                        const struct subscription_config *subscription,
                         const struct kept_range *chunk, int64_t *count, struct error *error)
 {
     g_autoptr(PGresult) rows = casebook_take(book, chunk, error);
     for (int row = 0; row < PQntuples(rows); row++) {
         const struct slice change = {(const uint8_t *)PQgetvalue(rows, row, 1),
                                      (size_t)PQgetlength(rows, row, 1)};
-        if (!retry_change(retry, change, error))
+        if (!(is_among_peers(subscription)
+                  ? retry_among_peers(retry, change, is_counter, &subscription->mappings, error)
+                  : retry_change(retry, change, error)))
             return fail_within(error, "exception %s", PQgetvalue(rows, row, 0));
     }
     *count += PQntuples(rows);
@@ -122,14 +138,16 @@ static bool retry_transaction(const struct errand *errand, const struct casebook
                               struct retry *retry, struct kept_range whole, int64_t *count,
                               struct error *error)
 {
-    bool applied = loader_begin(book->pg, book->cluster,
-                                source_of(errand->site->config, whole.subscription), error);
+    struct error ignored; /* What a rollback meets, the next statement does too. */
+    const struct subscription_config *subscription =
+        config_subscription(errand->site->config, whole.subscription, &ignored);
+    bool applied =
+        loader_begin(book->pg, book->cluster, origin_of(errand->site, subscription), error);
     for (struct kept_range chunk = whole; applied && chunk.first <= whole.last;
          chunk.first += RETRY_CHUNK) {
         chunk.last = chunk.first + RETRY_CHUNK - 1;
-        applied = retry_chunk(book, retry, &chunk, count, error);
+        applied = retry_chunk(book, retry, subscription, &chunk, count, error);
     }
-    struct error ignored; /* The next statement meets it too. */
     if (!applied)
         pg_run(book->pg, "ROLLBACK", NULL, &ignored);
     return applied && pg_run(book->pg, "COMMIT", NULL, error);

@@ -47,6 +47,9 @@ void exceptions_render(const json_t *items, GString *text)
         g_string_append_printf(text, "Committed at %s, %s\nCause: %s\n",
                                member_text(item, "source_position"),
                                member_text(item, "source_time"), message);
+        if (member_text(item, "rule")[0] != '\0')
+            g_string_append_printf(text, "Rule: %s, in subscription %s\n",
+                                   member_text(item, "rule"), member_text(item, "subscription"));
         render_columns(json_object_get(item, "columns"), text);
         g_string_append_c(text, '\n');
         if (member_count(item, "more") > 0)

@@ -39,7 +39,7 @@ static bool perform(const struct errand *errand, struct error *error)
     g_auto(GStrv) accepted = parse_names(errand->words[0]);
     for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
         const struct subscription_config *subscription = site->config->subscriptions->pdata[index];
-        if (!errand_is_for(errand, subscription))
+        if (subscription->lead != NULL || !errand_is_for(errand, subscription))
             continue;
         json_t *item = subscriber_compare_schema(node_subscriber(errand->node, subscription->name),
                                                  accepted, error);

@@ -98,12 +98,15 @@ static void draw_flow(const struct canvas *canvas, const json_t *overview, const
          (strcmp(member_text(link, "node"), member_text(flow, "source")) != 0 ||
           strcmp(member_text(link, "peer"), member_text(flow, "target")) != 0);)
         index++;
-    g_string_append_printf(
-        canvas->text, "\n%s: %s (%s) --%s--> %s (%s), %" PRIu64 " tables active\n",
-        member_text(flow, "name"), member_text(flow, "source"),
-        capture != NULL ? member_text(capture, "state") : "unreachable",
-        link != NULL ? member_text(link, "state") : "down", member_text(flow, "target"),
-        member_text(flow, "state"), member_count(tables, "active"));
+    g_autofree char *count =
+        json_object_get(flow, "lead") == NULL
+            ? g_strdup_printf(", %" PRIu64 " tables active", member_count(tables, "active"))
+            : g_strdup("");
+    g_string_append_printf(canvas->text, "\n%s: %s (%s) --%s--> %s (%s)%s\n",
+                           member_text(flow, "name"), member_text(flow, "source"),
+                           capture != NULL ? member_text(capture, "state") : "unreachable",
+                           link != NULL ? member_text(link, "state") : "down",
+                           member_text(flow, "target"), member_text(flow, "state"), count);
     draw_chart(canvas, "throughput",
                g_strdup_printf("%.0f rows/s, %.0f commits/s",
                                fmax(member_number(flow, "recent/rows_per_second"), 0),

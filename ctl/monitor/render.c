@@ -100,7 +100,10 @@ static void render_subscriptions(const json_t *subscriptions, GString *text)
         grid_add(&grid, g_strconcat(member_text(subscription, "source"), " -> ",
                                     member_text(subscription, "target"), NULL));
         add_state(&grid, subscription);
-        add_table_counts(&grid, tables);
+        if (json_object_get(subscription, "lead") != NULL)
+            grid_add(&grid, g_strconcat("of ", member_text(subscription, "lead"), NULL));
+        else
+            add_table_counts(&grid, tables);
         grid_add_member(&grid, subscription, "position");
         add_queue(&grid, json_object_get(subscription, "queue"));
         grid_add_size(&grid, json_object_get(subscription, "lag_bytes"));

@@ -8,6 +8,8 @@
 /* A source hears of what has been applied up to this many seconds later. */
 #define RELEASE_SECONDS 2
 
+#define SKEW_TOLERANCE_SECONDS 0.5
+
 /* Moves a node's list into the cluster's. */
 static void hoist(json_t *status, json_t *report, const char *name)
 {
@@ -98,6 +100,22 @@ static void note_sender(json_t *report, const json_t *capture)
             report, json_pack("{ss sn sn}", "state", "stopped", "lag_bytes", "lag_seconds"));
 }
 
+/* Peers agree whatever their clocks say, but the one that is ahead wins more than its share. */
+static void add_skew(json_t *status, json_t *report)
+{
+    const json_t *target =
+        find_by_member(json_object_get(status, "nodes"), "name", member_text(report, "target"));
+    double skew = member_number(report, "clock_offset_seconds") -
+                  member_number(target, "capture/database_clock_offset_seconds");
+    json_object_set_new(report, "clock_skew_seconds", report_number(skew));
+    if (skew > SKEW_TOLERANCE_SECONDS)
+        json_array_append_new(
+            json_object_get(status, "warnings"),
+            json_sprintf("the clock of node %s's database is %.1f s ahead of node %s's, so its "
+                         "writes beat ones that were made later; synchronize the clocks",
+                         member_text(report, "source"), skew, member_text(report, "target")));
+}
+
 static bool complete_subscription(json_t *status, const struct subscription_config *subscription)
 {
     const char *source = subscription->source->name;
@@ -117,6 +135,8 @@ static bool complete_subscription(json_t *status, const struct subscription_conf
         add_lag(report, capture);
         add_debt(report, capture);
         note_sender(report, capture);
+        if (subscription->policy.mode == MODE_PEERS)
+            add_skew(status, report);
         if (!json_is_object(capture) && strcmp(member_text(report, "state"), "replicating") == 0)
             json_object_set_new(report, "state", json_string("retrying"));
     }

@@ -10,6 +10,47 @@ struct runner *host_next_runner(struct host *host)
     return host->runners->pdata[host->next_runner++ % host->runners->len];
 }
 
+struct circle *host_circle(const struct host *host, const struct subscription_config *subscription)
+{
+    return g_hash_table_lookup(host->circles, subscription_lead(subscription));
+}
+
+static bool feeds_otherwise(const struct site *site, const struct subscription_config *lead,
+                            const char *node)
+{
+    for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
+        const struct subscription_config *other = site->config->subscriptions->pdata[index];
+        if (subscription_lead(other) != lead && subscription_has_target(other, site->node) &&
+            strcmp(other->source->name, node) == 0)
+            return true;
+    }
+    return false;
+}
+
+char **host_peers_ever(const struct host *host, const struct subscription_config *subscription,
+                       struct error *error)
+{
+    const struct subscription_config *lead = subscription_lead(subscription);
+    struct state *state = host->site->database.state;
+    g_autofree char *prefix = g_strconcat(MARK_PEER, lead->name, "/", NULL);
+    g_autofree const char **current = subscription_other_writers(lead, host->site->node);
+    g_autoptr(GPtrArray) marks = state_names(state, prefix, error);
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    g_strv_builder_addv(names, current);
+    for (unsigned index = 0; marks != NULL && index < marks->len; index++) {
+        const char *node = (const char *)marks->pdata[index] + strlen(prefix);
+        if (!g_strv_contains(current, node) && !feeds_otherwise(host->site, lead, node))
+            g_strv_builder_add(names, node);
+    }
+    for (const char **node = current; marks != NULL && *node != NULL; node++) {
+        bool is_known = false;
+        if (!topology_has_mark(state, prefix, *node, &is_known, error) ||
+            (!is_known && !topology_set_mark(state, prefix, *node, true, error)))
+            return NULL;
+    }
+    return marks != NULL ? g_strv_builder_end(names) : NULL;
+}
+
 struct lane *host_lane(const struct host *host, const struct node_config *peer, const char *kind,
                        const char *name)
 {

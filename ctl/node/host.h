@@ -16,8 +16,17 @@ struct host {
     unsigned next_runner;
     GPtrArray *dials;
     struct ignore_list *ignored;
-    GHashTable *queues; /* By name. Its parts own them. */
+    GHashTable *queues;  /* By name. Its parts own them. */
+    GHashTable *circles; /* By the struct subscription_config of their leads. */
 };
+
+/* Borrowed (circle/circle.h). NULL unless several nodes write. */
+struct circle *host_circle(const struct host *host, const struct subscription_config *subscription);
+
+/* The nodes that are or were its peers in that subscription, for g_strfreev. The log may still hold
+ * what was applied from one that has retired, which must not pass for this node's own writes. */
+char **host_peers_ever(const struct host *host, const struct subscription_config *subscription,
+                       struct error *error);
 
 /* Each pipeline takes the next, in turn, so that they spread over the cores. */
 struct runner *host_next_runner(struct host *host);

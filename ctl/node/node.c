@@ -2,6 +2,7 @@
 
 #include "ctl/config/differences.h"
 #include "ctl/monitor/logbook.h"
+#include "ctl/node/circle/circle.h"
 #include "ctl/node/exchange.h"
 #include "ctl/node/report.h"
 #include "ctl/node/source.h"
@@ -20,6 +21,7 @@ struct node {
     atomic_bool restarts;
     json_t *digests; /* Of its configuration. */
     struct source *source;
+    GPtrArray *circles;
     GPtrArray *subscribers;
     struct exchange *exchange;
     struct couriers *couriers;
@@ -88,11 +90,14 @@ static json_t *report_node(struct node *node, enum node_question question)
         json_array_append_new(
             subscriptions,
             report_subscription(node, node->subscribers->pdata[index], question, problems));
-    return json_pack("{ss ss ss so so so so so so*}", "name", site->node->name, "state",
+    json_t *peers = json_array();
+    for (unsigned index = 0; index < node->circles->len; index++)
+        json_array_append_new(peers, circle_report(node->circles->pdata[index], problems));
+    return json_pack("{ss ss ss so so so so so so so*}", "name", site->node->name, "state",
                      atomic_load(&node->started) ? "running" : "starting", "instance",
                      node->instance, "capture", capture, "links", links, "subscriptions",
-                     subscriptions, "paused", report_pauses(node), "problems", problems,
-                     "configuration",
+                     subscriptions, "peers", peers, "paused", report_pauses(node), "problems",
+                     problems, "configuration",
                      question != NODE_BRIEF_REPORT ? json_deep_copy(node->digests) : NULL);
 }
 
@@ -219,6 +224,32 @@ static GPtrArray *make_runners(const struct node_config *config)
     return runners;
 }
 
+static json_t *ask_briefly(void *node, const struct node_config *whom)
+{
+    return node_ask(node, whom, NODE_BRIEF_REPORT);
+}
+
+static bool add_circles(struct node *node, struct error *error)
+{
+    const struct site *site = node->host.site;
+    for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = site->config->subscriptions->pdata[index];
+        if (subscription->policy.mode == MODE_ONE_WAY || subscription->source != site->node)
+            continue;
+        const struct subscription_config *lead = subscription_lead(subscription);
+        struct circle *circle = circle_new(
+            &(struct circle_options){&node->host, lead, source_capture(node->source),
+                                     source_runner(node->source),
+                                     source_peers(node->source, subscription), ask_briefly, node},
+            error);
+        if (circle == NULL)
+            return false;
+        g_ptr_array_add(node->circles, circle);
+        g_hash_table_insert(node->host.circles, (void *)lead, circle);
+    }
+    return true;
+}
+
 static bool add_parts(struct node *node, struct error *error)
 {
     struct host *host = &node->host;
@@ -231,7 +262,7 @@ static bool add_parts(struct node *node, struct error *error)
         !network_attach(host->network, host_next_runner(host), error))
         return false;
     if ((config_roles(site->config, site->node) & ROLE_SOURCE) != 0 &&
-        (node->source = source_new(host, error)) == NULL)
+        ((node->source = source_new(host, error)) == NULL || !add_circles(node, error)))
         return false;
     for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
         const struct subscription_config *subscription = site->config->subscriptions->pdata[index];
@@ -255,7 +286,9 @@ bool node_new(struct site *site, struct network *network, struct node **node, st
         (struct host){.site = site,
                       .network = network,
                       .runners = make_runners(site->node),
-                      .queues = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+                      .queues = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                      .circles = g_hash_table_new(NULL, NULL)};
+    (*node)->circles = g_ptr_array_new_with_free_func(circle_free);
     (*node)->health = health_new("node", site->node->name);
     (*node)->born = clock_wall();
     (*node)->instance = g_uuid_string_random();
@@ -279,6 +312,8 @@ bool node_start(struct node *node, struct error *error)
 {
     if (node->source != NULL && !source_start(node->source, error))
         return false;
+    for (unsigned index = 0; index < node->circles->len; index++)
+        circle_start(node->circles->pdata[index]);
     for (unsigned index = 0; index < node->subscribers->len; index++)
         subscriber_start(node->subscribers->pdata[index]);
     json_auto_t *pauses = report_pauses(node);
@@ -315,6 +350,8 @@ void node_stop(struct node *node)
     watch_stop(node->watch);
     g_clear_pointer(&node->couriers, couriers_free);
     source_stop(node->source);
+    for (unsigned index = 0; index < node->circles->len; index++)
+        circle_stop(node->circles->pdata[index]);
     for (unsigned index = 0; index < node->subscribers->len; index++)
         subscriber_stop(node->subscribers->pdata[index]);
 }
@@ -324,6 +361,8 @@ void node_free(struct node *node)
     exchange_free(node->exchange);
     watch_free(node->watch);
     g_ptr_array_unref(node->subscribers);
+    g_ptr_array_unref(node->circles);
+    g_hash_table_unref(node->host.circles);
     source_free(node->source);
     g_ptr_array_unref(node->host.runners);
     g_hash_table_unref(node->host.queues);

@@ -34,6 +34,7 @@ struct source {
     struct counter start; /* These two: the stream's, for other threads. */
     GPtrArray *subscriptions;
     GPtrArray *selections;
+    GHashTable *peers; /* By subscription, as from host_peers_ever. */
     struct queue *queue;
     struct capture *capture;
     struct marker *marker;
@@ -69,7 +70,8 @@ static void add_sender(struct source *source, struct outlet *outlet, uint64_t ge
     outlet->health = host_health(host, "send", outlet->name);
     outlet->filter = log_filter_new(&(struct log_filter_options){
         subscription->selection, outlet->target->name, subscription->mappings,
-        host->site->config->cluster, subscription->name});
+        host->site->config->cluster, subscription->name,
+        g_hash_table_lookup(source->peers, subscription), subscription->lead != NULL});
     outlet->historian = historian_new(
         &(struct historian_options){capture_own_options(source->capture), subscription->selection,
                                     outlet->health, prod, source->marker});
@@ -112,6 +114,8 @@ static void add_outlet(struct source *source, const struct subscription_config *
     outlet->target = target;
     add_sender(source, outlet, generation);
     struct provider_options options = {
+        .host = host,
+        .target = target,
         .database = &host->site->database,
         .plan = &host->site->plan,
         .subscription = subscription,
@@ -123,10 +127,14 @@ static void add_outlet(struct source *source, const struct subscription_config *
         .spent = &outlet->spent,
         .paused = &dials_find(host->dials, DIAL_LINK, target->name)->paused,
         .generation = generation,
+        .released = queue_report(source->queue).released,
     };
     outlet->providers = g_ptr_array_new_with_free_func(free_provider);
     outlet->board = BOARD_INITIALIZER;
+    g_ptr_array_add(source->outlets, outlet);
     add_provider(source, outlet, options, LANE_SURVEY);
+    if (subscription->lead != NULL)
+        return;
     add_provider(source, outlet, options, LANE_COMPARE);
     add_provider(source, outlet, options, LANE_SCHEMA);
     options.board = &outlet->board;
@@ -135,7 +143,6 @@ static void add_outlet(struct source *source, const struct subscription_config *
         g_autofree char *kind = g_strdup_printf(LANE_HAUL, index);
         add_provider(source, outlet, options, kind);
     }
-    g_ptr_array_add(source->outlets, outlet);
 }
 
 static bool add_outlets(struct source *source, struct error *error)
@@ -148,6 +155,12 @@ static bool add_outlets(struct source *source, struct error *error)
         if (!topology_generation(state, subscription->name, subscription->definition, &generation,
                                  error))
             return false;
+        if (subscription->policy.mode == MODE_PEERS) {
+            char **peers = host_peers_ever(source->host, subscription, error);
+            if (peers == NULL)
+                return false;
+            g_hash_table_insert(source->peers, (void *)subscription, peers);
+        }
         for (unsigned target = 0; target < subscription->targets->len; target++)
             add_outlet(source, subscription, subscription->targets->pdata[target], generation);
         g_ptr_array_add(names, subscription->name);
@@ -159,10 +172,12 @@ static bool assemble(struct source *source, struct error *error)
 {
     struct site *site = source->host->site;
     bool describes = false;
+    bool returns = false;
     for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
         struct subscription_config *subscription = site->config->subscriptions->pdata[index];
         if (subscription->source != site->node)
             continue;
+        returns |= subscription->lead != NULL;
         describes |= subscription->ddl != DDL_IGNORE;
         g_ptr_array_add(source->subscriptions, subscription);
         g_ptr_array_add(source->selections, subscription->selection);
@@ -182,6 +197,7 @@ static bool assemble(struct source *source, struct error *error)
         .selections = (const struct selection *const *)source->selections->pdata,
         .selection_count = source->selections->len,
         .describes_alterations = describes,
+        .tells_of_losses = returns,
         .retained_limit = site->node->max_retained_wal,
         .memory_limit = site->node->capture_memory,
         .queue = queue_appender(source->queue),
@@ -203,6 +219,7 @@ struct source *source_new(struct host *host, struct error *error)
     source->runner = host_next_runner(host);
     source->subscriptions = g_ptr_array_new();
     source->selections = g_ptr_array_new();
+    source->peers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev);
     source->marker = marker_new(&host->site->database, host->site->config->monitoring.heartbeat);
     source->outlets = g_ptr_array_new_with_free_func(free_outlet);
     if (!assemble(source, error)) {
@@ -344,9 +361,26 @@ void source_free(struct source *source)
     capture_free(source->capture);
     queue_close(source->queue);
     marker_free(source->marker);
+    g_hash_table_unref(source->peers);
     g_ptr_array_unref(source->selections);
     g_ptr_array_unref(source->subscriptions);
     g_free(source);
+}
+
+struct capture *source_capture(const struct source *source)
+{
+    return source->capture;
+}
+
+const char *const *source_peers(const struct source *source,
+                                const struct subscription_config *subscription)
+{
+    return g_hash_table_lookup(source->peers, subscription);
+}
+
+struct runner *source_runner(const struct source *source)
+{
+    return source->runner;
 }
 
 uint64_t source_request_mark(struct source *source)

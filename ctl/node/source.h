@@ -20,6 +20,15 @@ bool source_tend(struct source *source, struct error *error);
 void source_stop(struct source *source);
 void source_free(struct source *source);
 
+/* Borrowed: its capture, and the runner of that. */
+struct capture *source_capture(const struct source *source);
+struct runner *source_runner(const struct source *source);
+
+/* Borrowed: as from host_peers_ever, for one of its subscriptions; NULL unless that is among peers.
+ */
+const char *const *source_peers(const struct source *source,
+                                const struct subscription_config *subscription);
+
 /* Any thread; see marker.h. */
 uint64_t source_request_mark(struct source *source);
 

@@ -1,3 +1,4 @@
+#include "apply/schema/rules.h"
 #include "capture/codec/live_catalog.h"
 #include "capture/requirements.h"
 #include "capture/snapshot/definitions.h"
@@ -49,7 +50,7 @@ static void inspect_access(struct inspection *inspection, struct inspected_site 
         return;
     char *sql = identity_sql(source);
     const char *identity =
-        source->needs_full_identity      ? "FULL, since its mapping needs whole old rows"
+        source->needs_full_identity      ? "FULL, since its subscription needs whole old rows"
         : source->has_primary_key        ? "its primary key"
         : source->identity_index != NULL ? source->identity_index
                                          : "FULL: whole old rows go into the WAL";
@@ -147,6 +148,25 @@ static void inspect_idle_mappings(struct inspection *inspection, struct inspecte
     }
 }
 
+static void inspect_mode(struct inspection *inspection, struct inspected_site *at,
+                         const struct subscription_config *subscription,
+                         const struct inventory *inventory)
+{
+    if (subscription->stripes > 1 && (at->site->approved & ROLE_TARGET) == 0)
+        inspection_add(inspection, FINDING_CHANGE, at,
+                       "have the sequences of subscription %s step by %u on every node that "
+                       "writes, so that each takes other numbers; they stay so after `remove`",
+                       subscription->name, subscription->stripes);
+    g_autoptr(GString) oids = g_string_new("{0");
+    for (unsigned index = 0; index < inventory->tables->len; index++)
+        g_string_append_printf(oids, ",%u",
+                               ((const struct source_table *)inventory->tables->pdata[index])->oid);
+    struct error fault;
+    if (subscription->policy.mode == MODE_PEERS &&
+        !rules_require_immediate(at->pg, g_string_append_c(oids, '}')->str, &fault))
+        inspection_add(inspection, FINDING_PROBLEM, at, "%s", fault.text);
+}
+
 static bool inspect_subscription(struct inspection *inspection, struct inspected_site *at,
                                  const struct subscription_config *subscription,
                                  struct error *error)
@@ -158,6 +178,9 @@ static bool inspect_subscription(struct inspection *inspection, struct inspected
     if (!definitions_add(at->pg, inventory, false, error) ||
         !inventory_map(at->pg, inventory, &subscription->mappings, error))
         return false;
+    if (subscription->lead != NULL)
+        return true; /* Its tables may be still to come. */
+    inspect_mode(inspection, at, subscription, inventory);
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     for (unsigned index = 0; index < inventory->tables->len; index++)
         g_ptr_array_add(tables, ((struct source_table *)inventory->tables->pdata[index])->table);

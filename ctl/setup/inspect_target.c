@@ -78,7 +78,8 @@ static GArray *list_feeds(const struct inspection *inspection, const struct insp
         for (unsigned place = 0; place < inspection->sites->len; place++) {
             struct feed feed = {subscriptions->pdata[index], inspection->sites->pdata[place], NULL};
             feed.inventory = g_hash_table_lookup(feed.source->inventories, feed.subscription);
-            if (feed.inventory != NULL && feed.source->pg != NULL &&
+            if (feed.inventory != NULL && feed.subscription->lead == NULL &&
+                feed.source->pg != NULL &&
                 subscription_has_target(feed.subscription, at->site->node))
                 g_array_append_val(feeds, feed);
         }

@@ -18,6 +18,12 @@ bool site_impose_source(const struct config *config, const struct node_config *n
 {
     if (strcmp(source, subscription->source->name) == 0)
         return true;
+    if (subscription->policy.mode != MODE_ONE_WAY)
+        return fail(error, ERROR_USAGE,
+                    "subscription %s was set up with node %s as its `source`, where its loads and "
+                    "schema changes come from; put that back in %s, or give the new subscription "
+                    "another name",
+                    subscription->name, source, config->path);
     if (!subscription_turn(subscription, source))
         return fail(error, ERROR_USAGE,
                     "subscription %s was set up with node %s as its source, which %s no longer has "

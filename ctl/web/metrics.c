@@ -11,6 +11,7 @@ enum owner {
     OF_LINK,
     OF_SENDER,
     OF_FLOW,
+    OF_PEER,
     OF_PROBLEM,
     OF_ALERT,
     OWNER_COUNT
@@ -27,6 +28,7 @@ static const struct {
     [OF_SENDER] = {"senders", {{"subscription", "subscription"}, {"target", "target"}}},
     [OF_FLOW] = {"subscriptions",
                  {{"subscription", "name"}, {"source", "source"}, {"target", "target"}}},
+    [OF_PEER] = {"peers", {{"subscription", "subscription"}, {"node", "node"}}},
     [OF_PROBLEM] = {"problems", {{"part", "part"}, {"kind", "kind"}, {"code", "code"}}},
     [OF_ALERT] = {"alerts", {{"alert", "name"}, {"subject", "subject"}}},
 };
@@ -113,6 +115,8 @@ static const struct metric {
      "Rows that waited for one with their unique value"},
     {"apply_table_dependencies_total", OF_FLOW, "table_dependencies",
      "Rows that waited for one with their table"},
+    {"apply_foreign_key_dependencies_total", OF_FLOW, "foreign_key_dependencies",
+     "Rows that waited for one with their parent or their children"},
     {"apply_unique_retries_total", OF_FLOW, "unique_retries",
      "Batches written again after a unique violation"},
     {"apply_deadlock_retries_total", OF_FLOW, "deadlock_retries",
@@ -122,6 +126,12 @@ static const struct metric {
     {"apply_idle_seconds_total", OF_FLOW, "idle_seconds",
      "Time in which apply's thread had no work"},
     {"apply_agents", OF_FLOW, "agents", "Connections open for writing"},
+    {"peer_clock_skew_seconds", OF_FLOW, "clock_skew_seconds",
+     "How far the clock of the source's database is ahead of the target's"},
+    {"peer_versions", OF_PEER, "versions", "Rows whose versions are stored"},
+    {"peer_tombstones", OF_PEER, "tombstones", "Those of them that were deleted"},
+    {"peer_barriers_total", OF_PEER, "barriers",
+     "Messages committed to learn of the node's latest writes"},
 };
 
 static double value_of(const json_t *item, const char *path)
@@ -202,12 +212,15 @@ static void render_latencies(const json_t *lists, GString *text)
 
 char *metrics_render(const json_t *status)
 {
-    json_auto_t *lists = json_pack("{s[O] s[]}", "clusters", status, "senders");
+    json_auto_t *lists = json_pack("{s[O] s[] s[]}", "clusters", status, "senders", "peers");
     json_object_update(lists, (json_t *)status);
     size_t index = 0;
     json_t *node = NULL;
     json_array_foreach(json_object_get(status, "nodes"), index, node)
+    {
         json_array_extend(json_object_get(lists, "senders"), member_at(node, "capture/sending"));
+        json_array_extend(json_object_get(lists, "peers"), json_object_get(node, "peers"));
+    }
     GString *text = g_string_new(NULL);
     for (const struct metric *metric = metrics; metric < metrics + G_N_ELEMENTS(metrics); metric++)
         render_metric(lists, metric, text);

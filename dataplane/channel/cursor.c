@@ -15,5 +15,6 @@ void appender_append_log(struct appender *appender, struct message *message)
         .first = header.piece == 0,
         .last = (header.flags & LOG_MORE) == 0,
     };
+    counter_set(&appender->clock, header.clock);
     appender->operations->append(appender, message, mark);
 }

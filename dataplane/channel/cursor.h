@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/message/message.h"
+#include "dataplane/runtime/counter.h"
 
 /* Reads a log in order. One thread reads and seeks; any thread may release. */
 struct cursor {
@@ -56,6 +57,7 @@ struct log_mark {
 /* Writes a log. One thread appends; any thread may ask for positions. */
 struct appender {
     const struct appender_operations *operations;
+    struct counter clock; /* Of the last log message that this process has appended, or 0. */
 };
 
 struct appender_operations {

@@ -20,7 +20,9 @@ enum {
 
 enum load_step {
     /* From the target. */
-    LOAD_SURVEY = 1, /* u8: whether to take a snapshot, and hold it until the next or a cancel. */
+    /* u8: whether to take a snapshot, and hold it until the next or a cancel. Then a load's needs
+     * as JSON (ctl/node/circle/loads.c) or nothing, NUL. */
+    LOAD_SURVEY = 1,
     /* These four are about the schema, and are JSON both ways (ctl/node/provider/schema.c). An
      * answer comes as LOAD_ROWS, up to LOAD_END. */
     LOAD_POLL,
@@ -42,6 +44,7 @@ enum load_step {
                     * being followed: u8 error kind or 0, text, NUL. */
     LOAD_SURVEYED, /* The stream (u64 incarnation, u8 beginning, u64 ordered position, u64 start),
                     * the log's identity, NUL, u64 generation, u64 snapshot position, definition,
+                    * NUL, u8 whether the log is exact, u64 opening, u64 clock, the cut as JSON,
                     * NUL. */
     LOAD_SIZES,    /* For each: u32 file, u64 pages, u64 bytes with its large values. */
     LOAD_ROWS,     /* The next bytes of a COPY, up to LOAD_END. */

@@ -7,6 +7,7 @@ void anchor_put(struct buffer *buffer, struct anchor anchor)
     put_u64(buffer, anchor.position);
     put_u64(buffer, (uint64_t)anchor.time);
     put_u64(buffer, anchor.restart);
+    put_u64(buffer, anchor.clock);
 }
 
 struct anchor anchor_read(struct reader *reader)
@@ -14,6 +15,7 @@ struct anchor anchor_read(struct reader *reader)
     struct anchor anchor = {.position = read_u64(reader)};
     anchor.time = (int64_t)read_u64(reader);
     anchor.restart = read_u64(reader);
+    anchor.clock = read_u64(reader);
     return anchor;
 }
 
@@ -29,6 +31,7 @@ void log_header_write(const struct log_header *header, uint8_t bytes[LOG_HEADER_
     store_u64(bytes + 45, header->restart);
     store_u64(bytes + 53, (uint64_t)header->read_at);
     store_u64(bytes + LOG_SEALED_AT_OFFSET, (uint64_t)header->sealed_at);
+    store_u64(bytes + 69, header->clock);
 }
 
 static bool read_header(struct slice body, struct log_header *header)
@@ -44,6 +47,7 @@ static bool read_header(struct slice body, struct log_header *header)
     header->restart = read_u64(&reader);
     header->read_at = (int64_t)read_u64(&reader);
     header->sealed_at = (int64_t)read_u64(&reader);
+    header->clock = read_u64(&reader);
     return !reader.failed && header->after < header->through;
 }
 

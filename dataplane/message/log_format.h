@@ -7,7 +7,8 @@
  *
  *     body     header, u32 table count, (u32 size, descriptor) for each, then entries
  *     header   u64 incarnation, u64 after, u64 through, u32 piece, u8 flags,
- *              u64 time before, u64 time, u64 restart, u64 read at, u64 sealed at
+ *              u64 time before, u64 time, u64 restart, u64 read at, u64 sealed at,
+ *              u64 clock
  *     entry    u8 kind, u32 table index, u32 size, content
  *
  *     BEGIN                   u64 position, u32 xid, u64 commit time, u64 version, origin, NUL
@@ -23,7 +24,7 @@
 #include "dataplane/message/message.h"
 
 enum {
-    LOG_HEADER_SIZE = 69,
+    LOG_HEADER_SIZE = 77,
     LOG_SEALED_AT_OFFSET = 61,
     LOG_ENTRY_HEAD_SIZE = 9,
     LOG_ROW_HEAD_SIZE = 5, /* This is also the size of a fragment's own head. */
@@ -42,15 +43,16 @@ enum log_flag {
 };
 
 /* A position, with what it takes to find it again in a source's log, and to tell that log from one
- * that has forked off it. Either of those may be 0, for not known. */
+ * that has forked off it. Any of those may be 0, for not known. */
 struct anchor {
     uint64_t position;
     int64_t time;     /* Of the last commit at or before the position. */
     uint64_t restart; /* Reading from here meets every later transaction whole. */
+    uint64_t clock;   /* Every later transaction with rows has a higher version. */
 };
 
 enum {
-    ANCHOR_SIZE = 24
+    ANCHOR_SIZE = 32
 };
 
 void anchor_put(struct buffer *buffer, struct anchor anchor);
@@ -64,8 +66,9 @@ struct log_header {
     uint32_t piece;
     uint8_t flags;
     int64_t time_before; /* As in an anchor at `after`. */
-    int64_t time;        /* These two: as in one at `through`, unless a piece follows. */
+    int64_t time;        /* These three: as in one at `through`, unless a piece follows. */
     uint64_t restart;
+    uint64_t clock;
     /* For latencies, by the source node's clock: when its first transaction's commit was read, and
      * when it left its writer. */
     int64_t read_at;
@@ -74,7 +77,7 @@ struct log_header {
 
 static inline struct anchor log_header_anchor(const struct log_header *header)
 {
-    return (struct anchor){header->through, header->time, header->restart};
+    return (struct anchor){header->through, header->time, header->restart, header->clock};
 }
 
 enum change_kind {
@@ -104,6 +107,10 @@ enum change_kind {
     CHANGE_ALTERED, /* Its reason is JSON, as capture/assemble/alterations.h describes it. */
 };
 
+/* How the reason of a CHANGE_RELOAD begins for a new table, and for one whose rows went astray. */
+#define REASON_CREATED "was created"
+#define REASON_LOSS "lost"
+
 static inline bool change_is_notice(enum change_kind kind)
 {
     return kind >= CHANGE_RELOAD && kind != CHANGE_FRAGMENT;
@@ -115,12 +122,17 @@ enum old_row {
     OLD_ROW_FULL,
 };
 
+/* Room for a thousand years of commit times, and for a node's number below them. */
+#define VERSION_LIMIT (UINT64_C(1) << 55)
+
 struct transaction {
     uint64_t position;
     uint32_t xid;
     int64_t commit_time; /* Microseconds since 1970. */
-    uint64_t version;    /* Orders writes among peers. The commit time, for a local write. */
-    const char *origin;  /* The node where it first happened; "" for the source itself. */
+    /* Orders writes among peers. Given 0, a writer makes it the commit time, or as much more as
+     * passes the stream's clock. */
+    uint64_t version;
+    const char *origin; /* The node where it first happened; "" for the source itself. */
     /* For a writer only: as in an anchor at its position. With 0, its time makes no anchor. */
     uint64_t restart;
 };

@@ -27,6 +27,9 @@ struct log_writer {
     unsigned empty_commits;
 
     struct transaction transaction;
+    /* After that one. Only rows and signals move it, since a replay may put other notices
+     * elsewhere. */
+    uint64_t next_clock;
     bool begin_written;
     size_t transaction_start; /* Offsets into `entries`. */
     size_t entry_start;
@@ -65,11 +68,12 @@ void log_writer_free(struct log_writer *writer)
     g_free(writer);
 }
 
-void log_writer_resume(struct log_writer *writer, int64_t time, uint64_t restart, uint64_t sent)
+void log_writer_resume(struct log_writer *writer, struct anchor anchor, uint64_t sent)
 {
-    writer->header.time_before = time;
-    writer->header.time = time;
-    writer->header.restart = restart;
+    writer->header.time_before = anchor.time;
+    writer->header.time = anchor.time;
+    writer->header.restart = anchor.restart;
+    writer->header.clock = anchor.clock;
     writer->sent = sent;
 }
 
@@ -223,6 +227,8 @@ static void open_change(struct log_writer *writer, enum change_kind kind, struct
         seal_piece(writer);
     if (!writer->begin_written)
         write_begin(writer);
+    if (kind <= CHANGE_TRUNCATE || kind == CHANGE_SIGNAL)
+        writer->next_clock = MAX(writer->next_clock, writer->transaction.version);
     if (kind == CHANGE_FRAGMENT || kind == CHANGE_IGNORED)
         writer->header.flags |= kind == CHANGE_IGNORED ? LOG_IGNORES : LOG_DETAILED;
     writer->entry_table = table;
@@ -233,6 +239,11 @@ void log_writer_begin(struct log_writer *writer, const struct transaction *trans
 {
     assert(transaction->position > writer->header.through);
     writer->transaction = *transaction;
+    writer->next_clock = writer->header.clock;
+    if (transaction->version == 0)
+        writer->transaction.version =
+            MAX((uint64_t)CLAMP(transaction->commit_time, 0, (int64_t)VERSION_LIMIT),
+                writer->header.clock + 1);
     writer->transaction_start = writer->entries.size;
     writer->begin_written = false;
 }
@@ -250,6 +261,7 @@ void log_writer_commit(struct log_writer *writer)
     writer->header.through = transaction->position;
     writer->header.time = transaction->restart != 0 ? transaction->commit_time : 0;
     writer->header.restart = transaction->restart;
+    writer->header.clock = writer->next_clock;
     writer->transaction_start = writer->entries.size;
     if (writer->header.piece > 0 || is_full(writer))
         log_writer_flush(writer);
@@ -331,6 +343,11 @@ void log_writer_announce(struct log_writer *writer, enum change_kind kind, const
     if (writer->signals == NULL)
         writer->signals = table_of_signals();
     log_writer_notice(writer, kind, writer->signals, text);
+}
+
+void log_writer_raise_clock(struct log_writer *writer, uint64_t version)
+{
+    writer->next_clock = MAX(writer->next_clock, MIN(version, VERSION_LIMIT));
 }
 
 void log_writer_note_beat(struct log_writer *writer)

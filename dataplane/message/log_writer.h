@@ -17,11 +17,11 @@ struct log_writer;
 struct log_writer *log_writer_new(uint64_t incarnation, uint64_t position);
 void log_writer_free(struct log_writer *writer);
 
-/* For a writer that continues a stream: the first two are of an anchor at its position, and an
+/* For a writer that continues a stream: the anchor is at its position, and an
  * earlier writer may have sent all up to `sent`. A reader can then stand inside one of the new
  * messages, so up to there they list even the commits that changed nothing, for it to check its
  * anchor by. */
-void log_writer_resume(struct log_writer *writer, int64_t time, uint64_t restart, uint64_t sent);
+void log_writer_resume(struct log_writer *writer, struct anchor anchor, uint64_t sent);
 
 /* Between transactions: where the last one left it. */
 struct anchor log_writer_anchor(const struct log_writer *writer);
@@ -59,6 +59,9 @@ void log_writer_notice(struct log_writer *writer, enum change_kind kind, struct 
 
 /* For a notice that comes with table_of_signals. */
 void log_writer_announce(struct log_writer *writer, enum change_kind kind, const char *text);
+
+/* Inside a transaction: all later ones get higher versions than this. */
+void log_writer_raise_clock(struct log_writer *writer, uint64_t version);
 
 /* The message that is being built covers a heartbeat. */
 void log_writer_note_beat(struct log_writer *writer);

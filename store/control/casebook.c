@@ -60,7 +60,7 @@ PGresult *casebook_list(const struct casebook *book, bool closed_too, uint64_t l
 {
     g_autofree char *sql = g_strdup_printf(
         "SELECT * FROM (SELECT id, subscription, table_name, operation, reason, state, applied,"
-        " source_position, source_time, source_xid, recorded_at, sqlstate, message,"
+        " source_position, source_time, source_xid, recorded_at, sqlstate, message, rule,"
         " count(*) OVER () FROM tailrace.exceptions WHERE" CHOSEN " AND %s LIMIT $4) e ORDER BY id",
         closed_too ? "true ORDER BY id DESC" : EXCEPTION_IS_OPEN " ORDER BY id");
     return pg_query(book->pg, sql, PG_ARGUMENTS(CHOICE_OF(book), number_text(limit).text), error);

@@ -14,10 +14,16 @@ static bool skip_text(struct reader *reader, const char *text)
     return slice_equal(read_slice(reader, expected.size), expected) && !reader->failed;
 }
 
-bool marker_is_wait(struct slice content)
+static bool marker_is_wait(struct slice content)
 {
     struct reader reader = reader_of(content);
     return skip_text(&reader, MARKER_WAIT) && reader_finished(&reader);
+}
+
+bool marker_is_awaited(struct slice content)
+{
+    struct reader reader = reader_of(content);
+    return marker_is_wait(content) || skip_text(&reader, MARKER_FLOOR);
 }
 
 char *marker_read_origin(struct slice content, const char *cluster)
@@ -64,6 +70,26 @@ char *marker_read_signal(struct slice content, const char *encoding)
     bool is_other = text[0] == '\0' || marker_is_wait(content) ||
                     g_str_has_prefix(text, MARKER_ORIGIN) || is_ignore(text);
     return is_other ? NULL : g_steal_pointer(&text);
+}
+
+void marker_write_signal(struct log_writer *log, const char *text)
+{
+    if (g_str_has_prefix(text, MARKER_FLOOR)) {
+        char *rest = NULL;
+        log_writer_raise_clock(log, g_ascii_strtoull(text + strlen(MARKER_FLOOR), &rest, 10));
+        text = rest + (rest[0] == ' ');
+    }
+    if (text[0] != '\0')
+        log_writer_announce(log, CHANGE_SIGNAL, text);
+}
+
+const char *marker_read_after(const char *text, uint64_t *version)
+{
+    char *rest = NULL;
+    if (!g_str_has_prefix(text, MARKER_AFTER))
+        return NULL;
+    *version = g_ascii_strtoull(text + strlen(MARKER_AFTER), &rest, 10);
+    return rest[0] == ' ' && *version < VERSION_LIMIT ? rest + 1 : NULL;
 }
 
 void marker_warn_of_stray(uint64_t position)

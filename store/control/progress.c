@@ -12,7 +12,7 @@ struct anchor progress_anchor(const struct progress *progress, uint64_t position
                                                        : (struct anchor){.position = position};
 }
 
-static struct anchor parse_anchor(const char *text)
+struct anchor progress_parse_anchor(const char *text)
 {
     size_t size = 0;
     uint8_t *bytes = PQunescapeBytea((const uint8_t *)text, &size);
@@ -77,8 +77,8 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         .spill_position = lsn_parse(PQgetvalue(row, 0, 4)),
         .forebear = (uint64_t)pg_number(row, 0, 5),
         .holds = {pg_flag(row, 0, 9), (uint64_t)pg_number(row, 0, 10)},
-        .anchor = parse_anchor(PQgetvalue(row, 0, 7)),
-        .spill_anchor = parse_anchor(PQgetvalue(row, 0, 8)),
+        .anchor = progress_parse_anchor(PQgetvalue(row, 0, 7)),
+        .spill_anchor = progress_parse_anchor(PQgetvalue(row, 0, 8)),
     };
     g_strlcpy(progress->source_identity, PQgetvalue(row, 0, 6), sizeof progress->source_identity);
     return pg_run(pg, "COMMIT", NULL, error);
@@ -135,7 +135,7 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, struct progre
     /* The message makes this a writing transaction, whose commit flushes all before it. */
     g_autoptr(PGresult) row =
         pg_query(pg,
-                 "SELECT position, spill_position, pg_logical_emit_message(true, "
+                 "SELECT position, spill_position, anchor, pg_logical_emit_message(true, "
                  "'" MARKER_PREFIX "', '') FROM tailrace.progress" OUR_ROWS,
                  PG_ARGUMENTS(key->cluster, key->subscription), error);
     if (row == NULL)
@@ -145,5 +145,6 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, struct progre
                     "the subscription's row in tailrace.progress is gone");
     flushed->position = lsn_parse(PQgetvalue(row, 0, 0));
     flushed->spill_position = lsn_parse(PQgetvalue(row, 0, 1));
+    flushed->anchor = progress_parse_anchor(PQgetvalue(row, 0, 2));
     return true;
 }

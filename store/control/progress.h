@@ -31,13 +31,16 @@ struct progress {
     uint64_t forebear;       /* The incarnation that this one continues, or 0. */
     char source_identity[PROGRESS_IDENTITY_SIZE];
     struct holds holds;
-    /* As last claimed. Each is of use only while it has its position. */
+    /* As last read. Each is of use only while it has its position. */
     struct anchor anchor;
     struct anchor spill_anchor;
 };
 
 /* As much as is known about that position. */
 struct anchor progress_anchor(const struct progress *progress, uint64_t position);
+
+/* From the text of its column; zeros if that is empty. */
+struct anchor progress_parse_anchor(const char *text);
 
 /* Moves a position, or fails on the server, by way of the column's NOT NULL, if the row is not as
  * expected. Takes cluster, subscription, epoch, expected position, new position and its anchor. */

@@ -31,7 +31,7 @@ static const char definitions[] =
     "    retry_after timestamptz NOT NULL,\n"
     "    method text NOT NULL, columns text[] NOT NULL DEFAULT '{}',\n"
     "    target_name text NOT NULL DEFAULT '', share text NOT NULL DEFAULT '',\n"
-    "    mapping bigint NOT NULL DEFAULT 0,\n"
+    "    mapping bigint NOT NULL DEFAULT 0, cut jsonb,\n"
     "    PRIMARY KEY (cluster, subscription, table_name));\n"
     "CREATE INDEX writers ON tailrace.tables (target_name);\n"
     "CREATE UNIQUE INDEX one_writer ON tailrace.tables (target_name)\n"
@@ -64,7 +64,7 @@ static const char definitions[] =
     "    source_xid bigint NOT NULL,\n"
     "    operation text NOT NULL, reason text NOT NULL, applied boolean NOT NULL,\n"
     "    state text NOT NULL, sqlstate text, message text NOT NULL,\n"
-    "    old_row jsonb, new_row jsonb, target_row jsonb, change bytea NOT NULL);\n"
+    "    old_row jsonb, new_row jsonb, target_row jsonb, change bytea NOT NULL, rule text);\n"
     "CREATE INDEX open_exceptions ON tailrace.exceptions (state, table_name, source_position)\n"
     "    WHERE " EXCEPTION_IS_OPEN ";\n"
     "CREATE TABLE tailrace.monitor (\n"
@@ -79,6 +79,9 @@ static const char definitions[] =
     "CREATE TABLE tailrace.skips (\n"
     "    cluster text, subscription text, position pg_lsn,\n"
     "    PRIMARY KEY (cluster, subscription, position));\n"
+    "CREATE TABLE tailrace.stripes (\n"
+    "    cluster text, subscription text, node text, stripe integer NOT NULL,\n"
+    "    PRIMARY KEY (cluster, subscription, node), UNIQUE (cluster, subscription, stripe));\n"
     "CREATE FUNCTION tailrace.empty_tables(tables regclass[]) RETURNS void LANGUAGE plpgsql\n"
     "SET search_path = pg_catalog, pg_temp AS $$\n"
     "DECLARE\n"
@@ -110,7 +113,7 @@ static const char definitions[] =
 /* All but the first have a column `cluster`. */
 static const char *const tables[] = {"format",  "monitor",      "exceptions", "skips",
                                      "ignored", "foreign_keys", "copies",     "objects",
-                                     "tables",  "loads",        "progress"};
+                                     "tables",  "loads",        "stripes",    "progress"};
 static const char *const functions[] = {"empty_tables", "drop_unfinished_index", "key_is_taken",
                                         "wrong_count"};
 

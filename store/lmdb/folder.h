@@ -5,7 +5,7 @@
 
 /* The layout of a data_dir and of everything in it. */
 enum {
-    STORE_FORMAT_VERSION = 5
+    STORE_FORMAT_VERSION = 6
 };
 
 #define FOLDER_DATA_FILE "data.mdb"

@@ -79,6 +79,7 @@ struct queue {
     _Atomic uint64_t touched_bytes;
     _Atomic uint64_t damages;
     _Atomic uint64_t purges_asked;
+    atomic_bool overdrawn;
     atomic_bool hurried;
     atomic_bool stopping;
     struct waker *when_idle;

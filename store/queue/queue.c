@@ -30,7 +30,8 @@ bool queue_is_full(const struct queue *queue)
 static bool has_room(struct appender *appender)
 {
     struct queue *queue = (struct queue *)appender;
-    return !queue_is_full(queue) && ring_has_room(queue->unwritten);
+    return (!queue_is_full(queue) || atomic_load(&queue->overdrawn)) &&
+           ring_has_room(queue->unwritten);
 }
 
 static void append(struct appender *appender, struct message *message, struct log_mark mark)
@@ -160,6 +161,12 @@ void queue_set_quota(struct queue *queue, uint64_t bytes)
     atomic_store(&queue->quota, bytes);
     waker_wake(queue->when_idle);
     waker_wake(queue->writer);
+}
+
+void queue_overdraw(struct queue *queue, bool overdrawn)
+{
+    if (atomic_exchange(&queue->overdrawn, overdrawn) != overdrawn)
+        waker_wake(queue->writer);
 }
 
 void queue_set_retain(struct queue *queue, uint64_t span)

@@ -73,6 +73,9 @@ struct health *queue_health(struct queue *queue);
 
 void queue_set_quota(struct queue *queue, uint64_t bytes);
 
+/* While this is on, it takes messages although it is full. */
+void queue_overdraw(struct queue *queue, bool overdrawn);
+
 /* Keeps released messages for this span, as far as the quota and the disk have room for them. */
 void queue_set_retain(struct queue *queue, uint64_t span);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #define DEFINITION_PREFIX "definition/"
+#define OPENING_PREFIX "opening/"
 
 static const char owner_name[] = "owner";
 static const char stream_name[] = "stream";
@@ -94,8 +95,9 @@ bool topology_stream(struct state *state, struct stream *stream, struct error *e
 bool topology_begin_again(struct state *state, enum beginning beginning, uint64_t position,
                           struct error *error)
 {
-    static const char *const forgotten[] = {"capture/", DEFINITION_PREFIX, MARK_SPENT, "database",
-                                            owner_name, stream_name,       NULL};
+    static const char *const forgotten[] = {
+        "capture/", DEFINITION_PREFIX, OPENING_PREFIX, MARK_SPENT,
+        "database", owner_name,        stream_name,    NULL};
     const struct stream stream = {new_incarnation(), beginning, position, 0, false, false};
     return state_delete_all(state, forgotten, error) && topology_set_stream(state, &stream, error);
 }
@@ -115,6 +117,24 @@ bool topology_set_mark(struct state *state, const char *kind, const char *name, 
 {
     g_autofree char *mark = g_strconcat(kind, name, NULL);
     return marked ? state_put_text(state, mark, "", error) : state_delete(state, mark, error);
+}
+
+bool topology_opening(struct state *state, const char *subscription, uint64_t *position,
+                      struct error *error)
+{
+    g_autofree char *name = g_strconcat(OPENING_PREFIX, subscription, NULL);
+    g_autofree char *stored = NULL;
+    bool read = state_get_text(state, name, &stored, error);
+    *position = stored != NULL ? g_ascii_strtoull(stored, NULL, 10) : 0;
+    return read;
+}
+
+bool topology_set_opening(struct state *state, const char *subscription, uint64_t position,
+                          struct error *error)
+{
+    g_autofree char *name = g_strconcat(OPENING_PREFIX, subscription, NULL);
+    g_autofree char *text = g_strdup_printf("%" PRIu64, position);
+    return state_put_text(state, name, text, error);
 }
 
 /* A definition is stored as "GENERATION TEXT". */
@@ -143,7 +163,8 @@ bool topology_retire_others(struct state *state, const GPtrArray *current, struc
         uint64_t generation = 0;
         if (!g_ptr_array_find_with_equal_func((GPtrArray *)current, subscription, g_str_equal,
                                               NULL) &&
-            !topology_generation(state, subscription, "", &generation, error))
+            !(topology_generation(state, subscription, "", &generation, error) &&
+              topology_set_opening(state, subscription, 0, error)))
             return false;
     }
     return true;

@@ -55,12 +55,20 @@ bool topology_begin_again(struct state *state, enum beginning beginning, uint64_
 #define MARK_COLD "cold/"   /* A subscription, all of whose tables this target is to load again. */
 #define MARK_KNOWN "known/" /* A subscription that this data_dir has been a target of. */
 #define MARK_RETIRED "retired/" /* A subscription, whose remains this target is to delete. */
-#define MARK_SPENT "spent/"     /* A sender, whose target has gone on from the ordered position. */
+#define MARK_PEER "peer/"   /* A subscription, a slash, and a node that has been a peer in it. */
+#define MARK_SPENT "spent/" /* A sender, whose target has gone on from the ordered position. */
 
 bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
                        struct error *error);
 bool topology_set_mark(struct state *state, const char *kind, const char *name, bool marked,
                        struct error *error);
+
+/* Where this node's writes began to count for a subscription that returns them; 0 if they do
+ * not yet. It is forgotten when the stream begins again, or the subscription is retired. */
+bool topology_opening(struct state *state, const char *subscription, uint64_t *position,
+                      struct error *error);
+bool topology_set_opening(struct state *state, const char *subscription, uint64_t position,
+                          struct error *error);
 
 /* Records the definition under which this source is about to capture for a subscription, and
  * returns a number that rises by one at every change. From a jump of more than one, a target knows

@@ -151,8 +151,8 @@ Test(text, values_of_any_type_go_by_sets_and_find_their_rows)
     cr_assert_not(rig_apply(rig));
     cr_assert_str_eq(rig->outcome.reason, "notfound");
     struct error error;
-    cr_assert(rejection_record(&rig->outcome, rig->control, &rig->key, "stopped", &error), "%s",
-              error.text);
+    cr_assert(rejection_record(&rig->outcome, rig->control, &rig->key, "key", "stopped", &error),
+              "%s", error.text);
     assert_contains(rig->outcome.error.text, "Key (id, v)=(4,gone)");
     rig_free(rig);
 }

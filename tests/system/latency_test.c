@@ -1,8 +1,8 @@
 /* Latencies, counters and their history. */
-#include <glob.h>
 #include <math.h>
 #include <signal.h>
 
+#include "tests/system/company.h"
 #include "tests/system/shop.h"
 
 #define FLOW "subscriptions/0/"
@@ -123,18 +123,6 @@ Test(latency, a_delay_in_each_stage_shows_in_that_one)
     delay_each_stage("files");
     if (test_full())
         delay_each_stage("pgoutput");
-}
-
-/* For the processes that start until it is called with NULL. */
-static void shift_clock(const char *offset)
-{
-    glob_t found;
-    cr_assert_eq(glob("/usr/lib/*/faketime/libfaketimeMT.so.1", 0, NULL, &found), 0);
-    g_setenv("LD_PRELOAD", offset != NULL ? found.gl_pathv[0] : "", TRUE);
-    g_setenv("FAKETIME", offset != NULL ? offset : "+0", TRUE);
-    g_setenv("FAKETIME_DONT_FAKE_MONOTONIC", "1", TRUE);
-    g_setenv("FAKETIME_FORCE_MONOTONIC_FIX", "0", TRUE);
-    globfree(&found);
 }
 
 Test(latency, clocks_that_differ_are_corrected_for)

@@ -5,6 +5,7 @@
 #include "ctl/node/target/columns.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/thread.h"
+#include "store/control/cuts.h"
 #include "store/control/exceptions.h"
 
 /* The owner reads the whole book at each announcement. */
@@ -138,6 +139,8 @@ bool hand_note_copied(struct hand *hand, const struct parcel *parcel, struct err
                       .position = hand->round->survey->position, .oid = binding->oid) &&
            tables_store_destination(clerk->pg, clerk->key, binding->table, true, error) &&
            columns_note_loaded(clerk, binding, error) &&
+           (!circle_has_cuts(clerk->circle) ||
+            cuts_store(clerk->pg, clerk->key, binding->label, hand->round->survey->cut, error)) &&
            (parcel->request == TABLE_ACCEPT ||
             exceptions_note_reloaded(clerk->pg, clerk->key, binding->label, error));
 }

@@ -67,11 +67,12 @@ static bool commit(struct round *round, struct error *error)
     return true;
 }
 
-static bool take_survey(struct round *round, bool with_snapshot, struct error *error)
+static bool take_survey(struct round *round, bool with_snapshot, const json_t *needs,
+                        struct error *error)
 {
     const struct progress *terms = &round->load->terms;
     survey_free(round->survey);
-    round->survey = surveyor_ask(round->load->surveyor, with_snapshot, error);
+    round->survey = surveyor_ask_for(round->load->surveyor, with_snapshot, needs, error);
     if (round->survey == NULL)
         return false;
     counter_set(&round->load->counters->snapshot, round->survey->position);
@@ -400,18 +401,53 @@ static void log_start(const struct round *round)
                  unowned->target_label);
 }
 
+/* ---- Where several nodes write ---- */
+
+static bool replaces_rows(const struct book *book)
+{
+    g_autoptr(GPtrArray) labels = book_tables(book, PHASE_COUNT);
+    for (unsigned index = 0; index < labels->len; index++) {
+        struct table_life life = book_find(book, labels->pdata[index]).life;
+        if (table_needs_copy(life.phase) && life.contents == CONTENTS_OURS)
+            return true;
+    }
+    return false;
+}
+
+/* The source is asked twice, so that nothing stands still while it is still behind. */
+static bool survey_in_circle(struct round *round, struct error *error)
+{
+    struct circle *circle = round->load->circle;
+    struct pg *pg = round->clerk.pg;
+    if (!circle_prepare_tables(circle, pg, error))
+        return false;
+    json_auto_t *needs = circle_list_needs(circle, pg, replaces_rows(round->clerk.book), error);
+    return needs != NULL && take_survey(round, false, needs, error) &&
+           circle_hold(circle, needs, error) && take_survey(round, true, needs, error) &&
+           circle_raise_floor(circle, pg, round->survey->clock, error);
+}
+
+/* ---- The copy ---- */
+
 static bool copy_tables(struct round *round, struct error *error)
 {
     const struct clerk *clerk = &round->clerk;
     struct load *load = round->load;
-    if (!take_survey(round, true, error) || !book_begin(clerk->book, clerk->pg, error) ||
+    /* Copies need every peer's stream to have begun, and the source's does so at a snapshot. */
+    bool only_begins = load->terms.position == 0 && circle_has_cuts(load->circle);
+    if (!(load->circle != NULL && !only_begins ? survey_in_circle(round, error)
+                                               : take_survey(round, true, NULL, error)) ||
+        !book_begin(clerk->book, clerk->pg, error) ||
         !clerk_note_survey(clerk, round->survey, NULL, error) || !commit(round, error) ||
-        !choose(round, error) || !measure(round, error) || !note_chosen(round, error))
+        !(only_begins || choose(round, error)) || !measure(round, error) ||
+        !note_chosen(round, error))
         return false;
     log_start(round);
     load->continues = false;
     uint64_t before = gauge_rows(&load->counters->gauge);
-    if (!round_haul(round)) {
+    bool is_hauled = round_haul(round);
+    atomic_fetch_add(&load->counters->hauls, round->parcels->len > 0);
+    if (!is_hauled) {
         *error = round->delay;
         return false;
     }
@@ -439,7 +475,7 @@ static bool run_round(struct round *round, struct error *error)
         return false;
     g_autoptr(GPtrArray) due = list_due(round);
     if ((due->len > 0 || needs_snapshot(round)) &&
-        (!take_survey(round, false, error) || !sift(round, due, error)))
+        (!take_survey(round, false, NULL, error) || !sift(round, due, error)))
         return false;
     if (needs_snapshot(round) && !copy_tables(round, error))
         return false;
@@ -455,7 +491,7 @@ bool load_round(struct load *load, struct error *error)
     g_autoptr(GHashTable) postponed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct round round = {.load = load,
                           .clerk = {NULL, load->key, load->subscription, book, load->surveyor,
-                                    health_subject(load->health), NULL},
+                                    health_subject(load->health), NULL, load->circle, false},
                           .parcels = parcels,
                           .unfit = unfit,
                           .postponed = postponed,
@@ -464,6 +500,7 @@ bool load_round(struct load *load, struct error *error)
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     bool done = run_round(&round, error);
     surveyor_cancel(load->surveyor);
+    circle_release(load->circle);
     pg_close(round.clerk.pg);
     survey_free(round.survey);
     return done;

@@ -7,6 +7,7 @@
  * the large tables just as it would after a kill (capture/snapshot/trace.h). */
 #pragma once
 
+#include "ctl/node/circle/circle.h"
 #include "ctl/node/dials.h"
 #include "ctl/node/load/gauge.h"
 #include "ctl/node/target/clerk.h"
@@ -15,6 +16,7 @@
 struct load_counters {
     struct counter snapshot;  /* Its position, once it is taken. */
     _Atomic uint64_t commits; /* To the book, in all rounds. */
+    _Atomic uint64_t hauls;   /* Rounds that had tables to load. */
     struct gauge gauge;
 };
 
@@ -30,6 +32,7 @@ struct load {
     const struct database *database;
     const struct progress_key *key;
     const struct subscription_config *subscription;
+    struct circle *circle; /* NULL unless several nodes write. */
     struct surveyor *surveyor;
     struct surveyor *haulers; /* One for each of the subscription's load_workers. */
     const struct dial *rate;

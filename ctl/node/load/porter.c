@@ -63,6 +63,7 @@ struct porter *porter_new(struct host *host, const struct subscription_config *s
         (struct load){.database = &host->site->database,
                       .key = key,
                       .subscription = subscription,
+                      .circle = host_circle(host, subscription),
                       .surveyor = &porter->surveyor,
                       .haulers = g_new(struct surveyor, subscription->load_lanes),
                       .rate = dials_find(host->dials, DIAL_LOAD_RATE, subscription->name),
@@ -224,6 +225,11 @@ void porter_report_problems(const struct porter *porter, json_t *problems)
 {
     report_problem(problems, porter->load.health);
     report_problem(problems, porter->keys_health);
+}
+
+uint64_t porter_count_loads(const struct porter *porter)
+{
+    return atomic_load(&porter->counters.hauls);
 }
 
 struct gauge *porter_gauge(struct porter *porter)

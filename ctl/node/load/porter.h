@@ -48,4 +48,5 @@ void porter_hurry(struct porter *porter);
 
 /* Any thread. */
 void porter_report_problems(const struct porter *porter, json_t *problems);
+uint64_t porter_count_loads(const struct porter *porter);
 struct gauge *porter_gauge(struct porter *porter);

@@ -1,6 +1,7 @@
 /* A provider's parts. For the files of this folder. */
 #pragma once
 
+#include "apply/ddl/stripes.h"
 #include "capture/snapshot/inventory.h"
 #include "ctl/compare/prints.h"
 #include "ctl/node/provider/provider.h"
@@ -34,6 +35,7 @@ struct provider {
     json_t *facts; /* While that connection holds their snapshot. */
     json_t *sequences;
     uint64_t sequences_digest;
+    struct stripe stripe; /* The target's, once it is known. */
 };
 
 /* Sends what is in `content`, and empties that. */
@@ -48,7 +50,11 @@ void offer_release(struct offer *offer);
 /* Ends the snapshot of its own survey, if it has one. */
 void provider_withdraw(struct provider *provider);
 
-bool provider_survey(struct provider *provider, bool with_snapshot, struct error *error);
+bool provider_survey(struct provider *provider, struct reader *request, struct error *error);
+
+/* Until the send queue has all up to that position, or sets `*full`. */
+bool provider_await_queue(struct provider *provider, uint64_t position, bool *full,
+                          struct error *error);
 
 /* For any request about a snapshot. */
 bool provider_supply(struct provider *provider, enum load_step step, struct reader *request,

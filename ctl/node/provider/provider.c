@@ -73,7 +73,7 @@ static bool obey(struct provider *provider, const struct load_message *request, 
     if (request->step > LOAD_SURVEY && request->step < LOAD_CANCEL)
         return provider_describe(provider, request->step, request->content, error);
     let_go(provider);
-    if (request->step == LOAD_CANCEL || provider_survey(provider, read_u8(&content) != 0, error))
+    if (request->step == LOAD_CANCEL || provider_survey(provider, &content, error))
         return true;
     provider_withdraw(provider);
     return false;

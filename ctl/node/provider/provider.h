@@ -5,6 +5,7 @@
 
 #include "capture/capture.h"
 #include "ctl/config/config.h"
+#include "ctl/node/host.h"
 #include "ctl/node/marker.h"
 #include "dataplane/channel/lane.h"
 #include "store/queue/queue.h"
@@ -19,6 +20,8 @@ struct board {
 
 /* All borrowed, for the provider's life. */
 struct provider_options {
+    const struct host *host;
+    const struct node_config *target;
     const struct database *database;
     const struct log_plan *plan;
     const struct subscription_config *subscription;
@@ -32,6 +35,8 @@ struct provider_options {
     const atomic_bool *spent;    /* The stream's ordered position, for this target. */
     const atomic_bool *paused;   /* The link. */
     uint64_t generation;
+    uint64_t
+        released; /* By the queue's earlier readers, before this process gave it any new one. */
 };
 
 struct provider;

@@ -1,12 +1,14 @@
 /* Requests about the source's schema.
  *
- *     LOAD_POLL        gives the "digest" and, if asked, the "sequences"
- *     LOAD_FACTS       as an "outline", or with their "sums", if asked. It gives the members of
- * struct image (ctl/node/schema/image.h), and holds the snapshot LOAD_STATEMENTS  ends that. It
- * takes "statements" that are null, and gives them filled in or the "fault" that kept them from it;
- * with "marks", also a "position" that is past all that the facts show */
+ *     LOAD_POLL        gives the "digest" and, if asked, the "sequences". Where several nodes write
+ * it stripes them first, and gives the target's "stripe" and its own "notes" LOAD_FACTS       as an
+ * "outline", or with their "sums", if asked. It gives the members of struct image
+ * (ctl/node/schema/image.h), and holds the snapshot LOAD_STATEMENTS  ends that. It takes
+ * "statements" that are null, and gives them filled in or the "fault" that kept them from it; with
+ * "marks", also a "position" that is past all that the facts show */
 #include <inttypes.h>
 
+#include "apply/ddl/stripes.h"
 #include "capture/schema/dump.h"
 #include "capture/schema/scope.h"
 #include "capture/snapshot/snapshot.h"
@@ -34,6 +36,30 @@ static bool send_answer(struct provider *provider, json_t *answer, struct error 
     return provider_send(provider, LOAD_ROWS, error) && provider_send(provider, LOAD_END, error);
 }
 
+/* A target's stripe begins past the value that it is sent, so ours must be in place by then. */
+static json_t *read_sequences(struct provider *provider, const char *oids, json_t *notes,
+                              struct error *error)
+{
+    const struct stripe stripe = {LEAD_STRIPE, provider->options.subscription->stripes};
+    json_auto_t *batch = scope_read_sequences(provider->catalogs, oids, error);
+    if (batch == NULL || stripe.count <= 1)
+        return json_incref(batch);
+    return stripes_enforce(provider->catalogs, batch, stripe, false, notes, error)
+               ? scope_read_sequences(provider->catalogs, oids, error)
+               : NULL;
+}
+
+static bool find_stripe(struct provider *provider, struct error *error)
+{
+    const struct provider_options *options = &provider->options;
+    const struct progress_key key = {options->host->site->config->cluster,
+                                     options->subscription->name};
+    provider->stripe.count = options->subscription->stripes;
+    return provider->stripe.count <= 1 || provider->stripe.number != 0 ||
+           stripes_assign(provider->catalogs, &key, options->target->name, &provider->stripe,
+                          error);
+}
+
 static bool poll_source(struct provider *provider, const json_t *request, struct error *error)
 {
     const struct schema_scope scope = scope_of(provider);
@@ -44,19 +70,21 @@ static bool poll_source(struct provider *provider, const json_t *request, struct
         provider->sequences = scope_list_sequences(&scope, provider->catalogs, error);
         provider->sequences_digest = provider->sequences != NULL ? digest : 0;
     }
-    if (digest == 0 || (lists && provider->sequences == NULL))
+    if (digest == 0 || (lists && (provider->sequences == NULL || !find_stripe(provider, error))))
         return false;
+    json_auto_t *notes = json_array();
     json_auto_t *batches = json_array();
     for (size_t index = 0; lists && index < json_array_size(provider->sequences); index++) {
-        json_t *batch = scope_read_sequences(
-            provider->catalogs, json_string_value(json_array_get(provider->sequences, index)),
-            error);
+        json_t *batch = read_sequences(
+            provider, json_string_value(json_array_get(provider->sequences, index)), notes, error);
         if (batch == NULL)
             return false;
         json_array_append_new(batches, batch);
     }
-    return send_answer(
-        provider, json_pack("{sI sO}", "digest", (json_int_t)digest, "sequences", batches), error);
+    return send_answer(provider,
+                       json_pack("{sI sO si sO}", "digest", (json_int_t)digest, "sequences",
+                                 batches, "stripe", provider->stripe.number, "notes", notes),
+                       error);
 }
 
 static bool send_facts(struct provider *provider, const json_t *request, struct error *error)

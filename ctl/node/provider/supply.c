@@ -184,13 +184,14 @@ static bool fetch_places(struct provider *provider, struct reader *request, stru
 
 /* ---- Resuming ---- */
 
-static bool await_queue(struct provider *provider, bool *full, struct error *error)
+bool provider_await_queue(struct provider *provider, uint64_t position, bool *full,
+                          struct error *error)
 {
     const struct provider_options *options = &provider->options;
     for (uint64_t roomy_at = clock_now(); !*full;
          halt_pause(options->database->halt, QUEUE_PAUSE)) {
         struct queue_report report = queue_report(options->queue);
-        if (report.durable_position >= provider->offer->position)
+        if (report.durable_position >= position)
             break;
         if (!lane_await_room(options->lane, options->database->halt))
             return fail(error, ERROR_UNAVAILABLE, "the request was cancelled");
@@ -264,7 +265,8 @@ static bool trace_changes(struct provider *provider, struct reader *request, str
     const struct provider_options *options = &provider->options;
     g_auto(held_handle) held = {0};
     bool full = false;
-    if (!await_queue(provider, &full, error) || !hold_table(provider, request, &held, error))
+    if (!provider_await_queue(provider, provider->offer->position, &full, error) ||
+        !hold_table(provider, request, &held, error))
         return false;
     const struct trace trace = {options->queue,
                                 options->stream.incarnation,

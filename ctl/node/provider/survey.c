@@ -7,6 +7,7 @@
 #include "capture/snapshot/identity.h"
 #include "capture/snapshot/mapped.h"
 #include "capture/snapshot/snapshot.h"
+#include "ctl/node/circle/circle.h"
 #include "ctl/node/provider/parts.h"
 #include "dataplane/base/clock.h"
 
@@ -127,24 +128,66 @@ static char *identify_log(struct pg *pg, struct error *error)
                                               identity->database_oid, timeline);
 }
 
-static bool send_terms(struct provider *provider, struct pg *pg, uint64_t snapshot,
+static uint64_t find_start(const struct provider_options *options)
+{
+    uint64_t start = counter_read(options->start);
+    return start != 0 ? start : counter_read(&capture_counters(options->capture)->began_at);
+}
+
+/* A target that is new to a running group gets all that the queue has let go of in its load. */
+static bool find_opening(const struct provider *provider, uint64_t *opening, struct error *error)
+{
+    const struct provider_options *options = &provider->options;
+    if (options->subscription->lead == NULL)
+        return true;
+    if (!circle_await_opening(host_circle(options->host, options->subscription), opening, error))
+        return false;
+    const struct queue_report queue = queue_report(options->queue);
+    const uint64_t bounds[] = {find_start(options), options->released, queue.released, queue.start};
+    for (size_t index = 0; index < G_N_ELEMENTS(bounds); index++)
+        *opening = MAX(*opening, bounds[index]);
+    return true;
+}
+
+/* No write in the snapshot has a higher version than our own stream has reached by then. */
+static bool find_clock(struct provider *provider, uint64_t snapshot, uint64_t *clock,
                        struct error *error)
 {
     const struct provider_options *options = &provider->options;
-    g_autofree char *identity = identify_log(pg, error);
-    if (identity == NULL)
+    bool full = false;
+    if (snapshot == 0 || options->subscription->policy.mode != MODE_PEERS)
+        return true;
+    if (!provider_await_queue(provider, snapshot, &full, error))
         return false;
-    uint64_t start = counter_read(options->start);
+    *clock = capture_clock(capture_own_options(options->capture));
+    return !full || fail(error, ERROR_UNAVAILABLE, "waits for room in the send queue of node %s",
+                         options->database->node);
+}
+
+static bool send_terms(struct provider *provider, struct pg *pg, uint64_t snapshot,
+                       const json_t *cut, struct error *error)
+{
+    const struct provider_options *options = &provider->options;
+    g_autofree char *identity = identify_log(pg, error);
+    g_autofree char *cut_text = json_dumps(cut, JSON_COMPACT);
+    uint64_t opening = 0;
+    uint64_t clock = 0;
+    if (identity == NULL || !find_opening(provider, &opening, error) ||
+        (json_object_size(cut) > 0 && !find_clock(provider, snapshot, &clock, error)))
+        return false;
     put_u64(&provider->content, options->stream.incarnation);
     put_u8(&provider->content,
            (uint8_t)(atomic_load(options->spent) ? BEGINNING_SPENT : options->stream.beginning));
     put_u64(&provider->content, options->stream.ordered_position);
-    put_u64(&provider->content,
-            start != 0 ? start : counter_read(&capture_counters(options->capture)->began_at));
+    put_u64(&provider->content, find_start(options));
     put_string(&provider->content, identity);
     put_u64(&provider->content, options->generation);
     put_u64(&provider->content, snapshot);
     put_string(&provider->content, options->subscription->definition);
+    put_u8(&provider->content, options->plan->source != LOG_SOURCE_PGOUTPUT);
+    put_u64(&provider->content, opening);
+    put_u64(&provider->content, clock);
+    put_string(&provider->content, cut_text);
     return provider_send(provider, LOAD_SURVEYED, error);
 }
 
@@ -177,12 +220,20 @@ void provider_withdraw(struct provider *provider)
     g_clear_pointer(&provider->snapshot, pg_close);
 }
 
-bool provider_survey(struct provider *provider, bool with_snapshot, struct error *error)
+bool provider_survey(struct provider *provider, struct reader *request, struct error *error)
 {
+    bool with_snapshot = read_u8(request) != 0;
+    json_auto_t *needs = json_loads(read_string(request), 0, NULL);
+    struct circle *circle =
+        needs != NULL ? host_circle(provider->options.host, provider->options.subscription) : NULL;
+    json_auto_t *cut = json_object();
     struct offer offer = {0};
     g_autoptr(pg_handle) live = NULL;
     if (!await_capture(provider, error) ||
-        (with_snapshot && !take_snapshot(provider, &offer.position, error)))
+        (circle != NULL && !circle_meet_needs(circle, needs, cut, error)) ||
+        (with_snapshot && !take_snapshot(provider, &offer.position, error)) ||
+        (with_snapshot && circle != NULL &&
+         !circle_complete_cut(circle, provider->snapshot, offer.position, cut, error)))
         return false;
     if (!with_snapshot)
         live = pg_connect(provider->options.database, PG_MODE_SQL, "survey", error);
@@ -196,5 +247,5 @@ bool provider_survey(struct provider *provider, bool with_snapshot, struct error
         offer.inventory = g_steal_pointer(&inventory);
         post(provider->options.board, g_atomic_rc_box_dup(sizeof offer, &offer));
     }
-    return send_terms(provider, pg, offer.position, error);
+    return send_terms(provider, pg, offer.position, cut, error);
 }

@@ -1,6 +1,7 @@
 /* The scout: looks at the source while the stream moves, follows its sequences, and fetches an
  * image when its schema has changed. It also copies large objects. */
 #include "apply/ddl/sequences.h"
+#include "apply/ddl/stripes.h"
 #include "apply/session.h"
 #include "ctl/node/schema/parts.h"
 #include "dataplane/base/clock.h"
@@ -35,6 +36,7 @@ struct scout {
     uint64_t failing_since;
     uint64_t idle_at;
     uint64_t retried_ticket;
+    uint64_t minded_loads; /* Their count when the sequences were last held against the rows. */
 };
 
 static bool connect_target(struct tailor *tailor, struct error *error)
@@ -140,16 +142,26 @@ static bool fill_for_a_while(struct tailor *tailor, struct error *error)
 
 /* ---- Looks ---- */
 
-static bool follow_sequences(struct tailor *tailor, const json_t *batches, struct error *error)
+static bool follow_sequences(struct scout *scout, const json_t *answer, struct error *error)
 {
+    struct tailor *tailor = scout->tailor;
+    const json_t *batches = json_object_get(answer, "sequences");
+    const struct stripe stripe = {(unsigned)json_integer_value(json_object_get(answer, "stripe")),
+                                  tailor->options.subscription->stripes};
     json_auto_t *notes = json_array();
+    json_array_extend(notes, json_object_get(answer, "notes"));
     bool is_level = counter_read(&tailor->options.stream->waiting_since) == 0;
-    for (size_t index = 0; index < json_array_size(batches); index++) {
+    uint64_t loads = porter_count_loads(tailor->options.porter);
+    for (size_t index = 0; stripe.count != 1 && index < json_array_size(batches); index++) {
+        const json_t *batch = json_array_get(batches, index);
         if (!connect_target(tailor, error) ||
-            !sequences_follow(tailor->pg, tailor->options.key, json_array_get(batches, index),
-                              is_level, notes, error))
+            !(stripe.count == 0
+                  ? sequences_follow(tailor->pg, tailor->options.key, batch, is_level, notes, error)
+                  : stripes_enforce(tailor->pg, batch, stripe, loads != scout->minded_loads, notes,
+                                    error)))
             return false;
     }
+    scout->minded_loads = loads;
     pthread_mutex_lock(&tailor->lock);
     json_decref(tailor->sequence_notes);
     tailor->sequence_notes = json_incref(notes);
@@ -212,7 +224,7 @@ static bool look(struct scout *scout, struct error *error)
     const struct look_start start = {atomic_load(&tailor->requested),
                                      counter_read(&tailor->options.stream->position)};
     json_auto_t *answer = image_poll(&tailor->surveyor, true, error);
-    if (answer == NULL || !follow_sequences(tailor, json_object_get(answer, "sequences"), error))
+    if (answer == NULL || !follow_sequences(scout, answer, error))
         return false;
     scout->next_look = clock_now() + MAX(LOOK_SPAN, LOOK_COST_FACTOR * (clock_now() - began));
     uint64_t digest = (uint64_t)json_integer_value(json_object_get(answer, "digest"));
@@ -244,7 +256,8 @@ static void note_failure(struct scout *scout, const struct error *error)
     uint64_t position = counter_read(&tailor->options.stream->position);
     struct error ignored;
     g_clear_pointer(&tailor->pg, pg_close);
-    if ((position != scout->passed_position || now >= scout->next_pass) &&
+    if (tailor->options.subscription->stripes == 0 &&
+        (position != scout->passed_position || now >= scout->next_pass) &&
         connect_target(tailor, &ignored) &&
         sequences_pass_rows(tailor->pg, tailor->options.key, &ignored)) {
         scout->passed_position = position;

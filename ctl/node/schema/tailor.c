@@ -21,10 +21,11 @@ static uint64_t salt_of(const struct subscription_config *subscription)
     return settings != NULL ? fact_digest(settings) - 1 : 0;
 }
 
-/* A node that is its own target has one schema for both. */
+/* A node that is its own target has one schema for both, and a return leaves it to its lead. */
 static bool is_idle(const struct tailor *tailor)
 {
-    return tailor->options.subscription->mappings.in_place;
+    return tailor->options.subscription->mappings.in_place ||
+           tailor->options.subscription->lead != NULL;
 }
 
 struct tailor *tailor_new(const struct tailor_options *options)
@@ -283,6 +284,8 @@ uint64_t tailor_next_load(const struct clerk *clerk)
 void tailor_note_arrival(struct tailor *tailor)
 {
     atomic_store(&tailor->has_arrivals, true);
+    if (tailor->options.subscription->stripes > 1)
+        tailor_nudge(tailor);
 }
 
 /* ---- Reports ---- */

@@ -36,10 +36,11 @@ static bool claim(struct attempt *attempt, struct error *error)
     if (attempt->progress.epoch != 0)
         subscriber->epoch = attempt->progress.epoch;
     if (!claimed || !attempt_note_setback(attempt, error) || !attempt_keep_holds(attempt, error) ||
-        !binding_sum_observers(pg, &attempt->observers, error))
+        !attempt_sum_observers(attempt, &attempt->observers, error))
         return false;
     apply_fall_back(subscriber->stream.apply, attempt->progress.position);
-    if (!book_open(subscriber->book, pg, subscriber->loads_epoch, error))
+    if (!book_open(subscriber->book, pg, subscriber->loads_epoch, error) ||
+        !attempt_stand_in_circle(attempt, error))
         return false;
     attempt_release(attempt); /* The claim's commit has flushed both positions. */
     return true;
@@ -108,7 +109,7 @@ static bool settle_terms(struct attempt *attempt, struct error *error)
         apply_outcome_clear(&subscriber->stream.halt);
         apply_fall_back(subscriber->stream.apply, progress->position);
     }
-    return true;
+    return attempt_open_circle(attempt, error) && attempt_stand_in_circle(attempt, error);
 }
 
 /* Before the first load it has nothing to ask for, and whatever it holds is from another start. */
@@ -186,9 +187,11 @@ static bool settle_tables(struct attempt *attempt, struct error *error)
         subscriber_recover(subscriber);
     }
     /* A transaction that is to be skipped need not fit the target. */
-    const struct apply_outcome *halt = &subscriber->stream.halt;
+    struct apply_outcome *halt = &subscriber->stream.halt;
+    halt->skipped |= subscriber->subscription->lead != NULL && is_skipped(attempt, halt->position);
     if ((halt->kind != APPLY_UNBOUND || !is_skipped(attempt, halt->position)) &&
-        !clerk_consider(clerk, &subscriber->stream.halt, &attempt->progress, error))
+        !(attempt_answer_pleas(attempt, error) &&
+          clerk_consider(clerk, &subscriber->stream.halt, &attempt->progress, error)))
         return blame(subscriber, error);
     apply_outcome_clear(&subscriber->stream.halt);
     return true;
@@ -198,7 +201,8 @@ static bool start_writers(struct attempt *attempt, struct error *error)
 {
     struct subscriber *subscriber = attempt->subscriber;
     const struct progress *progress = &attempt->progress;
-    if (progress->position == 0 || attempt->paused) {
+    attempt_note_footing(attempt);
+    if (progress->position == 0 || attempt->paused || attempt_is_held(attempt)) {
         subscriber_recover(subscriber);
         return true;
     }
@@ -264,9 +268,11 @@ bool subscriber_attempt(struct subscriber *subscriber, struct error *error)
                               .agents = atomic_load(&subscriber->agents->value),
                               .memory = atomic_load(&subscriber->memory->value),
                               .paused = atomic_load(&subscriber->pause->paused),
+                              .hold = circle_current_hold(subscriber->circle),
                               .clerk = {pg, &subscriber->key, subscriber->subscription,
                                         subscriber->book, &subscriber->surveyor,
-                                        health_subject(subscriber->health), subscriber->tailor}};
+                                        health_subject(subscriber->health), subscriber->tailor,
+                                        subscriber->circle, false}};
     subscriber->closing = 0;
     bool claimed =
         pg != NULL && claim(&attempt, error) && attempt_count_exceptions(&attempt, error);

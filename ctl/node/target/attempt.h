@@ -25,6 +25,9 @@ struct subscriber {
     struct writer spill;
     struct porter *porter;
     struct tailor *tailor;
+    struct circle *circle; /* These two are NULL unless several nodes write. */
+    struct inflow *inflow;
+    struct seat *seat; /* And this unless they are peers. */
     struct mailbox *orders;
     struct dial *pause;
     struct dial *delay;
@@ -68,6 +71,8 @@ struct attempt {
     uint64_t delay;
     uint64_t agents;
     uint64_t memory;
+    uint64_t hold; /* These two: the circle's, likewise. */
+    uint64_t edition;
     GArray *skips;
     uint64_t next_flush;
     uint64_t observers; /* Their sum, from before any table was bound. */
@@ -81,6 +86,9 @@ struct attempt {
 bool attempt_has_spill(const struct attempt *attempt);
 /* All up to here is visible on the target; 0 before the first load. */
 uint64_t attempt_position(const struct attempt *attempt);
+
+/* Changes with the triggers and the keys that bindings have taken account of. */
+bool attempt_sum_observers(const struct attempt *attempt, uint64_t *sum, struct error *error);
 
 bool attempt_count_exceptions(const struct attempt *attempt, struct error *error);
 void attempt_show_tables(const struct attempt *attempt);
@@ -109,3 +117,21 @@ bool attempt_accept_database(const struct attempt *attempt, struct error *error)
 /* These two are for just after it. */
 bool attempt_note_setback(const struct attempt *attempt, struct error *error);
 bool attempt_keep_holds(struct attempt *attempt, struct error *error);
+
+/* The rest do nothing unless several nodes write. This tells the circle where the stream stands,
+ * while no writer runs. */
+bool attempt_stand_in_circle(const struct attempt *attempt, struct error *error);
+
+/* Once the terms are agreed. */
+bool attempt_open_circle(const struct attempt *attempt, struct error *error);
+
+/* Those among the notices at which the main stream has halted. */
+bool attempt_answer_pleas(const struct attempt *attempt, struct error *error);
+
+/* Whether the main stream must leave the tables to a load. */
+bool attempt_is_held(const struct attempt *attempt);
+
+/* For any subscription: takes note of what its bindings rest on, and says whether that still holds.
+ */
+void attempt_note_footing(struct attempt *attempt);
+bool attempt_keeps_footing(const struct attempt *attempt);

@@ -202,6 +202,17 @@ bool book_note_all(struct book *book, struct pg *pg, enum table_phase phase, str
 
 /* ---- Reading ---- */
 
+uint64_t book_edition(const struct book *book)
+{
+    return book->edition != UNKNOWN_EDITION ? book->edition : book->locked_edition;
+}
+
+bool book_is_whole(const struct book *book)
+{
+    return book->counts[PHASE_ACTIVE] + book->counts[PHASE_GONE] + book->counts[PHASE_REMOVED] ==
+           g_hash_table_size(book->pages);
+}
+
 struct book_entry book_find(const struct book *book, const char *table)
 {
     const struct page *page = find_page(book, table);

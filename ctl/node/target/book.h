@@ -65,6 +65,12 @@ bool book_rename(struct book *book, struct pg *pg, const char *table, const char
 
 bool book_commit(struct book *book, struct pg *pg, struct error *error);
 
+/* As of its last commit. */
+uint64_t book_edition(const struct book *book);
+
+/* Whether every table that is replicated has its rows, as of the same transaction. */
+bool book_is_whole(const struct book *book);
+
 struct book_entry book_find(const struct book *book, const char *table);
 unsigned book_count(const struct book *book, enum table_phase phase);
 

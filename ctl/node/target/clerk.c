@@ -2,6 +2,7 @@
 #include "ctl/node/target/clerk.h"
 
 #include "apply/schema/contents.h"
+#include "apply/schema/rules.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "store/control/foreign_keys.h"
@@ -9,8 +10,20 @@
 enum fit clerk_bind(const struct clerk *clerk, struct table *table, struct binding **binding,
                     struct error *error)
 {
-    return binding_new(clerk->pg, table, subscription_follows(clerk->subscription, table), binding,
-                       error);
+    const struct subscription_config *subscription = clerk->subscription;
+    enum fit fit =
+        binding_new(clerk->pg, table, subscription_follows(subscription_lead(subscription), table),
+                    binding, error);
+    if (fit != FIT_GOOD)
+        return fit;
+    const struct mapping *mapping = mappings_find(&subscription->mappings, &table->shape);
+    for (size_t index = 0; index < table->shape.column_count; index++)
+        (*binding)->columns[index].counter =
+            mapping_has_counter(mapping, table->shape.columns[index].name);
+    fit = binding_add_rules(clerk->pg, *binding, &subscription->policy, clerk->checks_keys, error);
+    if (fit != FIT_GOOD)
+        g_clear_pointer(binding, binding_free);
+    return fit;
 }
 
 bool clerk_require_detached(const struct clerk *clerk, const char *label, struct error *error)
@@ -91,6 +104,9 @@ bool clerk_enrol(const struct clerk *clerk, const struct survey *survey, const G
                  struct error *error)
 {
     enum first_load load = clerk->subscription->load;
+    /* The user's load would be sent to the other nodes as new writes. */
+    if (load == FIRST_LOAD_MANUAL && clerk->circle != NULL && circle_is_open(clerk->circle))
+        load = FIRST_LOAD_AUTO;
     g_autoptr(GString) empty = g_string_new("{0");
     bool noted = true;
     for (unsigned index = 0; noted && load != FIRST_LOAD_AUTO && index < labels->len; index++) {

@@ -5,6 +5,7 @@
 #include "apply/outcome.h"
 #include "apply/schema/binding.h"
 #include "ctl/config/config.h"
+#include "ctl/node/circle/circle.h"
 #include "ctl/node/target/book.h"
 #include "ctl/node/target/survey.h"
 
@@ -17,13 +18,15 @@ struct clerk {
     struct surveyor *surveyor;
     const char *subject;   /* For the log. */
     struct tailor *tailor; /* NULL for a load. */
+    struct circle *circle; /* NULL unless several nodes write. */
+    bool checks_keys;      /* No table is out for a load, so the policy may check foreign keys. */
 };
 
 /* Under the book's lock. */
 #define clerk_note(clerk, table, error, ...) \
     book_note((clerk)->book, (clerk)->pg, table, (struct book_note){__VA_ARGS__}, error)
 
-/* As binding_new. */
+/* As binding_new, with the rules of the subscription's policy. */
 enum fit clerk_bind(const struct clerk *clerk, struct table *table, struct binding **binding,
                     struct error *error);
 
@@ -84,6 +87,12 @@ bool clerk_consider_spill(const struct clerk *clerk, const struct apply_outcome 
 /* For those two: notes the notices at which a writer has halted. */
 bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *halt, bool of_spill,
                         struct progress *progress, struct error *error);
+
+/* Whether it is a signal that a user has sent, and not a peer. */
+bool notice_is_order(const struct notice *notice);
+
+/* Under the lock: apply is not to halt again for any notice up to here. */
+bool clerk_note_heard(const struct clerk *clerk, uint64_t position, struct error *error);
 
 /* The end of a sentence about a table that is gone from the source. */
 const char *clerk_fate_of_copy(const struct clerk *clerk);

@@ -2,6 +2,7 @@
 #include "apply/schema/binding.h"
 #include "ctl/node/schema/tailor.h"
 #include "ctl/node/target/columns.h"
+#include "ctl/node/target/returns.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
@@ -128,6 +129,8 @@ static bool consider_misfit(const struct clerk *clerk, const struct apply_outcom
 bool clerk_consider(const struct clerk *clerk, const struct apply_outcome *halt,
                     struct progress *progress, struct error *error)
 {
+    if (clerk->subscription->lead != NULL)
+        return returns_consider(clerk, halt, progress, error);
     if ((halt->kind == APPLY_UNBOUND && !consider_misfit(clerk, halt, error)) ||
         (halt->kind == APPLY_REJECTED && !stop_table(clerk, halt, halt->cause.text, error)) ||
         (halt->kind == APPLY_NOTICES && !clerk_hear_notices(clerk, halt, false, progress, error)))

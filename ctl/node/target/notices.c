@@ -3,6 +3,7 @@
 #include "ctl/node/target/orders.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
+#include "store/control/marker.h"
 
 /* The source is asked at most once, and only about a partition that the target still has. */
 static bool check_partitions_followed(const struct clerk *clerk, const struct apply_outcome *halt,
@@ -86,6 +87,21 @@ static bool note_notice(const struct hearing *hearing, const struct notice *noti
                       .detail = notice->reason);
 }
 
+bool notice_is_order(const struct notice *notice)
+{
+    return notice->kind == CHANGE_SIGNAL && !g_str_has_prefix(notice->reason, MARKER_PLEA) &&
+           !g_str_has_prefix(notice->reason, MARKER_BURIAL);
+}
+
+static bool has_orders(const struct apply_outcome *halt)
+{
+    for (unsigned index = 0; index < halt->notices->len; index++) {
+        if (notice_is_order(halt->notices->pdata[index]))
+            return true;
+    }
+    return false;
+}
+
 /* Under the lock. Anybody who can connect to the source can send one, so a bad one stops nothing.
  */
 static bool obey_signals(const struct clerk *clerk, const struct apply_outcome *halt,
@@ -95,7 +111,7 @@ static bool obey_signals(const struct clerk *clerk, const struct apply_outcome *
         const struct notice *notice = halt->notices->pdata[index];
         g_auto(signal_handle) signal = {0};
         struct error fault;
-        if (notice->kind != CHANGE_SIGNAL)
+        if (!notice_is_order(notice))
             continue;
         if (!signal_parse(notice->reason, &signal, &fault)) {
             fail_within(&fault, "the signal \"%.100s\" at " LSN_FORMAT " does nothing",
@@ -155,13 +171,19 @@ static bool note_news(const struct hearing *hearing, const struct apply_outcome 
     return noted;
 }
 
+bool clerk_note_heard(const struct clerk *clerk, uint64_t position, struct error *error)
+{
+    return clerk_note(clerk, LABEL_OF_SIGNALS, error, .event = TABLE_GONE, .position = position,
+                      .detail = "marks the last signal or alteration");
+}
+
 /* They are noted together. The spill may be ahead of the main stream, and so speaks only for its
  * own tables. */
 bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *halt, bool of_spill,
                         struct progress *progress, struct error *error)
 {
     bool is_news = !of_spill && clerk_is_news(clerk, LABEL_OF_SIGNALS, halt->position);
-    bool signals = is_news && halt->has_signals;
+    bool signals = is_news && has_orders(halt);
     bool alters = is_news && halt->has_alterations;
     g_autoptr(survey_handle) survey = signals ? surveyor_ask(clerk->surveyor, false, error) : NULL;
     g_auto(verdicts_handle) verdicts = {0};
@@ -174,9 +196,8 @@ bool clerk_hear_notices(const struct clerk *clerk, const struct apply_outcome *h
                                     halt->skipped, spared};
     return note_news(&hearing, halt, &verdicts, error) &&
            (!signals || obey_signals(clerk, halt, survey, error)) &&
-           (!(signals || alters) || clerk_note(clerk, LABEL_OF_SIGNALS, error, .event = TABLE_GONE,
-                                               .position = halt->position,
-                                               .detail = "marks the last signal or alteration")) &&
+           (!(is_news && (halt->has_signals || alters)) ||
+            clerk_note_heard(clerk, halt->position, error)) &&
            (halt->recaptured_at == 0 || move_past(&hearing, halt->position, progress, error)) &&
            book_commit(clerk->book, clerk->pg, error);
 }

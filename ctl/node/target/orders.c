@@ -68,13 +68,25 @@ static bool note_verb(const struct clerk *clerk, const struct survey *survey,
            (verb->event != TABLE_STARTED || clerk_enrol(clerk, survey, labels, error));
 }
 
+/* The target's own writes would go on reaching the others. */
+static bool check_verb(const struct clerk *clerk, const struct verb_rule *verb, struct error *error)
+{
+    return clerk->circle == NULL ||
+           (verb->event != TABLE_STOPPED && verb->event != TABLE_REMOVED) ||
+           fail(error, ERROR_OPERATOR,
+                "several nodes write in subscription %s, so its tables cannot be stopped or "
+                "removed one way; "
+                "use `tailrace pause`, or take them out of the file and run `tailrace reconfigure`",
+                clerk->subscription->name);
+}
+
 bool order_by_signal(const struct clerk *clerk, const struct survey *survey,
                      const struct signal *signal, uint64_t position, struct error *error)
 {
     struct error fault;
     g_autoptr(selection_handle) selection =
         signal->tables != NULL ? selection_new(signal->tables, NULL, &fault) : NULL;
-    if (signal->tables != NULL && selection == NULL) {
+    if ((signal->tables != NULL && selection == NULL) || !check_verb(clerk, signal->verb, &fault)) {
         log_warning("signal_unused", clerk->subject,
                     "the signal at " LSN_FORMAT " does nothing: %s", LSN_PARTS(position),
                     fault.text);
@@ -86,6 +98,23 @@ bool order_by_signal(const struct clerk *clerk, const struct survey *survey,
                  "the signal at " LSN_FORMAT " matches none of its tables: %.100s",
                  LSN_PARTS(position), signal->tables);
     return note_verb(clerk, survey, signal, labels, position, error);
+}
+
+/* A table that was renamed has left its section behind. */
+static void note_idle_counters(const struct mappings *mappings, const struct survey *survey,
+                               json_t *caveats)
+{
+    for (unsigned index = 0; index < mappings->all->len; index++) {
+        const struct mapping *mapping = mappings->all->pdata[index];
+        g_autoptr(GPtrArray) unmatched =
+            mapping->counters != NULL ? selection_unmatched(mapping->tables, survey->tables) : NULL;
+        if (unmatched != NULL && unmatched->len > 0)
+            json_array_append_new(
+                caveats,
+                json_sprintf("the counters of [table %s] hold for no table; if it was renamed, "
+                             "correct the file and run `tailrace reconfigure` first",
+                             (const char *)unmatched->pdata[0]));
+    }
 }
 
 /* What the operator may not expect: a sentence for the first table of each kind. */
@@ -105,6 +134,12 @@ static json_t *list_caveats(const struct clerk *clerk, const struct survey *surv
             loading = label;
     }
     json_t *caveats = json_array();
+    if (clerk->circle != NULL && labels->len > 0)
+        json_array_append_new(
+            caveats,
+            json_sprintf("nothing may write to these tables on node %s until they are active again",
+                         pg_database(clerk->pg)->node));
+    note_idle_counters(&clerk->subscription->mappings, survey, caveats);
     if (feeding != NULL)
         json_array_append_new(
             caveats,
@@ -140,6 +175,8 @@ json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
     json_auto_t *caveats = list_caveats(clerk, survey, signal.verb, labels);
     bool obeys = json_is_true(json_object_get(request, "confirmed")) &&
                  (!json_is_true(json_object_get(request, "by_log")) || standing->position == 0);
+    if (labels->len > 0 && !check_verb(clerk, signal.verb, error))
+        return json_pack("{ss}", "error", error->text);
     if (obeys && !(book_begin(clerk->book, clerk->pg, error) &&
                    note_verb(clerk, survey, &signal, labels, standing->position, error) &&
                    book_commit(clerk->book, clerk->pg, error)))

@@ -44,6 +44,7 @@ static json_t *report_counts(const struct subscriber *subscriber)
         {"key_dependencies", &counters->key_dependencies},
         {"unique_dependencies", &counters->unique_dependencies},
         {"table_dependencies", &counters->table_dependencies},
+        {"foreign_key_dependencies", &counters->foreign_key_dependencies},
         {"unique_retries", &counters->unique_retries},
         {"deadlock_retries", &counters->deadlock_retries},
         {"spilled_rows", &apply_counters(subscriber->spill.apply)->rows},
@@ -97,6 +98,10 @@ json_t *subscriber_report(struct subscriber *subscriber, bool table_names, json_
     json_t *report = json_pack("{ss ss ss ss}", "name", subscriber->subscription->name, "source",
                                subscriber->subscription->source->name, "target",
                                subscriber->database->node, "state", state_of(subscriber, tables));
+    json_object_set_new(report, "mode",
+                        json_string(mode_name(subscriber->subscription->policy.mode)));
+    if (subscriber->subscription->lead != NULL)
+        json_object_set_new(report, "lead", json_string(subscriber->subscription->lead->name));
     json_object_set_new(report, "position", report_position(position));
     json_object_set_new(report, "flushed", report_position(counter_read(&subscriber->flushed)));
     json_object_update_new(report, report_counts(subscriber));

@@ -1,4 +1,5 @@
 /* An attempt while its writers run. */
+#include "apply/schema/rules.h"
 #include "ctl/node/target/attempt.h"
 #include "dataplane/base/clock.h"
 #include "store/control/foreign_keys.h"
@@ -43,7 +44,11 @@ bool attempt_count_exceptions(const struct attempt *attempt, struct error *error
 
 void attempt_show_tables(const struct attempt *attempt)
 {
+    const struct clerk *clerk = &attempt->clerk;
     struct error problem;
+    if (clerk->circle != NULL && clerk->subscription->lead == NULL)
+        circle_show_tables(clerk->circle, (struct circle_tables){book_edition(clerk->book),
+                                                                 book_is_whole(clerk->book)});
     if (book_require_sound(attempt->clerk.book, &problem))
         health_clear(attempt->subscriber->tables_health);
     else
@@ -69,6 +74,8 @@ uint64_t attempt_needed_from(const struct attempt *attempt)
     uint64_t position =
         MIN(attempt->progress.position, book_lowest_position(attempt->clerk.book, PHASE_COPYING));
     position = MIN(position, hold_for_failures(attempt));
+    if (attempt->subscriber->seat != NULL)
+        position = MIN(position, seat_hold(attempt->subscriber->seat));
     if (porter_is_busy(porter))
         position = MIN(position, porter_hold(porter));
     if (book_count(attempt->clerk.book, PHASE_CATCHING_UP) > 0)
@@ -90,9 +97,12 @@ void attempt_release(const struct attempt *attempt)
 static uint64_t next_round(const struct attempt *attempt)
 {
     const struct subscriber *subscriber = attempt->subscriber;
-    uint64_t due = attempt->paused ? NEVER
-                                   : porter_next_round(subscriber->porter, subscriber->book,
-                                                       attempt->progress.position == 0);
+    bool has_loads = subscriber->subscription->lead == NULL &&
+                     (subscriber->circle == NULL || circle_is_open(subscriber->circle));
+    uint64_t due = attempt->paused || !has_loads
+                       ? NEVER
+                       : porter_next_round(subscriber->porter, subscriber->book,
+                                           attempt->progress.position == 0);
     return due != NEVER ? MAX(due, tailor_next_load(&attempt->clerk)) : NEVER;
 }
 
@@ -116,10 +126,19 @@ static bool flush_target(struct attempt *attempt, struct error *error)
         (subscriber->spill.running && writer_stored(&subscriber->spill) > progress->spill_position);
     if (moved && !progress_flush(attempt->clerk.pg, &subscriber->key, progress, error))
         return false;
+    if (moved && subscriber->seat != NULL)
+        seat_note_flushed(subscriber->seat, progress_anchor(progress, progress->position));
     attempt_release(attempt);
     return !moved || !subscriber->has_stops ||
            exceptions_note_passed(attempt->clerk.pg, &subscriber->key, &subscriber->has_stops,
                                   error);
+}
+
+bool attempt_sum_observers(const struct attempt *attempt, uint64_t *sum, struct error *error)
+{
+    const struct clerk *clerk = &attempt->clerk;
+    return binding_sum_observers(clerk->pg, sum, error) &&
+           rules_add_to_sum(clerk->pg, &clerk->subscription->policy, sum, error);
 }
 
 /* Prepared statements follow a name to a new table, which lacks the rows of the old one. And a
@@ -131,7 +150,7 @@ static bool audit_tables(struct attempt *attempt, struct error *error)
     if (start < subscriber->next_audit)
         return true;
     uint64_t observers = 0;
-    if (!binding_sum_observers(attempt->clerk.pg, &observers, error) ||
+    if (!attempt_sum_observers(attempt, &observers, error) ||
         !attempt_count_exceptions(attempt, error))
         return false;
     g_autoptr(PGresult) exchanged = tables_exchanged(attempt->clerk.pg, &subscriber->key, error);
@@ -196,9 +215,12 @@ bool attempt_note_reached(const struct attempt *attempt, uint64_t position, stru
     if (book_lowest_position(clerk->book, PHASE_JOINING) > position)
         return true;
     tailor_note_arrival(clerk->tailor);
-    return attempt_order_key_check(attempt, error) && book_begin(clerk->book, clerk->pg, error) &&
-           book_note_all(clerk->book, clerk->pg, PHASE_JOINING, reached, error) &&
-           book_commit(clerk->book, clerk->pg, error);
+    if (!attempt_order_key_check(attempt, error) || !book_begin(clerk->book, clerk->pg, error) ||
+        !book_note_all(clerk->book, clerk->pg, PHASE_JOINING, reached, error) ||
+        !book_commit(clerk->book, clerk->pg, error))
+        return false;
+    attempt_show_tables(attempt);
+    return true;
 }
 
 void subscriber_recover(struct subscriber *subscriber)
@@ -212,9 +234,13 @@ static bool tend(struct attempt *attempt, struct error *error)
 {
     struct subscriber *subscriber = attempt->subscriber;
     struct writer *stream = &subscriber->stream;
-    if (stream->running && counter_read(&apply_counters(stream->apply)->going) != 0)
+    struct error delay;
+    if (stream->running && subscriber->seat != NULL &&
+        !seat_require_progress(subscriber->seat, clock_now(), &delay))
+        health_set(subscriber->health, &delay);
+    else if (stream->running && counter_read(&apply_counters(stream->apply)->going) != 0)
         subscriber_recover(subscriber);
-    attempt->over |= receiver_refused(subscriber->receiver) ||
+    attempt->over |= !attempt_keeps_footing(attempt) || receiver_refused(subscriber->receiver) ||
                      mailbox_has_waiting(subscriber->orders) ||
                      atomic_load(&subscriber->pause->paused) != attempt->paused ||
                      atomic_load(&subscriber->delay->value) != attempt->delay ||

@@ -21,10 +21,19 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
                                    .owner = subscriber->waker,
                                    .last = log_header_of_head(queue_last_head(subscriber->queue))});
     runner_add(runner, receiver_stage(subscriber->receiver));
-    writer_init(&subscriber->stream, false, subscriber->queue, runner, subscription,
-                &subscriber->key, subscriber->waker);
-    writer_init(&subscriber->spill, true, subscriber->queue, runner, subscription, &subscriber->key,
-                subscriber->waker);
+    subscriber->circle = host_circle(host, subscription);
+    if (subscriber->circle != NULL) {
+        subscriber->inflow = circle_join(subscriber->circle, subscription, subscriber->queue,
+                                         stages, subscriber->waker);
+        subscriber->seat = subscriber->inflow->seat;
+    }
+    const struct writer_options writing = {subscriber->queue, runner,
+                                           subscription,      &subscriber->key,
+                                           subscriber->waker, subscriber->seat};
+    writer_init(&subscriber->stream, false, &writing);
+    writer_init(&subscriber->spill, true, &writing);
+    if (subscriber->inflow != NULL)
+        subscriber->inflow->position = &apply_counters(subscriber->stream.apply)->position;
     subscriber->porter = porter_new(host, subscription, &subscriber->key, subscriber->waker);
     subscriber->surveyor = (struct surveyor){
         .lane = host_lane(host, subscription->source, LANE_SURVEY, subscription->name),

@@ -130,6 +130,7 @@ void survey_free(struct survey *survey)
     g_ptr_array_unref(survey->labels);
     g_free(survey->identity);
     g_free(survey->definition);
+    json_decref(survey->cut);
     g_free(survey);
 }
 
@@ -167,12 +168,25 @@ static bool finish(struct survey *survey, struct slice content)
     survey->generation = read_u64(&reader);
     survey->position = read_u64(&reader);
     survey->definition = g_strdup(read_string(&reader));
-    return reader_finished(&reader) && survey->stream.beginning < BEGINNING_COUNT;
+    survey->has_exact_log = read_u8(&reader) != 0;
+    survey->opening = read_u64(&reader);
+    survey->clock = read_u64(&reader);
+    survey->cut = json_loads(read_string(&reader), 0, NULL);
+    return reader_finished(&reader) && json_is_object(survey->cut) &&
+           survey->stream.beginning < BEGINNING_COUNT;
 }
 
 struct survey *surveyor_ask(struct surveyor *surveyor, bool with_snapshot, struct error *error)
 {
+    return surveyor_ask_for(surveyor, with_snapshot, NULL, error);
+}
+
+struct survey *surveyor_ask_for(struct surveyor *surveyor, bool with_snapshot, const json_t *needs,
+                                struct error *error)
+{
+    g_autofree char *text = needs != NULL ? json_dumps(needs, JSON_COMPACT) : NULL;
     put_u8(&surveyor->draft, with_snapshot);
+    put_string(&surveyor->draft, text != NULL ? text : "");
     if (!surveyor_request(surveyor, LOAD_SURVEY, error))
         return NULL;
     g_autoptr(survey_handle) survey = g_new0(struct survey, 1);

@@ -1,6 +1,8 @@
 /* The target's end of the load lane (dataplane/message/load_format.h). One thread, which blocks. */
 #pragma once
 
+#include <jansson.h>
+
 #include "dataplane/channel/lane.h"
 #include "dataplane/message/load_format.h"
 #include "dataplane/message/table.h"
@@ -34,11 +36,20 @@ struct survey {
     uint64_t generation;
     uint64_t position; /* Of the snapshot; 0 without one. */
     char *definition;
+    bool has_exact_log;
+    uint64_t opening; /* For a return: where a target that has none of it begins. */
+    json_t *cut;      /* As in store/control/cuts.h, if the request had needs. */
+    uint64_t clock;   /* With that, among peers: no write in the snapshot has a higher version. */
 };
 
 /* Waits a little for a lane that is not open, and then fails. With a snapshot, the source holds it
  * until the next survey, or `surveyor_cancel`. */
 struct survey *surveyor_ask(struct surveyor *surveyor, bool with_snapshot, struct error *error);
+
+/* The same, for a load where several nodes write (ctl/node/circle/circle.h). `needs` may be NULL.
+ */
+struct survey *surveyor_ask_for(struct surveyor *surveyor, bool with_snapshot, const json_t *needs,
+                                struct error *error);
 
 /* NULL is allowed. */
 void survey_free(struct survey *survey);

@@ -3,6 +3,7 @@
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/channel/sender.h"
+#include "store/control/cuts.h"
 #include "store/control/exceptions.h"
 #include "store/control/roster.h"
 
@@ -61,7 +62,10 @@ static bool rebase(const struct clerk *clerk, struct progress *progress, uint64_
     progress->position = position;
     progress->spill_position = progress->forebear = 0;
     progress->anchor = progress->spill_anchor = (struct anchor){0};
+    const struct progress_key lead = {clerk->key->cluster,
+                                      subscription_lead(clerk->subscription)->name};
     return progress_store(clerk->pg, clerk->key, progress, error) &&
+           cuts_forget(clerk->pg, &lead, clerk->subscription->source->name, error) &&
            progress_move(clerk->pg, clerk->key, position, error) &&
            skips_forget(clerk->pg, clerk->key, UINT64_MAX, error) &&
            roster_forget(clerk->pg, clerk->key, error) &&
@@ -72,6 +76,8 @@ static bool rebase(const struct clerk *clerk, struct progress *progress, uint64_
 static bool note_cold(const struct clerk *clerk, struct progress *progress, struct error *error)
 {
     const struct book_note note = {.event = TABLE_REQUESTED, .detail = "is part of a cold start"};
+    if (clerk->subscription->lead != NULL)
+        return rebase(clerk, progress, 0, error);
     log_warning("ordered", clerk->subject,
                 "starts cold, as ordered: every table will be loaded again");
     return rebase(clerk, progress, 0, error) &&
@@ -150,15 +156,17 @@ bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, boo
     if (!book_begin(clerk->book, clerk->pg, error) ||
         (is_new && !adopt_stream(clerk, survey, progress, error)))
         return false;
-    if (survey->generation != last_generation &&
+    bool is_return = clerk->subscription->lead != NULL;
+    if (!is_return && survey->generation != last_generation &&
         !note_new_definition(clerk, survey, survey->generation != last_generation + 1, error))
         return false;
     progress->incarnation = survey->stream.incarnation;
     progress->generation = survey->generation;
     g_strlcpy(progress->source_identity, survey->identity, sizeof progress->source_identity);
     g_autoptr(GPtrArray) news = g_ptr_array_new();
-    return clerk_note_survey(clerk, survey, news, error) &&
-           clerk_enrol(clerk, survey, news, error) &&
+    return (is_return ? progress->position != 0 || rebase(clerk, progress, survey->opening, error)
+                      : clerk_note_survey(clerk, survey, news, error) &&
+                            clerk_enrol(clerk, survey, news, error)) &&
            progress_store(clerk->pg, clerk->key, progress, error) &&
            book_commit(clerk->book, clerk->pg, error);
 }

@@ -4,27 +4,31 @@
 #include "apply/rejection.h"
 #include "apply/session.h"
 #include "ctl/node/target/columns.h"
+#include "ctl/node/target/returns.h"
 #include "dataplane/base/log.h"
 #include "store/control/exceptions.h"
 
-void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
-                 const struct subscription_config *subscription, const struct progress_key *key,
-                 struct waker *owner)
+void writer_init(struct writer *writer, bool is_spill, const struct writer_options *options)
 {
-    struct waker *stages = runner_waker(runner);
+    const struct subscription_config *subscription = options->subscription;
+    struct queue *queue = options->queue;
+    struct waker *stages = runner_waker(options->runner);
     *writer = (struct writer){.is_spill = is_spill};
     writer->cursor =
         is_spill ? queue_disk_cursor(queue, "spill", stages) : queue_cursor(queue, "apply", stages);
-    writer->apply = apply_new(&(struct apply_options){.cursor = writer->cursor,
-                                                      .source = subscription->source->name,
-                                                      .waker = stages,
-                                                      .owner = owner,
-                                                      .agents = subscription->agents,
-                                                      .memory = subscription->apply_memory,
-                                                      .eager = is_spill,
-                                                      .key = key,
-                                                      .policy = subscription->policy});
-    runner_add(runner, apply_stage(writer->apply));
+    writer->apply = apply_new(&(struct apply_options){
+        .cursor = writer->cursor,
+        .source = subscription->source->name,
+        .waker = stages,
+        .owner = options->owner,
+        .agents = subscription->agents,
+        .memory = subscription->apply_memory,
+        .eager = is_spill,
+        .key = options->key,
+        .policy = subscription->policy,
+        .seat = is_spill ? NULL : options->seat,
+        .queue = subscription->policy.mode != MODE_ONE_WAY ? queue_appender(queue) : NULL});
+    runner_add(options->runner, apply_stage(writer->apply));
 }
 
 void writer_clear(struct writer *writer)
@@ -92,6 +96,19 @@ static bool answer_for_ignored(struct writer *writer, const struct clerk *clerk,
     return true;
 }
 
+static bool answer_for_return(struct writer *writer, const struct clerk *clerk, struct table *table,
+                              struct error *error)
+{
+    struct apply_answer answer;
+    if (!returns_answer(clerk, table, &answer, error))
+        return false;
+    if (answer.passed_over)
+        apply_pass_over(writer->apply, UINT64_MAX);
+    else
+        apply_answer(writer->apply, answer.binding, answer.loaded_position);
+    return true;
+}
+
 bool writer_answer(struct writer *writer, const struct clerk *clerk, struct error *error)
 {
     struct table *table = writer->running ? apply_question(writer->apply) : NULL;
@@ -99,6 +116,8 @@ bool writer_answer(struct writer *writer, const struct clerk *clerk, struct erro
         return true;
     if (!writer->is_spill && table_records_ignored(table))
         return answer_for_ignored(writer, clerk, table, error);
+    if (clerk->subscription->lead != NULL)
+        return answer_for_return(writer, clerk, table, error);
     g_autofree char *label = qualified_name_text(table->shape.name);
     struct book_entry entry = book_find(clerk->book, label);
     enum table_phase phase = entry.life.phase;
@@ -140,7 +159,7 @@ bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct er
                              clerk->subscription->policy.on_error == ON_ERROR_STOP_TABLE);
     bool recorded = outcome->kind == APPLY_FAILED ||
                     rejection_record(outcome, clerk->pg, clerk->key,
-                                     stops_table ? EXCEPTION_KEPT : EXCEPTION_STOPPED, error);
+                                     policy_rule_name(&clerk->subscription->policy), stops_table ? EXCEPTION_KEPT : EXCEPTION_STOPPED, error);
     if (recorded && stops_table && outcome->error.kind != ERROR_UNAVAILABLE)
         return true;
     if (recorded)

@@ -18,10 +18,18 @@ struct writer {
     struct apply_outcome halt; /* Of the last run, until it has been considered. */
 };
 
-/* Adds its stage to the runner. All are borrowed. */
-void writer_init(struct writer *writer, bool is_spill, struct queue *queue, struct runner *runner,
-                 const struct subscription_config *subscription, const struct progress_key *key,
-                 struct waker *owner);
+/* All borrowed. */
+struct writer_options {
+    struct queue *queue;
+    struct runner *runner;
+    const struct subscription_config *subscription;
+    const struct progress_key *key;
+    struct waker *owner;
+    struct seat *seat; /* Among peers, who have no spill to run. */
+};
+
+/* Adds its stage to the runner. */
+void writer_init(struct writer *writer, bool is_spill, const struct writer_options *options);
 void writer_clear(struct writer *writer);
 
 /* `skips` is as in struct apply_terms. */

@@ -186,8 +186,8 @@ Test(config, names_the_file_the_line_and_the_fix)
         {"data_dir = west\n", "", "t.conf:9: west has no `data_dir`"},
         {"mode = one-way", "mode = oneway",
          "t.conf:17: there is no `mode = oneway`; choose from: one-way"},
-        {"mode = one-way", "mode = two-way",
-         "t.conf:17: this release does not have `mode = two-way`"},
+        {"key_file = key", "transport = tcp",
+         "t.conf:3: this release does not have `transport = tcp`"},
         {"mode = one-way", "cores = 1", "t.conf:17: `cores` belongs in a [node] section"},
         {"mode = one-way", "source = west", "t.conf:17: `source` is already set on line 13"},
         {"mode = one-way", "agents = 0",
@@ -253,4 +253,51 @@ Test(config, refuses_what_is_not_a_text_file)
     assert_contains(error.text, "larger than 1 MB");
     cr_assert_null(config_load(scratch_folder(), &error));
     assert_contains(error.text, "Is a directory");
+}
+
+Test(config, refuses_what_does_not_go_with_the_mode)
+{
+    static const char *const cases[][2] = {
+        {"winner = west", "t.conf:17: `winner` is only for `mode = two-way`"},
+        {"stripes = 4", "t.conf:17: `stripes` is only for where several nodes write"},
+        {"mode = two-way\nwinner = wets", "t.conf:18: there is no node wets; did you mean west?"},
+        {"mode = two-way\nwinner = north\n[node north]\ndatabase = dbname=n\ndata_dir = n",
+         "t.conf:18: `winner` must be the subscription's"},
+        {"mode = two-way\non_conflict = force",
+         "t.conf:18: `on_conflict` is only for `mode = one-way`; remove it, and name a `winner`"},
+        {"mode = two-way\non_error = stop-table", "t.conf:18: `on_error` cannot be stop-table"},
+        {"mode = two-way\nreload = auto", "t.conf:18: `reload` must be manual"},
+        {"mode = two-way\n[table t]\ncounters = n",
+         "t.conf:19: `counters` is only for `mode = peer-to-peer`"},
+        {"mode = two-way\n[table t]\nfilter = n > 1",
+         "t.conf:18: where several nodes write, each has whole tables"},
+        {"mode = peer-to-peer\nconflict_rule = all", "t.conf:18: `conflict_rule` is not for peers"},
+        {"mode = peer-to-peer\n[table t]\ncounters =", "`counters` is empty"},
+        {"mode = peer-to-peer\nstripes = 1001", "write a number from 1 to 1000"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(cases); index++)
+        assert_contains(complaint(edited("mode = one-way", cases[index][0])), cases[index][1]);
+}
+
+Test(config, gives_each_target_that_writes_a_return)
+{
+    static const char north[] = "[node north]\ndatabase = dbname=n\ndata_dir = n\n[subscription "
+                                "all]\nsource = east\ntarget = west, north\ntables = t\n";
+    struct error error;
+    g_autofree char *pair = g_strconcat(clean, north, "mode = two-way", NULL);
+    g_autofree char *crowded = g_strconcat(clean, north, "mode = peer-to-peer\nstripes = 2", NULL);
+    g_autofree char *peers = g_strconcat(clean, north, "mode = Peer-to-Peer", NULL);
+    assert_contains(complaint(pair), "`target` takes one node under `mode = two-way`");
+    assert_contains(complaint(crowded), "`stripes` must be at least the number of nodes");
+    g_autoptr(config_handle) config = config_parse("t.conf", peers, &error);
+    cr_assert_not_null(config, "%s", error.text);
+    g_autoptr(GString) flows = g_string_new(NULL);
+    for (unsigned index = 1; index < config->subscriptions->len; index++) {
+        const struct subscription_config *flow = config->subscriptions->pdata[index];
+        const struct node_config *const *targets = (void *)flow->targets->pdata;
+        g_string_append_printf(flows, "%s: %s to %s and %s; ", flow->name, flow->source->name,
+                               targets[0]->name, targets[1]->name);
+    }
+    cr_assert_str_eq(flows->str, "all: east to west and north; all@west: west to east and north; "
+                                 "all@north: north to west and east; ");
 }

@@ -80,5 +80,5 @@ struct synthetic_sink synthetic_sink(uint64_t *position)
                                                           .append = sink_append,
                                                           .position = sink_position,
                                                           .durable_position = sink_position};
-    return (struct synthetic_sink){{&operations}, position, UINT64_MAX};
+    return (struct synthetic_sink){{.operations = &operations}, position, UINT64_MAX};
 }

@@ -98,9 +98,9 @@ Test(row, splits_into_exactly_its_fields)
     buffer_free(&row);
 }
 
-#define HEADER(...)                \
-    {                              \
-        __VA_ARGS__, 0, 0, 0, 0, 0 \
+#define HEADER(...)                   \
+    {                                 \
+        __VA_ARGS__, 0, 0, 0, 0, 0, 0 \
     }
 
 Test(log_admit, takes_skips_restarts_and_sees_gaps)

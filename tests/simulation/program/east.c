@@ -25,7 +25,7 @@ static struct {
 static struct log_writer *open_log(struct anchor anchor, uint64_t sent)
 {
     struct log_writer *log = log_writer_new(east_state.incarnation, anchor.position);
-    log_writer_resume(log, anchor.time, anchor.restart, sent);
+    log_writer_resume(log, anchor, sent);
     return log;
 }
 

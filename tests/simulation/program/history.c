@@ -42,7 +42,7 @@ static void commit(uint64_t position)
     int64_t before = source.commits->len > 0 ? last_commit()->changed_at : 0;
     /* No two have the same time, as on a server. */
     int64_t time = MAX(clock_wall(), source.commits->len > 0 ? last_commit()->anchor.time + 1 : 0);
-    const struct commit made = {{position, time, position - 1},
+    const struct commit made = {{position, time, position - 1, 0},
                                 source.edits->len,
                                 source.contents,
                                 changed ? time : before};

@@ -1,0 +1,162 @@
+#include "dataplane/value/identity.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "dataplane/message/row.h"
+#include "dataplane/value/scalar.h"
+
+enum {
+    BIGINT_TYPE = 20,
+    SMALLINT_TYPE = 21,
+    INTEGER_TYPE = 23,
+    CHARACTER_TYPE = 1042,
+    NUMERIC_TYPE = 1700,
+};
+
+/* The name by which scalar.h prints it, or NULL. */
+static const char *printer_of(uint32_t type)
+{
+    static const struct {
+        uint32_t type;
+        const char *printer;
+    } types[] = {
+        {25, "text"},
+        {2950, "uuid"},
+        {1043, "text"},
+        {BIGINT_TYPE, "int8"},
+        {16, "bool"},
+        {17, "bytea"},
+        {19, "text"},
+        {INTEGER_TYPE, "int4"},
+        {26, "oid"},
+        {1082, "date"},
+        {1083, "time"},
+        {SMALLINT_TYPE, "int2"},
+        {1114, "timestamp"},
+        {1184, "timestamptz"},
+        {BASE_TYPE_ENUM, "text"},
+        {CHARACTER_TYPE, "text"},
+        {NUMERIC_TYPE, "numeric"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(types); index++) {
+        if (types[index].type == type)
+            return types[index].printer;
+    }
+    return NULL;
+}
+
+bool identity_can_have(const struct column *column)
+{
+    return printer_of(column->base_type) != NULL;
+}
+
+static struct identity hash(const void *bytes, size_t size, uint64_t seed)
+{
+    XXH128_hash_t sum = XXH3_128bits_withSeed(bytes, size, seed);
+    return (struct identity){sum.low64, sum.high64};
+}
+
+struct identity identity_of_table(const struct table *table)
+{
+    struct qualified_name name = table->shape.name;
+    return hash(name.name, strlen(name.name), XXH3_64bits(name.schema, strlen(name.schema)));
+}
+
+static void drop_trailing(GString *text, char character)
+{
+    while (text->len > 0 && text->str[text->len - 1] == character)
+        g_string_truncate(text, text->len - 1);
+}
+
+/* Without what the type's equality ignores. */
+char *identity_spell_value(const struct table *table, size_t column, struct slice field)
+{
+    uint32_t type = table->shape.columns[column].base_type;
+    const char *printer = field_is_text(field) ? NULL : printer_of(type);
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct reader value = reader_of(field_value(field));
+    scalar_find_printer(printer != NULL ? printer : "text")(&value, text);
+    if (type == CHARACTER_TYPE)
+        drop_trailing(text, ' ');
+    if (type == NUMERIC_TYPE && strchr(text->str, '.') != NULL) {
+        drop_trailing(text, '0');
+        drop_trailing(text, '.');
+    }
+    return encoding_to_utf8(table->shape.encoding, text->str);
+}
+
+static uint64_t read_integer(struct slice field)
+{
+    struct slice value = field_value(field);
+    if (field_is_text(field)) {
+        char digits[sizeof "-9223372036854775808"] = "";
+        memcpy(digits, value.bytes, MIN(value.size, sizeof digits - 1));
+        return (uint64_t)g_ascii_strtoll(digits, NULL, 10);
+    }
+    uint64_t number = value.size > 0 && value.bytes[0] > INT8_MAX ? UINT64_MAX : 0;
+    for (size_t index = 0; index < value.size; index++)
+        number = number << CHAR_BIT | value.bytes[index];
+    return number;
+}
+
+/* Integers are the usual keys, and are not worth a text. */
+static struct identity hash_value(const struct table *table, size_t index, struct slice field,
+                                  uint64_t seed)
+{
+    uint32_t type = table->shape.columns[index].base_type;
+    if (type == BIGINT_TYPE || type == INTEGER_TYPE || type == SMALLINT_TYPE) {
+        uint64_t number = GUINT64_TO_LE(read_integer(field));
+        return hash(&number, sizeof number, seed);
+    }
+    g_autofree char *text = identity_spell_value(table, index, field);
+    return hash(text, strlen(text), seed);
+}
+
+struct identity identity_of_row(const struct table *table, struct identity whole,
+                                const struct slice *fields)
+{
+    struct identity sum = whole;
+    for (size_t index = 0; index < table->shape.column_count; index++) {
+        const struct column *column = &table->shape.columns[index];
+        if ((column->flags & COLUMN_KEY) == 0)
+            continue;
+        uint64_t seed = XXH3_64bits_withSeed(column->name, strlen(column->name), whole.low);
+        struct identity part = hash_value(table, index, fields[index], seed);
+        sum = (struct identity){sum.low + part.low, sum.high + part.high};
+    }
+    return sum;
+}
+
+struct identity_text identity_text(struct identity identity)
+{
+    struct identity_text text;
+    snprintf(text.text, sizeof text.text, "%016" PRIx64 "%016" PRIx64, identity.high, identity.low);
+    return text;
+}
+
+bool identity_parse(const char *text, struct identity *identity)
+{
+    const size_t half = 2 * sizeof(uint64_t);
+    if (strlen(text) != 2 * half)
+        return false;
+    g_autofree char *high = g_strndup(text, half);
+    return g_ascii_string_to_unsigned(high, 16, 0, UINT64_MAX, &identity->high, NULL) &&
+           g_ascii_string_to_unsigned(text + half, 16, 0, UINT64_MAX, &identity->low, NULL);
+}
+
+static unsigned hash_key(const void *identity)
+{
+    return (unsigned)((const struct identity *)identity)->low;
+}
+
+static gboolean keys_equal(const void *one, const void *other)
+{
+    return identity_equal(*(const struct identity *)one, *(const struct identity *)other);
+}
+
+GHashTable *identity_set_new(void)
+{
+    return g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+}
