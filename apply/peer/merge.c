@@ -268,7 +268,7 @@ static bool merge_keyed(struct merge *merge, const struct source_change *change,
     const struct slice *new = rows->new_fields;
     struct merged_row *former = old != NULL ? find_row(merge, binding_of(change), old) : NULL;
     struct merged_row *row = new != NULL ? find_row(merge, binding_of(change), new) : NULL;
-    if (row == former)
+    if (row != NULL && row == former)
         return merge_write(merge, &(struct merged_write){change, CHANGE_UPDATE, row, old, new});
     return (former == NULL ||
             merge_write(merge, &(struct merged_write){change, CHANGE_DELETE, former, old, old})) &&

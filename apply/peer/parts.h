@@ -41,7 +41,8 @@ struct seat {
     struct anchor reached;
     uint64_t next_position; /* These two are 0 unless it stands before that transaction. */
     uint64_t next_version;
-    uint64_t flushed_clock;
+    uint64_t flushed_position;
+    uint64_t flushed_clock; /* No write up to this version can come again. */
     uint64_t hold;
 
     bool wants_turn;

@@ -91,11 +91,22 @@ void peerage_wake_seats(const struct peerage *peerage)
     }
 }
 
+/* A stream that waits before a transaction has passed every lower version. Without that, the stream
+ * that it waits for could find its queue full of writes that are kept for this one. */
+static uint64_t raise_flushed_clock(struct seat *seat)
+{
+    if (seat->next_version != 0 && seat->flushed_position >= seat->reached.position)
+        seat->flushed_clock = MAX(seat->flushed_clock, seat->next_version - 1);
+    return seat->flushed_clock;
+}
+
 void peerage_pass(struct peerage *peerage)
 {
     uint64_t passed = UINT64_MAX;
-    for (unsigned index = 0; index < peerage->seats->len; index++)
-        passed = MIN(passed, seat_at(peerage, index)->flushed_clock);
+    for (unsigned index = 0; index < peerage->seats->len; index++) {
+        uint64_t clock = raise_flushed_clock(seat_at(peerage, index));
+        passed = MIN(passed, clock);
+    }
     versions_pass(peerage->versions, passed);
     chronicle_pass(peerage->chronicle, passed);
     for (unsigned index = 0; index < peerage->seats->len; index++) {

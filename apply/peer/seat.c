@@ -57,6 +57,7 @@ void seat_stand(struct seat *seat, struct seat_standing standing)
     seat->is_known = true;
     seat->standing = standing;
     seat->reached = standing.anchor;
+    seat->flushed_position = position;
     seat->flushed_clock = MAX(seat->flushed_clock, standing.anchor.clock);
     seat->next_position = seat->next_version = 0;
     seat->held_by = NULL;
@@ -69,6 +70,7 @@ void seat_stand(struct seat *seat, struct seat_standing standing)
 void seat_note_flushed(struct seat *seat, struct anchor anchor)
 {
     struct peerage *peerage = lock(seat);
+    seat->flushed_position = anchor.position;
     seat->flushed_clock = MAX(seat->flushed_clock, anchor.clock);
     peerage_pass(peerage);
     unlock(seat);
@@ -178,11 +180,12 @@ void seat_reach(struct seat *seat, struct anchor anchor)
 
 void seat_note_next(struct seat *seat, uint64_t position, uint64_t version)
 {
-    const struct peerage *peerage = lock(seat);
-    if (position != seat->next_position)
+    struct peerage *peerage = lock(seat);
+    if (position != seat->next_position || version != seat->next_version)
         peerage_wake_seats(peerage);
     seat->next_position = position;
     seat->next_version = version;
+    peerage_pass(peerage);
     unlock(seat);
 }
 

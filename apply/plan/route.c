@@ -175,7 +175,7 @@ void route_write_change(struct route *route, const struct row_change *change, st
         route_put_fields(route, USAGE_CHECK, change->expected, parameters);
     step.expected_rows = 0;
     for (unsigned index = 0; change->checks_keys && index < route->key_checks->len / 2; index++) {
-        struct slice values[REFERENCE_COLUMN_LIMIT];
+        struct slice values[REFERENCE_COLUMN_LIMIT] = {0};
         if (route_find_reference(route->binding->rules.references->pdata[index], change, true,
                                  values))
             route_write_key_check(route, index, values, step, batch);

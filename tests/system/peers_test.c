@@ -259,6 +259,32 @@ Test(peers, and_the_same_under_pgoutput)
     follow_schema("pgoutput");
 }
 
+/* The target's own foreign keys are checked after the load, and that is no return's business. */
+Test(peers, load_into_tables_that_have_foreign_keys)
+{
+    static const char schema[] = "CREATE TABLE owners (id int PRIMARY KEY); CREATE TABLE pets (id "
+                                 "int PRIMARY KEY, owner int REFERENCES owners)";
+    struct company company = company_new(ONE_PROCESS, 3, PEERS "load = manual", schema);
+    sql_run(company.databases[0], "INSERT INTO owners VALUES (1); INSERT INTO pets VALUES (1, 1)");
+    for (unsigned index = 1; index < 3; index++)
+        sql_run(company.databases[index], "%s", schema);
+    cluster_start(company.cluster, NULL);
+    for (unsigned index = 1; index < 3; index++) {
+        sql_await(company.databases[index],
+                  "SELECT count(*) = 2 FROM tailrace.tables WHERE phase = 'awaited'");
+        sql_run(company.databases[index],
+                "INSERT INTO pets VALUES (1, 1), (2, 1); INSERT INTO owners VALUES (1)");
+    }
+    cluster_command(company.cluster, 0, "loaded", "--subscription", "orders", "--yes");
+    cluster_converge(company.cluster);
+    company_cross(&company, NULL, "INSERT INTO pets VALUES (3, 1)",
+                  "INSERT INTO pets VALUES (4, 1)");
+    cluster_finish(company.cluster);
+    company_expect(&company, "{1,3,4}", "SELECT array_agg(id ORDER BY id) FROM pets");
+    company_expect(&company, "t",
+                   "SELECT convalidated FROM pg_constraint WHERE conname = 'pets_owner_fkey'");
+}
+
 static struct child *keep_counting(const struct company *company, unsigned index)
 {
     return shop_keep_writing(company->servers[index], company->databases[index], 2,

@@ -28,8 +28,7 @@ struct scribbler {
 static void add_statement(GString *sql, GRand *random)
 {
     static const char *const shapes[] = {
-        "INSERT INTO hot VALUES (KEY, OTHER, NUMBER, repeat('NUMBER', 2000)) ON CONFLICT DO "
-        "NOTHING",
+        "INSERT INTO hot VALUES (KEY, OTHER, 0, repeat('NUMBER', 2000)) ON CONFLICT DO NOTHING",
         "INSERT INTO hot VALUES (KEY, NULL, NUMBER) ON CONFLICT DO NOTHING",
         "UPDATE hot SET v = NUMBER WHERE id = KEY",
         "UPDATE hot SET v = v + 1 WHERE id IN (KEY, OTHER)",
@@ -42,7 +41,7 @@ static void add_statement(GString *sql, GRand *random)
         "UPDATE tally SET amount = amount - 1 WHERE id = KEY",
         "UPDATE tally SET id = OTHER WHERE id = KEY AND NUMBER % 4 = 0",
         "DELETE FROM tally WHERE id = KEY AND NUMBER % 2 = 0",
-        "INSERT INTO entries VALUES (KEY, NUMBER); UPDATE total SET amount = amount + NUMBER"};
+        "INSERT INTO entries VALUES (0, NUMBER); UPDATE total SET amount = amount + NUMBER"};
     static const struct {
         const char *name;
         int limit;

@@ -145,6 +145,8 @@ static bool direct_receiver(struct attempt *attempt, struct error *error)
 static bool tidy_after_loads(const struct attempt *attempt, struct error *error)
 {
     const struct clerk *clerk = &attempt->clerk;
+    if (clerk->subscription->lead != NULL)
+        return true;
     return (porter_is_busy(attempt->subscriber->porter) ||
             (pg_run(clerk->pg, "BEGIN", NULL, error) &&
              copies_sweep(clerk->pg, clerk->key, error) &&

@@ -12,10 +12,11 @@ static struct log_header header_of(const struct message *message)
 bool intake_receive(struct intake *intake)
 {
     struct error error;
-    struct message *message = cursor_next(intake->sending);
-    if (message == NULL)
+    g_autoptr(message_handle) whole = cursor_next(intake->sending);
+    if (whole == NULL)
         return false;
-    if ((message = log_filter_apply(intake->filter, message, &error)) == NULL)
+    struct message *message = log_filter_apply(intake->filter, whole, &error);
+    if (message == NULL)
         group_fail(error.text);
     appender_append_log(queue_appender(intake->queue), message);
     return true;
