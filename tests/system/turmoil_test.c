@@ -80,7 +80,8 @@ static void *scribble(void *argument)
     return NULL;
 }
 
-static const char *const clock_offsets[] = {"+0", "+40", "-0.2"};
+/* None is ahead of the real one, which would put off that server's search for deadlocks as long. */
+static const char *const clock_offsets[] = {"-40", "+0", "-40.2"};
 
 static void start_server(const struct company *company, unsigned index)
 {
