@@ -141,6 +141,24 @@ void fit_lost_parents(struct visit *visit)
     drop_parts(visit, true);
 }
 
+/* A parent that was loosened for its own rows has passed that on. */
+static void note_loosened_columns(const struct visit *visit)
+{
+    const struct revision *revision = visit->revision;
+    const char *key = NULL;
+    json_t *part = NULL;
+    json_object_foreach(fact_parts(revision->base), key, part)
+    {
+        if (!fact_is(part, "column") ||
+            fact_has(fact_properties(visit_find_part(visit, part)), "not null"))
+            continue;
+        json_object_del(fact_properties(part), "not null");
+        if (revision->is_patch)
+            json_object_del(fact_properties(json_object_get(fact_parts(revision->want), key)),
+                            "not null");
+    }
+}
+
 /* A table that leaves its parent keeps that one's checks and foreign keys as its own, even those
  * which the source had dropped by then. The roster must know them, or they would stay for good. */
 static void note_bequests(const struct visit *visit)
@@ -149,8 +167,10 @@ static void note_bequests(const struct visit *visit)
     json_auto_t *before = g_steal_pointer(&revision->parts_under_parent);
     const char *identity = NULL;
     json_t *have = NULL;
-    json_object_foreach(before != NULL && is_visited(visit) ? visit->have_parts : NULL, identity,
-                        have)
+    if (before == NULL || !is_visited(visit))
+        return;
+    note_loosened_columns(visit);
+    json_object_foreach(visit->have_parts, identity, have)
     {
         if (fact_has(before, identity) || is_held(revision, have) ||
             !(fact_is(have, "check") || fact_is(have, "foreign key")))

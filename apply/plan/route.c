@@ -151,10 +151,11 @@ const struct statement *route_key_check(struct route *route, unsigned index, boo
 void route_write_key_check(struct route *route, unsigned index, const struct slice *values,
                            struct step step, struct batch *batch)
 {
-    step.statement = route_key_check(route, index, false);
     step.reference = route->binding->rules.references->pdata[index];
+    size_t count = step.reference->column_count;
+    step.statement = route_key_check(route, index, false);
     struct buffer *parameters = batch_add(batch, step);
-    for (size_t place = 0; place < step.reference->column_count; place++)
+    for (size_t place = 0; place < count; place++)
         pg_put_parameter(parameters, values[place]);
 }
 
@@ -175,7 +176,7 @@ void route_write_change(struct route *route, const struct row_change *change, st
         route_put_fields(route, USAGE_CHECK, change->expected, parameters);
     step.expected_rows = 0;
     for (unsigned index = 0; change->checks_keys && index < route->key_checks->len / 2; index++) {
-        struct slice values[REFERENCE_COLUMN_LIMIT] = {0};
+        struct slice values[REFERENCE_COLUMN_LIMIT];
         if (route_find_reference(route->binding->rules.references->pdata[index], change, true,
                                  values))
             route_write_key_check(route, index, values, step, batch);

@@ -1,5 +1,5 @@
-/* Catching up where both nodes could write. Each contender has a source of its own, so that built-in
- * replication does not pay for the whole old rows that the others have logged. */
+/* Catching up where both nodes could write. Each contender has a source of its own, so that
+ * built-in replication does not pay for the whole old rows that the others have logged. */
 #include <glib.h>
 
 #include "perf/benchmarks/benchmark.h"
@@ -24,7 +24,8 @@ enum {
     BUILTIN = ENTRY_COUNT - 1
 };
 
-static struct field *enter(const struct run *run, const struct workload *workload, unsigned size, unsigned entry)
+static struct field *enter(const struct run *run, const struct workload *workload, unsigned size,
+                           unsigned entry)
 {
     struct run own = *run;
     g_autofree char *settings = g_strjoin("\n", run->settings, entries[entry].settings, NULL);
@@ -35,7 +36,8 @@ static struct field *enter(const struct run *run, const struct workload *workloa
 
 static void race(const struct run *run, const struct workload *workload)
 {
-    unsigned size = run->backlog != 0 ? run->backlog : workload->size / (run->quick ? QUICK_DIVISOR : DIVISOR);
+    unsigned size =
+        run->backlog != 0 ? run->backlog : workload->size / (run->quick ? QUICK_DIVISOR : DIVISOR);
     unsigned count = run->alone ? BUILTIN : ENTRY_COUNT;
     struct field *fields[ENTRY_COUNT];
     struct samples rates[ENTRY_COUNT] = {0};
@@ -48,13 +50,17 @@ static void race(const struct run *run, const struct workload *workload)
         backlog_race(fields[entry], size, 0, &rates[entry]);
     }
     for (unsigned entry = 0; entry < count; entry++) {
-        report_add(run->report, median_figure(&rates[entry], workload->unit, 0), "modes, %s (%u): %s", workload->name, size, entries[entry].name);
+        report_add(run->report, median_figure(&rates[entry], workload->unit, 0),
+                   "modes, %s (%u): %s", workload->name, size, entries[entry].name);
         field_free(fields[entry]);
     }
     for (unsigned entry = 0; !run->alone && entry < BUILTIN; entry++)
-        report_add(run->report,
-                   with_goal(ratio_figure(samples_median(&rates[entry]), samples_median(&rates[BUILTIN])), GOAL_OVER, GOAL),
-                   "modes, %s (%u): %s over %s", workload->name, size, entries[entry].name, builtin_kind.name);
+        report_add(
+            run->report,
+            with_goal(ratio_figure(samples_median(&rates[entry]), samples_median(&rates[BUILTIN])),
+                      GOAL_OVER, GOAL),
+            "modes, %s (%u): %s over %s", workload->name, size, entries[entry].name,
+            builtin_kind.name);
 }
 
 void benchmark_modes(const struct run *run)

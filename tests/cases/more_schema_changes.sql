@@ -330,3 +330,14 @@ do $$ begin for n in 21..30 loop execute format('alter type shade add value %L b
 insert into t values (3, 's30')
 alter type shade add value 'late' after 's3'
 insert into t values (4, 'late')
+
+-- case required-column-dropped-after-a-detach
+-- whole
+-- both
+create table t (id int primary key, v text not null) partition by range (id); create table low partition of t for values from (0) to (10); create table rest partition of t default
+-- before
+insert into t values (1, 'kept'), (20, 'lost')
+-- after
+begin; alter table t detach partition low; alter table t drop v; insert into t values (21); commit
+insert into t values (22)
+insert into low values (2, 'new')

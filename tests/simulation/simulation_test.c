@@ -29,6 +29,9 @@ Test(simulation, a_seed_runs_the_same_whatever_ran_before_it)
 Test(simulation, peers_end_equal_in_any_order_of_events)
 {
     g_autofree char *seed = g_strdup_printf("%u", test_seed() % 20000 * 100000);
-    assert_contains(child_check(.arguments = STRINGS(PEERS_PROGRAM, seed, test_full() ? "20000" : test_light() ? "60" : "600")),
+    assert_contains(child_check(.arguments = STRINGS(PEERS_PROGRAM, seed,
+                                                     test_full()    ? "20000"
+                                                     : test_light() ? "60"
+                                                                    : "600")),
                     "kept every promise");
 }

@@ -10,8 +10,10 @@ void company_write(const struct company *company)
     const char *targets = cluster->nodes[1].name;
     for (unsigned index = 2; index < cluster->node_count; index++)
         targets = text_of("%s, %s", targets, cluster->nodes[index].name);
-    cluster->subscriptions = text_of("[subscription orders]\nsource = east\ntarget = %s\n%s%s\n", targets,
-        strstr(company->settings, "tables =") != NULL ? "" : "tables = public.*\n", company->settings);
+    cluster->subscriptions =
+        text_of("[subscription orders]\nsource = east\ntarget = %s\n%s%s\n", targets,
+                strstr(company->settings, "tables =") != NULL ? "" : "tables = public.*\n",
+                company->settings);
     cluster_write(cluster);
 }
 
@@ -25,7 +27,8 @@ struct cluster_node *company_grow(struct company *company, struct server *server
 {
     unsigned index = company->cluster->node_count;
     add_database(company, index, server);
-    struct cluster_node *node = cluster_add_node(company->cluster, names[index], company->databases[index]);
+    struct cluster_node *node =
+        cluster_add_node(company->cluster, names[index], company->databases[index]);
     node->settings = EAST(company->cluster)->settings;
     company_write(company);
     return node;
@@ -39,7 +42,8 @@ struct company company_new_with(struct company_options options)
     if (options.tables != NULL)
         sql_run(company.databases[0], "%s", options.tables);
     company.cluster = cluster_new(options.layout, company.databases[0], company.databases[1]);
-    EAST(company.cluster)->settings = WEST(company.cluster)->settings = options.node != NULL ? options.node : "";
+    EAST(company.cluster)->settings = WEST(company.cluster)->settings =
+        options.node != NULL ? options.node : "";
     company_write(&company);
     while (company.cluster->node_count < options.count)
         company_grow(&company, options.apart ? server_new() : company.servers[0]);
@@ -71,14 +75,16 @@ void company_expect(const struct company *company, const char *expected, const c
         const char *found = sql_value(company->databases[index], "%s", query);
         if (strcmp(found, expected) != 0)
             cluster_show_logs(company->cluster);
-        cr_assert_str_eq(found, expected, "on %s, %s gives %s and not %s", names[index], query, found, expected);
+        cr_assert_str_eq(found, expected, "on %s, %s gives %s and not %s", names[index], query,
+                         found, expected);
     }
 }
 
 const char *company_exceptions(const struct company *company, unsigned node)
 {
     return sql_value(company->databases[node],
-        "SELECT string_agg(concat_ws(' ', operation, reason, applied, rule), ', ' ORDER BY id) FROM tailrace.exceptions");
+                     "SELECT string_agg(concat_ws(' ', operation, reason, applied, rule), ', ' "
+                     "ORDER BY id) FROM tailrace.exceptions");
 }
 
 void shift_clock(const char *offset)
@@ -91,4 +97,3 @@ void shift_clock(const char *offset)
     g_setenv("FAKETIME_FORCE_MONOTONIC_FIX", "0", TRUE);
     globfree(&found);
 }
-

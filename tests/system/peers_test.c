@@ -252,10 +252,6 @@ static void follow_schema(const char *log)
 Test(peers, the_sources_schema_changes_reach_all)
 {
     follow_schema("files");
-}
-
-Test(peers, and_the_same_under_pgoutput)
-{
     follow_schema("pgoutput");
 }
 

@@ -9,7 +9,8 @@ static const char *const sides[] = {"primary", "secondary"};
 
 static const char *schema_of(const json_t *scenario)
 {
-    return scratch_keep(g_strdelimit(g_ascii_strdown(text_of("case_%s", report_at(scenario, "id")), -1), "-", '_'));
+    return scratch_keep(
+        g_strdelimit(g_ascii_strdown(text_of("case_%s", report_at(scenario, "id")), -1), "-", '_'));
 }
 
 static void run_list(const char *database, const json_t *scenario, const char *name)
@@ -27,7 +28,9 @@ static struct company play(const json_t *book, const char *settings, const char 
 {
     const json_t *scenarios = json_object_get(book, "scenarios");
     cr_assert_eq(json_array_size(scenarios), SCENARIO_COUNT);
-    struct company company = company_new(ONE_PROCESS, 2, text_of("tables = case_*.*\nload = none\nstripes = 1\n%s", settings), .node = text_of("log = %s", log));
+    struct company company = company_new(
+        ONE_PROCESS, 2, text_of("tables = case_*.*\nload = none\nstripes = 1\n%s", settings),
+        .node = text_of("log = %s", log));
     for (size_t index = 0; index < 2 * (size_t)SCENARIO_COUNT; index++) {
         const json_t *scenario = json_array_get(scenarios, index / 2);
         sql_run(company.databases[index % 2], "CREATE SCHEMA %s", schema_of(scenario));
@@ -49,26 +52,34 @@ static struct company play(const json_t *book, const char *settings, const char 
     return company;
 }
 
-/* As jsonb, so that 100 is 100.00. Every table's key comes first, or has all that it needs first. */
+/* As jsonb, so that 100 is 100.00. Every table's key comes first, or has all that it needs first.
+ */
 static unsigned count_misses(const char *database, const json_t *scenario, const char *side)
 {
     const json_t *expect = json_object_get(scenario, "expect");
     const char *schema = schema_of(scenario);
-    const char *found = text_of("SELECT jsonb_build_object('exceptions', (SELECT coalesce(jsonb_agg(jsonb_build_object("
-        "'operation', operation, 'reason', reason, 'applied', applied) ORDER BY id), '[]') FROM tailrace.exceptions"
-        " WHERE table_name LIKE '%s.%%')", schema);
+    const char *found = text_of(
+        "SELECT jsonb_build_object('exceptions', (SELECT coalesce(jsonb_agg(jsonb_build_object("
+        "'operation', operation, 'reason', reason, 'applied', applied) ORDER BY id), '[]') FROM "
+        "tailrace.exceptions"
+        " WHERE table_name LIKE '%s.%%')",
+        schema);
     json_auto_t *wanted = json_deep_copy(json_object_get(expect, text_of("%s_rows", side)));
     const char *table = NULL;
     json_t *rows = NULL;
     json_object_foreach(wanted, table, rows)
     {
-        found = text_of("%s, '%s', (SELECT coalesce(jsonb_agg((SELECT jsonb_agg(value) FROM json_each(to_json(t))) ORDER BY t), '[]') FROM %s.%s t)",
+        found = text_of("%s, '%s', (SELECT coalesce(jsonb_agg((SELECT jsonb_agg(value) FROM "
+                        "json_each(to_json(t))) ORDER BY t), '[]') FROM %s.%s t)",
                         found, table, schema, table);
     }
     json_object_set(wanted, "exceptions", json_object_get(expect, text_of("%s_exceptions", side)));
-    const char *miss = sql_value(database, "SELECT found FROM (%s)) f (found) WHERE found <> $j$%s$j$", found, report_at(wanted, ""));
+    const char *miss =
+        sql_value(database, "SELECT found FROM (%s)) f (found) WHERE found <> $j$%s$j$", found,
+                  report_at(wanted, ""));
     if (miss[0] != '\0')
-        cr_log_error("%s on the %s has %s, and not %s", report_at(scenario, "id"), side, miss, report_at(wanted, ""));
+        cr_log_error("%s on the %s has %s, and not %s", report_at(scenario, "id"), side, miss,
+                     report_at(wanted, ""));
     return miss[0] != '\0';
 }
 
@@ -81,15 +92,21 @@ static void play_two_way(const char *log, bool together)
 {
     const json_t *book = read_book();
     const json_t *codes = json_object_get(json_object_get(book, "settings"), "ok_sqlstates");
-    const char *settings = text_of("mode = two-way\nconflict_rule = %s\nwinner = west\nforeign_keys = check\nok_sqlstates =", report_at(book, "settings/conflict_rule"));
+    const char *settings = text_of(
+        "mode = two-way\nconflict_rule = %s\nwinner = west\nforeign_keys = check\nok_sqlstates =",
+        report_at(book, "settings/conflict_rule"));
     for (size_t index = 0; index < json_array_size(codes); index++)
         settings = text_of("%s %s", settings, json_string_value(json_array_get(codes, index)));
     struct company company = play(book, settings, log, together);
     unsigned misses = 0;
     for (size_t index = 0; index < 2 * (size_t)SCENARIO_COUNT; index++)
-        misses += count_misses(company.databases[index % 2], json_array_get(json_object_get(book, "scenarios"), index / 2), sides[index % 2]);
+        misses += count_misses(company.databases[index % 2],
+                               json_array_get(json_object_get(book, "scenarios"), index / 2),
+                               sides[index % 2]);
     cr_assert_eq(misses, 0);
-    company_expect(&company, "changed", "SELECT string_agg(DISTINCT coalesce(rule, 'none'), ' ') FROM tailrace.exceptions");
+    company_expect(
+        &company, "changed",
+        "SELECT string_agg(DISTINCT coalesce(rule, 'none'), ' ') FROM tailrace.exceptions");
     cluster_stop(company.cluster, NULL);
 }
 

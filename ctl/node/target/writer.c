@@ -159,7 +159,8 @@ bool writer_conclude(struct writer *writer, const struct clerk *clerk, struct er
                              clerk->subscription->policy.on_error == ON_ERROR_STOP_TABLE);
     bool recorded = outcome->kind == APPLY_FAILED ||
                     rejection_record(outcome, clerk->pg, clerk->key,
-                                     policy_rule_name(&clerk->subscription->policy), stops_table ? EXCEPTION_KEPT : EXCEPTION_STOPPED, error);
+                                     policy_rule_name(&clerk->subscription->policy),
+                                     stops_table ? EXCEPTION_KEPT : EXCEPTION_STOPPED, error);
     if (recorded && stops_table && outcome->error.kind != ERROR_UNAVAILABLE)
         return true;
     if (recorded)
