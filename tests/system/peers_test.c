@@ -1,4 +1,5 @@
 /* Peers, one promise at a time. */
+#include "dataplane/base/lsn.h"
 #include "tests/system/company.h"
 
 #define PEERS "mode = peer-to-peer\n"
@@ -198,6 +199,20 @@ static int64_t count_stored(const struct cluster *cluster, const char *what)
     return most;
 }
 
+/* Of all that east has committed so far. */
+static void await_release(const struct company *company)
+{
+    const char *end = sql_value(company->databases[0],
+                                "SELECT pg_logical_emit_message(true, 'tailrace', 'wait')");
+    for (int tries = 0;; tries++) {
+        json_t *status = cluster_await(company->cluster, "nodes/0/capture/queue/released", "/");
+        if (lsn_parse(report_at(status, "nodes/0/capture/queue/released")) >= lsn_parse(end))
+            return;
+        cr_assert_lt(tries, TEST_PATIENCE_SECONDS * 20, "%s", report_at(status, "nodes/0/capture"));
+        g_usleep(50000);
+    }
+}
+
 static void churn(const struct company *company, unsigned round)
 {
     for (unsigned index = 0; index < 2; index++)
@@ -223,7 +238,7 @@ Test(peers, versions_and_tombstones_last_only_until_every_peer_has_passed_them)
     }
     for (int tries = 0; count_stored(company.cluster, "versions") > 16000; tries++)
         cr_assert_lt(tries, 2000);
-    cluster_await(company.cluster, "nodes/0/capture/queue/messages", "0");
+    await_release(&company);
     cluster_finish(company.cluster);
 }
 
@@ -321,7 +336,7 @@ Test(peers, one_joins_a_group_that_is_writing_and_another_retires)
     company_cross(&company, "UPDATE stock SET amount = amount + 5",
                   "UPDATE stock SET amount = amount - 5");
     expect_true_sums(&company);
-    cluster_await(cluster, "nodes/0/capture/queue/messages", "0");
+    await_release(&company);
     cluster_stop(cluster, NULL);
 }
 

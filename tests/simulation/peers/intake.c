@@ -96,6 +96,8 @@ static void carry_out(struct peer *peer, struct intake *intake, enum ruling ruli
                                           : CHANGE_DELETE;
     commit.is_burial = ruling == RULING_BURY;
     peer->seen[commit.table][commit.key]++;
+    if (commit.is_burial && group.is_polite)
+        group_fail("a row is buried although no writes have crossed");
     group.events.burials += commit.is_burial;
     group.events.losses += ruling == RULING_LOSE;
     if (ruling >= RULING_INSERT)

@@ -132,7 +132,8 @@ static bool act(struct peer *peer, unsigned actor)
                                   : intake_flush(intake);
 }
 
-/* In each season some actors stand still, which makes partitions, and the clocks jump. */
+/* In each season some actors stand still, which makes partitions, and the clocks jump. Polite users
+ * wait for each other, so their seasons are longer. */
 static void run_season(void)
 {
     uint32_t idle[PEER_LIMIT];
@@ -141,7 +142,7 @@ static void run_season(void)
         idle[index] = below(2) * (1U << below(ACTOR_COUNT));
         group.peers[index].skew = below(3) == 0 ? (int64_t)below(20000000) - 10000000 : 0;
     }
-    for (int step = 0; step < STEPS_A_SEASON; step++) {
+    for (int step = 0; step < (group.is_polite ? 8 : 1) * STEPS_A_SEASON; step++) {
         unsigned index = below(group.count);
         unsigned actor = below(ACTOR_COUNT);
         group.now += below(4) * MILLISECOND;
