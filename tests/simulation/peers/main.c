@@ -11,7 +11,7 @@ enum {
     STEPS_A_SEASON = 300,
     ROUND_LIMIT = 100000,
     /* With this many seeds, every kind of event must have happened. */
-    TELLING_COUNT = 50
+    TELLING_COUNT = 500
 };
 
 enum actor {

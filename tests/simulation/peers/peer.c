@@ -61,7 +61,11 @@ static bool is_locked(const struct peer *peer, const struct commit *commit)
 
 void peer_write_at_random(struct peer *peer)
 {
-    struct commit commit = {.table = below(TABLE_COUNT), .origin = ""};
+    /* A row changes hands only if the streams keep up, so polite users are few, and share a table.
+     */
+    if (group.is_polite && below(6) > 0)
+        return;
+    struct commit commit = {.table = group.is_polite ? COUNTED : below(TABLE_COUNT), .origin = ""};
     commit.key = below(KEY_COUNT);
     commit.old = peer->rows[commit.table][commit.key];
     if (is_locked(peer, &commit) || (group.is_polite && peer->seen[commit.table][commit.key] !=
