@@ -2,6 +2,8 @@
 
 #include "capture/engine.h"
 #include "capture/retention/warden.h"
+#include "capture/standby/twins.h"
+#include "dataplane/runtime/thread.h"
 
 struct capture {
     struct capture_options options;
@@ -10,6 +12,9 @@ struct capture {
     struct problems problems;
     struct shedder *shedder;
     struct warden *warden;
+    struct gate *gate;
+    struct twins twins;
+    struct thread twins_keeper;
     struct engine engine;
     atomic_bool started; /* Hands the engine to the stage's thread. */
 };
@@ -20,8 +25,10 @@ struct capture *capture_new(const struct capture_options *options)
     capture->options = *options;
     problems_start(&capture->problems, options->database->node);
     capture->shedder = shedder_new(&capture->options, &capture->counters);
+    capture->gate = gate_new(&capture->options, &capture->counters, &capture->problems);
+    capture->twins = (struct twins){&capture->options, &capture->counters};
     capture->warden = warden_new(
-        &(struct engine_context){&capture->options, &capture->counters, &capture->problems},
+        &(struct engine_context){&capture->options, &capture->counters, &capture->problems, NULL},
         capture->shedder);
     capture->engine_options = *options;
     capture->engine_options.queue = shedder_appender(capture->shedder);
@@ -36,8 +43,11 @@ void capture_start(struct capture *capture)
         return;
     }
     warden_start(capture->warden);
+    gate_start(capture->gate);
+    if (twins_are_kept(capture->options.database, capture->options.plan))
+        thread_start(&capture->twins_keeper, "slot twins", twins_keep, &capture->twins);
     struct engine_context context = {&capture->engine_options, &capture->counters,
-                                     &capture->problems};
+                                     &capture->problems, capture->gate};
     capture->engine = capture->options.plan->source == LOG_SOURCE_PGOUTPUT
                           ? pgoutput_engine_start(&context)
                           : physical_engine_start(&context);
@@ -49,8 +59,11 @@ void capture_free(struct capture *capture)
 {
     if (capture == NULL)
         return;
+    gate_stop(capture->gate);
+    thread_join(&capture->twins_keeper);
     if (atomic_load(&capture->started))
         capture->engine.free(capture->engine.stage.self);
+    gate_free(capture->gate);
     warden_free(capture->warden);
     shedder_free(capture->shedder);
     problems_end(&capture->problems);
@@ -62,6 +75,12 @@ bool capture_catch_up(struct capture *capture, struct error *error)
     const struct engine *engine = &capture->engine;
     return !atomic_load(&capture->started) || engine->catch_up == NULL ||
            engine->catch_up(engine->stage.self, error);
+}
+
+bool capture_await_standbys(struct capture *capture, struct pg *pg, uint64_t position,
+                            struct error *error)
+{
+    return gate_await(capture->gate, pg, position, error);
 }
 
 void capture_set_limits(struct capture *capture, uint64_t retained, uint64_t memory)

@@ -99,6 +99,10 @@ void capture_free(struct capture *capture);
  * to follow the notices of all that the source has committed so far. */
 bool capture_catch_up(struct capture *capture, struct error *error);
 
+/* Likewise. Returns once a promotion would not lose what that server has up to there. */
+bool capture_await_standbys(struct capture *capture, struct pg *pg, uint64_t position,
+                            struct error *error);
+
 /* Any thread. */
 void capture_set_limits(struct capture *capture, uint64_t retained, uint64_t memory);
 const struct capture_options *capture_own_options(const struct capture *capture);

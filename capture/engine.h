@@ -4,12 +4,14 @@
 
 #include "capture/capture.h"
 #include "capture/problems.h"
+#include "capture/standby/gate.h"
 
 /* All borrowed, for the engine's life. */
 struct engine_context {
     const struct capture_options *options;
     struct capture_counters *counters;
     struct problems *problems;
+    struct gate *gate;
 };
 
 struct engine {

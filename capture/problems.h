@@ -1,5 +1,5 @@
-/* Capture has one health, and three threads that can have a problem. One that needs an operator is
- * shown first, and no thread's recovery hides another's. */
+/* Capture has one health, and several threads that can have a problem. One that needs an operator
+ * is shown first, and no thread's recovery hides another's. */
 #pragma once
 
 #include <pthread.h>
@@ -9,6 +9,7 @@
 enum problem_owner {
     PROBLEM_OF_TABLES, /* Some cannot be followed, and the others flow. */
     PROBLEM_OF_WARDEN,
+    PROBLEM_OF_GATE,
     PROBLEM_OF_STAGE,
     PROBLEM_OF_KEEPER,
     PROBLEM_OWNER_COUNT

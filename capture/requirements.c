@@ -2,6 +2,7 @@
 
 #include "capture/source/files.h"
 #include "capture/source_facts.h"
+#include "capture/standby/timelines.h"
 #include "dataplane/base/lsn.h"
 
 /* One connection follows the log, and another takes snapshots, with a temporary slot. */
@@ -270,6 +271,14 @@ bool capture_find_obstacles(struct pg *pg, enum log_source source, GPtrArray *ob
                      error);
 }
 
+static bool read_past(const struct pg *pg, struct source_facts *facts, struct error *error)
+{
+    if (facts->identity.timeline <= 1)
+        return true;
+    g_autoptr(pg_handle) physical = pg_connect(pg_database(pg), PG_MODE_PHYSICAL, "capture", error);
+    return physical != NULL && timelines_read(physical, &facts->identity, error);
+}
+
 bool source_facts_read(struct pg *pg, enum log_source source, bool seeding,
                        struct source_facts *facts, struct error *error)
 {
@@ -278,7 +287,7 @@ bool source_facts_read(struct pg *pg, enum log_source source, bool seeding,
     if (!check_server(&inquiry, error))
         return false;
     if (problems->len == 0)
-        return true;
+        return read_past(pg, facts, error);
     g_ptr_array_add(problems, NULL);
     g_autofree char *text = g_strjoinv(" Also, ", (char **)problems->pdata);
     return fail(error, ERROR_OPERATOR, "%s", text);

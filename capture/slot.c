@@ -4,12 +4,14 @@
 
 /* The configuration and set-up allow only letters, digits and _ in its name. */
 
-char *slot_creation_sql(const struct log_plan *plan)
+char *slot_creation_sql(const struct log_plan *plan, struct pg *pg)
 {
-    return g_strdup_printf(plan->source == LOG_SOURCE_PGOUTPUT
-                               ? "SELECT pg_create_logical_replication_slot('%s', 'pgoutput');"
-                               : "SELECT pg_create_physical_replication_slot('%s', true);",
-                           plan->slot);
+    bool fails_over = PQserverVersion(pg_connection(pg)) >= SLOT_FAILOVER_VERSION;
+    return plan->source == LOG_SOURCE_PGOUTPUT
+               ? g_strdup_printf("SELECT pg_create_logical_replication_slot('%s', 'pgoutput'%s);",
+                                 plan->slot, fails_over ? ", failover => true" : "")
+               : g_strdup_printf("SELECT pg_create_physical_replication_slot('%s', true);",
+                                 plan->slot);
 }
 
 bool slot_restore(struct pg *pg, const struct log_plan *plan, struct error *error)
@@ -26,7 +28,7 @@ bool slot_restore(struct pg *pg, const struct log_plan *plan, struct error *erro
         return slot != NULL;
     const char *fate = exists ? "was invalidated, as by max_slot_wal_keep_size" : "is missing";
     g_autofree char *drop = g_strdup_printf("SELECT pg_drop_replication_slot('%s');", plan->slot);
-    g_autofree char *create = slot_creation_sql(plan);
+    g_autofree char *create = slot_creation_sql(plan, pg);
     if (plan->slot_supplied)
         return fail(error, ERROR_OPERATOR,
                     "the replication slot %s %s; run %s%s%s on the source, and every table will be "

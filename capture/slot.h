@@ -4,8 +4,13 @@
 #include "capture/log_plan.h"
 #include "store/pg/pg.h"
 
+enum {
+    /* From this on, a standby can copy a logical slot. */
+    SLOT_FAILOVER_VERSION = 170000
+};
+
 /* The statement that makes it, for g_free. */
-char *slot_creation_sql(const struct log_plan *plan);
+char *slot_creation_sql(const struct log_plan *plan, struct pg *pg);
 
 /* Makes it again, with a warning, if it is missing or was invalidated. Fails for one that is the
  * user's own. Works on a replication connection too. */

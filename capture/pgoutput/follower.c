@@ -5,7 +5,9 @@
 #include "capture/pgoutput/restart.h"
 #include "capture/pgoutput/spool.h"
 #include "capture/pgoutput/translate.h"
+#include "capture/standby/timelines.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/lsn.h"
 #include "dataplane/runtime/thread.h"
 #include "store/control/marker.h"
 
@@ -47,6 +49,7 @@ struct follower {
     const struct capture_options *options;
     struct capture_counters *counters;
     struct problems *problems;
+    struct gate *gate;
     struct watcher *watcher;
     struct ring *messages;
     struct waker *waker;
@@ -206,6 +209,31 @@ static bool await_view(struct follower *follower, uint32_t xid, struct error *er
     }
 }
 
+static bool have_standbys_flushed(const struct follower *follower, uint64_t position)
+{
+    return gate_limit(follower->gate, follower->logical.timeline, position, follower->waker) >=
+           position;
+}
+
+/* Once the connection is lost, the commit may be one that the next primary never had. */
+static bool await_standbys(struct follower *follower, uint64_t position, struct error *error)
+{
+    if (have_standbys_flushed(follower, position))
+        return true;
+    if (!seal(follower, error))
+        return false;
+    for (uint64_t since = clock_now(); follower->logical.pg != NULL;) {
+        waker_arm(follower->waker);
+        if (have_standbys_flushed(follower, position))
+            return true;
+        if (!stall(follower, since, error))
+            return false;
+    }
+    return fail(error, ERROR_UNAVAILABLE,
+                "waits for the source's standbys to flush the WAL up to " LSN_FORMAT,
+                LSN_PARTS(position));
+}
+
 /* ---- Transactions ---- */
 
 static bool write_changes(struct follower *follower, const struct transaction *transaction,
@@ -250,7 +278,8 @@ static bool commit(struct follower *follower, uint64_t position, struct error *e
         return fail(error, ERROR_OPERATOR,
                     "the source sent a transaction out of order; " FIX_START_COLD);
     counter_set(&follower->heard, position);
-    if ((arrival->describes && !await_view(follower, arrival->begin.xid, error)) ||
+    if (!await_standbys(follower, position, error) ||
+        (arrival->describes && !await_view(follower, arrival->begin.xid, error)) ||
         !adopt_view(follower, error) || !spool_rewind(&follower->spool, error))
         return false;
     const struct transaction transaction = {.position = position,
@@ -343,7 +372,7 @@ static bool pass_idle_log(struct follower *follower, struct error *error)
 {
     uint64_t heard = counter_read(&follower->heard);
     struct anchor last = log_writer_anchor(follower->log);
-    if (heard > last.position && !follower->arrival.open)
+    if (heard > last.position && !follower->arrival.open && have_standbys_flushed(follower, heard))
         log_writer_pass(follower->log, heard, last.restart);
     return seal(follower, error);
 }
@@ -483,6 +512,33 @@ static bool meet_slot(struct follower *follower, struct error *error)
     return !follower->given_up || fork_fail(anchor.position, error);
 }
 
+/* A log that went back will grow past that position again, and is not the old one. The timeline is
+ * stored with the view that was, since the latest may still have notices to give. */
+static bool check_history(struct follower *follower, struct error *error)
+{
+    const struct capture_options *options = follower->options;
+    const struct logical *logical = &follower->logical;
+    uint64_t position = log_writer_position(follower->log);
+    if (logical->timeline == follower->restart.timeline) {
+        follower->given_up =
+            !fork_check_end(options->database->state, logical->flushed, position, error);
+        return !follower->given_up;
+    }
+    struct wal_identity identity = {.timeline = logical->timeline};
+    struct restart next;
+    g_autoptr(GBytes) view = NULL;
+    if (!timelines_read(logical->pg, &identity, error) ||
+        !timelines_continue(options->database, &identity, follower->restart.timeline, position,
+                            &follower->given_up, error) ||
+        !restart_load(options, &next, &view, error))
+        return false;
+    next.timeline = logical->timeline;
+    if (!restart_save(options, &next, view, error))
+        return false;
+    follower->restart.timeline = next.timeline;
+    return true;
+}
+
 static bool connect_to_source(struct follower *follower, struct error *error)
 {
     const struct capture_options *options = follower->options;
@@ -495,11 +551,7 @@ static bool connect_to_source(struct follower *follower, struct error *error)
         open_log(follower,
                  end == options->last.position ? options->last : (struct anchor){.position = end});
     }
-    /* A log that went back will grow past that position again, and is not the old one. */
-    follower->given_up =
-        !restart_check_history(options->database->state, &follower->restart, logical->timeline,
-                               logical->flushed, log_writer_position(follower->log), error);
-    if (follower->given_up || !meet_slot(follower, error))
+    if (!check_history(follower, error) || !meet_slot(follower, error))
         return false;
     uint64_t position = log_writer_position(follower->log);
     counter_set(&follower->heard, position);
@@ -563,6 +615,7 @@ struct follower *follower_start(const struct engine_context *context, struct wat
     follower->options = context->options;
     follower->counters = context->counters;
     follower->problems = context->problems;
+    follower->gate = context->gate;
     follower->watcher = watcher;
     follower->messages = messages;
     follower->waker = waker;

@@ -52,14 +52,3 @@ bool restart_save(const struct capture_options *options, const struct restart *r
     buffer_free(&bytes);
     return saved;
 }
-
-bool restart_check_history(struct state *state, const struct restart *restart, uint32_t timeline,
-                           uint64_t flushed, uint64_t position, struct error *error)
-{
-    if (timeline != restart->timeline)
-        return fail(error, ERROR_OPERATOR,
-                    "the source is on timeline %u, and capture followed timeline %u; it cannot "
-                    "follow a promotion or a point-in-time recovery, so " FIX_AFTER_FORK,
-                    timeline, restart->timeline);
-    return fork_check_end(state, flushed, position, error);
-}

@@ -18,7 +18,3 @@ bool restart_load(const struct capture_options *options, struct restart *restart
 /* Only with a view whose notices the send queue has on disk. */
 bool restart_save(const struct capture_options *options, const struct restart *restart,
                   GBytes *view, struct error *error);
-
-/* Whether a server on that timeline, flushed that far, still has the log followed to `position`. */
-bool restart_check_history(struct state *state, const struct restart *restart, uint32_t timeline,
-                           uint64_t flushed, uint64_t position, struct error *error);

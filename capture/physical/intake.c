@@ -7,6 +7,7 @@ struct intake *intake_open(const struct log_plan *plan, const struct source_fact
                            uint64_t position, struct error *error)
 {
     struct intake *intake = g_new0(struct intake, 1);
+    intake->timeline = facts->identity.timeline;
     intake->streamed = plan->source == LOG_SOURCE_STREAM;
     struct wal_source *source = intake->streamed
                                     ? wal_stream_open(&intake->feed)

@@ -10,6 +10,7 @@
 struct intake {
     struct wal_reader *reader;
     bool streamed;
+    uint32_t timeline;
     struct feed *feed; /* Owned. Its user sets it whenever it is NULL and one is wanted. */
     uint64_t flushed;  /* As last heard. */
 };

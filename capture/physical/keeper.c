@@ -7,6 +7,7 @@
 #include "capture/retention/forfeit.h"
 #include "capture/retention/loss.h"
 #include "capture/slot.h"
+#include "capture/standby/timelines.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
@@ -93,23 +94,55 @@ static bool load_checkpoint(struct keeper *keeper, struct error *error)
     return true;
 }
 
+static void recall_pipeline(struct keeper *keeper)
+{
+    keeper->running = false;
+    atomic_store(&keeper->recalling, true);
+    counter_set(&keeper->counters->ready, 0);
+    waker_wake(keeper->options->waker);
+}
+
+/* The pipeline may hold bytes that the new timeline lacks, so it starts again from the checkpoint.
+ * What was only heard of the old one is forgotten, and `*seen` with it. */
+static bool follow_promotion(struct keeper *keeper, const struct source_facts *facts,
+                             uint64_t *seen, struct error *error)
+{
+    const struct database *database = keeper->options->database;
+    struct checkpoint next = keeper->checkpoint;
+    if (keeper->running && facts->identity.timeline > next.identity.timeline) {
+        recall_pipeline(keeper);
+        return fail(error, ERROR_UNAVAILABLE, "the source has been promoted");
+    }
+    bool is_forked = false;
+    uint64_t read = MAX(queued_position(keeper), MAX(next.place.position, next.published));
+    if (!timelines_continue(database, &facts->identity, next.identity.timeline, read, &is_forked,
+                            error)) {
+        atomic_store(&keeper->given_up, is_forked);
+        return false;
+    }
+    next.identity = facts->identity;
+    if (!checkpoint_save(database->state, &next, (struct slice){0}, error))
+        return false;
+    keeper->checkpoint = next;
+    *seen = 0;
+    counter_set(&keeper->counters->flushed, read);
+    counter_set(&keeper->counters->read, queued_position(keeper));
+    return true;
+}
+
 /* Whether this is still the log that the checkpoint was taken in. */
-static bool check_history(struct keeper *keeper, const struct source_facts *facts,
+static bool check_history(struct keeper *keeper, const struct source_facts *facts, uint64_t *seen,
                           struct error *error)
 {
-    const struct wal_identity *known = &keeper->checkpoint.identity;
-    if (facts->identity.timeline != known->timeline)
-        return fail(error, ERROR_OPERATOR,
-                    "the source is on timeline %u, and capture followed timeline %u to " LSN_FORMAT
-                    "; it cannot follow a promotion or a point-in-time recovery, "
-                    "so " FIX_AFTER_FORK,
-                    facts->identity.timeline, known->timeline,
-                    LSN_PARTS(keeper->checkpoint.place.position));
+    struct wal_identity *known = &keeper->checkpoint.identity;
     if (facts->identity.segment_size != known->segment_size ||
         facts->identity.version != known->version)
         return fail(error, ERROR_OPERATOR,
                     "the source's WAL was reset or upgraded since capture's "
                     "checkpoint; " FIX_START_COLD);
+    if (facts->identity.timeline != known->timeline)
+        return follow_promotion(keeper, facts, seen, error);
+    *known = facts->identity; /* Its past is not stored. */
     return true;
 }
 
@@ -199,7 +232,7 @@ static bool connect_to_source(struct keeper *keeper, struct error *error)
                                                  !keeper->has_checkpoint, &facts, error))
         return false;
     if (keeper->has_checkpoint &&
-        !(check_history(keeper, &facts, error) && check_time(keeper, &facts, seen, error)))
+        !(check_history(keeper, &facts, &seen, error) && check_time(keeper, &facts, seen, error)))
         return false;
     if (!keeper->has_checkpoint && keeper->checkpoint.start != 0 &&
         !fork_require_none(keeper->options->database->state, keeper->checkpoint.place.position,
@@ -335,14 +368,6 @@ static bool audit_if_due(struct keeper *keeper, struct error *error)
     return result != AUDIT_FAILED || fail_within(error, "cannot check the catalog mirror");
 }
 
-static void recall_pipeline(struct keeper *keeper)
-{
-    keeper->running = false;
-    atomic_store(&keeper->recalling, true);
-    counter_set(&keeper->counters->ready, 0);
-    waker_wake(keeper->options->waker);
-}
-
 /* What looks like damage at the checkpoint may be a sound log, but another. */
 static bool check_same_log(struct keeper *keeper, const struct source_facts *facts,
                            struct error *error)
@@ -393,7 +418,7 @@ static bool hear_stage(struct keeper *keeper, struct error *error)
     if (fork != 0)
         fork_note(keeper->options->database->state, fork);
     if (atomic_load(&keeper->recalling))
-        return fail(error, ERROR_UNAVAILABLE, "capture starts again from the end of the WAL");
+        return fail(error, ERROR_UNAVAILABLE, "capture starts again");
     if (keeper->running)
         return unreadable == 0 || give_up_if_gone(keeper, unreadable, error);
     /* What a pipeline that was recalled has left. */

@@ -31,8 +31,8 @@ void keeper_report_unreadable(struct keeper *keeper, uint64_t position);
 /* The WAL is not the one that was read before. */
 void keeper_report_fork(struct keeper *keeper, uint64_t position);
 
-/* Whether the pipeline's WAL is gone for good. The stage then closes the pipeline and says so, and
- * in time there is a new one. */
+/* Whether the pipeline's WAL is gone for good, or its timeline has ended. The stage then closes the
+ * pipeline and says so, and in time there is a new one. */
 bool keeper_recalls_pipeline(const struct keeper *keeper);
 void keeper_note_closed(struct keeper *keeper);
 

@@ -25,10 +25,12 @@ struct physical {
     const struct capture_options *options;
     struct capture_counters *counters;
     struct problems *problems;
+    struct gate *gate;
     struct keeper *keeper;
 
     struct pipeline *pipeline;
     bool feed_requested;
+    uint64_t limit;        /* As far as it may read. */
     enum wal_step reading; /* What the reader said last. */
     bool stopped;          /* For good. */
     bool read_failed;
@@ -59,11 +61,13 @@ static unsigned listen_to_source(struct physical *physical, uint64_t now)
     struct intake *intake = physical->pipeline->intake;
     if (physical->feed_requested && (intake->feed = keeper_take_feed(physical->keeper)) != NULL)
         physical->feed_requested = false;
-    uint64_t before = intake->flushed;
+    uint64_t before = physical->limit;
     struct error error;
     enum feed_news news = intake_listen(intake, now, &error);
     counter_set(&physical->counters->flushed, intake->flushed);
-    if (intake->flushed != before && physical->reading == WAL_CAUGHT_UP)
+    physical->limit = MAX(before, gate_limit(physical->gate, intake->timeline, intake->flushed,
+                                             physical->options->waker));
+    if (physical->limit != before && physical->reading == WAL_CAUGHT_UP)
         physical->reading = WAL_AGAIN;
     if (news == FEED_FAILED) {
         fail_within(&error,
@@ -135,7 +139,7 @@ static unsigned step(struct physical *physical, uint64_t now)
     struct wal_record record;
     struct intake *intake = pipeline->intake;
     physical->reading = decoder_make_room(pipeline->decoder, &error)
-                            ? wal_reader_next(intake->reader, intake->flushed, &record, &error)
+                            ? wal_reader_next(intake->reader, physical->limit, &record, &error)
                             : WAL_FAILED;
     note_reading(physical, &error, now);
     if (physical->reading == WAL_AGAIN)
@@ -196,7 +200,7 @@ static void pass_foreign_log(struct physical *physical, uint64_t position)
 {
     struct pipeline *pipeline = physical->pipeline;
     if (position >= log_writer_position(pipeline->log) + CHECKPOINT_SPAN / 2 &&
-        position <= pipeline->intake->flushed)
+        position <= physical->limit)
         log_writer_pass(pipeline->log, position, decoder_anchor_restart(pipeline->decoder));
 }
 
@@ -231,7 +235,7 @@ static void publish_counters(struct physical *physical)
     if (is_between_transactions(physical) && !log_writer_ready(pipeline->log) &&
         !log_writer_has_changes(pipeline->log))
         read = MAX(MAX(read, decoder_place(pipeline->decoder).position),
-                   physical->reading == WAL_CAUGHT_UP ? pipeline->intake->flushed : 0);
+                   physical->reading == WAL_CAUGHT_UP ? physical->limit : 0);
     counter_set(&counters->read, MAX(read, counter_read(&counters->read)));
 }
 
@@ -249,7 +253,7 @@ static void return_pipeline(struct physical *physical)
 {
     pipeline_close(physical->pipeline);
     *physical = (struct physical){physical->options, physical->counters, physical->problems,
-                                  .keeper = physical->keeper};
+                                  physical->gate, .keeper = physical->keeper};
     problems_set(physical->problems, PROBLEM_OF_STAGE, NULL);
     keeper_note_closed(physical->keeper);
 }
@@ -313,6 +317,7 @@ struct engine physical_engine_start(const struct engine_context *context)
     physical->options = context->options;
     physical->counters = context->counters;
     physical->problems = context->problems;
+    physical->gate = context->gate;
     physical->keeper = keeper_new(context->options, context->counters, context->problems);
     keeper_start(physical->keeper);
     return (struct engine){{physical, poll_physical, rest_physical}, free_physical, NULL};

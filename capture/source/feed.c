@@ -16,6 +16,7 @@ struct feed {
     struct pg *pg;
     uint64_t flushed;
     uint64_t received;
+    uint64_t timeline_end; /* The server ends the stream there. */
     struct feed_chunk held;
     uint64_t held_since;
     bool ended;
@@ -36,9 +37,11 @@ static bool start_stream(struct feed *feed, const struct wal_identity *identity,
                     "the replication connection reached another server than the SQL connection");
     feed->flushed = lsn_parse(PQgetvalue(system, 0, 2));
     feed->received = MIN(wanted, feed->flushed);
+    const struct wal_timeline timeline = wal_timeline_at(identity, feed->received);
+    feed->timeline_end = timeline.end;
     g_autofree char *command =
         g_strdup_printf("START_REPLICATION PHYSICAL " LSN_FORMAT " TIMELINE %u",
-                        LSN_PARTS(feed->received), identity->timeline);
+                        LSN_PARTS(feed->received), timeline.number);
     return pg_run(feed->pg, command, NULL, error);
 }
 
@@ -145,7 +148,7 @@ enum feed_news feed_poll(struct feed *feed, uint64_t wanted, uint64_t now, struc
         if (size == 0)
             break;
         if (size < 0)
-            return explain_end(feed, error);
+            return feed->received >= feed->timeline_end ? FEED_ENDED : explain_end(feed, error);
         if (!hear(feed, message, (size_t)size)) {
             fail(error, ERROR_OPERATOR,
                  "the source's replication stream makes no sense after " LSN_FORMAT

@@ -56,10 +56,12 @@ struct wal_files {
     uint8_t *bytes;
 };
 
+/* The segment in which a timeline begins has all that came before, too. */
 static char *segment_path(const char *directory, const struct wal_identity *identity,
                           uint64_t position)
 {
-    return g_strdup_printf("%s/%08X%08X%08X", directory, identity->timeline,
+    uint64_t last = position | (identity->segment_size - 1);
+    return g_strdup_printf("%s/%08X%08X%08X", directory, wal_timeline_at(identity, last).number,
                            (unsigned)(position >> 32), (uint32_t)position / identity->segment_size);
 }
 

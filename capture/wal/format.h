@@ -24,13 +24,35 @@ enum resource_manager {
     MANAGER_MESSAGE = 21,
 };
 
+enum {
+    WAL_PAST_LIMIT = 32
+};
+
+struct wal_timeline {
+    uint32_t number;
+    uint64_t end;
+};
+
 /* Whose WAL it is, and how it is cut. */
 struct wal_identity {
     uint64_t system_identifier;
     uint32_t timeline;
     uint32_t segment_size;
-    uint32_t version; /* The major one. */
+    uint32_t version;                         /* The major one. */
+    struct wal_timeline past[WAL_PAST_LIMIT]; /* The timelines that led to this, oldest first. */
+    unsigned past_count;
 };
+
+/* The one that has the byte at that position. The present one has no end. */
+static inline struct wal_timeline wal_timeline_at(const struct wal_identity *identity,
+                                                  uint64_t position)
+{
+    for (unsigned index = 0; index < identity->past_count; index++) {
+        if (position < identity->past[index].end)
+            return identity->past[index];
+    }
+    return (struct wal_timeline){identity->timeline, UINT64_MAX};
+}
 
 /* A relation's file within one database. A number is unique only within its tablespace. */
 static inline uint64_t file_key(uint32_t tablespace, uint32_t number)

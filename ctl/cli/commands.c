@@ -78,6 +78,13 @@ const struct command commands[] = {
      "Shows what `diff` finds and asks first, then rewrites only those rows, while writes go on.\n"
      "With --sql it changes nothing, and prints the statements instead." ABOUT_TABLES,
      OPTION_TARGET | OPTION_LIMIT | OPTION_SQL, ARGUMENT_MANY, run_errand, serve_errand},
+    {"realign", "", "Repair the targets of a source that has lost commits",
+     "For after a promotion or a restore that left a target ahead of its source. Shows its plan "
+     "and\n"
+     "asks first. The source's node then takes up the new log, and each table is compared and "
+     "gets\n"
+     "the rows that differ. `tailrace wait` returns once that is done.",
+     0, ARGUMENT_NONE, run_errand, serve_errand},
     {"stop", WHICH_TABLES " [--now]", "Stop replicating tables, while the others keep flowing",
      "They get all that was committed before this, and nothing later. With --now they stop where\n"
      "the target stands, which frees an apply that one of them holds up." ABOUT_ORDERS,

@@ -98,6 +98,18 @@ static bool start_cold(const struct scope *scope, struct site *site, struct erro
     return !is_source(site) || site_begin_again(site, BEGINNING_COLD, 0, error);
 }
 
+static bool realign_if_ordered(const struct scope *scope, struct error *error)
+{
+    for (unsigned index = 0; index < scope->sites->len; index++) {
+        struct site *site = scope->sites->pdata[index];
+        bool is_ordered = false;
+        if (!topology_has_mark(site->database.state, MARK_REALIGN, "", &is_ordered, error) ||
+            (is_ordered && !site_begin_again(site, BEGINNING_REPAIRED, 0, error)))
+            return false;
+    }
+    return true;
+}
+
 bool restart_as_ordered(const struct invocation *invocation, const struct scope *scope,
                         const struct halt *halt, struct error *error)
 {
@@ -110,7 +122,7 @@ bool restart_as_ordered(const struct invocation *invocation, const struct scope 
         return start_from(scope, position, invocation->yes, halt, error);
     }
     if (!invocation->cold)
-        return true;
+        return realign_if_ordered(scope, error);
     show_plan(scope, 0);
     bool stored = invocation->yes || plan_ask(halt, error);
     for (unsigned index = 0; stored && index < scope->sites->len; index++)

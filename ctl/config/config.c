@@ -35,6 +35,7 @@ static void free_node(void *item)
     g_free(node->publication);
     g_free(node->slot);
     g_free(node->pg_dump);
+    g_strfreev(node->promotable);
     http_config_clear(&node->http);
     g_array_unref(node->cores);
     g_free(node);
@@ -89,6 +90,10 @@ static void build_database(struct builder *builder, struct node_config *node)
         builder_required(builder, "database");
     if (node->database != NULL && !check_connection_string(node->database, builder->error))
         builder_blame(builder, "database");
+    const char *promotable = builder_optional(builder, "promotable");
+    if (promotable != NULL && g_ascii_strcasecmp(promotable, "all") != 0)
+        node->promotable = g_ascii_strcasecmp(promotable, "none") == 0 ? g_new0(char *, 1)
+                                                                       : parse_names(promotable);
 }
 
 static void build_address(struct builder *builder, struct node_config *node)

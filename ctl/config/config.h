@@ -33,6 +33,7 @@ struct node_config {
     enum log_source log;
     char *publication; /* This and the slot are the user's own, for pgoutput, or NULL. */
     char *slot;
+    char **promotable;         /* As in struct database. */
     char *pg_dump;             /* Absolute, or NULL. */
     uint64_t max_retained_wal; /* 0 for no limit. */
     bool waits_for_slow_targets;

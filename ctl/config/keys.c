@@ -32,6 +32,7 @@ static const struct key_rule key_rules[] = {
     {SECTION_NODE, "log", "auto, files, stream, pgoutput", NULL},
     {SECTION_NODE, "publication", NULL, NULL},
     {SECTION_NODE, "slot", NULL, NULL},
+    {SECTION_NODE, "promotable", NULL, NULL},
     {SECTION_NODE, "pg_dump", NULL, NULL},
     {SECTION_NODE, "http", NULL, NULL},
     {SECTION_NODE, "http_token", NULL, NULL},

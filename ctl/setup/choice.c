@@ -26,18 +26,13 @@ static bool find_undecoded(struct inspected_site *at, GPtrArray *obstacles, stru
     return asked;
 }
 
-/* A logical WAL sender has a database, and a physical one has none. */
-static const char standbys_sql[] =
-    "SELECT EXISTS (SELECT FROM pg_stat_replication r JOIN pg_stat_activity a USING (pid)"
-    " WHERE a.datid IS NULL AND r.state IS DISTINCT FROM 'backup'"
-    " AND r.application_name NOT LIKE 'tailrace %')";
-
 static bool choose(struct inspected_site *at, struct error *error)
 {
     g_autoptr(GPtrArray) of_stream = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) of_files = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *standbys = pg_value(at->pg, standbys_sql, NULL, error);
-    if (standbys == NULL || !capture_find_obstacles(at->pg, LOG_SOURCE_STREAM, of_stream, error) ||
+    bool has_standbys = false;
+    if (!inspection_finds_standbys(at, &has_standbys, error) ||
+        !capture_find_obstacles(at->pg, LOG_SOURCE_STREAM, of_stream, error) ||
         (of_stream->len == 0 && !find_undecoded(at, of_stream, error)) ||
         (of_stream->len == 0 && !capture_find_obstacles(at->pg, LOG_SOURCE_FILES, of_files, error)))
         return false;
@@ -45,7 +40,7 @@ static bool choose(struct inspected_site *at, struct error *error)
     if (of_stream->len > 0)
         decide(plan, LOG_SOURCE_PGOUTPUT, "neither files nor stream would work: %s",
                (const char *)of_stream->pdata[0]);
-    else if (standbys[0] == 't')
+    else if (has_standbys)
         decide(plan, LOG_SOURCE_STREAM, "the source has standbys");
     else if (of_files->len > 0)
         decide(plan, LOG_SOURCE_STREAM, "files would not work: %s",

@@ -244,5 +244,6 @@ bool inspect_source(struct inspection *inspection, struct inspected_site *at, st
             return false;
     }
     return choice_settle(inspection, at, error) && inspect_server(inspection, at, error) &&
-           inspect_tables(inspection, at, error) && wal_limit_inspect(inspection, at, error);
+           inspect_tables(inspection, at, error) && inspect_standbys(inspection, at, true, error) &&
+           wal_limit_inspect(inspection, at, error);
 }

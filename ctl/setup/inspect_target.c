@@ -301,7 +301,10 @@ bool inspect_target(struct inspection *inspection, struct inspected_site *at, st
             error, ERROR_OPERATOR,
             "the target is a standby, which takes no writes; point `database` at a primary");
     bool has_schema = false;
-    if (!require_apart(at, feeds, error) || !side_effects_on_target(inspection, at, error) ||
+    bool is_source = (config_roles(at->site->config, at->site->node) & ROLE_SOURCE) != 0;
+    if (!require_apart(at, feeds, error) ||
+        (!is_source && !inspect_standbys(inspection, at, false, error)) ||
+        !side_effects_on_target(inspection, at, error) ||
         !inspect_control_schema(inspection, at, &has_schema, error))
         return false;
     if (!session_become_replica(at->pg, error)) {

@@ -66,6 +66,9 @@ bool inspect_source(struct inspection *inspection, struct inspected_site *at, st
 bool inspect_pgoutput(struct inspection *inspection, struct inspected_site *at,
                       const GPtrArray *tables, struct error *error);
 bool inspect_target(struct inspection *inspection, struct inspected_site *at, struct error *error);
+bool inspect_standbys(struct inspection *inspection, struct inspected_site *at, bool is_source,
+                      struct error *error);
+bool inspection_finds_standbys(const struct inspected_site *at, bool *found, struct error *error);
 void inspect_machines(struct inspection *inspection);
 
 typedef struct inspection inspection_handle;

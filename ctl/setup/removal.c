@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "capture/snapshot/identity.h"
+#include "capture/standby/twins.h"
 #include "ctl/setup/wal_limit.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 #include "store/control/foreign_keys.h"
 #include "store/control/schema.h"
 #include "store/lmdb/folder.h"
@@ -219,6 +221,9 @@ static bool undo_at(const struct inspection *plan, const struct inspected_site *
                               error->text, finding->sql)
                        : fail_within(error, "cannot %s", finding->text);
     }
+    struct error leftover;
+    if (!twins_drop(&at->site->database, &at->site->plan, &leftover))
+        log_warning("standby_slot", at->site->node->name, "%s", leftover.text);
     return at->site->database.state == NULL ||
            removal_delete_files(at->site->node->data_dir, error);
 }

@@ -23,7 +23,7 @@ char *setup_slot_sql(const struct log_plan *plan, struct pg *pg, struct error *e
                  PG_ARGUMENTS(plan->slot), error);
     if (exists == NULL)
         return NULL;
-    return exists[0] != '\0' ? g_strdup("") : slot_creation_sql(plan);
+    return exists[0] != '\0' ? g_strdup("") : slot_creation_sql(plan, pg);
 }
 
 /* `publication` is NULL unless it is one of ours. */

@@ -111,8 +111,11 @@ struct site *site_open(struct config *config, const struct node_config *node,
     struct site *site = g_new0(struct site, 1);
     site->config = config;
     site->node = node;
-    site->database =
-        (struct database){.node = node->name, .connection_string = node->database, .halt = halt};
+    site->database = (struct database){.node = node->name,
+                                       .connection_string = node->database,
+                                       .halt = halt,
+                                       .favourite = &site->favourite,
+                                       .promotable = node->promotable};
     g_autofree char *lock = g_build_filename(node->data_dir, "lock", NULL);
     bool opens =
         access == SITE_CREATE || (access == SITE_EXISTING && g_file_test(lock, G_FILE_TEST_EXISTS));
@@ -162,7 +165,7 @@ static bool note_inheritance(const struct site *site, struct error *error)
         return true;
     if (!topology_stream(site->database.state, &stream, error))
         return false;
-    stream.inherited = stream.beginning != BEGINNING_COLD;
+    stream.inherited = stream.beginning != BEGINNING_COLD && stream.beginning != BEGINNING_REPAIRED;
     return topology_set_stream(site->database.state, &stream, error);
 }
 

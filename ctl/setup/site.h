@@ -9,6 +9,7 @@ struct site {
     const struct config *config;
     const struct node_config *node;
     struct database database; /* Its state is NULL where the data_dir was not opened. */
+    atomic_uint favourite;    /* The database's. */
     unsigned approved;        /* The roles that it has been set up for. */
     struct log_plan plan;     /* Its slot is "" until set-up, or `site_name_slot`. */
     bool has_chosen;          /* The plan is the one that set-up stored. */

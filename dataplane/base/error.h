@@ -9,8 +9,9 @@
     "start the source's node with `tailrace run --cold`, which reloads every table"
 
 /* For a source whose log is not the one that its targets followed. */
-#define FIX_AFTER_FORK \
-    FIX_START_COLD ", or with --from-lsn if the targets are equal to it at some position"
+#define FIX_AFTER_FORK                                                               \
+    "run `tailrace realign`, which repairs the rows that differ; or " FIX_START_COLD \
+    ", or with --from-lsn if the targets are equal to it at some position"
 
 /* And for what has broken its set-up. */
 #define FIX_START_AFRESH                                                                   \

@@ -2,11 +2,21 @@
 #include <inttypes.h>
 #include <poll.h>
 
+#include "store/pg/hosts.h"
 #include "store/pg/session.h"
 #include "store/state/state.h"
 
 enum {
-    CONNECT_TIMEOUT_MILLISECONDS = 10000
+    CONNECT_TIMEOUT_MILLISECONDS = 10000,
+    /* Where another host may be the one. */
+    HOST_TIMEOUT_MILLISECONDS = 3000
+};
+
+struct route {
+    const char *connection_string;
+    int timeout_milliseconds;
+    enum pg_mode mode;
+    const char *purpose;
 };
 
 static const char identity_state_name[] = "database";
@@ -17,10 +27,10 @@ static void ignore_notice(void *context, const char *text)
     (void)text;
 }
 
-static void start_connecting(struct pg *pg, enum pg_mode mode, const char *purpose)
+static void start_connecting(struct pg *pg, const struct route *route)
 {
     static const char *const replication[] = {"false", "database", "true"};
-    g_autofree char *name = g_strdup_printf("tailrace %s %s", pg->database->node, purpose);
+    g_autofree char *name = g_strdup_printf("tailrace %s %s", pg->database->node, route->purpose);
     /* What comes before dbname is a default that the user's string can override. The keepalives
      * find a server that has vanished without a word in about half a minute. */
     const char *const settings[][2] = {
@@ -28,9 +38,9 @@ static void start_connecting(struct pg *pg, enum pg_mode mode, const char *purpo
         {"keepalives_interval", "5"},
         {"keepalives_count", "3"},
         {"application_name", name},
-        {"dbname", pg->database->connection_string},
+        {"dbname", route->connection_string},
         {"client_encoding", "UTF8"},
-        {"replication", mode == PG_MODE_SQL ? "" : replication[mode]},
+        {"replication", route->mode == PG_MODE_SQL ? "" : replication[route->mode]},
     };
     const char *keywords[G_N_ELEMENTS(settings) + 1] = {0};
     const char *values[G_N_ELEMENTS(settings) + 1] = {0};
@@ -45,12 +55,11 @@ static void start_connecting(struct pg *pg, enum pg_mode mode, const char *purpo
 
 /* Only PQping tells a string that libpq rejects from a server that is away. It is asked only when
  * the failure came before any socket was open, so it has nothing to wait for. */
-static bool string_is_invalid(const struct pg *pg)
+static bool string_is_invalid(const struct pg *pg, const char *connection_string)
 {
     return PQstatus(pg->connection) == CONNECTION_BAD &&
            PQpingParams((const char *[]){"dbname", "connect_timeout", NULL},
-                        (const char *[]){pg->database->connection_string, "2", NULL},
-                        1) == PQPING_NO_ATTEMPT;
+                        (const char *[]){connection_string, "2", NULL}, 1) == PQPING_NO_ATTEMPT;
 }
 
 /* libpq gives a failed connection's SQLSTATE only inside its verbose text. */
@@ -78,9 +87,9 @@ static bool fail_to_connect(struct pg *pg, struct error *error)
                 fix != NULL ? "; " : "", fix != NULL ? fix : "");
 }
 
-static bool finish_connecting(struct pg *pg, struct error *error)
+static bool finish_connecting(struct pg *pg, const struct route *route, struct error *error)
 {
-    if (string_is_invalid(pg))
+    if (string_is_invalid(pg, route->connection_string))
         return fail(error, ERROR_OPERATOR, "correct the `database` of node %s: %s",
                     pg->database->node, PQerrorMessage(pg->connection));
     PostgresPollingStatusType status = PGRES_POLLING_WRITING;
@@ -88,7 +97,7 @@ static bool finish_connecting(struct pg *pg, struct error *error)
         if (status == PGRES_POLLING_FAILED || PQstatus(pg->connection) == CONNECTION_BAD)
             return fail_to_connect(pg, error);
         if (!pg_wait(pg, status == PGRES_POLLING_READING ? POLLIN : POLLOUT,
-                     CONNECT_TIMEOUT_MILLISECONDS, error))
+                     route->timeout_milliseconds, error))
             return fail_within(error, "cannot connect to the database of node %s",
                                pg->database->node);
         status = PQconnectPoll(pg->connection);
@@ -206,18 +215,58 @@ static bool check_data_dir(struct pg *pg, struct error *error)
                 identity->database_name, identity->database_oid, identity->system_identifier);
 }
 
-struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
-                      struct error *error)
+static struct pg *follow_route(const struct database *database, const struct route *route,
+                               struct error *error)
 {
     g_autoptr(pg_handle) pg = g_new0(struct pg, 1);
     pg->database = database;
     pg->own_encoding = ENCODING_UTF8;
-    start_connecting(pg, mode, purpose);
-    if (!finish_connecting(pg, error))
+    start_connecting(pg, route);
+    if (!finish_connecting(pg, route, error))
         return NULL;
-    if (mode != PG_MODE_PHYSICAL &&
-        !(identify(pg, error) && settle_session(pg, error) && settle_text(pg, mode, error) &&
+    if (route->mode != PG_MODE_PHYSICAL &&
+        !(identify(pg, error) && settle_session(pg, error) && settle_text(pg, route->mode, error) &&
           settle_encoding(pg, error) && (database->state == NULL || check_data_dir(pg, error))))
         return NULL;
     return g_steal_pointer(&pg);
+}
+
+/* Of the hosts' failures, one that needs the operator is worth the most. */
+static struct pg *find_primary(const struct database *database, unsigned count, enum pg_mode mode,
+                               const char *purpose, struct error *error)
+{
+    unsigned first = database->favourite != NULL ? atomic_load(database->favourite) : 0;
+    struct error gravest = {0};
+    for (unsigned tried = 0; tried < count; tried++) {
+        unsigned host = (first + tried) % count;
+        g_autofree char *chosen = hosts_choose(database->connection_string, host, true);
+        struct pg *pg = follow_route(
+            database, &(struct route){chosen, HOST_TIMEOUT_MILLISECONDS, mode, purpose}, error);
+        if (pg != NULL && database->favourite != NULL)
+            atomic_store(database->favourite, host);
+        if (pg != NULL)
+            return pg;
+        gravest = error->kind > gravest.kind ? *error : gravest;
+    }
+    fail(error, gravest.kind, "none of %u hosts is a primary that will do: %s", count,
+         gravest.text);
+    return NULL;
+}
+
+struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
+                      struct error *error)
+{
+    const struct route only = {database->connection_string, CONNECT_TIMEOUT_MILLISECONDS, mode,
+                               purpose};
+    unsigned count = hosts_count(database->connection_string);
+    return count > 1 ? find_primary(database, count, mode, purpose, error)
+                     : follow_route(database, &only, error);
+}
+
+struct pg *pg_connect_host(const struct database *database, unsigned host, const char *purpose,
+                           struct error *error)
+{
+    g_autofree char *chosen = hosts_choose(database->connection_string, host, false);
+    return follow_route(
+        database, &(struct route){chosen, HOST_TIMEOUT_MILLISECONDS, PG_MODE_SQL, purpose}, error);
 }

@@ -7,6 +7,7 @@
 
 #include <glib.h>
 #include <libpq-fe.h>
+#include <stdatomic.h>
 
 #include "dataplane/base/bytes.h"
 #include "dataplane/base/error.h"
@@ -27,6 +28,11 @@ struct database {
     /* Whether a database that fails that check will do all the same. May be NULL. */
     bool (*vouch)(struct pg *pg, const void *context);
     const void *vouch_context;
+    /* Of several hosts, the one that was the primary last. May be NULL. */
+    atomic_uint *favourite;
+    /* The application_name of each standby that could be promoted, ending with NULL. NULL for all.
+     */
+    char *const *promotable;
 };
 
 enum pg_mode {
@@ -42,6 +48,11 @@ enum pg_mode {
  * unchecked. `purpose` ends its application_name. */
 struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
                       struct error *error);
+
+/* That takes the primary, if the string names several hosts (hosts.h). This takes the given one,
+ * whatever it is. */
+struct pg *pg_connect_host(const struct database *database, unsigned host, const char *purpose,
+                           struct error *error);
 
 /* NULL is allowed. */
 void pg_close(struct pg *pg);

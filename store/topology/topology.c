@@ -95,9 +95,9 @@ bool topology_stream(struct state *state, struct stream *stream, struct error *e
 bool topology_begin_again(struct state *state, enum beginning beginning, uint64_t position,
                           struct error *error)
 {
-    static const char *const forgotten[] = {
-        "capture/", DEFINITION_PREFIX, OPENING_PREFIX, MARK_SPENT,
-        "database", owner_name,        stream_name,    NULL};
+    static const char *const forgotten[] = {"capture/", DEFINITION_PREFIX, OPENING_PREFIX,
+                                            MARK_SPENT, MARK_REALIGN,      "database",
+                                            owner_name, stream_name,       NULL};
     const struct stream stream = {new_incarnation(), beginning, position, 0, false, false};
     return state_delete_all(state, forgotten, error) && topology_set_stream(state, &stream, error);
 }

@@ -29,7 +29,8 @@ enum beginning {
     BEGINNING_COLD, /* Every table is loaded again. */
     BEGINNING_AT_POSITION,
     BEGINNING_AT_POSITION_AFTER_FORK, /* No position in the one before is of this log. */
-    BEGINNING_SPENT, /* One of those two, for a target that has already gone on from there. */
+    BEGINNING_SPENT,    /* One of those two, for a target that has already gone on from there. */
+    BEGINNING_REPAIRED, /* Every table is compared, and gets the rows that differ. */
     BEGINNING_COUNT
 };
 
@@ -55,8 +56,9 @@ bool topology_begin_again(struct state *state, enum beginning beginning, uint64_
 #define MARK_COLD "cold/"   /* A subscription, all of whose tables this target is to load again. */
 #define MARK_KNOWN "known/" /* A subscription that this data_dir has been a target of. */
 #define MARK_RETIRED "retired/" /* A subscription, whose remains this target is to delete. */
-#define MARK_PEER "peer/"   /* A subscription, a slash, and a node that has been a peer in it. */
-#define MARK_SPENT "spent/" /* A sender, whose target has gone on from the ordered position. */
+#define MARK_PEER "peer/" /* A subscription, a slash, and a node that has been a peer in it. */
+#define MARK_REALIGN "realign/" /* Nothing: the next start begins a stream that is repaired. */
+#define MARK_SPENT "spent/"     /* A sender, whose target has gone on from the ordered position. */
 
 bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
                        struct error *error);

@@ -54,7 +54,7 @@ static bool take_snapshot(struct provider *provider, uint64_t *position, struct 
                     "half of max_retained_wal, and starts again");
     /* So that the stream passes the snapshot, and its tables catch up, even on an idle source. */
     marker_request(provider->options.marker);
-    return true;
+    return capture_await_standbys(provider->options.capture, provider->snapshot, *position, error);
 }
 
 /* Whether a copy of the table could be made, and then kept up. Identity is set here, before any

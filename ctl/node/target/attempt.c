@@ -40,7 +40,7 @@ static bool claim(struct attempt *attempt, struct error *error)
         return false;
     apply_fall_back(subscriber->stream.apply, attempt->progress.position);
     if (!book_open(subscriber->book, pg, subscriber->loads_epoch, error) ||
-        !attempt_stand_in_circle(attempt, error))
+        !attempt_stand_in_circle(attempt, error) || !attempt_mind_standbys(attempt, error))
         return false;
     attempt_release(attempt); /* The claim's commit has flushed both positions. */
     return true;

@@ -9,6 +9,7 @@
 #include "dataplane/channel/receiver.h"
 #include "dataplane/runtime/thread.h"
 #include "store/control/exceptions.h"
+#include "store/pg/standbys.h"
 
 struct subscriber {
     const struct database *database;
@@ -50,6 +51,12 @@ struct subscriber {
     uint64_t loads_epoch;
     uint64_t next_audit;
     struct exception_counts exceptions;
+    struct standbys standbys;
+    uint64_t next_search; /* For standbys, while it has none. */
+    /* The queues may let go up to the first, once the standbys have flushed up to the second. */
+    uint64_t pending;
+    uint64_t pending_end;
+    uint64_t replicated; /* The last for which they have. */
     uint64_t retry_span;
     uint64_t stuck_at; /* The transaction that last stopped the main stream. */
     bool refills;      /* A writer has found a gap in the queue. */
@@ -96,7 +103,10 @@ void attempt_show_tables(const struct attempt *attempt);
 /* The changes after this are still needed, by the main stream or by a load. */
 uint64_t attempt_needed_from(const struct attempt *attempt);
 
-/* Lets the queues go of the rest. */
+/* Finds out how much of the rest a promotion of one of the target's standbys would not undo. */
+bool attempt_mind_standbys(const struct attempt *attempt, struct error *error);
+
+/* Lets the queues go of that. */
 void attempt_release(const struct attempt *attempt);
 
 void attempt_start_round_if_due(const struct attempt *attempt);

@@ -9,6 +9,7 @@
 /* With very many tables the audit is rarer, and takes no more than this share of the time. */
 #define AUDIT_SPAN SECOND
 #define AUDIT_COST_FACTOR 100
+#define SEARCH_SPAN SECOND
 /* The writers wake nobody as they move, so tables that wait for one are looked at this often. */
 #define WATCH_SPAN (5 * MILLISECOND)
 /* In a lap, the spill gets to where the main stream was at the lap's start. It is close after one
@@ -84,10 +85,37 @@ uint64_t attempt_needed_from(const struct attempt *attempt)
     return position;
 }
 
+bool attempt_mind_standbys(const struct attempt *attempt, struct error *error)
+{
+    struct subscriber *subscriber = attempt->subscriber;
+    struct standbys *standbys = &subscriber->standbys;
+    uint64_t needed = attempt_needed_from(attempt);
+    uint32_t timeline = standbys->timeline;
+    subscriber->replicated = MIN(subscriber->replicated, needed);
+    if (subscriber->replicated == needed ||
+        (standbys->flushed == UINT64_MAX && clock_now() < subscriber->next_search))
+        return true;
+    if (!standbys_look(standbys, attempt->clerk.pg, error))
+        return false;
+    subscriber->next_search = clock_now() + SEARCH_SPAN;
+    if (standbys->flushed >= standbys->current) {
+        subscriber->replicated = needed;
+    } else if (standbys->timeline == timeline && standbys->flushed < subscriber->pending_end) {
+        return true;
+    } else if (standbys->timeline == timeline) {
+        subscriber->replicated = MAX(subscriber->replicated, MIN(subscriber->pending, needed));
+    }
+    subscriber->pending = needed;
+    subscriber->pending_end = standbys->current;
+    return true;
+}
+
 void attempt_release(const struct attempt *attempt)
 {
     struct subscriber *subscriber = attempt->subscriber;
     uint64_t position = attempt_needed_from(attempt);
+    if (subscriber->standbys.flushed != UINT64_MAX)
+        position = MIN(position, subscriber->replicated);
     counter_set(&subscriber->flushed, position);
     cursor_release(subscriber->stream.cursor, position);
     cursor_release(subscriber->spill.cursor, position);
@@ -128,6 +156,8 @@ static bool flush_target(struct attempt *attempt, struct error *error)
         return false;
     if (moved && subscriber->seat != NULL)
         seat_note_flushed(subscriber->seat, progress_anchor(progress, progress->position));
+    if (!attempt_mind_standbys(attempt, error))
+        return false;
     attempt_release(attempt);
     return !moved || !subscriber->has_stops ||
            exceptions_note_passed(attempt->clerk.pg, &subscriber->key, &subscriber->has_stops,

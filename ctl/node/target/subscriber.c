@@ -72,7 +72,8 @@ struct subscriber *subscriber_new(struct host *host, const struct subscription_c
     subscriber->runner = runner;
     subscriber->exceptions.last_id = -1;
     subscriber->has_stops = true;
-    counter_set(&subscriber->flushed, queue_report(queue).released);
+    subscriber->replicated = queue_report(queue).released;
+    counter_set(&subscriber->flushed, subscriber->replicated);
     subscriber->book = book_new(&subscriber->key, subscription->manual_reload);
     assemble(subscriber, host, runner);
     return subscriber;
@@ -119,6 +120,7 @@ void subscriber_free(struct subscriber *subscriber)
     auditor_free(subscriber->auditor);
     mailbox_free(subscriber->orders);
     book_free(subscriber->book);
+    standbys_clear(&subscriber->standbys);
     health_free(subscriber->health);
     health_free(subscriber->receiver_health);
     health_free(subscriber->tables_health);

@@ -7,6 +7,10 @@
 #include "store/control/exceptions.h"
 #include "store/control/roster.h"
 
+enum {
+    TIMELINE_DIGITS = 8
+};
+
 bool clerk_check_definition(const struct subscription_config *subscription,
                             const struct survey *survey, struct error *error)
 {
@@ -84,6 +88,22 @@ static bool note_cold(const struct clerk *clerk, struct progress *progress, stru
            book_note_all(clerk->book, clerk->pg, PHASE_COUNT, note, error);
 }
 
+static bool note_repair(const struct clerk *clerk, struct progress *progress, struct error *error)
+{
+    log_warning("ordered", clerk->subject,
+                "takes up the source's new log, as ordered: every table will be repaired");
+    g_autoptr(GPtrArray) labels = book_tables(clerk->book, PHASE_COUNT);
+    bool noted = rebase(clerk, progress, 0, error);
+    for (unsigned index = 0; noted && index < labels->len; index++) {
+        const char *label = labels->pdata[index];
+        struct table_life life = book_find(clerk->book, label).life;
+        if (life.contents == CONTENTS_OURS && !table_is_halted(life.phase))
+            noted = clerk_note(clerk, label, error, .event = TABLE_FILLED,
+                               .detail = "may have rows that the source has lost");
+    }
+    return noted;
+}
+
 /* In the same log it never goes back, which would apply changes twice. */
 static bool note_ordered_position(const struct clerk *clerk, const struct survey *survey,
                                   struct progress *progress, struct error *error)
@@ -104,12 +124,23 @@ static bool note_ordered_position(const struct clerk *clerk, const struct survey
     return rebase(clerk, progress, ordered, error);
 }
 
+/* An identity ends with its timeline. A later one may go on from ours, which only the time of our
+ * last commit can show. */
+static bool may_be_same_log(const struct survey *survey, const struct progress *progress)
+{
+    int order = strcmp(survey->identity, progress->source_identity);
+    size_t length = strlen(survey->identity) - MIN(strlen(survey->identity), TIMELINE_DIGITS);
+    return order == 0 ||
+           (order > 0 && strncmp(survey->identity, progress->source_identity, length) == 0 &&
+            progress_anchor(progress, progress->position).time != 0);
+}
+
 /* The sender has the last word, since it can compare our position with the source's log. */
 static bool check_continues(const struct clerk *clerk, const struct survey *survey,
                             const struct progress *progress, struct error *error)
 {
     const char *source = clerk->subscription->source->name;
-    if (strcmp(survey->identity, progress->source_identity) != 0)
+    if (!may_be_same_log(survey, progress))
         return fail(error, ERROR_OPERATOR,
                     "node %s now reads another server, database or timeline than the one that was "
                     "applied up to " LSN_FORMAT "; correct its `database`, or " FIX_START_COLD,
@@ -131,6 +162,8 @@ static bool adopt_stream(const struct clerk *clerk, const struct survey *survey,
         return rebase(clerk, progress, 0, error);
     if (survey->stream.beginning == BEGINNING_COLD)
         return note_cold(clerk, progress, error);
+    if (survey->stream.beginning == BEGINNING_REPAIRED)
+        return note_repair(clerk, progress, error);
     if (survey->stream.beginning == BEGINNING_SPENT)
         return fail(
             error, ERROR_OPERATOR,
