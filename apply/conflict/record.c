@@ -285,6 +285,19 @@ void recorder_add(struct recorder *recorder, const struct exception *exception,
     buffer_free(&parameters);
 }
 
+static bool try_form(struct pg *pg, const struct exception *exception, enum record_form form,
+                     struct error *error)
+{
+    struct buffer parameters = {0};
+    struct statement *statement = record_compose(exception, form, &parameters);
+    g_autoptr(PGresult) result =
+        pg_query_fields(pg, statement->sql, statement->types, buffer_slice(&parameters),
+                        statement->encoding, error);
+    statement_free(statement);
+    buffer_free(&parameters);
+    return result != NULL;
+}
+
 bool record_once(struct pg *pg, const struct exception *exception, struct error *error)
 {
     g_autofree char *table = qualified_name_text(exception->change->table->shape.name);
@@ -293,16 +306,20 @@ bool record_once(struct pg *pg, const struct exception *exception, struct error 
                          &recorded, error))
         return false;
     for (enum record_form form = 0; !recorded && form < RECORD_FORM_COUNT; form++) {
-        struct buffer parameters = {0};
-        struct statement *statement = record_compose(exception, form, &parameters);
-        g_autoptr(PGresult) result =
-            pg_query_fields(pg, statement->sql, statement->types, buffer_slice(&parameters),
-                            statement->encoding, error);
-        statement_free(statement);
-        buffer_free(&parameters);
-        recorded = result != NULL;
+        recorded = try_form(pg, exception, form, error);
         if (!recorded && error->kind == ERROR_UNAVAILABLE)
             break;
     }
     return recorded || fail_within(error, "cannot write to tailrace.exceptions");
+}
+
+bool record_within(struct pg *pg, const struct exception *exception, struct error *error)
+{
+    bool goes_on = pg_run(pg, "SAVEPOINT record", NULL, error);
+    for (enum record_form form = 0; goes_on && form < RECORD_FORM_COUNT; form++) {
+        if (try_form(pg, exception, form, error))
+            return pg_run(pg, "RELEASE record", NULL, error);
+        goes_on = error->kind != ERROR_UNAVAILABLE && pg_run(pg, "ROLLBACK TO record", NULL, error);
+    }
+    return fail_within(error, "cannot write to tailrace.exceptions");
 }

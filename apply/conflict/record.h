@@ -39,3 +39,6 @@ void recorder_add(struct recorder *recorder, const struct exception *exception,
 
 /* Records it in a transaction of its own, unless it is on record already. Blocks. */
 bool record_once(struct pg *pg, const struct exception *exception, struct error *error);
+
+/* Records it in the caller's transaction. Blocks. */
+bool record_within(struct pg *pg, const struct exception *exception, struct error *error);

@@ -3,6 +3,7 @@
 #include "dataplane/base/embed.h"
 
 EMBED_TEXT(follow_sequences_sql, "apply/ddl/follow_sequences.sql");
+EMBED_TEXT(leap_sequences_sql, "apply/ddl/leap_sequences.sql");
 
 bool sequences_follow(struct pg *pg, const struct progress_key *key, const json_t *batch,
                       bool may_go_back, json_t *notes, struct error *error)
@@ -70,4 +71,23 @@ char *sequences_passing(struct pg *pg, const char *cluster, struct error *error)
         g_string_append(statements, statement);
     }
     return queries != NULL ? g_strdup(statements->str) : NULL;
+}
+
+bool sequences_leap(struct pg *pg, const char *oids, unsigned margin, bool only_if_behind,
+                    json_t *notes, struct error *error)
+{
+    g_autofree char *steps = g_strdup_printf("%u", margin);
+    g_autoptr(PGresult) rows = pg_query(
+        pg, leap_sequences_sql, PG_ARGUMENTS(oids, steps, only_if_behind ? "t" : "f"), error);
+    for (int row = 0; row < PQntuples(rows); row++) {
+        g_autofree char *name = g_utf8_make_valid(PQgetvalue(rows, row, 0), -1);
+        if (PQgetisnull(rows, row, 1))
+            json_array_append_new(
+                notes, json_sprintf("Tailrace may not move the sequence %s, which may give out "
+                                    "numbers that are in use; setval it yourself",
+                                    name));
+        else if (!pg_run(pg, PQgetvalue(rows, row, 1), NULL, error))
+            return fail_within(error, "cannot move the sequence %s", name);
+    }
+    return rows != NULL;
 }

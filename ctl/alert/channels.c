@@ -1,15 +1,12 @@
 #include "ctl/alert/channels.h"
 
 #include <curl/curl.h>
-#include <signal.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include "ctl/alert/shell.h"
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
 
 #define PATIENCE (30 * SECOND)
-#define COMMAND_PAUSE (10 * MILLISECOND)
 
 const char *const channel_names[CHANNEL_COUNT] = {"command", "webhook", "email"};
 
@@ -31,60 +28,6 @@ json_t *notification_new(const char *cluster, const char *node, const json_t *al
         "{ss ss ss ss ss ss ss so}", "cluster", cluster, "node", node, "name", name, "subject",
         subject, "state", state, "message", message, "since", member_text(alarm, "since"), "text",
         json_sprintf("Tailrace %s: %s %s for %s (%s)", cluster, name, state, subject, message));
-}
-
-/* ---- A command ---- */
-
-/* The program's own threads block and ignore signals that a shell needs. */
-static void prepare_child(void *unused)
-{
-    (void)unused;
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    signal(SIGPIPE, SIG_DFL);
-    setpgid(0, 0);
-}
-
-static char **describe_in_environment(const json_t *notification)
-{
-    char **environment = g_get_environ();
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach((json_t *)notification, key, value)
-    {
-        g_autofree char *upper = g_ascii_strup(key, -1);
-        g_autofree char *name = g_strconcat("TAILRACE_ALERT_", upper, NULL);
-        environment = g_environ_setenv(environment, name, json_string_value(value), TRUE);
-    }
-    return environment;
-}
-
-static bool run_command(const char *command, const json_t *notification, const struct halt *halt,
-                        struct error *error)
-{
-    const char *words[] = {"/bin/sh", "-c", command, NULL};
-    g_auto(GStrv) environment = describe_in_environment(notification);
-    g_autoptr(GError) problem = NULL;
-    GPid process = 0;
-    int input = -1;
-    if (!g_spawn_async_with_pipes(NULL, (char **)words, environment,
-                                  G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL,
-                                  prepare_child, NULL, &process, &input, NULL, NULL, &problem))
-        return fail(error, ERROR_OPERATOR, "%s", problem->message);
-    g_autofree char *text = json_dumps(notification, JSON_COMPACT);
-    dprintf(input, "%s\n", text);
-    close(input);
-    int status = 0;
-    for (uint64_t deadline = clock_now() + PATIENCE; waitpid(process, &status, WNOHANG) == 0;) {
-        if (clock_now() < deadline && halt_pause(halt, COMMAND_PAUSE))
-            continue;
-        kill(-process, SIGKILL);
-        waitpid(process, NULL, 0);
-        return fail(error, ERROR_OPERATOR, "it did not end within half a minute");
-    }
-    return g_spawn_check_wait_status(status, &problem) ||
-           fail(error, ERROR_OPERATOR, "%s", problem->message);
 }
 
 /* ---- A webhook, or mail ---- */
@@ -179,7 +122,8 @@ bool channel_send(const struct alerts_config *alerts, enum channel channel,
                   const json_t *notification, const struct halt *halt, struct error *error)
 {
     *error = channel == CHANNEL_WEBHOOK ? alerts->webhook_problem : alerts->smtp_problem;
-    bool sent = channel == CHANNEL_COMMAND ? run_command(alerts->command, notification, halt, error)
+    const struct shell_job job = {alerts->command, notification, "TAILRACE_ALERT_", PATIENCE, halt};
+    bool sent = channel == CHANNEL_COMMAND   ? shell_run(&job, error)
                 : error->kind != ERROR_NONE  ? false
                 : channel == CHANNEL_WEBHOOK ? post(alerts->webhook, notification, halt, error)
                                              : mail(alerts, notification, halt, error);

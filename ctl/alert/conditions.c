@@ -56,7 +56,8 @@ static void judge_node(struct judge judge, const json_t *node)
     const struct alerts_config *alerts = judge.alerts;
     judge.subject = member_text(node, "name");
     bool is_silent = strcmp(member_text(node, "state"), "unreachable") == 0;
-    add(&judge, ALERT_SILENT_NODE, is_silent && alerts->silent_node,
+    add(&judge, ALERT_SILENT_NODE,
+        is_silent && alerts->silent_node && json_object_get(node, "forgotten") == NULL,
         json_string(is_silent ? "the node does not answer" : "the node answers"));
     if (is_silent)
         return;

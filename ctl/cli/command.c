@@ -3,6 +3,11 @@
 #include <math.h>
 
 #include "ctl/config/nearest.h"
+#include "dataplane/base/lsn.h"
+
+enum {
+    LIMIT_LIMIT = 100000
+};
 
 static void append_options(GString *text, const struct command *command, bool common)
 {
@@ -113,7 +118,8 @@ static bool check_options(const struct invocation *invocation, struct error *err
             return fail(error, ERROR_USAGE, "`%s` takes no --%s; see `tailrace %s --help`",
                         command->name, rule->name, command->name);
     }
-    if (invocation->schema ? invocation->arguments[0] != NULL : invocation->accept != NULL)
+    if ((command->options & OPTION_SCHEMA) != 0 &&
+        (invocation->schema ? invocation->arguments[0] != NULL : invocation->accept != NULL))
         return fail(
             error, ERROR_USAGE,
             "--schema takes no tables, and --accept is only for it; see `tailrace diff --help`");
@@ -163,6 +169,18 @@ void invocation_clear(struct invocation *invocation)
     }
     g_free(invocation->accept);
     g_strfreev(invocation->arguments);
+}
+
+bool invocation_read_range(const struct invocation *invocation, uint64_t *after, uint64_t *limit,
+                           struct error *error)
+{
+    *limit = USUAL_LIMIT;
+    *after = invocation->after != NULL ? lsn_parse(invocation->after) : 0;
+    if (invocation->limit != NULL &&
+        !g_ascii_string_to_unsigned(invocation->limit, 10, 1, LIMIT_LIMIT, limit, NULL))
+        return fail(error, ERROR_USAGE, "--limit takes a number from 1 to %d", LIMIT_LIMIT);
+    return invocation->after == NULL || *after != 0 ||
+           fail(error, ERROR_USAGE, "--after takes a position, such as 0/16B3748");
 }
 
 struct outcome outcome_new(void)

@@ -22,6 +22,15 @@ enum option {
     OPTION_SCHEMA = 1024,  /* --schema and --accept */
     OPTION_RANGE = 2048,   /* --since and --until */
     OPTION_ANSWERS = 4096, /* --from and --to, each by itself. */
+    OPTION_SUBSCRIPTION = 8192,
+    OPTION_DRY_RUN = 16384,
+    OPTION_MOVE = 32768, /* --force, --abort and --no-hooks */
+    OPTION_ACCEPT = 65536,
+    OPTION_WAY = 131072, /* --merge, --discard and --stay */
+};
+
+enum {
+    USUAL_LIMIT = 50
 };
 
 enum argument {
@@ -46,6 +55,7 @@ struct invocation {
     char *limit;
     char *since;
     char *until;
+    char *merge;
     char *timeout_text;
     char **overrides;
     char **accepted;
@@ -59,6 +69,12 @@ struct invocation {
     bool cold;
     bool now;
     bool schema;
+    bool dry_run;
+    bool force;
+    bool abort;
+    bool no_hooks;
+    bool discard;
+    bool stay;
     bool help;
     bool version;
 };
@@ -108,6 +124,10 @@ static inline bool command_takes(const struct command *command, const struct opt
 bool invocation_parse(const char *const *words, struct invocation *invocation, struct error *error);
 void invocation_clear(struct invocation *invocation);
 
+/* --after, or 0; and --limit, or the usual one. */
+bool invocation_read_range(const struct invocation *invocation, uint64_t *after, uint64_t *limit,
+                           struct error *error);
+
 /* For one command, or with NULL for the program. For g_free. */
 char *command_help(const struct command *command);
 
@@ -134,6 +154,8 @@ bool run_manual(const struct invocation *invocation, struct outcome *outcome);
 bool run_reconfigure(const struct invocation *invocation, struct outcome *outcome);
 bool run_order(const struct invocation *invocation, struct outcome *outcome);
 bool run_errand(const struct invocation *invocation, struct outcome *outcome);
+bool run_move(const struct invocation *invocation, struct outcome *outcome);
+bool run_stranded(const struct invocation *invocation, struct outcome *outcome);
 bool run_remove(const struct invocation *invocation, struct outcome *outcome);
 
 bool serve_check(struct node *node, const struct invocation *invocation, int client,
@@ -146,6 +168,10 @@ bool serve_order(struct node *node, const struct invocation *invocation, int cli
                  struct outcome *outcome);
 bool serve_errand(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);
+bool serve_move(struct node *node, const struct invocation *invocation, int client,
+                struct outcome *outcome);
+bool serve_stranded(struct node *node, const struct invocation *invocation, int client,
+                    struct outcome *outcome);
 bool serve_status(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);
 bool serve_top(struct node *node, const struct invocation *invocation, int client,

@@ -9,6 +9,12 @@
     ABOUT_TABLES     \
     " It shows its plan\nand asks first. `tailrace wait` returns once it has taken effect."
 
+#define MOVE_OPTIONS (OPTION_TARGET | OPTION_TIMEOUT | OPTION_DRY_RUN | OPTION_MOVE)
+#define ABOUT_MOVES                                                                             \
+    "\n\nIt shows its plan and asks first. If it is killed at any step, run it again; --abort " \
+    "takes\n"                                                                                   \
+    "it back instead, up to the point of no return."
+
 const struct command commands[] = {
     {"init", "[--from DSN] [--to DSN]", "Write a configuration file, from a few questions",
      "It writes the file that -c names, or ./tailrace.conf, and never overwrites one. Answers are\n"
@@ -78,6 +84,38 @@ const struct command commands[] = {
      "Shows what `diff` finds and asks first, then rewrites only those rows, while writes go on.\n"
      "With --sql it changes nothing, and prints the statements instead." ABOUT_TABLES,
      OPTION_TARGET | OPTION_LIMIT | OPTION_SQL, ARGUMENT_MANY, run_errand, serve_errand},
+    {"switchover", "--to NODE [--dry-run] [--accept NAMES] [--timeout SECONDS] [--abort]",
+     "Move the writes to a target, and lose nothing",
+     "Checks the target, fences the source, drains it, opens the target, and replicates the other\n"
+     "way. Several nodes, with commas between, move their databases together. The commands under\n"
+     "[hooks] pause and repoint the application. Any failure up to then takes it all back, as\n"
+     "does a pause of 30 seconds, or of --timeout." ABOUT_MOVES,
+     MOVE_OPTIONS | OPTION_ACCEPT, ARGUMENT_NONE, run_move, serve_move},
+    {"failover", "--to NODE [--dry-run] [--force] [--abort]",
+     "Move the writes to a target, without the source",
+     "Run it on the target's machine. It applies every whole transaction that has arrived, "
+     "reports\n"
+     "the last, moves the sequences on, and keeps changes for the way back. The old source is\n"
+     "fenced when its node returns. What `tailrace status` calls not safe takes "
+     "--force." ABOUT_MOVES,
+     MOVE_OPTIONS, ARGUMENT_NONE, run_move, serve_move},
+    {"stranded", "[--sql] [--subscription NAME] [--after POSITION] [--limit N]",
+     "List the transactions that a failover has left on the old source",
+     "Its node must be running again. With --sql it prints all of them as a script.",
+     OPTION_SUBSCRIPTION | OPTION_SQL | OPTION_AFTER | OPTION_LIMIT, ARGUMENT_NONE, run_stranded,
+     serve_stranded},
+    {"switchback", "[--merge both|primary|secondary | --discard] [--stay] [--dry-run] [--abort]",
+     "Return the writes to the old source, reconciling the two after a failover",
+     "--merge both, the default, gives each the other's changes. --merge primary gives the old\n"
+     "source the secondary's, and refreshes the secondary from it while writes wait. --merge\n"
+     "secondary does it the other way round, and --discard only refreshes the old source. Where\n"
+     "both have written a row the secondary wins, and it stops until you have settled those\n"
+     "exceptions. With --stay the old source becomes a standby." ABOUT_MOVES,
+     MOVE_OPTIONS | OPTION_ACCEPT | OPTION_WAY, ARGUMENT_NONE, run_move, serve_move},
+    {"forget", "NODE [--dry-run]", "Give up an old source that will not return",
+     "It need not be reached. The new source stops keeping changes for it, and its stranded\n"
+     "transactions can no longer be listed or merged. Shows its plan and asks first.",
+     OPTION_DRY_RUN, ARGUMENT_OTHER, run_move, serve_move},
     {"realign", "", "Repair the targets of a source that has lost commits",
      "For after a promotion or a restore that left a target ahead of its source. Shows its plan "
      "and\n"

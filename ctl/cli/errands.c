@@ -8,16 +8,10 @@
 #include "ctl/socket/socket.h"
 #include "dataplane/base/lsn.h"
 
-enum {
-    USUAL_LIMIT = 50,
-    LIMIT_LIMIT = 100000
-};
-
 static bool prepare(const struct invocation *invocation, const struct config *config,
                     struct errand *errand, struct error *error)
 {
     const struct command *command = invocation->command;
-    guint64 limit = USUAL_LIMIT;
     *errand = (struct errand){.subscription =
                                   invocation->subscription != NULL ? invocation->subscription : "",
                               .all = invocation->all,
@@ -32,12 +26,8 @@ static bool prepare(const struct invocation *invocation, const struct config *co
     if (!errand_parse(command->name, invocation->schema ? of_schema : words, errand, error))
         return fail(error, ERROR_USAGE, "%s; the usage is: tailrace %s %s", error->text,
                     command->name, command->usage);
-    if (invocation->limit != NULL &&
-        !g_ascii_string_to_unsigned(invocation->limit, 10, 1, LIMIT_LIMIT, &limit, NULL))
-        return fail(error, ERROR_USAGE, "--limit takes a number from 1 to %d", LIMIT_LIMIT);
-    errand->limit = limit;
-    if (invocation->after != NULL && (errand->after = lsn_parse(invocation->after)) == 0)
-        return fail(error, ERROR_USAGE, "--after takes a position, such as 0/16B3748");
+    if (!invocation_read_range(invocation, &errand->after, &errand->limit, error))
+        return false;
     if ((command->options & OPTION_TARGET) != 0 &&
         !scope_check_tables(config, invocation, invocation->argument, error))
         return false;
@@ -47,7 +37,7 @@ static bool prepare(const struct invocation *invocation, const struct config *co
 static bool is_for(const struct invocation *invocation, const struct errand *errand,
                    const struct config *config, const struct node_config *node)
 {
-    return (config_roles(config, node) & errand->kind->roles) != 0 &&
+    return errand_concerns(errand->kind, config, node) &&
            (invocation->to == NULL || g_ascii_strcasecmp(invocation->to, node->name) == 0);
 }
 

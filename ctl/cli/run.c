@@ -11,9 +11,11 @@
 #include "ctl/cli/scope.h"
 #include "ctl/cli/supervisor.h"
 #include "ctl/config/pair.h"
+#include "ctl/duty/duty.h"
 #include "ctl/errand/errand.h"
 #include "ctl/monitor/logbook.h"
 #include "ctl/monitor/wait.h"
+#include "ctl/node/move/steward.h"
 #include "ctl/setup/removal.h"
 #include "ctl/setup/setup.h"
 #include "ctl/socket/socket.h"
@@ -22,14 +24,14 @@
 #include "dataplane/base/log.h"
 #include "dataplane/runtime/memory.h"
 #include "dataplane/runtime/thread.h"
+#include "store/control/moves.h"
 
 #define RETRY_PAUSE (250 * MILLISECOND)
-/* For the answer to `reconfigure` to get out. */
-#define RESTART_GRACE (200 * MILLISECOND)
 
 struct process {
     struct scope scope;
     struct halt *halt;
+    struct waker *waker;
     struct thread signals;
     struct network *network;
     GPtrArray *nodes; /* In the order of the scope's sites. */
@@ -78,22 +80,35 @@ static bool open_nodes(struct process *process, const struct invocation *invocat
     bool opened = process->network != NULL;
     for (unsigned index = 0; opened && index < scope->sites->len; index++) {
         struct node *node = NULL;
-        opened = node_new(scope->sites->pdata[index], process->network, &node, error);
+        opened =
+            node_new(scope->sites->pdata[index], process->network, process->waker, &node, error);
         g_ptr_array_add(process->nodes, node);
     }
     return opened;
 }
 
+static json_t *serve_other_node(void *node, const json_t *request)
+{
+    return duty_is_meant(request) ? duty_perform(node, request) : errand_serve(node, request);
+}
+
+/* The commands that move the writing role speak JSON to the nodes. */
+static json_t *serve_line(void *node, const char *line, int client)
+{
+    json_auto_t *request = json_loads(line, 0, NULL);
+    return duty_is_meant(request) ? duty_relay(node, request) : command_serve(node, line, client);
+}
+
 static bool listen_nodes(struct process *process, struct error *error)
 {
     for (unsigned index = 0; index < process->nodes->len; index++) {
-        if (!node_listen(process->nodes->pdata[index], errand_serve, error))
+        if (!node_listen(process->nodes->pdata[index], serve_other_node, error))
             return false;
     }
     for (unsigned index = 0; index < process->nodes->len; index++) {
         struct node *node = process->nodes->pdata[index];
-        struct socket_server *server = socket_serve(node_site(node)->node->data_dir, process->halt,
-                                                    command_serve, node, error);
+        struct socket_server *server =
+            socket_serve(node_site(node)->node->data_dir, process->halt, serve_line, node, error);
         if (server == NULL)
             return false;
         g_ptr_array_add(process->sockets, server);
@@ -121,11 +136,30 @@ static bool note_absences(struct process *process, const struct inspection *plan
     return absent > 0 && absent == inspection_count(plan, FINDING_PROBLEM);
 }
 
+/* A node that has lost its data_dir must not be set up for the direction in the file. */
+static bool learn_courses(struct process *process, const struct inspection *plan)
+{
+    for (unsigned index = 0; index < plan->sites->len; index++) {
+        const struct inspected_site *at = plan->sites->pdata[index];
+        struct steward *steward = node_steward(process->nodes->pdata[index]);
+        json_auto_t *courses = json_object();
+        struct error reported;
+        if (at->pg != NULL)
+            moves_read_courses(at->pg, at->site->config->cluster, courses, &reported);
+        steward_hear(steward, courses);
+        process->restarts |= !steward_is_current(steward);
+    }
+    if (process->restarts)
+        halt_raise(process->halt);
+    return process->restarts;
+}
+
 static bool set_up(struct process *process, bool yes, struct error *error)
 {
     for (; !halt_raised(process->halt); halt_pause(process->halt, RETRY_PAUSE)) {
         g_autoptr(inspection_handle) plan = inspect(process->scope.sites);
-        if (note_absences(process, plan) || halt_raised(process->halt))
+        if (learn_courses(process, plan) || note_absences(process, plan) ||
+            halt_raised(process->halt))
             continue;
         if (!plan_check_problems(plan, error) ||
             !plan_confirm(plan, plan_setup_footnote(plan), yes, process->halt, error))
@@ -225,7 +259,6 @@ static void delete_generated(const struct scope *scope)
 static bool tend_nodes(struct process *process, struct error *error)
 {
     for (unsigned index = 0; index < process->nodes->len; index++) {
-        process->restarts |= node_wants_restart(process->nodes->pdata[index]);
         if (!node_tend(process->nodes->pdata[index], error))
             return false;
     }
@@ -242,12 +275,30 @@ static bool has_calmed(clock_t most, clock_t now)
     return most > CLOCKS_PER_SEC / 100 && now <= CLOCKS_PER_SEC / 200;
 }
 
+/* False on the halt, which a node that wants a restart raises. */
+static bool rest(struct process *process)
+{
+    uint64_t deadline = clock_now() + SECOND;
+    while (!halt_raised(process->halt) && clock_now() < deadline) {
+        uint64_t grace = 0;
+        waker_arm(process->waker);
+        for (unsigned index = 0; index < process->nodes->len; index++)
+            grace = MAX(grace, node_wants_restart(process->nodes->pdata[index]));
+        process->restarts = grace != 0;
+        if (grace == 0)
+            halt_sleep(process->halt, process->waker, deadline);
+        else if (halt_pause(process->halt, grace))
+            halt_raise(process->halt);
+    }
+    return !halt_raised(process->halt);
+}
+
 /* malloc keeps what a backlog made it take. That is given back once the process has gone quiet, and
  * not before, since the stages would only fault it in again. */
 static bool tend_until_halt(struct process *process, struct error *error)
 {
     clock_t most = 0; /* Processor time in a second, since the last time. */
-    for (clock_t before = clock(); halt_pause(process->halt, SECOND); before = clock()) {
+    for (clock_t before = clock(); rest(process); before = clock()) {
         clock_t used = clock() - before;
         bool calm = has_calmed(most, used);
         most = calm ? 0 : MAX(most, used);
@@ -255,8 +306,6 @@ static bool tend_until_halt(struct process *process, struct error *error)
             malloc_trim(0);
         if (!tend_nodes(process, error))
             return false;
-        if (process->restarts && halt_pause(process->halt, RESTART_GRACE))
-            halt_raise(process->halt);
     }
     return tend_nodes(process, error);
 }
@@ -305,6 +354,7 @@ static void shut_down(struct process *process)
     pthread_kill(process->signals.handle, SIGUSR1); /* In case it is still waiting. */
     thread_join(&process->signals);
     halt_free(process->halt);
+    waker_free(process->waker);
 }
 
 /* As a new program under the same process id, since DPDK can be set up only once. The user has
@@ -333,6 +383,7 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
     memory_keep_freed();
     struct error *error = &outcome->error;
     struct process process = {.halt = halt_new(),
+                              .waker = waker_new(),
                               .nodes = g_ptr_array_new(),
                               .sockets = g_ptr_array_new_with_free_func(socket_server_close),
                               .web_servers = g_ptr_array_new_with_free_func(web_server_close)};

@@ -1,5 +1,6 @@
 #include "ctl/cli/scope.h"
 
+#include "ctl/config/courses.h"
 #include "ctl/config/pair.h"
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
@@ -20,6 +21,21 @@ static bool load_config(const struct invocation *invocation, struct scope *scope
     return scope->config != NULL;
 }
 
+/* A node that runs by itself goes by its own data_dir, and hears the rest from the others. */
+static bool impose_courses(const struct invocation *invocation, const struct scope *scope,
+                           struct error *error)
+{
+    bool is_own = invocation->command->argument == ARGUMENT_NODE;
+    const GPtrArray *nodes = is_own ? scope->nodes : scope->config->nodes;
+    json_auto_t *courses = json_object();
+    for (unsigned index = 0; index < nodes->len; index++) {
+        const struct node_config *node = nodes->pdata[index];
+        if (!courses_read(node->data_dir, scope->config->cluster, courses, error))
+            return false;
+    }
+    return config_impose_courses(scope->config, courses, error);
+}
+
 bool scope_load(const struct invocation *invocation, struct scope *scope, struct error *error)
 {
     *scope = (struct scope){.nodes = g_ptr_array_new(),
@@ -36,12 +52,12 @@ bool scope_load(const struct invocation *invocation, struct scope *scope, struct
     scope->whole = name == NULL;
     if (scope->whole) {
         g_ptr_array_extend(scope->nodes, scope->config->nodes, NULL, NULL);
-        return true;
+        return impose_courses(invocation, scope, error);
     }
     const struct node_config *node = config_node(scope->config, name, error);
     if (node != NULL)
         g_ptr_array_add(scope->nodes, (void *)node);
-    return node != NULL;
+    return node != NULL && impose_courses(invocation, scope, error);
 }
 
 static bool check_apart(const struct scope *scope, unsigned count, struct error *error)

@@ -28,7 +28,7 @@ const char *builder_optional(struct builder *builder, const char *key)
         return setting->value;
     fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; %s", key,
          setting->missing_variable,
-         strcmp(key, "command") == 0
+         strcmp(key, "command") == 0 || builder->section->kind == SECTION_HOOKS
              ? "export it, or leave out the braces for the shell to expand it"
              : "export that variable");
     builder_blame(builder, key);

@@ -19,8 +19,12 @@ enum {
     FEWEST_DEFAULT_AGENTS = 2,
     MOST_DEFAULT_AGENTS = 4,
     LOAD_WORKER_LIMIT = 16,
+    USUAL_SEQUENCE_MARGIN = 10000,
+    SEQUENCE_MARGIN_LIMIT = 1000000000,
     DEFAULT_APPLY_MEMORY = 256 << 20,
 };
+
+const char *const hook_names[HOOK_COUNT] = {"pause", "point", "resume"};
 
 static void free_node(void *item)
 {
@@ -41,12 +45,19 @@ static void free_node(void *item)
     g_free(node);
 }
 
+static void free_reserve(void *reserve)
+{
+    g_ptr_array_unref(((struct subscription_config *)reserve)->targets);
+    g_free(reserve);
+}
+
 static void free_subscription(void *item)
 {
     struct subscription_config *subscription = item;
     g_free(subscription->name);
     g_ptr_array_unref(subscription->targets);
     if (subscription->lead == NULL) {
+        g_ptr_array_unref(subscription->reserves);
         selection_free(subscription->selection);
         g_ptr_array_unref(subscription->mappings.all);
         g_free(subscription->definition);
@@ -69,6 +80,8 @@ void config_free(struct config *config)
     g_free(config->key_file);
     g_strfreev(config->overrides);
     alerts_config_clear(&config->alerts);
+    for (size_t index = 0; index < HOOK_COUNT; index++)
+        g_free(config->hooks[index].command);
     g_free(config);
 }
 
@@ -270,12 +283,31 @@ static void build_following(struct builder *builder, struct subscription_config 
         builder_blame(builder, "owners");
 }
 
+static void build_moving(struct builder *builder, struct subscription_config *subscription)
+{
+    unsigned margin = builder_count(builder, "sequence_margin", SEQUENCE_MARGIN_LIMIT);
+    subscription->sequence_margin = margin != 0 ? margin : USUAL_SEQUENCE_MARGIN;
+    subscription->fences_targets = builder_says(builder, "fence", "yes");
+    builder_require(builder,
+                    !subscription->fences_targets || subscription->policy.mode == MODE_ONE_WAY,
+                    "fence", "is only for `mode = one-way`, where no target writes; remove it");
+}
+
+static void build_hooks(struct builder *builder)
+{
+    for (size_t index = 0; index < HOOK_COUNT; index++) {
+        struct hook_config *hook = &builder->config->hooks[index];
+        hook->command = builder_deferred(builder, hook_names[index], &hook->problem);
+    }
+}
+
 static void build_subscription(struct builder *builder)
 {
     struct subscription_config *subscription = g_new0(struct subscription_config, 1);
     g_ptr_array_add(builder->config->subscriptions, subscription);
     subscription->name = g_strdup(builder->section->name);
     subscription->targets = g_ptr_array_new();
+    subscription->reserves = g_ptr_array_new_with_free_func(free_reserve);
     subscription->mappings.all = g_ptr_array_new_with_free_func(mapping_free);
     const char *source = builder_required(builder, "source");
     if (source != NULL &&
@@ -290,6 +322,7 @@ static void build_subscription(struct builder *builder)
     build_following(builder, subscription);
     subscription->mappings.in_place = subscription_has_target(subscription, subscription->source);
     build_mode(builder, subscription);
+    build_moving(builder, subscription);
     /* A missing row can be forced only with all of its values. */
     subscription->mappings.whole_rows = subscription->policy.on_conflict != ON_CONFLICT_STOP;
 }
@@ -315,7 +348,7 @@ static void define(void *item, void *unused)
 static bool build(struct config *config, const GPtrArray *sections, struct error *error)
 {
     static void (*const builders[])(struct builder *) = {
-        build_cluster, build_node, build_subscription, build_mapping, build_alerts};
+        build_cluster, build_node, build_subscription, build_mapping, build_alerts, build_hooks};
     struct builder builder = {.config = config, .error = error};
     for (size_t kind = 0; kind < G_N_ELEMENTS(builders); kind++) {
         for (unsigned index = 0; index < sections->len && !builder.failed; index++) {
@@ -374,6 +407,14 @@ struct config *config_override(struct config *config, char **overrides, struct e
     if (config != NULL)
         config->overrides = g_strdupv(overrides);
     return config;
+}
+
+struct config *config_copy(const struct config *config, struct error *error)
+{
+    struct config *copy = assemble(config->path, config->sections, error);
+    if (copy != NULL)
+        copy->overrides = g_strdupv(config->overrides);
+    return copy;
 }
 
 const char *config_find(const char *given)
@@ -455,14 +496,38 @@ bool subscription_has_target(const struct subscription_config *subscription,
     return g_ptr_array_find(subscription->targets, node, NULL);
 }
 
+GPtrArray *subscription_receivers(const struct subscription_config *subscription)
+{
+    GPtrArray *receivers = g_ptr_array_copy(subscription->targets, NULL, NULL);
+    if (subscription->kept_for != NULL)
+        g_ptr_array_add(receivers, (void *)subscription->kept_for);
+    return receivers;
+}
+
+GPtrArray *config_captures(const struct config *config, const struct node_config *node)
+{
+    GPtrArray *captures = g_ptr_array_new();
+    for (unsigned index = 0; index < config->subscriptions->len; index++) {
+        struct subscription_config *subscription = config->subscriptions->pdata[index];
+        if (subscription->source == node &&
+            (subscription->targets->len > 0 || subscription->kept_for != NULL))
+            g_ptr_array_add(captures, subscription);
+        for (unsigned place = 0; place < subscription->reserves->len; place++) {
+            struct subscription_config *reserve = subscription->reserves->pdata[place];
+            if (reserve->source == node)
+                g_ptr_array_add(captures, reserve);
+        }
+    }
+    return captures;
+}
+
 unsigned config_roles(const struct config *config, const struct node_config *node)
 {
-    unsigned roles = 0;
-    for (unsigned index = 0; index < config->subscriptions->len; index++) {
-        const struct subscription_config *subscription = config->subscriptions->pdata[index];
-        roles |= subscription->source == node ? ROLE_SOURCE : 0U;
-        roles |= subscription_has_target(subscription, node) ? ROLE_TARGET : 0U;
-    }
+    g_autoptr(GPtrArray) captures = config_captures(config, node);
+    unsigned roles = captures->len > 0 ? ROLE_SOURCE : 0U;
+    for (unsigned index = 0; index < config->subscriptions->len; index++)
+        roles |=
+            subscription_has_target(config->subscriptions->pdata[index], node) ? ROLE_TARGET : 0U;
     return roles;
 }
 

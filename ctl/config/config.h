@@ -9,6 +9,7 @@
 #include "capture/log_plan.h"
 #include "ctl/config/monitoring.h"
 #include "dataplane/message/packer.h"
+#include "store/topology/course.h"
 #include "store/topology/topology.h"
 
 enum {
@@ -79,6 +80,30 @@ struct subscription_config {
     uint64_t delay;                   /* How far its targets are kept behind. */
     unsigned agents;                  /* The most connections that apply writes on at once. */
     uint64_t apply_memory; /* Roughly the most that one target's batches in flight may take. */
+    bool fences_targets;
+    unsigned sequence_margin;
+
+    /* The rest is what ctl/config/courses.h makes of its course. */
+    struct course course;
+    const struct node_config *kept_for; /* It has an outlet, but is no target. Or NULL. */
+    /* Copies with the same name, each for a node that captures although it is not the source. They
+     * borrow as a return does. */
+    GPtrArray *reserves;
+};
+
+enum hook {
+    HOOK_PAUSE,
+    HOOK_POINT,
+    HOOK_RESUME,
+    HOOK_COUNT
+};
+
+/* Their keys. */
+extern const char *const hook_names[HOOK_COUNT];
+
+struct hook_config {
+    char *command;        /* Or NULL. */
+    struct error problem; /* Why it cannot be used on this machine, if so. */
 };
 
 struct config {
@@ -91,6 +116,7 @@ struct config {
     char **overrides;    /* From --set, or NULL. */
     struct monitoring_config monitoring;
     struct alerts_config alerts;
+    struct hook_config hooks[HOOK_COUNT];
 };
 
 /* `given` if it is not NULL, else $TAILRACE_CONFIG, else the first of the usual places that has a
@@ -106,6 +132,9 @@ struct config *config_parse(const char *path, const char *text, struct error *er
  * NULL. */
 struct config *config_override(struct config *config, char **overrides, struct error *error);
 
+/* Another from the same text, with the file's own directions. */
+struct config *config_copy(const struct config *config, struct error *error);
+
 /* NULL is allowed. */
 void config_free(struct config *config);
 
@@ -115,6 +144,13 @@ const struct node_config *config_node(const struct config *config, const char *n
 
 const struct subscription_config *config_subscription(const struct config *config, const char *name,
                                                       struct error *error);
+
+/* The subscriptions, or their reserves, that the node captures for. Borrowed, in an array for
+ * g_ptr_array_unref. */
+GPtrArray *config_captures(const struct config *config, const struct node_config *node);
+
+/* Its targets, and the node that it is kept for. Likewise. */
+GPtrArray *subscription_receivers(const struct subscription_config *subscription);
 
 /* A set of enum role. */
 unsigned config_roles(const struct config *config, const struct node_config *node);

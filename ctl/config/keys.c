@@ -5,7 +5,8 @@
 
 #include "ctl/config/nearest.h"
 
-const char *const section_kind_names[] = {"cluster", "node", "subscription", "table", "alerts"};
+const char *const section_kind_names[] = {"cluster", "node",   "subscription",
+                                          "table",   "alerts", "hooks"};
 
 static const struct key_rule key_rules[] = {
     {SECTION_CLUSTER, "name", NULL, NULL},
@@ -61,6 +62,8 @@ static const struct key_rule key_rules[] = {
     {SECTION_SUBSCRIPTION, "winner", NULL, NULL},
     {SECTION_SUBSCRIPTION, "foreign_keys", "skip, check", NULL},
     {SECTION_SUBSCRIPTION, "ok_sqlstates", NULL, NULL},
+    {SECTION_SUBSCRIPTION, "fence", "no, yes", NULL},
+    {SECTION_SUBSCRIPTION, "sequence_margin", NULL, NULL},
     {SECTION_TABLE, "filter", NULL, NULL},
     {SECTION_TABLE, "columns", NULL, NULL},
     {SECTION_TABLE, "omit", NULL, NULL},
@@ -87,6 +90,9 @@ static const struct key_rule key_rules[] = {
     {SECTION_ALERTS, "smtp", NULL, NULL},
     {SECTION_ALERTS, "silent_node", "on, off", NULL},
     {SECTION_ALERTS, "stopped_table", "on, off", NULL},
+    {SECTION_HOOKS, "pause", NULL, NULL},
+    {SECTION_HOOKS, "point", NULL, NULL},
+    {SECTION_HOOKS, "resume", NULL, NULL},
 };
 
 bool section_kind_read(const char *word, enum section_kind *kind, struct error *error)

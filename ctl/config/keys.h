@@ -8,7 +8,8 @@ enum section_kind {
     SECTION_NODE,
     SECTION_SUBSCRIPTION,
     SECTION_TABLE,
-    SECTION_ALERTS
+    SECTION_ALERTS,
+    SECTION_HOOKS
 };
 
 extern const char *const section_kind_names[];

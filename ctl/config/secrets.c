@@ -7,8 +7,8 @@
 
 bool key_is_secret(const char *key)
 {
-    static const char *const keys[] = {"database", "http_token", "webhook",
-                                       "smtp",     "command",    NULL};
+    static const char *const keys[] = {"database", "http_token", "webhook", "smtp", "command",
+                                       "pause",    "point",      "resume",  NULL};
     return g_strv_contains(keys, key);
 }
 
@@ -39,8 +39,10 @@ char *secret_mask(const char *key, const char *value)
 void secrets_hide_arguments(char **words)
 {
     for (char **word = words + 1; *word != NULL; word++) {
-        if (g_regex_match_simple("password *=|://[^/]*:.*@|\\b(http_token|webhook|smtp|command) *=",
-                                 *word, G_REGEX_RAW | G_REGEX_CASELESS, 0))
+        if (g_regex_match_simple(
+                "password *=|://[^/]*:.*@|\\b(http_token|webhook|smtp|command|pause|point|resume) "
+                "*=",
+                *word, G_REGEX_RAW | G_REGEX_CASELESS, 0))
             memset(*word, '*', strlen(*word));
     }
 }

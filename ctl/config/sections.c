@@ -59,7 +59,7 @@ bool config_check_name(const char *name, struct error *error)
 
 static bool is_nameless(enum section_kind kind)
 {
-    return kind == SECTION_CLUSTER || kind == SECTION_ALERTS;
+    return kind == SECTION_CLUSTER || kind == SECTION_ALERTS || kind == SECTION_HOOKS;
 }
 
 /* Takes over the name. */

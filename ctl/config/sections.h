@@ -23,7 +23,7 @@ struct setting {
 
 struct section {
     enum section_kind kind;
-    char *name;                  /* "" for the cluster and the alerts, and patterns for a table. */
+    char *name;                  /* "" where there is only one, and patterns for a table. */
     const struct section *owner; /* Of a table: the subscription above it. */
     int line;
     GHashTable *settings; /* By key. */

@@ -153,6 +153,16 @@ static bool has_split_password(const char *text, const PQconninfoOption *options
     return false;
 }
 
+json_t *owners_invert(const json_t *owners)
+{
+    json_t *inverse = json_object();
+    const char *name = NULL;
+    json_t *other = NULL;
+    json_object_foreach((json_t *)owners, name, other)
+        json_object_set_new(inverse, json_string_value(other), json_string(name));
+    return inverse;
+}
+
 bool check_connection_string(const char *text, struct error *error)
 {
     /* As in psql, a bare word is the name of a database. */

@@ -4,6 +4,7 @@
 #include "ctl/compare/account.h"
 #include "ctl/errand/errand.h"
 #include "ctl/monitor/grid.h"
+#include "ctl/node/move/steward.h"
 #include "ctl/node/report.h"
 #include "ctl/node/target/subscriber.h"
 #include "dataplane/base/clock.h"
@@ -143,8 +144,11 @@ static bool compare_subscription(const struct errand *errand,
              json_array_size(json_object_get(item, "differences")) > 0)
         done = repair(errand, subscriber, item, error);
     note_problem(item, !repairs, order->tables != NULL);
+    bool is_equal = order->tables == NULL && json_object_get(item, "problem") == NULL &&
+                    !errand->sql && (!repairs || errand->confirmed);
     errand_add(errand, item);
-    return done;
+    return done && (!is_equal || steward_note_breach(node_steward(errand->node), subscription->name,
+                                                     false, error));
 }
 
 static bool perform(const struct errand *errand, struct error *error)

@@ -1,16 +1,13 @@
 #include "ctl/errand/errand.h"
 
 #include "ctl/node/report.h"
+#include "ctl/procedure/move.h"
 #include "dataplane/base/clock.h"
 
 #define ORDER_PATIENCE (30 * SECOND)
-#define ANSWER_PAUSE (5 * MILLISECOND)
+#define FIRST_ANSWER_PAUSE (500 * MICROSECOND)
+#define ANSWER_PAUSE_LIMIT (5 * MILLISECOND)
 #define ORDER_PAUSE (10 * MILLISECOND)
-
-enum {
-    /* Half of what a link carries in one message. */
-    OUTCOME_SIZE_LIMIT = MESSAGE_SIZE_LIMIT / 2
-};
 
 static const struct errand_kind *find_kind(const char *command, const char *verb)
 {
@@ -74,20 +71,31 @@ static json_t *make_request(const struct errand *errand)
                      errand->all, "sql", errand->sql, "confirmed", errand->confirmed);
 }
 
-bool errand_send(struct node *node, const struct node_config *whom, const struct errand *errand,
-                 struct error *error)
+json_t *errand_deliver(struct node *node, const struct node_config *whom, json_t *request,
+                       struct error *error)
 {
-    json_auto_t *request = make_request(errand);
-    json_auto_t *outcome = whom == node_site(node)->node ? errand_serve(node, request)
-                                                         : node_send_errand(node, whom, request);
-    while (outcome != NULL && json_object_size(outcome) == 0) {
+    json_t *outcome = node_send_errand(node, whom, request);
+    for (uint64_t pause = FIRST_ANSWER_PAUSE; outcome != NULL && json_object_size(outcome) == 0;
+         pause = MIN(pause + FIRST_ANSWER_PAUSE, ANSWER_PAUSE_LIMIT)) {
         json_decref(outcome);
-        outcome = halt_pause(node_site(node)->database.halt, ANSWER_PAUSE)
+        outcome = halt_pause(node_site(node)->database.halt, pause)
                       ? node_send_errand(node, whom, request)
                       : NULL;
     }
     if (outcome == NULL)
-        return fail(error, ERROR_UNAVAILABLE, "node %s cannot be reached", whom->name);
+        fail(error, ERROR_UNAVAILABLE, "node %s cannot be reached", whom->name);
+    return outcome;
+}
+
+bool errand_send(struct node *node, const struct node_config *whom, const struct errand *errand,
+                 struct error *error)
+{
+    json_auto_t *request = make_request(errand);
+    json_auto_t *outcome = whom == node_site(node)->node
+                               ? errand_serve(node, request)
+                               : errand_deliver(node, whom, request, error);
+    if (outcome == NULL)
+        return false;
     json_array_extend(errand->items, json_object_get(outcome, "items"));
     return json_object_get(outcome, "error") == NULL ||
            fail(error, ERROR_OPERATOR, "node %s: %s", whom->name, member_text(outcome, "error"));
@@ -143,6 +151,26 @@ json_t *errand_serve(void *node, const json_t *request)
                     OUTCOME_SIZE_LIMIT >> 20);
     }
     return json_pack("{so ss*}", "items", errand.items, "error", done ? NULL : error.text);
+}
+
+/* One that is stranded may be gone for good, and has none until it has had some changes. */
+static bool has_merged(const struct course *course, const char *node)
+{
+    const struct member *absentee = course_absentee(course);
+    return absentee != NULL &&
+           (strcmp(course->source, node) == 0 ||
+            (strcmp(absentee->node, node) == 0 && absentee->entry == ENTRY_AS_IT_IS));
+}
+
+bool errand_concerns(const struct errand_kind *kind, const struct config *config,
+                     const struct node_config *node)
+{
+    bool concerns = (config_roles(config, node) & kind->roles) != 0;
+    for (unsigned index = 0; kind->of_merges && index < config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = config->subscriptions->pdata[index];
+        concerns |= has_merged(&subscription->course, node->name);
+    }
+    return concerns;
 }
 
 bool errand_is_for(const struct errand *errand, const struct subscription_config *subscription)

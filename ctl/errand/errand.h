@@ -34,6 +34,7 @@ struct errand_kind {
     unsigned least_words;
     unsigned most_words;
     unsigned roles; /* Of the nodes that it is for. */
+    bool of_merges; /* It is also for both ends of a switchback, whatever their roles. */
     enum errand_need need;
     unsigned variant;  /* For `perform`. */
     const char *plan;  /* The heading under which the user is asked; NULL if there is no need. */
@@ -69,11 +70,25 @@ bool errand_parse(const char *command, const char *const *words, struct errand *
 bool errand_send(struct node *node, const struct node_config *whom, const struct errand *errand,
                  struct error *error);
 
+/* Under that: gives another node the borrowed request, which has an "id", and returns its outcome
+ * as a new reference. */
+json_t *errand_deliver(struct node *node, const struct node_config *whom, json_t *request,
+                       struct error *error);
+
+enum {
+    /* Half of what a link carries in one message. */
+    OUTCOME_SIZE_LIMIT = MESSAGE_SIZE_LIMIT / 2
+};
+
 /* Of items that each list the patterns that they found "unmatched": fails if one is in them all. */
 bool errand_check_matched(const json_t *items, struct error *error);
 
 /* An errand_runner. The outcome has "items", and "error" if it failed. */
 json_t *errand_serve(void *node, const json_t *request);
+
+/* Whether the node has a part in that kind. */
+bool errand_concerns(const struct errand_kind *kind, const struct config *config,
+                     const struct node_config *node);
 
 /* Whether the node is a target of it, and --subscription names no other. */
 bool errand_is_for(const struct errand *errand, const struct subscription_config *subscription);

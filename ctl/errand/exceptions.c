@@ -226,17 +226,17 @@ static bool check_choice(const struct errand *errand, const struct config *confi
     exception_choice_clear(&choice);
     unsigned targets = 0;
     for (unsigned index = 0; index < config->nodes->len; index++)
-        targets += (config_roles(config, config->nodes->pdata[index]) & ROLE_TARGET) != 0;
+        targets += errand_concerns(errand->kind, config, config->nodes->pdata[index]);
     return sound &&
            (!numbered || targets == 1 || errand->narrowed || errand->kind->variant == WORK_LIST ||
             fail(error, ERROR_USAGE,
                  "each target numbers its own exceptions; say which you mean with -n NODE"));
 }
 
-#define EXCEPTION_ERRAND(word, work)                                               \
-    .command = "exceptions", .verb = (word), .list = "exceptions",                 \
-    .least_words = (work) != WORK_LIST, .most_words = 1, .roles = ROLE_TARGET,     \
-    .need = NEEDS_DATABASE, .variant = (work), .needs_items = (work) != WORK_LIST, \
+#define EXCEPTION_ERRAND(word, work)                                                              \
+    .command = "exceptions", .verb = (word), .list = "exceptions",                                \
+    .least_words = (work) != WORK_LIST, .most_words = 1, .roles = ROLE_TARGET, .of_merges = true, \
+    .need = NEEDS_DATABASE, .variant = (work), .needs_items = (work) != WORK_LIST,                \
     .check = check_choice, .perform = perform
 
 const struct errand_kind exception_errands[] = {

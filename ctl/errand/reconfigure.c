@@ -1,8 +1,10 @@
 /* A node's part in `reconfigure`: it reads its file again, refuses what it could not start with,
  * and has its process start again. Its item has the "changes", and the file's "digests". */
 #include "ctl/config/certificate.h"
+#include "ctl/config/courses.h"
 #include "ctl/config/differences.h"
 #include "ctl/errand/errand.h"
+#include "ctl/node/move/steward.h"
 #include "ctl/setup/retirement.h"
 #include "dataplane/base/log.h"
 #include "dataplane/quic/key.h"
@@ -96,7 +98,9 @@ static bool perform(const struct errand *errand, struct error *error)
     const struct site *site = errand->site;
     g_autoptr(config_handle) config =
         config_override(config_load(site->config->path, error), site->config->overrides, error);
-    if (config == NULL || !check_node(errand, config, error))
+    json_auto_t *courses = steward_courses(node_steward(errand->node));
+    if (config == NULL || !config_impose_courses(config, courses, error) ||
+        !check_node(errand, config, error))
         return false;
     json_t *changes = config_changes(site->config, config);
     errand_add(errand, json_pack("{so so}", "changes", changes, "digests", config_digests(config)));

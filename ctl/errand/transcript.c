@@ -50,7 +50,7 @@ static json_t *report_row(const struct table *table, struct slice row, bool only
     return report;
 }
 
-static json_t *report_change(const struct change *change, const struct table *table)
+json_t *transcript_change(const struct change *change, const struct table *table)
 {
     static const char *const notices[] = {
         [CHANGE_RELOAD] = "reload",     [CHANGE_GONE] = "gone",      [CHANGE_RECAPTURED] = "reload",
@@ -93,7 +93,7 @@ static bool take_change(struct transcript *transcript, const struct change *chan
         return json_integer_set(more, json_integer_value(more) + 1) == 0;
     transcript->room--;
     json_array_append_new(json_object_get(transcript->current, "changes"),
-                          report_change(change, table));
+                          transcript_change(change, table));
     table_release(table);
     return true;
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "ctl/monitor/grid.h"
+#include "ctl/monitor/readiness.h"
 #include "ctl/monitor/status.h"
 #include "ctl/node/latency.h"
 #include "ctl/node/report.h"
@@ -279,6 +280,7 @@ char *status_render(const json_t *status)
         g_string_insert_c(text, (gssize)length, '\n');
     status_render_tables(status, text);
     render_schemas(json_object_get(status, "subscriptions"), text);
+    readiness_render(status, text);
     render_log_plans(json_object_get(status, "nodes"), text);
     status_render_troubles(status, text);
     return g_string_free(text, FALSE);

@@ -1,6 +1,8 @@
 #include "ctl/monitor/status.h"
 
 #include "ctl/config/differences.h"
+#include "ctl/monitor/readiness.h"
+#include "ctl/node/move/steward.h"
 #include "ctl/node/offset.h"
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
@@ -35,6 +37,8 @@ static void add_node(json_t *status, struct node *asker, const struct node_confi
     hoist(status, report, "paused");
     hoist(status, report, "problems");
     hoist(status, report, "warnings");
+    steward_hear(node_steward(asker), json_object_get(report, "courses"));
+    json_object_del(report, "courses");
     json_object_del(report, "instance");
     json_object_del(json_object_get(report, "capture"), "mark");
     json_array_append_new(json_object_get(status, "nodes"), report);
@@ -121,7 +125,7 @@ static bool complete_subscription(json_t *status, const struct subscription_conf
     const char *source = subscription->source->name;
     const json_t *capture = json_object_get(
         find_by_member(json_object_get(status, "nodes"), "name", source), "capture");
-    bool healthy = json_is_object(capture);
+    bool healthy = json_is_object(capture) || subscription->targets->len == 0;
     for (unsigned index = 0; index < subscription->targets->len; index++) {
         const char *target =
             ((const struct node_config *)subscription->targets->pdata[index])->name;
@@ -189,5 +193,7 @@ json_t *status_gather(struct node *node, enum node_question question)
     for (unsigned index = 0; index < config->subscriptions->len; index++)
         healthy &= complete_subscription(status, config->subscriptions->pdata[index]);
     json_object_set_new(status, "healthy", json_boolean(healthy));
+    json_auto_t *courses = steward_courses(node_steward(node));
+    readiness_add(status, config, courses);
     return status;
 }

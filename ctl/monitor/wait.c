@@ -28,7 +28,27 @@ struct vigil {
     uint64_t problem_since;
     bool to_stop;
     const struct node_config *only; /* The node whose subscriptions count, or NULL for all. */
+    json_t *marks;                  /* By name, the only subscriptions that count; or NULL. */
 };
+
+static bool counts(const struct vigil *vigil, const struct subscription_config *subscription)
+{
+    return vigil->marks == NULL || json_object_get(vigil->marks, subscription->name) != NULL;
+}
+
+/* One that is in none may be gone for good, and would only be waited for at each look. */
+static unsigned roles_of(const struct vigil *vigil, const struct node_config *node)
+{
+    unsigned roles = 0;
+    for (unsigned index = 0; index < vigil->config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = vigil->config->subscriptions->pdata[index];
+        if (!counts(vigil, subscription) || subscription->targets->len == 0)
+            continue;
+        roles |= subscription->source == node ? ROLE_SOURCE : 0U;
+        roles |= subscription_has_target(subscription, node) ? ROLE_TARGET : 0U;
+    }
+    return roles;
+}
 
 static struct watched_node *watched(const struct vigil *vigil, const struct node_config *node)
 {
@@ -40,7 +60,9 @@ static struct watched_node *watched(const struct vigil *vigil, const struct node
 static void refresh(struct vigil *vigil, const struct node_config *node)
 {
     struct watched_node *state = watched(vigil, node);
-    unsigned roles = config_roles(vigil->config, node);
+    unsigned roles = roles_of(vigil, node);
+    if (roles == 0)
+        return;
     bool needs_ticket = (roles & ROLE_SOURCE) != 0 && state->ticket == 0;
     bool marks = needs_ticket || state->report == NULL;
     json_decref(state->report);
@@ -165,7 +187,8 @@ static bool check_all_arrived(const struct vigil *vigil, struct error *error)
 {
     for (unsigned index = 0; index < vigil->config->subscriptions->len; index++) {
         const struct subscription_config *subscription = vigil->config->subscriptions->pdata[index];
-        for (unsigned target = 0; target < subscription->targets->len; target++) {
+        for (unsigned target = 0;
+             counts(vigil, subscription) && target < subscription->targets->len; target++) {
             if (!(vigil->to_stop ? check_may_stop : check_arrived)(
                     vigil, subscription, subscription->targets->pdata[target], error))
                 return false;
@@ -183,11 +206,12 @@ static void forget_marks(struct vigil *vigil)
 }
 
 /* What a node applies it may send on, after its own mark. Each relay therefore takes a pass. */
-static unsigned count_passes(const struct config *config)
+static unsigned count_passes(const struct vigil *vigil)
 {
+    const struct config *config = vigil->config;
     unsigned passes = 1;
     for (unsigned index = 0; index < config->nodes->len; index++)
-        passes += config_roles(config, config->nodes->pdata[index]) == (ROLE_SOURCE | ROLE_TARGET);
+        passes += roles_of(vigil, config->nodes->pdata[index]) == (ROLE_SOURCE | ROLE_TARGET);
     return passes;
 }
 
@@ -239,10 +263,16 @@ static bool keep_vigil(struct vigil vigil, uint64_t deadline, int client, struct
     vigil.config = config;
     vigil.nodes = g_new0(struct watched_node, config->nodes->len);
     bool arrived = true;
-    for (unsigned pass = vigil.only != NULL ? 1 : count_passes(config); arrived && pass > 0;
+    for (unsigned pass = vigil.only != NULL ? 1 : count_passes(&vigil); arrived && pass > 0;
          pass--) {
         forget_marks(&vigil);
         arrived = follow_marks(&vigil, deadline, client, error);
+    }
+    for (unsigned index = 0; vigil.marks != NULL && index < config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = config->subscriptions->pdata[index];
+        if (counts(&vigil, subscription))
+            json_object_set_new(vigil.marks, subscription->name,
+                                report_position(watched(&vigil, subscription->source)->mark));
     }
     for (unsigned index = 0; index < config->nodes->len; index++) {
         json_decref(vigil.nodes[index].report);
@@ -256,6 +286,12 @@ static bool keep_vigil(struct vigil vigil, uint64_t deadline, int client, struct
 bool wait_for_cluster(struct node *node, uint64_t deadline, int client, struct error *error)
 {
     return keep_vigil((struct vigil){.asker = node}, deadline, client, error);
+}
+
+bool wait_for_subscriptions(struct node *node, json_t *marks, uint64_t deadline,
+                            struct error *error)
+{
+    return keep_vigil((struct vigil){.asker = node, .marks = marks}, deadline, -1, error);
 }
 
 bool wait_to_stop(struct node *node, bool alone, struct error *error)

@@ -128,14 +128,17 @@ static void add_subscription(GPtrArray *dials, const struct node_config *node,
         add_dial(dials, DIAL_AGENTS, subscription->name, subscription->agents);
         add_dial(dials, DIAL_APPLY_MEMORY, subscription->name, subscription->apply_memory);
     }
-    if (subscription->source != node)
-        return;
+}
+
+static void add_capture(GPtrArray *dials, const struct node_config *node,
+                        const struct subscription_config *subscription)
+{
+    g_autoptr(GPtrArray) receivers = subscription_receivers(subscription);
     add_dial(dials, DIAL_CAPTURE, "", 0);
     add_dial(dials, DIAL_CAPTURE_MEMORY, "", node->capture_memory);
     add_dial(dials, DIAL_RETAINED_WAL, "", node->max_retained_wal);
-    for (unsigned index = 0; index < subscription->targets->len; index++)
-        add_dial(dials, DIAL_LINK,
-                 ((const struct node_config *)subscription->targets->pdata[index])->name, 0);
+    for (unsigned index = 0; index < receivers->len; index++)
+        add_dial(dials, DIAL_LINK, ((const struct node_config *)receivers->pdata[index])->name, 0);
 }
 
 /* It is stored as "VALUE CONFIGURED". */
@@ -171,6 +174,9 @@ GPtrArray *dials_load(const struct site *site, struct error *error)
     add_dial(dials, DIAL_RETAIN, "", site->node->retain);
     for (unsigned index = 0; index < site->config->subscriptions->len; index++)
         add_subscription(dials, site->node, site->config->subscriptions->pdata[index]);
+    g_autoptr(GPtrArray) captures = config_captures(site->config, site->node);
+    for (unsigned index = 0; index < captures->len; index++)
+        add_capture(dials, site->node, captures->pdata[index]);
     add_dial(dials, DIAL_LOG_LEVEL, "", site->config->monitoring.log_level);
     add_dial(dials, DIAL_MUTE, "", 0);
     for (unsigned index = 0; index < dials->len; index++) {

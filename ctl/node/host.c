@@ -57,6 +57,14 @@ struct lane *host_lane(const struct host *host, const struct node_config *peer, 
     return network_lane(host->network, host->site->node, peer, kind, name);
 }
 
+struct lane *host_flow_lane(const struct host *host, const struct node_config *peer,
+                            const char *kind, const struct subscription_config *subscription)
+{
+    g_autofree char *name =
+        g_strconcat(subscription->name, " of ", subscription->source->name, NULL);
+    return host_lane(host, peer, kind, name);
+}
+
 struct queue *host_queue(struct host *host, const char *name, uint64_t incarnation,
                          struct runner *writer, struct error *error)
 {

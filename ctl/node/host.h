@@ -43,6 +43,11 @@ struct runner *host_next_runner(struct host *host);
 struct lane *host_lane(const struct host *host, const struct node_config *peer, const char *kind,
                        const char *name);
 
+/* One of a subscription's. It is named for the source too, so that two nodes that disagree on that
+ * never meet. */
+struct lane *host_flow_lane(const struct host *host, const struct node_config *peer,
+                            const char *kind, const struct subscription_config *subscription);
+
 /* The queue of that name in the node's data_dir, not yet started. One that holds another stream
  * than `incarnation` is deleted first, unless that is 0. */
 struct queue *host_queue(struct host *host, const char *name, uint64_t incarnation,

@@ -4,6 +4,7 @@
 #include "ctl/monitor/logbook.h"
 #include "ctl/node/circle/circle.h"
 #include "ctl/node/exchange.h"
+#include "ctl/node/move/steward.h"
 #include "ctl/node/report.h"
 #include "ctl/node/source.h"
 #include "ctl/node/target/subscriber.h"
@@ -12,17 +13,22 @@
 #include "dataplane/base/log.h"
 
 #define ERROR_MEMORY (5 * G_TIME_SPAN_MINUTE)
+/* For the answer to get out. The steps of a move are asked for again if it does not. */
+#define RESTART_GRACE (200 * MILLISECOND)
+#define MOVE_GRACE (10 * MILLISECOND)
 
 struct node {
     struct host host;
     struct health *health;
     char *instance; /* Differs at each start, so that a ticket is never taken for another's. */
     atomic_bool started;
-    atomic_bool restarts;
+    _Atomic uint64_t restart_grace; /* 0 unless a restart is ordered. */
+    struct waker *owner;
     json_t *digests; /* Of its configuration. */
     struct source *source;
     GPtrArray *circles;
     GPtrArray *subscribers;
+    struct steward *steward;
     struct exchange *exchange;
     struct couriers *couriers;
     struct watch *watch;
@@ -106,6 +112,7 @@ static json_t *report_in_depth(struct node *node, enum node_question question)
 {
     int64_t began = clock_wall();
     json_t *report = report_node(node, question);
+    steward_report(node->steward, report, json_object_get(report, "problems"));
     watch_report(node->watch, report, question == NODE_WATCH_REPORT);
     unsigned errors = logbook_count_errors(node->host.site->node->name, began - ERROR_MEMORY);
     json_object_update_new(report,
@@ -250,6 +257,13 @@ static bool add_circles(struct node *node, struct error *error)
     return true;
 }
 
+static void restart_for_move(void *context)
+{
+    struct node *node = context;
+    atomic_store(&node->restart_grace, MOVE_GRACE);
+    waker_wake(node->owner);
+}
+
 static bool add_parts(struct node *node, struct error *error)
 {
     struct host *host = &node->host;
@@ -273,13 +287,18 @@ static bool add_parts(struct node *node, struct error *error)
             return false;
         g_ptr_array_add(node->subscribers, subscriber);
     }
+    node->steward = steward_new(
+        &(struct steward_options){host, node->subscribers, restart_for_move, node}, error);
+    if (node->steward == NULL)
+        return false;
     node->watch = watch_new(node);
     node->exchange = exchange_new(host, answer, node);
     node_obey_dials(node);
     return true;
 }
 
-bool node_new(struct site *site, struct network *network, struct node **node, struct error *error)
+bool node_new(struct site *site, struct network *network, struct waker *owner, struct node **node,
+              struct error *error)
 {
     *node = g_new0(struct node, 1);
     (*node)->host =
@@ -290,6 +309,7 @@ bool node_new(struct site *site, struct network *network, struct node **node, st
                       .circles = g_hash_table_new(NULL, NULL)};
     (*node)->circles = g_ptr_array_new_with_free_func(circle_free);
     (*node)->health = health_new("node", site->node->name);
+    (*node)->owner = owner;
     (*node)->born = clock_wall();
     (*node)->instance = g_uuid_string_random();
     (*node)->subscribers = g_ptr_array_new_with_free_func(free_subscriber);
@@ -316,6 +336,7 @@ bool node_start(struct node *node, struct error *error)
         circle_start(node->circles->pdata[index]);
     for (unsigned index = 0; index < node->subscribers->len; index++)
         subscriber_start(node->subscribers->pdata[index]);
+    steward_start(node->steward);
     json_auto_t *pauses = report_pauses(node);
     if (json_array_size(pauses) > 0)
         log_warning("setting_kept", node->host.site->node->name,
@@ -349,6 +370,7 @@ void node_stop(struct node *node)
     exchange_stop(node->exchange);
     watch_stop(node->watch);
     g_clear_pointer(&node->couriers, couriers_free);
+    steward_stop(node->steward);
     source_stop(node->source);
     for (unsigned index = 0; index < node->circles->len; index++)
         circle_stop(node->circles->pdata[index]);
@@ -360,6 +382,7 @@ void node_free(struct node *node)
 {
     exchange_free(node->exchange);
     watch_free(node->watch);
+    steward_free(node->steward);
     g_ptr_array_unref(node->subscribers);
     g_ptr_array_unref(node->circles);
     g_hash_table_unref(node->host.circles);
@@ -376,12 +399,28 @@ void node_free(struct node *node)
 
 void node_order_restart(struct node *node)
 {
-    atomic_store(&node->restarts, true);
+    atomic_store(&node->restart_grace, RESTART_GRACE);
+    waker_wake(node->owner);
 }
 
-bool node_wants_restart(const struct node *node)
+uint64_t node_wants_restart(const struct node *node)
 {
-    return atomic_load(&node->restarts);
+    return atomic_load(&node->restart_grace);
+}
+
+bool node_is_started(const struct node *node)
+{
+    return atomic_load(&node->started);
+}
+
+struct steward *node_steward(const struct node *node)
+{
+    return node->steward;
+}
+
+struct source *node_source(const struct node *node)
+{
+    return node->source;
 }
 
 const struct site *node_site(const struct node *node)

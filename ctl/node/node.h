@@ -10,9 +10,10 @@
 
 struct node;
 
-/* The site, whose data_dir is open, and the network are borrowed. After a failure `*node` is still
- * to be stopped and freed. */
-bool node_new(struct site *site, struct network *network, struct node **node, struct error *error);
+/* The site, whose data_dir is open, the network and the waker are borrowed. That is woken for a
+ * restart. After a failure `*node` is still to be stopped and freed. */
+bool node_new(struct site *site, struct network *network, struct waker *owner, struct node **node,
+              struct error *error);
 
 /* Begins to run its stages and to answer other nodes, but does not touch its database. The
  * runner's context is the node. */
@@ -30,7 +31,15 @@ void node_free(struct node *node);
 
 /* Any thread: asks the process to start again, with the configuration as it is on disk. */
 void node_order_restart(struct node *node);
-bool node_wants_restart(const struct node *node);
+
+/* 0 if it has not. Otherwise the span to wait first. */
+uint64_t node_wants_restart(const struct node *node);
+
+bool node_is_started(const struct node *node);
+
+/* Borrowed. The second is NULL unless it captures. */
+struct steward *node_steward(const struct node *node);
+struct source *node_source(const struct node *node);
 
 /* Borrowed. NULL if it is no target of that. */
 struct subscriber *node_subscriber(const struct node *node, const char *subscription);

@@ -75,7 +75,7 @@ static void add_sender(struct source *source, struct outlet *outlet, uint64_t ge
     outlet->historian = historian_new(
         &(struct historian_options){capture_own_options(source->capture), subscription->selection,
                                     outlet->health, prod, source->marker});
-    struct lane *log_lane = host_lane(host, outlet->target, LANE_LOG, subscription->name);
+    struct lane *log_lane = host_flow_lane(host, outlet->target, LANE_LOG, subscription);
     lane_set_user(log_lane, waker);
     outlet->sender = sender_new(&(struct sender_options){
         .cursor = queue_cursor(source->queue, outlet->name, waker),
@@ -101,7 +101,7 @@ static void free_provider(void *provider)
 static void add_provider(struct source *source, struct outlet *outlet,
                          struct provider_options options, const char *kind)
 {
-    options.lane = host_lane(source->host, outlet->target, kind, outlet->subscription->name);
+    options.lane = host_flow_lane(source->host, outlet->target, kind, outlet->subscription);
     g_ptr_array_add(outlet->providers, provider_new(&options));
 }
 
@@ -161,8 +161,9 @@ static bool add_outlets(struct source *source, struct error *error)
                 return false;
             g_hash_table_insert(source->peers, (void *)subscription, peers);
         }
-        for (unsigned target = 0; target < subscription->targets->len; target++)
-            add_outlet(source, subscription, subscription->targets->pdata[target], generation);
+        g_autoptr(GPtrArray) receivers = subscription_receivers(subscription);
+        for (unsigned place = 0; place < receivers->len; place++)
+            add_outlet(source, subscription, receivers->pdata[place], generation);
         g_ptr_array_add(names, subscription->name);
     }
     return topology_retire_others(state, names, error);
@@ -173,13 +174,10 @@ static bool assemble(struct source *source, struct error *error)
     struct site *site = source->host->site;
     bool describes = false;
     bool returns = false;
-    for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
-        struct subscription_config *subscription = site->config->subscriptions->pdata[index];
-        if (subscription->source != site->node)
-            continue;
+    for (unsigned index = 0; index < source->subscriptions->len; index++) {
+        struct subscription_config *subscription = source->subscriptions->pdata[index];
         returns |= subscription->lead != NULL;
         describes |= subscription->ddl != DDL_IGNORE;
-        g_ptr_array_add(source->subscriptions, subscription);
         g_ptr_array_add(source->selections, subscription->selection);
     }
     if (!topology_stream(site->database.state, &source->stream, error) ||
@@ -217,7 +215,7 @@ struct source *source_new(struct host *host, struct error *error)
     struct source *source = g_new0(struct source, 1);
     source->host = host;
     source->runner = host_next_runner(host);
-    source->subscriptions = g_ptr_array_new();
+    source->subscriptions = config_captures(host->site->config, host->site->node);
     source->selections = g_ptr_array_new();
     source->peers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev);
     source->marker = marker_new(&host->site->database, host->site->config->monitoring.heartbeat);
@@ -386,6 +384,22 @@ struct runner *source_runner(const struct source *source)
 uint64_t source_request_mark(struct source *source)
 {
     return marker_request(source->marker);
+}
+
+bool source_reach_present(struct source *source, uint64_t deadline, struct error *error)
+{
+    uint64_t ticket = marker_request(source->marker);
+    do {
+        json_auto_t *problems = json_array();
+        json_auto_t *mark = marker_report(source->marker, problems);
+        if (member_count(mark, "ticket") >= ticket &&
+            queue_report(source->queue).durable_position >= member_position(mark, "position"))
+            return true;
+    } while (clock_now() < deadline && halt_pause(source->host->site->database.halt, MILLISECOND));
+    if (health_read(capture_health(source->capture), error))
+        return fail_within(error, "capture on node %s", source->host->site->node->name);
+    return fail(error, ERROR_UNAVAILABLE, "capture on node %s has not reached the end of its WAL",
+                source->host->site->node->name);
 }
 
 static json_t *report_outlets(struct source *source, json_t *problems)

@@ -32,6 +32,10 @@ const char *const *source_peers(const struct source *source,
 /* Any thread; see marker.h. */
 uint64_t source_request_mark(struct source *source);
 
+/* Any thread that may block, after the start. Returns once the send queue has, on disk, all that
+ * was committed before the call. */
+bool source_reach_present(struct source *source, uint64_t deadline, struct error *error);
+
 /* Any thread. Adds to `problems`. */
 json_t *source_report(struct source *source, json_t *problems);
 

@@ -182,6 +182,10 @@ static struct table_life next_life(struct table_life life, enum table_event even
         return exchange(life);
     case TABLE_COPIED:
         return take_copy(life, position);
+    case TABLE_INHERITED:
+        return life.phase == PHASE_UNKNOWN
+                   ? (struct table_life){PHASE_ACTIVE, CONTENTS_OURS, 0, METHOD_COPY}
+                   : life;
     case TABLE_DESELECTED:
         return (struct table_life){0};
     default:

@@ -71,6 +71,7 @@ enum table_event {
     TABLE_AWAITED,    /* Its first load is the user's to make. */
     TABLE_WAIVED,     /* It is to have no load. */
     TABLE_FILLED,     /* The operator has loaded it, or orders a repair. */
+    TABLE_INHERITED,  /* It has the source's rows, since it was the source until a move. */
     TABLE_STOPPED,    /* These three are the operator's too [the signal's]. */
     TABLE_REMOVED,
     TABLE_STARTED,

@@ -197,7 +197,7 @@ static bool inspect_subscription(struct inspection *inspection, struct inspected
 static bool inspect_mappings(struct inspection *inspection, struct inspected_site *at, bool again,
                              struct error *error)
 {
-    const GPtrArray *subscriptions = at->site->config->subscriptions;
+    g_autoptr(GPtrArray) subscriptions = config_captures(at->site->config, at->site->node);
     for (unsigned index = 0; index < subscriptions->len; index++) {
         const struct subscription_config *subscription = subscriptions->pdata[index];
         struct inventory *inventory = g_hash_table_lookup(at->inventories, subscription);
@@ -236,11 +236,9 @@ static bool inspect_tables(struct inspection *inspection, struct inspected_site 
 
 bool inspect_source(struct inspection *inspection, struct inspected_site *at, struct error *error)
 {
-    const GPtrArray *subscriptions = at->site->config->subscriptions;
+    g_autoptr(GPtrArray) subscriptions = config_captures(at->site->config, at->site->node);
     for (unsigned index = 0; index < subscriptions->len; index++) {
-        const struct subscription_config *subscription = subscriptions->pdata[index];
-        if (subscription->source == at->site->node &&
-            !inspect_subscription(inspection, at, subscription, error))
+        if (!inspect_subscription(inspection, at, subscriptions->pdata[index], error))
             return false;
     }
     return choice_settle(inspection, at, error) && inspect_server(inspection, at, error) &&

@@ -70,6 +70,14 @@ struct target {
     struct occupied *occupied;
 };
 
+/* It has the rows, whether or not its control schema says so yet. */
+static bool is_moving_in(const struct subscription_config *subscription,
+                         const struct inspected_site *at)
+{
+    return subscription->course.move.kind != MOVE_NONE &&
+           course_member(&subscription->course, at->site->node->name) != NULL;
+}
+
 static GArray *list_feeds(const struct inspection *inspection, const struct inspected_site *at)
 {
     GArray *feeds = g_array_new(FALSE, FALSE, sizeof(struct feed));
@@ -79,7 +87,7 @@ static GArray *list_feeds(const struct inspection *inspection, const struct insp
             struct feed feed = {subscriptions->pdata[index], inspection->sites->pdata[place], NULL};
             feed.inventory = g_hash_table_lookup(feed.source->inventories, feed.subscription);
             if (feed.inventory != NULL && feed.subscription->lead == NULL &&
-                feed.source->pg != NULL &&
+                feed.source->pg != NULL && !is_moving_in(feed.subscription, at) &&
                 subscription_has_target(feed.subscription, at->site->node))
                 g_array_append_val(feeds, feed);
         }
@@ -187,6 +195,11 @@ static void note_following(const struct target *target, const struct intake *int
                        selection_is_whole(subscription->selection)
                            ? "the database has, and the roles that it needs"
                            : "they need");
+    if (!target->has_schema && subscription->fences_targets)
+        inspection_add(target->inspection, FINDING_CHANGE, target->at,
+                       "fence the tables of subscription %s with triggers, so that only Tailrace "
+                       "can write to them",
+                       subscription->name);
     if (!target->has_schema && subscription->ddl == DDL_APPLY && !subscription->mappings.in_place)
         inspection_add(target->inspection, FINDING_CHANGE, target->at,
                        "make the source's schema changes for subscription %s, drops included",

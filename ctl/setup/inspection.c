@@ -64,7 +64,7 @@ GPtrArray *inspected_tables(const struct inspected_site *at)
 {
     GPtrArray *tables = g_ptr_array_new();
     g_autoptr(GHashTable) seen = g_hash_table_new(g_int_hash, g_int_equal); /* Places, from 1. */
-    const GPtrArray *subscriptions = at->site->config->subscriptions;
+    g_autoptr(GPtrArray) subscriptions = config_captures(at->site->config, at->site->node);
     for (unsigned index = 0; index < subscriptions->len; index++) {
         const struct inventory *inventory =
             g_hash_table_lookup(at->inventories, subscriptions->pdata[index]);

@@ -6,10 +6,13 @@
 
 #include "capture/snapshot/identity.h"
 #include "capture/standby/twins.h"
+#include "ctl/config/courses.h"
 #include "ctl/setup/wal_limit.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "store/control/fence.h"
 #include "store/control/foreign_keys.h"
+#include "store/control/moves.h"
 #include "store/control/schema.h"
 #include "store/lmdb/folder.h"
 
@@ -73,13 +76,29 @@ static bool plan_sequences(struct inspection *plan, struct inspected_site *at, s
     return sql != NULL;
 }
 
+static bool plan_fences(struct inspection *plan, struct inspected_site *at, struct error *error)
+{
+    unsigned count = 0;
+    if (!fence_count(at->pg, &(struct progress_key){at->site->config->cluster, NULL}, &count,
+                     error))
+        return false;
+    if (count > 0)
+        inspection_add(plan, FINDING_CHANGE, at,
+                       "take away the fence, so that its tables take writes again");
+    return true;
+}
+
+/* A source has one if it has ever taken part in a move. */
 static bool plan_control_schema(struct inspection *plan, struct inspected_site *at,
                                 struct error *error)
 {
     unsigned roles = config_roles(at->site->config, at->site->node) | at->site->approved;
     char *sql = NULL;
     bool whole = false;
-    if ((roles & ROLE_TARGET) != 0 &&
+    json_auto_t *courses = config_courses(at->site->config);
+    struct error not_ours;
+    moves_read_courses(at->pg, at->site->config->cluster, courses, &not_ours);
+    if (((roles & ROLE_TARGET) != 0 || json_object_size(courses) > 0) &&
         !control_schema_removal(at->pg, at->site->config->cluster, &sql, &whole, error))
         return false;
     g_autofree char *keys =
@@ -156,7 +175,8 @@ struct inspection *removal_plan(const GPtrArray *sites)
                 "the slot %s is yours and stays, so it goes on keeping WAL until you drop it",
                 at->site->plan.slot);
         if (!(plan_slot(plan, at, &error) && plan_publication(plan, at, &error) &&
-              plan_control_schema(plan, at, &error) && plan_data_dir(plan, at, &error)))
+              plan_fences(plan, at, &error) && plan_control_schema(plan, at, &error) &&
+              plan_data_dir(plan, at, &error)))
             inspection_add(plan, FINDING_PROBLEM, at, "%s", error.text);
     }
     return plan;
@@ -185,7 +205,7 @@ bool removal_delete_files(const char *data_dir, struct error *error)
     g_autofree char *state = g_build_filename(data_dir, "state", NULL);
     if (!delete_queues(data_dir, error) || !folder_delete(state, error))
         return false;
-    static const char *const ours[] = {"ctl.sock", "lock"};
+    static const char *const ours[] = {COURSES_FILE, "ctl.sock", "lock"};
     for (size_t index = 0; index < G_N_ELEMENTS(ours); index++) {
         g_autofree char *path = g_build_filename(data_dir, ours[index], NULL);
         if (unlink(path) != 0 && errno != ENOENT)
@@ -211,6 +231,8 @@ static bool undo(struct pg *pg, const struct finding *finding, struct error *err
 static bool undo_at(const struct inspection *plan, const struct inspected_site *at,
                     struct error *error)
 {
+    if (!fence_remove(at->pg, &(struct progress_key){at->site->config->cluster, NULL}, error))
+        return false;
     for (unsigned index = 0; index < plan->findings->len; index++) {
         const struct finding *finding = plan->findings->pdata[index];
         if (finding->node == at->site->node && finding->sql != NULL &&
@@ -226,6 +248,29 @@ static bool undo_at(const struct inspection *plan, const struct inspected_site *
         log_warning("standby_slot", at->site->node->name, "%s", leftover.text);
     return at->site->database.state == NULL ||
            removal_delete_files(at->site->node->data_dir, error);
+}
+
+/* One that is the user's own stays, and goes on keeping WAL. */
+bool removal_end_capture(const struct site *site, struct pg *pg, struct error *error)
+{
+    struct site source = *site;
+    source.plan = (struct log_plan){0};
+    if (!log_plan_load(site->database.state, &source.plan, error))
+        return false;
+    site_name_slot(&source, pg);
+    g_autoptr(GPtrArray) none = g_ptr_array_new();
+    g_autoptr(inspection_handle) plan = inspection_begin(none);
+    struct inspected_site at = {.site = &source, .pg = pg};
+    bool done = plan_slot(plan, &at, error) && plan_publication(plan, &at, error);
+    for (unsigned index = 0; done && index < plan->findings->len; index++)
+        done = undo(pg, plan->findings->pdata[index], error);
+    struct error leftover;
+    if (done && !twins_drop(&site->database, &source.plan, &leftover))
+        log_warning("standby_slot", site->node->name, "%s", leftover.text);
+    g_autofree char *queue = site_queue_directory(site, SITE_SEND_QUEUE);
+    return done && folder_delete(queue, error) &&
+           topology_end_stream(site->database.state, site->config->cluster, site->node->name,
+                               error);
 }
 
 bool removal_perform(const struct inspection *plan, struct error *error)

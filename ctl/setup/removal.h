@@ -13,3 +13,7 @@ bool removal_perform(const struct inspection *plan, struct error *error);
 
 /* Deletes what Tailrace keeps in a data_dir, and the folder too if that leaves it empty. */
 bool removal_delete_files(const char *data_dir, struct error *error);
+
+/* For a node that a move has left no source: drops its slot and its publication, and deletes its
+ * send queue and capture's state. Its capture must not be running. */
+bool removal_end_capture(const struct site *site, struct pg *pg, struct error *error);

@@ -18,7 +18,7 @@ static bool is_in_use(const struct site *site, const char *name)
     return subscription != NULL && subscription_has_target(subscription, site->node);
 }
 
-static bool retire(const struct site *site, const char *name, struct error *error)
+bool retirement_retire(const struct site *site, const char *name, struct error *error)
 {
     const struct progress_key key = {site->config->cluster, name};
     g_autofree char *queue = g_strconcat(SITE_RECEIVE_QUEUE, name, NULL);
@@ -43,7 +43,7 @@ bool retirement_perform(const struct site *site, struct error *error)
     g_autoptr(GPtrArray) marks = state_names(state, MARK_RETIRED, error);
     for (unsigned index = 0; marks != NULL && index < marks->len; index++) {
         const char *name = (const char *)marks->pdata[index] + strlen(MARK_RETIRED);
-        if (!is_in_use(site, name) && !(retire(site, name, error) &&
+        if (!is_in_use(site, name) && !(retirement_retire(site, name, error) &&
                                         topology_set_mark(state, MARK_RETIRED, name, false, error)))
             return false;
     }

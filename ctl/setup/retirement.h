@@ -10,3 +10,6 @@ bool retirement_order(const struct site *site, const char *subscription, struct 
 
 /* Blocks, if there is anything to do. */
 bool retirement_perform(const struct site *site, struct error *error);
+
+/* At once, for one that it is no target of. */
+bool retirement_retire(const struct site *site, const char *name, struct error *error);

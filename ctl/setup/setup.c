@@ -87,12 +87,11 @@ static bool set_up_source(const struct inspected_site *at, struct error *error)
     return wal_limit_remember(at, true, error) && ensure_slot(at, error);
 }
 
-static bool set_up_target(const struct inspected_site *at, struct error *error)
+bool setup_control_schema(struct pg *pg, struct error *error)
 {
     bool exists = false;
-    g_autofree char *sql = control_schema_sql(pg_identity(at->pg)->user);
-    return control_schema_exists(at->pg, &exists, error) &&
-           (exists || pg_run(at->pg, sql, NULL, error));
+    g_autofree char *sql = control_schema_sql(pg_identity(pg)->user);
+    return control_schema_exists(pg, &exists, error) && (exists || pg_run(pg, sql, NULL, error));
 }
 
 static bool set_up_role(const struct inspection *inspection, enum role role, struct error *error)
@@ -100,7 +99,7 @@ static bool set_up_role(const struct inspection *inspection, enum role role, str
     for (unsigned index = 0; index < inspection->sites->len; index++) {
         const struct inspected_site *at = inspection->sites->pdata[index];
         if ((config_roles(at->site->config, at->site->node) & role) != 0 &&
-            !(role == ROLE_SOURCE ? set_up_source(at, error) : set_up_target(at, error)))
+            !(role == ROLE_SOURCE ? set_up_source(at, error) : setup_control_schema(at->pg, error)))
             return fail_within(error, "cannot set up node %s", at->site->node->name);
     }
     return true;

@@ -7,6 +7,9 @@
 /* The statement that makes a source's slot, for g_free; "" if it exists or is the user's. */
 char *setup_slot_sql(const struct log_plan *plan, struct pg *pg, struct error *error);
 
+/* All that a target needs. */
+bool setup_control_schema(struct pg *pg, struct error *error);
+
 /* Makes the changes, and records them in the data_dirs, which must be open. */
 bool setup_perform(const struct inspection *inspection, struct error *error);
 

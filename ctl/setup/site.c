@@ -16,7 +16,7 @@ bool site_impose_source(const struct config *config, const struct node_config *n
                         struct subscription_config *subscription, const char *source,
                         struct error *error)
 {
-    if (strcmp(source, subscription->source->name) == 0)
+    if (subscription->course.serial != 0 || strcmp(source, subscription->source->name) == 0)
         return true;
     if (subscription->policy.mode != MODE_ONE_WAY)
         return fail(error, ERROR_USAGE,
@@ -131,9 +131,22 @@ void site_close(void *site)
     g_free(site);
 }
 
+/* A move has set up the old source as a target, and no load is to check that it is empty. */
+static bool is_target_by_move(const struct site *site)
+{
+    for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = site->config->subscriptions->pdata[index];
+        const struct member *member = course_member(&subscription->course, site->node->name);
+        if (member != NULL && member->has_led && subscription_has_target(subscription, site->node))
+            return site->approved != 0;
+    }
+    return false;
+}
+
 bool site_is_approved(const struct site *site)
 {
-    return (config_roles(site->config, site->node) & ~site->approved) == 0;
+    unsigned approved = site->approved | (is_target_by_move(site) ? ROLE_TARGET : 0U);
+    return (config_roles(site->config, site->node) & ~approved) == 0;
 }
 
 bool site_begin_again(struct site *site, enum beginning beginning, uint64_t position,

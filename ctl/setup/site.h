@@ -54,7 +54,7 @@ bool site_follow_config(struct site *site, struct error *error);
 void site_name_slot(struct site *site, const struct pg *pg);
 
 /* Turns the subscription, with a warning, if the source that the node has stored is not the file's.
- */
+ * One that has a course goes by that. */
 bool site_impose_source(const struct config *config, const struct node_config *node,
                         struct subscription_config *subscription, const char *source,
                         struct error *error);

@@ -29,6 +29,9 @@ enum load_step {
     LOAD_FACTS,
     LOAD_STATEMENTS,
     LOAD_LARGE_OBJECT, /* Its answer is its bytes. */
+    /* These two are for a move of the writing role (ctl/node/provider/handover.c), likewise. */
+    LOAD_PORTRAIT,
+    LOAD_BACKLOG,
     LOAD_CANCEL,
     LOAD_MEASURE, /* Tables. The answer is LOAD_SIZES. */
     LOAD_COPY,    /* For each: a table, columns, u64 first page, u64 end. The answers are rows. */

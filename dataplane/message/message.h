@@ -13,7 +13,7 @@
 #include "dataplane/base/error.h"
 
 enum {
-    MESSAGE_VERSION = 3,
+    MESSAGE_VERSION = 4,
     MESSAGE_FRAME_SIZE = 10,
     /* Links refuse anything larger. Rows and loads are cut far below it. */
     MESSAGE_SIZE_LIMIT = 16 << 20,

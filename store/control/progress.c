@@ -65,7 +65,7 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         " VALUES ($1, $2, $3)"
         " ON CONFLICT (cluster, subscription) DO UPDATE SET epoch = p.epoch + 1, target = $3"
         " RETURNING epoch, incarnation, generation, position, spill_position,"
-        " forebear, source_identity, anchor, spill_anchor, paused, delay_nanoseconds",
+        " forebear, source_identity, anchor, spill_anchor, paused, delay_nanoseconds, seal, ticket",
         PG_ARGUMENTS(key->cluster, key->subscription, pg_database(pg)->node), error);
     if (row == NULL)
         return fail_within(error, "cannot take over the row in tailrace.progress");
@@ -77,6 +77,8 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         .spill_position = lsn_parse(PQgetvalue(row, 0, 4)),
         .forebear = (uint64_t)pg_number(row, 0, 5),
         .holds = {pg_flag(row, 0, 9), (uint64_t)pg_number(row, 0, 10)},
+        .seal = (uint64_t)pg_number(row, 0, 11),
+        .ticket = (uint64_t)pg_number(row, 0, 12),
         .anchor = progress_parse_anchor(PQgetvalue(row, 0, 7)),
         .spill_anchor = progress_parse_anchor(PQgetvalue(row, 0, 8)),
     };
@@ -133,11 +135,11 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, struct progre
                     struct error *error)
 {
     /* The message makes this a writing transaction, whose commit flushes all before it. */
-    g_autoptr(PGresult) row =
-        pg_query(pg,
-                 "SELECT position, spill_position, anchor, pg_logical_emit_message(true, "
-                 "'" MARKER_PREFIX "', '') FROM tailrace.progress" OUR_ROWS,
-                 PG_ARGUMENTS(key->cluster, key->subscription), error);
+    g_autoptr(PGresult) row = pg_query(
+        pg,
+        "SELECT position, spill_position, anchor, incarnation, pg_logical_emit_message(true, "
+        "'" MARKER_PREFIX "', '') FROM tailrace.progress" OUR_ROWS,
+        PG_ARGUMENTS(key->cluster, key->subscription), error);
     if (row == NULL)
         return false;
     if (PQntuples(row) == 0)
@@ -146,5 +148,6 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, struct progre
     flushed->position = lsn_parse(PQgetvalue(row, 0, 0));
     flushed->spill_position = lsn_parse(PQgetvalue(row, 0, 1));
     flushed->anchor = progress_parse_anchor(PQgetvalue(row, 0, 2));
+    flushed->incarnation = (uint64_t)pg_number(row, 0, 3);
     return true;
 }

@@ -31,6 +31,8 @@ struct progress {
     uint64_t forebear;       /* The incarnation that this one continues, or 0. */
     char source_identity[PROGRESS_IDENTITY_SIZE];
     struct holds holds;
+    uint64_t seal; /* These two are tickets, as moves.h has them. */
+    uint64_t ticket;
     /* As last read. Each is of use only while it has its position. */
     struct anchor anchor;
     struct anchor spill_anchor;
@@ -81,6 +83,7 @@ bool progress_move(struct pg *pg, const struct progress_key *key, uint64_t posit
 bool progress_note_load(struct pg *pg, const struct progress_key *key, const struct progress *terms,
                         uint64_t snapshot, struct error *error);
 
-/* Reads both positions and makes the target flush them, since apply commits asynchronously. */
+/* Reads both positions and their stream, and makes the target flush them, since apply commits
+ * asynchronously. */
 bool progress_flush(struct pg *pg, const struct progress_key *key, struct progress *flushed,
                     struct error *error);

@@ -15,6 +15,7 @@ static const char definitions[] =
     "    forebear bigint NOT NULL DEFAULT 0,\n"
     "    source_identity text NOT NULL DEFAULT '', target text NOT NULL DEFAULT '',\n"
     "    paused boolean NOT NULL DEFAULT false, delay_nanoseconds bigint NOT NULL DEFAULT 0,\n"
+    "    seal bigint NOT NULL DEFAULT 0, ticket bigint NOT NULL DEFAULT 0,\n"
     "    PRIMARY KEY (cluster, subscription)) WITH (fillfactor = 10);\n"
     "CREATE TABLE tailrace.loads (\n"
     "    cluster text, subscription text,\n"
@@ -82,6 +83,12 @@ static const char definitions[] =
     "CREATE TABLE tailrace.stripes (\n"
     "    cluster text, subscription text, node text, stripe integer NOT NULL,\n"
     "    PRIMARY KEY (cluster, subscription, node), UNIQUE (cluster, subscription, stripe));\n"
+    "CREATE TABLE tailrace.courses (\n"
+    "    cluster text, subscription text, course jsonb NOT NULL,\n"
+    "    PRIMARY KEY (cluster, subscription));\n"
+    "CREATE TABLE tailrace.merged (\n"
+    "    cluster text, subscription text, xid bigint, position pg_lsn,\n"
+    "    PRIMARY KEY (cluster, subscription, xid));\n"
     "CREATE FUNCTION tailrace.empty_tables(tables regclass[]) RETURNS void LANGUAGE plpgsql\n"
     "SET search_path = pg_catalog, pg_temp AS $$\n"
     "DECLARE\n"
@@ -111,9 +118,9 @@ static const char definitions[] =
     "END $$;\n";
 
 /* All but the first have a column `cluster`. */
-static const char *const tables[] = {"format",  "monitor",      "exceptions", "skips",
-                                     "ignored", "foreign_keys", "copies",     "objects",
-                                     "tables",  "loads",        "stripes",    "progress"};
+static const char *const tables[] = {"format",       "monitor", "exceptions", "skips",   "ignored",
+                                     "foreign_keys", "copies",  "objects",    "tables",  "loads",
+                                     "stripes",      "courses", "merged",     "progress"};
 static const char *const functions[] = {"empty_tables", "drop_unfinished_index", "key_is_taken",
                                         "wrong_count"};
 
@@ -180,8 +187,10 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
         return true;
     g_autoptr(PGresult) use =
         pg_query(pg,
-                 "SELECT EXISTS (SELECT FROM tailrace.progress WHERE cluster <> $1),"
-                 " EXISTS (SELECT FROM tailrace.progress WHERE cluster = $1), quote_literal($1),"
+                 "WITH users AS (SELECT cluster FROM tailrace.progress"
+                 " UNION SELECT cluster FROM tailrace.courses)"
+                 " SELECT EXISTS (SELECT FROM users WHERE cluster <> $1),"
+                 " EXISTS (SELECT FROM users WHERE cluster = $1), quote_literal($1),"
                  " (SELECT string_agg(format(E'DROP TABLE IF EXISTS tailrace.%I;\\n', stage), '')"
                  " FROM tailrace.copies WHERE cluster = $1 AND stage <> '')",
                  PG_ARGUMENTS(cluster), error);

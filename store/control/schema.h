@@ -5,7 +5,7 @@
 #include "store/pg/pg.h"
 
 enum {
-    CONTROL_SCHEMA_VERSION = 6
+    CONTROL_SCHEMA_VERSION = 7
 };
 
 /* Fails on a schema of that name that is not ours, or whose version is unknown. */

@@ -102,6 +102,16 @@ bool topology_begin_again(struct state *state, enum beginning beginning, uint64_
     return state_delete_all(state, forgotten, error) && topology_set_stream(state, &stream, error);
 }
 
+bool topology_end_stream(struct state *state, const char *cluster, const char *node,
+                         struct error *error)
+{
+    static const char *const forgotten[] = {"capture/", DEFINITION_PREFIX, MARK_SPENT,
+                                            "log plan", stream_name,       NULL};
+    g_autofree char *owner = g_strdup_printf("%u %s %s", ROLE_TARGET, cluster, node);
+    return state_delete_all(state, forgotten, error) &&
+           state_put_text(state, owner_name, owner, error);
+}
+
 bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
                        struct error *error)
 {

@@ -52,13 +52,20 @@ bool topology_set_stream(struct state *state, const struct stream *stream, struc
 bool topology_begin_again(struct state *state, enum beginning beginning, uint64_t position,
                           struct error *error);
 
+/* For a node that a move has made a target, and no source: forgets all of that. */
+bool topology_end_stream(struct state *state, const char *cluster, const char *node,
+                         struct error *error);
+
 /* A mark is a name, after one of these. */
 #define MARK_COLD "cold/"   /* A subscription, all of whose tables this target is to load again. */
 #define MARK_KNOWN "known/" /* A subscription that this data_dir has been a target of. */
 #define MARK_RETIRED "retired/" /* A subscription, whose remains this target is to delete. */
 #define MARK_PEER "peer/" /* A subscription, a slash, and a node that has been a peer in it. */
 #define MARK_REALIGN "realign/" /* Nothing: the next start begins a stream that is repaired. */
-#define MARK_SPENT "spent/"     /* A sender, whose target has gone on from the ordered position. */
+#define MARK_FENCE "fence/"     /* A subscription, whose fence this node's database may have. */
+#define MARK_BREACH \
+    "breach/"               /* A subscription, whose tables may have been written past its fence. */
+#define MARK_SPENT "spent/" /* A sender, whose target has gone on from the ordered position. */
 
 bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
                        struct error *error);

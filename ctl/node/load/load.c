@@ -316,6 +316,24 @@ static bool settle_method(const struct clerk *clerk, const struct binding *bindi
     return !compares || clerk_note(clerk, binding->label, error, .event = TABLE_REQUESTED);
 }
 
+/* A repair reads both tables, and then fetches each row by its place. That pays only while the
+ * target has most of them. */
+static bool prefer_copy(const struct clerk *clerk, const struct parcel *parcel, struct error *error)
+{
+    const struct binding *binding = parcel->binding;
+    const struct destination *destination = binding_destination(binding);
+    struct table_life life = book_find(clerk->book, binding->label).life;
+    if (life.method != METHOD_REPAIR || life.contents != CONTENTS_OURS || binding->partitioned ||
+        parcel->bytes <= WHOLE_TABLE_LIMIT || binding->other_columns->len > 0 ||
+        destination->kind != DESTINATION_COPY || destination->mapping != 0)
+        return true;
+    g_autoptr(PGresult) size =
+        pg_query(clerk->pg, "SELECT pg_table_size($1)", PG_ARGUMENTS(binding->sql_name), error);
+    return size != NULL && ((uint64_t)pg_number(size, 0, 0) > parcel->bytes / 4 ||
+                            clerk_note(clerk, binding->label, error, .event = TABLE_REQUESTED,
+                                       .detail = "lacks too many rows for a repair"));
+}
+
 /* One in parts stays at its earlier snapshot until that has been brought up to this one. */
 static bool note_parcel(const struct round *round, struct parcel *parcel, struct error *error)
 {
@@ -326,7 +344,7 @@ static bool note_parcel(const struct round *round, struct parcel *parcel, struct
         return true; /* It was examined for another kind of load. */
     if ((entry.oid != binding->oid &&
          !clerk_note(clerk, binding->label, error, .event = TABLE_EXCHANGED)) ||
-        !settle_method(clerk, binding, error) ||
+        !settle_method(clerk, binding, error) || !prefer_copy(clerk, parcel, error) ||
         !tables_store_destination(clerk->pg, clerk->key, binding->table, false, error))
         return false;
     struct table_life life = book_find(clerk->book, binding->label).life;

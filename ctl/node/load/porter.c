@@ -38,7 +38,7 @@ static struct surveyor open_lane(const struct porter *porter, struct host *host,
                                  struct waker *waker)
 {
     const struct subscription_config *subscription = porter->load.subscription;
-    struct lane *lane = host_lane(host, subscription->source, kind, subscription->name);
+    struct lane *lane = host_flow_lane(host, subscription->source, kind, subscription);
     lane_set_user(lane, waker);
     return (struct surveyor){.lane = lane,
                              .halt = porter->load.database->halt,

@@ -62,3 +62,6 @@ bool provider_supply(struct provider *provider, enum load_step step, struct read
 
 bool provider_describe(struct provider *provider, enum load_step step, struct slice request,
                        struct error *error);
+
+bool provider_hand_over(struct provider *provider, enum load_step step, struct slice request,
+                        struct error *error);

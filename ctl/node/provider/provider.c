@@ -70,6 +70,8 @@ static bool obey(struct provider *provider, const struct load_message *request, 
     struct reader content = reader_of(request->content);
     if (request->step > LOAD_CANCEL)
         return provider_supply(provider, request->step, &content, error);
+    if (request->step == LOAD_PORTRAIT || request->step == LOAD_BACKLOG)
+        return provider_hand_over(provider, request->step, request->content, error);
     if (request->step > LOAD_SURVEY && request->step < LOAD_CANCEL)
         return provider_describe(provider, request->step, request->content, error);
     let_go(provider);

@@ -27,8 +27,8 @@ static bool gather(void *buffer, struct slice bytes, struct error *error)
                 ANSWER_SIZE_LIMIT >> 20);
 }
 
-static json_t *ask(struct surveyor *surveyor, enum load_step step, json_t *request,
-                   struct error *error)
+json_t *image_ask(struct surveyor *surveyor, enum load_step step, json_t *request,
+                  struct error *error)
 {
     struct buffer text = {0};
     bool answered = image_request(surveyor, step, request, error) &&
@@ -42,8 +42,8 @@ static json_t *ask(struct surveyor *surveyor, enum load_step step, json_t *reque
 
 json_t *image_poll(struct surveyor *surveyor, bool with_sequences, struct error *error)
 {
-    return ask(surveyor, LOAD_POLL,
-               json_pack("{so*}", "sequences", with_sequences ? json_true() : NULL), error);
+    return image_ask(surveyor, LOAD_POLL,
+                     json_pack("{so*}", "sequences", with_sequences ? json_true() : NULL), error);
 }
 
 uint64_t image_ask_digest(struct surveyor *surveyor, struct error *error)
@@ -98,8 +98,8 @@ struct image *image_fetch(struct surveyor *surveyor, struct pg *pg, const struct
 {
     static const char *const options[] = {"plain", "outline", "sums"};
     g_autoptr(image_handle) image = g_new0(struct image, 1);
-    if ((image->answer =
-             ask(surveyor, LOAD_FACTS, json_pack("{sb}", options[kind], true), error)) == NULL)
+    if ((image->answer = image_ask(surveyor, LOAD_FACTS, json_pack("{sb}", options[kind], true),
+                                   error)) == NULL)
         return NULL;
     image->facts = json_object_get(image->answer, "facts");
     image->digest = (uint64_t)json_integer_value(json_object_get(image->answer, "digest"));
@@ -107,10 +107,10 @@ struct image *image_fetch(struct surveyor *surveyor, struct pg *pg, const struct
     if (!check_answer(image, subscription, error) ||
         (creates && !list_lacking(image, pg, key, kind == IMAGE_TO_APPLY, lacking, error)))
         return NULL;
-    json_t *rest = ask(surveyor, LOAD_STATEMENTS,
-                       json_pack("{sO so*}", "statements", lacking, "marks",
-                                 kind == IMAGE_TO_APPLY ? json_true() : NULL),
-                       error);
+    json_t *rest = image_ask(surveyor, LOAD_STATEMENTS,
+                             json_pack("{sO so*}", "statements", lacking, "marks",
+                                       kind == IMAGE_TO_APPLY ? json_true() : NULL),
+                             error);
     if (rest == NULL)
         return NULL;
     json_object_set_new(image->answer, "rest", rest);

@@ -44,5 +44,9 @@ uint64_t image_ask_digest(struct surveyor *surveyor, struct error *error);
 bool image_request(struct surveyor *surveyor, enum load_step step, json_t *request,
                    struct error *error);
 
+/* The same, and returns the answer as a new reference. */
+json_t *image_ask(struct surveyor *surveyor, enum load_step step, json_t *request,
+                  struct error *error);
+
 typedef struct image image_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(image_handle, image_free)

@@ -40,7 +40,7 @@ struct tailor *tailor_new(const struct tailor_options *options)
     tailor->salt = salt_of(subscription);
     tailor->waker = waker_new();
     tailor->surveyor = (struct surveyor){
-        .lane = host_lane(options->host, subscription->source, LANE_SCHEMA, subscription->name),
+        .lane = host_flow_lane(options->host, subscription->source, LANE_SCHEMA, subscription),
         .halt = tailor->database->halt,
         .health = tailor->health,
         .source = subscription->source->name};

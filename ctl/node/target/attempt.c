@@ -98,6 +98,9 @@ static bool settle_terms(struct attempt *attempt, struct error *error)
     const char *name = subscriber->subscription->name;
     uint64_t position = progress->position;
     bool cold = false;
+    if (clerk_has_ticket(&attempt->clerk, progress) &&
+        !clerk_take_up(&attempt->clerk, progress, error))
+        return false;
     if (!topology_has_mark(state, MARK_COLD, name, &cold, error) ||
         (cold && !(clerk_start_cold(&attempt->clerk, progress, error) &&
                    topology_set_mark(state, MARK_COLD, name, false, error))))
@@ -106,6 +109,8 @@ static bool settle_terms(struct attempt *attempt, struct error *error)
         !clerk_agree_terms(&attempt->clerk, progress, porter_is_busy(subscriber->porter), error))
         return false;
     if (progress->position != position) {
+        subscriber->replicated = MIN(subscriber->replicated, progress->position);
+        subscriber->pending = 0;
         apply_outcome_clear(&subscriber->stream.halt);
         apply_fall_back(subscriber->stream.apply, progress->position);
     }
@@ -264,12 +269,15 @@ static bool conclude(const struct attempt *attempt, bool sound, struct error *er
 bool subscriber_attempt(struct subscriber *subscriber, struct error *error)
 {
     atomic_store(&subscriber->resting, false); /* Before the pause is looked at. */
+    atomic_store(&subscriber->holding, false);
     g_autoptr(pg_handle) pg = pg_connect(subscriber->database, PG_MODE_SQL, "control", error);
+    bool held = atomic_load(&subscriber->held);
     struct attempt attempt = {.subscriber = subscriber,
                               .closing = subscriber->closing,
                               .agents = atomic_load(&subscriber->agents->value),
                               .memory = atomic_load(&subscriber->memory->value),
-                              .paused = atomic_load(&subscriber->pause->paused),
+                              .held = held,
+                              .paused = held || atomic_load(&subscriber->pause->paused),
                               .hold = circle_current_hold(subscriber->circle),
                               .clerk = {pg, &subscriber->key, subscriber->subscription,
                                         subscriber->book, &subscriber->surveyor,
@@ -279,6 +287,7 @@ bool subscriber_attempt(struct subscriber *subscriber, struct error *error)
     bool claimed =
         pg != NULL && claim(&attempt, error) && attempt_count_exceptions(&attempt, error);
     atomic_store(&subscriber->resting, attempt.paused);
+    atomic_store(&subscriber->holding, claimed && held);
     if (!claimed)
         return false;
     bool settled = settle_tables(&attempt, error);

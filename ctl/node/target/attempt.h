@@ -35,6 +35,8 @@ struct subscriber {
     struct dial *agents;
     struct dial *memory;
     struct runner *runner;
+    atomic_bool held;    /* By a move of the writing role, as if it were paused. */
+    atomic_bool holding; /* It has seen that, and no commit of its own is still on its way. */
     atomic_bool resting; /* It has seen the pause, and writes nothing. */
     struct book *book;
     struct surveyor surveyor;
@@ -67,6 +69,11 @@ struct subscriber {
 /* Returns once the writers have stopped, or on the halt. */
 bool subscriber_attempt(struct subscriber *subscriber, struct error *error);
 
+static inline bool subscriber_is_paused(const struct subscriber *subscriber)
+{
+    return atomic_load(&subscriber->pause->paused) || atomic_load(&subscriber->held);
+}
+
 void subscriber_recover(struct subscriber *subscriber);
 
 struct attempt {
@@ -74,7 +81,8 @@ struct attempt {
     struct clerk clerk;
     struct progress progress; /* The positions are as flushed. */
     bool over;                /* The writers are to stop. */
-    bool paused;              /* These four: the dials, as it began. */
+    bool held;
+    bool paused; /* These four: the dials, as it began. */
     uint64_t delay;
     uint64_t agents;
     uint64_t memory;

@@ -52,7 +52,7 @@ struct auditor *auditor_new(struct host *host, struct subscriber *subscriber)
     struct auditor *auditor = g_new(struct auditor, 1);
     *auditor = (struct auditor){
         subscriber,
-        {.lane = host_lane(host, subscription->source, LANE_COMPARE, subscription->name),
+        {.lane = host_flow_lane(host, subscription->source, LANE_COMPARE, subscription),
          .halt = subscriber->database->halt,
          .source = subscription->source->name,
          .health = host_health(host, "diff", subscription->name)},

@@ -154,7 +154,7 @@ bool book_note(struct book *book, struct pg *pg, const char *table, struct book_
     const struct table_rules rules = {book->manual, book_find(book, LABEL_OF_NEWCOMERS).life.phase};
     const struct book_entry entry = {
         .life = table_step(before.life, note.event, note.position, rules).life,
-        .oid = note.event == TABLE_COPIED || note.event == TABLE_ADVANCED ? note.oid : before.oid,
+        .oid = note.oid != 0 || note.event == TABLE_COPIED ? note.oid : before.oid,
         .retry_after = note.event == TABLE_REFUSED ? note.retry_after : before.retry_after};
     const struct stored_table stored = {table_state_name(entry.life.phase),
                                         table_phase_name(entry.life.phase),
@@ -352,6 +352,10 @@ static void report_page(const struct book *book, const char *table, const struct
     const char *state = table_state_name(blamed ? PHASE_FAILED : life.phase);
     json_t *count = json_object_get(report, state);
     json_integer_set(count, json_integer_value(count) + 1);
+    json_t *unready = json_object_get(report, "unready");
+    if (life.phase != PHASE_ACTIVE && life.phase != PHASE_GONE &&
+        json_array_size(unready) < UNREADY_LIMIT)
+        json_array_append_new(unready, json_string(table));
     json_t *list = json_object_get(report, "list");
     if (list == NULL)
         return;
@@ -363,8 +367,8 @@ static void report_page(const struct book *book, const char *table, const struct
 
 json_t *book_report(struct book *book, bool names)
 {
-    json_t *report =
-        json_pack("{si si si si}", "inactive", 0, "loading", 0, "active", 0, "failed", 0);
+    json_t *report = json_pack("{si si si si s[]}", "inactive", 0, "loading", 0, "active", 0,
+                               "failed", 0, "unready");
     if (names)
         json_object_update_new(report, json_pack("{s{} s{}}", "list", "details"));
     GHashTableIter walk;

@@ -29,7 +29,7 @@ struct book_note {
     enum table_event event;
     uint64_t position;
     const char *detail;  /* Why, for the operator. */
-    uint32_t oid;        /* With TABLE_ADVANCED and TABLE_COPIED. */
+    uint32_t oid;        /* With TABLE_ADVANCED, TABLE_COPIED and TABLE_INHERITED. */
     int64_t retry_after; /* With TABLE_REFUSED. */
 };
 
@@ -92,8 +92,13 @@ bool book_require_sound(const struct book *book, struct error *error);
 /* Shows the table at which apply is stopped as failed, with the reason, until a call with NULLs. */
 void book_blame(struct book *book, const char *table, const char *reason);
 
-/* How many tables are in each state. With `names`, also the state of each under "list", and under
- * "details" what those that are not active are waiting for. */
+enum {
+    UNREADY_LIMIT = 20
+};
+
+/* How many tables are in each state, and as "unready" the first that may lack rows. With `names`,
+ * also the state of each under "list", and under "details" what those that are not active are
+ * waiting for. */
 json_t *book_report(struct book *book, bool names);
 
 typedef struct book book_handle;

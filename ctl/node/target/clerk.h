@@ -72,6 +72,17 @@ bool clerk_refuse(const struct clerk *clerk, const char *table, const char *reas
 bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, bool loading,
                        struct error *error);
 
+/* Whether a move of the writing role has a stream for it to take up, in place of the terms. */
+bool clerk_has_ticket(const struct clerk *clerk, const struct progress *progress);
+
+/* Does that, while no load is on. */
+bool clerk_take_up(const struct clerk *clerk, struct progress *progress, struct error *error);
+
+/* These two are under the lock. The first makes the stream go on from elsewhere. */
+bool clerk_rebase(const struct clerk *clerk, struct progress *progress, uint64_t position,
+                  struct error *error);
+bool clerk_repair_all(const struct clerk *clerk, struct error *error);
+
 /* While no load is on: forgets the position, and has every table loaded again. */
 bool clerk_start_cold(const struct clerk *clerk, struct progress *progress, struct error *error);
 

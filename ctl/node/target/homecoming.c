@@ -43,6 +43,8 @@ bool attempt_note_setback(const struct attempt *attempt, struct error *error)
     uint64_t position = attempt->progress.position;
     uint64_t flushed = counter_read(&subscriber->flushed);
     uint64_t reached = MAX(flushed, writer_stored(&subscriber->stream));
+    if (clerk_has_ticket(&attempt->clerk, &attempt->progress))
+        return true;
     if (position < flushed && !require_no_restore(attempt->clerk.pg, error))
         return false;
     if (position != 0 && position < reached)

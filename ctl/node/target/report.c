@@ -9,7 +9,7 @@
 static const char *state_of(struct subscriber *subscriber, const json_t *tables)
 {
     struct error problem;
-    if (atomic_load(&subscriber->pause->paused))
+    if (subscriber_is_paused(subscriber))
         return "paused";
     if (health_read(subscriber->health, &problem) ||
         health_read(subscriber->receiver_health, &problem))

@@ -272,7 +272,8 @@ static bool tend(struct attempt *attempt, struct error *error)
         subscriber_recover(subscriber);
     attempt->over |= !attempt_keeps_footing(attempt) || receiver_refused(subscriber->receiver) ||
                      mailbox_has_waiting(subscriber->orders) ||
-                     atomic_load(&subscriber->pause->paused) != attempt->paused ||
+                     subscriber_is_paused(subscriber) != attempt->paused ||
+                     atomic_load(&subscriber->held) != attempt->held ||
                      atomic_load(&subscriber->delay->value) != attempt->delay ||
                      atomic_load(&subscriber->agents->value) != attempt->agents ||
                      atomic_load(&subscriber->memory->value) != attempt->memory;

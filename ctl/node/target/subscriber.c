@@ -11,7 +11,7 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
     const struct subscription_config *subscription = subscriber->subscription;
     const char *source = subscription->source->name;
     struct waker *stages = runner_waker(runner);
-    struct lane *log_lane = host_lane(host, subscription->source, LANE_LOG, subscription->name);
+    struct lane *log_lane = host_flow_lane(host, subscription->source, LANE_LOG, subscription);
     lane_set_user(log_lane, stages);
     subscriber->receiver = receiver_new(
         &(struct receiver_options){.queue = queue_appender(subscriber->queue),
@@ -36,7 +36,7 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
         subscriber->inflow->position = &apply_counters(subscriber->stream.apply)->position;
     subscriber->porter = porter_new(host, subscription, &subscriber->key, subscriber->waker);
     subscriber->surveyor = (struct surveyor){
-        .lane = host_lane(host, subscription->source, LANE_SURVEY, subscription->name),
+        .lane = host_flow_lane(host, subscription->source, LANE_SURVEY, subscription),
         .halt = subscriber->database->halt,
         .health = subscriber->health,
         .source = source};
@@ -146,6 +146,25 @@ void subscriber_obey_dials(struct subscriber *subscriber)
     apply_set_delay(subscriber->stream.apply, delay);
     apply_set_delay(subscriber->spill.apply, delay);
     waker_wake(subscriber->waker);
+}
+
+void subscriber_hold(struct subscriber *subscriber, bool is_held)
+{
+    atomic_store(&subscriber->held, is_held);
+    waker_wake(subscriber->waker);
+}
+
+bool subscriber_is_holding(const struct subscriber *subscriber)
+{
+    return atomic_load(&subscriber->holding);
+}
+
+void subscriber_read_positions(const struct subscriber *subscriber, uint64_t *visible,
+                               uint64_t *stored)
+{
+    *stored = writer_stored(&subscriber->stream);
+    *visible = writer_position(&subscriber->stream);
+    *stored = MAX(*stored, writer_stored(&subscriber->stream));
 }
 
 bool subscriber_is_resting(const struct subscriber *subscriber)

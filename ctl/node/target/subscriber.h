@@ -45,6 +45,14 @@ json_t *subscriber_order(struct subscriber *subscriber, const json_t *request);
 
 void subscriber_obey_dials(struct subscriber *subscriber);
 
+/* While this is on, it applies nothing. */
+void subscriber_hold(struct subscriber *subscriber, bool is_held);
+bool subscriber_is_holding(const struct subscriber *subscriber);
+
+/* All up to the first is visible on the target, whose progress row has at least the second. */
+void subscriber_read_positions(const struct subscriber *subscriber, uint64_t *visible,
+                               uint64_t *stored);
+
 /* Whether a pause has taken effect. */
 bool subscriber_is_resting(const struct subscriber *subscriber);
 

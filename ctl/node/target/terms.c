@@ -60,8 +60,8 @@ static bool note_new_definition(const struct clerk *clerk, const struct survey *
 
 /* The rest of these are under the lock. */
 
-static bool rebase(const struct clerk *clerk, struct progress *progress, uint64_t position,
-                   struct error *error)
+bool clerk_rebase(const struct clerk *clerk, struct progress *progress, uint64_t position,
+                  struct error *error)
 {
     progress->position = position;
     progress->spill_position = progress->forebear = 0;
@@ -81,25 +81,26 @@ static bool note_cold(const struct clerk *clerk, struct progress *progress, stru
 {
     const struct book_note note = {.event = TABLE_REQUESTED, .detail = "is part of a cold start"};
     if (clerk->subscription->lead != NULL)
-        return rebase(clerk, progress, 0, error);
+        return clerk_rebase(clerk, progress, 0, error);
     log_warning("ordered", clerk->subject,
                 "starts cold, as ordered: every table will be loaded again");
-    return rebase(clerk, progress, 0, error) &&
+    return clerk_rebase(clerk, progress, 0, error) &&
            book_note_all(clerk->book, clerk->pg, PHASE_COUNT, note, error);
 }
 
-static bool note_repair(const struct clerk *clerk, struct progress *progress, struct error *error)
+bool clerk_repair_all(const struct clerk *clerk, struct error *error)
 {
     log_warning("ordered", clerk->subject,
-                "takes up the source's new log, as ordered: every table will be repaired");
+                "takes up the log of node %s, as ordered: every table will be repaired",
+                clerk->subscription->source->name);
     g_autoptr(GPtrArray) labels = book_tables(clerk->book, PHASE_COUNT);
-    bool noted = rebase(clerk, progress, 0, error);
+    bool noted = true;
     for (unsigned index = 0; noted && index < labels->len; index++) {
         const char *label = labels->pdata[index];
         struct table_life life = book_find(clerk->book, label).life;
         if (life.contents == CONTENTS_OURS && !table_is_halted(life.phase))
             noted = clerk_note(clerk, label, error, .event = TABLE_FILLED,
-                               .detail = "may have rows that the source has lost");
+                               .detail = "may have rows that the source does not");
     }
     return noted;
 }
@@ -121,7 +122,7 @@ static bool note_ordered_position(const struct clerk *clerk, const struct survey
                 "goes on from " LSN_FORMAT ", as ordered, and not from " LSN_FORMAT
                 "; no earlier commit is applied",
                 LSN_PARTS(ordered), LSN_PARTS(progress->position));
-    return rebase(clerk, progress, ordered, error);
+    return clerk_rebase(clerk, progress, ordered, error);
 }
 
 /* An identity ends with its timeline. A later one may go on from ours, which only the time of our
@@ -159,11 +160,11 @@ static bool adopt_stream(const struct clerk *clerk, const struct survey *survey,
 {
     progress->forebear = progress->incarnation;
     if (progress->position == 0)
-        return rebase(clerk, progress, 0, error);
+        return clerk_rebase(clerk, progress, 0, error);
     if (survey->stream.beginning == BEGINNING_COLD)
         return note_cold(clerk, progress, error);
     if (survey->stream.beginning == BEGINNING_REPAIRED)
-        return note_repair(clerk, progress, error);
+        return clerk_rebase(clerk, progress, 0, error) && clerk_repair_all(clerk, error);
     if (survey->stream.beginning == BEGINNING_SPENT)
         return fail(
             error, ERROR_OPERATOR,
@@ -197,9 +198,10 @@ bool clerk_agree_terms(const struct clerk *clerk, struct progress *progress, boo
     progress->generation = survey->generation;
     g_strlcpy(progress->source_identity, survey->identity, sizeof progress->source_identity);
     g_autoptr(GPtrArray) news = g_ptr_array_new();
-    return (is_return ? progress->position != 0 || rebase(clerk, progress, survey->opening, error)
-                      : clerk_note_survey(clerk, survey, news, error) &&
-                            clerk_enrol(clerk, survey, news, error)) &&
+    return (is_return
+                ? progress->position != 0 || clerk_rebase(clerk, progress, survey->opening, error)
+                : clerk_note_survey(clerk, survey, news, error) &&
+                      clerk_enrol(clerk, survey, news, error)) &&
            progress_store(clerk->pg, clerk->key, progress, error) &&
            book_commit(clerk->book, clerk->pg, error);
 }
