@@ -40,8 +40,10 @@ static void add_bare(GPtrArray *seeds, struct wal_plan plan, struct slice record
     plan.position = BARE_POSITION;
     plan.segment_bits = WAL_SMALL_SEGMENT_BITS;
     wal_input_add(seeds, plan, (struct slice){0}, records);
-    struct wal_identity identity = {plan.system_identifier, 1, 1U << WAL_SMALL_SEGMENT_BITS,
-                                    WAL_OLDEST_VERSION + (uint32_t)plan.version};
+    struct wal_identity identity = {.system_identifier = plan.system_identifier,
+                                    .timeline = 1,
+                                    .segment_size = 1U << WAL_SMALL_SEGMENT_BITS,
+                                    .version = WAL_OLDEST_VERSION + (uint32_t)plan.version};
     struct buffer pages = {0};
     wal_pages_write(records, &identity, plan.position, &pages);
     plan.flags |= PLAN_RAW;
