@@ -79,6 +79,13 @@ static uint64_t take_number(struct decoding *decoding)
     return (uint64_t)json_integer_value(take(decoding));
 }
 
+/* json_is_true is a macro that evaluates its argument twice. */
+static bool take_flag(struct decoding *decoding)
+{
+    const json_t *item = take(decoding);
+    return json_is_true(item);
+}
+
 static unsigned take_choice(struct decoding *decoding, const char *const *names)
 {
     const char *text = json_string_value(take(decoding));
@@ -103,7 +110,7 @@ static void decode_handover(struct decoding parts, struct handover *handover)
     handover->incarnation = take_number(&parts);
     handover->opening = take_number(&parts);
     handover->first_xid = take_number(&parts);
-    handover->is_short_of_rows = json_is_true(take(&parts));
+    handover->is_short_of_rows = take_flag(&parts);
 }
 
 static void decode_member(struct decoding parts, struct member *member)
@@ -112,7 +119,7 @@ static void decode_member(struct decoding parts, struct member *member)
     member->membership = take_choice(&parts, membership_names);
     member->entry = take_choice(&parts, entry_names);
     member->ticket = take_number(&parts);
-    member->has_led = json_is_true(take(&parts));
+    member->has_led = take_flag(&parts);
     *parts.failed |= !is_named;
 }
 
@@ -120,7 +127,7 @@ static void decode_move(struct decoding parts, struct move *move)
 {
     move->kind = take_choice(&parts, kind_names);
     move->step = take_choice(&parts, step_names);
-    move->is_undone = json_is_true(take(&parts));
+    move->is_undone = take_flag(&parts);
     move->ticket = take_number(&parts);
     bool is_named = copy_name(take(&parts), move->donor) && copy_name(take(&parts), move->heir);
     decode_handover((struct decoding){take(&parts), 0, parts.failed}, &move->handover);
