@@ -282,6 +282,23 @@ static void check_hooks(const struct briefing *briefing)
              briefing->move->heir);
 }
 
+/* The hooks send all of the application over. */
+static void check_others(const struct briefing *briefing)
+{
+    const struct conductor *conductor = briefing->conductor;
+    const GPtrArray *subscriptions = conductor->config->subscriptions;
+    for (unsigned index = 0; index < subscriptions->len; index++) {
+        const struct subscription_config *other = subscriptions->pdata[index];
+        bool moves = false;
+        for (unsigned place = 0; place < conductor->legs->len; place++)
+            moves |= leg_at(conductor, place)->subscription == other;
+        if (!moves && other->source == briefing->leg->subscription->source)
+            note(briefing, "warnings",
+                 "subscription %s stays as it is: its tables on node %s are not fenced or drained",
+                 subscription_lead(other)->name, other->source->name);
+    }
+}
+
 /* A drain under load is the longest part of the pause. */
 static void measure_lag(const struct briefing *briefing)
 {
@@ -342,6 +359,8 @@ static bool check_legs(struct conductor *conductor, struct error *error)
             return false;
         briefing = (struct briefing){conductor, leg, &leg->course.move, status};
         switches |= leg->is_new && briefing.move->kind == MOVE_SWITCHOVER;
+        if (leg->is_new && !conductor->wishes->stays)
+            check_others(&briefing);
         if (leg->is_new)
             (move_is_switchback(briefing.move->kind) ? check_switchback
              : move_is_failover(briefing.move->kind) ? check_failover

@@ -175,6 +175,11 @@ bool performance_undo(struct conductor *conductor, struct error *error)
     conductor->paused_at = 0;
     for (unsigned index = 0; index < conductor->legs->len; index++) {
         struct course *course = &leg_at(conductor, index)->course;
+        if (move_has_reached(&course->move, STEP_EMPTY))
+            conductor_warn(conductor,
+                           "any pause or delay of apply on node %s has been lifted; set it again "
+                           "if you need it",
+                           course->move.heir);
         if (course->move.kind != MOVE_NONE && !course->move.is_undone)
             move_undo(course);
     }

@@ -168,9 +168,19 @@ static bool require_settled(const struct stepping *at, struct error *error)
                  member_count(of_heir, "open"), at->move->heir));
 }
 
+/* On the node whose rows the other is to get. */
+static bool require_parents(const struct stepping *at, struct error *error)
+{
+    const struct move *move = at->move;
+    const char *node = move->kind == MOVE_MERGE_PRIMARY ? move->heir : move->donor;
+    return at->conductor->wishes->forces || have(at, node, "check_keys", NULL, error) ||
+           fail(error, error->kind, "%s. Mend that on node %s, or add --force", error->text,
+                move->donor);
+}
+
 static bool settle(const struct stepping *at, struct error *error)
 {
-    return require_settled(at, error) &&
+    return require_settled(at, error) && require_parents(at, error) &&
            (at->move->kind != MOVE_MERGE_PRIMARY || at->conductor->wishes->forces ||
             briefing_compare_schemas(at->conductor, at->leg, error));
 }
@@ -230,10 +240,11 @@ static bool run_hook(const struct stepping *at, struct error *error)
         return true;
     fail(error, ERROR_OPERATOR, "the hook `%s` has failed (%s); mend it, or add --no-hooks",
          hook_names[hook], error->text);
-    if (undoes)
+    bool goes_on = undoes || (move_is_failover(at->move->kind) && conductor->wishes->forces);
+    if (goes_on)
         conductor_warn(conductor, "%s. Make sure that the application reaches node %s", error->text,
-                       at->move->donor);
-    return undoes;
+                       undoes ? at->move->donor : at->move->heir);
+    return goes_on;
 }
 
 /* ---- While writes are held up ---- */
@@ -350,7 +361,7 @@ static bool cut(const struct stepping *at, struct error *error)
 
 static bool recheck(const struct stepping *at, struct error *error)
 {
-    return merge(at, error) && require_settled(at, error);
+    return merge(at, error) && require_settled(at, error) && require_parents(at, error);
 }
 
 static bool open_source(const struct stepping *at, struct error *error)
@@ -405,7 +416,8 @@ static const struct {
     [STEP_JUDGE] = {merge, false, "record the stranded changes that <donor> has written over"},
     [STEP_REJOIN] = {spread, false, "have <heir> take the changes of <donor>"},
     [STEP_CATCH_UP] = {catch_up, true, "wait until <heir> is close behind"},
-    [STEP_SETTLE] = {settle, false, "stop here while any exception is open"},
+    [STEP_SETTLE] = {settle, false,
+                     "stop here while an exception is open, or a foreign key broken"},
     [STEP_VERIFY] = {verify, false, "repair the rows that differ, and prove the copies equal"},
     [STEP_PAUSE] = {run_hook, true, "run the hook `pause`, if there is one"},
     [STEP_FENCE] = {fence, false, "fence <donor>, which then takes no writes"},

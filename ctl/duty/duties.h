@@ -61,6 +61,9 @@ bool duty_count_exceptions(const struct duty *duty, struct error *error);
 /* On the source: merges the absentee's backlog, or only "judges" it. */
 bool duty_merge(const struct duty *duty, struct error *error);
 
+/* Fails if that has left a foreign key broken. */
+bool duty_check_keys(const struct duty *duty, struct error *error);
+
 /* On an old source: its backlog "after" a position. It gives its counts of "transactions",
  * "changes" and "notices", and why it is "incomplete", if it may be. It "lists" so many changes as
  * "listed"; or gives "sql", and the position that the "next" part is after. */

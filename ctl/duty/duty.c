@@ -63,6 +63,7 @@ static const struct duty_kind {
     {"cut", duty_cut, NEEDS_PARTS, true},
     {"count_exceptions", duty_count_exceptions, NEEDS_START, true},
     {"merge", duty_merge, NEEDS_PARTS, false},
+    {"check_keys", duty_check_keys, NEEDS_START, false},
     {"read_backlog", duty_read_backlog, NEEDS_START, false},
 };
 

@@ -1,8 +1,10 @@
 /* The secondary's side of a merge. ctl/node/provider/handover.c has the primary's. */
 #include "apply/conflict/merger.h"
+#include "apply/conflict/orphans.h"
 #include "apply/session.h"
 #include "capture/history/backlog.h"
 #include "ctl/duty/duties.h"
+#include "ctl/node/move/upkeep.h"
 #include "ctl/node/schema/image.h"
 #include "store/control/marker.h"
 #include "store/control/moves.h"
@@ -82,4 +84,13 @@ bool duty_merge(const struct duty *duty, struct error *error)
                      pg_run(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(MARKER_WAIT), error);
     steward_give_back_surveyor(duty->steward);
     return is_merged;
+}
+
+/* The steward's connection must stay free, since this reads whole tables. */
+bool duty_check_keys(const struct duty *duty, struct error *error)
+{
+    g_autoptr(pg_handle) pg = pg_connect(&duty->site->database, PG_MODE_SQL, "merge", error);
+    g_autofree char *tables =
+        pg != NULL ? upkeep_list_tables(pg, &duty->key, duty->subscription, true, error) : NULL;
+    return tables != NULL && orphans_require_none(pg, tables, error);
 }

@@ -23,6 +23,7 @@ void benchmark_distant(const struct run *run);
 void benchmark_growth(const struct run *run);
 void benchmark_deep_backlog(const struct run *run);
 void benchmark_restart(const struct run *run);
+void benchmark_switchover(const struct run *run);
 void benchmark_idle(const struct run *run);
 void benchmark_large_transaction(const struct run *run);
 void benchmark_large_value(const struct run *run);

@@ -12,6 +12,7 @@ const struct benchmark whole_benchmarks[] = {
     {"deep-backlog", "Queues of 10 GB, built and drained; needs 30 GB of disk",
      benchmark_deep_backlog},
     {"restart", "From starting a killed node until commits arrive again", benchmark_restart},
+    {"switchover", "How long writes pause, behind pgbouncer", benchmark_switchover},
     {"idle", "Processor time and memory with nothing to do", benchmark_idle},
     {"large-transaction", "Time and heap for 1 and 10 million rows", benchmark_large_transaction},
     {"large-value", "One value of 600 MB", benchmark_large_value},

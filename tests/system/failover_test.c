@@ -30,6 +30,7 @@ static struct journey *strand_east(const char *log)
     struct journey *journey = journey_new(OVER_SOCKETS);
     struct cluster *cluster = journey->cluster;
     EAST(cluster)->settings = WEST(cluster)->settings = text_of("log = %s", log);
+    sql_run(journey->east, "CREATE TABLE items (parent int PRIMARY KEY REFERENCES orders)");
     journey_start(journey);
     cluster_stop(cluster, WEST(cluster));
     sql_run(journey->east, "UPDATE orders SET note = 'east' WHERE id = 1;"
@@ -194,6 +195,24 @@ Test(switchback, merging_into_the_primary)
 Test(switchback, merging_into_the_secondary_through_pgoutput)
 {
     merge("secondary", "pgoutput", test_full());
+}
+
+Test(switchback, stops_at_a_stranded_row_whose_parent_is_gone)
+{
+    struct journey *journey = strand_east("auto");
+    struct cluster *cluster = journey->cluster;
+    cluster_command(cluster, 0, TO_WEST);
+    sql_run(journey->west, "DELETE FROM orders WHERE id = 9");
+    server_start(journey->servers[0]);
+    sql_run(journey->east, "INSERT INTO items VALUES (8), (9)");
+    server_stop(journey->servers[0]);
+    regain_east(journey);
+    assert_contains(cluster_command(cluster, 1, "switchback", "--yes"),
+                    "break the foreign key items_parent_fkey, such as (9)");
+    sql_run(journey->west, "DELETE FROM items WHERE parent = 9");
+    cluster_command(cluster, 0, "switchback", "--yes");
+    assert_value(journey->east, "8", "SELECT sum(parent) FROM items");
+    journey_finish(journey, EAST(cluster));
 }
 
 Test(switchback, is_aborted_and_then_discards)

@@ -103,8 +103,8 @@ Test(switchover, a_dry_run_changes_nothing_and_finds_what_is_in_the_way)
     struct cluster *cluster = shop.cluster;
     assert_contains(cluster_command(cluster, 0, "switchover", "--to", "west", "--dry-run"),
                     "Nothing stands in the way");
-    assert_contains(cluster_command(cluster, 1, "switchover", "--to", "west"), "--yes");
-    assert_contains(cluster_command(cluster, 1, "switchover", "--to", "north"), "north");
+    assert_contains(cluster_command(cluster, 2, "switchover", "--to", "west"), "--yes");
+    assert_contains(cluster_command(cluster, 2, "switchover", "--to", "north"), "north");
     sql_run(shop.target, "ALTER TABLE orders ADD CHECK (amount > -5)");
     assert_contains(cluster_command(cluster, 1, TO_WEST), "diff --schema");
     sql_run(shop.target, "ALTER TABLE orders DROP CONSTRAINT orders_amount_check");
@@ -174,6 +174,13 @@ Test(switchover, an_owner_does_not_write_past_the_fence_unnoticed)
     sql_run(journey->east, trick);
     cluster_await(cluster, "subscriptions/0/failover/obstacles", "breach");
     cluster_command(cluster, 0, "repair", "--yes");
+    cluster_command(cluster, 0, "diff");
+    cluster_await(cluster, "subscriptions/0/failover/safe", "true");
+    cluster_stop(cluster, NULL);
+    sql_run(journey->east, "DROP TRIGGER %s ON orders",
+            sql_value(journey->east, "SELECT tgname FROM pg_trigger WHERE tgname ~ 'fence'"));
+    cluster_start(cluster, NULL);
+    cluster_await(cluster, "subscriptions/0/failover/obstacles", "breach");
     journey_finish(journey, WEST(cluster));
 }
 

@@ -109,6 +109,58 @@ static bool note_breach(const struct site *site, const char *subscription, const
     return topology_set_mark(site->database.state, MARK_BREACH, subscription, true, error);
 }
 
+/* The mark of a closed fence holds its tables and a zero, so that a change to the fence shows even
+ * if it is made while the node is stopped. */
+static bool store_closed(const struct upkeep *upkeep, const char *name, struct error *error)
+{
+    GHashTable *tables = g_hash_table_lookup(upkeep->closed, name);
+    g_autoptr(GArray) oids = g_array_new(TRUE, FALSE, sizeof(uint32_t));
+    g_autoptr(GList) keys = tables != NULL ? g_hash_table_get_keys(tables) : NULL;
+    for (const GList *key = keys; key != NULL; key = key->next)
+        g_array_append_vals(oids, &(uint32_t){GPOINTER_TO_UINT(key->data)}, 1);
+    g_autofree char *mark = g_strconcat(MARK_FENCE, name, NULL);
+    size_t size = tables != NULL ? (oids->len + 1) * sizeof(uint32_t) : 0;
+    return state_put(upkeep->site->database.state, mark,
+                     (struct slice){(const uint8_t *)oids->data, size}, error);
+}
+
+static bool recall_closed(struct upkeep *upkeep, const char *name, struct error *error)
+{
+    g_autofree char *mark = g_strconcat(MARK_FENCE, name, NULL);
+    g_autoptr(GBytes) stored = NULL;
+    if (g_hash_table_contains(upkeep->closed, name))
+        return true;
+    if (!state_get(upkeep->site->database.state, mark, &stored, error))
+        return false;
+    size_t size = 0;
+    const uint32_t *oids = stored != NULL ? g_bytes_get_data(stored, &size) : NULL;
+    if (size == 0)
+        return true;
+    GHashTable *tables = g_hash_table_new(NULL, NULL);
+    for (size_t index = 0; index + 1 < size / sizeof *oids; index++)
+        g_hash_table_add(tables, GUINT_TO_POINTER(oids[index]));
+    g_hash_table_insert(upkeep->closed, g_strdup(name), tables);
+    return true;
+}
+
+/* Before the fence is opened, so that a kill in between does not look like a breach. */
+static bool forget_closed(struct upkeep *upkeep, const char *name, struct error *error)
+{
+    return recall_closed(upkeep, name, error) &&
+           (!g_hash_table_remove(upkeep->closed, name) || store_closed(upkeep, name, error));
+}
+
+/* Changes with the set, bar a rare collision. */
+static uint64_t digest_tables(GHashTable *tables)
+{
+    uint64_t sum = 0;
+    GHashTableIter walk;
+    g_hash_table_iter_init(&walk, tables);
+    for (void *oid = NULL; g_hash_table_iter_next(&walk, &oid, NULL);)
+        sum += (UINT64_C(1) << 32) + GPOINTER_TO_UINT(oid);
+    return sum;
+}
+
 /* The function is closed first, so that each table is fenced as soon as it has its trigger. */
 static bool put_up(struct upkeep *upkeep, struct pg *pg,
                    const struct subscription_config *subscription, const struct course *course,
@@ -119,34 +171,37 @@ static bool put_up(struct upkeep *upkeep, struct pg *pg,
     const struct progress_key key = {site->config->cluster, name};
     const struct member *member = course_member(course, site->node->name);
     bool has_led = member != NULL ? member->has_led : strcmp(course->source, site->node->name) == 0;
+    if (!(closes ? recall_closed : forget_closed)(upkeep, name, error))
+        return false;
     bool was_ours = g_hash_table_contains(upkeep->closed, name);
     bool was_closed = false;
-    if ((!was_ours && !(topology_set_mark(site->database.state, MARK_FENCE, name, true, error) &&
-                        setup_control_schema(pg, error))) ||
+    if ((!was_ours && !store_closed(upkeep, name, error)) ||
+        (!was_ours && !setup_control_schema(pg, error)) ||
         !fence_set(pg, &key, closes ? course->source : NULL, &was_closed, error))
         return false;
-    if (!closes || !was_ours)
-        g_hash_table_insert(upkeep->closed, g_strdup(name), g_hash_table_new(NULL, NULL));
+    g_autoptr(GHashTable) covered =
+        was_ours ? g_hash_table_ref(g_hash_table_lookup(upkeep->closed, name))
+                 : g_hash_table_new(NULL, NULL);
+    if (closes && !was_ours)
+        g_hash_table_insert(upkeep->closed, g_strdup(name), g_hash_table_ref(covered));
+    uint64_t before = digest_tables(covered);
     g_autofree char *tables = upkeep_list_tables(
         pg, &key, subscription, has_led && subscription->mappings.all->len == 0, error);
     g_autofree char *breached = NULL;
-    bool is_whole =
-        tables != NULL &&
-        fence_cover(pg, &key, tables, g_hash_table_lookup(upkeep->closed, name), &breached, error);
-    if (!closes)
-        g_hash_table_remove(upkeep->closed, name);
+    bool is_whole = tables != NULL && fence_cover(pg, &key, tables, covered, &breached, error);
     bool is_breached = closes && (was_closed ? breached != NULL : was_ours);
+    bool has_news = closes && (!was_ours || digest_tables(covered) != before);
     return (!is_breached ||
             note_breach(site, name, was_closed ? breached : "its function", error)) &&
-           is_whole;
+           is_whole && (!has_news || store_closed(upkeep, name, error));
 }
 
 static bool take_down(struct upkeep *upkeep, struct pg *pg, const char *name, struct error *error)
 {
     const struct site *site = upkeep->site;
     bool is_marked = false;
-    g_hash_table_remove(upkeep->closed, name);
-    return fence_remove(pg, &(struct progress_key){site->config->cluster, name}, error) &&
+    return forget_closed(upkeep, name, error) &&
+           fence_remove(pg, &(struct progress_key){site->config->cluster, name}, error) &&
            topology_has_mark(site->database.state, MARK_FENCE, name, &is_marked, error) &&
            (!is_marked ||
             (topology_set_mark(site->database.state, MARK_BREACH, name, false, error) &&
@@ -158,8 +213,7 @@ static bool lift(struct upkeep *upkeep, struct pg *pg, const char *name, struct 
     const struct progress_key key = {upkeep->site->config->cluster, name};
     unsigned count = 0;
     bool was_closed = false;
-    g_hash_table_remove(upkeep->closed, name);
-    return fence_count(pg, &key, &count, error) &&
+    return forget_closed(upkeep, name, error) && fence_count(pg, &key, &count, error) &&
            (count == 0 || fence_set(pg, &key, NULL, &was_closed, error));
 }
 
@@ -254,8 +308,12 @@ bool upkeep_tidy(const struct upkeep *upkeep, struct pg *pg, const json_t *cours
             continue;
         has_moved = true;
         is_moving |= move_is_on(&course);
+        /* A node that starts from this copy has no command to finish the move for it. */
+        struct course ended = course;
+        if (course.move.step == STEP_TIDY)
+            move_advance(&ended);
         if (course.term > 0)
-            json_object_set_new(lasting, subscription->name, course_encode(&course));
+            json_object_set_new(lasting, subscription->name, course_encode(&ended));
         if (!move_is_on(&course) && subscription->source == site->node &&
             !tidy_source(site, pg, subscription->name, &course, error))
             return false;
