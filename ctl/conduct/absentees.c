@@ -78,7 +78,7 @@ static bool give_backlog(const struct conductor *conductor,
                          const struct stranded_order *order, struct error *error)
 {
     const char *node = subscription->course.home;
-    const struct leg leg = {subscription, subscription->course, false};
+    const struct leg leg = {subscription, subscription->course, false, STEP_NONE};
     if (!envoy_store(conductor, &leg, node, clock_now() + ANSWER_PATIENCE, error))
         return fail(error, ERROR_UNAVAILABLE,
                     "%s; its stranded transactions are in its data_dir and its WAL, so start it",
@@ -130,7 +130,7 @@ static bool choose_forgotten(struct conductor *conductor, const char *node, stru
 {
     for (unsigned index = 0; index < conductor->config->subscriptions->len; index++) {
         const struct subscription_config *each = conductor->config->subscriptions->pdata[index];
-        struct leg leg = {each, each->course, true};
+        struct leg leg = {each, each->course, true, STEP_NONE};
         const struct member *absentee = course_absentee(&leg.course);
         if (absentee == NULL || strcmp(absentee->node, node) != 0)
             continue;

@@ -226,9 +226,7 @@ static void check_backlog(const struct briefing *briefing)
              member_count(backlog, "transactions"), member_count(backlog, "changes"),
              discards ? ", WHICH ARE DISCARDED; `tailrace stranded --sql` saves them first" : "");
     if (!discards && member_count(backlog, "notices") > 0)
-        note(briefing, OBJECTIONS,
-             "the stranded transactions have changes that rows do not describe, as to the schema, "
-             "and those are not merged; `tailrace stranded` lists them");
+        note(briefing, OBJECTIONS, UNMERGED_TEXT);
 }
 
 static void check_switchback(const struct briefing *briefing)

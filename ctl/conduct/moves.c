@@ -32,8 +32,8 @@ static const char **list_others(const struct conductor *conductor,
 static bool add_new_leg(struct conductor *conductor, const struct subscription_config *subscription,
                         enum move_kind kind, const char *heir, struct error *error)
 {
-    struct leg leg = {subscription, subscription->course, true};
-    struct move move = {kind, .ticket = (uint64_t)g_random_int() << 20 | g_random_int() | 1};
+    struct leg leg = {subscription, subscription->course, true, STEP_NONE};
+    struct move move = {kind, .ticket = conductor->ticket};
     g_strlcpy(move.heir, heir, sizeof move.heir);
     g_autofree const char **others = list_others(conductor, subscription);
     if (!move_begin(&leg.course, subscription->source->name, others, &move))
@@ -45,8 +45,8 @@ static bool add_new_leg(struct conductor *conductor, const struct subscription_c
 
 static bool add_old_leg(struct conductor *conductor, const struct subscription_config *subscription)
 {
-    g_array_append_vals(conductor->legs, &(struct leg){subscription, subscription->course, false},
-                        1);
+    struct leg leg = {subscription, subscription->course, false, subscription->course.move.step};
+    g_array_append_val(conductor->legs, leg);
     return true;
 }
 
@@ -176,11 +176,29 @@ static bool choose_return(struct conductor *conductor,
                : add_new_leg(conductor, subscription, MOVE_SWITCHOVER, home, error);
 }
 
+/* Subscriptions that began to move together go on together, whichever of them is named. */
+static void add_companions(struct conductor *conductor)
+{
+    for (unsigned index = 0; index < conductor->config->subscriptions->len; index++) {
+        const struct subscription_config *each = conductor->config->subscriptions->pdata[index];
+        bool is_companion = false;
+        bool is_chosen = false;
+        for (unsigned place = 0; place < conductor->legs->len; place++) {
+            is_companion |=
+                leg_at(conductor, place)->course.move.ticket == each->course.move.ticket;
+            is_chosen |= leg_at(conductor, place)->subscription == each;
+        }
+        if (is_companion && !is_chosen)
+            add_old_leg(conductor, each);
+    }
+}
+
 static bool choose_legs(struct conductor *conductor, const struct config *config,
                         leg_chooser choose, struct error *error)
 {
     const char *only = conductor->wishes->subscription;
     const struct subscription_config *named = NULL;
+    conductor->ticket = (uint64_t)g_get_real_time();
     if (!conductor_gather(conductor, config, error) ||
         (only != NULL && (named = config_subscription(conductor->config, only, error)) == NULL))
         return false;
@@ -190,6 +208,7 @@ static bool choose_legs(struct conductor *conductor, const struct config *config
             !each->mappings.in_place && !choose(conductor, each, error))
             return false;
     }
+    add_companions(conductor);
     return true;
 }
 
@@ -251,6 +270,13 @@ static bool require_undoable(const struct conductor *conductor, struct error *er
         if (move_has_turned(course) || (course->move.step == STEP_TIDY && !course->move.is_undone))
             return fail(error, ERROR_OPERATOR,
                         "it is past the point of no return; run `%s` to finish it", command);
+        if (move_is_failover(course->move.kind) && !conductor->wishes->forces &&
+            g_hash_table_contains(conductor->absent, course->move.heir))
+            return fail(
+                error, ERROR_OPERATOR,
+                "node %s cannot be reached, and may have been opened to writes; start it, or "
+                "if it is lost, add --force",
+                course->move.heir);
         if (course->move.step == STEP_MERGE)
             return fail(
                 error, ERROR_OPERATOR,

@@ -10,7 +10,8 @@
 struct leg {
     const struct subscription_config *subscription;
     struct course course;
-    bool is_new; /* No node has its move yet. */
+    bool is_new;               /* No node has its move yet. */
+    enum move_step resumed_at; /* Or else the step that this command found it at. */
 };
 
 struct conductor {
@@ -21,8 +22,13 @@ struct conductor {
     json_t *report; /* Borrowed, as is the text. */
     GString *text;
     uint64_t paused_at; /* 0 unless it holds writes up. */
+    uint64_t ticket;    /* For the new legs. */
     bool has_asked;
 };
+
+#define UNMERGED_TEXT                                                                          \
+    "the stranded transactions have changes that rows do not describe, as to the schema, and " \
+    "those are not merged; `tailrace stranded` lists them"
 
 static inline struct leg *leg_at(const struct conductor *conductor, unsigned index)
 {

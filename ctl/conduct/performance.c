@@ -12,11 +12,18 @@ static bool is_absent(const struct conductor *conductor, const char *node)
     return g_hash_table_contains(conductor->absent, node);
 }
 
+/* A failover is taken back without its donor, or with --force, without its heir. */
+static bool rests_on_heir(const struct conductor *conductor, const struct move *move)
+{
+    return move_is_failover(move->kind) &&
+           !(move->is_undone && conductor->wishes->forces && is_absent(conductor, move->heir));
+}
+
 /* The first to store each course, and so the one whose word counts. */
-static const char *find_authority(const struct course *before)
+static const char *find_authority(const struct conductor *conductor, const struct course *before)
 {
     const struct move *move = &before->move;
-    return move_is_failover(move->kind) || move_has_turned(before) ? move->heir : move->donor;
+    return rests_on_heir(conductor, move) || move_has_turned(before) ? move->heir : move->donor;
 }
 
 /* The other party must have it too, unless it is lost, or the move is past needing it. The rest
@@ -25,7 +32,7 @@ static bool publish(const struct conductor *conductor, const struct leg *leg,
                     const struct course *before, struct error *error)
 {
     const struct move *move = &before->move;
-    const char *first = find_authority(before);
+    const char *first = find_authority(conductor, before);
     const char *second = first == move->heir ? move->donor : move->heir;
     uint64_t deadline = clock_now() + NODE_PATIENCE;
     if (!envoy_store(conductor, leg, first, deadline, error))
@@ -62,7 +69,7 @@ bool performance_spread(const struct conductor *conductor, const struct leg *leg
         if (!is_absent(conductor, node))
             envoy_store(conductor, leg, node, clock_now(), &fault);
     }
-    bool lacks_source = course->move.is_undone && move_is_failover(course->move.kind);
+    bool lacks_source = course->move.is_undone && rests_on_heir(conductor, &course->move);
     const char *needed = lacks_source ? course->move.heir : course->source;
     if (!tell_and_await(conductor, leg, needed, "await", clock_now() + NODE_PATIENCE, error))
         return false;

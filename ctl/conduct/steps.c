@@ -60,6 +60,25 @@ static bool have(const struct stepping *at, const char *node, const char *duty, 
 
 /* ---- Before writes are held up ---- */
 
+/* The backlog is whole once the primary is fenced, and its capture has read to the end. */
+static bool complete_backlog(const struct stepping *at, struct error *error)
+{
+    const char *heir = at->move->heir;
+    return have(at, heir, "keep_up", NULL, error) && have(at, heir, "quieten", NULL, error) &&
+           have(at, heir, "capture", NULL, error);
+}
+
+/* The plan may have seen only a part of it. */
+static bool require_only_rows(const struct stepping *at, struct error *error)
+{
+    if (at->move->kind == MOVE_DISCARD || at->conductor->wishes->forces)
+        return true;
+    json_auto_t *backlog =
+        complete_backlog(at, error) ? ask(at, at->move->heir, "read_backlog", NULL, error) : NULL;
+    return backlog != NULL && (member_count(backlog, "notices") == 0 ||
+                               fail(error, ERROR_OPERATOR, UNMERGED_TEXT ", and --force goes on"));
+}
+
 static bool set_up(const struct stepping *at, struct error *error)
 {
     const struct move *move = at->move;
@@ -70,22 +89,20 @@ static bool set_up(const struct stepping *at, struct error *error)
     return have(at, move->heir, "set_up", json_pack("{ss}", "source", source), error) &&
            (move_is_failover(move->kind) ||
             have(at, move->donor, "set_up", json_pack("{ss}", "source", source), error)) &&
+           (!returns || require_only_rows(at, error)) &&
            (!merges || heir->entry != ENTRY_NONE || have(at, move->heir, "seal", NULL, error));
 }
 
 static bool capture(const struct stepping *at, struct error *error)
 {
     return have(at, at->move->heir, "capture", NULL, error) &&
-           have(at, at->move->heir, "keep_up", NULL, error);
+           (move_is_failover(at->move->kind) || have(at, at->move->heir, "keep_up", NULL, error));
 }
 
-/* The backlog is whole once the primary is fenced, and its capture has read to the end. */
 static bool merge(const struct stepping *at, struct error *error)
 {
     const struct move *move = at->move;
-    return have(at, move->heir, "keep_up", NULL, error) &&
-           (at->step == STEP_RECHECK || have(at, move->heir, "quieten", NULL, error)) &&
-           (at->step == STEP_RECHECK || have(at, move->heir, "capture", NULL, error)) &&
+    return (at->step == STEP_RECHECK || complete_backlog(at, error)) &&
            have(at, move->donor, "merge", json_pack("{sb}", "judges", at->step != STEP_MERGE),
                 error);
 }
@@ -163,9 +180,12 @@ static bool require_settled(const struct stepping *at, struct error *error)
                  "both nodes have written some rows of %s, and the secondary's stand. That leaves "
                  "open exceptions: %" PRIu64 " on node %s and %" PRIu64
                  " on node %s. See `tailrace "
-                 "exceptions`, and `retry` or `dismiss` each",
+                 "exceptions`, and `retry` or `dismiss` each%s",
                  at->leg->subscription->name, member_count(of_donor, "open"), at->move->donor,
-                 member_count(of_heir, "open"), at->move->heir));
+                 member_count(of_heir, "open"), at->move->heir,
+                 at->move->kind == MOVE_MERGE_PRIMARY ? ". In this way, a change that the primary "
+                                                        "could not take is lost if you dismiss it"
+                                                      : ""));
 }
 
 /* On the node whose rows the other is to get. */
@@ -196,8 +216,17 @@ static bool compare(const struct stepping *at, const char *command, struct error
                               fail(error, ERROR_OPERATOR, "%s", member_text(answer, "error")));
 }
 
+/* After the turn both nodes are fenced, so there must be a way past a node that is lost. */
 static bool verify(const struct stepping *at, struct error *error)
 {
+    bool has_turned = move_has_turned(&at->leg->course);
+    if (has_turned && at->conductor->wishes->forces && at->leg->resumed_at == STEP_VERIFY) {
+        conductor_warn(at->conductor, "the copies have not been compared; run `tailrace diff`");
+        return true;
+    }
+    if (has_turned)
+        fputs("        writes wait for this; to do without it, interrupt, and add --force\n",
+              stderr);
     json_auto_t *marks = step_drain(at->conductor, at->step, NEVER, error);
     return marks != NULL && (compare(at, "diff", error) ||
                              (compare(at, "repair --yes", error) && compare(at, "diff", error)));
@@ -249,6 +278,22 @@ static bool run_hook(const struct stepping *at, struct error *error)
 
 /* ---- While writes are held up ---- */
 
+/* Nothing must keep a failover from its end. */
+static void try_to_fence_heir(const struct stepping *at)
+{
+    struct request request = {at->move->heir, at->leg->subscription->name, "keep_up", NULL};
+    uint64_t deadline = clock_now() + STANDSTILL_PATIENCE;
+    struct error fault;
+    json_auto_t *fenced = envoy_insist(at->conductor, &request, deadline, &fault);
+    request.duty = "quieten";
+    json_auto_t *quiet =
+        fenced != NULL ? envoy_insist(at->conductor, &request, deadline, &fault) : NULL;
+    if (quiet == NULL)
+        conductor_warn(at->conductor,
+                       "a merge may undo what is written to node %s before it is opened (%s)",
+                       at->move->heir, fault.text);
+}
+
 /* A table may have been made while the last writers were ending. */
 static bool fence(const struct stepping *at, struct error *error)
 {
@@ -256,6 +301,7 @@ static bool fence(const struct stepping *at, struct error *error)
     if (!move_is_failover(at->move->kind))
         return have(at, donor, "keep_up", NULL, error) && have(at, donor, "quieten", NULL, error) &&
                have(at, donor, "keep_up", NULL, error) && have(at, donor, "quieten", NULL, error);
+    try_to_fence_heir(at);
     json_auto_t *outcome =
         g_hash_table_contains(at->conductor->absent, donor)
             ? NULL
@@ -402,6 +448,22 @@ static bool audit(const struct stepping *at, struct error *error)
     return have(at, donor, "note_breach", NULL, error);
 }
 
+/* The writes are safe by now, so a target that is slow to follow is no failure. */
+static bool reverse(const struct stepping *at, struct error *error)
+{
+    if (!for_each_leg(at, spread, error))
+        return false;
+    if (at->move->kind != MOVE_SWITCHOVER)
+        return true;
+    json_auto_t *marks = step_drain(at->conductor, at->step, clock_now() + DRAIN_PATIENCE, error);
+    if (marks == NULL)
+        conductor_warn(
+            at->conductor,
+            "the targets have not caught up with node %s yet; see `tailrace status` (%s)",
+            at->move->heir, error->text);
+    return true;
+}
+
 /* ---- The table ---- */
 
 static const struct {
@@ -416,8 +478,7 @@ static const struct {
     [STEP_JUDGE] = {merge, false, "record the stranded changes that <donor> has written over"},
     [STEP_REJOIN] = {spread, false, "have <heir> take the changes of <donor>"},
     [STEP_CATCH_UP] = {catch_up, true, "wait until <heir> is close behind"},
-    [STEP_SETTLE] = {settle, false,
-                     "stop here while an exception is open, or a foreign key broken"},
+    [STEP_SETTLE] = {settle, false, "stop here while an exception is open, or a key broken"},
     [STEP_VERIFY] = {verify, false, "repair the rows that differ, and prove the copies equal"},
     [STEP_PAUSE] = {run_hook, true, "run the hook `pause`, if there is one"},
     [STEP_FENCE] = {fence, false, "fence <donor>, which then takes no writes"},
@@ -431,7 +492,7 @@ static const struct {
     [STEP_OPEN] = {open_source, false, "open <heir> to writes"},
     [STEP_RESUME] = {run_hook, true, "run the hook `resume`"},
     [STEP_AUDIT] = {audit, false, "check that nothing has got past the fence of <donor>"},
-    [STEP_REVERSE] = {spread, false, "make <heir> the source"},
+    [STEP_REVERSE] = {reverse, true, "make <heir> the source"},
     [STEP_TIDY] = {spread, false, "take away the slots, queues and triggers that are left over"},
     [STEP_UNPOINT] = {run_hook, true, "run the hook `point`, back to <donor>"},
     [STEP_UNFENCE] = {open_source, false, "open <donor> to writes again"},

@@ -61,7 +61,7 @@ bool duty_count_exceptions(const struct duty *duty, struct error *error);
 /* On the source: merges the absentee's backlog, or only "judges" it. */
 bool duty_merge(const struct duty *duty, struct error *error);
 
-/* Fails if that has left a foreign key broken. */
+/* Fails if that has left a foreign or deferrable key broken. */
 bool duty_check_keys(const struct duty *duty, struct error *error);
 
 /* On an old source: its backlog "after" a position. It gives its counts of "transactions",

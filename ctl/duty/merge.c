@@ -1,6 +1,6 @@
 /* The secondary's side of a merge. ctl/node/provider/handover.c has the primary's. */
+#include "apply/conflict/integrity.h"
 #include "apply/conflict/merger.h"
-#include "apply/conflict/orphans.h"
 #include "apply/session.h"
 #include "capture/history/backlog.h"
 #include "ctl/duty/duties.h"
@@ -92,5 +92,5 @@ bool duty_check_keys(const struct duty *duty, struct error *error)
     g_autoptr(pg_handle) pg = pg_connect(&duty->site->database, PG_MODE_SQL, "merge", error);
     g_autofree char *tables =
         pg != NULL ? upkeep_list_tables(pg, &duty->key, duty->subscription, true, error) : NULL;
-    return tables != NULL && orphans_require_none(pg, tables, error);
+    return tables != NULL && integrity_require(pg, tables, error);
 }

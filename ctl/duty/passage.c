@@ -148,13 +148,17 @@ static bool read_parting(const struct duty *duty, struct subscriber *subscriber,
         !progress_flush(duty->pg, &duty->key, &progress, error) ||
         !turn_dial(duty, DIAL_DELAY, false, error))
         return false;
+    /* Until it has taken up the donor's log, its position is in that of an earlier source. */
+    const struct member *member = course_member(&duty->course, duty->site->node->name);
+    bool is_in_step =
+        member == NULL || member->entry == ENTRY_NONE || member->ticket == progress.ticket;
     json_auto_t *problems = json_array();
     json_auto_t *report = subscriber_report(subscriber, false, problems);
     json_object_update_new(
         duty->outcome,
-        json_pack("{so sI sI sb}", "parting", report_position(progress.position), "parted_at",
-                  (json_int_t)progress_anchor(&progress, progress.position).time, "incarnation",
-                  (json_int_t)progress.incarnation, "is_short_of_rows",
+        json_pack("{so sI sI sb}", "parting", report_position(is_in_step ? progress.position : 0),
+                  "parted_at", (json_int_t)progress_anchor(&progress, progress.position).time,
+                  "incarnation", (json_int_t)progress.incarnation, "is_short_of_rows",
                   progress.position == 0 ||
                       json_array_size(member_at(report, "tables/unready")) > 0));
     return true;

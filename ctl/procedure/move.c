@@ -123,7 +123,13 @@ bool move_begin(struct course *course, const char *source, const char *const *ta
     }
     g_strlcpy(course->source, source, sizeof course->source);
     course->serial++;
+    bool has_hooks_run =
+        move_is_on(course) && (course->move.has_hooks_run || course->move.is_undone ||
+                               move_has_reached(&course->move, STEP_PAUSE));
     course->move = *move;
+    course->move.has_hooks_run = has_hooks_run;
+    course->move.was_heir_forgotten =
+        course_member(course, move->heir)->membership == MEMBER_FORGOTTEN;
     course->move.step = scripts[move->kind][0];
     g_strlcpy(course->move.donor, source, sizeof course->move.donor);
     return true;
@@ -159,6 +165,7 @@ static void turn(struct course *course)
     g_strlcpy(course->home, returns ? "" : move->donor, sizeof course->home);
     g_strlcpy(course->source, move->heir, sizeof course->source);
     course->handover = move->handover;
+    course->turned_by = move->ticket;
     course->term += move_is_failover(move->kind) ? 2 : 1;
 }
 
@@ -184,7 +191,9 @@ static void enter(struct course *course, enum move_step step)
     else if (step == STEP_REJOIN)
         rejoin(course);
     else if (step == STEP_TIDY && heir != NULL && heir->membership == MEMBER_REJOINS)
-        heir->membership = move->is_undone ? MEMBER_STRANDED : MEMBER_FOLLOWS;
+        heir->membership = !move->is_undone           ? MEMBER_FOLLOWS
+                           : move->was_heir_forgotten ? MEMBER_FORGOTTEN
+                                                      : MEMBER_STRANDED;
     move->step = step;
     if (step == STEP_NONE)
         *move = (struct move){0};
@@ -203,9 +212,9 @@ void move_advance(struct course *course)
 void move_undo(struct course *course)
 {
     struct move *move = &course->move;
-    enum move_step step = move_has_reached(move, STEP_POINT)   ? STEP_UNPOINT
-                          : move_has_reached(move, STEP_PAUSE) ? STEP_UNFENCE
-                                                               : STEP_TIDY;
+    enum move_step step = move->has_hooks_run || move_has_reached(move, STEP_POINT) ? STEP_UNPOINT
+                          : move_has_reached(move, STEP_PAUSE)                      ? STEP_UNFENCE
+                                                                                    : STEP_TIDY;
     move->is_undone = true;
     course->serial++;
     enter(course, step);
@@ -218,6 +227,26 @@ void move_forget(struct course *course)
     member->entry = ENTRY_BY_REPAIR;
     course->move = (struct move){0};
     course->serial += 2;
+}
+
+bool move_set_usurped_apart(struct course *course, const struct course *own, const char *node)
+{
+    struct member *member = find_member(course, node);
+    if (own->term == 0 || !is_named(own->source, node) || member == NULL ||
+        member->membership != MEMBER_FOLLOWS || own->move.ticket == course->turned_by)
+        return false;
+    member->membership = MEMBER_FORGOTTEN;
+    member->entry = ENTRY_BY_REPAIR;
+    member->has_led = true;
+    course->serial += STEP_COUNT; /* Past any move that the others may be at. */
+    return true;
+}
+
+bool move_is_stale_turn(const struct course *course, const struct course *own, const char *node)
+{
+    const struct move *move = &course->move;
+    return course->term > own->term && move_has_turned(course) && own->serial >= course->serial &&
+           is_named(move_is_failover(move->kind) ? move->heir : move->donor, node);
 }
 
 /* ---- Postures ---- */
@@ -250,7 +279,8 @@ bool course_has_reserve(const struct course *course, const char *node)
     const struct member *member = course_member(course, node);
     return is_heir_apparent(course, node) ||
            (member != NULL &&
-            (member->membership == MEMBER_STRANDED || member->membership == MEMBER_REJOINS));
+            (member->membership == MEMBER_STRANDED ||
+             (member->membership == MEMBER_REJOINS && !course->move.was_heir_forgotten)));
 }
 
 bool course_is_merging(const struct course *course)
@@ -285,12 +315,22 @@ static enum fence_posture fence_of_source(const struct course *course)
     return will_close && move_has_reached(move, STEP_CATCH_UP) ? FENCE_READY : FENCE_LIFTED;
 }
 
+/* What an heir took before the turn would be in no node's stream. */
+static bool is_heir_fenced(const struct course *course, const char *node)
+{
+    const struct move *move = &course->move;
+    if (!move_is_failover(move->kind))
+        return move->kind == MOVE_SWITCHOVER && is_heir_apparent(course, node);
+    return is_named(move->heir, node) &&
+           (move_has_reached(move, STEP_FENCE) || move->step == STEP_UNPOINT);
+}
+
 enum fence_posture course_fence(const struct course *course, const char *node, bool is_kept_fenced)
 {
     if (is_named(course->source, node))
         return fence_of_source(course);
     const struct member *member = course_member(course, node);
-    bool is_closed = is_kept_fenced || (member != NULL && member->has_led) ||
-                     (course->move.kind == MOVE_SWITCHOVER && is_heir_apparent(course, node));
+    bool is_closed =
+        is_kept_fenced || (member != NULL && member->has_led) || is_heir_fenced(course, node);
     return is_closed ? FENCE_CLOSED : FENCE_ABSENT;
 }

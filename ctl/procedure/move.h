@@ -47,6 +47,14 @@ void move_undo(struct course *course);
 /* The absentee is no longer waited for, and any switchback is given up. */
 void move_forget(struct course *course);
 
+/* `own` is the node's course, and the other a later one. If the node has taken writes as a source
+ * and that course knows nothing of it, as after two failovers, a repair would erase them. So the
+ * node is made a forgotten one, and the result is true. */
+bool move_set_usurped_apart(struct course *course, const struct course *own, const char *node);
+
+/* Whether the course is the turn of a move that the node, whose word counts, has taken back. */
+bool move_is_stale_turn(const struct course *course, const struct course *own, const char *node);
+
 /* ---- Postures ---- */
 
 /* The node that a switchback would bring back, while it is apart. Borrowed, or NULL. */

@@ -74,8 +74,8 @@ struct target {
 static bool is_moving_in(const struct subscription_config *subscription,
                          const struct inspected_site *at)
 {
-    return subscription->course.move.kind != MOVE_NONE &&
-           course_member(&subscription->course, at->site->node->name) != NULL;
+    const struct member *member = course_member(&subscription->course, at->site->node->name);
+    return member != NULL && (member->ticket != 0 || subscription->course.move.kind != MOVE_NONE);
 }
 
 static GArray *list_feeds(const struct inspection *inspection, const struct inspected_site *at)

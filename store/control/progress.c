@@ -135,11 +135,11 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, struct progre
                     struct error *error)
 {
     /* The message makes this a writing transaction, whose commit flushes all before it. */
-    g_autoptr(PGresult) row = pg_query(
-        pg,
-        "SELECT position, spill_position, anchor, incarnation, pg_logical_emit_message(true, "
-        "'" MARKER_PREFIX "', '') FROM tailrace.progress" OUR_ROWS,
-        PG_ARGUMENTS(key->cluster, key->subscription), error);
+    g_autoptr(PGresult) row = pg_query(pg,
+                                       "SELECT position, spill_position, anchor, incarnation, "
+                                       "ticket, pg_logical_emit_message(true, "
+                                       "'" MARKER_PREFIX "', '') FROM tailrace.progress" OUR_ROWS,
+                                       PG_ARGUMENTS(key->cluster, key->subscription), error);
     if (row == NULL)
         return false;
     if (PQntuples(row) == 0)
@@ -149,5 +149,6 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, struct progre
     flushed->spill_position = lsn_parse(PQgetvalue(row, 0, 1));
     flushed->anchor = progress_parse_anchor(PQgetvalue(row, 0, 2));
     flushed->incarnation = (uint64_t)pg_number(row, 0, 3);
+    flushed->ticket = (uint64_t)pg_number(row, 0, 4);
     return true;
 }

@@ -52,12 +52,13 @@ json_t *course_encode(const struct course *course)
                                                  membership_names[member->membership],
                                                  entry_names[member->entry],
                                                  (json_int_t)member->ticket, member->has_led));
-    return json_pack("{sI sI ss ss so so s[s s b I s s o]}", "term", (json_int_t)course->term,
-                     "serial", (json_int_t)course->serial, "source", course->source, "home",
-                     course->home, "handover", encode_handover(&course->handover), "members",
-                     members, "move", kind_names[move->kind], step_names[move->step],
-                     move->is_undone, (json_int_t)move->ticket, move->donor, move->heir,
-                     encode_handover(&move->handover));
+    return json_pack("{sI sI sI ss ss so so s[s s b b b I s s o]}", "term",
+                     (json_int_t)course->term, "turned_by", (json_int_t)course->turned_by, "serial",
+                     (json_int_t)course->serial, "source", course->source, "home", course->home,
+                     "handover", encode_handover(&course->handover), "members", members, "move",
+                     kind_names[move->kind], step_names[move->step], move->is_undone,
+                     move->has_hooks_run, move->was_heir_forgotten, (json_int_t)move->ticket,
+                     move->donor, move->heir, encode_handover(&move->handover));
 }
 
 /* Failure sticks. */
@@ -128,6 +129,8 @@ static void decode_move(struct decoding parts, struct move *move)
     move->kind = take_choice(&parts, kind_names);
     move->step = take_choice(&parts, step_names);
     move->is_undone = take_flag(&parts);
+    move->has_hooks_run = take_flag(&parts);
+    move->was_heir_forgotten = take_flag(&parts);
     move->ticket = take_number(&parts);
     bool is_named = copy_name(take(&parts), move->donor) && copy_name(take(&parts), move->heir);
     decode_handover((struct decoding){take(&parts), 0, parts.failed}, &move->handover);
@@ -140,6 +143,7 @@ bool course_decode(const json_t *encoded, struct course *course)
     *course = (struct course){
         .term = (uint64_t)json_integer_value(json_object_get(encoded, "term")),
         .serial = (uint64_t)json_integer_value(json_object_get(encoded, "serial")),
+        .turned_by = (uint64_t)json_integer_value(json_object_get(encoded, "turned_by")),
         .member_count = (unsigned)MIN(json_array_size(members), COURSE_MEMBER_LIMIT)};
     bool failed = json_array_size(members) > COURSE_MEMBER_LIMIT ||
                   !copy_name(json_object_get(encoded, "source"), course->source) ||
@@ -161,11 +165,20 @@ static char *course_text(const struct course *course)
     return json_dumps(encoded, JSON_COMPACT);
 }
 
+/* Of two failovers that did not know of each other, the later stands. */
+int course_compare(const struct course *course, const struct course *other)
+{
+    if (course->term != other->term)
+        return course->term > other->term ? 1 : -1;
+    if (course->turned_by != other->turned_by)
+        return course->turned_by > other->turned_by ? 1 : -1;
+    return (course->serial > other->serial) - (course->serial < other->serial);
+}
+
 bool course_is_later(const struct course *course, const struct course *than)
 {
-    if (course->term != than->term || course->serial != than->serial)
-        return course->term != than->term ? course->term > than->term
-                                          : course->serial > than->serial;
+    if (course_compare(course, than) != 0)
+        return course_compare(course, than) > 0;
     g_autofree char *one = course_text(course);
     g_autofree char *other = course_text(than);
     return strcmp(one, other) > 0;

@@ -91,7 +91,9 @@ struct move {
     enum move_kind kind;
     enum move_step step; /* It has begun, and may not be done. */
     bool is_undone;
-    uint64_t ticket;
+    bool has_hooks_run;      /* By a move that this one has cut short. */
+    bool was_heir_forgotten; /* As it began. */
+    uint64_t ticket; /* The time of its command. Subscriptions that move together share it. */
     char donor[COURSE_NAME_SIZE]; /* The source as it began. */
     char heir[COURSE_NAME_SIZE];
     struct handover handover; /* As far as it is known. */
@@ -100,6 +102,7 @@ struct move {
 struct course {
     uint64_t term; /* It rises when the source changes, and the serial at any change. */
     uint64_t serial;
+    uint64_t turned_by; /* The ticket of the move that began the term. */
     char source[COURSE_NAME_SIZE];
     char home[COURSE_NAME_SIZE]; /* Where a switchback goes, or "". */
     struct handover handover;    /* To the source. */
@@ -107,6 +110,9 @@ struct course {
     unsigned member_count;
     struct move move;
 };
+
+/* As strcmp, by how far each has got. */
+int course_compare(const struct course *course, const struct course *other);
 
 /* Any two that differ are in some order, so all nodes end with the same. */
 bool course_is_later(const struct course *course, const struct course *than);

@@ -181,8 +181,12 @@ int child_wait(struct child *child, double seconds)
 
 void child_signal(struct child *child, int signal)
 {
-    if (child->status == CHILD_RUNNING)
-        kill(child->pid, signal);
+    if (child->status != CHILD_RUNNING)
+        return;
+    kill(child->pid, signal);
+    /* Its other threads run on until the one that takes the signal is scheduled. */
+    if (signal == SIGSTOP)
+        waitid(P_PID, (id_t)child->pid, &(siginfo_t){0}, WSTOPPED | WEXITED | WNOWAIT);
 }
 
 void child_kill(struct child *child)

@@ -98,9 +98,14 @@ Test(failover, killed_at_every_step_and_the_stranded_are_exported)
     struct journey *journey = strand_east("auto");
     struct cluster *cluster = journey->cluster;
     journey_start_client(journey);
-    cr_assert_str_eq(journey_stumble(journey, 0, TO_WEST),
-                     "[set_up][capture][pause][fence][empty][cut][point][open][resume][reverse]"
-                     "[tidy]");
+    /* Each run waits for the lost node to answer, so only the full run has them all. */
+    if (!test_full()) {
+        journey_kill_after(journey, test_seed() % 2 == 0 ? "point" : "empty", TO_WEST);
+        cluster_command(cluster, 0, TO_WEST);
+    } else
+        cr_assert_str_eq(journey_stumble(journey, 0, TO_WEST),
+                         "[set_up][capture][pause][fence][empty][cut][point][open][resume][reverse]"
+                         "[tidy]");
     journey_await_writes(journey, journey->west);
     assert_contains(cluster_command(cluster, 1, "stranded"), "start it");
     regain_east(journey);
@@ -129,6 +134,40 @@ Test(failover, with_tables_still_loading_needs_an_override)
     sql_run(journey->west, "INSERT INTO orders VALUES (701)");
     regain_east(journey);
     assert_contains(cluster_command(cluster, 1, "switchback", "--yes"), "--merge primary keeps");
+    cluster_stop(cluster, NULL);
+}
+
+/* West fails over, and is lost in turn before north has heard of that. */
+Test(failover, a_second_that_knows_nothing_of_the_first_erases_nothing)
+{
+    struct server *server = server_new();
+    struct shop shop = shop_between(OVER_SOCKETS, server, server);
+    struct cluster *cluster = shop.cluster;
+    struct cluster_node *north =
+        cluster_add_node(cluster, "north", server_create_database(server, "third"));
+    cluster->subscriptions =
+        "[subscription orders]\nsource = east\ntarget = west, north\ntables = public.*\n";
+    cluster_write(cluster);
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    cluster_stop(cluster, EAST(cluster));
+    cluster_stop(cluster, north);
+    journey_kill_after(&(struct journey){.cluster = cluster}, "cut", TO_WEST);
+    assert_fenced(shop.target, "INSERT INTO orders VALUES (701)");
+    cluster_command(cluster, 0, TO_WEST);
+    sql_run(shop.target, "INSERT INTO orders VALUES (701)");
+    cluster_stop(cluster, WEST(cluster));
+    const char *hidden = text_of("%s.away", WEST(cluster)->data_dir);
+    cr_assert_eq(rename(WEST(cluster)->data_dir, hidden), 0); /* As if on another machine. */
+    cluster_start(cluster, north);
+    cluster_command(cluster, 0, "failover", "--to", "north", "--force", "--yes");
+    cr_assert_eq(rename(hidden, WEST(cluster)->data_dir), 0);
+    cluster_start(cluster, WEST(cluster));
+    node_expect_log(WEST(cluster), "[two_primaries]");
+    await_fence(shop.target);
+    cluster_await(cluster, "warnings", "node west is out of orders");
+    sql_run(north->database, "INSERT INTO orders VALUES (801)");
+    assert_value(shop.target, "701", "SELECT max(id) FROM orders");
     cluster_stop(cluster, NULL);
 }
 
@@ -164,37 +203,33 @@ static void settle(const struct journey *journey, const char *said)
     cluster_command(journey->cluster, 0, "exceptions", "dismiss", "all", "--yes");
 }
 
-/* With `stumbles`, every step is killed. */
-static void merge(const char *where, const char *log, bool stumbles)
+static void merge(const char *where, const char *log)
 {
     struct journey *journey = fail_over(log);
+    struct cluster *cluster = journey->cluster;
     const char *const *words = STRINGS("switchback", "--merge", where, "--yes");
-    if (stumbles)
-        journey_kill_after_with(journey, "set_up", words);
-    settle(journey,
-           cluster_collect(journey->cluster, cluster_spawn_with(journey->cluster, words), 1));
-    if (stumbles)
+    if (test_full())
+        journey_stumble_with(journey, 1, words);
+    settle(journey, cluster_collect(cluster, cluster_spawn_with(cluster, words), 1));
+    if (test_full())
         assert_contains(journey_stumble_with(journey, 0, words), "[open]");
     else
-        cluster_collect(journey->cluster, cluster_spawn_with(journey->cluster, words), 0);
+        cluster_collect(cluster, cluster_spawn_with(cluster, words), 0);
     assert_value(journey->east, MERGED_ROWS, ROWS);
     assert_value(journey->east, "1", "SELECT count(*) FROM ledger WHERE n = -1");
-    journey_finish(journey, EAST(journey->cluster));
+    journey_finish(journey, EAST(cluster));
+    server_discard(journey->servers[0]);
+    server_discard(journey->servers[1]);
 }
 
-Test(switchback, merging_both_ways)
+/* The full run has each way, killed at every step. */
+Test(switchback, merges_and_the_secondary_wins)
 {
-    merge("both", "auto", test_full());
-}
-
-Test(switchback, merging_into_the_primary)
-{
-    merge("primary", "auto", test_full());
-}
-
-Test(switchback, merging_into_the_secondary_through_pgoutput)
-{
-    merge("secondary", "pgoutput", test_full());
+    static const char *const places[] = {"both", "primary", "secondary"};
+    for (unsigned index = 0; index < G_N_ELEMENTS(places); index++) {
+        if (test_full() || index == test_seed() % G_N_ELEMENTS(places))
+            merge(places[index], index == 2 ? "pgoutput" : "auto");
+    }
 }
 
 Test(switchback, stops_at_a_stranded_row_whose_parent_is_gone)
@@ -208,7 +243,7 @@ Test(switchback, stops_at_a_stranded_row_whose_parent_is_gone)
     server_stop(journey->servers[0]);
     regain_east(journey);
     assert_contains(cluster_command(cluster, 1, "switchback", "--yes"),
-                    "break the foreign key items_parent_fkey, such as (9)");
+                    "break the key items_parent_fkey, such as (9)");
     sql_run(journey->west, "DELETE FROM items WHERE parent = 9");
     cluster_command(cluster, 0, "switchback", "--yes");
     assert_value(journey->east, "8", "SELECT sum(parent) FROM items");

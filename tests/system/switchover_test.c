@@ -2,7 +2,6 @@
 #include "tests/system/journey.h"
 
 #define TO_WEST "switchover", "--to", "west", "--yes"
-#define TO_EAST "switchover", "--to", "east", "--yes"
 
 static struct journey *start_busy(enum layout layout, const char *more)
 {
@@ -124,6 +123,14 @@ Test(switchover, open_and_prepared_transactions_are_waited_for)
     PGconn *writer = sql_connect(journey->east);
     PGconn *reader = sql_connect(journey->east);
     journey_kill_after(journey, "catch_up", TO_WEST);
+    sql_session_run(writer, "BEGIN; INSERT INTO orders VALUES (500)");
+    struct child *hasty = cluster_spawn(cluster, TO_WEST, "--timeout", "0.2");
+    cr_assert(child_await_text(hasty, "[unpause]", TEST_PATIENCE_SECONDS));
+    sql_session_run(writer, "COMMIT");
+    const char *text = cluster_collect(cluster, hasty, 1);
+    assert_contains(text, text_of("process %d on node east", PQbackendPID(writer)));
+    assert_contains(text, "All was taken back");
+    journey_kill_after(journey, "catch_up", TO_WEST);
     sql_session_run(reader, "PREPARE change AS UPDATE orders SET amount = 0 WHERE id = 3;"
                             "EXECUTE change");
     sql_session_run(reader, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM orders");
@@ -140,20 +147,6 @@ Test(switchover, open_and_prepared_transactions_are_waited_for)
     PQfinish(reader);
     PQfinish(writer);
     journey_finish(journey, WEST(cluster));
-}
-
-Test(switchover, a_transaction_that_stays_open_takes_it_back)
-{
-    struct journey *journey = start_busy(ONE_PROCESS, "");
-    PGconn *writer = sql_connect(journey->east);
-    journey_kill_after(journey, "catch_up", TO_WEST);
-    sql_session_run(writer, "BEGIN; INSERT INTO orders VALUES (501)");
-    const char *text = cluster_command(journey->cluster, 1, TO_WEST, "--timeout", "0.2");
-    assert_contains(text, text_of("process %d on node east", PQbackendPID(writer)));
-    assert_contains(text, "All was taken back");
-    sql_session_run(writer, "COMMIT");
-    PQfinish(writer);
-    journey_finish(journey, EAST(journey->cluster));
 }
 
 Test(switchover, an_owner_does_not_write_past_the_fence_unnoticed)
@@ -215,7 +208,8 @@ Test(switchover, several_databases_move_together)
                 cluster->folder));
     journey_start(journey);
     journey_start_client(journey);
-    cluster_command(cluster, 0, "switchover", "--to", "west,west2", "--yes");
+    journey_kill_after(journey, "fence", "switchover", "--to", "west,west2", "--yes");
+    cluster_command(cluster, 0, TO_WEST);
     cr_assert_str_eq(file_text(text_of("%s/calls", cluster->folder)), "orders,stock\n");
     journey_await_writes(journey, journey->west);
     journey_stop_client(journey);

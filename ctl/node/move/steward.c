@@ -82,18 +82,47 @@ static bool write_courses(struct steward *steward, const json_t *courses, struct
                          error);
 }
 
+/* Returns whether it has changed any of the later ones. */
+static bool keep_apart_if_usurped(const struct steward *steward, const json_t *own, json_t *later)
+{
+    const char *node = steward->site->node->name;
+    bool is_usurped = false;
+    const char *name = NULL;
+    json_t *encoded = NULL;
+    json_object_foreach((json_t *)own, name, encoded)
+    {
+        struct course before;
+        struct course after;
+        if (!course_decode(encoded, &before) ||
+            !course_decode(json_object_get(later, name), &after) ||
+            !move_set_usurped_apart(&after, &before, node))
+            continue;
+        log_error(
+            "two_primaries", node,
+            "both it and node %s have taken the writes of subscription %s, neither knowing of "
+            "the other; it is fenced and left as it is, so save the rows that only it has",
+            after.source, name);
+        json_object_set_new(later, name, course_encode(&after));
+        is_usurped = true;
+    }
+    return is_usurped;
+}
+
 /* Even on a full disk, since it may be to fence. */
 void steward_hear(struct steward *steward, const json_t *courses)
 {
     struct error retried;
     pthread_mutex_lock(&steward->lock);
+    json_t *before = json_copy(steward->courses);
     if (courses_merge(steward->courses, courses)) {
+        keep_apart_if_usurped(steward, before, steward->courses);
         steward->changes++;
         steward->is_stored = write_courses(steward, steward->courses, &retried);
         hold_subscribers(steward);
         atomic_store(&steward->is_urgent, true);
         waker_wake(steward->waker);
     }
+    json_decref(before);
     pthread_mutex_unlock(&steward->lock);
 }
 
@@ -106,8 +135,8 @@ bool steward_store(struct steward *steward, const char *subscription, const stru
     json_auto_t *next = json_deep_copy(steward->courses);
     course_decode(json_object_get(next, subscription), &own);
     json_object_set_new(next, subscription, course_encode(course));
-    bool is_later =
-        course->term != own.term ? course->term > own.term : course->serial > own.serial;
+    bool is_later = course_compare(course, &own) > 0 &&
+                    !move_is_stale_turn(course, &own, steward->site->node->name);
     bool is_same = json_equal(next, steward->courses);
     bool is_taken =
         (is_later || is_same ||
@@ -116,8 +145,8 @@ bool steward_store(struct steward *steward, const char *subscription, const stru
               subscription)) &&
         ((is_same && steward->is_stored) || write_courses(steward, next, error));
     if (is_taken) {
+        steward->is_stored = !keep_apart_if_usurped(steward, steward->courses, next);
         json_object_update(steward->courses, next);
-        steward->is_stored = true;
         steward->changes += is_later;
         hold_subscribers(steward);
     }

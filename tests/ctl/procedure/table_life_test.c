@@ -38,6 +38,8 @@ static struct world after(struct world world, enum table_event event, uint64_t p
         world.owed = MIN(world.owed, 1);
     if (event == TABLE_COPIED)
         world.owed = world.owed <= position ? 0 : world.owed;
+    if (event == TABLE_INHERITED && world.life.phase == PHASE_UNKNOWN) /* It was the source. */
+        world = (struct world){.ours = true, .given = world.given, .snapshot = world.snapshot};
     bool lets_go = event == TABLE_DESELECTED || event == TABLE_REMOVED;
     world.given =
         (world.given || event == TABLE_FILLED || (event == TABLE_STARTED && world.ours)) &&

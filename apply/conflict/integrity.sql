@@ -1,5 +1,5 @@
--- For each foreign key of the tables $1, or to them: its name, its table, and a query that gives
--- the key of a row whose parent is missing. One with a period is left out, as it needs no equality.
+-- For each foreign key of the tables $1, or to them, and each of their deferrable unique keys: its
+-- name, its table, and a query that gives a key that breaks it. Those with a period are left out.
 WITH tables AS (
     SELECT oid FROM unnest($1::oid[]) oid
     UNION SELECT relid FROM unnest($1::oid[]) oid, pg_partition_ancestors(oid)
@@ -28,4 +28,14 @@ LATERAL (
 WHERE contype = 'f' AND convalidated AND conparentid = 0
   AND to_jsonb(k) -> 'conperiod' IS DISTINCT FROM 'true'
   AND (conrelid IN (TABLE tables) OR confrelid IN (TABLE tables))
+UNION ALL
+SELECT quote_ident(conname), conrelid::regclass,
+       format('SELECT ROW(%1$s) FROM ONLY %2$s c WHERE ROW(%1$s) IS NOT NULL'
+              ' GROUP BY %1$s HAVING count(*) > 1 LIMIT 1',
+              (SELECT string_agg(format('c.%I', attname), ', ') FROM pg_attribute
+               WHERE attrelid = conrelid AND attnum = ANY (conkey)),
+              conrelid::regclass)
+FROM pg_constraint k
+WHERE contype IN ('p', 'u') AND condeferrable AND conrelid IN (TABLE tables)
+  AND to_jsonb(k) -> 'conperiod' IS DISTINCT FROM 'true'
 ORDER BY 2, 1
