@@ -80,7 +80,7 @@ bool capture_catch_up(struct capture *capture, struct error *error)
 bool capture_await_standbys(struct capture *capture, struct pg *pg, uint64_t position,
                             struct error *error)
 {
-    return gate_await(capture->gate, pg, position, error);
+    return !atomic_load(&capture->started) || gate_await(capture->gate, pg, position, error);
 }
 
 void capture_set_limits(struct capture *capture, uint64_t retained, uint64_t memory)

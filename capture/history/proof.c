@@ -6,7 +6,9 @@
 
 enum {
     STANDBY_RUNNING_TRANSACTIONS = 0x10,
-    NEXT_XID_OFFSET = 12,
+    RUNNING_NEXT_XID_OFFSET = 12,
+    LOG_SHUTDOWN_CHECKPOINT = 0x00,
+    CHECKPOINT_NEXT_XID_OFFSET = 24,
 };
 
 struct evidence {
@@ -80,6 +82,19 @@ static bool is_contradicted(const struct evidence *evidence)
            (from->time != 0 && evidence->last_time != 0 && evidence->last_time != from->time);
 }
 
+/* Or 0. A shutdown's is the only one in the new log that pg_upgrade leaves. */
+static uint32_t logged_next_xid(const struct wal_record *record, struct record_parts *parts)
+{
+    bool is_running =
+        record->manager == MANAGER_STANDBY && record->info == STANDBY_RUNNING_TRANSACTIONS;
+    bool is_shutdown = record->manager == MANAGER_LOG && record->info == LOG_SHUTDOWN_CHECKPOINT;
+    size_t offset = is_running ? RUNNING_NEXT_XID_OFFSET : CHECKPOINT_NEXT_XID_OFFSET;
+    return (is_running || is_shutdown) && record_split(record, parts) &&
+                   parts->main.size >= offset + sizeof(uint32_t)
+               ? load_u32(parts->main.bytes + offset)
+               : 0;
+}
+
 /* The server logs its next xid now and then. A transaction with that one or a later has no record
  * before. Leaves `*restart` alone if the segment has no such note for the stretch's oldest. */
 static bool search_segment(struct evidence *evidence, uint64_t start, uint64_t *restart,
@@ -91,10 +106,8 @@ static bool search_segment(struct evidence *evidence, uint64_t start, uint64_t *
     struct wal_record record;
     enum wal_step step = WAL_FAILED;
     while (scan != NULL && (step = scan_next(scan, end, &record, error)) == WAL_RECORD) {
-        if (record.manager == MANAGER_STANDBY && record.info == STANDBY_RUNNING_TRANSACTIONS &&
-            record_split(&record, &evidence->parts) &&
-            evidence->parts.main.size >= NEXT_XID_OFFSET + sizeof(uint32_t) &&
-            !precedes(evidence->oldest, load_u32(evidence->parts.main.bytes + NEXT_XID_OFFSET)))
+        uint32_t next = logged_next_xid(&record, &evidence->parts);
+        if (next != 0 && !precedes(evidence->oldest, next))
             *restart = record.start;
     }
     return step == WAL_CAUGHT_UP;

@@ -68,7 +68,8 @@ struct follower {
     struct logical logical;
     struct spool spool;
     struct arrival arrival;
-    bool urgent; /* The log's unfinished message is being waited for. */
+    bool urgent;       /* The log's unfinished message is being waited for. */
+    uint64_t idle_end; /* Of WAL with nothing for us, which the standbys may still lack. */
     uint64_t sealed;
     uint64_t seal_at;
     uint64_t confirmed;
@@ -367,18 +368,22 @@ static bool take_message(struct follower *follower, struct slice bytes, struct e
 
 /* ---- The stream ---- */
 
-/* Lets the slot advance over WAL that has nothing for us. */
+/* Lets the slot advance over WAL that has nothing for us. While that grows, the standbys never have
+ * all of it, so they are given an end that stands still. */
 static bool pass_idle_log(struct follower *follower, struct error *error)
 {
     uint64_t heard = counter_read(&follower->heard);
     struct anchor last = log_writer_anchor(follower->log);
-    if (heard > last.position && !follower->arrival.open && have_standbys_flushed(follower, heard))
-        log_writer_pass(follower->log, heard, last.restart);
+    if (follower->idle_end <= last.position || have_standbys_flushed(follower, heard))
+        follower->idle_end = heard;
+    if (follower->idle_end > last.position && !follower->arrival.open &&
+        have_standbys_flushed(follower, follower->idle_end))
+        log_writer_pass(follower->log, follower->idle_end, last.restart);
     return seal(follower, error);
 }
 
 /* Since we reply unasked, only a server that is shutting down asks, and it does so until all that
- * it has sent is confirmed. A full queue may never allow that. */
+ * it has sent is confirmed. A full queue may never allow that, nor a gate that it turns away. */
 static bool take_keepalive(struct follower *follower, const struct pgoutput_frame *frame,
                            struct error *error)
 {
@@ -388,6 +393,10 @@ static bool take_keepalive(struct follower *follower, const struct pgoutput_fram
         return true;
     if (!pass_idle_log(follower, error))
         return false;
+    if (!have_standbys_flushed(follower, frame->position)) {
+        logical_close(&follower->logical);
+        return true;
+    }
     for (uint64_t deadline = clock_now() + REPLY_SPAN;
          durable_position(follower) < follower->sealed;) {
         if (clock_now() >= deadline || !halt_pause(halt_of(follower), MILLISECOND)) {
@@ -555,6 +564,7 @@ static bool connect_to_source(struct follower *follower, struct error *error)
         return false;
     uint64_t position = log_writer_position(follower->log);
     counter_set(&follower->heard, position);
+    follower->idle_end = position;
     if (counter_read(&follower->counters->began_at) == 0)
         counter_set(&follower->counters->began_at, MAX(logical->flushed, position));
     return logical_start(logical, options->plan, position, error) &&

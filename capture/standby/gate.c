@@ -61,6 +61,9 @@ bool gate_await(struct gate *gate, struct pg *pg, uint64_t position, struct erro
     uint32_t timeline = (uint32_t)g_ascii_strtoull(name, NULL, 16);
     uint64_t deadline = clock_now() + AWAIT_PATIENCE;
     while (gate_limit(gate, timeline, position, NULL) < position) {
+        if (atomic_load(&gate->timeline) > timeline)
+            return fail(error, ERROR_UNAVAILABLE, "a standby of node %s has been promoted",
+                        gate->options->database->node);
         if (clock_now() >= deadline || !halt_pause(gate->options->database->halt, MILLISECOND))
             return fail(error, ERROR_UNAVAILABLE,
                         "the standbys of node %s have not flushed its WAL up to " LSN_FORMAT,

@@ -40,16 +40,24 @@ struct marker *marker_new(const struct database *database, uint64_t heartbeat)
     return marker;
 }
 
+/* The targets would never reach a mark that a promotion loses, and would seem to have passed one
+ * in a log that has gone back. */
 static bool mark(struct marker *marker, struct error *error)
 {
     uint64_t ticket = atomic_load(&marker->requested);
     if (!capture_catch_up(marker->capture, error))
         return false;
+    uint64_t read = counter_read(&capture_counters(marker->capture)->read);
     g_autoptr(pg_handle) pg = pg_connect(marker->database, PG_MODE_SQL, "wait", error);
     g_autofree char *position =
         pg != NULL ? pg_value(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(MARKER_WAIT), error) : NULL;
-    if (position == NULL)
+    if (position == NULL ||
+        !capture_await_standbys(marker->capture, pg, lsn_parse(position), error))
         return false;
+    if (lsn_parse(position) <= read)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "the source's WAL ends at %s, and capture has read up to " LSN_FORMAT, position,
+                    LSN_PARTS(read));
     counter_set(&marker->position, lsn_parse(position));
     counter_set(&marker->done, ticket);
     return true;

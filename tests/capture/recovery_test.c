@@ -352,16 +352,29 @@ Test(recovery, a_restored_source_is_refused)
     rig_free(rig);
 }
 
-Test(recovery, a_standby_and_then_a_new_timeline_are_refused)
+static void follow_own_promotion(enum log_source log)
 {
-    struct rig *rig = start();
+    struct rig *rig = start_from(log);
     g_autofree char *signal = g_strconcat(server_data_folder(rig->server), "/standby.signal", NULL);
     child_check(.arguments = STRINGS("touch", signal), .as_postgres = true);
     server_restart(rig->server);
     cr_expect_eq(rig_await_problem(rig, "is a standby"), ERROR_OPERATOR);
     sql_run(rig->source, "SELECT pg_promote()");
-    cr_expect_eq(rig_await_problem(rig, "is on timeline 2"), ERROR_OPERATOR);
+    rig_expect(rig, "INSERT INTO t VALUES ('promoted')", "insert public.t (promoted)\n");
+    rig_stop(rig);
+    rig_start(rig);
+    rig_expect(rig, "INSERT INTO t VALUES ('restarted')", "insert public.t (restarted)\n");
     rig_free(rig);
+}
+
+Test(recovery, a_standby_is_refused_and_its_new_timeline_is_followed)
+{
+    follow_own_promotion(LOG_SOURCE_FILES);
+}
+
+Test(recovery, a_new_timeline_is_followed_by_a_stream_too)
+{
+    follow_own_promotion(LOG_SOURCE_STREAM);
 }
 
 Test(recovery, a_spell_of_low_wal_level_stops_capture)

@@ -145,12 +145,12 @@ static unsigned take_template_number(void)
     test_abort("a process can have at most %d servers", SERVER_LIMIT);
 }
 
-struct server *server_new_with(struct server_options options)
+static struct server *reserve(int version)
 {
     static atomic_uint made;
     unsigned number = made++;
     struct server *server = scratch_keep(g_new0(struct server, 1));
-    server->version = options.version != 0 ? options.version : SERVER_OLDEST_VERSION;
+    server->version = version;
     server->programs = find_programs(server->version);
     if (server->programs == NULL)
         test_abort("PostgreSQL %d is not installed; run deploy/install --tests", server->version);
@@ -158,10 +158,45 @@ struct server *server_new_with(struct server_options options)
     server->socket_folder = scratch_path("pg%u", number);
     server->data_folder = scratch_path("pg%u/data", number);
     child_make_postgres_folder(server->socket_folder);
+    return server;
+}
+
+struct server *server_new_with(struct server_options options)
+{
+    struct server *server = reserve(options.version != 0 ? options.version : SERVER_OLDEST_VERSION);
     make_cluster(server, options.initdb_options);
     configure(server, options.settings);
     server_start(server);
     return server;
+}
+
+void server_remake_as_standby(struct server *server, const struct server *primary,
+                              const char *const *settings)
+{
+    child_check(.arguments = STRINGS("rm", "-rf", server->data_folder));
+    child_check(.arguments = STRINGS(server_program(primary, "pg_basebackup"),
+                                     "--write-recovery-conf", "--checkpoint=fast", "--no-sync",
+                                     "--no-manifest", "--pgdata", server->data_folder, "--dbname",
+                                     server_connection_string(primary, "postgres")),
+                .as_postgres = true);
+    configure(server, settings);
+    server_start(server);
+    sql_await(server_connection_string(server, "postgres"),
+              "SELECT status = 'streaming' FROM pg_stat_wal_receiver");
+}
+
+struct server *server_new_standby(const struct server *primary, const char *const *settings)
+{
+    struct server *server = reserve(primary->version);
+    server_remake_as_standby(server, primary, settings);
+    return server;
+}
+
+void server_promote(const struct server *server)
+{
+    const char *database = server_connection_string(server, "postgres");
+    sql_run(database, "SELECT pg_promote(false)");
+    sql_await(database, "SELECT NOT pg_is_in_recovery()");
 }
 
 static bool running(const struct server *server)

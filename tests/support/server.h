@@ -30,6 +30,17 @@ struct server;
 #define server_new(...) server_new_with((struct server_options){__VA_ARGS__})
 struct server *server_new_with(struct server_options options);
 
+/* A running copy of the primary that streams from it. `settings` may be NULL, and its
+ * application_name is the cluster_name among them. */
+struct server *server_new_standby(const struct server *primary, const char *const *settings);
+
+/* The same in the place of a server that has ended, whose files are deleted. */
+void server_remake_as_standby(struct server *server, const struct server *primary,
+                              const char *const *settings);
+
+/* Returns once it takes writes. */
+void server_promote(const struct server *server);
+
 /* Each returns once the server takes connections, or has ended. */
 void server_start(struct server *server);
 void server_stop(struct server *server);             /* A fast shutdown. */

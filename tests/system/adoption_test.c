@@ -74,24 +74,6 @@ Test(adoption, with_no_load_only_later_changes_come)
     cluster_stop(shop.cluster, NULL);
 }
 
-static struct server *make_standby(const struct server *primary)
-{
-    struct server *standby = server_new();
-    const char *folder = server_data_folder(standby);
-    const char *path = text_of("%s/postgresql.conf", folder);
-    const char *settings = file_text(path);
-    server_stop(standby);
-    child_check(.arguments = STRINGS("rm", "-r", folder));
-    child_check(.arguments =
-                    STRINGS(server_program(primary, "pg_basebackup"), "--write-recovery-conf",
-                            "--checkpoint=fast", "--no-sync", "--pgdata", folder, "--dbname",
-                            server_connection_string(primary, "shop")),
-                .as_postgres = true);
-    cr_assert(g_file_set_contents_full(path, settings, -1, G_FILE_SET_CONTENTS_NONE, 0644, NULL));
-    server_start(standby);
-    return standby;
-}
-
 /* It lacks what came after its promotion, and has been written to since. */
 Test(adoption, a_promoted_standby_becomes_the_load)
 {
@@ -99,7 +81,7 @@ Test(adoption, a_promoted_standby_becomes_the_load)
     struct child *writer = shop_keep_writing(
         shop.server, shop.source, 90, "UPDATE orders SET amount = amount + 1 WHERE id = :n;");
     WEST(shop.cluster)->database = shop.target =
-        server_connection_string(make_standby(shop.server), "shop");
+        server_connection_string(server_new_standby(shop.server, NULL), "shop");
     cluster_write(shop.cluster);
     assert_contains(cluster_command(shop.cluster, 1, "check"), "the target is a standby");
     sql_run(shop.target, "SELECT pg_promote()");

@@ -13,6 +13,7 @@
 #include "capture/schema/scope.h"
 #include "capture/snapshot/snapshot.h"
 #include "ctl/node/provider/parts.h"
+#include "dataplane/base/lsn.h"
 #include "store/control/marker.h"
 
 enum {
@@ -122,12 +123,17 @@ static bool dump(const struct provider *provider, json_t *statements, struct err
            dump_statements(pg, program, snapshot, provider->facts, statements, error);
 }
 
-/* Under pgoutput, the notices of all that the facts show must come before it. */
+/* Under pgoutput, the notices of all that the facts show must come before it. A promotion must
+ * lose neither those facts nor the mark, which the target waits for. */
 static char *mark(const struct provider *provider, struct pg *pg, struct error *error)
 {
     struct error of_tables; /* Capture reports it. */
     capture_catch_up(provider->options.capture, &of_tables);
-    return pg_value(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(MARKER_WAIT), error);
+    g_autofree char *position = pg_value(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(MARKER_WAIT), error);
+    return position != NULL &&
+                   capture_await_standbys(provider->options.capture, pg, lsn_parse(position), error)
+               ? g_steal_pointer(&position)
+               : NULL;
 }
 
 static bool send_statements(struct provider *provider, const json_t *request, struct error *error)
