@@ -8,6 +8,10 @@
 /* Records that the log no longer has what somebody had read up to `position`. Keeps the error. */
 void fork_note(struct state *state, uint64_t position);
 
+/* The same for a server that may only be an outdated primary, until the right one is seen again. */
+void fork_suspect(struct state *state, uint64_t position);
+bool fork_dismiss_suspicion(struct state *state, struct error *error);
+
 /* Fails if that was found of a position at or after this one. */
 bool fork_require_none(struct state *state, uint64_t position, struct error *error);
 

@@ -531,7 +531,7 @@ static bool check_history(struct follower *follower, struct error *error)
     if (logical->timeline == follower->restart.timeline) {
         follower->given_up =
             !fork_check_end(options->database->state, logical->flushed, position, error);
-        return !follower->given_up;
+        return !follower->given_up && fork_dismiss_suspicion(options->database->state, error);
     }
     struct wal_identity identity = {.timeline = logical->timeline};
     struct restart next;

@@ -143,7 +143,7 @@ static bool check_history(struct keeper *keeper, const struct source_facts *fact
     if (facts->identity.timeline != known->timeline)
         return follow_promotion(keeper, facts, seen, error);
     *known = facts->identity; /* Its past is not stored. */
-    return true;
+    return fork_dismiss_suspicion(keeper->options->database->state, error);
 }
 
 /* `seen` was known before the facts were read. */

@@ -42,10 +42,10 @@ bool timelines_continue(const struct database *database, const struct wal_identi
         log_info("promotion_followed", database->node,
                  "follows the source from timeline %u to %u, which began at " LSN_FORMAT, timeline,
                  identity->timeline, LSN_PARTS(end));
-        return true;
+        return fork_dismiss_suspicion(database->state, error);
     }
     *is_forked = identity->timeline > timeline;
-    fork_note(database->state, position);
+    (*is_forked ? fork_note : fork_suspect)(database->state, position);
     if (end != 0)
         return fail(error, ERROR_OPERATOR,
                     "the source is on timeline %u, after a promotion or a recovery at " LSN_FORMAT

@@ -157,6 +157,13 @@ static void follow_advice(const struct herd *herd)
     const char *report = cluster_command(herd->cluster, 0, "check");
     assert_contains(report, "log source stream, because the source has standbys");
     assert_contains(report, "patronictl edit-config");
+    sql_run(herd->source, "CREATE ROLE plain LOGIN REPLICATION");
+    const char *hosts = EAST(herd->cluster)->database;
+    EAST(herd->cluster)->database = text_of("%s user=plain", hosts);
+    cluster_write(herd->cluster);
+    assert_contains(cluster_command(herd->cluster, 1, "check"), "ignore_slots");
+    EAST(herd->cluster)->database = hosts;
+    cluster_write(herd->cluster);
     const char *advice = strstr(report, "patronictl edit-config");
     child_check(.arguments =
                     STRINGS("sh", "-c", text_of("%.*s", (int)strcspn(advice, "\n"), advice)),
@@ -207,7 +214,7 @@ static void switch_over(const struct member *from, const struct member *to)
     sql_await(to->database, "SELECT NOT pg_is_in_recovery()");
 }
 
-Test(patroni, a_source_is_followed_through_a_switchover_and_the_loss_of_its_leader)
+Test(patroni, a_source_is_followed_as_its_leader_changes)
 {
     require_program("etcd");
     require_program("patroni");

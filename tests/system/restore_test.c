@@ -268,9 +268,21 @@ static void start_cold(struct shop shop)
     cluster_finish(cluster);
 }
 
+static void realign(struct shop shop)
+{
+    const char *copy = shop_copy_number(&shop);
+    cluster_start(shop.cluster, EAST(shop.cluster));
+    shop_expect_stop(&shop, "went back in time", "tailrace realign");
+    cluster_command(shop.cluster, 0, "realign", "--yes");
+    cluster_finish(shop.cluster);
+    cr_assert_str_eq(shop_copy_number(&shop), copy);
+}
+
 Test(restore, a_source_that_went_back_stops_until_a_cold_start)
 {
     start_cold(go_back_in_time("", false, &(const char *){NULL}));
+    if (test_full())
+        realign(go_back_in_time("", false, &(const char *){NULL}));
 }
 
 Test(restore, or_a_position_is_given_even_if_its_data_dir_went_back_with_it)

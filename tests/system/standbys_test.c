@@ -140,8 +140,10 @@ Test(standbys, a_source_is_followed_through_promotions_under_load)
     assert_contains(cluster_command(cluster, 0, "check"),
                     "log source stream, because the source has standbys");
     start(&pair);
-    await_slot_on(pair.standby);
+    const char *position = sql_value(pair.shop.source, "SELECT pg_current_wal_lsn()");
     struct child *writer = keep_writing(&pair);
+    sql_await(server_connection_string(pair.standby, "shop"),
+              "SELECT restart_lsn >= '%s' FROM pg_replication_slots", position);
     fail_over(&pair);
     child_kill(writer);
     writer = keep_writing(&pair);
@@ -163,17 +165,47 @@ Test(standbys, a_source_is_followed_through_promotions_under_load)
     finish_without_reload(&pair);
 }
 
-Test(standbys, the_slot_on_a_standby_moves_on_and_is_removed)
+Test(standbys, an_old_primary_that_comes_back_is_refused_until_it_is_stopped)
 {
     struct pair pair = pair_new(SERVER_OLDEST_VERSION, true, "");
-    const char *standby = server_connection_string(pair.standby, "shop");
+    struct cluster *cluster = pair.shop.cluster;
     start(&pair);
-    const char *position = sql_value(pair.shop.source, "SELECT pg_current_wal_lsn()");
-    shop_trade(&pair.shop);
-    sql_await(standby, "SELECT restart_lsn >= '%s' FROM pg_replication_slots", position);
+    fail_over(&pair);
     finish_without_reload(&pair);
+    server_start(pair.standby);
+    cluster_start(cluster, NULL);
+    shop_expect_stop(&pair.shop, "does not go on from timeline 2", "stop it");
+    server_stop(pair.standby);
+    converge(&pair);
+    assert_contains(cluster_command(cluster, 1, "realign", "--yes"), "no source has been");
+    finish_without_reload(&pair);
+}
+
+Test(standbys, a_node_that_is_lost_with_the_primary_needs_no_reload)
+{
+    struct pair pair = pair_new(SERVER_OLDEST_VERSION, true, "");
+    struct cluster *cluster = pair.shop.cluster;
+    start(&pair);
+    await_slot_on(pair.standby);
+    finish_without_reload(&pair);
+    child_check(.arguments = STRINGS("rm", "-r", EAST(cluster)->data_dir));
+    sql_run(pair.shop.source, "INSERT INTO visits VALUES ('unseen')");
+    sql_await(server_connection_string(pair.standby, "shop"), "SELECT true FROM visits");
+    fail_over(&pair);
+    shop_trade(&pair.shop);
+    cluster_start(cluster, NULL);
+    finish_without_reload(&pair);
+}
+
+Test(standbys, remove_drops_the_slot_on_a_standby_too)
+{
+    struct pair pair = pair_new(SERVER_OLDEST_VERSION, true, "");
+    start(&pair);
+    await_slot_on(pair.standby);
+    cluster_stop(pair.shop.cluster, NULL);
     cluster_command(pair.shop.cluster, 0, "remove", "--yes");
-    assert_value(standby, "0", "SELECT count(*) FROM pg_replication_slots");
+    assert_value(server_connection_string(pair.standby, "shop"), "0",
+                 "SELECT count(*) FROM pg_replication_slots");
 }
 
 static void hold_back(struct pair *pair)
@@ -227,22 +259,54 @@ static void start_with_failover_slot(struct pair *pair)
     struct child *mover =
         shop_keep_writing(pair->primary, pair->shop.source, 1,
                           "SELECT txid_current(); SELECT pg_log_standby_snapshot();");
-    await_slot_on(pair->standby);
+    /* A reload ends the worker's nap, which doubles with each try. */
+    sql_await(standby, "SELECT pg_reload_conf() AND NOT temporary FROM pg_replication_slots");
     shop_stop_writing(mover, pair->shop.source);
     converge(pair);
 }
 
+static void go_on_from_failover_slot(int version)
+{
+    struct pair pair = pair_new(version, true, "log = pgoutput");
+    start_with_failover_slot(&pair);
+    struct child *writer = keep_writing(&pair);
+    fail_over(&pair);
+    child_kill(writer);
+    shop_stop_writing(keep_writing(&pair), pair.shop.source);
+    finish_without_reload(&pair);
+}
+
+static void hold_back_under_pgoutput(int version)
+{
+    struct pair pair = pair_new(version, true, "log = pgoutput");
+    start_with_failover_slot(&pair);
+    hold_back(&pair);
+    lose_a_commit_that_is_held_back(&pair);
+}
+
+static void reload_without_failover_slot(void)
+{
+    struct pair pair = pair_new(SERVER_OLDEST_VERSION, true, "log = pgoutput");
+    struct cluster *cluster = pair.shop.cluster;
+    assert_contains(cluster_command(cluster, 0, "check"), "before PostgreSQL 17");
+    start(&pair);
+    fail_over(&pair);
+    shop_trade(&pair.shop);
+    shop_expect_stop(&pair.shop, "2 tables are not being replicated", "tailrace reload");
+    cluster_command(cluster, 0, "reload", "public.*", "--yes");
+    converge(&pair);
+    cluster_stop(cluster, NULL);
+}
+
 Test(standbys, pgoutput_goes_on_from_a_failover_slot)
 {
-    for (int version = test_full() ? 17 : 18; version <= 18; version++) {
-        require_postgresql(version);
-        struct pair pair = pair_new(version, true, "log = pgoutput");
-        start_with_failover_slot(&pair);
-        struct child *writer = keep_writing(&pair);
-        fail_over(&pair);
-        child_kill(writer);
-        shop_stop_writing(keep_writing(&pair), pair.shop.source);
-        finish_without_reload(&pair);
+    require_postgresql(18);
+    go_on_from_failover_slot(18);
+    if (test_full()) {
+        require_postgresql(17);
+        go_on_from_failover_slot(17);
+        hold_back_under_pgoutput(17);
+        reload_without_failover_slot();
     }
 }
 
@@ -265,30 +329,6 @@ Test(standbys, a_primary_can_shut_down_while_its_log_is_held_back)
         shut_down_ahead_of_standby("log = stream");
         shut_down_ahead_of_standby("log = files");
     }
-}
-
-Test(standbys, pgoutput_holds_back_what_a_promotion_loses)
-{
-    require_postgresql(17);
-    struct pair pair = pair_new(17, true, "log = pgoutput");
-    start_with_failover_slot(&pair);
-    if (test_full())
-        hold_back(&pair);
-    lose_a_commit_that_is_held_back(&pair);
-}
-
-Test(standbys, pgoutput_without_a_failover_slot_reloads)
-{
-    struct pair pair = pair_new(SERVER_OLDEST_VERSION, true, "log = pgoutput");
-    struct cluster *cluster = pair.shop.cluster;
-    assert_contains(cluster_command(cluster, 0, "check"), "before PostgreSQL 17");
-    start(&pair);
-    fail_over(&pair);
-    shop_trade(&pair.shop);
-    shop_expect_stop(&pair.shop, "2 tables are not being replicated", "tailrace reload");
-    cluster_command(cluster, 0, "reload", "public.*", "--yes");
-    converge(&pair);
-    cluster_stop(cluster, NULL);
 }
 
 static void get_ahead_and_realign(const char *settings)
@@ -318,11 +358,8 @@ static void get_ahead_and_realign(const char *settings)
 Test(standbys, a_target_that_got_ahead_stops_until_it_is_realigned)
 {
     get_ahead_and_realign("promotable = none");
-}
-
-Test(standbys, and_is_realigned_under_pgoutput)
-{
-    get_ahead_and_realign("promotable = none\nlog = pgoutput");
+    if (test_full())
+        get_ahead_and_realign("promotable = none\nlog = pgoutput");
 }
 
 Test(standbys, check_says_what_a_promotion_would_cost)
@@ -335,8 +372,10 @@ Test(standbys, check_says_what_a_promotion_would_cost)
     EAST(cluster)->database = server_connection_string(pair.primary, "shop");
     cluster_write(cluster);
     assert_contains(cluster_command(cluster, 0, "check"), "list them all");
-    EAST(cluster)->database = both_hosts(&pair, "shop");
+    sql_run(pair.shop.source, "CREATE ROLE plain LOGIN REPLICATION");
+    EAST(cluster)->database = text_of("%s user=plain", both_hosts(&pair, "shop"));
     cluster_write(cluster);
+    assert_contains(cluster_command(cluster, 1, "check"), "GRANT pg_read_all_stats TO plain");
     server_kill(pair.primary);
     assert_contains(cluster_command(cluster, 1, "check"), "none of 2 hosts is a primary");
 }
