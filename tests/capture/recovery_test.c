@@ -360,6 +360,8 @@ static void follow_own_promotion(enum log_source log)
     server_restart(rig->server);
     cr_expect_eq(rig_await_problem(rig, "is a standby"), ERROR_OPERATOR);
     sql_run(rig->source, "SELECT pg_promote()");
+    for (struct error problem; health_read(capture_health(rig->capture), &problem);)
+        halt_pause(NULL, 5 * MILLISECOND);
     rig_expect(rig, "INSERT INTO t VALUES ('promoted')", "insert public.t (promoted)\n");
     rig_stop(rig);
     rig_start(rig);
