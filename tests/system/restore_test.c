@@ -130,6 +130,7 @@ Test(restore, under_pgoutput_a_lost_data_dir_costs_a_reload)
 static void back_up(struct server *server, const char *name)
 {
     server_stop(server);
+    child_check(.arguments = STRINGS("rm", "-rf", scratch_path("%s", name)));
     copy_folder(server_data_folder(server), scratch_path("%s", name));
     server_start(server);
 }
