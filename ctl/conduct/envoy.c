@@ -10,7 +10,7 @@
 #define PAUSE_LIMIT (250 * MILLISECOND)
 #define FIRST_WORD_SPAN (3 * SECOND)
 #define WORD_SPAN (10 * SECOND)
-/* For nodes that a killed command has left starting again. */
+/* For nodes that are starting again, as a move makes them. */
 #define GATHERING_PATIENCE (2 * SECOND)
 
 /* The node's own, if it runs on this machine. */
@@ -137,19 +137,6 @@ void conductor_warn(const struct conductor *conductor, const char *format, ...)
 
 /* ---- Gathering ---- */
 
-static bool has_unfinished(const json_t *courses)
-{
-    const char *name = NULL;
-    json_t *encoded = NULL;
-    json_object_foreach((json_t *)courses, name, encoded)
-    {
-        struct course course;
-        if (course_decode(encoded, &course) && course.move.kind != MOVE_NONE)
-            return true;
-    }
-    return false;
-}
-
 /* Returns how many have answered. */
 static unsigned ask_for_courses(struct conductor *conductor, json_t *courses, struct error *error)
 {
@@ -182,8 +169,7 @@ bool conductor_gather(struct conductor *conductor, const struct config *config, 
     uint64_t deadline = clock_now() + GATHERING_PATIENCE;
     do
         count = ask_for_courses(conductor, courses, error);
-    while ((count == 0 || (count < own->nodes->len && has_unfinished(courses))) &&
-           clock_now() < deadline && halt_pause(NULL, 10 * FIRST_PAUSE));
+    while (count < own->nodes->len && clock_now() < deadline && halt_pause(NULL, 10 * FIRST_PAUSE));
     conductor->config = count > 0 ? config_with_courses(own, courses, error) : NULL;
     config_free(own);
     return conductor->config != NULL;

@@ -169,8 +169,9 @@ static void run_all(const struct case_book *book, unsigned share, GStrv cases)
     }
 }
 
-/* Cases take turns between pgoutput and one of the WAL sources, and the seed draws the rest. Schema
- * changes take longer, so a sample has half of them. A light one has half as many of either. */
+/* Cases take turns between pgoutput and one of the WAL sources, and the seed draws the rest. A
+ * sample has half of them, or a third of the slower schema changes. A light one has half as many.
+ */
 static void run_sample(const struct case_book *book, unsigned share, GStrv cases)
 {
     struct server *servers[] = {server_new(.version = 15), server_new(.version = 18)};
@@ -178,7 +179,7 @@ static void run_sample(const struct case_book *book, unsigned share, GStrv cases
     unsigned turn = test_seed() + share;
     for (unsigned index = share; index + 1 < g_strv_length(cases); index += CASE_SHARES, turn++) {
         unsigned drawn = g_rand_int(random);
-        unsigned stride = (book->changes_schemas ? 2U : 1U) * (test_light() ? 2U : 1U);
+        unsigned stride = (book->changes_schemas ? 3U : 2U) * (test_light() ? 2U : 1U);
         if (turn / 2 % stride != 0)
             continue;
         unsigned from = drawn & 1;

@@ -196,6 +196,8 @@ Test(failover, a_primary_that_is_lost_is_forgotten_and_replaced)
 
 static void settle(const struct journey *journey, const char *said)
 {
+    if (strstr(said, "open exceptions") == NULL)
+        cluster_show_logs(journey->cluster);
     assert_contains(said, "open exceptions");
     const char *listed = cluster_command(journey->cluster, 0, "exceptions");
     assert_contains(listed, "public.orders");

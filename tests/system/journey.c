@@ -4,7 +4,8 @@
 
 enum {
     WRITES_TO_AWAIT = 5,
-    POLL_MICROSECONDS = 2000
+    POLL_MICROSECONDS = 2000,
+    WRITE_MICROSECONDS = 15000
 };
 
 struct journey *journey_between(enum layout layout, int east_version, int west_version)
@@ -84,7 +85,7 @@ static void *keep_writing(void *argument)
     while (journey->is_writing) {
         for (unsigned side = 0; side < G_N_ELEMENTS(sessions); side++)
             write_once(journey, sessions[side], side);
-        g_usleep(POLL_MICROSECONDS);
+        g_usleep(test_full() ? POLL_MICROSECONDS : WRITE_MICROSECONDS);
     }
     PQfinish(sessions[0]);
     PQfinish(sessions[1]);

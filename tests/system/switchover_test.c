@@ -57,7 +57,7 @@ Test(switchover, is_taken_back_from_any_step_before_the_turn)
         if (!test_full() && index % 3 != test_seed() % 3)
             continue;
         journey_kill_after(journey, steps[index], TO_WEST);
-        assert_contains(cluster_command(journey->cluster, 0, "status"), "--abort takes it back");
+        cluster_await(journey->cluster, "warnings", "--abort takes it back");
         journey_stumble(journey, 0, "switchover", "--abort", "--yes");
         journey_await_writes(journey, journey->east);
         assert_value(journey->east, "",
@@ -196,11 +196,11 @@ Test(switchover, several_databases_move_together)
 {
     struct journey *journey = journey_new(ONE_PROCESS);
     struct cluster *cluster = journey->cluster;
-    const char *old = server_create_database(journey->servers[0], "stock");
-    const char *new = server_create_database(journey->servers[1], "stock");
-    sql_run(old, "CREATE TABLE parts (id serial PRIMARY KEY); INSERT INTO parts DEFAULT VALUES");
-    cluster_add_node(cluster, "east2", old);
-    cluster_add_node(cluster, "west2", new);
+    const char *east = server_create_database(journey->servers[0], "stock");
+    const char *west = server_create_database(journey->servers[1], "stock");
+    sql_run(east, "CREATE TABLE parts (id serial PRIMARY KEY); INSERT INTO parts DEFAULT VALUES");
+    cluster_add_node(cluster, "east2", east);
+    cluster_add_node(cluster, "west2", west);
     shop_configure(
         &journey->shop,
         text_of("[subscription stock]\nsource = east2\ntarget = west2\ntables = public.*\n"
@@ -213,10 +213,10 @@ Test(switchover, several_databases_move_together)
     cr_assert_str_eq(file_text(text_of("%s/calls", cluster->folder)), "orders,stock\n");
     journey_await_writes(journey, journey->west);
     journey_stop_client(journey);
-    assert_fenced(old, "DELETE FROM parts");
-    assert_value(new, "2", "INSERT INTO parts DEFAULT VALUES RETURNING id");
+    assert_fenced(east, "DELETE FROM parts");
+    assert_value(west, "2", "INSERT INTO parts DEFAULT VALUES RETURNING id");
     cluster_wait(cluster);
-    cluster_require_equal(cluster, old, new);
+    cluster_require_equal(cluster, east, west);
     cluster_require_equal(cluster, journey->east, journey->west);
     cluster_stop(cluster, NULL);
 }

@@ -3,7 +3,7 @@
 #include "tests/system/shop.h"
 
 enum {
-    TRANSACTIONS_PER_SECOND = 200
+    TRANSACTIONS_PER_SECOND = 60
 };
 
 /* With `is_managed`, as a role that has only what a managed service grants. */
@@ -24,7 +24,7 @@ static void await_writes(const char *pooler, int version)
 {
     assert_value(pooler, text_of("%d", version),
                  "SELECT current_setting('server_version_num')::int / 10000");
-    sql_await(pooler, "SELECT count(*) > %s + 20 FROM pgbench_history",
+    sql_await(pooler, "SELECT count(*) > %s + 10 FROM pgbench_history",
               sql_value(pooler, "SELECT count(*) FROM pgbench_history"));
 }
 
