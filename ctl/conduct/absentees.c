@@ -33,9 +33,11 @@ static json_t *compose_script(const struct conductor *conductor,
 {
     g_autoptr(GString) sql = g_string_new(ACCOUNT_SETTINGS);
     g_string_replace(sql, "SET LOCAL", "SET", 0);
-    g_autofree char *heading =
-        g_strdup_printf("-- The transactions of subscription %s that are stranded on node %s.\n",
-                        subscription->name, subscription->course.home);
+    g_autofree char *heading = g_strdup_printf(
+        "-- The transactions of subscription %s that are stranded on node %s.\n"
+        "-- They overwrite any later change to their rows. If you run them, switch back\n"
+        "-- only with --discard, since a merge would apply them again.\n",
+        subscription->name, subscription->course.home);
     g_string_prepend(sql, heading);
     json_auto_t *part = NULL;
     uint64_t after = order->after;
