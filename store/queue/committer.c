@@ -369,6 +369,7 @@ static void *run_committer(void *argument)
 
 void queue_start(struct queue *queue)
 {
+    atomic_store(&queue->started, true);
     thread_start(&queue->committer.thread, "queue", run_committer, queue);
 }
 

@@ -81,6 +81,7 @@ struct queue {
     _Atomic uint64_t purges_asked;
     atomic_bool overdrawn;
     atomic_bool hurried;
+    atomic_bool started;
     atomic_bool stopping;
     struct waker *when_idle;
     struct waker *when_gathering;

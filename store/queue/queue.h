@@ -91,7 +91,8 @@ struct queue_visitor {
     void *context;
 };
 
-/* Walks the messages on disk that reach past `position`. Blocks. Fails if the file is damaged. */
+/* Walks the messages that reach past `position`, once those appended so far are on disk, or a
+ * failing disk has had its time. Blocks. Fails if the file is damaged. */
 bool queue_browse(struct queue *queue, uint64_t position, const struct queue_visitor *visitor,
                   struct error *error);
 

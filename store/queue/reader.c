@@ -1,7 +1,10 @@
 /* The readers' side of a queue. */
+#include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 #include "store/queue/parts.h"
+
+#define COMMIT_PATIENCE (2 * SECOND) /* The disk may be full. */
 
 static uint64_t first_sequence(const struct queue *queue)
 {
@@ -43,10 +46,24 @@ static bool read_stored(struct queue *queue, struct ledger_reading *reading, str
     return true;
 }
 
+/* A reader may have acted on a message that is not yet on disk, and it must be found all the same.
+ */
+static void await_commit(struct queue *queue)
+{
+    uint64_t appended = counter_read(&queue->appended_sequence);
+    uint64_t deadline = clock_now() + COMMIT_PATIENCE;
+    while (atomic_load(&queue->started) && counter_read(&queue->durable_sequence) < appended &&
+           clock_now() < deadline) {
+        queue_hurry(queue);
+        halt_pause(NULL, MILLISECOND);
+    }
+}
+
 bool queue_browse(struct queue *queue, uint64_t position, const struct queue_visitor *visitor,
                   struct error *error)
 {
     struct ledger_reading reading = {0};
+    await_commit(queue);
     bool sound = find_place(queue, position, &reading, error);
     for (bool wanted = true; sound && wanted && reading.sequence < reading.end;) {
         reading.lost = 0;

@@ -80,6 +80,26 @@ Test(queue, a_message_is_readable_before_it_is_on_disk)
     queue_close(rig.queue);
 }
 
+static bool note_label(void *last, struct message *message)
+{
+    *(uint64_t *)last = load_u64(message->bytes);
+    return true;
+}
+
+Test(queue, a_walk_finds_what_a_reader_has_just_seen)
+{
+    struct rig rig = open_rig(1 << 20);
+    struct error error;
+    for (uint64_t position = 1; position <= 5; position++) {
+        uint64_t last = 0;
+        put_whole(&rig, position, 100);
+        cr_assert(
+            queue_browse(rig.queue, 0, &(struct queue_visitor){note_label, NULL, &last}, &error));
+        cr_assert_eq(last, position);
+    }
+    queue_close(rig.queue);
+}
+
 static void *write_many(void *rig)
 {
     for (uint64_t position = 1; position <= 40000; position++)
