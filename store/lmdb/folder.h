@@ -1,18 +1,10 @@
-/* An environment's folder: LMDB's two files, and `format`, which holds the version as text. */
+/* An environment's folder: LMDB's two files, and `format`. */
 #pragma once
 
-#include "dataplane/base/error.h"
-
-/* The layout of a data_dir and of everything in it. */
-enum {
-    STORE_FORMAT_VERSION = 6
-};
+#include "store/lmdb/format.h"
 
 #define FOLDER_DATA_FILE "data.mdb"
 #define FOLDER_LOCK_FILE "lock.mdb"
-
-/* Fails if the folder has a format that is not known. Creates nothing. */
-bool folder_check_format(const char *directory, struct error *error);
 
 /* Makes all but the data file, unless it is there. Returns 0 or an errno. */
 int folder_prepare(const char *directory);
