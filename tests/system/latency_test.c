@@ -195,9 +195,11 @@ Test(latency, the_source_knows_the_lag_of_a_target_that_gets_nothing)
     cluster_stop(shop.cluster, WEST(shop.cluster));
     struct child *writer = shop_keep_writing(
         shop.server, shop.source, 100, "UPDATE orders SET note = repeat('x', 1000) WHERE id = :n;");
-    const json_t *status =
-        cluster_await(shop.cluster, "nodes/0/capture/queue/seconds_until_full", ".");
-    double seconds = number_at(status, "nodes/0/capture/queue/seconds_until_full");
+    /* The first forecast may be from before the writer's start. */
+    const char *path = "nodes/0/capture/queue/seconds_until_full";
+    double seconds = 100000;
+    for (int tries = 0; tries < 100 && seconds >= 100000; tries++, g_usleep(100000))
+        seconds = number_at(cluster_await(shop.cluster, path, "."), path);
     cr_assert(seconds > 100 && seconds < 100000, "%f", seconds);
     cr_assert_gt(
         number_at(cluster_await(shop.cluster, FLOW "lag_seconds", "."), FLOW "lag_seconds"), 2);
