@@ -18,6 +18,8 @@ void card_write(const struct card *card, const struct key *key, struct buffer *b
     put_string(buffer, card->from);
     put_string(buffer, card->to);
     put_u64(buffer, card->lost);
+    put_u32(buffer, card->epoch);
+    put_u32(buffer, card->peer_epoch);
     struct key proof = key_derive(key, "card", buffer_slice(buffer));
     put_bytes(buffer, proof.bytes, PROOF_SIZE);
 }
@@ -38,6 +40,8 @@ bool card_read(struct slice bytes, struct card *card)
     if (card->version != PROTOCOL_VERSION)
         return !reader.failed;
     card->lost = read_u64(&reader);
+    card->epoch = read_u32(&reader);
+    card->peer_epoch = read_u32(&reader);
     read_slice(&reader, PROOF_SIZE);
     return reader_finished(&reader);
 }

@@ -5,7 +5,7 @@
  * a holder of the cluster's key can finish a call, and only with the card unchanged.
  *
  *     "tailrace", u32 version, cluster, NUL, from, NUL, to, NUL      the same in every version
- *     u64 the connection last lost, 16 bytes of proof of the key
+ *     u64 the connection last lost, u32 epoch, u32 the peer's epoch, 16 bytes of proof of the key
  */
 #pragma once
 
@@ -22,8 +22,10 @@ struct card {
     const char *cluster;
     const char *from;
     const char *to;
-    uint64_t lost;      /* The id that `to` had for the last connection that `from` lost, or 0. */
-    struct slice bytes; /* Set by card_read. */
+    uint64_t lost;       /* The id that `to` had for the last connection that `from` lost, or 0. */
+    struct slice bytes;  /* Set by card_read. */
+    uint32_t epoch;      /* As in endpoint_options. */
+    uint32_t peer_epoch; /* The latest that `from` has seen of `to`. */
 };
 
 void card_write(const struct card *card, const struct key *key, struct buffer *buffer);

@@ -18,6 +18,7 @@ struct allowance {
 struct endpoint {
     struct port *port;
     GPtrArray *links;
+    bool is_passive;
     uint64_t now;  /* Of the last poll. */
     bool deferred; /* That poll did not run the links. */
     struct allowance resets;
@@ -33,6 +34,7 @@ struct endpoint *endpoint_new(const struct endpoint_options *options, struct err
         return NULL;
     }
     endpoint->port = options->port;
+    endpoint->is_passive = options->is_passive;
     endpoint->links = g_ptr_array_new();
     return endpoint;
 }
@@ -61,11 +63,17 @@ static struct link *find_link(const struct endpoint *endpoint, const char *peer)
 struct link *endpoint_add_link(struct endpoint *endpoint, const char *peer, const char *address,
                                struct error *error)
 {
-    if (strcmp(peer, endpoint->host.node) == 0 || find_link(endpoint, peer) != NULL) {
+    return endpoint_add_sibling(endpoint, endpoint->host.node, peer, address, error);
+}
+
+struct link *endpoint_add_sibling(struct endpoint *endpoint, const char *self, const char *peer,
+                                  const char *address, struct error *error)
+{
+    if (strcmp(peer, self) == 0 || find_link(endpoint, peer) != NULL) {
         fail(error, ERROR_USAGE, "two nodes are named %s; give each a name of its own", peer);
         return NULL;
     }
-    struct link *link = link_new(&endpoint->host, peer, address, error);
+    struct link *link = link_new(&endpoint->host, self, peer, address, error);
     if (link != NULL)
         g_ptr_array_add(endpoint->links, link);
     return link;
@@ -87,9 +95,9 @@ static void take_call(struct endpoint *endpoint, const struct packet *call, uint
     if (!card_read(call->card, &card) || !spend(&endpoint->calls, now))
         return;
     struct link *link = find_link(endpoint, card.from);
-    if (link != NULL && strcmp(card.to, endpoint->host.node) == 0)
+    if (link != NULL && strcmp(card.to, link_self(link)) == 0)
         link_answer(link, call, &card, now);
-    else
+    else if (!endpoint->is_passive || strcmp(card.to, endpoint->host.node) != 0)
         link_host_refuse(&endpoint->host, call, card.from, now);
 }
 

@@ -21,6 +21,10 @@ struct endpoint_options {
     const struct key *key;
     struct port *port;
     struct waker *waker; /* Of the thread that runs the stage. */
+    /* Of several instances of a node, peers link only with the one of the latest epoch that they
+     * have seen. 0 for a node that has only one. */
+    uint32_t epoch;
+    bool is_passive; /* Another instance is the node, so calls for that go unanswered. */
 };
 
 struct link_counters {
@@ -41,10 +45,15 @@ struct endpoint *endpoint_new(const struct endpoint_options *options, struct err
  * Tells the peers, so that they need not wait for a timeout. NULL is allowed. */
 void endpoint_free(struct endpoint *endpoint);
 
-/* Before the stage starts. `address` is "host:port", and a name is resolved off the stage's
- * thread; with NULL, this end only takes calls. The endpoint owns the link. */
+/* Before the stage starts. `address` is "host:port", or several with commas between, which are all
+ * dialled. A name is resolved off the stage's thread. With NULL, this end only takes calls. The
+ * endpoint owns the link. */
 struct link *endpoint_add_link(struct endpoint *endpoint, const char *peer, const char *address,
                                struct error *error);
+
+/* The same between two instances of one node, which go by names of their own, and by no epoch. */
+struct link *endpoint_add_sibling(struct endpoint *endpoint, const char *self, const char *peer,
+                                  const char *address, struct error *error);
 
 /* Before the stage starts. Makes the endpoint the lane's carrier; the lane must outlive it. */
 void link_add_lane(struct link *link, struct lane *lane);

@@ -42,9 +42,12 @@ struct candidate {
 
 struct link {
     struct link_host *host;
+    char *self;
     char *peer;
     char *address;
-    struct resolver *resolver; /* NULL if this end never dials. */
+    GPtrArray *resolvers; /* Empty if this end never dials. */
+    uint32_t epoch;
+    uint32_t peer_epoch;
     bool chooses;
     GPtrArray *lanes;
     struct packer *packer;
@@ -81,6 +84,7 @@ bool link_host_start(struct link_host *host, const struct endpoint_options *opti
         return false;
     host->cluster = g_strdup(options->cluster);
     host->node = g_strdup(options->node);
+    host->epoch = options->epoch;
     host->key = *options->key;
     host->waker = options->waker;
     host->connections.outbox.port = options->port;
@@ -103,38 +107,69 @@ void link_host_finish(struct link_host *host)
     explicit_bzero(&host->key, sizeof host->key);
 }
 
-/* Valid until the next call. */
-static struct slice own_card(struct link_host *host, const char *peer, uint64_t lost)
+/* Completes the card. Valid until the next call. */
+static struct slice own_card(struct link_host *host, struct card card)
 {
-    struct card card = {PROTOCOL_VERSION, host->cluster, host->node, peer, lost, {0}};
+    card.version = PROTOCOL_VERSION;
+    card.cluster = host->cluster;
     card_write(&card, &host->key, &host->card);
     return buffer_slice(&host->card);
+}
+
+static struct slice link_card(struct link *link)
+{
+    return own_card(link->host, (struct card){.from = link->self,
+                                              .to = link->peer,
+                                              .lost = link->lost,
+                                              .epoch = link->epoch,
+                                              .peer_epoch = link->peer_epoch});
 }
 
 void link_host_refuse(struct link_host *host, const struct packet *call, const char *caller,
                       uint64_t now)
 {
-    packet_refuse(&host->connections, call, own_card(host, caller, 0), now);
+    packet_refuse(&host->connections, call,
+                  own_card(host, (struct card){.from = host->node, .to = caller}), now);
 }
 
-struct link *link_new(struct link_host *host, const char *peer, const char *address,
-                      struct error *error)
+static void free_resolver(void *resolver)
+{
+    resolver_free(resolver);
+}
+
+static GPtrArray *make_resolvers(const char *addresses, int family, struct error *error)
+{
+    g_autoptr(GPtrArray) resolvers = g_ptr_array_new_with_free_func(free_resolver);
+    g_auto(GStrv) texts = g_strsplit(addresses != NULL ? addresses : "", ",", -1);
+    for (char **text = texts; *text != NULL; text++) {
+        struct resolver *resolver = resolver_new(g_strstrip(*text), family, error);
+        if (resolver == NULL)
+            return NULL;
+        g_ptr_array_add(resolvers, resolver);
+    }
+    return g_steal_pointer(&resolvers);
+}
+
+struct link *link_new(struct link_host *host, const char *self, const char *peer,
+                      const char *address, struct error *error)
 {
     if (!check_name("node", peer, error))
         return NULL;
-    struct resolver *resolver = NULL;
-    int family = host->connections.outbox.port->address.any.sa_family;
-    if (address != NULL && (resolver = resolver_new(address, family, error)) == NULL) {
+    GPtrArray *resolvers =
+        make_resolvers(address, host->connections.outbox.port->address.any.sa_family, error);
+    if (resolvers == NULL) {
         fail_within(error, "node %s", peer);
         return NULL;
     }
-    g_autofree char *subject = g_strdup_printf("%s link to %s", host->node, peer);
+    g_autofree char *subject = g_strdup_printf("%s link to %s", self, peer);
     struct link *link = g_new0(struct link, 1);
     link->host = host;
+    link->self = g_strdup(self);
     link->peer = g_strdup(peer);
     link->address = g_strdup(address);
-    link->resolver = resolver;
-    link->chooses = strcmp(host->node, peer) < 0;
+    link->resolvers = resolvers;
+    link->epoch = strcmp(self, host->node) == 0 ? host->epoch : 0;
+    link->chooses = strcmp(self, peer) < 0;
     link->lanes = g_ptr_array_new();
     link->packer = packer_new();
     link->health = health_new("link", subject);
@@ -165,10 +200,11 @@ void link_free(struct link *link, uint64_t now)
     close_current(link, now);
     while (link->candidate_count > 0)
         connection_close(take_candidate(link, 0).connection, now);
-    resolver_free(link->resolver);
+    g_ptr_array_unref(link->resolvers);
     health_free(link->health);
     g_ptr_array_unref(link->lanes);
     packer_free(link->packer);
+    g_free(link->self);
     g_free(link->peer);
     g_free(link->address);
     g_free(link);
@@ -184,6 +220,11 @@ void link_add_lane(struct link *link, struct lane *lane)
 void link_compress(struct link *link, enum compression compression)
 {
     packer_choose(link->packer, compression);
+}
+
+const char *link_self(const struct link *link)
+{
+    return link->self;
 }
 
 const char *link_peer(const struct link *link)
@@ -235,8 +276,7 @@ static void report_absence(struct link *link, const struct error *cause, uint64_
 
 static bool check_card(const struct link *link, const struct card *card, struct error *error)
 {
-    struct card expected = {
-        .cluster = link->host->cluster, .from = link->peer, .to = link->host->node};
+    struct card expected = {.cluster = link->host->cluster, .from = link->peer, .to = link->self};
     return card_check(card, &expected, &link->host->key, error);
 }
 
@@ -276,29 +316,43 @@ static void add_candidate(struct link *link, struct candidate candidate)
 /* Each dial is a new connection, and earlier ones live on, since the path may just be slow. */
 static void dial(struct link *link, uint64_t now)
 {
-    union address address;
-    struct error error = {0};
+    struct error cause = {0};
     link->next_dial = now + DIAL_INTERVAL;
-    if (link->resolver != NULL && resolver_read(link->resolver, &address, &error)) {
-        struct slice card = own_card(link->host, link->peer, link->lost);
-        struct connection_options options = next_options(link, card);
-        struct connection *connection = connection_dial(&options, &address, card, now);
-        add_candidate(link, (struct candidate){connection, options.id, 0, now});
-    } else if (link->resolver != NULL && error.kind == ERROR_NONE) {
-        link->next_dial = now + RESOLVE_INTERVAL;
+    unsigned unresolved = 0;
+    for (unsigned index = 0; index < link->resolvers->len; index++) {
+        union address address;
+        struct error error = {0};
+        if (resolver_read(link->resolvers->pdata[index], &address, &error)) {
+            struct slice card = link_card(link);
+            struct connection_options options = next_options(link, card);
+            struct connection *connection = connection_dial(&options, &address, card, now);
+            add_candidate(link, (struct candidate){connection, options.id, 0, now});
+        } else if (++unresolved == link->resolvers->len) {
+            cause = error;
+            link->next_dial = error.kind == ERROR_NONE ? now + RESOLVE_INTERVAL : link->next_dial;
+        }
     }
-    report_absence(link, &error, now);
+    report_absence(link, &cause, now);
 }
 
+static bool is_outdated(uint32_t epoch, uint32_t latest)
+{
+    return epoch != 0 && epoch < latest;
+}
+
+/* An instance that has been replaced, and does not know it yet, must not displace its successor. */
 void link_answer(struct link *link, const struct packet *call, const struct card *card,
                  uint64_t now)
 {
     struct error error;
     if (!check_card(link, card, &error)) {
         complain(link, &error, now);
-        link_host_refuse(link->host, call, link->peer, now);
+        packet_refuse(&link->host->connections, call, link_card(link), now);
         return;
     }
+    if (is_outdated(card->epoch, link->peer_epoch) || is_outdated(link->epoch, card->peer_epoch))
+        return;
+    link->peer_epoch = card->epoch;
     struct connection_options options = next_options(link, card->bytes);
     struct connection *connection = connection_answer(&options, call, now);
     if (connection != NULL)

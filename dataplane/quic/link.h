@@ -9,6 +9,7 @@
 struct link_host {
     char *cluster;
     char *node;
+    uint32_t epoch;
     struct key key;
     struct waker *waker;
     uint64_t last_id; /* Of the latest connection. */
@@ -25,12 +26,13 @@ void link_host_finish(struct link_host *host);
 void link_host_refuse(struct link_host *host, const struct packet *call, const char *caller,
                       uint64_t now);
 
-struct link *link_new(struct link_host *host, const char *peer, const char *address,
-                      struct error *error);
+struct link *link_new(struct link_host *host, const char *self, const char *peer,
+                      const char *address, struct error *error);
 
 /* Leaves its farewells in the outbox. */
 void link_free(struct link *link, uint64_t now);
 
+const char *link_self(const struct link *link);
 const char *link_peer(const struct link *link);
 
 /* Returns false if the packet belongs to none of the link's connections. */

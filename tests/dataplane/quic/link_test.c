@@ -183,7 +183,8 @@ static void call_east(struct simulation *simulation, uint32_t version, struct ke
     host->tls = tls_new(&error);
     host->outbox.port = port;
     struct buffer card = {0};
-    card_write(&(struct card){version, "shop", "west", "east", 0, {0}}, &(struct key){0}, &card);
+    card_write(&(struct card){version, "shop", "west", "east", 0, {0}, 0, 0}, &(struct key){0},
+               &card);
     struct connection *connection =
         connection_dial(&(struct connection_options){host, lanes, NULL, 1, handshake_key},
                         &simulation->nodes[0].port.address, buffer_slice(&card), simulation->now);
@@ -218,7 +219,7 @@ Test(link, a_good_card_without_the_key_gets_no_handshake)
 {
     struct buffer card = {0};
     struct key key = {0};
-    card_write(&(struct card){PROTOCOL_VERSION, "shop", "west", "east", 0, {0}}, &key, &card);
+    card_write(&(struct card){PROTOCOL_VERSION, "shop", "west", "east", 0, {0}, 0, 0}, &key, &card);
     cr_assert_gt(answers_to_call(card_handshake_key(buffer_slice(&card), &key)), 0);
     cr_assert_eq(answers_to_call((struct key){{1}}), 0);
     buffer_free(&card);
