@@ -73,14 +73,6 @@ static int find_entry(struct store_transaction *transaction, enum shelf shelf, s
     return code;
 }
 
-int shelf_find(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
-               struct slice *value)
-{
-    MDB_val stored;
-    int code = find_entry(transaction, shelf, key, &stored);
-    return code != 0 ? code : unwrap(to_lmdb(*key), stored, value);
-}
-
 int shelf_locate(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
                  size_t *size)
 {

@@ -31,11 +31,8 @@ int shelf_put(struct store_transaction *transaction, enum shelf shelf, struct sl
 int shelf_get(struct store_transaction *transaction, enum shelf shelf, struct slice key,
               struct slice *value);
 
-/* The first entry at or after `*key`, which is set to that entry's. */
-int shelf_find(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
-               struct slice *value);
-
-/* The same, but it gives only the size of the value, without reading it. */
+/* The first entry at or after `*key`, which is set to that entry's. It gives the size of the value,
+ * without reading it. */
 int shelf_locate(struct store_transaction *transaction, enum shelf shelf, struct slice *key,
                  size_t *size);
 

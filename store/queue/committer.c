@@ -32,12 +32,14 @@ static uint64_t held_bytes(const struct ledger_summary *summary)
 
 static uint64_t released_by_all(const struct queue *queue)
 {
-    uint64_t lowest = queue->cursors->len > 0 ? UINT64_MAX : counter_read(&queue->released);
+    uint64_t lowest = UINT64_MAX;
+    bool has_readers = false;
     for (unsigned index = 0; index < queue->cursors->len; index++) {
         const struct queue_cursor *cursor = queue->cursors->pdata[index];
         lowest = MIN(lowest, atomic_load(&cursor->released));
+        has_readers |= !cursor->is_mirror;
     }
-    return lowest;
+    return has_readers ? lowest : MIN(lowest, counter_read(&queue->released));
 }
 
 static uint64_t expired(struct queue *queue, uint64_t released)
@@ -203,6 +205,7 @@ static bool commit(struct queue *queue, unsigned count, uint64_t keep_bytes, str
     atomic_fetch_add(&queue->touched_bytes, committer->summary.deleted.bytes - deleted);
     publish(queue);
     counter_set(&queue->released, order.released);
+    counter_add(&queue->commits, 1);
     wake_all(queue);
     return true;
 }

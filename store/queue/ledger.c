@@ -54,7 +54,7 @@ static int load(struct store_transaction *transaction, void *context)
     point_at_numbers(&work->summary, numbers);
     for (size_t index = 0; index < SUMMARY_NUMBERS; index++)
         *numbers[index] = read_u64(&reader);
-    if (reader.left != LEDGER_HEAD_SIZE)
+    if (reader.left != QUEUE_HEAD_SIZE)
         return MDB_CORRUPTED;
     memcpy(work->summary.head, reader.at, reader.left);
     code = shelf_get(transaction, SHELF_NAMED, slice_of_text(notes_name), &value);

@@ -2,12 +2,8 @@
  * notes. One thread commits. Any thread may seek and read. */
 #pragma once
 
-#include "dataplane/channel/cursor.h"
 #include "store/lmdb/environment.h"
-
-enum {
-    LEDGER_HEAD_SIZE = 96
-};
+#include "store/queue/queue.h"
 
 struct tally {
     uint64_t messages;
@@ -23,7 +19,7 @@ struct ledger_summary {
     struct tally stored;    /* These three count from the first payload ever. */
     struct tally released;
     struct tally deleted;
-    uint8_t head[LEDGER_HEAD_SIZE]; /* How the last whole unit's last payload began. */
+    uint8_t head[QUEUE_HEAD_SIZE]; /* How the last whole unit's last payload began. */
 };
 
 struct ledger_entry {

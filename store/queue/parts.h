@@ -35,6 +35,7 @@ struct queue_cursor {
     char *name;
     struct waker *reader;
     struct ring *live; /* NULL for one that reads only from disk. */
+    bool is_mirror;
     _Atomic uint64_t released;
 
     struct ledger_reading reading; /* Its messages are from disk, and not yet given out. */
@@ -71,7 +72,7 @@ struct queue {
     GPtrArray *cursors;
     struct ring *unwritten;
     struct buffer stored_cursors; /* Until the start. */
-    uint8_t last_head[LEDGER_HEAD_SIZE];
+    uint8_t last_head[QUEUE_HEAD_SIZE];
 
     /* Anybody's. */
     _Atomic uint64_t quota;
@@ -94,6 +95,7 @@ struct queue {
 
     /* The committer's. The tallies are counted so that the writer's, less these, are depths. */
     struct committer committer;
+    struct counter commits;
     struct counter durable_sequence;
     struct counter durable_position;
     struct counter start;
@@ -104,9 +106,6 @@ struct queue {
     struct counter rewind_done;
     struct counter purges_done;
 };
-
-/* Any thread: has the committer do its work now. */
-void queue_hurry(struct queue *queue);
 
 /* Any thread. */
 bool queue_is_full(const struct queue *queue);

@@ -146,6 +146,8 @@ struct queue_report queue_report(const struct queue *queue)
         .released = counter_read(&queue->released),
         .position = counter_read(&queue->position),
         .durable_position = counter_read(&queue->durable_position),
+        .commits = counter_read(&queue->commits),
+        .rewinds = counter_read(&queue->rewind) % (1U << REWIND_BITS),
         .damages = atomic_load(&queue->damages),
         .full = queue_is_full(queue),
     };
@@ -190,4 +192,30 @@ bool queue_has_purged(const struct queue *queue, uint64_t ticket)
 void queue_examine(struct queue *queue)
 {
     environment_examine(queue->environment);
+}
+
+bool queue_read_extent(struct queue *queue, struct queue_extent *extent, struct error *error)
+{
+    struct ledger_summary summary;
+    struct buffer notes = {0};
+    bool is_read = ledger_load(queue->environment, &summary, &notes, error);
+    buffer_free(&notes);
+    *extent = (struct queue_extent){.start = summary.start, .position = summary.position};
+    memcpy(extent->head, summary.head, sizeof extent->head);
+    return is_read;
+}
+
+bool queue_begin_at(const char *directory, const struct queue_extent *extent, struct error *error)
+{
+    struct ledger_summary summary = {.start = extent->start};
+    if (extent->position == extent->start) {
+        summary.position = extent->position;
+        memcpy(summary.head, extent->head, sizeof summary.head);
+    }
+    bool more = false;
+    struct environment *environment = environment_open(directory, error);
+    bool begun = environment != NULL && environment_renew(environment, error) &&
+                 ledger_commit(environment, &(struct ledger_commit){0}, &summary, &more, error);
+    environment_close(environment);
+    return begun;
 }

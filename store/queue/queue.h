@@ -14,6 +14,10 @@
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/waker.h"
 
+enum {
+    QUEUE_HEAD_SIZE = 96
+};
+
 struct queue_options {
     const char *directory; /* Created if missing. */
     const char *subject;   /* For the log. */
@@ -33,7 +37,9 @@ struct queue_report {
     uint64_t released;
     uint64_t position;
     uint64_t durable_position;
-    uint64_t damages; /* Found since it was opened. */
+    uint64_t commits; /* These three count from its opening. */
+    uint64_t rewinds;
+    uint64_t damages;
     bool full;
 };
 
@@ -49,6 +55,10 @@ struct cursor *queue_cursor(struct queue *queue, const char *name, struct waker 
 /* The same, for a reader that is seldom at work. It is never on the live path, so it costs the
  * writer nothing and keeps no message in memory. */
 struct cursor *queue_disk_cursor(struct queue *queue, const char *name, struct waker *reader);
+
+/* The same, for a mirror. It reads only what is committed, and hurries no commit. It can keep
+ * messages that the other cursors have released, but its own release frees none. */
+struct cursor *queue_mirror_cursor(struct queue *queue, const char *name, struct waker *reader);
 
 void queue_start(struct queue *queue);
 
@@ -70,6 +80,9 @@ struct slice queue_last_head(const struct queue *queue);
 
 struct queue_report queue_report(const struct queue *queue);
 struct health *queue_health(struct queue *queue);
+
+/* Has what was appended committed now. */
+void queue_hurry(struct queue *queue);
 
 void queue_set_quota(struct queue *queue, uint64_t bytes);
 
@@ -95,6 +108,20 @@ struct queue_visitor {
  * failing disk has had its time. Blocks. Fails if the file is damaged. */
 bool queue_browse(struct queue *queue, uint64_t position, const struct queue_visitor *visitor,
                   struct error *error);
+
+/* Where a queue begins and ends on disk. */
+struct queue_extent {
+    uint64_t start;
+    uint64_t position;
+    uint8_t head[QUEUE_HEAD_SIZE]; /* As from queue_last_head. */
+};
+
+/* Blocks. */
+bool queue_read_extent(struct queue *queue, struct queue_extent *extent, struct error *error);
+
+/* Empties a queue that is not open, and leaves it as if it had deleted all up to the extent's
+ * start. If that is its end too, the queue ends there. Blocks. */
+bool queue_begin_at(const char *directory, const struct queue_extent *extent, struct error *error);
 
 /* Checks the file's structure, so that a walk fails if that is damaged anywhere. Blocks. */
 void queue_examine(struct queue *queue);

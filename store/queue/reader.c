@@ -122,7 +122,7 @@ static struct message *next(struct cursor *interface)
         if (reading->sequence >= reading->end || !read_stored(queue, reading, &ignored))
             break;
     }
-    if (reading->messages.length == 0 && reading->sequence < appended)
+    if (reading->messages.length == 0 && reading->sequence < appended && !cursor->is_mirror)
         queue_hurry(queue);
     return g_queue_pop_head(&reading->messages);
 }
@@ -162,6 +162,13 @@ struct cursor *queue_disk_cursor(struct queue *queue, const char *name, struct w
     cursor->reader = reader;
     atomic_init(&cursor->released, stored_release(queue, name));
     g_ptr_array_add(queue->cursors, cursor);
+    return &cursor->interface;
+}
+
+struct cursor *queue_mirror_cursor(struct queue *queue, const char *name, struct waker *reader)
+{
+    struct queue_cursor *cursor = (struct queue_cursor *)queue_disk_cursor(queue, name, reader);
+    cursor->is_mirror = true;
     return &cursor->interface;
 }
 

@@ -9,17 +9,10 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/halt.h"
-#include "store/lmdb/environment.h"
+#include "store/state/parts.h"
 
 /* A process that was just killed holds the lock until the kernel has torn it down. */
 #define LOCK_PATIENCE SECOND
-
-struct state {
-    char *directory;
-    int lock;
-    bool taken;
-    struct environment *environment;
-};
 
 struct access {
     struct slice name;
@@ -54,7 +47,7 @@ bool state_check_directory(const char *data_dir, struct error *error)
 
 static bool lock_directory(struct state *state, struct error *error)
 {
-    g_autofree char *path = g_build_filename(state->directory, "lock", NULL);
+    g_autofree char *path = g_build_filename(state->directory, STATE_LOCK_FILE, NULL);
     if (g_mkdir_with_parents(state->directory, 0700) != 0 ||
         (state->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return fail_directory(state->directory, errno, error);
@@ -87,6 +80,7 @@ struct state *state_open(const char *data_dir, struct error *error)
     struct state *state = g_new0(struct state, 1);
     state->directory = g_strdup(data_dir);
     state->lock = -1;
+    revisions_open(&state->revisions);
     g_autofree char *path = g_build_filename(data_dir, "state", NULL);
     if (lock_directory(state, error) &&
         (state->environment = environment_open(path, error)) != NULL &&
@@ -104,6 +98,7 @@ void state_close(struct state *state)
     environment_close(state->environment);
     if (state->lock >= 0)
         close(state->lock);
+    revisions_close(&state->revisions);
     g_free(state->directory);
     g_free(state);
 }
@@ -111,6 +106,11 @@ void state_close(struct state *state)
 const char *state_directory(const struct state *state)
 {
     return state->directory;
+}
+
+struct environment *state_environment(struct state *state)
+{
+    return state->environment;
 }
 
 const char *state_damage(const struct state *state)
@@ -187,7 +187,7 @@ static int put_value(struct store_transaction *transaction, void *context)
 bool state_put(struct state *state, const char *name, struct slice value, struct error *error)
 {
     struct access access = {.name = slice_of_text(name), .value = value};
-    return environment_write(state->environment, put_value, &access, error);
+    return state_write(state, name, put_value, &access, error);
 }
 
 bool state_put_text(struct state *state, const char *name, const char *text, struct error *error)
@@ -205,7 +205,7 @@ static int delete_value(struct store_transaction *transaction, void *context)
 bool state_delete(struct state *state, const char *name, struct error *error)
 {
     struct access access = {.name = slice_of_text(name)};
-    return environment_write(state->environment, delete_value, &access, error);
+    return state_write(state, NULL, delete_value, &access, error);
 }
 
 static bool has_prefix(struct slice key, struct slice prefix)
@@ -229,17 +229,17 @@ static int delete_by_prefixes(struct store_transaction *transaction, void *conte
 
 bool state_delete_all(struct state *state, const char *const *prefixes, struct error *error)
 {
-    return environment_write(state->environment, delete_by_prefixes, (void *)prefixes, error);
+    return state_write(state, NULL, delete_by_prefixes, (void *)prefixes, error);
 }
 
 static int list_names(struct store_transaction *transaction, void *context)
 {
     struct access *access = context;
     struct slice prefix = access->name;
-    struct slice key = prefix;
-    struct slice value;
+    struct slice key = prefix.size > 0 ? prefix : FIRST_NAME;
+    size_t size = 0;
     int code;
-    while ((code = shelf_find(transaction, SHELF_NAMED, &key, &value)) == 0 &&
+    while ((code = shelf_locate(transaction, SHELF_NAMED, &key, &size)) == 0 &&
            has_prefix(key, prefix)) {
         char *name = g_strndup((const char *)key.bytes, key.size);
         g_ptr_array_add(access->names, name);

@@ -6,8 +6,12 @@
 
 #include "dataplane/base/bytes.h"
 #include "dataplane/base/error.h"
+#include "dataplane/runtime/halt.h"
+
+#define STATE_LOCK_FILE "lock"
 
 struct state;
+struct environment;
 
 /* Creates `data_dir` if it is missing. */
 struct state *state_open(const char *data_dir, struct error *error);
@@ -32,6 +36,9 @@ void state_close(struct state *state);
 
 const char *state_directory(const struct state *state);
 
+/* Borrowed, for copying its file. */
+struct environment *state_environment(struct state *state);
+
 /* Sets `*value`, for g_bytes_unref, or to NULL if there is none. */
 bool state_get(struct state *state, const char *name, GBytes **value, struct error *error);
 
@@ -48,3 +55,35 @@ bool state_delete_all(struct state *state, const char *const *prefixes, struct e
 
 /* The names that start with `prefix`, in order, for g_ptr_array_unref; NULL on failure. */
 GPtrArray *state_names(struct state *state, const char *prefix, struct error *error);
+
+/* ---- For mirrors ----
+ *
+ * Each write, and each ticket, has the next serial number. A mirror that has reached one has all
+ * that the data_dir had on disk by then: the state, the queues and the files beside them. */
+
+struct state_mirrors {
+    /* Any thread. Whether all those that the node waits for have reached that number. */
+    bool (*have_reached)(void *context, uint64_t serial);
+    void *context;
+    struct waker *waker; /* Woken for each new number. */
+};
+
+/* Before the node's threads start. */
+void state_set_mirrors(struct state *state, struct state_mirrors mirrors);
+
+uint64_t state_serial(const struct state *state);
+uint64_t state_ticket(struct state *state);
+
+/* Always true without mirrors. Neither this nor the two above block. */
+bool state_is_mirrored(const struct state *state, uint64_t ticket);
+
+/* Waits until the mirrors have all that is on disk now, but no longer than it takes to give up on
+ * one that is silent. */
+void state_await_mirrors(struct state *state, const struct halt *halt);
+
+/* Appends every name, with its value if that was written after the serial number `since`, and for 0
+ * with all values. Appends nothing if there has been no write since. */
+bool state_export(struct state *state, uint64_t since, struct buffer *changes, struct error *error);
+
+/* Makes it equal to the state that those were exported from, whole or not at all. */
+bool state_import(struct state *state, struct slice changes, struct error *error);
