@@ -4,6 +4,37 @@ static const char state_name[] = "log plan";
 
 static const char *const names[LOG_SOURCE_COUNT] = {"auto", "files", "stream", "pgoutput"};
 
+/* A plain name ends with "_" and eight digits, so the mark cannot stand there. */
+#define EPOCH_MARK "_e"
+#define EPOCH_LENGTH (sizeof EPOCH_MARK - 1 + 8)
+
+uint32_t log_plan_epoch_of(const char *slot)
+{
+    size_t length = strlen(slot);
+    const char *suffix = length > EPOCH_LENGTH ? slot + length - EPOCH_LENGTH : "";
+    return g_str_has_prefix(suffix, EPOCH_MARK)
+               ? (uint32_t)g_ascii_strtoull(suffix + strlen(EPOCH_MARK), NULL, 16)
+               : 0;
+}
+
+void log_plan_enter(struct log_plan *plan, uint32_t epoch)
+{
+    if (plan->slot_supplied || plan->slot[0] == '\0')
+        return;
+    size_t length = strlen(plan->slot) - (log_plan_epoch_of(plan->slot) != 0 ? EPOCH_LENGTH : 0);
+    plan->slot[length] = '\0';
+    if (epoch != 0)
+        g_snprintf(plan->slot + length, sizeof plan->slot - length, EPOCH_MARK "%08x", epoch);
+}
+
+char *log_plan_family(const struct log_plan *plan)
+{
+    struct log_plan plain = *plan;
+    log_plan_enter(&plain, 0);
+    return g_strconcat("^", plain.slot, plan->slot_supplied ? "$" : "(" EPOCH_MARK "[0-9a-f]{8})?$",
+                       NULL);
+}
+
 const char *log_source_name(enum log_source source)
 {
     return names[source];

@@ -25,6 +25,16 @@ struct log_plan {
     char reason[ERROR_TEXT_SIZE]; /* Completes "chosen because". */
 };
 
+/* Gives a slot of ours the name that it has in that epoch (store/mirror/tenure.h). With 0, that is
+ * the plain one. */
+void log_plan_enter(struct log_plan *plan, uint32_t epoch);
+
+/* The epoch in a slot's name, or 0. */
+uint32_t log_plan_epoch_of(const char *slot);
+
+/* A regular expression for the slot's names in all epochs, for g_free. */
+char *log_plan_family(const struct log_plan *plan);
+
 /* As the configuration spells it. */
 const char *log_source_name(enum log_source source);
 

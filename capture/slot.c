@@ -1,6 +1,11 @@
 #include "capture/slot.h"
 
+#include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+
+enum {
+    DROP_TRIES = 50 /* While its holder is ending. */
+};
 
 /* The configuration and set-up allow only letters, digits and _ in its name. */
 
@@ -14,8 +19,76 @@ char *slot_creation_sql(const struct log_plan *plan, struct pg *pg)
                                  plan->slot);
 }
 
+static bool copy_slot(struct pg *pg, const struct log_plan *plan, const char *original,
+                      struct error *error)
+{
+    bool is_logical = plan->source == LOG_SOURCE_PGOUTPUT;
+    g_autofree char *copy = g_strdup_printf(
+        "SELECT pg_copy_%s_replication_slot(slot_name, '%s') FROM pg_replication_slots"
+        " WHERE slot_name = '%s' AND restart_lsn IS NOT NULL AND wal_status <> 'lost'"
+        " AND to_jsonb(pg_replication_slots) ->> 'invalidation_reason' IS NULL",
+        is_logical ? "logical" : "physical", plan->slot, original);
+    return pg_run(pg, copy, NULL, error);
+}
+
+/* A copy does not keep the wish to be copied to standbys. */
+static bool make_fail_over(struct pg *pg, const struct log_plan *plan, struct error *error)
+{
+    if (plan->source != LOG_SOURCE_PGOUTPUT ||
+        PQserverVersion(pg_connection(pg)) < SLOT_FAILOVER_VERSION)
+        return true;
+    g_autofree char *alter =
+        g_strdup_printf("ALTER_REPLICATION_SLOT %s (FAILOVER true)", plan->slot);
+    g_autoptr(pg_handle) own = pg_connect(pg_database(pg), PG_MODE_LOGICAL, "slot", error);
+    /* One that was not worth copying is made again, with that wish. */
+    return own != NULL &&
+           (pg_run(own, alter, NULL, error) || strcmp(pg_sqlstate(own), "42704") == 0);
+}
+
+static bool drop_slot(struct pg *pg, const char *slot, struct error *error)
+{
+    g_autofree char *end = g_strdup_printf(
+        "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = '%s'",
+        slot);
+    g_autofree char *drop = g_strdup_printf("SELECT pg_drop_replication_slot(slot_name) FROM "
+                                            "pg_replication_slots WHERE slot_name = '%s'",
+                                            slot);
+    for (unsigned tries = 1; pg_run(pg, end, NULL, error); tries++) {
+        if (pg_run(pg, drop, NULL, error))
+            return true;
+        if (strcmp(pg_sqlstate(pg), "55006") != 0 || tries == DROP_TRIES ||
+            !halt_pause(pg_database(pg)->halt, tries * MILLISECOND))
+            break;
+    }
+    return fail_within(error, "cannot drop the replication slot %s of an earlier epoch", slot);
+}
+
+bool slot_succeed(struct pg *pg, const struct log_plan *plan, struct error *error)
+{
+    g_autofree char *family = log_plan_family(plan);
+    g_autofree char *query = g_strdup_printf(
+        "SELECT slot_name, EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = '%2$s')"
+        " FROM pg_replication_slots WHERE slot_name ~ '%1$s' AND slot_name <> '%2$s' ORDER BY 1 "
+        "DESC",
+        family, plan->slot);
+    g_autoptr(PGresult) others = pg_query(pg, query, NULL, error);
+    if (PQntuples(others) == 0)
+        return others != NULL;
+    const struct database *database = pg_database(pg);
+    const char *latest = PQgetvalue(others, 0, 0);
+    if (database->epoch != 0 && log_plan_epoch_of(latest) > database->epoch)
+        return database_fail_succeeded(database, log_plan_epoch_of(latest), error);
+    bool is_done = (pg_flag(others, 0, 1) || copy_slot(pg, plan, latest, error)) &&
+                   make_fail_over(pg, plan, error);
+    for (int row = 0; is_done && row < PQntuples(others); row++)
+        is_done = drop_slot(pg, PQgetvalue(others, row, 0), error);
+    return is_done;
+}
+
 bool slot_restore(struct pg *pg, const struct log_plan *plan, struct error *error)
 {
+    if (!slot_succeed(pg, plan, error))
+        return false;
     /* By JSON, since other causes of invalidation than lost WAL show only from version 17. */
     g_autofree char *query =
         g_strdup_printf("SELECT wal_status = 'lost' OR (restart_lsn IS NULL AND NOT active)"

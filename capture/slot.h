@@ -12,6 +12,10 @@ enum {
 /* The statement that makes it, for g_free. */
 char *slot_creation_sql(const struct log_plan *plan, struct pg *pg);
 
-/* Makes it again, with a warning, if it is missing or was invalidated. Fails for one that is the
- * user's own. Works on a replication connection too. */
+/* Makes the slot of this epoch a copy of the latest earlier one, and drops all of those, so that an
+ * instance which was replaced can release nothing. Fails if there is one of a later epoch. */
+bool slot_succeed(struct pg *pg, const struct log_plan *plan, struct error *error);
+
+/* Does that. Then it makes the slot again, with a warning, if it is missing or was invalidated.
+ * Fails for one that is the user's own. Works on a replication connection too. */
 bool slot_restore(struct pg *pg, const struct log_plan *plan, struct error *error);

@@ -72,6 +72,7 @@ struct follower {
     uint64_t idle_end; /* Of WAL with nothing for us, which the standbys may still lack. */
     uint64_t sealed;
     uint64_t seal_at;
+    struct release_gate release;
     uint64_t confirmed;
     uint64_t replied_at;
 };
@@ -142,9 +143,16 @@ static bool save_view(struct follower *follower, struct error *error)
 
 /* ---- Waiting ---- */
 
+static uint64_t releasable_position(struct follower *follower)
+{
+    uint64_t allowed = state_allow_release(follower->options->database->state, &follower->release,
+                                           durable_position(follower));
+    return allowed != 0 ? allowed : follower->confirmed;
+}
+
 static bool reply(struct follower *follower, uint64_t now, struct error *error)
 {
-    follower->confirmed = durable_position(follower);
+    follower->confirmed = releasable_position(follower);
     follower->replied_at = now;
     counter_set(&follower->counters->slot, follower->confirmed);
     return logical_confirm(&follower->logical, follower->confirmed, error);
@@ -398,7 +406,7 @@ static bool take_keepalive(struct follower *follower, const struct pgoutput_fram
         return true;
     }
     for (uint64_t deadline = clock_now() + REPLY_SPAN;
-         durable_position(follower) < follower->sealed;) {
+         releasable_position(follower) < follower->sealed;) {
         if (clock_now() >= deadline || !halt_pause(halt_of(follower), MILLISECOND)) {
             logical_close(&follower->logical);
             break;

@@ -15,6 +15,7 @@
 
 #define ABSENT_PAUSE (200 * MILLISECOND)
 #define OPERATOR_PAUSE SECOND
+#define SUCCESSOR_PAUSE SECOND
 /* The send queue does not say when it has committed. */
 #define DURABLE_PAUSE (20 * MILLISECOND)
 /* A smart shutdown waits for every SQL connection to end, so an idle one is closed. */
@@ -59,6 +60,8 @@ struct keeper {
     bool looked_for_fork;
     bool served; /* And has asked for a feed. */
     uint64_t advanced;
+    struct release_gate gate;
+    uint64_t look_at; /* For a successor. */
 
     struct audit *audit;
     uint64_t audit_at;
@@ -273,7 +276,8 @@ static bool open_feed(struct keeper *keeper, struct error *error)
 
 static bool advance_slot(struct keeper *keeper, struct error *error)
 {
-    uint64_t target = keeper->checkpoint.place.restart;
+    uint64_t target = state_allow_release(keeper->options->database->state, &keeper->gate,
+                                          keeper->checkpoint.place.restart);
     uint64_t limit = keeper->options->retained_limit;
     if (keeper->advanced >= target ||
         (is_inherited(keeper) && (limit == 0 || target - keeper->advanced < limit / 2)))
@@ -293,6 +297,20 @@ static bool advance_slot(struct keeper *keeper, struct error *error)
     keeper->advanced = target;
     counter_set(&keeper->counters->slot, target);
     return true;
+}
+
+static bool awaits_mirrors(const struct keeper *keeper)
+{
+    return keeper->gate.allowed < keeper->checkpoint.place.restart;
+}
+
+/* A mirror that does not answer may have taken over. */
+static bool look_for_successor(struct keeper *keeper, struct error *error)
+{
+    if (!awaits_mirrors(keeper) || clock_now() < keeper->look_at)
+        return true;
+    keeper->look_at = clock_now() + SUCCESSOR_PAUSE;
+    return use_connection(keeper, error) && slot_succeed(keeper->pg, keeper->options->plan, error);
 }
 
 static bool save_offer(struct keeper *keeper, struct error *error)
@@ -438,7 +456,8 @@ static bool work(struct keeper *keeper, struct error *error)
         return false;
     if (atomic_load(&keeper->feed_wanted) != 0 && !open_feed(keeper, error))
         return false;
-    return advance_slot(keeper, error) && audit_if_due(keeper, error);
+    return advance_slot(keeper, error) && look_for_successor(keeper, error) &&
+           audit_if_due(keeper, error);
 }
 
 static void await_work(struct keeper *keeper)
@@ -450,7 +469,7 @@ static void await_work(struct keeper *keeper)
     rest_start(&rest, keeper->pg != NULL ? keeper->idle_at : NEVER);
     rest_no_later_than(&rest, keeper->audit_at);
     rest_watch(&rest, halt_descriptor(keeper->options->database->halt), POLLIN);
-    if (atomic_load(&keeper->offered))
+    if (atomic_load(&keeper->offered) || awaits_mirrors(keeper))
         rest_no_later_than(&rest, clock_now() + DURABLE_PAUSE);
     if (atomic_load(&keeper->feed_wanted) != 0 || atomic_load(&keeper->unreadable) != 0 ||
         atomic_load(&keeper->fork) != 0)

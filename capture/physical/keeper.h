@@ -1,7 +1,8 @@
 /* The thread that does all of capture's blocking work, and the stage's dealings with it.
  *
  * It keeps two rules. A checkpoint is written only once the send queue has on disk all that was
- * decoded before it. The slot is advanced only to the restart point of a written checkpoint. */
+ * decoded before it. The slot is advanced only to the restart point of a written checkpoint, which
+ * the synchronous mirrors have too. */
 #pragma once
 
 #include "capture/physical/pipeline.h"

@@ -56,7 +56,9 @@ bool forfeit_log(struct pg *pg, const struct capture_options *options, struct sh
         return false;
     if (appender_durable_position(shedder_appender(shedder)) < lsn_parse(text))
         return fail(error, ERROR_UNAVAILABLE, "the send queue has yet to commit what it holds");
-    return forfeit_mirror(options->database->state, lsn_parse(text), error) &&
-           pg_run(pg, "SELECT pg_replication_slot_advance($1, $2)",
+    if (!forfeit_mirror(options->database->state, lsn_parse(text), error))
+        return false;
+    state_await_mirrors(options->database->state, options->database->halt);
+    return pg_run(pg, "SELECT pg_replication_slot_advance($1, $2)",
                   PG_ARGUMENTS(options->plan->slot, text), error);
 }

@@ -1,5 +1,6 @@
 #include "capture/standby/twins.h"
 
+#include "capture/slot.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
@@ -14,7 +15,7 @@ enum {
 
 /* One that was invalidated, or copied without a position, holds nothing. */
 static const char drop_sql[] =
-    "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1"
+    "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name ~ $1"
     " AND pg_is_in_recovery() AND ($2 OR restart_lsn IS NULL OR wal_status = 'lost')";
 
 static const char create_sql[] =
@@ -36,7 +37,9 @@ static bool keep_one(const struct capture_options *options, unsigned host, uint6
 {
     const char *slot = options->plan->slot;
     g_autoptr(pg_handle) pg = pg_connect_host(options->database, host, "slot", error);
-    return pg != NULL && pg_run(pg, drop_sql, PG_ARGUMENTS(slot, "false"), error) &&
+    g_autofree char *family = log_plan_family(options->plan);
+    return pg != NULL && pg_run(pg, drop_sql, PG_ARGUMENTS(family, "false"), error) &&
+           slot_succeed(pg, options->plan, error) &&
            pg_run(pg, create_sql, PG_ARGUMENTS(slot), error) &&
            pg_run(pg, advance_sql, PG_ARGUMENTS(slot, lsn_text(position).text), error);
 }
@@ -72,13 +75,14 @@ void *twins_keep(void *twins)
 
 bool twins_drop(const struct database *database, const struct log_plan *plan, struct error *error)
 {
+    g_autofree char *family = log_plan_family(plan);
     bool dropped = true;
     for (unsigned host = 0;
          twins_are_kept(database, plan) && host < hosts_count(database->connection_string);
          host++) {
         struct error fault;
         g_autoptr(pg_handle) pg = pg_connect_host(database, host, "slot", &fault);
-        if (pg == NULL || !pg_run(pg, drop_sql, PG_ARGUMENTS(plan->slot, "true"), &fault))
+        if (pg == NULL || !pg_run(pg, drop_sql, PG_ARGUMENTS(family, "true"), &fault))
             dropped = fail(error, fault.kind,
                            "host %u of `database` may still have the slot %s, which keeps WAL "
                            "until you drop it there: %s",

@@ -208,14 +208,19 @@ void outcome_clear(struct outcome *outcome)
     g_string_free(outcome->text, TRUE);
 }
 
-static bool serve_line(struct node *node, const char *line, int client,
-                       struct invocation *invocation, struct outcome *outcome)
+bool invocation_parse_line(const char *line, struct invocation *invocation, struct error *error)
 {
     g_autofree char *whole = g_strconcat("tailrace ", line, NULL);
     g_auto(GStrv) words = NULL;
     if (!g_shell_parse_argv(whole, NULL, &words, NULL))
-        return fail(&outcome->error, ERROR_USAGE, "the line has a quote that is never closed");
-    if (!invocation_parse((const char *const *)words, invocation, &outcome->error))
+        return fail(error, ERROR_USAGE, "the line has a quote that is never closed");
+    return invocation_parse((const char *const *)words, invocation, error);
+}
+
+static bool serve_line(struct node *node, const char *line, int client,
+                       struct invocation *invocation, struct outcome *outcome)
+{
+    if (!invocation_parse_line(line, invocation, &outcome->error))
         return false;
     if (invocation->help || invocation->version) {
         g_autofree char *help = command_help(invocation->command);

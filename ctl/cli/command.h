@@ -13,7 +13,7 @@ enum option {
     OPTION_TIMEOUT = 2,
     OPTION_DATABASES = 4, /* --from and --to */
     OPTION_TARGET = 8,    /* --subscription, and --to naming a node */
-    OPTION_START = 16,    /* --autostop, --cold and --from-lsn */
+    OPTION_START = 16,    /* --autostop, --cold, --from-lsn and --standby */
     OPTION_ALL = 32,
     OPTION_AFTER = 64,
     OPTION_LIMIT = 128,
@@ -26,7 +26,9 @@ enum option {
     OPTION_DRY_RUN = 16384,
     OPTION_MOVE = 32768, /* --force, --abort and --no-hooks */
     OPTION_ACCEPT = 65536,
-    OPTION_WAY = 131072, /* --merge, --discard and --stay */
+    OPTION_WAY = 131072,  /* --merge, --discard and --stay */
+    OPTION_HEIR = 262144, /* --to, naming an instance */
+    OPTION_FORCE = 524288,
 };
 
 enum {
@@ -67,6 +69,7 @@ struct invocation {
     bool all;
     bool autostop;
     bool cold;
+    bool standby;
     bool now;
     bool schema;
     bool dry_run;
@@ -122,6 +125,8 @@ static inline bool command_takes(const struct command *command, const struct opt
 
 /* `words` start with the program's name. Clear the invocation whatever the result. */
 bool invocation_parse(const char *const *words, struct invocation *invocation, struct error *error);
+/* The same for a line from a command socket. */
+bool invocation_parse_line(const char *line, struct invocation *invocation, struct error *error);
 void invocation_clear(struct invocation *invocation);
 
 /* --after, or 0; and --limit, or the usual one. */
@@ -155,6 +160,8 @@ bool run_reconfigure(const struct invocation *invocation, struct outcome *outcom
 bool run_order(const struct invocation *invocation, struct outcome *outcome);
 bool run_errand(const struct invocation *invocation, struct outcome *outcome);
 bool run_move(const struct invocation *invocation, struct outcome *outcome);
+bool run_handover(const struct invocation *invocation, struct outcome *outcome);
+bool run_promote(const struct invocation *invocation, struct outcome *outcome);
 bool run_stranded(const struct invocation *invocation, struct outcome *outcome);
 bool run_remove(const struct invocation *invocation, struct outcome *outcome);
 
@@ -170,6 +177,8 @@ bool serve_errand(struct node *node, const struct invocation *invocation, int cl
                   struct outcome *outcome);
 bool serve_move(struct node *node, const struct invocation *invocation, int client,
                 struct outcome *outcome);
+bool serve_handover(struct node *node, const struct invocation *invocation, int client,
+                    struct outcome *outcome);
 bool serve_stranded(struct node *node, const struct invocation *invocation, int client,
                     struct outcome *outcome);
 bool serve_status(struct node *node, const struct invocation *invocation, int client,

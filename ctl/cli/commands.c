@@ -37,7 +37,7 @@ const struct command commands[] = {
      "--limit-wal sets max_slot_wal_keep_size on each source that has none. That binds every slot\n"
      "of the server, so --yes alone never does it.",
      OPTION_SQL | OPTION_WAL_LIMIT, ARGUMENT_NONE, run_setup, NULL},
-    {"run", "[NODE | --from DSN --to DSN] [--autostop] [--cold | --from-lsn POSITION]",
+    {"run", "[NODE | --from DSN --to DSN] [--autostop] [--cold | --from-lsn POSITION | --standby]",
      "Replicate, in the foreground",
      "Runs that node, or without a name all of them in one process. It sets up if that is\n"
      "still to do, loads, and otherwise resumes. SIGTERM or Ctrl-C stops it cleanly.\n\n"
@@ -46,7 +46,9 @@ const struct command commands[] = {
      "--autostop stops once the targets have all that was committed before the start. --cold\n"
      "forgets where replication stands, and loads every table again. --from-lsn has a source\n"
      "go on from that position with no load, on your word that its targets have all before it.\n"
-     "Those two show their plan and ask first.",
+     "Those two show their plan and ask first.\n\n"
+     "--standby waits beside the process that has the same data_dir, and takes over when that\n"
+     "ends. NODE may also be the name of a [mirror].",
      OPTION_DATABASES | OPTION_START, ARGUMENT_NODE, run_nodes, NULL},
     {"status", "", "Show the state, queues and lag of each node, link and subscription",
      "Asks a node that runs on this machine, which asks the others. This is the default command.",
@@ -99,6 +101,16 @@ const struct command commands[] = {
      "fenced when its node returns. What `tailrace status` calls not safe takes "
      "--force." ABOUT_MOVES,
      MOVE_OPTIONS, ARGUMENT_NONE, run_move, serve_move},
+    {"handover", "[--to MIRROR]", "Have a node's standby or mirror take over, for maintenance",
+     "Run it on the machine where the node is active. Nothing is lost, and the databases keep "
+     "their\n"
+     "roles. The old process becomes the standby, or a mirror.",
+     OPTION_HEIR, ARGUMENT_NONE, run_handover, serve_handover},
+    {"promote", "[--dry-run] [--force]", "Make a mirror the active instance of its node",
+     "Run it on the mirror's machine, once the active instance is lost. It says what may be lost "
+     "or\n"
+     "doubled, and asks first. --force goes ahead although etcd is away, or an instance is active.",
+     OPTION_DRY_RUN | OPTION_FORCE, ARGUMENT_NONE, run_promote, NULL},
     {"stranded", "[--sql] [--subscription NAME] [--after POSITION] [--limit N]",
      "List the transactions that a failover has left on the old source",
      "Its node must be running again. With --sql it prints all of them as a script.",

@@ -2,7 +2,7 @@
  * command socket. */
 #include <unistd.h>
 
-#include "ctl/cli/scope.h"
+#include "ctl/cli/succession.h"
 #include "ctl/monitor/status.h"
 #include "ctl/monitor/wait.h"
 #include "dataplane/base/clock.h"
@@ -21,7 +21,7 @@ bool run_status(const struct invocation *invocation, struct outcome *outcome)
     json_auto_t *answer =
         scope_ask(&scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &outcome->error);
     if (answer == NULL)
-        return false;
+        return succession_show_mirror(&scope, outcome);
     status_compare_file(answer, scope.config);
     g_autofree char *text = status_render(answer);
     g_string_append(outcome->text, text);

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "ctl/cli/plan.h"
+#include "ctl/cli/process.h"
 #include "ctl/cli/restart.h"
-#include "ctl/cli/scope.h"
-#include "ctl/cli/supervisor.h"
 #include "ctl/config/pair.h"
 #include "ctl/duty/duty.h"
 #include "ctl/errand/errand.h"
+#include "ctl/ha/standby.h"
 #include "ctl/monitor/logbook.h"
 #include "ctl/monitor/wait.h"
 #include "ctl/node/move/steward.h"
@@ -27,23 +27,6 @@
 #include "store/control/moves.h"
 
 #define RETRY_PAUSE (250 * MILLISECOND)
-
-struct process {
-    struct scope scope;
-    struct halt *halt;
-    struct waker *waker;
-    struct thread signals;
-    struct network *network;
-    GPtrArray *nodes; /* In the order of the scope's sites. */
-    GPtrArray *sockets;
-    GPtrArray *web_servers;
-    struct supervisor supervisor;
-    bool only_ours; /* The generated file, and its data_dirs, can go if set-up never began. */
-    bool restarts;
-    atomic_bool terminated;
-    bool autostop_failed;
-    struct error autostop_failure;
-};
 
 static sigset_t stop_signals(void)
 {
@@ -67,24 +50,71 @@ static void *await_signal(void *argument)
     return NULL;
 }
 
-static bool open_nodes(struct process *process, const struct invocation *invocation,
-                       struct error *error)
+static bool check_invocation(const struct scope *scope, const struct invocation *invocation,
+                             struct error *error)
+{
+    if (invocation->standby &&
+        (invocation->cold || invocation->from_lsn != NULL || invocation->from != NULL))
+        return fail(error, ERROR_USAGE,
+                    "a standby goes on where the other process was; leave out --cold, --from-lsn "
+                    "and --from");
+    for (unsigned index = 0; scope->whole && index < scope->nodes->len; index++) {
+        const struct node_config *node = scope->nodes->pdata[index];
+        if (node_has_mirrors(node))
+            return fail(error, ERROR_USAGE,
+                        "node %s has mirrors, so each needs a process of its own; start every node "
+                        "and mirror by its name, as in: tailrace run %s",
+                        node->name, node->name);
+    }
+    return true;
+}
+
+static bool open_instance(struct process *process, const struct invocation *invocation,
+                          struct error *error)
 {
     struct scope *scope = &process->scope;
-    logbook_open(&scope->config->monitoring);
-    if (!scope_open_sites(scope, SITE_CREATE, process->halt, error) ||
-        !restart_as_ordered(invocation, scope, process->halt, error))
+    struct site *site = scope->sites->pdata[0];
+    if (!node_has_mirrors(site->node))
+        return true;
+    process->instance =
+        instance_open(site, scope->own_file != NULL ? scope->own_file : scope->config->text,
+                      process->waker, error);
+    return process->instance != NULL && (instance_is_active(process->instance) ||
+                                         !(invocation->cold || invocation->from_lsn != NULL) ||
+                                         fail(error, ERROR_USAGE,
+                                              "%s is not the active instance; give --cold and "
+                                              "--from-lsn to the one that was last",
+                                              scope->name));
+}
+
+static bool open_process(struct process *process, const struct invocation *invocation,
+                         struct error *error)
+{
+    struct scope *scope = &process->scope;
+    for (unsigned index = 0; index < scope->nodes->len; index++)
+        standby_note_return(((const struct node_config *)scope->nodes->pdata[index])->data_dir);
+    if (!open_instance(process, invocation, error))
+        return false;
+    bool is_mirror = process->instance != NULL && !instance_is_active(process->instance);
+    if (!is_mirror && !restart_as_ordered(invocation, scope, process->halt, error))
         return false;
     process->network = scope->whole ? network_new_local()
                                     : network_open(scope->config, scope->nodes->pdata[0], error);
-    bool opened = process->network != NULL;
+    return process->network != NULL;
+}
+
+static bool open_nodes(struct process *process, struct error *error)
+{
+    const struct scope *scope = &process->scope;
+    bool opened = true;
     for (unsigned index = 0; opened && index < scope->sites->len; index++) {
         struct node *node = NULL;
         opened =
             node_new(scope->sites->pdata[index], process->network, process->waker, &node, error);
         g_ptr_array_add(process->nodes, node);
     }
-    return opened;
+    return opened && (process->instance == NULL ||
+                      node_attach_instance(process->nodes->pdata[0], process->instance, error));
 }
 
 static json_t *serve_other_node(void *node, const json_t *request)
@@ -115,6 +145,8 @@ static bool listen_nodes(struct process *process, struct error *error)
         if (node_site(node)->node->http.host != NULL)
             g_ptr_array_add(process->web_servers, web_serve(node, command_serve));
     }
+    if (process->instance != NULL)
+        instance_start(process->instance);
     supervisor_start(&process->supervisor, process->nodes, process->halt);
     return true;
 }
@@ -147,7 +179,9 @@ static bool learn_courses(struct process *process, const struct inspection *plan
         if (at->pg != NULL)
             moves_read_courses(at->pg, at->site->config->cluster, courses, &reported);
         steward_hear(steward, courses);
-        process->restarts |= !steward_is_current(steward);
+        process->restarts |=
+            !steward_is_current(steward) ||
+            (process->instance != NULL && instance_wants_restart(process->instance));
     }
     if (process->restarts)
         halt_raise(process->halt);
@@ -282,8 +316,10 @@ static bool rest(struct process *process)
     while (!halt_raised(process->halt) && clock_now() < deadline) {
         uint64_t grace = 0;
         waker_arm(process->waker);
-        for (unsigned index = 0; index < process->nodes->len; index++)
+        for (unsigned index = 0; index < process->nodes->len; index++) {
             grace = MAX(grace, node_wants_restart(process->nodes->pdata[index]));
+            process->stands_by |= node_hands_over(process->nodes->pdata[index]);
+        }
         process->restarts = grace != 0;
         if (grace == 0)
             halt_sleep(process->halt, process->waker, deadline);
@@ -336,18 +372,29 @@ static bool keep_running(struct process *process, bool autostop, struct error *e
     return sound && !process->autostop_failed;
 }
 
-static void shut_down(struct process *process)
+/* Fails if an instance cannot save its new role, and so must not start again. */
+static bool shut_down(struct process *process, struct error *error)
 {
+    bool returns = process->restarts && !atomic_load(&process->terminated);
     halt_raise(process->halt);
-    supervisor_stop(&process->supervisor, process->restarts && !atomic_load(&process->terminated));
+    supervisor_stop(&process->supervisor, returns);
     for (unsigned index = 0; index < process->nodes->len; index++)
         node_stop(process->nodes->pdata[index]);
+    if (process->runner != NULL)
+        runner_stop(process->runner);
     g_ptr_array_unref(process->sockets);
     g_ptr_array_unref(process->web_servers);
+    bool is_saved = instance_stop(process->instance, returns, error);
     network_free(process->network);
     for (unsigned index = 0; index < process->nodes->len; index++)
         node_free(process->nodes->pdata[index]);
     g_ptr_array_unref(process->nodes);
+    instance_free(process->instance);
+    g_clear_pointer(&process->runner, runner_free);
+    for (unsigned index = 0; returns && !process->stands_by && index < process->scope.nodes->len;
+         index++)
+        standby_announce_return(
+            ((const struct node_config *)process->scope.nodes->pdata[index])->data_dir);
     if (process->only_ours)
         delete_generated(&process->scope);
     scope_clear(&process->scope);
@@ -355,18 +402,20 @@ static void shut_down(struct process *process)
     thread_join(&process->signals);
     halt_free(process->halt);
     waker_free(process->waker);
+    return is_saved;
 }
 
-/* As a new program under the same process id, since DPDK can be set up only once. The user has
- * agreed to what set-up may now have to do. */
-static bool start_again(const struct invocation *invocation, struct error *error)
+/* As a new program under the same process id, since DPDK can be set up only once. */
+static bool start_again(const struct invocation *invocation, bool yes, bool stands_by,
+                        struct error *error)
 {
     const char *node = invocation->argument != NULL ? invocation->argument : invocation->node;
     const char *path =
         invocation->from != NULL ? PAIR_CONFIG_PATH : config_find(invocation->config_path);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, program_invocation_name, "--config", path, "run", "--yes",
-                            node, NULL);
+    g_strv_builder_add_many(builder, program_invocation_name, "--config", path, "run", node, NULL);
+    g_strv_builder_add_many(builder, yes ? "--yes" : NULL, NULL);
+    g_strv_builder_add_many(builder, stands_by ? "--standby" : NULL, NULL);
     g_strv_builder_add_many(builder, invocation->autostop ? "--autostop" : NULL, NULL);
     g_strv_builder_add_many(builder, invocation->json ? "--json" : NULL, NULL);
     for (char **each = invocation->overrides; each != NULL && *each != NULL; each++)
@@ -376,6 +425,26 @@ static bool start_again(const struct invocation *invocation, struct error *error
     execvp(words[0], words);
     return fail(error, ERROR_OPERATOR, "cannot start %s again: %s; start it yourself", words[0],
                 strerror(errno));
+}
+
+static bool serve(struct process *process, const struct invocation *invocation, struct error *error)
+{
+    if (!scope_load(invocation, &process->scope, error) ||
+        !check_invocation(&process->scope, invocation, error) || !write_generated(process, error))
+        return false;
+    logbook_open(&process->scope.config->monitoring);
+    if (!process_take_sites(process, invocation, error))
+        return false;
+    if (process->scope.sites->len == 0)
+        return true;
+    if (!check_invocation(&process->scope, invocation, error) ||
+        !open_process(process, invocation, error))
+        return false;
+    if (process->instance != NULL && !instance_is_active(process->instance))
+        return process_mirror(process, error);
+    return open_nodes(process, error) && listen_nodes(process, error) &&
+           start_nodes(process, invocation->yes, error) &&
+           keep_running(process, invocation->autostop, error);
 }
 
 bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
@@ -391,13 +460,12 @@ bool run_nodes(const struct invocation *invocation, struct outcome *outcome)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     thread_start(&process.signals, "signals", await_signal, &process);
 
-    bool ran = scope_load(invocation, &process.scope, error) && write_generated(&process, error) &&
-               open_nodes(&process, invocation, error) && listen_nodes(&process, error) &&
-               start_nodes(&process, invocation->yes, error) &&
-               keep_running(&process, invocation->autostop, error);
+    bool ran = serve(&process, invocation, error);
     if (!ran)
         logbook_note_failure(error);
-    shut_down(&process);
-    return ran && (!process.restarts || atomic_load(&process.terminated) ||
-                   start_again(invocation, error));
+    /* Whoever has let a node run has agreed to what set-up may have to do after its restart. */
+    bool yes = invocation->yes || process.nodes->len > 0;
+    return shut_down(&process, error) && ran &&
+           (!process.restarts || atomic_load(&process.terminated) ||
+            start_again(invocation, yes, process.stands_by, error));
 }

@@ -2,8 +2,12 @@
 
 #include "ctl/config/courses.h"
 #include "ctl/config/pair.h"
+#include "ctl/ha/instance.h"
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
+#include "dataplane/base/log.h"
+#include "store/mirror/adoption.h"
+#include "store/mirror/tenure.h"
 
 static bool load_config(const struct invocation *invocation, struct scope *scope,
                         struct error *error)
@@ -36,6 +40,65 @@ static bool impose_courses(const struct invocation *invocation, const struct sco
     return config_impose_courses(scope->config, courses, error);
 }
 
+/* Instances may have the same path, each on its machine, so the data_dir says whose it is. */
+static unsigned find_local_instance(const struct node_config *node)
+{
+    unsigned best = 0;
+    unsigned best_rank = 0;
+    for (unsigned index = 0; node_has_mirrors(node) && index < node->instances->len; index++) {
+        const struct instance_config *instance = node_instance(node, index);
+        struct tenure tenure;
+        struct error ignored; /* Opening the data_dir tells of it. */
+        tenure_read(instance->data_dir, &tenure, &ignored);
+        unsigned rank = strcmp(tenure.instance, instance->name) != 0
+                            ? 0
+                            : 1U + tenure.is_active +
+                                  (tenure.is_active && socket_is_served(instance->data_dir));
+        best = rank > best_rank ? index : best;
+        best_rank = MAX(rank, best_rank);
+    }
+    return best;
+}
+
+/* To any command but `run`, a node's name means whichever instance of it is on this machine. */
+static void take_instances(const struct scope *scope, const struct node_config *named, bool runs)
+{
+    for (unsigned index = 0; index < scope->config->nodes->len; index++) {
+        const struct node_config *node = scope->config->nodes->pdata[index];
+        unsigned instance = node == named ? node_find_instance(node, scope->name) : 0;
+        config_take_instance(scope->config, node,
+                             runs || instance != 0 ? instance : find_local_instance(node));
+    }
+}
+
+/* A copy that cannot be used here, or that lacks this instance, is no better than the file. */
+static void adopt_configuration(const struct invocation *invocation, struct scope *scope,
+                                const struct node_config **node)
+{
+    const char *data_dir = node_instance(*node, node_find_instance(*node, scope->name))->data_dir;
+    g_autofree char *text =
+        node_has_mirrors(*node) ? adoption_read(data_dir, scope->config->text) : NULL;
+    struct error ignored;
+    g_autoptr(config_handle) adopted =
+        text != NULL ? config_override(config_parse(scope->config->path, text, &ignored),
+                                       invocation->overrides, &ignored)
+                     : NULL;
+    const struct node_config *found =
+        adopted != NULL ? config_node(adopted, scope->name, &ignored) : NULL;
+    if (found == NULL ||
+        strcmp(node_instance(found, node_find_instance(found, scope->name))->data_dir, data_dir) !=
+            0)
+        return;
+    log_warning("configuration_adopted", scope->name,
+                "runs with its copy of the active instance's configuration, since %s differs; give "
+                "every machine the same file",
+                adopted->path);
+    scope->own_file = g_strdup(scope->config->text);
+    config_free(scope->config);
+    scope->config = g_steal_pointer(&adopted);
+    *node = found;
+}
+
 bool scope_load(const struct invocation *invocation, struct scope *scope, struct error *error)
 {
     *scope = (struct scope){.nodes = g_ptr_array_new(),
@@ -49,15 +112,20 @@ bool scope_load(const struct invocation *invocation, struct scope *scope, struct
     if (!load_config(invocation, scope, error) ||
         (scope->config = config_override(scope->config, invocation->overrides, error)) == NULL)
         return false;
+    scope->name = name;
     scope->whole = name == NULL;
-    if (scope->whole) {
+    bool runs = invocation->command->argument == ARGUMENT_NODE;
+    const struct node_config *node = NULL;
+    if (!scope->whole && (node = config_node(scope->config, name, error)) == NULL)
+        return false;
+    if (runs && !scope->whole)
+        adopt_configuration(invocation, scope, &node);
+    take_instances(scope, node, runs);
+    if (scope->whole)
         g_ptr_array_extend(scope->nodes, scope->config->nodes, NULL, NULL);
-        return impose_courses(invocation, scope, error);
-    }
-    const struct node_config *node = config_node(scope->config, name, error);
-    if (node != NULL)
+    else
         g_ptr_array_add(scope->nodes, (void *)node);
-    return node != NULL && impose_courses(invocation, scope, error);
+    return impose_courses(invocation, scope, error);
 }
 
 static bool check_apart(const struct scope *scope, unsigned count, struct error *error)
@@ -129,6 +197,7 @@ void scope_clear(struct scope *scope)
     g_ptr_array_unref(scope->sites);
     g_ptr_array_unref(scope->nodes);
     config_free(scope->config);
+    g_free(scope->own_file);
     g_free(scope->generated);
 }
 
@@ -143,6 +212,11 @@ static json_t *ask_any(const struct scope *scope, const char *line, uint64_t dea
             return answer;
         if (error->kind != ERROR_UNAVAILABLE || socket_is_served(data_dir))
             problem = *error;
+        g_autofree char *folder = g_build_filename(data_dir, MIRROR_SOCKET_FOLDER, NULL);
+        if (problem.kind == ERROR_NONE && socket_is_served(folder))
+            fail(&problem, ERROR_UNAVAILABLE,
+                 "only a mirror runs on this machine; give the command where a node is active, "
+                 "which `tailrace status` shows");
     }
     if (problem.kind != ERROR_NONE)
         *error = problem;

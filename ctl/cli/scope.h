@@ -12,6 +12,8 @@ struct scope {
     GPtrArray *nodes; /* Of struct node_config: the one named, or all. */
     GPtrArray *sites; /* Theirs, once opened. */
     bool whole;       /* No node was named. */
+    const char *name; /* As it was typed, or NULL. */
+    char *own_file;   /* The text of the file, where a mirror's copy has outranked it; or NULL. */
     char *generated;  /* The text of a configuration made from --from and --to. */
 };
 

@@ -37,6 +37,11 @@ void supervisor_start(struct supervisor *supervisor, const GPtrArray *nodes,
         thread_start(&supervisor->thread, "watchdog", feed_watchdog, supervisor);
 }
 
+void supervisor_stand_by(void)
+{
+    sd_notify(0, "READY=1\nWATCHDOG=1");
+}
+
 void supervisor_stop(struct supervisor *supervisor, bool starts_again)
 {
     thread_join(&supervisor->thread);

@@ -17,5 +17,8 @@ struct supervisor {
 void supervisor_start(struct supervisor *supervisor, const GPtrArray *nodes,
                       const struct halt *halt);
 
+/* In place of that, each second, for a standby. */
+void supervisor_stand_by(void);
+
 /* After the halt is raised. */
 void supervisor_stop(struct supervisor *supervisor, bool starts_again);

@@ -53,6 +53,17 @@ void define_mode(const struct subscription_config *subscription, GString *defini
 /* Once all is defined. */
 void add_returns(struct config *config);
 
+/* What a [node] or [mirror] section says, for node_config_free. */
+struct node_config *build_node_settings(struct builder *builder, const char *name);
+void node_config_free(void *item);
+
+/* For the section that is being read. Takes over `settings`, which is NULL for the node's own. */
+void add_instance(struct builder *builder, struct node_config *node, struct node_config *settings);
+
+/* A [mirror] section, once the nodes are built; and etcd's keys in [cluster]. */
+void build_mirror(struct builder *builder);
+void build_etcd(struct builder *builder);
+
 /* A [table] section, once the subscriptions are built. */
 void build_mapping(struct builder *builder);
 

@@ -26,7 +26,7 @@ enum {
 
 const char *const hook_names[HOOK_COUNT] = {"pause", "point", "resume"};
 
-static void free_node(void *item)
+void node_config_free(void *item)
 {
     struct node_config *node = item;
     g_free(node->name);
@@ -42,6 +42,7 @@ static void free_node(void *item)
     g_strfreev(node->promotable);
     http_config_clear(&node->http);
     g_array_unref(node->cores);
+    g_clear_pointer(&node->instances, g_ptr_array_unref);
     g_free(node);
 }
 
@@ -76,6 +77,11 @@ void config_free(struct config *config)
     g_ptr_array_unref(config->nodes);
     g_ptr_array_unref(config->sections);
     g_free(config->path);
+    g_free(config->text);
+    g_strfreev(config->etcd.endpoints);
+    g_free(config->etcd.authority);
+    g_free(config->etcd.certificate);
+    g_free(config->etcd.key);
     g_free(config->cluster);
     g_free(config->key_file);
     g_strfreev(config->overrides);
@@ -94,6 +100,7 @@ static void build_cluster(struct builder *builder)
     builder->config->key_file =
         builder_path(builder, "key_file", builder_optional(builder, "key_file"));
     build_monitoring(builder);
+    build_etcd(builder);
 }
 
 static void build_database(struct builder *builder, struct node_config *node)
@@ -107,23 +114,6 @@ static void build_database(struct builder *builder, struct node_config *node)
     if (promotable != NULL && g_ascii_strcasecmp(promotable, "all") != 0)
         node->promotable = g_ascii_strcasecmp(promotable, "none") == 0 ? g_new0(char *, 1)
                                                                        : parse_names(promotable);
-}
-
-static void build_address(struct builder *builder, struct node_config *node)
-{
-    node->address = g_strdup(builder_optional(builder, "address"));
-    const GPtrArray *nodes = builder->config->nodes;
-    for (unsigned index = 0; node->address != NULL && index < nodes->len; index++) {
-        const struct node_config *other = nodes->pdata[index];
-        if (other == node || other->address == NULL ||
-            g_ascii_strcasecmp(other->address, node->address) != 0)
-            continue;
-        fail(builder->error, ERROR_USAGE,
-             "nodes %s and %s have the same `address`, %s; give each its own host or port",
-             other->name, node->name, node->address);
-        builder_blame(builder, "address");
-        return;
-    }
 }
 
 static bool check_supplied(const struct node_config *node, const char **key, struct error *error)
@@ -159,15 +149,14 @@ static void build_log(struct builder *builder, struct node_config *node)
         builder_blame(builder, key);
 }
 
-static void build_node(struct builder *builder)
+struct node_config *build_node_settings(struct builder *builder, const char *name)
 {
     struct node_config *node = g_new0(struct node_config, 1);
-    g_ptr_array_add(builder->config->nodes, node);
-    node->name = g_strdup(builder->section->name);
+    node->name = g_strdup(name);
     node->cores = g_array_new(FALSE, FALSE, sizeof(int));
     build_database(builder, node);
     node->data_dir = builder_path(builder, "data_dir", builder_required(builder, "data_dir"));
-    build_address(builder, node);
+    node->address = g_strdup(builder_optional(builder, "address"));
     build_log(builder, node);
     node->device = g_strdup(builder_optional(builder, "device"));
     node->gateway = g_strdup(builder_optional(builder, "gateway"));
@@ -185,6 +174,14 @@ static void build_node(struct builder *builder)
     node->max_retained_wal =
         builder_amount(builder, "max_retained_wal", DEFAULT_MAX_RETAINED_WAL, parse_limit);
     build_http(builder, &node->http);
+    return node;
+}
+
+static void build_node(struct builder *builder)
+{
+    struct node_config *node = build_node_settings(builder, builder->section->name);
+    g_ptr_array_add(builder->config->nodes, node);
+    add_instance(builder, node, NULL);
 }
 
 static bool add_target(const struct config *config, struct subscription_config *subscription,
@@ -348,7 +345,8 @@ static void define(void *item, void *unused)
 static bool build(struct config *config, const GPtrArray *sections, struct error *error)
 {
     static void (*const builders[])(struct builder *) = {
-        build_cluster, build_node, build_subscription, build_mapping, build_alerts, build_hooks};
+        build_cluster, build_node,   build_mirror, build_subscription,
+        build_mapping, build_alerts, build_hooks};
     struct builder builder = {.config = config, .error = error};
     for (size_t kind = 0; kind < G_N_ELEMENTS(builders); kind++) {
         for (unsigned index = 0; index < sections->len && !builder.failed; index++) {
@@ -376,12 +374,14 @@ static bool build(struct config *config, const GPtrArray *sections, struct error
                 config->path, SUBSCRIPTION_LIMIT);
 }
 
-static struct config *assemble(const char *path, GPtrArray *sections, struct error *error)
+static struct config *assemble(const char *path, const char *text, GPtrArray *sections,
+                               struct error *error)
 {
     g_autoptr(config_handle) config = g_new0(struct config, 1);
     config->path = g_strdup(path);
+    config->text = g_strdup(text);
     config->sections = g_ptr_array_ref(sections);
-    config->nodes = g_ptr_array_new_with_free_func(free_node);
+    config->nodes = g_ptr_array_new_with_free_func(node_config_free);
     config->subscriptions = g_ptr_array_new_with_free_func(free_subscription);
     config->monitoring = usual_monitoring;
     config->alerts = usual_alerts;
@@ -391,7 +391,7 @@ static struct config *assemble(const char *path, GPtrArray *sections, struct err
 struct config *config_parse(const char *path, const char *text, struct error *error)
 {
     g_autoptr(GPtrArray) sections = sections_parse(path, text, error);
-    return sections != NULL ? assemble(path, sections, error) : NULL;
+    return sections != NULL ? assemble(path, text, sections, error) : NULL;
 }
 
 struct config *config_override(struct config *config, char **overrides, struct error *error)
@@ -403,7 +403,7 @@ struct config *config_override(struct config *config, char **overrides, struct e
         if (!sections_override(plain->sections, *assignment, error))
             return NULL;
     }
-    config = assemble(plain->path, plain->sections, error);
+    config = assemble(plain->path, plain->text, plain->sections, error);
     if (config != NULL)
         config->overrides = g_strdupv(overrides);
     return config;
@@ -411,10 +411,21 @@ struct config *config_override(struct config *config, char **overrides, struct e
 
 struct config *config_copy(const struct config *config, struct error *error)
 {
-    struct config *copy = assemble(config->path, config->sections, error);
-    if (copy != NULL)
-        copy->overrides = g_strdupv(config->overrides);
+    struct config *copy = assemble(config->path, config->text, config->sections, error);
+    if (copy == NULL)
+        return NULL;
+    copy->overrides = g_strdupv(config->overrides);
+    config_take_instances(copy, config);
     return copy;
+}
+
+struct config *config_reload(const struct config *config, struct error *error)
+{
+    struct config *next =
+        config_override(config_load(config->path, error), config->overrides, error);
+    if (next != NULL)
+        config_take_instances(next, config);
+    return next;
 }
 
 const char *config_find(const char *given)
@@ -459,7 +470,8 @@ const struct node_config *config_node(const struct config *config, const char *n
     struct nearest nearest = {.typed = name};
     for (unsigned index = 0; index < config->nodes->len; index++) {
         const struct node_config *node = config->nodes->pdata[index];
-        nearest_offer(&nearest, node->name);
+        for (unsigned place = 0; place < node->instances->len; place++)
+            nearest_offer(&nearest, node_instance(node, place)->name);
         if (nearest.distance == 0)
             return node;
     }

@@ -7,6 +7,7 @@
 #include "apply/conflict/policy.h"
 #include "capture/filter/mapping.h"
 #include "capture/log_plan.h"
+#include "ctl/config/instances.h"
 #include "ctl/config/monitoring.h"
 #include "dataplane/message/packer.h"
 #include "store/topology/course.h"
@@ -39,6 +40,8 @@ struct node_config {
     uint64_t max_retained_wal; /* 0 for no limit. */
     bool waits_for_slow_targets;
     struct http_config http;
+    GPtrArray *instances; /* Its own comes first. */
+    unsigned instance;    /* The one whose settings these are. */
 };
 
 enum first_load {
@@ -108,12 +111,14 @@ struct hook_config {
 
 struct config {
     char *path;
+    char *text;
     char *cluster;
     char *key_file; /* Absolute, or NULL. */
     GPtrArray *nodes;
     GPtrArray *subscriptions;
     GPtrArray *sections; /* As they were read (sections.h). */
     char **overrides;    /* From --set, or NULL. */
+    struct etcd_config etcd;
     struct monitoring_config monitoring;
     struct alerts_config alerts;
     struct hook_config hooks[HOOK_COUNT];
@@ -132,13 +137,16 @@ struct config *config_parse(const char *path, const char *text, struct error *er
  * NULL. */
 struct config *config_override(struct config *config, char **overrides, struct error *error);
 
+/* The file as it is now, with the overrides and instances of that one. */
+struct config *config_reload(const struct config *config, struct error *error);
+
 /* Another from the same text, with the file's own directions. */
 struct config *config_copy(const struct config *config, struct error *error);
 
 /* NULL is allowed. */
 void config_free(struct config *config);
 
-/* Borrowed. The error suggests the nearest name. */
+/* Borrowed. A mirror's name means its node. The error suggests the nearest name. */
 const struct node_config *config_node(const struct config *config, const char *name,
                                       struct error *error);
 

@@ -5,7 +5,7 @@
 
 #include "ctl/config/nearest.h"
 
-const char *const section_kind_names[] = {"cluster", "node",   "subscription",
+const char *const section_kind_names[] = {"cluster", "node",   "mirror", "subscription",
                                           "table",   "alerts", "hooks"};
 
 static const struct key_rule key_rules[] = {
@@ -17,6 +17,10 @@ static const struct key_rule key_rules[] = {
     {SECTION_CLUSTER, "heartbeat", NULL, NULL},
     {SECTION_CLUSTER, "monitor_interval", NULL, NULL},
     {SECTION_CLUSTER, "monitor_retention", NULL, NULL},
+    {SECTION_CLUSTER, "etcd", NULL, NULL},
+    {SECTION_CLUSTER, "etcd_ca", NULL, NULL},
+    {SECTION_CLUSTER, "etcd_certificate", NULL, NULL},
+    {SECTION_CLUSTER, "etcd_key", NULL, NULL},
     {SECTION_NODE, "database", NULL, NULL},
     {SECTION_NODE, "data_dir", NULL, NULL},
     {SECTION_NODE, "address", NULL, NULL},
@@ -64,6 +68,8 @@ static const struct key_rule key_rules[] = {
     {SECTION_SUBSCRIPTION, "ok_sqlstates", NULL, NULL},
     {SECTION_SUBSCRIPTION, "fence", "no, yes", NULL},
     {SECTION_SUBSCRIPTION, "sequence_margin", NULL, NULL},
+    {SECTION_MIRROR, "node", NULL, NULL},
+    {SECTION_MIRROR, "mode", "synchronous, asynchronous", NULL},
     {SECTION_TABLE, "filter", NULL, NULL},
     {SECTION_TABLE, "columns", NULL, NULL},
     {SECTION_TABLE, "omit", NULL, NULL},
@@ -116,11 +122,12 @@ const struct key_rule *key_find(enum section_kind kind, const char *key, struct 
     for (size_t index = 0; index < G_N_ELEMENTS(key_rules); index++) {
         const struct key_rule *rule = &key_rules[index];
         bool same = g_ascii_strcasecmp(rule->key, key) == 0;
-        if (rule->kind == kind && same)
+        bool fits = rule->kind == kind || (rule->kind == SECTION_NODE && kind == SECTION_MIRROR);
+        if (fits && same)
             return rule;
-        if (rule->kind == kind)
+        if (fits)
             nearest_offer(&nearest, rule->key);
-        else if (same)
+        else if (same && elsewhere == NULL)
             elsewhere = rule;
     }
     if (elsewhere != NULL)

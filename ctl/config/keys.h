@@ -6,6 +6,7 @@
 enum section_kind {
     SECTION_CLUSTER,
     SECTION_NODE,
+    SECTION_MIRROR, /* It also takes the keys of a node. */
     SECTION_SUBSCRIPTION,
     SECTION_TABLE,
     SECTION_ALERTS,

@@ -265,9 +265,10 @@ bool sections_override(GPtrArray *sections, const char *assignment, struct error
     unsigned count = 0;
     for (unsigned index = 0; index < sections->len; index++) {
         struct section *section = sections->pdata[index];
-        bool is_meant =
-            section->kind == rule->kind && (is_nameless(rule->kind) || parts[1][0] == '\0' ||
-                                            g_ascii_strcasecmp(parts[1], section->name) == 0);
+        bool fits = section->kind == rule->kind ||
+                    (section->kind == SECTION_MIRROR && rule->kind == SECTION_NODE);
+        bool is_meant = fits && (is_nameless(rule->kind) || parts[1][0] == '\0' ||
+                                 g_ascii_strcasecmp(parts[1], section->name) == 0);
         if (is_meant && !override(section, rule, parts[3], error))
             return false;
         count += is_meant;

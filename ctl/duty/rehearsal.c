@@ -64,8 +64,7 @@ static void check_file(const struct duty *duty)
 {
     const struct config *running = duty->site->config;
     struct error error;
-    g_autoptr(config_handle) stored =
-        config_override(config_load(running->path, &error), running->overrides, &error);
+    g_autoptr(config_handle) stored = config_reload(running, &error);
     json_auto_t *changes = stored != NULL ? config_changes(running, stored) : NULL;
     if (stored != NULL && json_array_size(changes) > 0)
         fail(&error, ERROR_OPERATOR, "%s has changed since it started; run `tailrace reconfigure`",

@@ -8,6 +8,7 @@
 #include "ctl/setup/retirement.h"
 #include "dataplane/base/log.h"
 #include "dataplane/quic/key.h"
+#include "store/mirror/adoption.h"
 
 static bool check_directions(const struct site *site, struct config *config,
                              const struct node_config *node, struct error *error)
@@ -47,6 +48,17 @@ static bool check_node(const struct errand *errand, struct config *config, struc
             was_source ? " as a source, and its slot would go on keeping WAL" : "", name);
     if (node == NULL)
         return true;
+    const char *instance = node_instance(site->node, site->node->instance)->name;
+    if (node_find_instance(node, instance) == INSTANCE_LIMIT)
+        return fail(
+            error, ERROR_OPERATOR,
+            "the file no longer has the mirror %s, which is active; run `tailrace handover` "
+            "first",
+            instance);
+    if (node_has_mirrors(node) && !alone)
+        return fail(error, ERROR_OPERATOR,
+                    "a node with mirrors needs a process of its own; stop this one, and start each "
+                    "node by its name");
     if (strcmp(config->cluster, site->config->cluster) != 0 ||
         strcmp(node->data_dir, site->node->data_dir) != 0)
         return fail(
@@ -96,8 +108,7 @@ static bool retire_subscriptions(const struct errand *errand, const struct confi
 static bool perform(const struct errand *errand, struct error *error)
 {
     const struct site *site = errand->site;
-    g_autoptr(config_handle) config =
-        config_override(config_load(site->config->path, error), site->config->overrides, error);
+    g_autoptr(config_handle) config = config_reload(site->config, error);
     json_auto_t *courses = steward_courses(node_steward(errand->node));
     if (config == NULL || !config_impose_courses(config, courses, error) ||
         !check_node(errand, config, error))
@@ -109,6 +120,7 @@ static bool perform(const struct errand *errand, struct error *error)
     if (errand->confirmed && json_array_size(changes) > 0) {
         log_info("restarting", site->node->name, "starts again, since %s has changed",
                  config->path);
+        adoption_forget(site->node->data_dir);
         node_order_restart(errand->node);
     }
     return true;

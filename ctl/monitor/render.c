@@ -39,6 +39,30 @@ static void render_nodes(const json_t *nodes, GString *text)
     grid_finish(&grid, text);
 }
 
+void status_render_instances(const json_t *status, GString *text)
+{
+    const json_t *nodes = json_object_get(status, "nodes");
+    struct grid grid = grid_new("NODE|INSTANCE|STATE|EXPOSED FOR|EXPOSED WAL|VERSION");
+    for (size_t index = 0; index < json_array_size(nodes); index++) {
+        const json_t *node = json_array_get(nodes, index);
+        json_auto_t *instances = json_array();
+        json_array_extend(instances, member_at(node, "mirroring/instances"));
+        if (json_is_true(json_object_get(node, "standby")))
+            json_array_append_new(instances,
+                                  json_pack("{ss ss}", "name", "(standby)", "state", "waiting"));
+        for (size_t place = 0; place < json_array_size(instances); place++) {
+            const json_t *instance = json_array_get(instances, place);
+            grid_add_member(&grid, node, "name");
+            grid_add_member(&grid, instance, "name");
+            grid_add_member(&grid, instance, "state");
+            grid_add_span(&grid, json_object_get(instance, "exposure_seconds"));
+            grid_add_size(&grid, json_object_get(instance, "exposure_bytes"));
+            grid_add_member(&grid, instance, "version");
+        }
+    }
+    grid_finish(&grid, text);
+}
+
 static void render_links(const json_t *links, GString *text)
 {
     struct grid grid = grid_new("LINK|STATE|PORT|ROUND TRIP|SENT|RECEIVED");
@@ -271,6 +295,7 @@ char *status_render(const json_t *status)
     GString *text = g_string_new(NULL);
     status_render_verdict(status, text);
     render_nodes(json_object_get(status, "nodes"), text);
+    status_render_instances(status, text);
     render_links(json_object_get(status, "links"), text);
     render_subscriptions(json_object_get(status, "subscriptions"), text);
     status_render_latencies(status, text);

@@ -16,6 +16,7 @@ void status_compare_file(json_t *status, const struct config *config);
 void status_render_loads(const json_t *status, GString *text);
 
 /* Appends a sentence for each pause, warning, alert and problem. */
+void status_render_instances(const json_t *status, GString *text);
 void status_render_troubles(const json_t *status, GString *text);
 
 /* Appends the line that says whether it is healthy. */

@@ -1,7 +1,7 @@
 #include "ctl/node/network.h"
 
 struct network {
-    GHashTable *lanes; /* By "NODE PEER NAME". */
+    GHashTable *lanes; /* By "NODE PEER NAME", and a sibling's by a number. */
     GHashTable *links; /* By struct node_config. */
     const struct config *config;
     const struct node_config *node;
@@ -42,15 +42,22 @@ bool network_check_addresses(const struct config *config, struct error *error)
     return true;
 }
 
+/* Of several addresses, which are those of the machines that share its disk, it takes the first
+ * that it can. A DPDK port can take any. */
 static struct port *open_port(const struct node_config *node, struct error *error)
 {
-    if (node->device == NULL)
-        return port_open_socket(node->address, error);
-    return port_open_dpdk(&(struct dpdk_options){.device = node->device,
-                                                 .address = node->address,
-                                                 .gateway = node->gateway,
-                                                 .netmask = node->netmask},
-                          error);
+    g_auto(GStrv) addresses = g_strsplit(node->address, ",", -1);
+    if (node->device != NULL)
+        return port_open_dpdk(&(struct dpdk_options){.device = node->device,
+                                                     .address = g_strstrip(addresses[0]),
+                                                     .gateway = node->gateway,
+                                                     .netmask = node->netmask},
+                              error);
+    struct port *port = port_open_socket(g_strstrip(addresses[0]), error);
+    struct error ignored;
+    for (char **address = addresses + 1; port == NULL && *address != NULL; address++)
+        port = port_open_socket(g_strstrip(*address), &ignored);
+    return port;
 }
 
 struct network *network_open(const struct config *config, const struct node_config *node,
@@ -84,27 +91,71 @@ bool network_is_remote(const struct network *network)
     return network->port != NULL;
 }
 
-bool network_attach(struct network *network, struct runner *runner, struct error *error)
+static bool open_endpoint(struct network *network, struct runner *runner, uint32_t epoch,
+                          bool is_passive, struct error *error)
 {
     network->endpoint = endpoint_new(&(struct endpoint_options){.cluster = network->config->cluster,
                                                                 .node = network->node->name,
                                                                 .key = &network->key,
                                                                 .port = network->port,
-                                                                .waker = runner_waker(runner)},
+                                                                .waker = runner_waker(runner),
+                                                                .epoch = epoch,
+                                                                .is_passive = is_passive},
                                      error);
-    if (network->endpoint == NULL)
+    if (network->endpoint != NULL)
+        runner_add(runner, endpoint_stage(network->endpoint));
+    return network->endpoint != NULL;
+}
+
+bool network_attach_passively(struct network *network, struct runner *runner, struct error *error)
+{
+    return open_endpoint(network, runner, 0, true, error);
+}
+
+/* No node has such a name, though an instance may have its node's. */
+static char *sibling_name(const struct node_config *node, unsigned instance)
+{
+    return g_strconcat(node->name, "/", node_instance(node, instance)->name, NULL);
+}
+
+struct link *network_add_sibling(struct network *network, unsigned instance, struct error *error)
+{
+    const struct node_config *node = network->node;
+    const struct instance_config *sibling = node_instance(node, instance);
+    g_autofree char *self = sibling_name(node, node->instance);
+    g_autofree char *peer = sibling_name(node, instance);
+    struct link *link =
+        endpoint_add_sibling(network->endpoint, self, peer, sibling->address, error);
+    if (link != NULL)
+        link_compress(link, MAX(node->compression, sibling->compression));
+    return link;
+}
+
+struct lane *network_sibling_lane(struct network *network, struct link *link, const char *name)
+{
+    struct lane *lane = lane_new(name);
+    g_hash_table_insert(network->lanes, g_strdup_printf("%u", g_hash_table_size(network->lanes)),
+                        lane);
+    link_add_lane(link, lane);
+    return lane;
+}
+
+bool network_attach(struct network *network, struct runner *runner, uint32_t epoch,
+                    struct error *error)
+{
+    if (!open_endpoint(network, runner, epoch, false, error))
         return false;
     for (unsigned index = 0; index < network->config->nodes->len; index++) {
         const struct node_config *peer = network->config->nodes->pdata[index];
         if (peer == network->node)
             continue;
-        struct link *link = endpoint_add_link(network->endpoint, peer->name, peer->address, error);
+        g_autofree char *addresses = node_addresses(peer);
+        struct link *link = endpoint_add_link(network->endpoint, peer->name, addresses, error);
         if (link == NULL)
             return false;
         link_compress(link, MAX(network->node->compression, peer->compression));
         g_hash_table_insert(network->links, (void *)peer, link);
     }
-    runner_add(runner, endpoint_stage(network->endpoint));
     return true;
 }
 

@@ -21,7 +21,15 @@ void network_free(struct network *network);
 
 /* Whether there is an endpoint to run. If so, `network_attach` comes before any lane. */
 bool network_is_remote(const struct network *network);
-bool network_attach(struct network *network, struct runner *runner, struct error *error);
+bool network_attach(struct network *network, struct runner *runner, uint32_t epoch,
+                    struct error *error);
+
+/* In place of that, for a mirror, which has no link to another node. */
+bool network_attach_passively(struct network *network, struct runner *runner, struct error *error);
+
+/* After either: a link to another instance of this node, and a lane on one. */
+struct link *network_add_sibling(struct network *network, unsigned instance, struct error *error);
+struct lane *network_sibling_lane(struct network *network, struct link *link, const char *name);
 
 /* `node`'s end of the lane named `kind`/`name` between it and `peer`. */
 struct lane *network_lane(struct network *network, const struct node_config *node,

@@ -1,6 +1,8 @@
 #include "ctl/node/node.h"
 
 #include "ctl/config/differences.h"
+#include "ctl/ha/instance.h"
+#include "ctl/ha/standby.h"
 #include "ctl/monitor/logbook.h"
 #include "ctl/node/circle/circle.h"
 #include "ctl/node/exchange.h"
@@ -23,6 +25,8 @@ struct node {
     char *instance; /* Differs at each start, so that a ticket is never taken for another's. */
     atomic_bool started;
     _Atomic uint64_t restart_grace; /* 0 unless a restart is ordered. */
+    atomic_bool hands_over;
+    struct instance *mirroring;
     struct waker *owner;
     json_t *digests; /* Of its configuration. */
     struct source *source;
@@ -113,6 +117,11 @@ static json_t *report_in_depth(struct node *node, enum node_question question)
     int64_t began = clock_wall();
     json_t *report = report_node(node, question);
     steward_report(node->steward, report, json_object_get(report, "problems"));
+    json_object_set_new(report, "standby",
+                        json_boolean(standby_is_waiting(node->host.site->node->data_dir)));
+    if (node->mirroring != NULL)
+        json_object_set_new(report, "mirroring",
+                            instance_report(node->mirroring, json_object_get(report, "problems")));
     watch_report(node->watch, report, question == NODE_WATCH_REPORT);
     unsigned errors = logbook_count_errors(node->host.site->node->name, began - ERROR_MEMORY);
     json_object_update_new(report,
@@ -273,7 +282,7 @@ static bool add_parts(struct node *node, struct error *error)
         (host->ignored = ignore_list_load(site->database.state, error)) == NULL)
         return false;
     if (network_is_remote(host->network) &&
-        !network_attach(host->network, host_next_runner(host), error))
+        !network_attach(host->network, host_next_runner(host), site->database.epoch, error))
         return false;
     if ((config_roles(site->config, site->node) & ROLE_SOURCE) != 0 &&
         ((node->source = source_new(host, error)) == NULL || !add_circles(node, error)))
@@ -314,6 +323,17 @@ bool node_new(struct site *site, struct network *network, struct waker *owner, s
     (*node)->instance = g_uuid_string_random();
     (*node)->subscribers = g_ptr_array_new_with_free_func(free_subscriber);
     return add_parts(*node, error);
+}
+
+bool node_attach_instance(struct node *node, struct instance *instance, struct error *error)
+{
+    node->mirroring = instance;
+    return instance_attach(instance, node->host.network, node->host.queues, error);
+}
+
+struct instance *node_instance_running(const struct node *node)
+{
+    return node->mirroring;
 }
 
 bool node_listen(struct node *node, errand_runner run_errand, struct error *error)
@@ -403,9 +423,21 @@ void node_order_restart(struct node *node)
     waker_wake(node->owner);
 }
 
+void node_order_handover(struct node *node)
+{
+    atomic_store(&node->hands_over, true);
+    node_order_restart(node);
+}
+
+bool node_hands_over(const struct node *node)
+{
+    return atomic_load(&node->hands_over);
+}
+
 uint64_t node_wants_restart(const struct node *node)
 {
-    return atomic_load(&node->restart_grace);
+    bool is_replaced = node->mirroring != NULL && instance_wants_restart(node->mirroring);
+    return is_replaced ? MOVE_GRACE : atomic_load(&node->restart_grace);
 }
 
 bool node_is_started(const struct node *node)

@@ -9,11 +9,18 @@
 #include "ctl/node/host.h"
 
 struct node;
+struct instance;
 
 /* The site, whose data_dir is open, the network and the waker are borrowed. That is woken for a
  * restart. After a failure `*node` is still to be stopped and freed. */
 bool node_new(struct site *site, struct network *network, struct waker *owner, struct node **node,
               struct error *error);
+
+/* For a node with mirrors, before it listens. The instance (ctl/ha/) is borrowed. */
+bool node_attach_instance(struct node *node, struct instance *instance, struct error *error);
+
+/* That, or NULL. */
+struct instance *node_instance_running(const struct node *node);
 
 /* Begins to run its stages and to answer other nodes, but does not touch its database. The
  * runner's context is the node. */
@@ -31,6 +38,10 @@ void node_free(struct node *node);
 
 /* Any thread: asks the process to start again, with the configuration as it is on disk. */
 void node_order_restart(struct node *node);
+
+/* The same, but as a standby, so that the one which waits takes over. */
+void node_order_handover(struct node *node);
+bool node_hands_over(const struct node *node);
 
 /* 0 if it has not. Otherwise the span to wait first. */
 uint64_t node_wants_restart(const struct node *node);

@@ -56,9 +56,10 @@ static bool respect_slot(struct inspection *inspection, struct inspected_site *a
                          struct error *error)
 {
     struct log_plan *plan = &at->site->plan;
+    g_autofree char *family = log_plan_family(plan);
     g_autofree char *kind =
-        pg_value(at->pg, "SELECT slot_type FROM pg_replication_slots WHERE slot_name = $1",
-                 PG_ARGUMENTS(plan->slot), error);
+        pg_value(at->pg, "SELECT slot_type FROM pg_replication_slots WHERE slot_name ~ $1 LIMIT 1",
+                 PG_ARGUMENTS(family), error);
     if (kind == NULL)
         return false;
     bool logical = strcmp(kind, "logical") == 0;

@@ -40,7 +40,11 @@ bool inspection_finds_standbys(const struct inspected_site *at, bool *found, str
 static bool inspect_patroni(struct inspection *inspection, struct inspected_site *at,
                             struct error *error)
 {
-    const char *slot = at->site->plan.slot;
+    /* With mirrors, the slot's name changes at each takeover. */
+    const struct log_plan *plan = &at->site->plan;
+    const char *key = node_has_mirrors(at->site->node) ? "type" : "name";
+    const char *kind = plan->source == LOG_SOURCE_PGOUTPUT ? "logical" : "physical";
+    const char *value = node_has_mirrors(at->site->node) ? kind : plan->slot;
     g_autofree char *found =
         pg_value(at->pg, "SELECT true FROM pg_stat_activity WHERE application_name LIKE 'Patroni%'",
                  NULL, error);
@@ -49,16 +53,17 @@ static bool inspect_patroni(struct inspection *inspection, struct inspected_site
     struct error ignored;
     g_autofree char *is_known = pg_value(
         at->pg,
-        "SELECT settings -> 'ignore_slots' @> jsonb_build_array(jsonb_build_object('name', "
-        "$1::text)) FROM (SELECT convert_from(pg_read_binary_file('patroni.dynamic.json', 0, "
-        "1000000, true), 'UTF8')::jsonb) file (settings)",
-        PG_ARGUMENTS(slot), &ignored);
+        "SELECT true FROM (SELECT convert_from(pg_read_binary_file('patroni.dynamic.json', 0, "
+        "1000000, true), 'UTF8')::jsonb) file (settings), jsonb_array_elements(settings -> "
+        "'ignore_slots') rule WHERE rule ->> $1 = $2 AND ($1 = 'name' OR NOT rule ? 'name') LIMIT "
+        "1",
+        PG_ARGUMENTS(key, value), &ignored);
     if (g_strcmp0(is_known, "t") != 0)
         inspection_add(inspection, FINDING_WARNING, at,
                        "Patroni drops the slots that it does not know; add ours to any that it "
                        "ignores already, as with: patronictl edit-config --force --set "
-                       "'ignore_slots=[{name: %s}]'",
-                       slot);
+                       "'ignore_slots=[{%s: %s}]'",
+                       key, value);
     return true;
 }
 

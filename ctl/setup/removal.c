@@ -7,6 +7,9 @@
 #include "capture/snapshot/identity.h"
 #include "capture/standby/twins.h"
 #include "ctl/config/courses.h"
+#include "ctl/ha/etcd.h"
+#include "ctl/ha/instance.h"
+#include "ctl/ha/standby.h"
 #include "ctl/setup/wal_limit.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
@@ -15,6 +18,8 @@
 #include "store/control/moves.h"
 #include "store/control/schema.h"
 #include "store/lmdb/folder.h"
+#include "store/mirror/adoption.h"
+#include "store/queue/queue.h"
 
 /* A logical slot stays in use for a moment after its reader has gone. */
 #define SLOT_PATIENCE (5 * SECOND)
@@ -37,16 +42,17 @@ static bool plan_slot(struct inspection *plan, struct inspected_site *at, struct
 {
     if (at->site->plan.slot_supplied)
         return true;
-    g_autofree char *sql =
-        pg_value(at->pg,
-                 "SELECT format('SELECT pg_drop_replication_slot(%L);', slot_name)"
-                 " FROM pg_replication_slots WHERE slot_name = $1",
-                 PG_ARGUMENTS(at->site->plan.slot), error);
-    if (sql != NULL && sql[0] != '\0')
+    g_autofree char *family = log_plan_family(&at->site->plan);
+    g_autoptr(PGresult) slots =
+        pg_query(at->pg,
+                 "SELECT slot_name, format('SELECT pg_drop_replication_slot(%L);', slot_name)"
+                 " FROM pg_replication_slots WHERE slot_name ~ $1",
+                 PG_ARGUMENTS(family), error);
+    for (int row = 0; row < PQntuples(slots); row++)
         inspection_add(plan, FINDING_CHANGE, at, "drop the replication slot %s",
-                       at->site->plan.slot)
-            ->sql = g_strdup(sql);
-    return sql != NULL;
+                       PQgetvalue(slots, row, 0))
+            ->sql = g_strdup(PQgetvalue(slots, row, 1));
+    return slots != NULL;
 }
 
 /* Before the identities are restored: a published table that lacks one refuses updates. */
@@ -184,7 +190,7 @@ struct inspection *removal_plan(const GPtrArray *sites)
 
 static bool delete_queues(const char *data_dir, struct error *error)
 {
-    g_autofree char *parent = g_build_filename(data_dir, "queues", NULL);
+    g_autofree char *parent = g_build_filename(data_dir, QUEUES_FOLDER, NULL);
     g_autoptr(GError) problem = NULL;
     g_autoptr(GDir) queues = g_dir_open(parent, 0, &problem);
     if (queues == NULL)
@@ -205,10 +211,13 @@ bool removal_delete_files(const char *data_dir, struct error *error)
     g_autofree char *state = g_build_filename(data_dir, "state", NULL);
     if (!delete_queues(data_dir, error) || !folder_delete(state, error))
         return false;
-    static const char *const ours[] = {COURSES_FILE, "ctl.sock", "lock"};
+    static const char *const ours[] = {
+        COURSES_FILE,         TENURE_FILE,         ADOPTION_FILE,
+        STANDBY_FILE,         STANDBY_RETURN_FILE, MIRROR_SOCKET_FOLDER "/ctl.sock",
+        MIRROR_SOCKET_FOLDER, "ctl.sock",          STATE_LOCK_FILE};
     for (size_t index = 0; index < G_N_ELEMENTS(ours); index++) {
         g_autofree char *path = g_build_filename(data_dir, ours[index], NULL);
-        if (unlink(path) != 0 && errno != ENOENT)
+        if (remove(path) != 0 && errno != ENOENT && errno != ENOTEMPTY && errno != ENOTDIR)
             return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
                         strerror(errno));
     }
@@ -246,6 +255,12 @@ static bool undo_at(const struct inspection *plan, const struct inspected_site *
     struct error leftover;
     if (!twins_drop(&at->site->database, &at->site->plan, &leftover))
         log_warning("standby_slot", at->site->node->name, "%s", leftover.text);
+    struct registry *etcd =
+        node_has_mirrors(at->site->node) ? etcd_new(at->site->config, at->site->node) : NULL;
+    if (etcd != NULL && !etcd_forget(etcd, &leftover))
+        log_warning("etcd_leftover", at->site->node->name,
+                    "%s. A new set-up will need `tailrace promote`", leftover.text);
+    etcd_free(etcd);
     return at->site->database.state == NULL ||
            removal_delete_files(at->site->node->data_dir, error);
 }

@@ -18,9 +18,10 @@ char *setup_slot_sql(const struct log_plan *plan, struct pg *pg, struct error *e
 {
     if (plan->slot_supplied)
         return g_strdup("");
+    g_autofree char *family = log_plan_family(plan);
     g_autofree char *exists =
-        pg_value(pg, "SELECT true FROM pg_replication_slots WHERE slot_name = $1",
-                 PG_ARGUMENTS(plan->slot), error);
+        pg_value(pg, "SELECT true FROM pg_replication_slots WHERE slot_name ~ $1 LIMIT 1",
+                 PG_ARGUMENTS(family), error);
     if (exists == NULL)
         return NULL;
     return exists[0] != '\0' ? g_strdup("") : slot_creation_sql(plan, pg);

@@ -5,6 +5,7 @@
 #include "dataplane/base/log.h"
 #include "store/control/progress.h"
 #include "store/lmdb/folder.h"
+#include "store/queue/queue.h"
 
 static bool takes_part(const struct subscription_config *subscription,
                        const struct node_config *node)
@@ -92,6 +93,7 @@ static bool open_data_dir(struct site *site, struct config *config, enum site_ac
                               &site->approved, error) ||
         !log_plan_load(site->database.state, &site->plan, error))
         return false;
+    site_enter_epoch(site, 0);
     site->has_chosen = site->plan.source != LOG_SOURCE_AUTO;
     for (unsigned index = 0; index < config->subscriptions->len; index++) {
         struct subscription_config *subscription = config->subscriptions->pdata[index];
@@ -115,8 +117,9 @@ struct site *site_open(struct config *config, const struct node_config *node,
                                        .connection_string = node->database,
                                        .halt = halt,
                                        .favourite = &site->favourite,
-                                       .promotable = node->promotable};
-    g_autofree char *lock = g_build_filename(node->data_dir, "lock", NULL);
+                                       .promotable = node->promotable,
+                                       .successor = &site->successor};
+    g_autofree char *lock = g_build_filename(node->data_dir, STATE_LOCK_FILE, NULL);
     bool opens =
         access == SITE_CREATE || (access == SITE_EXISTING && g_file_test(lock, G_FILE_TEST_EXISTS));
     if (!opens || open_data_dir(site, config, access, error))
@@ -216,12 +219,17 @@ bool site_follow_config(struct site *site, struct error *error)
     if (changed) {
         plan->source = node->log;
         g_strlcpy(plan->reason, SITE_REASON_CONFIGURED, sizeof plan->reason);
+    } else if (node->instance != 0 && node->log == LOG_SOURCE_AUTO &&
+               plan->source == LOG_SOURCE_FILES) {
+        plan->source = LOG_SOURCE_STREAM;
+        g_strlcpy(plan->reason, "a mirror has taken over", sizeof plan->reason);
     }
     return true;
 }
 
-/* Slots belong to the whole server, and their names have 63 lower-case letters at most. The hash
- * keeps apart what those cannot, such as two databases whose nodes are named alike. */
+/* Slots belong to the whole server, and their names have 63 lower-case letters at most, with an
+ * epoch. The hash keeps apart what those cannot, such as two databases whose nodes are named alike.
+ */
 void site_name_slot(struct site *site, const struct pg *pg)
 {
     if (site->plan.slot[0] != '\0')
@@ -229,7 +237,7 @@ void site_name_slot(struct site *site, const struct pg *pg)
     g_autofree char *names = g_strconcat(site->config->cluster, " ", site->node->name, NULL);
     g_autofree char *lower = g_strdelimit(g_ascii_strdown(names, -1), " -", '_');
     g_autofree char *own = g_strdup_printf(
-        "tailrace_%.45s_%08x", lower, XXH32(names, strlen(names), pg_identity(pg)->database_oid));
+        "tailrace_%.35s_%08x", lower, XXH32(names, strlen(names), pg_identity(pg)->database_oid));
     const struct node_config *node = site->node;
     struct log_plan *plan = &site->plan;
     plan->slot_supplied = node->slot != NULL;
@@ -237,9 +245,16 @@ void site_name_slot(struct site *site, const struct pg *pg)
     g_strlcpy(plan->slot, node->slot != NULL ? node->slot : own, sizeof plan->slot);
     g_strlcpy(plan->publication, node->publication != NULL ? node->publication : own,
               sizeof plan->publication);
+    log_plan_enter(plan, site->database.epoch);
+}
+
+void site_enter_epoch(struct site *site, uint32_t epoch)
+{
+    site->database.epoch = epoch;
+    log_plan_enter(&site->plan, epoch);
 }
 
 char *site_queue_directory(const struct site *site, const char *queue)
 {
-    return g_build_filename(site->node->data_dir, "queues", queue, NULL);
+    return g_build_filename(site->node->data_dir, QUEUES_FOLDER, queue, NULL);
 }

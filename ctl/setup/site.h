@@ -9,12 +9,13 @@ struct site {
     const struct config *config;
     const struct node_config *node;
     struct database database; /* Its state is NULL where the data_dir was not opened. */
-    atomic_uint favourite;    /* The database's. */
-    unsigned approved;        /* The roles that it has been set up for. */
-    struct log_plan plan;     /* Its slot is "" until set-up, or `site_name_slot`. */
-    bool has_chosen;          /* The plan is the one that set-up stored. */
-    bool found_slot;          /* Set-up had none to make. */
-    unsigned wal_limit;       /* The max_slot_wal_keep_size that set-up is to set, in MB; or 0. */
+    atomic_uint favourite;    /* These two are the database's. */
+    _Atomic uint32_t successor;
+    unsigned approved;    /* The roles that it has been set up for. */
+    struct log_plan plan; /* Its slot is "" until set-up, or `site_name_slot`. */
+    bool has_chosen;      /* The plan is the one that set-up stored. */
+    bool found_slot;      /* Set-up had none to make. */
+    unsigned wal_limit;   /* The max_slot_wal_keep_size that set-up is to set, in MB; or 0. */
 };
 
 #define SITE_REASON_CONFIGURED "the configuration names it"
@@ -52,6 +53,9 @@ bool site_follow_config(struct site *site, struct error *error);
 
 /* Fills in the plan's slot and publication, unless they are known. */
 void site_name_slot(struct site *site, const struct pg *pg);
+
+/* For the active instance of a mirrored node, before its threads start. */
+void site_enter_epoch(struct site *site, uint32_t epoch);
 
 /* Turns the subscription, with a warning, if the source that the node has stored is not the file's.
  * One that has a course goes by that. */

@@ -28,6 +28,7 @@ enum message_kind {
     MESSAGE_LOAD = 6,    /* A step of a survey or a load; see load_format.h. */
     MESSAGE_PACKED = 7,  /* Another, compressed for a link; see packer.h. */
     MESSAGE_ACCEPT = 8,  /* Sender to receiver. */
+    MESSAGE_MIRROR = 9,  /* Between the instances of a node; see store/mirror/steps.h. */
 };
 
 struct message {

@@ -36,9 +36,30 @@ bool progress_join(struct pg *pg, const struct progress_key *key, struct error *
     return claim_join(pg, key, CLAIM_STREAM, error);
 }
 
+/* The upper half of the row's epoch is that of the instance which claimed it. */
+static struct number_text least_epoch(struct pg *pg)
+{
+    return number_text((uint64_t)pg_database(pg)->epoch << 32);
+}
+
+static bool require_no_later_instance(struct pg *pg, const struct progress_key *key,
+                                      struct error *error)
+{
+    const struct database *database = pg_database(pg);
+    if (database->epoch == 0)
+        return true;
+    g_autofree char *stored = pg_value(pg, "SELECT epoch >> 32 FROM tailrace.progress" OUR_ROWS,
+                                       PG_ARGUMENTS(key->cluster, key->subscription), error);
+    uint32_t epoch = stored != NULL ? (uint32_t)g_ascii_strtoull(stored, NULL, 10) : 0;
+    return stored != NULL &&
+           (epoch <= database->epoch || database_fail_succeeded(database, epoch, error));
+}
+
 bool progress_require_no_successor(struct pg *pg, const struct progress_key *key, uint64_t epoch,
                                    struct error *error)
 {
+    if (!require_no_later_instance(pg, key, error))
+        return false;
     if (epoch == 0)
         return true;
     g_autoptr(PGresult) successor = pg_query(
@@ -61,14 +82,17 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         return false;
     g_autoptr(PGresult) row = pg_query(
         pg,
-        "INSERT INTO tailrace.progress AS p (cluster, subscription, target)"
-        " VALUES ($1, $2, $3)"
-        " ON CONFLICT (cluster, subscription) DO UPDATE SET epoch = p.epoch + 1, target = $3"
+        "INSERT INTO tailrace.progress AS p (cluster, subscription, target, epoch)"
+        " VALUES ($1, $2, $3, $4::bigint + 1) ON CONFLICT (cluster, subscription)"
+        " DO UPDATE SET epoch = greatest(p.epoch, $4) + 1, target = $3"
         " RETURNING epoch, incarnation, generation, position, spill_position,"
         " forebear, source_identity, anchor, spill_anchor, paused, delay_nanoseconds, seal, ticket",
-        PG_ARGUMENTS(key->cluster, key->subscription, pg_database(pg)->node), error);
+        PG_ARGUMENTS(key->cluster, key->subscription, pg_database(pg)->node, least_epoch(pg).text),
+        error);
     if (row == NULL)
         return fail_within(error, "cannot take over the row in tailrace.progress");
+    if (!require_no_later_instance(pg, key, error))
+        return false;
     *progress = (struct progress){
         .epoch = (uint64_t)pg_number(row, 0, 0),
         .incarnation = (uint64_t)pg_number(row, 0, 1),

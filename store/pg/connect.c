@@ -270,3 +270,10 @@ struct pg *pg_connect_host(const struct database *database, unsigned host, const
     return follow_route(
         database, &(struct route){chosen, HOST_TIMEOUT_MILLISECONDS, PG_MODE_SQL, purpose}, error);
 }
+
+bool database_fail_succeeded(const struct database *database, uint32_t epoch, struct error *error)
+{
+    atomic_store(database->successor, epoch);
+    return fail(error, ERROR_UNAVAILABLE, "another instance of node %s has taken over",
+                database->node);
+}

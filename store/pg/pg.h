@@ -33,7 +33,13 @@ struct database {
     /* The application_name of each standby that could be promoted, ending with NULL. NULL for all.
      */
     char *const *promotable;
+    /* This instance's (store/mirror/tenure.h), or 0 for a node with no mirror. */
+    uint32_t epoch;
+    _Atomic uint32_t *successor; /* Set to a later one that the database has seen. */
 };
+
+/* Notes that later epoch, and returns false. */
+bool database_fail_succeeded(const struct database *database, uint32_t epoch, struct error *error);
 
 enum pg_mode {
     PG_MODE_SQL,

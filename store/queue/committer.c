@@ -205,7 +205,6 @@ static bool commit(struct queue *queue, unsigned count, uint64_t keep_bytes, str
     atomic_fetch_add(&queue->touched_bytes, committer->summary.deleted.bytes - deleted);
     publish(queue);
     counter_set(&queue->released, order.released);
-    counter_add(&queue->commits, 1);
     wake_all(queue);
     return true;
 }

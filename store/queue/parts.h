@@ -95,7 +95,6 @@ struct queue {
 
     /* The committer's. The tallies are counted so that the writer's, less these, are depths. */
     struct committer committer;
-    struct counter commits;
     struct counter durable_sequence;
     struct counter durable_position;
     struct counter start;

@@ -146,7 +146,7 @@ struct queue_report queue_report(const struct queue *queue)
         .released = counter_read(&queue->released),
         .position = counter_read(&queue->position),
         .durable_position = counter_read(&queue->durable_position),
-        .commits = counter_read(&queue->commits),
+        .stored = counter_read(&queue->durable_sequence),
         .rewinds = counter_read(&queue->rewind) % (1U << REWIND_BITS),
         .damages = atomic_load(&queue->damages),
         .full = queue_is_full(queue),

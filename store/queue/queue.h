@@ -14,6 +14,8 @@
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/waker.h"
 
+#define QUEUES_FOLDER "queues" /* In a data_dir. */
+
 enum {
     QUEUE_HEAD_SIZE = 96
 };
@@ -37,8 +39,8 @@ struct queue_report {
     uint64_t released;
     uint64_t position;
     uint64_t durable_position;
-    uint64_t commits; /* These three count from its opening. */
-    uint64_t rewinds;
+    uint64_t stored;  /* Rises with each message that reaches the disk. */
+    uint64_t rewinds; /* These two count from its opening. */
     uint64_t damages;
     bool full;
 };

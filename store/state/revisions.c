@@ -41,6 +41,18 @@ bool state_is_mirrored(const struct state *state, uint64_t ticket)
     return mirrors->have_reached == NULL || mirrors->have_reached(mirrors->context, ticket);
 }
 
+uint64_t state_allow_release(struct state *state, struct release_gate *gate, uint64_t wanted)
+{
+    if (gate->allowed != gate->asked && state_is_mirrored(state, gate->ticket))
+        gate->allowed = gate->asked;
+    if (gate->allowed == gate->asked && gate->asked != wanted) {
+        gate->asked = wanted;
+        gate->ticket = state_ticket(state);
+        gate->allowed = state_is_mirrored(state, gate->ticket) ? wanted : gate->allowed;
+    }
+    return MIN(gate->allowed, wanted);
+}
+
 void state_await_mirrors(struct state *state, const struct halt *halt)
 {
     uint64_t ticket = state_ticket(state);

@@ -77,6 +77,17 @@ uint64_t state_ticket(struct state *state);
 /* Always true without mirrors. Neither this nor the two above block. */
 bool state_is_mirrored(const struct state *state, uint64_t ticket);
 
+/* Zeroed memory is one that has allowed nothing. */
+struct release_gate {
+    uint64_t allowed;
+    uint64_t asked;
+    uint64_t ticket;
+};
+
+/* What is on disk now would let a slot move to `wanted`. Returns how far the mirrors let it, for
+ * the caller to ask again while that is less. */
+uint64_t state_allow_release(struct state *state, struct release_gate *gate, uint64_t wanted);
+
 /* Waits until the mirrors have all that is on disk now, but no longer than it takes to give up on
  * one that is silent. */
 void state_await_mirrors(struct state *state, const struct halt *halt);

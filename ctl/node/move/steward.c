@@ -153,6 +153,7 @@ bool steward_store(struct steward *steward, const char *subscription, const stru
     json_decref(g_steal_pointer(&next));
     pthread_mutex_unlock(&steward->lock);
     waker_wake(steward->waker);
+    state_await_mirrors(steward->site->database.state, steward->site->database.halt);
     return is_taken;
 }
 

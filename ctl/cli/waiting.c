@@ -1,0 +1,139 @@
+/* `run`, for a process that is not the node: a standby, or a mirror. */
+#include "ctl/cli/process.h"
+#include "ctl/cli/succession.h"
+#include "ctl/ha/standby.h"
+#include "ctl/socket/socket.h"
+#include "dataplane/base/log.h"
+
+#define LOOK_PAUSE (5 * MILLISECOND)
+
+/* ---- A standby ---- */
+
+/* What would keep it from taking over is better met now. A database may be away for the moment. */
+static bool check_ready(const struct scope *scope, const struct node_config *node,
+                        const struct halt *halt, struct error *error)
+{
+    struct key key;
+    if (!scope->whole && !(network_check_addresses(scope->config, error) &&
+                           key_load(scope->config->key_file, &key, error)))
+        return false;
+    struct site *site = site_open(scope->config, node, SITE_UNOPENED, halt, error);
+    if (site == NULL)
+        return false;
+    struct pg *pg = pg_connect(&site->database, PG_MODE_SQL, "standby", error);
+    bool is_ready = pg != NULL || error->kind == ERROR_UNAVAILABLE;
+    pg_close(pg);
+    site_close(site);
+    return is_ready;
+}
+
+static GPtrArray *take_seats(const struct process *process, struct error *error)
+{
+    const struct scope *scope = &process->scope;
+    g_autoptr(GPtrArray) seats = g_ptr_array_new_with_free_func(standby_close);
+    for (unsigned index = 0; index < scope->nodes->len; index++) {
+        const struct node_config *node = scope->nodes->pdata[index];
+        struct standby *seat = standby_open(node->data_dir, error);
+        if (seat == NULL)
+            return NULL;
+        g_ptr_array_add(seats, seat);
+        if (!check_ready(scope, node, process->halt, error))
+            return NULL;
+        standby_may_take_over(seat, clock_now());
+        log_info("standing_by", node->name, "stands by on %s", node->data_dir);
+    }
+    return g_steal_pointer(&seats);
+}
+
+static bool await_turn(const struct process *process, const GPtrArray *seats)
+{
+    for (uint64_t told_at = 0;;) {
+        uint64_t now = clock_now();
+        bool is_free = true;
+        for (unsigned index = 0; index < seats->len; index++)
+            is_free &= standby_may_take_over(seats->pdata[index], now);
+        if (now >= told_at + SECOND) {
+            supervisor_stand_by();
+            told_at = now;
+        }
+        if (is_free || !halt_pause(process->halt, LOOK_PAUSE))
+            return is_free;
+    }
+}
+
+static bool is_locked_out(const struct scope *scope)
+{
+    return scope->sites->len < scope->nodes->len &&
+           standby_is_locked_out(
+               ((struct node_config *)scope->nodes->pdata[scope->sites->len])->data_dir);
+}
+
+/* The file and the courses may have changed while it waited. Another process may come first. */
+bool process_take_sites(struct process *process, const struct invocation *invocation,
+                        struct error *error)
+{
+    struct scope *scope = &process->scope;
+    g_autoptr(GPtrArray) seats = invocation->standby ? take_seats(process, error) : NULL;
+    if (!invocation->standby)
+        return scope_open_sites(scope, SITE_CREATE, process->halt, error);
+    while (seats != NULL && await_turn(process, seats)) {
+        scope_clear(scope);
+        if (!scope_load(invocation, scope, error))
+            return false;
+        if (scope_open_sites(scope, SITE_CREATE, process->halt, error)) {
+            log_info("taking_over", "tailrace", "takes over, since the data_dir is free");
+            return true;
+        }
+        if (!is_locked_out(scope))
+            return false;
+        g_ptr_array_set_size(scope->sites, 0);
+    }
+    return seats != NULL;
+}
+
+/* ---- A mirror ---- */
+
+static json_t *serve_mirror_line(void *context, const char *line, int client)
+{
+    (void)client;
+    const struct process *process = context;
+    return succession_serve(process->instance, process->scope.sites->pdata[0], line);
+}
+
+static bool listen_as_mirror(struct process *process, const struct site *site, struct error *error)
+{
+    g_autofree char *folder = g_build_filename(site->node->data_dir, MIRROR_SOCKET_FOLDER, NULL);
+    g_mkdir_with_parents(folder, 0700);
+    struct socket_server *server =
+        socket_serve(folder, process->halt, serve_mirror_line, process, error);
+    if (server != NULL)
+        g_ptr_array_add(process->sockets, server);
+    return server != NULL;
+}
+
+/* A copy whose files are deleted under it is no longer what its tenure says, so it starts again. */
+bool process_mirror(struct process *process, struct error *error)
+{
+    const struct site *site = process->scope.sites->pdata[0];
+    const char *name = node_instance(site->node, site->node->instance)->name;
+    process->runner = runner_new(name, RUNNER_UNPINNED);
+    if (!network_attach_passively(process->network, process->runner, error) ||
+        !instance_attach(process->instance, process->network, NULL, error) ||
+        !runner_start(process->runner, error) || !listen_as_mirror(process, site, error))
+        return false;
+    instance_start(process->instance);
+    supervisor_start(&process->supervisor, process->nodes, process->halt);
+    log_info("mirroring", name, "is a mirror of node %s, with its copy in %s", site->node->name,
+             site->node->data_dir);
+    while (!halt_raised(process->halt) && !process->restarts) {
+        waker_arm(process->waker);
+        if (!instance_wants_restart(process->instance))
+            halt_sleep(process->halt, process->waker, clock_now() + SECOND);
+        bool is_mended = false;
+        if (!state_tend(site->database.state, &is_mended, error) &&
+            state_is_taken(site->database.state))
+            return false;
+        process->restarts = is_mended || instance_wants_restart(process->instance);
+    }
+    return true;
+}

@@ -1,0 +1,154 @@
+#include "ctl/ha/office.h"
+
+static bool read_charter(struct office *office, struct charter *charter)
+{
+    office->problem = (struct error){0};
+    if (!office->registry->operations->read(office->registry, charter, &office->problem))
+        return false;
+    office->tenure.latest = MAX(office->tenure.latest, charter->epoch);
+    return true;
+}
+
+static bool swap_charter(struct office *office, const struct charter *charter)
+{
+    return office->registry->operations->swap(office->registry, charter, &office->problem);
+}
+
+/* An earlier process of this epoch may have left any of them in the charter. */
+void office_open(struct office *office)
+{
+    unsigned self = 1U << office->self;
+    office->synchronous = (office->synchronous & self) != 0 ? office->synchronous : 0;
+    atomic_init(&office->awaited, office->tenure.is_active ? office->synchronous & ~self : 0);
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        office->tickets[index] = 1;
+}
+
+/* ---- The active instance ---- */
+
+static bool step_down(struct office *office, uint32_t successor)
+{
+    office->tenure.latest = MAX(office->tenure.latest, successor);
+    office->tenure.is_active = false;
+    return true;
+}
+
+/* The ticket comes second, so that it is later than any release that did not wait. */
+static void await_close_ones(struct office *office, const struct sibling *siblings)
+{
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        unsigned bit = 1U << index;
+        if (((office->synchronous | office->heir) & ~atomic_load(&office->awaited) & bit) == 0 ||
+            !siblings[index].is_close)
+            continue;
+        atomic_fetch_or(&office->awaited, bit);
+        office->tickets[index] = state_ticket(office->state);
+    }
+}
+
+static void sort_awaited(const struct office *office, const struct sibling *siblings,
+                         unsigned *kept, unsigned *current)
+{
+    *kept = *current = 0;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        unsigned bit =
+            atomic_load(&office->awaited) & (office->synchronous | office->heir) & 1U << index;
+        *kept |= siblings[index].keeps_up ? bit : 0;
+        *current |= siblings[index].serial >= office->tickets[index] ? bit : 0;
+    }
+}
+
+bool office_serve(struct office *office, const struct sibling *siblings, uint32_t successor)
+{
+    uint32_t epoch = office->tenure.epoch;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct sibling *sibling = &siblings[index];
+        if (sibling->epoch > epoch ||
+            (sibling->is_active && sibling->epoch == epoch && index < office->self))
+            successor = MAX(successor, sibling->epoch);
+    }
+    if (successor != 0)
+        return step_down(office, successor);
+    await_close_ones(office, siblings);
+    unsigned kept = 0;
+    unsigned current = 0;
+    sort_awaited(office, siblings, &kept, &current);
+    struct charter seen = {0};
+    if (office->registry != NULL && !read_charter(office, &seen))
+        return false;
+    if (seen.epoch > epoch || (seen.epoch == epoch && seen.active != office->self))
+        return step_down(office, seen.epoch);
+    current |= seen.epoch == epoch ? seen.fresh : 0;
+    const struct charter next = {
+        seen.revision, epoch, epoch, office->self, kept & current & office->synchronous,
+        LEASE_OURS};
+    /* Only a swap that is seen to succeed rules out one that is still on its way. */
+    bool is_settled = seen.epoch == epoch && seen.fresh == next.fresh && seen.lease == LEASE_OURS &&
+                      kept == atomic_load(&office->awaited);
+    if (office->registry == NULL || is_settled || swap_charter(office, &next)) {
+        atomic_store(&office->awaited, kept);
+        office->fresh = kept & current;
+    }
+    return false;
+}
+
+/* ---- The others ---- */
+
+static bool take_over(struct office *office, const struct charter *seen, int64_t wall)
+{
+    struct tenure *tenure = &office->tenure;
+    uint32_t epoch = tenure_next_epoch(tenure, wall);
+    if (seen != NULL &&
+        !swap_charter(office, &(struct charter){seen->revision, epoch, tenure->epoch, office->self,
+                                                0, LEASE_OURS}))
+        return false;
+    tenure->epoch = tenure->latest = epoch;
+    tenure->is_active = tenure->is_whole = true;
+    return true;
+}
+
+bool office_seize(struct office *office, bool is_forced, int64_t wall)
+{
+    struct charter seen;
+    if (office->registry != NULL && read_charter(office, &seen) && take_over(office, &seen, wall))
+        return true;
+    return (office->registry == NULL || is_forced) && take_over(office, NULL, wall);
+}
+
+/* The second way is for one that was cut short between its swap and saving its tenure. */
+static bool is_entitled(const struct office *office, const struct charter *seen)
+{
+    const struct tenure *tenure = &office->tenure;
+    unsigned self = 1U << office->self;
+    if (seen->active == office->self)
+        return seen->previous == tenure->epoch && seen->epoch > tenure->epoch &&
+               (tenure->is_whole || tenure->epoch == 0);
+    return seen->lease == LEASE_NONE && (seen->fresh & office->synchronous & self) != 0 &&
+           tenure->epoch == seen->epoch && tenure->is_whole;
+}
+
+bool office_watch(struct office *office, const struct sibling *siblings, bool has_listened,
+                  int64_t wall)
+{
+    struct tenure *tenure = &office->tenure;
+    bool hears_active = false;
+    bool is_heir = false;
+    for (const struct sibling *sibling = siblings; sibling < siblings + INSTANCE_LIMIT; sibling++) {
+        bool is_live = sibling->is_heard && sibling->is_active && sibling->epoch >= tenure->epoch;
+        tenure->latest = MAX(tenure->latest, sibling->epoch);
+        hears_active |= is_live;
+        is_heir |= is_live && sibling->hands_over && sibling->epoch == tenure->epoch;
+    }
+    if (is_heir && tenure->is_whole)
+        return office_seize(office, true, wall);
+    struct charter seen;
+    if (office->registry != NULL && !read_charter(office, &seen))
+        return false;
+    /* An active instance that has only lost etcd is left to go on. */
+    if (hears_active || !has_listened)
+        return false;
+    bool is_first = office->self == 0 && tenure->latest == 0;
+    return (is_first ||
+            (office->registry != NULL && seen.epoch != 0 && is_entitled(office, &seen))) &&
+           take_over(office, office->registry != NULL ? &seen : NULL, wall);
+}
