@@ -94,8 +94,11 @@ void cluster_write(const struct cluster *cluster)
         g_string_append_printf(text, "key_file = %s\n", cluster->key_file);
     for (unsigned index = 0; index < cluster->node_count; index++) {
         const struct cluster_node *node = &cluster->nodes[index];
-        g_string_append_printf(text, "[node %s]\ndatabase = %s\ndata_dir = %s\n%s\n", node->name,
-                               node->database, node->data_dir, node->settings);
+        g_string_append_printf(
+            text,
+            node->mirrored != NULL ? "[mirror %s]\nnode = %s\n" : "[node %s]\ndatabase = %s\n",
+            node->name, node->mirrored != NULL ? node->mirrored : node->database);
+        g_string_append_printf(text, "data_dir = %s\n%s\n", node->data_dir, node->settings);
         if (cluster->layout != ONE_PROCESS)
             g_string_append_printf(text, "address = %s:%u\n", node->host, node->port);
         if (cluster->layout == OVER_MEMIF)
@@ -164,7 +167,11 @@ void cluster_start(struct cluster *cluster, struct cluster_node *node)
         if (!is_chosen(cluster, each, node))
             continue;
         g_assert(each->process == NULL);
-        each->process = shared ? shared : cluster_spawn(cluster, "run", each->name, "--yes");
+        const char *const *sets = each->overrides;
+        each->process = shared ? shared
+                               : cluster_spawn(cluster, "run", each->name, "--yes",
+                                               sets[0] != NULL ? "--set" : NULL, sets[0],
+                                               sets[1] != NULL ? "--set" : NULL, sets[1]);
     }
 }
 
@@ -222,8 +229,7 @@ json_t *cluster_json_with(const struct cluster *cluster, int status, const char 
     return report_parse(child_output(command));
 }
 
-/* Exit status 1 is the answer while no node listens yet. */
-static json_t *poll_status(const struct cluster *cluster)
+json_t *cluster_poll_status(const struct cluster *cluster)
 {
     require_alive(cluster);
     struct child *command = cluster_spawn(cluster, "status", "--json");
@@ -231,7 +237,7 @@ static json_t *poll_status(const struct cluster *cluster)
     return report_parse(child_output(command));
 }
 
-static bool pause_within(gint64 started)
+bool cluster_pause_within(int64_t started)
 {
     g_usleep(POLL_MICROSECONDS);
     return g_get_monotonic_time() - started < (gint64)TEST_PATIENCE_SECONDS * G_USEC_PER_SEC;
@@ -240,10 +246,10 @@ static bool pause_within(gint64 started)
 json_t *cluster_await(const struct cluster *cluster, const char *path, const char *part)
 {
     for (gint64 started = g_get_monotonic_time();;) {
-        json_t *report = poll_status(cluster);
+        json_t *report = cluster_poll_status(cluster);
         if (strstr(report_at(report, path), part) != NULL)
             return report;
-        if (!pause_within(started))
+        if (!cluster_pause_within(started))
             give_up(cluster, "status never had \"%s\" at %s: %s", part, path,
                     report_at(report, ""));
     }
@@ -252,7 +258,7 @@ json_t *cluster_await(const struct cluster *cluster, const char *path, const cha
 const char *cluster_await_problem(const struct cluster *cluster, const char *kind, const char *part)
 {
     for (gint64 started = g_get_monotonic_time();;) {
-        json_t *report = poll_status(cluster);
+        json_t *report = cluster_poll_status(cluster);
         const json_t *problems = json_object_get(report, "problems");
         for (size_t index = 0; index < json_array_size(problems); index++) {
             const json_t *problem = json_array_get(problems, index);
@@ -260,7 +266,7 @@ const char *cluster_await_problem(const struct cluster *cluster, const char *kin
             if (g_str_equal(report_at(problem, "kind"), kind) && strstr(message, part) != NULL)
                 return message;
         }
-        if (!pause_within(started))
+        if (!cluster_pause_within(started))
             give_up(cluster, "status never had a problem of kind %s with \"%s\": %s", kind, part,
                     report_at(report, ""));
     }
@@ -273,7 +279,7 @@ void cluster_wait(const struct cluster *cluster)
     g_autofree char *seconds = g_strdup_printf("%d", TEST_PATIENCE_SECONDS);
     struct child *command = cluster_spawn(cluster, "wait", "--timeout", seconds);
     for (gint64 started = g_get_monotonic_time();
-         child_wait(command, 0) == CHILD_RUNNING && pause_within(started);)
+         child_wait(command, 0) == CHILD_RUNNING && cluster_pause_within(started);)
         require_alive(cluster);
     cluster_collect(cluster, command, 0);
 }

@@ -25,7 +25,9 @@ struct cluster_node {
     const char *settings; /* More lines for its section. */
     const char *host;     /* An address of the loopback interface, unless changed. */
     unsigned port;
-    struct child *process; /* NULL while stopped. In ONE_PROCESS, the nodes have the same. */
+    const char *mirrored;     /* The node that it is a mirror of, or NULL. */
+    const char *overrides[2]; /* For --set in its own process, or NULL. */
+    struct child *process;    /* NULL while stopped. In ONE_PROCESS, the nodes have the same. */
 };
 
 /* Change any field, and then call cluster_write. */
@@ -80,6 +82,12 @@ void cluster_show_logs(const struct cluster *cluster);
 
 /* Runs `wait`, and requires success. */
 void cluster_wait(const struct cluster *cluster);
+
+/* `status --json`, which has "ok" false while no node listens. */
+json_t *cluster_poll_status(const struct cluster *cluster);
+
+/* Pauses between two polls. False once patience has run out since that monotonic time. */
+bool cluster_pause_within(int64_t started);
 
 /* Polls `status --json` until the value at the path, as text, contains `part`. Returns the report.
  */

@@ -1,15 +1,14 @@
 /* A source that Patroni runs, with etcd, on an address of the loopback interface. */
-#include <arpa/inet.h>
 #include <signal.h>
 
+#include "tests/system/instances.h"
 #include "tests/system/shop.h"
 
-/* Not 127.0.0.1, whose free ports any outgoing connection may take. */
-#define HOST "127.0.0.9"
+#define HOST SERVICE_HOST
 
 enum {
     MEMBER_COUNT = 2,
-    PORT_COUNT = 2 + 2 * MEMBER_COUNT
+    PORT_COUNT = 2 * MEMBER_COUNT
 };
 
 struct member {
@@ -67,37 +66,6 @@ static void require_program(const char *name)
         skip_test("%s is not installed; run deploy/install --tests", name);
 }
 
-static void find_free_ports(unsigned ports[PORT_COUNT])
-{
-    int descriptors[PORT_COUNT];
-    for (unsigned index = 0; index < PORT_COUNT; index++) {
-        struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {inet_addr(HOST)}};
-        socklen_t size = sizeof address;
-        descriptors[index] = socket(AF_INET, SOCK_STREAM, 0);
-        if (descriptors[index] < 0 ||
-            bind(descriptors[index], (struct sockaddr *)&address, size) != 0 ||
-            getsockname(descriptors[index], (struct sockaddr *)&address, &size) != 0)
-            test_abort("cannot find a free port");
-        ports[index] = ntohs(address.sin_port);
-    }
-    for (unsigned index = 0; index < PORT_COUNT; index++)
-        close(descriptors[index]);
-}
-
-static void start_etcd(unsigned client_port, unsigned peer_port)
-{
-    const char *clients = text_of("http://" HOST ":%u", client_port);
-    const char *peers = text_of("http://" HOST ":%u", peer_port);
-    struct child *etcd =
-        child_start(.arguments =
-                        STRINGS("etcd", "--data-dir", scratch_path("etcd"), "--listen-client-urls",
-                                clients, "--advertise-client-urls", clients, "--listen-peer-urls",
-                                peers, "--initial-advertise-peer-urls", peers, "--initial-cluster",
-                                text_of("default=%s", peers)));
-    cr_assert(child_await_text(etcd, "ready to serve client requests", TEST_PATIENCE_SECONDS), "%s",
-              child_errors(etcd));
-}
-
 static void start_member(struct member *member)
 {
     member->process = child_start(.arguments = STRINGS("/usr/bin/python3", "-c", adopter, "patroni",
@@ -123,25 +91,25 @@ static void await_standby(const struct herd *herd, const struct member *member)
 static struct herd herd_new(void)
 {
     unsigned ports[PORT_COUNT];
-    find_free_ports(ports);
-    start_etcd(ports[0], ports[1]);
+    find_free_ports(ports, PORT_COUNT);
+    unsigned etcd = etcd_start();
     struct herd herd = {.target_server = server_new()};
     for (unsigned index = 0; index < MEMBER_COUNT; index++) {
         struct member *member = &herd.members[index];
-        unsigned port = ports[2 + index];
+        unsigned port = ports[index];
         member->name = text_of("member%u", index);
         const char *folder = scratch_path("%s", member->name);
         child_make_postgres_folder(folder);
         member->database = text_of("host=" HOST " port=%u user=postgres dbname=postgres", port);
         member->config_path = text_of("%s/patroni.yml", folder);
         file_write(member->config_path,
-                   text_of(MEMBER_CONFIG, member->name, ports[0], ports[2 + MEMBER_COUNT + index],
-                           port, folder, server_program(herd.target_server, "")));
+                   text_of(MEMBER_CONFIG, member->name, etcd, ports[MEMBER_COUNT + index], port,
+                           folder, server_program(herd.target_server, "")));
         start_member(member);
         expect_log(member, index == 0 ? "initialized a new cluster" : "bootstrapped from leader");
     }
     const char *hosts = text_of("host=" HOST "," HOST " port=%u,%u user=postgres dbname=postgres",
-                                ports[2], ports[3]);
+                                ports[0], ports[1]);
     herd.source = text_of("%s target_session_attrs=primary", hosts);
     herd.target = server_create_database(herd.target_server, "copy");
     herd.cluster = cluster_new(ONE_PROCESS, hosts, herd.target);

@@ -1,0 +1,291 @@
+/* Mirrored nodes under pgbench. The bank's reader aborts on a copy that is torn. */
+#include <signal.h>
+
+#include "tests/system/bank.h"
+#include "tests/system/instances.h"
+#include "tests/system/relay.h"
+
+struct pair {
+    struct bank bank;
+    struct cluster *cluster;
+    struct cluster_node *active;
+    struct cluster_node *mirror;
+};
+
+/* Each test takes the source under one log, or the target, and all of them with --full. */
+static const struct variant {
+    unsigned node;
+    const char *log;
+    int version;
+} variants[] = {{0, "auto", 15}, {1, "auto", 16}, {0, "pgoutput", 17}};
+
+static void vary(void (*play)(struct pair *pair), unsigned usual)
+{
+    for (unsigned index = 0; index < G_N_ELEMENTS(variants); index++) {
+        if (!test_full() && index != usual)
+            continue;
+        struct pair pair = {0};
+        bank_open(&pair.bank, OVER_SOCKETS, variants[index].version);
+        pair.cluster = pair.bank.cluster;
+        EAST(pair.cluster)->settings = text_of("log = %s", variants[index].log);
+        pair.active = &pair.cluster->nodes[variants[index].node];
+        pair.mirror = cluster_add_mirror(pair.cluster, pair.active, "spare");
+        play(&pair);
+        bank_close(&pair.bank, SUMS_BETWEEN_KILLS);
+    }
+}
+
+static bool is_source(const struct pair *pair)
+{
+    return pair->active->database == pair->bank.source;
+}
+
+static void start(struct pair *pair, const char *state)
+{
+    cluster_write(pair->cluster);
+    cluster_start(pair->cluster, NULL);
+    cluster_await_instance(pair->cluster, pair->mirror, state);
+    bank_await_new_sums(&pair->bank);
+    sql_run(pair->bank.target, "CREATE SCHEMA aside; CREATE TABLE aside.loaded AS"
+                               " SELECT aid, xmin AS made FROM pgbench_accounts");
+}
+
+static void assert_no_reload(const struct pair *pair)
+{
+    cluster_wait(pair->cluster);
+    assert_value(pair->bank.target, "t",
+                 "SELECT count(*) > 50000 FROM pgbench_accounts a JOIN aside.loaded USING (aid)"
+                 " WHERE a.xmin = made");
+    assert_value(pair->bank.source, "1",
+                 "SELECT count(*) FROM pg_replication_slots WHERE NOT temporary");
+}
+
+static void expect_takeover(struct pair *pair)
+{
+    struct cluster_node *heir = pair->mirror;
+    pair->mirror = pair->active;
+    pair->active = heir;
+    cluster_await_instance(pair->cluster, heir, "active");
+    bank_await_new_sums(&pair->bank);
+}
+
+static void destroy_disk(const struct cluster_node *instance)
+{
+    child_check(.arguments = STRINGS("rm", "-r", instance->data_dir));
+}
+
+/* The first has kept its disk, and the second comes back with an empty one. */
+static void kill_each(struct pair *pair)
+{
+    cluster_add_etcd(pair->cluster);
+    start(pair, "synchronous");
+    for (unsigned turn = 0; turn < 2; turn++) {
+        cluster_kill(pair->cluster, pair->active);
+        if (turn == 1)
+            destroy_disk(pair->active);
+        expect_takeover(pair);
+        cluster_start(pair->cluster, pair->mirror);
+        cluster_await_instance(pair->cluster, pair->mirror, "synchronous");
+    }
+    cluster_command(pair->cluster, 0, "handover");
+    expect_takeover(pair);
+    assert_no_reload(pair);
+    if (is_source(pair) && strstr(EAST(pair->cluster)->settings, "pgoutput") != NULL)
+        assert_value(pair->bank.source, "t", "SELECT bool_and(failover) FROM pg_replication_slots");
+}
+
+Test(mirrors, take_over_from_one_that_is_killed_or_loses_its_disk)
+{
+    vary(kill_each, 0);
+}
+
+static void freeze(struct pair *pair)
+{
+    cluster_add_etcd(pair->cluster);
+    start(pair, "synchronous");
+    struct cluster_node *frozen = pair->active;
+    child_signal(frozen->process, SIGSTOP);
+    node_expect_log(pair->mirror, "[running]");
+    bank_await_new_sums(&pair->bank);
+    child_signal(frozen->process, SIGCONT);
+    node_expect_log(frozen, "[replaced]");
+    expect_takeover(pair);
+    cluster_await_instance(pair->cluster, frozen, "synchronous");
+    assert_no_reload(pair);
+}
+
+Test(mirrors, one_that_wakes_after_a_takeover_becomes_the_mirror)
+{
+    vary(freeze, 1);
+}
+
+/* ---- Partitions ---- */
+
+struct paths {
+    struct relay mirror;
+    struct relay etcd;
+};
+
+/* The active one reaches the other two only through the relays. */
+static struct paths lay_paths(struct pair *pair)
+{
+    struct paths paths = {relay_for_udp(pair->mirror->host, pair->mirror->port),
+                          relay_for_tcp(SERVICE_HOST, cluster_add_etcd(pair->cluster))};
+    pair->active->overrides[0] = text_of("spare.address=%s", paths.mirror.address);
+    pair->active->overrides[1] = text_of("etcd=http://%s", paths.etcd.address);
+    pair->mirror->overrides[0] =
+        text_of("%s.address=%s:%u", pair->active->name, pair->active->host, cluster_free_port());
+    return paths;
+}
+
+static const char *slot_position(const struct pair *pair)
+{
+    return sql_value(pair->bank.source, "SELECT max(coalesce(confirmed_flush_lsn, restart_lsn))"
+                                        " FROM pg_replication_slots WHERE NOT temporary");
+}
+
+static void expect_release(const struct pair *pair)
+{
+    const char *now = sql_value(pair->bank.source, "SELECT pg_current_wal_lsn()");
+    sql_await(
+        pair->bank.source,
+        "SELECT max(coalesce(confirmed_flush_lsn, restart_lsn)) > '%s' FROM pg_replication_slots",
+        now);
+}
+
+static void expect_no_takeover(struct pair *pair)
+{
+    g_usleep(3 * G_USEC_PER_SEC); /* Longer than a lease. */
+    cr_assert_null(strstr(child_errors(pair->mirror->process), "[taking_over]"));
+}
+
+static void cut_one_and_the_other(struct pair *pair)
+{
+    struct paths paths = lay_paths(pair);
+    start(pair, "synchronous");
+    relay_cut(&paths.etcd);
+    cluster_await_problem(pair->cluster, "retrying", "cannot use etcd");
+    expect_no_takeover(pair);
+    expect_release(pair);
+    relay_mend(&paths.etcd);
+    cluster_await(pair->cluster, "healthy", "true");
+
+    relay_cut(&paths.mirror);
+    node_expect_log(pair->active, "[mirror_stale]");
+    expect_release(pair);
+    cluster_kill(pair->cluster, pair->active);
+    expect_no_takeover(pair);
+    assert_contains(cluster_command(pair->cluster, 2, "-n", "spare", "promote"), "may be LOST");
+    const char *report = cluster_command(pair->cluster, 0, "promote", "--yes");
+    assert_contains(report, is_source(pair) ? "has moved on to" : "sends again");
+    assert_contains(report, "No row is DOUBLED");
+    expect_takeover(pair);
+    relay_mend(&paths.mirror);
+    cluster_start(pair->cluster, pair->mirror);
+    cluster_await_instance(pair->cluster, pair->mirror, "synchronous");
+}
+
+Test(mirrors, losing_etcd_stops_nothing_and_a_stale_mirror_needs_promote)
+{
+    vary(cut_one_and_the_other, 0);
+}
+
+/* While the mirror is frozen too, nobody takes over. */
+static void cut_both(struct pair *pair)
+{
+    struct paths paths = lay_paths(pair);
+    start(pair, "synchronous");
+    child_signal(pair->mirror->process, SIGSTOP);
+    relay_cut(&paths.etcd);
+    relay_cut(&paths.mirror);
+    cluster_await_problem(pair->cluster, "retrying", "releases no WAL");
+    const char *path =
+        is_source(pair) ? "nodes/0/capture/queue/start" : "subscriptions/0/queue/start";
+    const char *start_before = report_at(cluster_json(pair->cluster, 0, "status"), path);
+    const char *slot_before = slot_position(pair);
+    cr_assert_str_not_empty(start_before);
+    bank_await_new_sums(&pair->bank);
+    g_usleep(2 * G_USEC_PER_SEC); /* Longer than between two checkpoints. */
+    cr_assert_str_eq(report_at(cluster_json(pair->cluster, 0, "status"), path), start_before);
+    cr_assert(!is_source(pair) || g_str_equal(slot_position(pair), slot_before));
+
+    child_signal(pair->mirror->process, SIGCONT);
+    node_expect_log(pair->active, "[replaced]"); /* Only the database can have told it. */
+    expect_takeover(pair);
+    relay_mend(&paths.etcd);
+    relay_mend(&paths.mirror);
+    cluster_await_instance(pair->cluster, pair->mirror, "synchronous");
+    assert_no_reload(pair);
+}
+
+Test(mirrors, one_that_is_cut_off_from_both_releases_nothing)
+{
+    vary(cut_both, 2);
+}
+
+/* ---- Without etcd ---- */
+
+static void promote_by_hand(struct pair *pair)
+{
+    pair->mirror->settings = "mode = asynchronous";
+    start(pair, "asynchronous");
+    assert_contains(cluster_command(pair->cluster, 0, "status"), "EXPOSED FOR");
+    assert_contains(cluster_command(pair->cluster, 1, "promote", "--yes"), "tailrace handover");
+    cluster_command(pair->cluster, 0, "handover", "--to", "spare");
+    expect_takeover(pair);
+    cluster_await_instance(pair->cluster, pair->mirror, "asynchronous");
+
+    /* An empty data_dir must not pass for a new node, and wipe the copy. */
+    cluster_kill(pair->cluster, pair->active);
+    destroy_disk(pair->active);
+    cluster_start(pair->cluster, pair->active);
+    node_expect_log(pair->active, "[mirroring]");
+    assert_contains(cluster_command(pair->cluster, 0, "-n", pair->mirror->name, "promote", "--yes"),
+                    "Its copy has all from before");
+    expect_takeover(pair);
+    cluster_await_instance(pair->cluster, pair->mirror, "asynchronous");
+}
+
+Test(mirrors, without_etcd_a_takeover_is_by_hand)
+{
+    vary(promote_by_hand, 1);
+}
+
+/* ---- What else is mirrored ---- */
+
+Test(mirrors, keep_the_settings_and_configuration_of_the_active_one)
+{
+    struct shop shop = shop_new(OVER_SOCKETS);
+    struct cluster *cluster = shop.cluster;
+    struct cluster_node *spare = cluster_add_mirror(cluster, WEST(cluster), "spare");
+    const char *older = scratch_write("older.conf", file_text(cluster->config_path));
+    shop_configure(&shop, "agents = 3\n");
+    assert_contains(cluster_command(cluster, 2, "run", "--yes"), "process of its own");
+    cluster_start(cluster, EAST(cluster));
+    cluster_start(cluster, WEST(cluster));
+    spare->process = cluster_spawn(cluster, "-c", older, "run", "spare", "--yes");
+    cluster_await_instance(cluster, spare, "synchronous");
+    cluster_wait(cluster);
+    cluster_command(cluster, 0, "pause", "apply");
+    shop_trade(&shop);
+    cluster_await(cluster, "subscriptions/0/queue/messages", "1");
+    cluster_command(cluster, 0, "set", "delay", "1ms");
+    cluster_kill(cluster, WEST(cluster));
+    cluster_kill(cluster, EAST(cluster));
+
+    assert_contains(cluster_command(cluster, 0, "status"), "Only a mirror runs here");
+    assert_contains(cluster_command(cluster, 1, "wait", "--timeout", "0.1"), "only a mirror runs");
+    cluster_command(cluster, 0, "promote", "--yes", "--force");
+    node_expect_log(spare, "[configuration_adopted]");
+    cluster_await(cluster, "paused/0", "apply");
+    const char *settings = cluster_command(cluster, 0, "-n", "west", "set");
+    cr_assert(g_regex_match_simple("agents.* 3\\b", settings, 0, 0), "%s", settings);
+    assert_contains(settings, "1ms");
+    assert_contains(cluster_command(cluster, 0, "-n", "west", "queue", "show"), "orders");
+    cluster_start(cluster, EAST(cluster));
+    cluster_await(cluster, "nodes/0/state", "running");
+    cluster_command(cluster, 0, "resume");
+    cluster_finish(cluster);
+    cluster_command(cluster, 0, "remove", "--yes");
+    cr_assert_not(g_file_test(spare->data_dir, G_FILE_TEST_EXISTS));
+}

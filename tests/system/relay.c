@@ -1,0 +1,37 @@
+#include "tests/system/relay.h"
+
+#include "tests/system/instances.h"
+#include "tests/system/shop.h"
+
+static struct relay start(const char *protocol, unsigned own_port, const char *host, unsigned port)
+{
+    const char *const arguments[] = {
+        "socat", text_of("%s-LISTEN:%u,bind=" SERVICE_HOST ",reuseaddr,fork", protocol, own_port),
+        text_of("%s:%s:%u", protocol, host, port), NULL};
+    struct relay relay = {text_of(SERVICE_HOST ":%u", own_port),
+                          scratch_keep(g_memdup2((const void *)arguments, sizeof arguments)), NULL};
+    relay_mend(&relay);
+    return relay;
+}
+
+struct relay relay_for_udp(const char *host, unsigned port)
+{
+    return start("UDP4", cluster_free_port(), host, port);
+}
+
+struct relay relay_for_tcp(const char *host, unsigned port)
+{
+    unsigned own_port = 0;
+    find_free_ports(&own_port, 1);
+    return start("TCP4", own_port, host, port);
+}
+
+void relay_cut(struct relay *relay)
+{
+    child_kill(relay->process);
+}
+
+void relay_mend(struct relay *relay)
+{
+    relay->process = child_start(.arguments = relay->arguments);
+}
