@@ -164,6 +164,9 @@ static bool change_type(const struct visit *visit, json_t *column, const json_t 
             return visit_note(visit, wanted, NULL);
         keeps_values &= is_plain;
     }
+    /* Forcing its parent's type has cost it that too. */
+    if (fact_has(have, "inherited") && !fact_has(now, "default"))
+        json_object_del(fact_properties(column), "default");
     if (!keeps_values)
         visit_tell(visit, FITTED_VALUES, NULL, "had a column's type changed on the source");
     column_take_type(column, wanted);

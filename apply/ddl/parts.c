@@ -116,6 +116,34 @@ static bool drop_part(const struct visit *visit, const json_t *part)
     return visit_note(visit, part, reason);
 }
 
+/* A table that leaves its parent keeps the columns that we gave to that ahead of the stream, though
+ * the source may have added them later. In the roster, they go as any other that the source lacks.
+ */
+static void note_early_columns(const struct visit *visit, const json_t *link)
+{
+    const struct fitting *fitting = visit->fitter->fitting;
+    struct revision *revision = visit->revision;
+    const char *parent_key = fact_text(link, "refers_to");
+    if (revision->is_patch || parent_key == NULL)
+        return;
+    g_autoptr(GString) keys = g_string_new("{}");
+    pg_list_add(keys, parent_key);
+    json_auto_t *parents = roster_read(fitting->pg, fitting->key, keys->str, visit->fitter->error);
+    json_auto_t *ours = facts_by_identity(fact_parts(json_object_get(parents, parent_key)));
+    json_auto_t *wanted = facts_by_identity(fact_parts(revision->want));
+    visit->fitter->has_failed |= parents == NULL;
+    const char *identity = NULL;
+    json_t *have = NULL;
+    json_object_foreach(visit->have_parts, identity, have)
+    {
+        if (!fact_is(have, "column") || !fact_has(have, "inherited") || !fact_has(ours, identity) ||
+            fact_has(wanted, identity) || is_held(revision, have))
+            continue;
+        g_autofree char *key = g_strconcat("a:", fact_text(have, "name"), NULL);
+        json_object_set_new(fact_parts(revision->base), key, json_deep_copy(have));
+    }
+}
+
 static void drop_parts(struct visit *visit, bool only_parents)
 {
     struct revision *revision = visit->revision;
@@ -129,6 +157,8 @@ static void drop_parts(struct visit *visit, bool only_parents)
             continue;
         if (fact_is(part, "column"))
             visit_tell(visit, FITTED_COLUMN, fact_text(part, "name"), "");
+        if (only_parents)
+            note_early_columns(visit, part);
         if (only_parents && revision->parts_under_parent == NULL)
             revision->parts_under_parent = json_incref(visit->have_parts);
         json_object_del(fact_parts(revision->base), key);

@@ -86,6 +86,27 @@ Test(migrations, at_random_under_pgoutput)
     alter_at_random("pgoutput");
 }
 
+/* The target makes these in another order or by other steps, and passes those down too. */
+Test(migrations, a_partition_keeps_only_what_its_parent_gave_it_on_the_source)
+{
+    struct server *server = server_new();
+    const char *source = server_create_database(server, "source");
+    sql_run(source, "CREATE TABLE t (id int PRIMARY KEY, v text DEFAULT 7) PARTITION BY RANGE (id);"
+                    "CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);"
+                    "CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20);"
+                    "INSERT INTO t VALUES (1, 'low'), (11, 'high')");
+    struct cluster *cluster =
+        follow_whole(source, server_create_database(server, "target"), "pgoutput");
+    sql_run(source, "ALTER TABLE t ALTER v TYPE bigint USING length(v)");
+    schemas_converge(cluster);
+    cluster_stop(cluster, NULL);
+    sql_run(source, "ALTER TABLE t DETACH PARTITION low; ALTER TABLE t ADD w int;"
+                    "INSERT INTO t VALUES (12, 12, 12)");
+    cluster_start(cluster, NULL);
+    schemas_converge(cluster);
+    cluster_stop(cluster, NULL);
+}
+
 /* ---- Real tools ---- */
 
 static void migrate(const struct server *server, const char *application, const char *migration)
@@ -194,7 +215,10 @@ static void stop_for_changes(const char *log)
         schemas_converge(shop.cluster);
     }
     sql_run(shop.source, "DROP TABLE orders; CREATE TABLE other AS SELECT 1 AS id");
-    shop_expect_stop(&shop, "DROP TABLE", "ddl = apply");
+    /* `wait` may name the missing table instead. */
+    assert_contains(cluster_await_problem(shop.cluster, "needs_operator", "DROP TABLE"),
+                    "ddl = apply");
+    cluster_command(shop.cluster, 1, "wait");
     assert_value(shop.target, "102", "SELECT count(*) FROM orders");
     shop.cluster->subscriptions =
         "[subscription orders]\nsource = east\ntarget = west\ntables = public.*\n";
