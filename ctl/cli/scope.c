@@ -40,20 +40,22 @@ static bool impose_courses(const struct invocation *invocation, const struct sco
     return config_impose_courses(scope->config, courses, error);
 }
 
-/* Instances may have the same path, each on its machine, so the data_dir says whose it is. */
+/* Instances may have the same path, each on its machine, so the data_dir says whose it is. Of
+ * several here, one that runs comes first, and then the one that was active last. */
 static unsigned find_local_instance(const struct node_config *node)
 {
     unsigned best = 0;
-    unsigned best_rank = 0;
+    uint64_t best_rank = 0;
     for (unsigned index = 0; node_has_mirrors(node) && index < node->instances->len; index++) {
         const struct instance_config *instance = node_instance(node, index);
         struct tenure tenure;
         struct error ignored; /* Opening the data_dir tells of it. */
         tenure_read(instance->data_dir, &tenure, &ignored);
-        unsigned rank = strcmp(tenure.instance, instance->name) != 0
+        g_autofree char *folder = g_build_filename(instance->data_dir, MIRROR_SOCKET_FOLDER, NULL);
+        bool runs = socket_is_served(tenure.is_active ? instance->data_dir : folder);
+        uint64_t rank = strcmp(tenure.instance, instance->name) != 0
                             ? 0
-                            : 1U + tenure.is_active +
-                                  (tenure.is_active && socket_is_served(instance->data_dir));
+                            : (uint64_t)(1U + 2U * runs + tenure.is_active) << 32 | tenure.epoch;
         best = rank > best_rank ? index : best;
         best_rank = MAX(rank, best_rank);
     }

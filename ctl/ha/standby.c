@@ -47,7 +47,7 @@ struct standby *standby_open(const char *data_dir, struct error *error)
     if (seat < 0) {
         fail(error, ERROR_OPERATOR, "cannot stand by on the data_dir %s: %s; %s", data_dir,
              strerror(errno),
-             errno == ENOENT ? "mount its disk, or start the node there without --standby first"
+             errno == ENOENT ? "mount its disk, or set the node up there, or start it without --standby first"
                              : "run as its owner");
         return NULL;
     }

@@ -25,7 +25,7 @@
 #define SLOT_PATIENCE (5 * SECOND)
 #define SLOT_PAUSE (50 * MILLISECOND)
 
-/* With no data_dir here, there is no lock to prove that the node is stopped. */
+/* With no data_dir here, or with mirrors, there is no lock to prove that the node is stopped. */
 static bool check_stopped(struct inspected_site *at, struct error *error)
 {
     g_autofree char *running = pg_value(
@@ -157,7 +157,8 @@ static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, st
                            data_dir, at->site->node->name);
         return check_stopped(at, error);
     }
-    if (!plan_identities(plan, at, error) || !wal_limit_plan_removal(plan, at, error))
+    if ((node_has_mirrors(at->site->node) && !check_stopped(at, error)) ||
+        !plan_identities(plan, at, error) || !wal_limit_plan_removal(plan, at, error))
         return false;
     inspection_add(
         plan, FINDING_CHANGE, at,

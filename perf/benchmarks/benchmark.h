@@ -24,6 +24,8 @@ void benchmark_growth(const struct run *run);
 void benchmark_deep_backlog(const struct run *run);
 void benchmark_restart(const struct run *run);
 void benchmark_switchover(const struct run *run);
+void benchmark_takeover(const struct run *run);
+void benchmark_mirroring(const struct run *run);
 void benchmark_idle(const struct run *run);
 void benchmark_large_transaction(const struct run *run);
 void benchmark_large_value(const struct run *run);

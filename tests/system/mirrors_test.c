@@ -286,6 +286,8 @@ Test(mirrors, keep_the_settings_and_configuration_of_the_active_one)
     cluster_await(cluster, "nodes/0/state", "running");
     cluster_command(cluster, 0, "resume");
     cluster_finish(cluster);
-    cluster_command(cluster, 0, "remove", "--yes");
-    cr_assert_not(g_file_test(spare->data_dir, G_FILE_TEST_EXISTS));
+    for (unsigned machine = 0; machine < 2; machine++)
+        cluster_command(cluster, 0, "remove", "--yes");
+    cr_assert_not(g_file_test(spare->data_dir, G_FILE_TEST_EXISTS) ||
+                  g_file_test(WEST(cluster)->data_dir, G_FILE_TEST_EXISTS));
 }
