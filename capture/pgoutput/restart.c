@@ -1,6 +1,7 @@
 #include "capture/pgoutput/restart.h"
 
 #include "capture/history/fork.h"
+#include "dataplane/base/version_range.h"
 
 /* u8 version, u64 incarnation, u64 start, u32 timeline, the view. */
 static const char state_name[] = "capture/pgoutput";
@@ -8,6 +9,28 @@ static const char state_name[] = "capture/pgoutput";
 enum {
     FORMAT_VERSION = 1
 };
+
+static bool fail_version(const struct state *state, unsigned version, struct error *error)
+{
+    const struct version_range range = {FORMAT_VERSION, FORMAT_VERSION};
+    return fail(error, ERROR_OPERATOR,
+                "capture's state in the data_dir %s has format version %u, and this program reads "
+                "%s; %s",
+                state_directory(state), version, version_range_text(range).text,
+                version_range_fix(range, version));
+}
+
+bool restart_check_format(struct state *state, struct error *error)
+{
+    g_autoptr(GBytes) bytes = NULL;
+    if (!state_get(state, state_name, &bytes, error))
+        return false;
+    if (bytes == NULL)
+        return true;
+    struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
+    unsigned version = read_u8(&reader);
+    return version <= FORMAT_VERSION || fail_version(state, version, error);
+}
 
 bool restart_load(const struct capture_options *options, struct restart *restart, GBytes **view,
                   struct error *error)
@@ -23,11 +46,9 @@ bool restart_load(const struct capture_options *options, struct restart *restart
                     "continue it from; " FIX_START_COLD,
                     state_directory(state));
     struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
-    if (read_u8(&reader) != FORMAT_VERSION)
-        return fail(error, ERROR_OPERATOR,
-                    "capture's state in the data_dir %s has an unknown format; run the release "
-                    "that wrote it",
-                    state_directory(state));
+    unsigned version = read_u8(&reader);
+    if (version != FORMAT_VERSION)
+        return fail_version(state, version, error);
     uint64_t incarnation = read_u64(&reader);
     restart->start = read_u64(&reader);
     restart->timeline = read_u32(&reader);

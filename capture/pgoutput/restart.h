@@ -10,6 +10,9 @@ struct restart {
     uint32_t timeline;
 };
 
+/* Fails if a later release has stored it. */
+bool restart_check_format(struct state *state, struct error *error);
+
 /* Sets `*view`, for g_bytes_unref, unless this is the first start. Fails if the state and the send
  * queue do not belong together. */
 bool restart_load(const struct capture_options *options, struct restart *restart, GBytes **view,

@@ -1,11 +1,15 @@
 #include "capture/physical/checkpoint.h"
 
 #include <inttypes.h>
+#include <zstd.h>
+
+#include "store/lmdb/format.h"
 
 enum {
     CHECKPOINT_VERSION = 2,
     LATER_PARTS_ALLOWANCE = 1 << 20,
     PART_COUNT_LIMIT = 1000,
+    PACKING_LEVEL = 1,
 };
 
 static const char record_name[] = "capture/checkpoint";
@@ -71,6 +75,28 @@ static bool fail_damaged(struct state *state, struct error *error)
                 state_directory(state));
 }
 
+static bool fail_version(struct state *state, uint32_t version, struct error *error)
+{
+    const struct version_range range = {CHECKPOINT_VERSION, CHECKPOINT_VERSION};
+    return fail(error, ERROR_OPERATOR,
+                "capture's checkpoint in the data_dir %s has format version %u, and this program "
+                "reads %s; %s",
+                state_directory(state), version, version_range_text(range).text,
+                version_range_fix(range, version));
+}
+
+bool checkpoint_check_format(struct state *state, struct error *error)
+{
+    g_autoptr(GBytes) value = NULL;
+    if (!state_get(state, record_name, &value, error))
+        return false;
+    if (value == NULL)
+        return true;
+    struct reader record = reader_of(slice_of_bytes(value));
+    uint32_t version = read_u32(&record);
+    return version <= CHECKPOINT_VERSION || fail_version(state, version, error);
+}
+
 bool checkpoint_load(struct state *state, struct checkpoint *checkpoint, bool *found,
                      struct error *error)
 {
@@ -83,11 +109,33 @@ bool checkpoint_load(struct state *state, struct checkpoint *checkpoint, bool *f
     struct reader record = reader_of(slice_of_bytes(value));
     uint32_t version = read_u32(&record);
     if (version != CHECKPOINT_VERSION)
-        return fail(error, ERROR_OPERATOR,
-                    "capture's checkpoint in the data_dir %s has format version %u, and this "
-                    "Tailrace knows only version %d; run the release that wrote it",
-                    state_directory(state), version, CHECKPOINT_VERSION);
+        return fail_version(state, version, error);
     return decode(&record, checkpoint) || fail_damaged(state, error);
+}
+
+/* A part is a journal, or from STORE_FORMAT_PACKED_MIRROR on a zstd frame of one. No journal starts
+ * as a frame does, so a checkpoint can have both. */
+static bool put_part(struct state *state, const char *name, struct slice journal,
+                     struct error *error)
+{
+    if (data_dir_version(state_directory(state)) < STORE_FORMAT_PACKED_MIRROR)
+        return state_put(state, name, journal, error);
+    size_t room = ZSTD_compressBound(journal.size);
+    g_autofree uint8_t *packed = g_malloc(room);
+    size_t size = ZSTD_compress(packed, room, journal.bytes, journal.size, PACKING_LEVEL);
+    bool is_smaller = !ZSTD_isError(size) && size < journal.size;
+    return state_put(state, name, is_smaller ? (struct slice){packed, size} : journal, error);
+}
+
+static bool replay_bytes(struct mirror *mirror, struct slice part, uint64_t restart)
+{
+    if (part.size < sizeof(uint32_t) || load_u32(part.bytes) != ZSTD_MAGICNUMBER)
+        return mirror_replay(mirror, part, restart);
+    /* Its two codes for a size that is not known are too large to allocate. */
+    size_t size = ZSTD_getFrameContentSize(part.bytes, part.size);
+    g_autofree uint8_t *journal = g_try_malloc(size);
+    return journal != NULL && ZSTD_decompress(journal, size, part.bytes, part.size) == size &&
+           mirror_replay(mirror, (struct slice){journal, size}, restart);
 }
 
 static bool replay_part(struct state *state, uint64_t number, uint64_t restart,
@@ -97,7 +145,7 @@ static bool replay_part(struct state *state, uint64_t number, uint64_t restart,
     g_autoptr(GBytes) part = NULL;
     if (!state_get(state, name, &part, error))
         return false;
-    return (part != NULL && mirror_replay(mirror, slice_of_bytes(part), restart)) ||
+    return (part != NULL && replay_bytes(mirror, slice_of_bytes(part), restart)) ||
            fail_damaged(state, error);
 }
 
@@ -124,7 +172,7 @@ bool checkpoint_save(struct state *state, struct checkpoint *checkpoint, struct 
         else
             next.later_parts_size += journal.size;
         g_autofree char *name = part_name(next.next_part++);
-        if (!state_put(state, name, journal, error))
+        if (!put_part(state, name, journal, error))
             return false;
     }
     struct buffer record = {0};

@@ -23,6 +23,9 @@ struct checkpoint {
     uint64_t later_parts_size;
 };
 
+/* Fails if a later release has stored it. */
+bool checkpoint_check_format(struct state *state, struct error *error);
+
 bool checkpoint_load(struct state *state, struct checkpoint *checkpoint, bool *found,
                      struct error *error);
 

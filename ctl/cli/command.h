@@ -155,6 +155,7 @@ bool run_top(const struct invocation *invocation, struct outcome *outcome);
 bool run_init(const struct invocation *invocation, struct outcome *outcome);
 bool run_bundle(const struct invocation *invocation, struct outcome *outcome);
 bool run_alerts(const struct invocation *invocation, struct outcome *outcome);
+bool run_migrate(const struct invocation *invocation, struct outcome *outcome);
 bool run_manual(const struct invocation *invocation, struct outcome *outcome);
 bool run_reconfigure(const struct invocation *invocation, struct outcome *outcome);
 bool run_order(const struct invocation *invocation, struct outcome *outcome);
@@ -183,5 +184,7 @@ bool serve_stranded(struct node *node, const struct invocation *invocation, int 
                     struct outcome *outcome);
 bool serve_status(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);
+bool serve_migrate(struct node *node, const struct invocation *invocation, int client,
+                   struct outcome *outcome);
 bool serve_top(struct node *node, const struct invocation *invocation, int client,
                struct outcome *outcome);

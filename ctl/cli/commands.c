@@ -204,6 +204,10 @@ const struct command commands[] = {
      "The file is JSON, and has no password, token, key or row. It does have the names of hosts,\n"
      "roles and tables. It covers each node that runs, or has its data_dir on this machine.",
      0, ARGUMENT_OTHER, run_bundle, serve_errand},
+    {"migrate", "[--dry-run]", "Bring what is stored up to this release's formats",
+     "Until then a newer program keeps to the stored formats, so that the older one still starts.\n"
+     "Run it once every node and instance has the new program. It shows its plan and asks first.",
+     OPTION_DRY_RUN, ARGUMENT_NONE, run_migrate, serve_migrate},
     {"manual", "man | bash | zsh", "Print the man page, or a shell's completion",
      "The package installs all three.", 0, ARGUMENT_OTHER, run_manual, NULL},
     {"keygen", "FILE", "Write a new key for the links between nodes",

@@ -68,3 +68,10 @@ bool duty_check_keys(const struct duty *duty, struct error *error);
  * "changes" and "notices", and why it is "incomplete", if it may be. It "lists" so many changes as
  * "listed"; or gives "sql", and the position that the "next" part is after. */
 bool duty_read_backlog(const struct duty *duty, struct error *error);
+
+/* The next two have no subscription or course. Each gives its "steps" (ctl/setup/formats.h), and
+ * any "problem". The first also gives the node's "release", and the formats that it "reads". */
+bool duty_plan_migration(const struct duty *duty, struct error *error);
+
+/* The request says what the asker "reads", which must be the same. */
+bool duty_migrate(const struct duty *duty, struct error *error);

@@ -35,6 +35,7 @@ static bool do_nothing(const struct duty *duty, struct error *error)
 }
 
 enum need {
+    NEEDS_NO_SUBSCRIPTION, /* It is about the node as a whole. */
     NEEDS_NOTHING,
     NEEDS_START,
     NEEDS_PARTS /* Those that the latest courses call for. */
@@ -65,6 +66,8 @@ static const struct duty_kind {
     {"merge", duty_merge, NEEDS_PARTS, false},
     {"check_keys", duty_check_keys, NEEDS_START, false},
     {"read_backlog", duty_read_backlog, NEEDS_START, false},
+    {"plan_migration", duty_plan_migration, NEEDS_NO_SUBSCRIPTION, false},
+    {"migrate", duty_migrate, NEEDS_NO_SUBSCRIPTION, false},
 };
 
 bool duty_is_meant(const json_t *request)
@@ -75,6 +78,14 @@ bool duty_is_meant(const json_t *request)
 static bool perform(const struct duty_kind *kind, struct duty *duty, struct error *error)
 {
     const char *name = duty->site->node->name;
+    if (kind->need == NEEDS_NO_SUBSCRIPTION)
+        return kind->perform(duty, error);
+    duty->subscription =
+        config_subscription(duty->site->config, member_text(duty->request, "subscription"), error);
+    if (duty->subscription == NULL)
+        return fail(error, ERROR_OPERATOR, "node %s has another configuration file: %s", name,
+                    error->text);
+    duty->key = (struct progress_key){duty->site->config->cluster, duty->subscription->name};
     if (kind->need != NEEDS_NOTHING && !node_is_started(duty->node))
         return fail(error, ERROR_UNAVAILABLE, "node %s is still starting", name);
     if (kind->need == NEEDS_PARTS && !steward_is_current(duty->steward))
@@ -97,19 +108,7 @@ static json_t *find_and_perform(struct node *node, const json_t *request)
     const struct site *site = node_site(node);
     struct error error;
     json_auto_t *outcome = json_pack("{sb}", "done", true);
-    struct duty duty = {
-        node,
-        site,
-        node_steward(node),
-        config_subscription(site->config, member_text(request, "subscription"), &error),
-        .request = request,
-        .outcome = outcome};
-    if (duty.subscription == NULL) {
-        fail(&error, ERROR_OPERATOR, "node %s has another configuration file: %s", site->node->name,
-             error.text);
-        return report_failure(&error);
-    }
-    duty.key = (struct progress_key){site->config->cluster, duty.subscription->name};
+    struct duty duty = {node, site, node_steward(node), .request = request, .outcome = outcome};
     fail(&error, ERROR_OPERATOR, "run the same release of Tailrace on every machine");
     for (size_t index = 0; index < G_N_ELEMENTS(kinds); index++) {
         if (strcmp(kinds[index].name, member_text(request, "duty")) == 0 &&

@@ -1,8 +1,9 @@
-/* Duties: what a node does at the request of a command that moves the writing role (ctl/conduct/).
+/* Duties: what a node does at the request of a command that moves the writing role (ctl/conduct/),
+ * or of `migrate`.
  *
- * A request names the "duty", the "node" and the "subscription". Its outcome has "done", or an
- * "error" and whether that "passes", so that asking again may help. Each can be done any number of
- * times, and none waits for longer than a second or two unless it is getting on. */
+ * A request names the "duty", the "node" and, for a move, the "subscription". Its outcome has
+ * "done", or an "error" and whether that "passes", so that asking again may help. Each can be done
+ * any number of times, and none waits for longer than a second or two unless it is getting on. */
 #pragma once
 
 #include "ctl/node/node.h"

@@ -3,6 +3,7 @@
 #include "apply/session.h"
 #include "capture/schema/dump.h"
 #include "ctl/procedure/table_life.h"
+#include "ctl/setup/formats.h"
 #include "ctl/setup/occupied.h"
 #include "ctl/setup/overlap.h"
 #include "ctl/setup/side_effects.h"
@@ -20,7 +21,7 @@ static bool inspect_control_schema(struct inspection *inspection, struct inspect
     const struct pg_identity *identity = pg_identity(at->pg);
     inspection_add(inspection, FINDING_CHANGE, at,
                    "create the schema tailrace, for progress and exceptions")
-        ->sql = control_schema_sql(identity->user);
+        ->sql = control_schema_sql_for(at->pg);
     g_autofree char *grant = inspection_grant_to_create(at, error);
     if (grant != NULL && grant[0] != '\0')
         inspection_add(inspection, FINDING_PROBLEM, at,
@@ -320,6 +321,7 @@ bool inspect_target(struct inspection *inspection, struct inspected_site *at, st
         !side_effects_on_target(inspection, at, error) ||
         !inspect_control_schema(inspection, at, &has_schema, error))
         return false;
+    inspect_formats(inspection, at);
     if (!session_become_replica(at->pg, error)) {
         if (error->kind == ERROR_UNAVAILABLE)
             return false;

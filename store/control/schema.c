@@ -1,7 +1,13 @@
 #include "store/control/schema.h"
 
-#include "store/control/exceptions.h"
+#include <assert.h>
 
+#include "dataplane/base/embed.h"
+#include "store/control/exceptions.h"
+#include "store/lmdb/format.h"
+#include "store/state/state.h"
+
+/* Of the oldest version. A new schema takes the steps too, so it is the same as a migrated one. */
 static const char definitions[] =
     "CREATE TABLE tailrace.format (version integer PRIMARY KEY);\n"
     "CREATE TABLE tailrace.progress (\n"
@@ -117,6 +123,20 @@ static const char definitions[] =
     "        USING ERRCODE = '" CONTROL_WRONG_COUNT_SQLSTATE "';\n"
     "END $$;\n";
 
+EMBED_TEXT(control_comments_sql, "store/control/comments.sql");
+
+/* One for each version after the oldest. They run beside apply, so they must not block its writes.
+ */
+static const struct {
+    const char *purpose;
+    const char *sql;
+} steps[] = {
+    {"its tables get comments that say what they are for", control_comments_sql},
+};
+
+static_assert(G_N_ELEMENTS(steps) == CONTROL_SCHEMA_VERSION - CONTROL_SCHEMA_OLDEST,
+              "each version needs a step");
+
 /* All but the first have a column `cluster`. */
 static const char *const tables[] = {"format",       "monitor", "exceptions", "skips",   "ignored",
                                      "foreign_keys", "copies",  "objects",    "tables",  "loads",
@@ -133,8 +153,26 @@ static void for_all_objects(GString *sql, const char *verb, const char *rest)
         g_string_append_printf(sql, "%s FUNCTION tailrace.%s%s;\n", verb, functions[index], rest);
 }
 
-bool control_schema_exists(struct pg *pg, bool *exists, struct error *error)
+static bool read_version(struct pg *pg, uint32_t *version, struct error *error)
 {
+    const struct version_range range = {CONTROL_SCHEMA_OLDEST, CONTROL_SCHEMA_VERSION};
+    g_autofree char *text =
+        pg_value(pg, "SELECT coalesce(max(version), 0) FROM tailrace.format", NULL, error);
+    if (text == NULL)
+        return fail_within(error, "cannot read the control schema; let the role own the schema "
+                                  "tailrace and all that is in it");
+    uint64_t found = g_ascii_strtoull(text, NULL, 10);
+    if (!version_range_has(range, found))
+        return fail(error, ERROR_OPERATOR,
+                    "the control schema has format version %s, and this program reads %s; %s", text,
+                    version_range_text(range).text, version_range_fix(range, found));
+    *version = (uint32_t)found;
+    return true;
+}
+
+bool control_schema_version(struct pg *pg, uint32_t *version, struct error *error)
+{
+    *version = 0;
     g_autoptr(PGresult) found =
         pg_query(pg,
                  "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid"
@@ -142,38 +180,105 @@ bool control_schema_exists(struct pg *pg, bool *exists, struct error *error)
                  NULL, error);
     if (found == NULL)
         return false;
-    *exists = PQntuples(found) > 0;
-    if (!*exists)
+    if (PQntuples(found) == 0)
         return true;
     if (!pg_flag(found, 0, 0))
         return fail(error, ERROR_OPERATOR,
                     "the database has a schema named tailrace that Tailrace did not make, and it "
                     "needs the name; rename that one, as in ALTER SCHEMA tailrace RENAME TO other");
-    g_autofree char *version =
-        pg_value(pg, "SELECT max(version) FROM tailrace.format", NULL, error);
-    if (version == NULL)
-        return fail_within(error, "cannot read the control schema; let the role own the schema "
-                                  "tailrace and all that is in it");
-    if (g_ascii_strtoll(version, NULL, 10) != CONTROL_SCHEMA_VERSION)
-        return fail(error, ERROR_OPERATOR,
-                    "the control schema has format version %s, and this program reads version %d; "
-                    "it was left untouched, so run the release of Tailrace that made it",
-                    version, CONTROL_SCHEMA_VERSION);
-    return true;
+    return read_version(pg, version, error);
 }
 
-char *control_schema_sql(const char *owner)
+bool control_schema_exists(struct pg *pg, bool *exists, struct error *error)
+{
+    uint32_t version = 0;
+    bool is_known = control_schema_version(pg, &version, error);
+    *exists = version != 0;
+    return is_known;
+}
+
+static void append_steps(GString *sql, uint32_t from, uint32_t to)
+{
+    for (uint32_t version = from; version < to; version++)
+        g_string_append(sql, steps[version - CONTROL_SCHEMA_OLDEST].sql);
+}
+
+static char *creation_sql(const char *owner, uint32_t version)
 {
     g_autoptr(GString) role = g_string_new(NULL);
     sql_append_identifier(role, owner);
     GString *sql = g_string_new(NULL);
     g_string_printf(sql, "BEGIN;\nCREATE SCHEMA tailrace AUTHORIZATION %s;\n%s", role->str,
                     definitions);
-    g_string_append_printf(sql, "INSERT INTO tailrace.format VALUES (%d);\n",
-                           CONTROL_SCHEMA_VERSION);
+    append_steps(sql, CONTROL_SCHEMA_OLDEST, version);
+    g_string_append_printf(sql, "INSERT INTO tailrace.format VALUES (%u);\n", version);
     for_all_objects(sql, "ALTER", g_string_prepend(role, " OWNER TO ")->str);
     g_string_append(sql, "COMMIT;");
     return g_string_free(sql, FALSE);
+}
+
+char *control_schema_sql(const char *owner)
+{
+    return creation_sql(owner, CONTROL_SCHEMA_VERSION);
+}
+
+char *control_schema_sql_for(const struct pg *pg)
+{
+    const struct state *state = pg_database(pg)->state;
+    bool is_held_back =
+        state != NULL && data_dir_version(state_directory(state)) < STORE_FORMAT_VERSION;
+    return creation_sql(pg_identity(pg)->user,
+                        is_held_back ? CONTROL_SCHEMA_OLDEST : CONTROL_SCHEMA_VERSION);
+}
+
+const char *control_schema_step(uint32_t version)
+{
+    assert(version > CONTROL_SCHEMA_OLDEST && version <= CONTROL_SCHEMA_VERSION);
+    return steps[version - CONTROL_SCHEMA_OLDEST - 1].purpose;
+}
+
+/* The lock keeps out only another migration. The timeout outlasts deadlock_timeout, after which an
+ * autovacuum gives way. */
+static bool take_steps(struct pg *pg, struct error *error)
+{
+    uint32_t version = 0;
+    if (!pg_run(pg,
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s';"
+                " LOCK tailrace.format IN EXCLUSIVE MODE",
+                NULL, error) ||
+        !read_version(pg, &version, error))
+        return false;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    append_steps(sql, version, CONTROL_SCHEMA_VERSION);
+    g_string_append_printf(sql, "UPDATE tailrace.format SET version = %d; COMMIT",
+                           CONTROL_SCHEMA_VERSION);
+    return pg_run(pg, sql->str, NULL, error);
+}
+
+bool control_schema_migrate(struct pg *pg, struct error *error)
+{
+    if (take_steps(pg, error))
+        return true;
+    if (strcmp(pg_sqlstate(pg), "55P03") == 0)
+        fail(error, ERROR_UNAVAILABLE,
+             "another transaction holds a lock that it needs; let that one end, or end it");
+    else if (strcmp(pg_sqlstate(pg), "42501") == 0)
+        fail(error, ERROR_OPERATOR,
+             "%s; let the role own the schema tailrace and all that is in it", error->text);
+    struct error ignored;
+    pg_run(pg, "ROLLBACK", NULL, &ignored);
+    return fail_within(error, "cannot migrate the control schema");
+}
+
+#define CLUSTERS_SQL \
+    "SELECT cluster FROM tailrace.progress UNION SELECT cluster FROM tailrace.courses"
+
+char *control_schema_other_clusters(struct pg *pg, const char *cluster, struct error *error)
+{
+    return pg_value(pg,
+                    "SELECT string_agg(cluster, ', ' ORDER BY cluster) FROM (" CLUSTERS_SQL
+                    ") users WHERE cluster <> $1",
+                    PG_ARGUMENTS(cluster), error);
 }
 
 bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool *whole,
@@ -187,8 +292,7 @@ bool control_schema_removal(struct pg *pg, const char *cluster, char **sql, bool
         return true;
     g_autoptr(PGresult) use =
         pg_query(pg,
-                 "WITH users AS (SELECT cluster FROM tailrace.progress"
-                 " UNION SELECT cluster FROM tailrace.courses)"
+                 "WITH users AS (" CLUSTERS_SQL ")"
                  " SELECT EXISTS (SELECT FROM users WHERE cluster <> $1),"
                  " EXISTS (SELECT FROM users WHERE cluster = $1), quote_literal($1),"
                  " (SELECT string_agg(format(E'DROP TABLE IF EXISTS tailrace.%I;\\n', stage), '')"

@@ -4,15 +4,33 @@
 
 #include "store/pg/pg.h"
 
+/* The program works on any version from the oldest on, and leaves it at that until it is migrated.
+ */
 enum {
-    CONTROL_SCHEMA_VERSION = 7
+    CONTROL_SCHEMA_OLDEST = 7,
+    CONTROL_SCHEMA_VERSION = 8
 };
 
-/* Fails on a schema of that name that is not ours, or whose version is unknown. */
+/* Both fail on a schema of that name that is not ours, or whose version is outside that range. The
+ * version is 0 if there is no schema. */
 bool control_schema_exists(struct pg *pg, bool *exists, struct error *error);
+bool control_schema_version(struct pg *pg, uint32_t *version, struct error *error);
 
-/* The statements that create it for `owner`, in one transaction, for g_free. */
+/* The statements that create the newest for `owner`, in one transaction, for g_free. */
 char *control_schema_sql(const char *owner);
+
+/* The same for the connection's role. While its node's data_dir is not migrated they create the
+ * oldest, so that the older program still starts. */
+char *control_schema_sql_for(const struct pg *pg);
+
+/* What a version after the oldest brings, for a plan. A static text. */
+const char *control_schema_step(uint32_t version);
+
+/* Takes every step up to the newest version, in one transaction that does not hold up apply. */
+bool control_schema_migrate(struct pg *pg, struct error *error);
+
+/* The other clusters that use it, with commas between, for g_free. */
+char *control_schema_other_clusters(struct pg *pg, const char *cluster, struct error *error);
 
 /* The statements that undo a cluster's use of it: all of it, unless another cluster has rows there.
  * `*sql` is for g_free, and NULL if there is nothing to undo. */

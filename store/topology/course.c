@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "dataplane/base/checksum.h"
+#include "dataplane/base/version_range.h"
 
 enum {
     FILE_VERSION = 1
@@ -216,12 +217,19 @@ bool courses_read(const char *data_dir, const char *cluster, json_t *courses, st
     g_autofree char *text = NULL;
     if (!g_file_get_contents(path, &text, NULL, NULL))
         return true;
+    const struct version_range range = {FILE_VERSION, FILE_VERSION};
+    uint64_t version = g_ascii_isdigit(text[0]) ? g_ascii_strtoull(text, NULL, 10) : 0;
+    if (version > FILE_VERSION)
+        return fail(error, ERROR_OPERATOR,
+                    "%s has format version %" G_GUINT64_FORMAT ", and this program reads %s; %s",
+                    path, version, version_range_text(range).text,
+                    version_range_fix(range, version));
     g_auto(GStrv) lines = g_strsplit(text, "\n", 3);
     g_autofree char *heading = g_strv_length(lines) == 3 ? heading_of(cluster, lines[1]) : NULL;
     if (heading == NULL || strcmp(heading, lines[0]) != 0)
         return fail(error, ERROR_OPERATOR,
-                    "%s, which says where the writing role is, is damaged, or of another cluster "
-                    "or release; if it is damaged, delete it, and the node gets it again from its "
+                    "%s, which says where the writing role is, is damaged, or of another cluster; "
+                    "if it is damaged, delete it, and the node gets it again from its "
                     "database and the other nodes",
                     path);
     json_auto_t *stored = json_loads(lines[1], 0, NULL);

@@ -1,0 +1,18 @@
+COMMENT ON SCHEMA tailrace IS 'Tailrace''s record of what it has replicated into this database. Back it up and restore it with the rows. Change it only through the tailrace command.';
+COMMENT ON TABLE tailrace.format IS 'The version of this schema, which tailrace migrate raises.';
+COMMENT ON TABLE tailrace.progress IS 'How far each subscription has applied. It commits with the rows, so changing it loses or repeats transactions.';
+COMMENT ON COLUMN tailrace.progress.position IS 'The end of the last applied commit, in the WAL of the source.';
+COMMENT ON COLUMN tailrace.progress.epoch IS 'Raised each time that apply connects. Writes under an earlier one fail.';
+COMMENT ON TABLE tailrace.loads IS 'A row for each subscription, which keeps out the loads of an earlier process.';
+COMMENT ON TABLE tailrace.tables IS 'The state of each subscribed table, as tailrace status shows it.';
+COMMENT ON TABLE tailrace.copies IS 'The pages that unfinished loads have copied, so that they can resume.';
+COMMENT ON TABLE tailrace.foreign_keys IS 'Foreign keys that a load has set aside or must validate, with the statements that do so.';
+COMMENT ON TABLE tailrace.objects IS 'The objects of the source as this database last took them up. Schema changes are found against it.';
+COMMENT ON TABLE tailrace.ignored IS 'The transactions that were left out on purpose, with a row for each table that they changed.';
+COMMENT ON TABLE tailrace.exceptions IS 'Each conflict and each rejected change. See tailrace exceptions.';
+COMMENT ON COLUMN tailrace.exceptions.applied IS 'Whether the change was written all the same.';
+COMMENT ON TABLE tailrace.monitor IS 'Throughput and latencies over time. See tailrace history.';
+COMMENT ON TABLE tailrace.skips IS 'The transactions that apply is to pass over. See tailrace skip.';
+COMMENT ON TABLE tailrace.stripes IS 'Which values of the sequences each node takes, where several write.';
+COMMENT ON TABLE tailrace.courses IS 'Which node has the writing role, in case a data_dir is lost.';
+COMMENT ON TABLE tailrace.merged IS 'How far a switchback has merged the stranded transactions.';
