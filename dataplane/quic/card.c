@@ -13,7 +13,8 @@ void card_write(const struct card *card, const struct key *key, struct buffer *b
 {
     buffer->size = 0;
     put_slice(buffer, magic);
-    put_u32(buffer, card->version);
+    put_u32(buffer, card->protocols.oldest);
+    put_u32(buffer, card->protocols.newest);
     put_string(buffer, card->cluster);
     put_string(buffer, card->from);
     put_string(buffer, card->to);
@@ -30,20 +31,18 @@ bool card_read(struct slice bytes, struct card *card)
     if (!slice_equal(read_slice(&reader, MAGIC_SIZE), magic))
         return false;
     *card = (struct card){.bytes = bytes};
-    card->version = read_u32(&reader);
+    card->protocols.oldest = read_u32(&reader);
+    card->protocols.newest = read_u32(&reader);
     card->cluster = read_string(&reader);
     card->from = read_string(&reader);
     card->to = read_string(&reader);
     if (strlen(card->cluster) > CARD_NAME_LIMIT || strlen(card->from) > CARD_NAME_LIMIT ||
         strlen(card->to) > CARD_NAME_LIMIT)
         return false;
-    if (card->version != PROTOCOL_VERSION)
-        return !reader.failed;
     card->lost = read_u64(&reader);
     card->epoch = read_u32(&reader);
     card->peer_epoch = read_u32(&reader);
-    read_slice(&reader, PROOF_SIZE);
-    return reader_finished(&reader);
+    return !reader.failed && reader.left >= PROOF_SIZE;
 }
 
 static bool proves(const struct card *card, const struct key *key)
@@ -51,6 +50,17 @@ static bool proves(const struct card *card, const struct key *key)
     struct slice proven = {card->bytes.bytes, card->bytes.size - PROOF_SIZE};
     struct key proof = key_derive(key, "card", proven);
     return gnutls_memcmp(proof.bytes, proven.bytes + proven.size, PROOF_SIZE) == 0;
+}
+
+static bool check_protocols(const struct card *card, struct version_range own, struct error *error)
+{
+    if (version_range_agree(card->protocols, own) != 0)
+        return true;
+    return fail(error, ERROR_OPERATOR,
+                "node %s speaks protocol %s, and this node %s; upgrade Tailrace on node %s, to a "
+                "release that shares a version with the other",
+                card->from, version_range_text(card->protocols).text, version_range_text(own).text,
+                card->protocols.newest < own.newest ? card->from : card->to);
 }
 
 bool card_check(const struct card *card, const struct card *expected, const struct key *key,
@@ -67,16 +77,13 @@ bool card_check(const struct card *card, const struct card *expected, const stru
                     "node %s answers at the address of node %s; correct `address` in the "
                     "configuration file",
                     card->from, expected->from);
-    if (card->version != PROTOCOL_VERSION)
-        return fail(error, ERROR_OPERATOR,
-                    "node %s speaks protocol version %u, and this node version %d; run the same "
-                    "release of Tailrace on every node",
-                    card->from, card->version, PROTOCOL_VERSION);
-    return proves(card, key) ||
-           fail(error, ERROR_OPERATOR,
-                "node %s has a different key; copy one `key_file` to both machines, and restart "
-                "the node whose file changed",
-                card->from);
+    if (!proves(card, key))
+        return fail(
+            error, ERROR_OPERATOR,
+            "node %s has a different key; copy one `key_file` to both machines, and restart "
+            "the node whose file changed",
+            card->from);
+    return check_protocols(card, expected->protocols, error);
 }
 
 struct key card_handshake_key(struct slice bytes, const struct key *key)

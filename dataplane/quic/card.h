@@ -4,21 +4,23 @@
  * caller. It is not secret, and it grants nothing: the handshake's key is derived from it, so only
  * a holder of the cluster's key can finish a call, and only with the card unchanged.
  *
- *     "tailrace", u32 version, cluster, NUL, from, NUL, to, NUL      the same in every version
+ *     "tailrace", u32 oldest and u32 newest protocol version, cluster, NUL, from, NUL, to, NUL,
  *     u64 the connection last lost, u32 epoch, u32 the peer's epoch, 16 bytes of proof of the key
+ *
+ * It is read before a version is agreed, so a later one may only add members before the proof.
  */
 #pragma once
 
 #include "dataplane/quic/key.h"
+#include "dataplane/quic/protocol.h"
 
 enum {
-    PROTOCOL_VERSION = 1,
     CARD_NAME_LIMIT = 127
 };
 
 /* The strings are borrowed. */
 struct card {
-    uint32_t version;
+    struct version_range protocols;
     const char *cluster;
     const char *from;
     const char *to;
@@ -33,8 +35,8 @@ void card_write(const struct card *card, const struct key *key, struct buffer *b
 /* False if the bytes are no card at all. The card borrows them. */
 bool card_read(struct slice bytes, struct card *card);
 
-/* Whether a card that was read agrees with the names and version in `expected`, and with the key.
- * The error is for the operator of the node that reads it. */
+/* Whether a card that was read agrees with the names in `expected` and with the key, and shares a
+ * protocol version with it. The error is for the operator of the node that reads it. */
 bool card_check(const struct card *card, const struct card *expected, const struct key *key,
                 struct error *error);
 

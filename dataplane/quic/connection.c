@@ -379,8 +379,11 @@ void connection_receive(struct connection *connection, const struct datagram *da
     if (code != 0) {
         end(connection, code);
     } else if (!state->authenticated && ngtcp2_conn_get_handshake_completed(connection->quic)) {
-        state->authenticated = true;
+        state->protocol = tls_agreed_protocol(connection->host->tls, connection->tls);
+        state->authenticated = state->protocol != 0;
         state->peer_id = load_u64(ngtcp2_conn_get_dcid(connection->quic)->data);
+        if (!state->authenticated)
+            end(connection, NGTCP2_ERR_CRYPTO);
     }
 }
 

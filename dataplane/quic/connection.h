@@ -71,7 +71,8 @@ uint64_t connection_deadline(const struct connection *connection);
 struct connection_state {
     struct streams *streams;
     union address peer;
-    uint64_t peer_id; /* Once authenticated. */
+    uint64_t peer_id; /* These two: once authenticated. */
+    uint32_t protocol;
     bool authenticated;
     bool ended;
     struct error cause;   /* Of the end. */

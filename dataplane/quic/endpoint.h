@@ -9,6 +9,7 @@
 #include "dataplane/message/packer.h"
 #include "dataplane/port/port.h"
 #include "dataplane/quic/key.h"
+#include "dataplane/quic/protocol.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/runner.h"
@@ -25,10 +26,12 @@ struct endpoint_options {
      * have seen. 0 for a node that has only one. */
     uint32_t epoch;
     bool is_passive; /* Another instance is the node, so calls for that go unanswered. */
+    struct version_range protocols; /* Zeros for PROTOCOL_RANGE. */
 };
 
 struct link_counters {
-    struct counter up; /* 1 or 0. */
+    struct counter up;       /* 1 or 0. */
+    struct counter protocol; /* The version agreed with the peer; 0 while it is down. */
     struct counter connections;
     struct counter bytes_sent;
     struct counter bytes_received;
@@ -64,7 +67,7 @@ void link_compress(struct link *link, enum compression compression);
 struct stage endpoint_stage(struct endpoint *endpoint);
 
 /* Any thread. While the link is down, its health says why: ERROR_UNAVAILABLE for a silent peer,
- * and ERROR_OPERATOR for a wrong key, another cluster or an unknown protocol version. Silence is
+ * and ERROR_OPERATOR for a wrong key, another cluster or no common protocol version. Silence is
  * reported only from half a second after the start. */
 struct health *link_health(struct link *link);
 const struct link_counters *link_counters(const struct link *link);

@@ -79,7 +79,8 @@ bool link_host_start(struct link_host *host, const struct endpoint_options *opti
     if (!check_name("cluster", options->cluster, error) ||
         !check_name("node", options->node, error))
         return false;
-    host->connections.tls = tls_new(error);
+    host->protocols = options->protocols.newest != 0 ? options->protocols : PROTOCOL_RANGE;
+    host->connections.tls = tls_new(host->protocols, error);
     if (host->connections.tls == NULL)
         return false;
     host->cluster = g_strdup(options->cluster);
@@ -110,7 +111,7 @@ void link_host_finish(struct link_host *host)
 /* Completes the card. Valid until the next call. */
 static struct slice own_card(struct link_host *host, struct card card)
 {
-    card.version = PROTOCOL_VERSION;
+    card.protocols = host->protocols;
     card.cluster = host->cluster;
     card_write(&card, &host->key, &host->card);
     return buffer_slice(&host->card);
@@ -276,7 +277,10 @@ static void report_absence(struct link *link, const struct error *cause, uint64_
 
 static bool check_card(const struct link *link, const struct card *card, struct error *error)
 {
-    struct card expected = {.cluster = link->host->cluster, .from = link->peer, .to = link->self};
+    struct card expected = {.protocols = link->host->protocols,
+                            .cluster = link->host->cluster,
+                            .from = link->peer,
+                            .to = link->self};
     return card_check(card, &expected, &link->host->key, error);
 }
 
@@ -379,6 +383,8 @@ static void adopt(struct link *link, struct candidate candidate, uint64_t now)
     link->next_dial = now + DOUBT_SPAN;
     link->quiet_until = now;
     link->complained_until = 0;
+    /* Before any lane is in session, so that its user finds the version. */
+    counter_set(&link->counters.protocol, connection_state(candidate.connection)->protocol);
     streams_start(connection_state(candidate.connection)->streams);
     health_clear(link->health);
     counter_add(&link->counters.connections, 1);
@@ -414,6 +420,7 @@ static void lose_current(struct link *link, uint64_t now)
         link->next_dial = now - link->current.began < BRIEF_LIFE ? now + DIAL_INTERVAL : now;
     }
     counter_set(&link->counters.up, 0);
+    counter_set(&link->counters.protocol, 0);
 }
 
 /* ---- Running ---- */

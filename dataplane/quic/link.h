@@ -10,6 +10,7 @@ struct link_host {
     char *cluster;
     char *node;
     uint32_t epoch;
+    struct version_range protocols;
     struct key key;
     struct waker *waker;
     uint64_t last_id; /* Of the latest connection. */

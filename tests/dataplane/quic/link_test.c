@@ -174,55 +174,128 @@ Test(link, another_node_or_one_that_expects_no_call_is_named)
 }
 
 /* Plays node west by hand: one call with the given card, from the second address. */
-static void call_east(struct simulation *simulation, uint32_t version, struct key handshake_key)
+static void call_east(struct simulation *simulation, struct slice card,
+                      struct version_range offered, struct key handshake_key)
 {
     struct port *port = &simulation->nodes[1].port;
     struct error error;
     g_autofree struct connection_host *host = g_new0(struct connection_host, 1);
     g_autoptr(GPtrArray) lanes = g_ptr_array_new();
-    host->tls = tls_new(&error);
+    host->tls = tls_new(offered, &error);
     host->outbox.port = port;
-    struct buffer card = {0};
-    card_write(&(struct card){version, "shop", "west", "east", 0, {0}, 0, 0}, &(struct key){0},
-               &card);
     struct connection *connection =
         connection_dial(&(struct connection_options){host, lanes, NULL, 1, handshake_key},
-                        &simulation->nodes[0].port.address, buffer_slice(&card), simulation->now);
+                        &simulation->nodes[0].port.address, card, simulation->now);
     connection_poll(connection, true, simulation->now);
     outbox_flush(&host->outbox, simulation->now);
     connection_close(connection, simulation->now);
-    buffer_free(&card);
     tls_free(host->tls);
 }
 
-Test(link, an_unknown_protocol_version_is_named)
-{
-    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
-    struct node *east = simulation_start(simulation, 0, EAST);
-    call_east(simulation, PROTOCOL_VERSION + 1, (struct key){0});
-    simulate_until(simulation, 10 * MILLISECOND, node_problem(east).kind == ERROR_OPERATOR);
-    assert_contains(node_problem(east).text, "protocol version 2, and this node version 1; run");
-}
-
 /* Returns how many packets east answers a call with: none, unless its handshake goes on. */
-static uint64_t answers_to_call(struct key handshake_key)
+static uint64_t answers_to_call(struct slice card, struct version_range offered,
+                                struct key handshake_key)
 {
     g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
     simulation_start(simulation, 0, options_for(0, WEST_DIALS));
-    call_east(simulation, PROTOCOL_VERSION, handshake_key);
+    call_east(simulation, card, offered, handshake_key);
     simulation->packets = 0;
     simulation_run(simulation, SECOND);
     return simulation->packets;
 }
 
-Test(link, a_good_card_without_the_key_gets_no_handshake)
+static struct card card_of_west(struct version_range protocols)
 {
-    struct buffer card = {0};
+    return (struct card){.protocols = protocols, .cluster = "shop", .from = "west", .to = "east"};
+}
+
+Test(link, a_good_card_gets_no_handshake_without_the_key_or_a_common_version)
+{
+    struct buffer bytes = {0};
     struct key key = {0};
-    card_write(&(struct card){PROTOCOL_VERSION, "shop", "west", "east", 0, {0}, 0, 0}, &key, &card);
-    cr_assert_gt(answers_to_call(card_handshake_key(buffer_slice(&card), &key)), 0);
-    cr_assert_eq(answers_to_call((struct key){{1}}), 0);
-    buffer_free(&card);
+    const struct card card = card_of_west(PROTOCOL_RANGE);
+    const struct version_range later = {PROTOCOL_VERSION + 1, PROTOCOL_VERSION + 1};
+    card_write(&card, &key, &bytes);
+    struct key right = card_handshake_key(buffer_slice(&bytes), &key);
+    cr_assert_gt(answers_to_call(buffer_slice(&bytes), PROTOCOL_RANGE, right), 0);
+    cr_assert_eq(answers_to_call(buffer_slice(&bytes), PROTOCOL_RANGE, (struct key){{1}}), 0);
+    cr_assert_eq(answers_to_call(buffer_slice(&bytes), later, right), 0);
+    buffer_free(&bytes);
+}
+
+Test(link, a_card_proves_its_versions_and_a_later_one_may_have_more_members)
+{
+    enum {
+        OLDEST_OFFSET = 8,
+        PROOF_SIZE = 16
+    };
+    struct buffer bytes = {0};
+    struct key key = {0};
+    struct error error;
+    struct card read;
+    const struct card card = card_of_west((struct version_range){2, 3});
+    card_write(&card, &key, &bytes);
+    bytes.size -= PROOF_SIZE;
+    put_string(&bytes, "a later member");
+    put_bytes(&bytes, key_derive(&key, "card", buffer_slice(&bytes)).bytes, PROOF_SIZE);
+    cr_assert(card_read(buffer_slice(&bytes), &read) && card_check(&read, &card, &key, &error));
+    store_u32(bytes.bytes + OLDEST_OFFSET, 1);
+    cr_assert(card_read(buffer_slice(&bytes), &read) && !card_check(&read, &card, &key, &error));
+    buffer_free(&bytes);
+}
+
+static struct node *start_speaking(struct simulation *simulation, unsigned index, unsigned dialling,
+                                   struct version_range protocols)
+{
+    struct node_options options = options_for(index, dialling);
+    options.protocols = protocols;
+    return simulation_start(simulation, index, options);
+}
+
+static uint64_t protocol_of(const struct node *node)
+{
+    return counter_read(&link_counters(node->link)->protocol);
+}
+
+Test(link, the_highest_common_protocol_version_is_agreed_as_each_end_is_upgraded)
+{
+    /* The ends take turns to start again with the next of these. */
+    static const struct {
+        struct version_range protocols;
+        uint32_t agreed;
+    } turns[] = {{{1, 2}, 1}, {{1, 3}, 2}, {{3, 10}, 3}, {{2, 9}, 9}, {{4, 5}, 5}};
+    for (unsigned dialling = EAST_DIALS; dialling <= BOTH_DIAL; dialling++) {
+        g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+        start_speaking(simulation, 1, dialling, (struct version_range){1, 1});
+        for (unsigned turn = 0; turn < G_N_ELEMENTS(turns); turn++) {
+            node_stop(&simulation->nodes[turn % 2]);
+            simulation_run(simulation, 10 * MILLISECOND);
+            cr_assert_eq(protocol_of(&simulation->nodes[1 - turn % 2]), 0);
+            start_speaking(simulation, turn % 2, dialling, turns[turn].protocols);
+            simulate_until(simulation, SECOND, both_up(simulation));
+            cr_assert_eq(protocol_of(&simulation->nodes[0]), turns[turn].agreed);
+            cr_assert_eq(protocol_of(&simulation->nodes[1]), turns[turn].agreed);
+        }
+    }
+}
+
+Test(link, ends_with_no_common_protocol_version_name_both_ranges_until_one_is_upgraded)
+{
+    for (unsigned dialling = EAST_DIALS; dialling <= BOTH_DIAL; dialling++) {
+        g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+        struct node *east = start_speaking(simulation, 0, dialling, (struct version_range){1, 1});
+        start_speaking(simulation, 1, dialling, (struct version_range){3, 4});
+        assert_steady_refusal(simulation,
+                              "west speaks protocol versions 3 to 4, and this node version 1; "
+                              "upgrade Tailrace on node east",
+                              "east speaks protocol version 1, and this node versions 3 to 4; "
+                              "upgrade Tailrace on node east");
+        node_kill(east);
+        start_speaking(simulation, 0, dialling, (struct version_range){1, 3});
+        simulate_until(simulation, 300 * MILLISECOND, both_up(simulation));
+        assert_never_disturbed(simulation);
+        cr_assert_eq(protocol_of(east), 3);
+    }
 }
 
 /* A packet that was really sent: whole, cut short, with a byte changed, or mostly noise. */

@@ -115,8 +115,12 @@ struct node *simulation_start(struct simulation *simulation, unsigned index,
     struct error error;
     struct key key = {{options.key}};
     const char *cluster = options.cluster != NULL ? options.cluster : "shop";
-    node->endpoint = endpoint_new(
-        &(struct endpoint_options){cluster, options.name, &key, &node->port, NULL}, &error);
+    node->endpoint = endpoint_new(&(struct endpoint_options){.cluster = cluster,
+                                                             .node = options.name,
+                                                             .key = &key,
+                                                             .port = &node->port,
+                                                             .protocols = options.protocols},
+                                  &error);
     if (node->endpoint == NULL)
         test_abort("%s", error.text);
     node->link = endpoint_add_link(node->endpoint, options.peer, options.peer_address, &error);

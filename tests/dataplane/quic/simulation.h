@@ -18,6 +18,7 @@ struct node_options {
     const char *cluster;      /* By default, "shop". */
     uint8_t key;              /* The key's first byte. */
     const char *lanes[SIMULATED_LANES];
+    struct version_range protocols;
 };
 
 /* Node n has the address 192.0.2.(n + 1):7400. */

@@ -90,8 +90,11 @@ static void run_until_terminated(struct peer *peer, struct port *port, const cha
     const char *names[] = {"west", "east"};
     struct error error;
     struct endpoint *endpoint =
-        endpoint_new(&(struct endpoint_options){"shop", names[peer->sends], &(struct key){{1}},
-                                                port, runner_waker(peer->runner)},
+        endpoint_new(&(struct endpoint_options){.cluster = "shop",
+                                                .node = names[peer->sends],
+                                                .key = &(struct key){{1}},
+                                                .port = port,
+                                                .waker = runner_waker(peer->runner)},
                      &error);
     struct link *link =
         endpoint == NULL ? NULL
