@@ -8,6 +8,7 @@
 #include "ctl/node/report.h"
 #include "ctl/setup/formats.h"
 #include "ctl/socket/socket.h"
+#include "store/state/state.h"
 
 #define ANSWER_PATIENCE (60 * SECOND)
 
@@ -59,7 +60,7 @@ typedef bool (*site_work)(const struct site *site, json_t *steps, struct error *
 static bool work_for_stopped(const struct migration *migration, const struct node_config *whom,
                              site_work work, json_t *steps, bool *is_here, struct error *error)
 {
-    g_autofree char *lock = g_build_filename(whom->data_dir, "lock", NULL);
+    g_autofree char *lock = g_build_filename(whom->data_dir, STATE_LOCK_FILE, NULL);
     *is_here = migration->own_config != NULL && g_file_test(lock, G_FILE_TEST_EXISTS) &&
                !socket_is_served(whom->data_dir);
     if (!*is_here)
