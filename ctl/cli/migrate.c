@@ -8,6 +8,7 @@
 #include "ctl/node/report.h"
 #include "ctl/setup/formats.h"
 #include "ctl/socket/socket.h"
+#include "store/mirror/tenure.h"
 #include "store/state/state.h"
 
 #define ANSWER_PATIENCE (60 * SECOND)
@@ -20,6 +21,7 @@ struct migration {
     const struct node_config *only; /* Or NULL. */
     json_t *steps;
     json_t *unasked;
+    json_t *unasked_mirrors;
 };
 
 /* ---- Asking a node ---- */
@@ -55,14 +57,23 @@ static json_t *ask_running(const struct migration *migration, const struct node_
 
 typedef bool (*site_work)(const struct site *site, json_t *steps, struct error *error);
 
-/* The data_dir's lock proves that the node is stopped, and keeps it so. With no data_dir here, or
- * one that a running node has, it sets `*is_here` to false and does nothing. */
+/* A mirror's copy says nothing of the node, which may be running elsewhere. */
+static bool has_data_dir_here(const struct node_config *whom)
+{
+    g_autofree char *lock = g_build_filename(whom->data_dir, STATE_LOCK_FILE, NULL);
+    struct tenure tenure = {0};
+    struct error ignored;
+    return g_file_test(lock, G_FILE_TEST_EXISTS) && !socket_is_served(whom->data_dir) &&
+           (!node_has_mirrors(whom) ||
+            (tenure_read(whom->data_dir, &tenure, &ignored) && tenure.is_active));
+}
+
+/* The data_dir's lock proves that the node is stopped, and keeps it so. Does nothing unless it sets
+ * `*is_here`. */
 static bool work_for_stopped(const struct migration *migration, const struct node_config *whom,
                              site_work work, json_t *steps, bool *is_here, struct error *error)
 {
-    g_autofree char *lock = g_build_filename(whom->data_dir, STATE_LOCK_FILE, NULL);
-    *is_here = migration->own_config != NULL && g_file_test(lock, G_FILE_TEST_EXISTS) &&
-               !socket_is_served(whom->data_dir);
+    *is_here = migration->own_config != NULL && has_data_dir_here(whom);
     if (!*is_here)
         return true;
     struct site *site = site_open(migration->own_config, whom, SITE_EXISTING, NULL, error);
@@ -110,6 +121,34 @@ static bool check_release(const json_t *outcome, struct error *error)
                 member_text(outcome, "release"));
 }
 
+/* A mirror tells its node only the name of its release. */
+static bool check_mirrors(const struct migration *migration, const json_t *outcome,
+                          struct error *error)
+{
+    const json_t *instances = member_at(outcome, "mirroring/instances");
+    for (size_t index = 0; index < json_array_size(instances); index++) {
+        const json_t *instance = json_array_get(instances, index);
+        const char *release = member_text(instance, "version");
+        if (strcmp(member_text(instance, "state"), "unreachable") == 0)
+            json_array_append(migration->unasked_mirrors, json_object_get(instance, "name"));
+        else if (strcmp(release, member_text(outcome, "release")) != 0)
+            return fail(error, ERROR_OPERATOR,
+                        "its mirror %s runs another release (%s); give it the node's (%s) first",
+                        member_text(instance, "name"), release, member_text(outcome, "release"));
+    }
+    return true;
+}
+
+static void note_mirrors_of_stopped(const struct migration *migration,
+                                    const struct node_config *whom)
+{
+    for (unsigned index = 0; node_has_mirrors(whom) && index < whom->instances->len; index++) {
+        if (index != whom->instance)
+            json_array_append_new(migration->unasked_mirrors,
+                                  json_string(node_instance(whom, index)->name));
+    }
+}
+
 /* Those that are not chosen are only asked for their release. */
 static bool plan_node(const struct migration *migration, const struct node_config *whom,
                       struct error *error)
@@ -117,14 +156,16 @@ static bool plan_node(const struct migration *migration, const struct node_confi
     bool is_chosen = migration->only == NULL || migration->only == whom;
     json_auto_t *outcome = ask_running(migration, whom, "plan_migration", error);
     if (outcome != NULL)
-        return check_release(outcome, error) &&
+        return check_release(outcome, error) && check_mirrors(migration, outcome, error) &&
                (!is_chosen || take_steps(outcome, migration->steps, error));
     bool is_here = false;
     if (error->kind != ERROR_UNAVAILABLE ||
         (is_chosen &&
          !work_for_stopped(migration, whom, formats_plan, migration->steps, &is_here, error)))
         return false;
-    if (!is_here)
+    if (is_here)
+        note_mirrors_of_stopped(migration, whom);
+    else
         json_array_append_new(migration->unasked, json_string(whom->name));
     return true;
 }
@@ -175,13 +216,18 @@ static void render_steps(const json_t *steps, const char *heading, GString *text
     }
 }
 
-static void render_unasked(const json_t *unasked, GString *text)
+static void render_unasked(const struct migration *migration, GString *text)
 {
+    const json_t *unasked = migration->unasked;
+    const json_t *mirrors = migration->unasked_mirrors;
     for (size_t index = 0; index < json_array_size(unasked); index++)
         g_string_append_printf(text,
                                "Node %s could not be asked, so its release is not known, and it is "
                                "left as it is. Migrate it when it runs, or on its machine.\n",
                                json_string_value(json_array_get(unasked, index)));
+    for (size_t index = 0; index < json_array_size(mirrors); index++)
+        g_string_append_printf(text, "Mirror %s could not be asked. It needs this release too.\n",
+                               json_string_value(json_array_get(mirrors, index)));
 }
 
 static void render_plan(const struct migration *migration, GString *text)
@@ -193,7 +239,7 @@ static void render_plan(const struct migration *migration, GString *text)
     } else {
         g_string_append(text, "There is nothing to migrate.\n");
     }
-    render_unasked(migration->unasked, text);
+    render_unasked(migration, text);
 }
 
 /* ---- Carrying it out ---- */
@@ -229,7 +275,7 @@ static bool carry_out(const struct migration *migration, struct outcome *outcome
     json_object_set_new(outcome->report, "migrated", json_boolean(has_changed));
     if (has_changed)
         render_steps(migration->steps, "Migrated", outcome->text);
-    render_unasked(migration->unasked, outcome->text);
+    render_unasked(migration, outcome->text);
     return done;
 }
 
@@ -251,9 +297,11 @@ static bool migrate(struct migration migration, const struct invocation *invocat
         return false;
     migration.steps = json_array();
     migration.unasked = json_array();
+    migration.unasked_mirrors = json_array();
     json_object_update_new(outcome->report,
-                           json_pack("{sb so so}", "migrated", false, "steps", migration.steps,
-                                     "unasked", migration.unasked));
+                           json_pack("{sb so so so}", "migrated", false, "steps", migration.steps,
+                                     "unasked", migration.unasked, "unasked_mirrors",
+                                     migration.unasked_mirrors));
     if (!make_plan(&migration, error))
         return false;
     if (json_array_size(migration.steps) == 0 || invocation->dry_run ||

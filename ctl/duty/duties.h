@@ -70,7 +70,8 @@ bool duty_check_keys(const struct duty *duty, struct error *error);
 bool duty_read_backlog(const struct duty *duty, struct error *error);
 
 /* The next two have no subscription or course. Each gives its "steps" (ctl/setup/formats.h), and
- * any "problem". The first also gives the node's "release", and the formats that it "reads". */
+ * any "problem". The first also gives the node's "release", the formats that it "reads", and any
+ * "mirroring" (ctl/ha/instance.h). */
 bool duty_plan_migration(const struct duty *duty, struct error *error);
 
 /* The request says what the asker "reads", which must be the same. */

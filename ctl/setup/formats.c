@@ -104,7 +104,7 @@ bool formats_migrate(const struct site *site, json_t *steps, struct error *error
         (json_array_size(control_steps) > 0 && !control_schema_migrate(pg, error)))
         return false;
     json_array_extend(steps, control_steps);
-    if (!data_dir_migrate(site->node->data_dir, error))
+    if (!data_dir_set_version(site->node->data_dir, STORE_FORMAT_VERSION, error))
         return false;
     add_data_dir_steps(site, stored.data_dir, steps);
     return true;

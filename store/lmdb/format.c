@@ -74,13 +74,12 @@ static GPtrArray *list_folders(const char *data_dir)
 /* It is the state's. If that is lost, a queue still knows it. */
 uint32_t data_dir_version(const char *data_dir)
 {
-    g_autoptr(GPtrArray) folders = list_folders(data_dir);
-    for (unsigned index = 0; index < folders->len; index++) {
-        uint32_t version = read_version(folders->pdata[index]);
-        if (version_range_has(STORE_FORMAT_RANGE, version))
-            return version;
-    }
-    return STORE_FORMAT_VERSION;
+    g_autofree char *state = g_build_filename(data_dir, "state", NULL);
+    uint32_t version = read_version(state);
+    g_autoptr(GPtrArray) folders = version == 0 ? list_folders(data_dir) : NULL;
+    for (unsigned index = 0; version == 0 && index < folders->len; index++)
+        version = read_version(folders->pdata[index]);
+    return version_range_has(STORE_FORMAT_RANGE, version) ? version : STORE_FORMAT_VERSION;
 }
 
 static uint32_t version_for_new(const char *directory)
@@ -116,12 +115,10 @@ bool data_dir_check_format(const char *data_dir, uint32_t *lowest, struct error 
 }
 
 /* A running node may delete a queue meanwhile. */
-static bool raise_version(const char *directory, struct error *error)
+static bool change_version(const char *directory, uint32_t version, struct error *error)
 {
-    uint32_t version = read_version(directory);
-    int code = version != 0 && version < STORE_FORMAT_VERSION
-                   ? write_version(directory, STORE_FORMAT_VERSION, 0)
-                   : 0;
+    uint32_t found = read_version(directory);
+    int code = found != 0 && found != version ? write_version(directory, version, 0) : 0;
     return code == 0 || code == ENOENT ||
            fail(error, ERROR_OPERATOR,
                 "cannot write %s/format: %s; check its permissions and its disk, and migrate again",
@@ -129,15 +126,16 @@ static bool raise_version(const char *directory, struct error *error)
 }
 
 /* The state goes first, so that a queue that is made after the listing takes the new version. */
-bool data_dir_migrate(const char *data_dir, struct error *error)
+bool data_dir_set_version(const char *data_dir, uint32_t version, struct error *error)
 {
+    assert(version_range_has(STORE_FORMAT_RANGE, version));
     uint32_t lowest = 0;
     g_autofree char *state = g_build_filename(data_dir, "state", NULL);
-    if (!data_dir_check_format(data_dir, &lowest, error) || !raise_version(state, error))
+    if (!data_dir_check_format(data_dir, &lowest, error) || !change_version(state, version, error))
         return false;
     g_autoptr(GPtrArray) folders = list_folders(data_dir);
     for (unsigned index = 0; index < folders->len; index++) {
-        if (!raise_version(folders->pdata[index], error))
+        if (!change_version(folders->pdata[index], version, error))
             return false;
     }
     return true;

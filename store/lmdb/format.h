@@ -34,6 +34,7 @@ bool data_dir_check_format(const char *data_dir, uint32_t *lowest, struct error 
 /* The version that a writer must keep to. It can rise at any time. Blocks on the disk. */
 uint32_t data_dir_version(const char *data_dir);
 
-/* With the data_dir's lock: raises every folder to the newest version. If it is cut short, the
- * data_dir can be used as it is, and another call does the rest. */
-bool data_dir_migrate(const char *data_dir, struct error *error);
+/* With the data_dir's lock: gives every folder a version in the range. Only an empty data_dir may
+ * go down. If it is cut short, the data_dir can be used as it is, and another call does the rest.
+ */
+bool data_dir_set_version(const char *data_dir, uint32_t version, struct error *error);

@@ -186,6 +186,12 @@ Test(formats, another_release_on_any_node_stops_a_migration_and_an_absent_node_i
                        "{\"release\": \"9.9\","
                        " \"reads\": {\"data_dir\": [7, 8], \"control_schema\": [7, 8]}}",
                        "it runs a later release (9.9)");
+    expect_refusal_for(
+        &shop,
+        "{\"release\": \"1.1\", \"mirroring\": {\"instances\": [{\"name\": \"spare\","
+        " \"state\": \"synchronous\", \"version\": \"1.0\"}]},"
+        " \"reads\": {\"data_dir\": [6, 7], \"control_schema\": [7, 8]}}",
+        "its mirror spare runs another release (1.0)");
 
     /* As if west were on another machine. */
     const char *elsewhere = scratch_path("elsewhere");
@@ -318,7 +324,7 @@ Test(formats, a_lost_folder_is_made_again_in_the_version_of_its_data_dir)
         cr_assert_str_eq(file_text(text_of("%s/format", folder)), "6");
         struct error error;
         uint32_t lowest = 0;
-        cr_assert(data_dir_migrate(data_dir, &error) &&
+        cr_assert(data_dir_set_version(data_dir, STORE_FORMAT_VERSION, &error) &&
                   data_dir_check_format(data_dir, &lowest, &error));
         cr_assert_eq(lowest, STORE_FORMAT_VERSION);
         cr_assert_str_eq(file_text(text_of("%s/format", kept)), "7  ");

@@ -63,7 +63,8 @@ static const char *transcribe(const struct server *server, const char *sample, b
         for (size_t place = 0; place < G_N_ELEMENTS(nodes); place++) {
             const char *data_dir = text_of("%s/%s", folder, nodes[place]);
             struct error error;
-            cr_assert(!migrates || data_dir_migrate(data_dir, &error), "%s", error.text);
+            cr_assert(!migrates || data_dir_set_version(data_dir, STORE_FORMAT_VERSION, &error),
+                      "%s", error.text);
             transcribe_data_dir(data_dir, nodes[place], text);
         }
     }
