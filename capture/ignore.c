@@ -66,6 +66,7 @@ bool ignore_list_set(struct ignore_list *list, uint32_t xid, bool ignored, struc
                           : state_delete(list->state, name, error);
     if (stored)
         put_entry(list, xid, ignored);
+    state_await_mirrors(list->state, NULL);
     return stored;
 }
 

@@ -191,8 +191,10 @@ bool dial_turn(struct dial *dial, struct state *state, uint64_t value, struct er
     g_autofree char *name = stored_name(dial);
     g_autofree char *text = g_strdup_printf("%" PRIu64 " %" PRIu64, value, dial->configured);
     hold(dial, value);
-    return value == dial->configured ? state_delete(state, name, error)
-                                     : state_put_text(state, name, text, error);
+    bool is_stored = value == dial->configured ? state_delete(state, name, error)
+                                               : state_put_text(state, name, text, error);
+    state_await_mirrors(state, NULL);
+    return is_stored;
 }
 
 json_t *dial_report(const struct dial *dial, const char *node)

@@ -58,6 +58,7 @@ static json_t *report_link(struct node *node, const struct node_config *peer, js
                           report_count(&counters->bytes_received), "packet_size",
                           report_count(&counters->packet_size), "round_trip_seconds",
                           (double)counter_read(&counters->round_trip) / (double)SECOND));
+    json_object_set_new(report, "protocol", report_count(&counters->protocol));
     return report;
 }
 

@@ -3,7 +3,6 @@
 #include "apply/session.h"
 #include "capture/schema/dump.h"
 #include "ctl/procedure/table_life.h"
-#include "ctl/setup/formats.h"
 #include "ctl/setup/occupied.h"
 #include "ctl/setup/overlap.h"
 #include "ctl/setup/side_effects.h"
@@ -321,7 +320,6 @@ bool inspect_target(struct inspection *inspection, struct inspected_site *at, st
         !side_effects_on_target(inspection, at, error) ||
         !inspect_control_schema(inspection, at, &has_schema, error))
         return false;
-    inspect_formats(inspection, at);
     if (!session_become_replica(at->pg, error)) {
         if (error->kind == ERROR_UNAVAILABLE)
             return false;

@@ -1,6 +1,7 @@
 #include "ctl/setup/inspection.h"
 
 #include "ctl/config/certificate.h"
+#include "ctl/setup/formats.h"
 static void free_finding(void *item)
 {
     struct finding *finding = item;
@@ -148,6 +149,8 @@ struct inspection *inspect(const GPtrArray *sites)
     /* Sources first: their tables are what the targets are held against. */
     inspect_role(inspection, ROLE_SOURCE);
     inspect_role(inspection, ROLE_TARGET);
+    for (unsigned index = 0; index < inspection->sites->len; index++)
+        inspect_formats(inspection, inspection->sites->pdata[index]);
     inspect_machines(inspection);
     return inspection;
 }

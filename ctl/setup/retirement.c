@@ -2,6 +2,7 @@
 
 #include "dataplane/base/log.h"
 #include "store/control/foreign_keys.h"
+#include "store/control/schema.h"
 #include "store/control/tables.h"
 #include "store/lmdb/folder.h"
 
@@ -24,8 +25,9 @@ bool retirement_retire(const struct site *site, const char *name, struct error *
     g_autofree char *queue = g_strconcat(SITE_RECEIVE_QUEUE, name, NULL);
     g_autofree char *directory = site_queue_directory(site, queue);
     g_autoptr(pg_handle) pg = pg_connect(&site->database, PG_MODE_SQL, "retire", error);
-    if (pg == NULL || !tables_forget_subscription(pg, &key, error) ||
-        !folder_delete(directory, error) ||
+    bool exists = false; /* Asking refuses the schema of a later release. */
+    if (pg == NULL || !control_schema_exists(pg, &exists, error) ||
+        !tables_forget_subscription(pg, &key, error) || !folder_delete(directory, error) ||
         !topology_set_mark(site->database.state, MARK_KNOWN, name, false, error))
         return fail_within(error, "cannot delete what subscription %s has left", name);
     log_info("subscription_retired", site->node->name,

@@ -91,7 +91,7 @@ static bool set_up_source(const struct inspected_site *at, struct error *error)
 bool setup_control_schema(struct pg *pg, struct error *error)
 {
     bool exists = false;
-    g_autofree char *sql = control_schema_sql(pg_identity(pg)->user);
+    g_autofree char *sql = control_schema_sql_for(pg);
     return control_schema_exists(pg, &exists, error) && (exists || pg_run(pg, sql, NULL, error));
 }
 

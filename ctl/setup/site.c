@@ -2,9 +2,10 @@
 
 #include <xxhash.h>
 
+#include "ctl/setup/formats.h"
 #include "dataplane/base/log.h"
 #include "store/control/progress.h"
-#include "store/lmdb/folder.h"
+#include "store/lmdb/format.h"
 #include "store/queue/queue.h"
 
 static bool takes_part(const struct subscription_config *subscription,
@@ -46,20 +47,6 @@ static bool apply_direction(const struct site *site, struct subscription_config 
             site_impose_source(site->config, site->node, subscription, source, error));
 }
 
-/* Only `run` opens the queues, but `check` must foresee its refusal, and `remove` must not delete
- * what a later release wrote. */
-static bool check_queue_formats(const struct site *site, struct error *error)
-{
-    g_autofree char *parent = site_queue_directory(site, NULL);
-    g_autoptr(GDir) queues = g_dir_open(parent, 0, NULL);
-    for (const char *name = NULL; queues != NULL && (name = g_dir_read_name(queues)) != NULL;) {
-        g_autofree char *directory = site_queue_directory(site, name);
-        if (!folder_check_format(directory, error))
-            return false;
-    }
-    return true;
-}
-
 /* Nothing in it can be trusted, and all of it can be made again. */
 static bool renew_if_damaged(const struct site *site, struct error *error)
 {
@@ -84,10 +71,15 @@ static bool is_restored_target(struct pg *pg, const void *context)
 static bool open_data_dir(struct site *site, struct config *config, enum site_access access,
                           struct error *error)
 {
+    /* Only `run` opens the queues, but `check` must foresee its refusal, and `remove` must not
+     * delete what a later release wrote. */
+    uint32_t version = 0;
+    if (!data_dir_check_format(site->node->data_dir, &version, error))
+        return false;
     site->database.state = state_open(site->node->data_dir, error);
     site->database.vouch = is_restored_target;
     site->database.vouch_context = site;
-    if (site->database.state == NULL || !check_queue_formats(site, error) ||
+    if (site->database.state == NULL || !formats_check_records(site->database.state, error) ||
         (access == SITE_CREATE && !renew_if_damaged(site, error)) ||
         !topology_check_owner(site->database.state, config->cluster, site->node->name,
                               &site->approved, error) ||

@@ -4,12 +4,16 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/embed.h"
+#include "store/control/schema.h"
 
 EMBED_TEXT(monitor_sql, "store/control/monitor.sql");
 
 bool monitor_add(struct pg *pg, const struct progress_key *key, const char *row, uint64_t retention,
                  struct error *error)
 {
+    bool exists = false;
+    if (!control_schema_exists(pg, &exists, error)) /* A later release's is left untouched. */
+        return false;
     g_autofree char *span = g_strdup_printf("%" PRIu64 " ms", retention / MILLISECOND);
     return pg_run(
         pg,

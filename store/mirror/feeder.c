@@ -2,6 +2,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/message/log_format.h"
+#include "store/lmdb/format.h"
 #include "store/mirror/steps.h"
 #include "store/topology/course.h"
 
@@ -64,7 +65,8 @@ struct feeder {
     uint64_t work_seen;
     uint64_t round_count;
     struct round round; /* Its serial is 0 until the session's first. */
-    char *courses;      /* As last sent. */
+    char *courses;      /* These two: as last sent. */
+    uint32_t format;
 };
 
 static int compare_names(const void *left, const void *right)
@@ -311,12 +313,23 @@ static void put_text_item(struct buffer *parcel, enum parcel_item kind, const ch
     put_item(parcel, kind, (struct slice){(const uint8_t *)text, strlen(text)});
 }
 
+static void put_format(struct feeder *feeder, bool is_first)
+{
+    uint32_t format = data_dir_version(state_directory(feeder->options.state));
+    uint8_t bytes[sizeof format];
+    store_u32(bytes, format);
+    if (is_first || format != feeder->format)
+        put_item(&feeder->round.parcel, PARCEL_FORMAT, (struct slice){bytes, sizeof bytes});
+    feeder->format = format;
+}
+
 static bool pack_parcel(struct feeder *feeder, uint64_t since, struct error *error)
 {
     struct state *state = feeder->options.state;
     struct buffer *parcel = &feeder->round.parcel;
     struct buffer changes = {0};
     bool is_exported = state_export(state, since, &changes, error);
+    put_format(feeder, since == 0);
     if (is_exported && changes.size > 0)
         put_item(parcel, PARCEL_STATE, buffer_slice(&changes));
     buffer_free(&changes);

@@ -283,10 +283,25 @@ static bool hear_feeder(struct replica *replica, struct lane *lane)
 
 /* ---- Ending a round ---- */
 
+/* A new mirror goes down to its node's version, or taking over would migrate the others. */
+static bool follow_format(struct state *state, struct slice bytes, struct error *error)
+{
+    struct reader reader = reader_of(bytes);
+    uint32_t version = read_u32(&reader);
+    if (!version_range_has(STORE_FORMAT_RANGE, version))
+        return step_fail_malformed(error);
+    g_autoptr(GPtrArray) names = state_names(state, "", error);
+    return names != NULL &&
+           ((names->len > 0 && version < data_dir_version(state_directory(state))) ||
+            data_dir_set_version(state_directory(state), version, error));
+}
+
 static bool unpack_item(struct replica *replica, enum parcel_item kind, struct slice bytes,
                         struct error *error)
 {
     struct state *state = replica->options.state;
+    if (kind == PARCEL_FORMAT)
+        return follow_format(state, bytes, error);
     if (kind == PARCEL_STATE)
         return state_import(state, bytes, error);
     g_autofree char *text = g_strndup((const char *)bytes.bytes, bytes.size);

@@ -29,6 +29,7 @@ enum parcel_item {
     PARCEL_STATE,   /* As from state_export. */
     PARCEL_COURSES, /* The file; empty if there is none. */
     PARCEL_CONFIGURATION,
+    PARCEL_FORMAT, /* u32 the version of the data_dir, before any state that needs it. */
 };
 
 enum {

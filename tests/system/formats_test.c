@@ -1,4 +1,5 @@
 /* Running on an earlier release's formats, `migrate`, and refusing a later release's. */
+#include <signal.h>
 #include <zstd.h>
 
 #include "ctl/socket/socket.h"
@@ -35,7 +36,6 @@ static struct shop shop_of_earlier_release(enum layout layout)
         cr_assert_eq(g_mkdir_with_parents(state, 0700), 0);
         file_write(text_of("%s/format", state), "6");
     }
-    sql_run(shop.target, "%s", cluster_command(shop.cluster, 0, "-n", "west", "setup", "--sql"));
     cluster_start(shop.cluster, NULL);
     cluster_converge(shop.cluster);
     cr_assert_str_eq(versions_of(&shop), UNMIGRATED);
@@ -82,6 +82,8 @@ Test(formats, running_nodes_keep_to_the_earlier_formats_until_they_are_migrated)
     struct cluster *cluster = shop.cluster;
     assert_contains(cluster_command(cluster, 0, "check"),
                     "west: a migration of its data_dir and its control schema is pending");
+    assert_contains(cluster_command(cluster, 0, "check"), "east: a migration of its data_dir is");
+    cluster_await(cluster, "links/0/protocol", "1");
     const char *plan = cluster_command(cluster, 0, "migrate", "--dry-run", "--yes");
     assert_contains(plan, "east: data_dir from version 6 to 7");
     assert_contains(plan, "west: control_schema from version 7 to 8");
@@ -206,6 +208,37 @@ Test(formats, another_release_on_any_node_stops_a_migration_and_an_absent_node_i
     cluster_stop(cluster, EAST(cluster));
 }
 
+static void await_format(const char *data_dir, const char *folder, const char *version)
+{
+    child_check(.arguments = STRINGS("timeout", "60", "sh", "-c",
+                                     text_of("until grep -qs %s %s/%s/format; do sleep 0.05; done",
+                                             version, data_dir, folder)));
+}
+
+Test(formats, a_mirror_takes_the_version_of_its_node)
+{
+    struct shop shop = shop_of_earlier_release(OVER_SOCKETS);
+    struct cluster *cluster = shop.cluster;
+    const char *copy = path_in(&shop, "spare");
+    cluster_stop(cluster, NULL);
+    shop_configure(&shop, text_of("[mirror spare]\nnode = east\nmode = asynchronous\n"
+                                  "data_dir = %s\naddress = 127.0.0.1:%u\n",
+                                  copy, cluster_free_port()));
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    assert_contains(cluster_command(cluster, 0, "migrate", "--dry-run"),
+                    "Mirror spare could not be asked");
+    struct child *mirror = cluster_spawn(cluster, "run", "spare");
+    await_format(copy, "state", "6");
+    await_format(copy, "queues/send", "6");
+    cluster_command(cluster, 0, "migrate", "--yes");
+    await_format(copy, "state", "7");
+    await_format(copy, "queues/send", "7");
+    child_signal(mirror, SIGTERM);
+    cluster_collect(cluster, mirror, 0);
+    cluster_finish(cluster);
+}
+
 /* ---- A later release's ---- */
 
 /* Of every file but the locks, which hold only who has them. */
@@ -277,7 +310,7 @@ static void expect_record_refused(const struct shop *shop, const char *name)
 {
     g_autoptr(GBytes) later = g_bytes_new_static("\x63\0\0\0later", 9);
     g_autoptr(GBytes) before = swap_record(shop, name, later);
-    expect_untouched(shop, STRINGS("migrate"), "east has format version 99");
+    expect_untouched(shop, EVERY_COMMAND, "east has format version 99");
     g_bytes_unref(swap_record(shop, name, before));
 }
 
