@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "tests/system/bank.h"
+#include "tests/system/company.h"
 #include "tests/system/instances.h"
 #include "tests/system/relay.h"
 
@@ -290,4 +291,47 @@ Test(mirrors, keep_the_settings_and_configuration_of_the_active_one)
         cluster_command(cluster, 0, "remove", "--yes");
     cr_assert_not(g_file_test(spare->data_dir, G_FILE_TEST_EXISTS) ||
                   g_file_test(WEST(cluster)->data_dir, G_FILE_TEST_EXISTS));
+}
+
+Test(mirrors, keep_the_direction_that_a_switchover_has_given)
+{
+    struct shop shop = shop_between(OVER_SOCKETS, server_new(), server_new());
+    struct cluster *cluster = shop.cluster;
+    struct cluster_node *spare = cluster_add_mirror(cluster, WEST(cluster), "spare");
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    cluster_command(cluster, 0, "switchover", "--to", "west", "--yes");
+    cluster_await_instance(cluster, spare, "synchronous");
+    cluster_command(cluster, 0, "handover");
+    sql_run(shop.target, "INSERT INTO orders VALUES (1000, 1)");
+    cluster_converge(cluster);
+    cluster_command(cluster, 0, "switchback", "--yes");
+    shop_trade(&shop);
+    cluster_converge(cluster);
+    sql_await(shop.target, "SELECT count(*) = 0 FROM pg_replication_slots");
+    cluster_stop(cluster, NULL);
+}
+
+Test(mirrors, of_a_peer_take_over_among_conflicts)
+{
+    struct company company = company_new(
+        OVER_SOCKETS, 2, "tables = public.*\nmode = peer-to-peer\n",
+        .tables = "CREATE TABLE marks (id int PRIMARY KEY, value float8)", .apart = true);
+    struct cluster *cluster = company.cluster;
+    cluster_add_etcd(cluster);
+    struct cluster_node *spare = cluster_add_mirror(cluster, WEST(cluster), "spare");
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    struct child *writers[2];
+    for (unsigned side = 0; side < 2; side++)
+        writers[side] = shop_keep_writing(company.servers[side], company.databases[side], 20,
+                                          "INSERT INTO marks VALUES (:n, random()) ON CONFLICT "
+                                          "(id) DO UPDATE SET value = excluded.value;");
+    cluster_await_instance(cluster, spare, "synchronous");
+    sql_await(company.databases[0], "SELECT count(*) = 20 FROM marks");
+    cluster_kill(cluster, WEST(cluster));
+    cluster_await_instance(cluster, spare, "active");
+    for (unsigned side = 0; side < 2; side++)
+        shop_stop_writing(writers[side], company.databases[side]);
+    cluster_finish(cluster);
 }

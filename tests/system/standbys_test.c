@@ -1,6 +1,7 @@
 /* Sources and targets that have standbys, and a source that is upgraded in place. */
 #include <signal.h>
 
+#include "tests/system/instances.h"
 #include "tests/system/shop.h"
 
 /* Without a key, a row that is lost or applied twice stays so. */
@@ -103,6 +104,27 @@ static void fail_over(struct pair *pair)
     server_promote(pair->standby);
     pair->primary = pair->standby;
     pair->standby = old;
+}
+
+Test(standbys, get_the_slot_of_each_new_epoch_in_place_of_the_old)
+{
+    struct pair pair = pair_new(16, true, "");
+    struct cluster *cluster = pair.shop.cluster;
+    cluster->layout = OVER_SOCKETS;
+    cluster->key_file = scratch_path("key");
+    cluster_command(cluster, 0, "keygen", cluster->key_file);
+    struct cluster_node *mirror = cluster_add_mirror(cluster, EAST(cluster), "east2");
+    start(&pair);
+    await_slot_on(pair.standby);
+    cluster_await_instance(cluster, mirror, "synchronous");
+    cluster_command(cluster, 0, "handover");
+    converge(&pair);
+    static const char slots[] = "SELECT string_agg(slot_name, ' ') FROM pg_replication_slots WHERE "
+                                "slot_name LIKE 'tailrace_shop%'";
+    sql_await(server_connection_string(pair.standby, "postgres"), "SELECT (%s) = '%s'", slots,
+              sql_value(pair.shop.source, "%s", slots));
+    fail_over(&pair);
+    finish_without_reload(&pair);
 }
 
 /* It stays connected, and gets nothing more. Returns the process to wake. */

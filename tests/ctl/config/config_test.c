@@ -301,3 +301,48 @@ Test(config, gives_each_target_that_writes_a_return)
     cr_assert_str_eq(flows->str, "all: east to west and north; all@west: west to east and north; "
                                  "all@north: north to west and east; ");
 }
+
+static const char *with_mirror(const char *lines)
+{
+    return edited("[node west]", scratch_keep(g_strconcat("address = a:1\ndevice = net_null0\n",
+                                                          lines, "[node west]", NULL)));
+}
+
+#define MIRROR(name) "[mirror " name "]\nnode = east\naddress = " name ":1\n"
+
+Test(config, a_mirror_has_the_settings_of_its_node_but_for_its_own)
+{
+    struct error error;
+    g_autoptr(config_handle) config = config_parse(
+        "t.conf", with_mirror(MIRROR("b") "cores = 1\ndevice =\nMode = Asynchronous\n"), &error);
+    cr_assert_not_null(config, "%s", error.text);
+    const struct node_config *east = config_node(config, "B", &error);
+    config_take_instance(config, east, node_find_instance(east, "B"));
+    g_autoptr(config_handle) copy = config_copy(config, &error);
+    east = ((struct subscription_config *)copy->subscriptions->pdata[0])->source;
+    g_autofree char *addresses = node_addresses(east);
+    cr_assert_str_eq(addresses, "a:1, b:1");
+    cr_assert_str_eq(east->name, "east");
+    cr_assert_str_eq(east->address, "b:1");
+    cr_assert_str_eq(east->data_dir, "/var/lib/tailrace/east");
+    cr_assert(east->cores->len == 1 && east->device == NULL && east->queue_limit >> 30 == 10);
+    cr_assert(node_instance(east, 0)->is_synchronous && !node_instance(east, 1)->is_synchronous);
+}
+
+Test(config, a_mirror_that_cannot_work_is_refused)
+{
+    static const char *const cases[][2] = {
+        {"[mirror b]\naddress = b:1\n", "has no `node`"},
+        {"[mirror b]\nnode = est\n", "did you mean east"},
+        {"[mirror b]\nnode = east\n", "has no `address`"},
+        {"[mirror b]\nnode = west\naddress = b:1\n", "has no `address`; give it one"},
+        {"[mirror b]\nnode = east\naddress = A:1\n", "have the same `address`"},
+        {MIRROR("west"), "rename it"},
+        {MIRROR("b") MIRROR("c") MIRROR("d") MIRROR("e"), "three mirrors already"},
+        {MIRROR("b") "mode = sync\n", "synchronous, asynchronous"},
+        {"slot = mine\npublication = mine\n" MIRROR("b"), "a slot of its own"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(cases); index++)
+        assert_contains(complaint(with_mirror(cases[index][0])), cases[index][1]);
+    assert_contains(complaint(edited("name = shop", "etcd = etcd1:2379")), "takes URLs");
+}

@@ -105,6 +105,29 @@ Test(link, a_frozen_peer_shows_as_down_and_comes_back)
     }
 }
 
+Test(link, an_instance_that_wakes_does_not_displace_its_successor)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    struct node_options west = WEST;
+    struct node_options east = EAST;
+    west.peer_address = EAST_ADDRESS ", 192.0.2.3:7400";
+    east.epoch = 5;
+    struct node *old = simulation_start(simulation, 0, east);
+    struct node *peer = simulation_start(simulation, 1, west);
+    simulate_until(simulation, SECOND, both_up(simulation));
+    old->frozen = true;
+    east.epoch = 6;
+    struct node *successor = simulation_start(simulation, 2, east);
+    simulate_until(simulation, SECOND, node_is_up(successor));
+    old->frozen = false;
+    simulation_run(simulation, 20 * SECOND);
+    cr_assert_eq(node_connections(peer), 2);
+    cr_assert(node_is_up(successor) && !node_is_up(old));
+    node_kill(successor);
+    simulation_run(simulation, 20 * SECOND);
+    cr_assert_not(node_is_up(old));
+}
+
 Test(link, a_peer_that_stops_says_so)
 {
     g_autoptr(simulation_handle) simulation = linked_pair(BOTH_DIAL);

@@ -119,7 +119,8 @@ struct node *simulation_start(struct simulation *simulation, unsigned index,
                                                              .node = options.name,
                                                              .key = &key,
                                                              .port = &node->port,
-                                                             .protocols = options.protocols},
+                                                             .protocols = options.protocols,
+                                                             .epoch = options.epoch},
                                   &error);
     if (node->endpoint == NULL)
         test_abort("%s", error.text);

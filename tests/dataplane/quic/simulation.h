@@ -19,6 +19,7 @@ struct node_options {
     uint8_t key;              /* The key's first byte. */
     const char *lanes[SIMULATED_LANES];
     struct version_range protocols;
+    uint32_t epoch;
 };
 
 /* Node n has the address 192.0.2.(n + 1):7400. */
