@@ -154,6 +154,8 @@ bool run_status(const struct invocation *invocation, struct outcome *outcome);
 bool run_top(const struct invocation *invocation, struct outcome *outcome);
 bool run_init(const struct invocation *invocation, struct outcome *outcome);
 bool run_bundle(const struct invocation *invocation, struct outcome *outcome);
+bool run_backup(const struct invocation *invocation, struct outcome *outcome);
+bool run_restore(const struct invocation *invocation, struct outcome *outcome);
 bool run_alerts(const struct invocation *invocation, struct outcome *outcome);
 bool run_migrate(const struct invocation *invocation, struct outcome *outcome);
 bool run_manual(const struct invocation *invocation, struct outcome *outcome);
@@ -168,6 +170,8 @@ bool run_remove(const struct invocation *invocation, struct outcome *outcome);
 
 bool serve_check(struct node *node, const struct invocation *invocation, int client,
                  struct outcome *outcome);
+bool serve_backup(struct node *node, const struct invocation *invocation, int client,
+                  struct outcome *outcome);
 bool serve_wait(struct node *node, const struct invocation *invocation, int client,
                 struct outcome *outcome);
 bool serve_reconfigure(struct node *node, const struct invocation *invocation, int client,

@@ -191,15 +191,22 @@ const struct command commands[] = {
      "asks first.",
      OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
     {"queue",
-     "list | show [NAME] [--all] [--after POSITION] [--limit N] | verify [NAME] | purge NAME",
-     "Look into the queues, check them, or empty one",
+     "list | show [NAME] [--all] [--after POSITION] [--limit N] | verify [NAME] | purge NAME | move NAME FOLDER",
+     "Look into the queues, check them, or empty or move one",
      "`show` prints the first 50 changes that are waiting, or with --all also those that are\n"
      "retained. `verify` reads everything, and exits with 1 if any of it is damaged. `purge`\n"
      "shows its plan and asks first; whatever a target still needs is then sent, captured or\n"
-     "loaded again.\n\n"
+     "loaded again. `move` takes a queue to another disk while its node runs.\n\n"
      "They act on every node, or with -n on one. A stopped node's queues can be used on its\n"
      "own machine.",
      OPTION_ALL | OPTION_LIMIT | OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
+    {"backup", "FOLDER", "Copy a node's queues, restart state and configuration",
+     "The node may be running. FOLDER is on its machine, and must be new or empty. With several\n"
+     "nodes on this machine, it takes them all, or with -n one.",
+     0, ARGUMENT_OTHER, run_backup, serve_backup},
+    {"restore", "FOLDER", "Put a backup in place of a stopped node's data_dir",
+     "Checks the backup, shows what is replaced and what the node has to get again, and asks first.",
+     0, ARGUMENT_OTHER, run_restore, NULL},
     {"support-bundle", "[FILE]", "Collect versions, configuration, logs and state in one file",
      "The file is JSON, and has no password, token, key or row. It does have the names of hosts,\n"
      "roles and tables. It covers each node that runs, or has its data_dir on this machine.",

@@ -26,6 +26,9 @@ static bool prepare(const struct invocation *invocation, const struct config *co
     if (!errand_parse(command->name, invocation->schema ? of_schema : words, errand, error))
         return fail(error, ERROR_USAGE, "%s; the usage is: tailrace %s %s", error->text,
                     command->name, command->usage);
+    if (errand->kind->takes_folder && (errand->words[0][0] == '\0' || errand->words[1][0] == '\0'))
+        return fail(error, ERROR_USAGE, "an argument is empty; the usage is: tailrace %s %s",
+                    command->name, command->usage);
     if (!invocation_read_range(invocation, &errand->after, &errand->limit, error))
         return false;
     if ((command->options & OPTION_TARGET) != 0 &&
@@ -229,6 +232,9 @@ bool run_errand(const struct invocation *invocation, struct outcome *outcome)
     if (!scope_load(invocation, &scope, error) ||
         !prepare(invocation, scope.config, &errand, error))
         return false;
+    g_autofree char *folder =
+        errand.kind->takes_folder ? g_canonicalize_filename(errand.words[1], NULL) : NULL;
+    errand.words[1] = folder != NULL ? folder : errand.words[1];
     json_auto_t *items = errand.items = json_array();
     if (has_plan(&errand) && !confirm(&scope, invocation, &errand, error))
         return false;

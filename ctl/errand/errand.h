@@ -43,7 +43,8 @@ struct errand_kind {
     /* It goes no further than the last position in its plan, though apply may have moved on while
      * the user was asked. */
     bool keeps_to_plan;
-    bool needs_items; /* Having none is a failure. */
+    bool needs_items;  /* Having none is a failure. */
+    bool takes_folder; /* Its second word is one, which the command line makes absolute. */
 
     /* Whether the words make sense, before any node is asked. May be NULL. */
     bool (*check)(const struct errand *errand, const struct config *config, struct error *error);
@@ -98,6 +99,9 @@ void errand_add(const struct errand *errand, json_t *item);
 
 /* The node's, for g_ptr_array_unref. */
 GPtrArray *errand_dials(const struct errand *errand, struct error *error);
+
+/* The names of a node's queues in order, for g_ptr_array_unref. `node` is NULL if it is stopped. */
+GPtrArray *errand_queue_names(const struct site *site, struct node *node);
 
 /* Gives a borrowed order (ctl/node/target/orders.h) to a subscriber of `target`, and returns its
  * outcome as a new reference. */

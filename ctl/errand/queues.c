@@ -1,4 +1,4 @@
-/* queue list, show, verify and purge. */
+/* queue list, show, verify, purge and move. */
 #include <inttypes.h>
 
 #include "ctl/config/values.h"
@@ -10,6 +10,7 @@
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 #include "store/lmdb/folder.h"
+#include "store/queue/files.h"
 
 #define SETTLE_PATIENCE (2 * SECOND)
 #define SETTLE_PAUSE (5 * MILLISECOND)
@@ -18,10 +19,11 @@ enum work {
     WORK_LIST,
     WORK_SHOW,
     WORK_VERIFY,
-    WORK_PURGE
+    WORK_PURGE,
+    WORK_MOVE
 };
 
-/* What is only in memory yet cannot be browsed. On a full disk it stays so. */
+/* What is only in memory yet would outlast a purge. On a full disk it stays so. */
 static void await_durable(const struct errand *errand, const struct queue *queue)
 {
     uint64_t end = queue_report(queue).position;
@@ -36,7 +38,6 @@ static void show(const struct errand *errand, struct queue *queue, json_t *item)
     uint64_t after = errand->all ? 0 : queue_report(queue).released;
     json_t *transactions = json_array();
     struct error error;
-    await_durable(errand, queue);
     if (!transcript_read(queue, errand->after != 0 ? errand->after : after, errand->limit,
                          transactions, &error))
         json_object_set_new(item, "problem",
@@ -68,7 +69,6 @@ static void verify(const struct errand *errand, struct queue *queue, json_t *ite
     struct tally found = {errand->site->database.halt, 0, json_array()};
     uint64_t damages = queue_report(queue).damages;
     struct error error;
-    await_durable(errand, queue);
     queue_examine(queue);
     bool read = queue_browse(queue, 0, &(struct queue_visitor){count_message, count_damage, &found},
                              &error);
@@ -98,15 +98,55 @@ static bool purge_running(const struct errand *errand, struct queue *queue, stru
     return true;
 }
 
-static void examine(const struct errand *errand, const char *name, struct queue *queue)
+static bool is_same_folder(const char *one, const char *other)
 {
-    json_t *item = json_pack("{so}", "name", report_text(name));
+    g_autofree char *real_one = realpath(one, NULL);
+    g_autofree char *real_other = realpath(other, NULL);
+    return real_one != NULL && g_strcmp0(real_one, real_other) == 0;
+}
+
+/* Its place is named in full, so that the queues of any nodes can share a disk. */
+static bool move(const struct errand *errand, const char *name, struct queue *queue,
+                 struct error *error)
+{
+    const struct site *site = errand->site;
+    const char *folder = errand->words[1];
+    if (!g_path_is_absolute(folder) || !g_file_test(folder, G_FILE_TEST_IS_DIR))
+        return fail(error, ERROR_OPERATOR,
+                    "there is no folder %s on its machine; mount that disk and make the folder, "
+                    "and give its whole path",
+                    folder);
+    g_autofree char *home = site_queue_directory(site, NULL);
+    g_autofree char *label = g_strjoin(".", site->config->cluster, site->node->name, name, NULL);
+    g_autofree char *place =
+        is_same_folder(folder, site->node->data_dir) || is_same_folder(folder, home)
+            ? NULL
+            : g_build_filename(folder, label, NULL);
+    if (!queue_move(queue, place, site->database.halt, error))
+        return fail_within(error, "cannot move queue %s", name);
+    if (errand->node != NULL)
+        log_info("ordered", health_subject(queue_health(queue)), "is now in %s, as ordered",
+                 place != NULL ? place : "the data_dir");
+    return true;
+}
+
+static bool examine(const struct errand *errand, const char *name, struct queue *queue,
+                    struct error *error)
+{
+    if (errand->kind->variant == WORK_MOVE && !move(errand, name, queue, error))
+        return false;
+    g_autofree char *directory = site_queue_directory(errand->site, name);
+    g_autofree char *place = folder_place(directory);
+    json_t *item =
+        json_pack("{so so sb}", "name", report_text(name), "folder",
+                  report_text(place != NULL ? place : directory), "moved", place != NULL);
     json_object_update_new(item, report_queue(queue));
     if (errand->kind->variant == WORK_SHOW)
         show(errand, queue, item);
     else if (errand->kind->variant == WORK_VERIFY)
         verify(errand, queue, item);
     errand_add(errand, item);
+    return true;
 }
 
 static bool visit_queue(const struct errand *errand, const char *name, const GPtrArray *dials,
@@ -115,18 +155,17 @@ static bool visit_queue(const struct errand *errand, const char *name, const GPt
     bool purges = errand->kind->variant == WORK_PURGE && errand->confirmed;
     struct queue *queue =
         errand->node != NULL ? g_hash_table_lookup(node_host(errand->node)->queues, name) : NULL;
-    if (queue != NULL) {
-        examine(errand, name, queue);
-        return !purges || purge_running(errand, queue, error);
-    }
+    if (queue != NULL)
+        return examine(errand, name, queue, error) &&
+               (!purges || purge_running(errand, queue, error));
     g_autofree char *directory = site_queue_directory(errand->site, name);
     queue = queue_open(&(struct queue_options){.directory = directory, .subject = name}, error);
     if (queue == NULL)
         return false;
     host_tune_queue(dials, queue);
-    examine(errand, name, queue);
+    bool examined = examine(errand, name, queue, error);
     queue_close(queue);
-    return !purges || folder_delete(directory, error);
+    return examined && (!purges || folder_delete(directory, error));
 }
 
 static int compare_names(const void *left, const void *right)
@@ -135,20 +174,22 @@ static int compare_names(const void *left, const void *right)
 }
 
 /* The folders count, so that the queue of a subscription that is gone can be found and purged. So
- * do a running node's own, whose files somebody may just have deleted. */
-static GPtrArray *list_names(const struct errand *errand)
+ * do a running node's own, whose files somebody may just have deleted, and links, whose disks may
+ * be away. A hidden entry is a move's spare. */
+GPtrArray *errand_queue_names(const struct site *site, struct node *node)
 {
-    g_autofree char *parent = site_queue_directory(errand->site, NULL);
+    g_autofree char *parent = site_queue_directory(site, NULL);
     g_autoptr(GDir) folders = g_dir_open(parent, 0, NULL);
-    GHashTable *open = errand->node != NULL ? node_host(errand->node)->queues : NULL;
+    GHashTable *open = node != NULL ? node_host(node)->queues : NULL;
     g_autoptr(GList) open_names = open != NULL ? g_hash_table_get_keys(open) : NULL;
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     for (const GList *link = open_names; link != NULL; link = link->next)
         g_ptr_array_add(names, g_strdup(link->data));
     for (const char *name = NULL; folders != NULL && (name = g_dir_read_name(folders)) != NULL;) {
-        g_autofree char *file = g_build_filename(parent, name, FOLDER_DATA_FILE, NULL);
-        if ((open == NULL || !g_hash_table_contains(open, name)) &&
-            g_file_test(file, G_FILE_TEST_EXISTS))
+        g_autofree char *directory = g_build_filename(parent, name, NULL);
+        g_autofree char *file = g_build_filename(directory, FOLDER_DATA_FILE, NULL);
+        if (name[0] != '.' && (open == NULL || !g_hash_table_contains(open, name)) &&
+            (g_file_test(file, G_FILE_TEST_EXISTS) || folder_is_link(directory)))
             g_ptr_array_add(names, g_strdup(name));
     }
     g_ptr_array_sort(names, compare_names);
@@ -157,7 +198,7 @@ static GPtrArray *list_names(const struct errand *errand)
 
 static bool visit_queues(const struct errand *errand, struct error *error)
 {
-    g_autoptr(GPtrArray) names = list_names(errand);
+    g_autoptr(GPtrArray) names = errand_queue_names(errand->site, errand->node);
     g_autoptr(GPtrArray) dials = errand_dials(errand, error);
     bool visited = dials != NULL;
     for (unsigned index = 0; visited && index < names->len; index++) {
@@ -166,6 +207,18 @@ static bool visit_queues(const struct errand *errand, struct error *error)
             visited = visit_queue(errand, names->pdata[index], dials, error);
     }
     return visited;
+}
+
+static void render_place(const json_t *item, GString *text)
+{
+    g_string_append_printf(text, "Queue %s of node %s is in %s.\n", member_text(item, "name"),
+                           member_text(item, "node"), member_text(item, "folder"));
+}
+
+static void render_move(const json_t *items, GString *text)
+{
+    for (size_t index = 0; index < json_array_size(items); index++)
+        render_place(json_array_get(items, index), text);
 }
 
 static void render_list(const json_t *items, GString *text)
@@ -187,6 +240,10 @@ static void render_list(const json_t *items, GString *text)
         grid_add_member(&grid, item, "position");
     }
     grid_finish(&grid, text);
+    for (size_t index = 0; index < json_array_size(items); index++) {
+        if (json_is_true(json_object_get(json_array_get(items, index), "moved")))
+            render_place(json_array_get(items, index), text);
+    }
 }
 
 static void render_show(const json_t *items, GString *text)
@@ -245,11 +302,11 @@ static void render_purge(const json_t *items, GString *text)
     }
 }
 
-#define QUEUE_ERRAND(word, work, least, renderer)                                                  \
-    .command = "queue", .verb = (word), .list = "queues", .least_words = (least), .most_words = 1, \
-    .roles = ROLE_SOURCE | ROLE_TARGET, .need = NEEDS_DATA_DIR, .variant = (work),                 \
-    .empty = "there is no such queue; `tailrace queue list` names them", .needs_items = true,      \
-    .perform = visit_queues, .render = (renderer)
+#define QUEUE_ERRAND(word, work, least, renderer)                                              \
+    .command = "queue", .verb = (word), .list = "queues", .least_words = (least),              \
+    .most_words = MAX((least), 1), .roles = ROLE_SOURCE | ROLE_TARGET, .need = NEEDS_DATA_DIR, \
+    .variant = (work), .empty = "there is no such queue; `tailrace queue list` names them",    \
+    .needs_items = true, .perform = visit_queues, .render = (renderer)
 
 const struct errand_kind queue_errands[] = {
     {QUEUE_ERRAND("list", WORK_LIST, 0, render_list)},
@@ -257,5 +314,6 @@ const struct errand_kind queue_errands[] = {
     {QUEUE_ERRAND("verify", WORK_VERIFY, 0, render_verify)},
     {QUEUE_ERRAND("purge", WORK_PURGE, 1, render_purge),
      .plan = "Tailrace will empty:", .done = "Emptied:"},
+    {QUEUE_ERRAND("move", WORK_MOVE, 2, render_move), .takes_folder = true},
     {0},
 };

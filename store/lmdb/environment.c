@@ -31,6 +31,7 @@ struct environment {
     MDB_env *handle; /* NULL only if it is damaged. */
     MDB_dbi shelves[2];
     int descriptor; /* Of the data file, or -1. */
+    bool is_linked; /* The directory was a link when the file was opened. */
     /* A write was cut off, so the handle holds a lock that is never released. Closing it would
      * unmap that under the thread's list of robust mutexes. */
     atomic_bool wrecked;
@@ -59,6 +60,8 @@ static bool fail_store(const struct environment *environment, int code, struct e
 {
     const char *directory = environment->directory;
     const char *damage = environment_damage(environment);
+    if (!folder_check_link(directory, error))
+        return false;
     if (code == ENOSPC || code == EDQUOT || code == EFBIG)
         return fail(error, ERROR_OPERATOR,
                     "cannot write to %s: %s; free some space there, and it goes on by itself",
@@ -197,7 +200,9 @@ bool environment_write(struct environment *environment, store_work work, void *c
 
 bool environment_shed_pages(struct environment *environment, struct error *error)
 {
+    pthread_mutex_lock(&environment->write_lock); /* Compacting reads with no other. */
     int code = map_again(environment, 1);
+    pthread_mutex_unlock(&environment->write_lock);
     return code == 0 || fail_store(environment, code, error);
 }
 
@@ -245,6 +250,7 @@ static int open_file(struct environment *environment)
     int code = folder_prepare(environment->directory);
     if (code != 0)
         return code;
+    environment->is_linked = folder_is_link(environment->directory);
     environment->descriptor = open(environment->data_path, O_RDWR | O_CLOEXEC);
     if (environment->descriptor < 0)
         return errno == ENOENT ? open_handle(environment) : errno;
@@ -265,8 +271,9 @@ static int close_handle(struct environment *environment)
 
 struct environment *environment_open(const char *directory, struct error *error)
 {
-    if (!folder_check_format(directory, error))
+    if (!folder_check_link(directory, error) || !folder_check_format(directory, error))
         return NULL;
+    folder_tidy(directory);
     struct environment *environment = g_new0(struct environment, 1);
     environment->directory = g_strdup(directory);
     environment->data_path = g_build_filename(directory, FOLDER_DATA_FILE, NULL);
@@ -382,9 +389,48 @@ bool environment_compact(struct environment *environment, struct error *error)
     return fail_store(environment, code, error);
 }
 
-bool environment_is_deleted(const struct environment *environment)
+/* A file that has lost the link to it is as good as deleted. */
+bool environment_is_deleted(struct environment *environment)
 {
     struct stat file;
-    return environment->descriptor >= 0 && fstat(environment->descriptor, &file) == 0 &&
-           file.st_nlink == 0;
+    pthread_rwlock_rdlock(&environment->map_lock);
+    bool deleted =
+        environment->descriptor >= 0 &&
+        ((fstat(environment->descriptor, &file) == 0 && file.st_nlink == 0) ||
+         (environment->is_linked && stat(environment->data_path, &file) != 0 && errno == ENOENT));
+    pthread_rwlock_unlock(&environment->map_lock);
+    return deleted;
+}
+
+/* ---- Moving ---- */
+
+const char *environment_directory(const struct environment *environment)
+{
+    return environment->directory;
+}
+
+void environment_hold(struct environment *environment)
+{
+    pthread_mutex_lock(&environment->write_lock);
+}
+
+void environment_release(struct environment *environment)
+{
+    pthread_mutex_unlock(&environment->write_lock);
+}
+
+/* Opening the new file instead would check all of its structure, with the writes held. */
+void environment_swap_files(struct environment *environment, struct environment *other)
+{
+    pthread_rwlock_wrlock(&environment->map_lock);
+    MDB_env *handle = environment->handle;
+    int descriptor = environment->descriptor;
+    environment->handle = other->handle;
+    environment->descriptor = other->descriptor;
+    environment->is_linked = folder_is_link(environment->directory);
+    memcpy(environment->shelves, other->shelves, sizeof environment->shelves);
+    atomic_store(&environment->file_size, environment_file_size(other));
+    other->handle = handle;
+    other->descriptor = descriptor;
+    pthread_rwlock_unlock(&environment->map_lock);
 }

@@ -10,8 +10,8 @@
 
 struct environment;
 
-/* Creates `directory` if it is missing. Refuses an unknown format, and leaves it untouched. Damage
- * is no failure. */
+/* Creates `directory` if it is missing. Refuses an unknown format, and leaves it untouched, and a
+ * link that leads nowhere. Damage is no failure. */
 struct environment *environment_open(const char *directory, struct error *error);
 
 /* NULL is allowed. */
@@ -32,7 +32,8 @@ bool environment_read(struct environment *environment, store_work work, void *co
 bool environment_write(struct environment *environment, store_work work, void *context,
                        struct error *error);
 
-/* Drops the pages that reading has added to this process's resident memory. */
+/* Any thread that may block. Drops the pages that reading has added to this process's resident
+ * memory. */
 bool environment_shed_pages(struct environment *environment, struct error *error);
 
 /* Deletes all that it holds, and gives the space back. After a failure it counts as damaged. */
@@ -46,7 +47,19 @@ bool environment_compact(struct environment *environment, struct error *error);
 
 /* Whether somebody has deleted the file. It goes on working, but would not outlast the process.
  * Compacting puts it back. */
-bool environment_is_deleted(const struct environment *environment);
+bool environment_is_deleted(struct environment *environment);
 
 /* Any thread. */
 uint64_t environment_file_size(const struct environment *environment);
+
+/* Any thread. As it was opened, wherever that leads now. Borrowed. */
+const char *environment_directory(const struct environment *environment);
+
+/* Any thread that may block. Between the two, nothing is written, renewed or compacted, and the
+ * holder may only read. */
+void environment_hold(struct environment *environment);
+void environment_release(struct environment *environment);
+
+/* For the holder, once the directory leads to the file of `other`, which nobody else uses. Goes on
+ * with that file, and leaves `other` fit only to be closed. */
+void environment_swap_files(struct environment *environment, struct environment *other);
