@@ -210,9 +210,9 @@ struct restoration *restoration_open(struct config *config, const struct node_co
     return NULL;
 }
 
-void restoration_close(void *untyped)
+void restoration_close(void *item)
 {
-    struct restoration *restoration = untyped;
+    struct restoration *restoration = item;
     state_close(restoration->state);
     if (restoration->site != NULL)
         site_close(restoration->site);

@@ -24,4 +24,4 @@ struct restoration *restoration_open(struct config *config, const struct node_co
 bool restoration_perform(struct restoration *restoration, struct error *error);
 
 /* Untyped, to serve as the release function of GLib containers. */
-void restoration_close(void *restoration);
+void restoration_close(void *item);

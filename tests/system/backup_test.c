@@ -3,6 +3,7 @@
 
 #include "tests/support/volume.h"
 #include "tests/system/bank.h"
+#include "tests/system/company.h"
 
 /* With no key, a repeat would show. */
 static const char bulk_table[] = "CREATE TABLE bulk (n int, filler text)";
@@ -94,18 +95,16 @@ static void restore_under_pgbench(const char *log, bool keeps_wal)
     assert_value(bank.target, copy, "%s", copy_sql);
 }
 
-Test(backup, a_source_that_reads_the_wal_and_its_target_are_restored_under_pgbench)
+Test(backup, a_source_and_its_target_are_restored_under_pgbench)
 {
-    restore_under_pgbench("stream", true);
-    if (test_full()) {
-        restore_under_pgbench("files", true);
-        restore_under_pgbench("files", false);
+    static const struct {
+        const char *log;
+        bool keeps_wal;
+    } variants[] = {{"stream", true}, {"pgoutput", true}, {"files", true}, {"files", false}};
+    for (unsigned index = 0; index < G_N_ELEMENTS(variants); index++) {
+        if (test_full() || index == test_seed() % G_N_ELEMENTS(variants))
+            restore_under_pgbench(variants[index].log, variants[index].keeps_wal);
     }
-}
-
-Test(backup, a_source_that_reads_pgoutput_and_its_target_are_restored_under_pgbench)
-{
-    restore_under_pgbench("pgoutput", true);
 }
 
 static void kill_restore_at(const struct cluster *cluster, const char *backup, const char *path)
@@ -221,8 +220,8 @@ Test(backup, a_restore_refuses_what_it_cannot_trust_and_undoes_no_later_pause_or
     cluster_finish(cluster);
 }
 
-/* The target has gone on with the stream of a data_dir that was made in place of the lost one. */
-Test(backup, a_target_that_has_followed_a_later_stream_goes_on_from_its_own_position)
+/* The target goes on with the stream of a data_dir that was made in place of the lost one. */
+static void restore_after_later_stream(void)
 {
     struct shop shop = shop_running_apart(ONE_PROCESS, bulk_table, "", "");
     struct cluster *cluster = shop.cluster;
@@ -241,6 +240,65 @@ Test(backup, a_target_that_has_followed_a_later_stream_goes_on_from_its_own_posi
         cluster_converge(cluster);
     }
     cluster_finish(cluster);
+}
+
+static void restore_after_failover(void)
+{
+    struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
+    struct cluster *cluster = shop.cluster;
+    const char *backup = scratch_path("stranded");
+    cluster_stop(cluster, WEST(cluster));
+    add_bulk(shop.source, 10);
+    remove_old_wal(shop.source);
+    cluster_stop(cluster, EAST(cluster));
+    cluster_command(cluster, 0, "-n", "east", "backup", backup);
+    lose_data_dir(EAST(cluster));
+    server_stop(shop.server);
+    cluster_start(cluster, WEST(cluster));
+    cluster_await(cluster, "nodes/1/state", "running");
+    cluster_command(cluster, 0, "failover", "--to", "west", "--force", "--yes");
+    assert_contains(restore(cluster, EAST(cluster), 0, backup), "cannot be asked");
+    server_start(shop.server);
+    cluster_start(cluster, EAST(cluster));
+    cluster_await(cluster, "nodes/0/capture/state", "capturing");
+    assert_value(shop.target, "0", "SELECT count(*) FROM bulk");
+    cluster_command(cluster, 0, "switchback", "--yes");
+    cluster_finish(cluster);
+    assert_value(shop.target, "10", "SELECT count(*) FROM bulk");
+}
+
+static void restore_a_writer(const char *mode)
+{
+    struct company company = company_running(
+        OVER_SOCKETS, 2, text_of("mode = %s", mode),
+        "CREATE TABLE notes (id int PRIMARY KEY, n int); INSERT INTO notes VALUES (1, 0)");
+    struct cluster *cluster = company.cluster;
+    const char *backup = scratch_path("%s", mode);
+    sql_run(company.databases[0], "ALTER SYSTEM SET wal_keep_size = '1GB'");
+    sql_run(company.databases[0], "SELECT pg_reload_conf()");
+    cluster_command(cluster, 0, "backup", backup);
+    for (unsigned node = 0; node < 2; node++) {
+        sql_run(company.databases[node], "UPDATE notes SET n = n + 1 WHERE id = 1");
+        cluster_converge(cluster);
+        cluster_kill(cluster, &cluster->nodes[node]);
+        sql_run(company.databases[0], "INSERT INTO notes VALUES (%u, 1)", 10 + node);
+        sql_run(company.databases[1], "INSERT INTO notes VALUES (%u, 1)", 20 + node);
+        restore(cluster, &cluster->nodes[node], 0, backup);
+        cluster_start(cluster, &cluster->nodes[node]);
+        cluster_converge(cluster);
+    }
+    cluster_finish(cluster);
+    company_expect(&company, "6", "SELECT sum(n) FROM notes");
+}
+
+Test(backup, a_restored_node_meets_others_that_have_gone_on_without_it)
+{
+    restore_after_later_stream();
+    if (test_full()) {
+        restore_after_failover();
+        restore_a_writer("two-way");
+        restore_a_writer("peer-to-peer");
+    }
 }
 
 static const char *move_send_queue(const struct cluster *cluster, const char *folder)

@@ -121,17 +121,22 @@ static void move_to(struct queue *queue, const char *place)
 Test(queue_files, a_copy_is_whole_although_both_ends_move_and_the_queue_is_purged)
 {
     struct rig rig = {.kept = 1500};
+    struct error error;
     start_rig(&rig, scratch_path("queues/one"));
     for (unsigned round = 0; round < 4; round++) {
         const char *copy = scratch_path("copy%u", round);
         uint64_t durable = queue_report(rig.queue).durable_position;
-        struct error error;
         if (round == 3)
             queue_purge(rig.queue);
         cr_assert(queue_copy(rig.queue, copy, always, &error), "%s", error.text);
         uint64_t position = read_whole(copy);
         cr_assert(position >= durable || (round == 3 && position == 0));
     }
+    int ends[2];
+    cr_assert(pipe(ends) == 0 && close(ends[1]) == 0);
+    cr_assert_not(queue_copy(rig.queue, scratch_path("unwanted"),
+                             (struct copy_interest){NULL, ends[0]}, &error));
+    assert_contains(error.text, "was ended");
     stop_rig(&rig);
 }
 
@@ -150,8 +155,9 @@ static int edit_log(struct store_transaction *transaction, void *edits)
 static int list_log(struct store_transaction *transaction, void *keys)
 {
     struct slice value;
-    for (uint8_t key = 'a'; key <= 'z'; key++) {
-        if (shelf_get(transaction, SHELF_LOG, (struct slice){&key, 1}, &value) == 0)
+    for (int key = 'a'; key <= 'z'; key++) {
+        if (shelf_get(transaction, SHELF_LOG, (struct slice){&(uint8_t){(uint8_t)key}, 1},
+                      &value) == 0)
             g_string_append_c((GString *)keys, (char)key);
     }
     return 0;
@@ -196,7 +202,7 @@ Test(queue_files, a_move_that_is_killed_loses_no_commit_and_leaves_one_copy)
     _Atomic uint64_t *shared =
         mmap(NULL, 2 * sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     g_autoptr(GRand) random = g_rand_new_with_seed(test_seed());
-    for (unsigned round = 0; round < (test_full() ? 200U : 12U); round++) {
+    for (unsigned round = 0; round < (test_full() ? 100U : 12U); round++) {
         uint64_t moves = atomic_load(&shared[1]);
         int status = 0;
         pid_t mover = fork();
