@@ -87,7 +87,7 @@ static bool take_state(const struct taking *taking, struct error *error)
 static bool take_queue(const struct taking *taking, const char *name, struct error *error)
 {
     g_autofree char *directory = site_queue_directory(taking->site, name);
-    g_autofree char *path = g_build_filename(BACKUP_QUEUES, name, NULL);
+    g_autofree char *path = g_build_filename(QUEUES_FOLDER, name, NULL);
     g_autofree char *destination = g_build_filename(taking->folder, path, NULL);
     struct queue *running =
         taking->node != NULL ? g_hash_table_lookup(node_host(taking->node)->queues, name) : NULL;

@@ -13,7 +13,6 @@
 #define MANIFEST_FILE "manifest.json"
 #define BACKUP_CONFIG_FILE "tailrace.conf"
 #define BACKUP_STATE "state"
-#define BACKUP_QUEUES "queues"
 
 /* With no queues and no files yet. A new reference. */
 json_t *manifest_new(const char *cluster, const char *node);

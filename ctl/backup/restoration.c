@@ -15,6 +15,8 @@
 #include "ctl/socket/socket.h"
 #include "store/control/moves.h"
 #include "store/lmdb/folder.h"
+#include "store/mirror/adoption.h"
+#include "store/mirror/tenure.h"
 
 /* For the lock files, the courses and a first commit. */
 #define SPARE_ROOM (UINT64_C(1) << 20)
@@ -31,7 +33,7 @@ static char **list_environments(const json_t *manifest)
     size_t count = json_array_size(queues);
     char **paths = g_new0(char *, count + 2);
     for (size_t index = 0; index < count; index++)
-        paths[index] = g_build_filename(BACKUP_QUEUES,
+        paths[index] = g_build_filename(QUEUES_FOLDER,
                                         member_text(json_array_get(queues, index), "name"), NULL);
     paths[count] = g_strdup(BACKUP_STATE);
     return paths;
@@ -234,7 +236,7 @@ static bool fail_at(const char *path, int code, struct error *error)
 /* The two files say what this copy of the node is among its mirrors, which it no longer is. */
 static bool clear_data_dir(const struct restoration *restoration, struct error *error)
 {
-    static const char *const stale[] = {"tenure", "adopted.conf"};
+    static const char *const stale[] = {TENURE_FILE, ADOPTION_FILE};
     for (size_t index = 0; index < G_N_ELEMENTS(stale); index++) {
         g_autofree char *path = g_build_filename(data_dir_of(restoration), stale[index], NULL);
         if (unlink(path) != 0 && errno != ENOENT)
