@@ -192,10 +192,12 @@ static bool bridge_gap(struct keeper *keeper, struct log_writer *log, struct err
     if (log_writer_position(log) >= keeper->checkpoint.start)
         return true;
     g_autoptr(GPtrArray) tables = forfeit_tables(keeper->pg, keeper->options, error);
-    if (tables != NULL)
-        loss_write(log, tables, REASON_LOSS " changes while capture could not go on",
-                   keeper->checkpoint.start);
-    return tables != NULL;
+    if (tables == NULL)
+        return false;
+    log_writer_note_unlisted(log); /* After a restore, a target may be past the queue's end. */
+    loss_write(log, tables, REASON_LOSS " changes while capture could not go on",
+               keeper->checkpoint.start);
+    return true;
 }
 
 static bool start_pipeline(struct keeper *keeper, const struct source_facts *facts,

@@ -199,7 +199,7 @@ static bool delete_queues(const char *data_dir, struct error *error)
                fail(error, ERROR_OPERATOR, "%s; run as its owner", problem->message);
     for (const char *name = NULL; (name = g_dir_read_name(queues)) != NULL;) {
         g_autofree char *directory = g_build_filename(parent, name, NULL);
-        if (!folder_delete(directory, error))
+        if (!folder_remove(directory, error))
             return false;
     }
     rmdir(parent);
@@ -284,7 +284,7 @@ bool removal_end_capture(const struct site *site, struct pg *pg, struct error *e
     if (done && !twins_drop(&site->database, &source.plan, &leftover))
         log_warning("standby_slot", site->node->name, "%s", leftover.text);
     g_autofree char *queue = site_queue_directory(site, SITE_SEND_QUEUE);
-    return done && folder_delete(queue, error) &&
+    return done && folder_remove(queue, error) &&
            topology_end_stream(site->database.state, site->config->cluster, site->node->name,
                                error);
 }

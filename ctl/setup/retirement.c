@@ -27,7 +27,7 @@ bool retirement_retire(const struct site *site, const char *name, struct error *
     g_autoptr(pg_handle) pg = pg_connect(&site->database, PG_MODE_SQL, "retire", error);
     bool exists = false; /* Asking refuses the schema of a later release. */
     if (pg == NULL || !control_schema_exists(pg, &exists, error) ||
-        !tables_forget_subscription(pg, &key, error) || !folder_delete(directory, error) ||
+        !tables_forget_subscription(pg, &key, error) || !folder_remove(directory, error) ||
         !topology_set_mark(site->database.state, MARK_KNOWN, name, false, error))
         return fail_within(error, "cannot delete what subscription %s has left", name);
     log_info("subscription_retired", site->node->name,

@@ -355,6 +355,11 @@ void log_writer_note_beat(struct log_writer *writer)
     writer->header.flags |= LOG_BEAT;
 }
 
+void log_writer_note_unlisted(struct log_writer *writer)
+{
+    writer->header.flags |= LOG_UNLISTED;
+}
+
 bool log_writer_has_changes(const struct log_writer *writer)
 {
     return writer->entries.size > 0;

@@ -66,6 +66,9 @@ void log_writer_raise_clock(struct log_writer *writer, uint64_t version);
 /* The message that is being built covers a heartbeat. */
 void log_writer_note_beat(struct log_writer *writer);
 
+/* It covers commits that were never read, so it cannot check the anchor of a reader inside it. */
+void log_writer_note_unlisted(struct log_writer *writer);
+
 /* Between transactions: whether a flush would finish a message that holds changes. */
 bool log_writer_has_changes(const struct log_writer *writer);
 

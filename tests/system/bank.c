@@ -38,7 +38,8 @@ static const char balances_sql[] =
     " (SELECT coalesce(sum(bbalance), 0) b FROM pgbench_branches) b,"
     " (SELECT coalesce(sum(tbalance), 0) t FROM pgbench_tellers) t,"
     " (SELECT coalesce(sum(delta), 0) h, count(*) trades FROM pgbench_history) h"
-    " WHERE (SELECT bool_and(state = 'active') FROM tailrace.tables)";
+    " WHERE (SELECT bool_and(state = 'active') FROM tailrace.tables"
+    "  WHERE table_name NOT LIKE 'tailrace.%')";
 
 static void *sample(void *argument)
 {
