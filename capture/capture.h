@@ -55,6 +55,18 @@ static inline uint64_t capture_clock(const struct capture_options *options)
     return MAX(options->last.clock, counter_read(&options->queue->clock));
 }
 
+/* How far the mirrors let the slot move from `held` towards `wanted`. They keep it back by half of
+ * max_retained_wal at most, so that they are never the reason to give changes up. */
+static inline uint64_t capture_allow_release(const struct capture_options *options,
+                                             struct release_gate *gate, uint64_t held,
+                                             uint64_t wanted)
+{
+    uint64_t allowed = state_allow_release(options->database->state, gate, wanted);
+    uint64_t slack = options->retained_limit / 2;
+    return slack != 0 && held != 0 && wanted > held + slack ? MAX(allowed, wanted - slack)
+                                                            : allowed;
+}
+
 struct capture_counters {
     /* 1 once every commit from now on is sure to be captured, so that a load may take a snapshot.
      */

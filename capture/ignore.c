@@ -66,7 +66,6 @@ bool ignore_list_set(struct ignore_list *list, uint32_t xid, bool ignored, struc
                           : state_delete(list->state, name, error);
     if (stored)
         put_entry(list, xid, ignored);
-    state_await_mirrors(list->state, NULL);
     return stored;
 }
 

@@ -145,9 +145,9 @@ static bool save_view(struct follower *follower, struct error *error)
 
 static uint64_t releasable_position(struct follower *follower)
 {
-    uint64_t allowed = state_allow_release(follower->options->database->state, &follower->release,
-                                           durable_position(follower));
-    return allowed != 0 ? allowed : follower->confirmed;
+    uint64_t allowed = capture_allow_release(follower->options, &follower->release,
+                                             follower->confirmed, durable_position(follower));
+    return MAX(allowed, MIN(follower->confirmed, durable_position(follower)));
 }
 
 static bool reply(struct follower *follower, uint64_t now, struct error *error)
@@ -518,6 +518,7 @@ static bool meet_slot(struct follower *follower, struct error *error)
     uint64_t confirmed = 0;
     if (!logical_prepare(&follower->logical, plan, &confirmed, error))
         return false;
+    follower->confirmed = confirmed;
     if (confirmed > anchor.position)
         return jump_to_slot(follower, confirmed, error);
     if (confirmed == anchor.position || anchor.time == 0)

@@ -278,8 +278,8 @@ static bool open_feed(struct keeper *keeper, struct error *error)
 
 static bool advance_slot(struct keeper *keeper, struct error *error)
 {
-    uint64_t target = state_allow_release(keeper->options->database->state, &keeper->gate,
-                                          keeper->checkpoint.place.restart);
+    uint64_t target = capture_allow_release(keeper->options, &keeper->gate, keeper->advanced,
+                                            keeper->checkpoint.place.restart);
     uint64_t limit = keeper->options->retained_limit;
     if (keeper->advanced >= target ||
         (is_inherited(keeper) && (limit == 0 || target - keeper->advanced < limit / 2)))

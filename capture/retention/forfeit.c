@@ -58,7 +58,8 @@ bool forfeit_log(struct pg *pg, const struct capture_options *options, struct sh
         return fail(error, ERROR_UNAVAILABLE, "the send queue has yet to commit what it holds");
     if (!forfeit_mirror(options->database->state, lsn_parse(text), error))
         return false;
-    state_await_mirrors(options->database->state, options->database->halt);
+    struct error ignored; /* The limit on retained WAL comes first. */
+    state_await_mirrors(options->database->state, options->database->halt, &ignored);
     return pg_run(pg, "SELECT pg_replication_slot_advance($1, $2)",
                   PG_ARGUMENTS(options->plan->slot, text), error);
 }

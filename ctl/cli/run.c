@@ -16,6 +16,7 @@
 #include "ctl/monitor/logbook.h"
 #include "ctl/monitor/wait.h"
 #include "ctl/node/move/steward.h"
+#include "ctl/setup/epoch.h"
 #include "ctl/setup/removal.h"
 #include "ctl/setup/setup.h"
 #include "ctl/socket/socket.h"
@@ -74,11 +75,13 @@ static bool open_instance(struct process *process, const struct invocation *invo
 {
     struct scope *scope = &process->scope;
     struct site *site = scope->sites->pdata[0];
+    for (unsigned index = 0; !node_has_mirrors(site->node) && index < scope->sites->len; index++) {
+        if (!site_keep_epoch(scope->sites->pdata[index], error))
+            return false;
+    }
     if (!node_has_mirrors(site->node))
         return true;
-    process->instance =
-        instance_open(site, scope->own_file != NULL ? scope->own_file : scope->config->text,
-                      process->waker, error);
+    process->instance = instance_open(site, scope_own_file(scope), process->waker, error);
     return process->instance != NULL && (instance_is_active(process->instance) ||
                                          !(invocation->cold || invocation->from_lsn != NULL) ||
                                          fail(error, ERROR_USAGE,
@@ -293,7 +296,8 @@ static void delete_generated(const struct scope *scope)
 static bool tend_nodes(struct process *process, struct error *error)
 {
     for (unsigned index = 0; index < process->nodes->len; index++) {
-        if (!node_tend(process->nodes->pdata[index], error))
+        if (!site_require_no_successor(process->scope.sites->pdata[index], error) ||
+            !node_tend(process->nodes->pdata[index], error))
             return false;
     }
     return true;

@@ -17,6 +17,12 @@ struct scope {
     char *generated;  /* The text of a configuration made from --from and --to. */
 };
 
+/* The text of this machine's configuration file. */
+static inline const char *scope_own_file(const struct scope *scope)
+{
+    return scope->own_file != NULL ? scope->own_file : scope->config->text;
+}
+
 /* Clear the scope whatever the result. */
 bool scope_load(const struct invocation *invocation, struct scope *scope, struct error *error);
 

@@ -7,12 +7,27 @@
 #include "ctl/monitor/status.h"
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
+#include "store/control/moves.h"
 
 #define START_PATIENCE (30 * SECOND)
 #define LISTEN_SPAN SECOND
 #define START_PAUSE (20 * MILLISECOND)
 
 /* ---- In a mirror ---- */
+
+/* A stale copy may have missed a move of the writes, and would set its fences by the one before. */
+static bool learn_courses(const struct site *site, struct error *error)
+{
+    const char *data_dir = site->node->data_dir;
+    const char *cluster = site->config->cluster;
+    struct error ignored; /* The other nodes tell it then. */
+    json_auto_t *stored = json_object();
+    json_auto_t *latest = json_object();
+    g_autoptr(pg_handle) pg = pg_connect(&site->database, PG_MODE_SQL, "check", &ignored);
+    return pg == NULL || !moves_read_courses(pg, cluster, latest, &ignored) ||
+           (courses_read(data_dir, cluster, stored, error) &&
+            (!courses_merge(stored, latest) || courses_write(data_dir, cluster, stored, error)));
+}
 
 static bool promote(struct instance *instance, struct site *site,
                     const struct invocation *invocation, struct outcome *outcome)
@@ -29,7 +44,8 @@ static bool promote(struct instance *instance, struct site *site,
                     "or add --force",
                     site->node->name);
     return !invocation->yes || invocation->dry_run ||
-           instance_promote(instance, invocation->force, &outcome->error);
+           (learn_courses(site, &outcome->error) &&
+            instance_promote(instance, invocation->force, &outcome->error));
 }
 
 static bool obey(struct instance *instance, struct site *site, const struct invocation *invocation,

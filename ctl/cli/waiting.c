@@ -4,10 +4,24 @@
 #include "ctl/ha/standby.h"
 #include "ctl/socket/socket.h"
 #include "dataplane/base/log.h"
+#include "store/lmdb/folder.h"
+#include "store/mirror/adoption.h"
 
 #define LOOK_PAUSE (5 * MILLISECOND)
 
 /* ---- A standby ---- */
+
+static bool check_queues(const struct site *site, struct error *error)
+{
+    g_autofree char *parent = site_queue_directory(site, NULL);
+    g_autoptr(GDir) queues = g_dir_open(parent, 0, NULL);
+    for (const char *name = NULL; queues != NULL && (name = g_dir_read_name(queues)) != NULL;) {
+        g_autofree char *directory = site_queue_directory(site, name);
+        if (name[0] != '.' && !folder_check_link(directory, error))
+            return false;
+    }
+    return true;
+}
 
 /* What would keep it from taking over is better met now. A database may be away for the moment. */
 static bool check_ready(const struct scope *scope, const struct node_config *node,
@@ -21,7 +35,9 @@ static bool check_ready(const struct scope *scope, const struct node_config *nod
     if (site == NULL)
         return false;
     struct pg *pg = pg_connect(&site->database, PG_MODE_SQL, "standby", error);
-    bool is_ready = pg != NULL || error->kind == ERROR_UNAVAILABLE;
+    uint32_t version = 0;
+    bool is_ready = (pg != NULL || error->kind == ERROR_UNAVAILABLE) && check_queues(site, error) &&
+                    data_dir_check_format(node->data_dir, &version, error);
     pg_close(pg);
     site_close(site);
     return is_ready;
@@ -111,11 +127,14 @@ static bool listen_as_mirror(struct process *process, const struct site *site, s
     return server != NULL;
 }
 
-/* A copy whose files are deleted under it is no longer what its tenure says, so it starts again. */
+/* It starts again when its files are deleted under it, since the copy is then not what its tenure
+ * says, and when the active instance's configuration has changed. */
 bool process_mirror(struct process *process, struct error *error)
 {
     const struct site *site = process->scope.sites->pdata[0];
     const char *name = node_instance(site->node, site->node->instance)->name;
+    const char *own_file = scope_own_file(&process->scope);
+    g_autofree char *adopted = adoption_read(site->node->data_dir, own_file);
     process->runner = runner_new(name, RUNNER_UNPINNED);
     if (!network_attach_passively(process->network, process->runner, error) ||
         !instance_attach(process->instance, process->network, NULL, error) ||
@@ -133,7 +152,9 @@ bool process_mirror(struct process *process, struct error *error)
         if (!state_tend(site->database.state, &is_mended, error) &&
             state_is_taken(site->database.state))
             return false;
-        process->restarts = is_mended || instance_wants_restart(process->instance);
+        g_autofree char *latest = adoption_read(site->node->data_dir, own_file);
+        process->restarts = is_mended || g_strcmp0(latest, adopted) != 0 ||
+                            instance_wants_restart(process->instance);
     }
     return true;
 }

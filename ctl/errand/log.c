@@ -86,6 +86,14 @@ static json_t *describe(const struct errand *errand, struct pg *pg, uint32_t xid
     return NULL;
 }
 
+static bool store_order(const struct errand *errand, struct ignore_list *list, uint32_t xid,
+                        bool is_ignored, struct error *error)
+{
+    const struct database *database = &errand->site->database;
+    return ignore_list_set(list, xid, is_ignored, error) &&
+           state_await_mirrors(database->state, database->halt, error);
+}
+
 static bool order(const struct errand *errand, struct ignore_list *list, uint32_t xid,
                   struct error *error)
 {
@@ -97,7 +105,7 @@ static bool order(const struct errand *errand, struct ignore_list *list, uint32_
     if (errand->confirmed)
         log_warning("ordered", errand->site->node->name, "will ignore transaction %u, as ordered",
                     xid);
-    return !errand->confirmed || ignore_list_set(list, xid, true, error);
+    return !errand->confirmed || store_order(errand, list, xid, true, error);
 }
 
 /* Lists those that are pending. With an id, only that one, which is taken back. */
@@ -109,7 +117,7 @@ static bool review(const struct errand *errand, struct ignore_list *list, uint32
         uint32_t xid = g_array_index(pending, uint32_t, index);
         if (cancelled != 0 && xid != cancelled)
             continue;
-        if (cancelled != 0 && !ignore_list_set(list, xid, false, error))
+        if (cancelled != 0 && !store_order(errand, list, xid, false, error))
             return false;
         errand_add(errand, json_pack("{sI}", "xid", (json_int_t)xid));
     }

@@ -4,6 +4,7 @@
 #include "ctl/config/courses.h"
 #include "ctl/config/differences.h"
 #include "ctl/errand/errand.h"
+#include "ctl/ha/instance.h"
 #include "ctl/node/move/steward.h"
 #include "ctl/setup/retirement.h"
 #include "dataplane/base/log.h"
@@ -30,6 +31,27 @@ static bool check_network(const struct config *config, struct error *error)
     return network_check_addresses(config, error) && key_load(config->key_file, &key, error);
 }
 
+static bool check_instances(const struct errand *errand, const struct node_config *node, bool alone,
+                            struct error *error)
+{
+    const struct node_config *now = errand->site->node;
+    for (unsigned index = 0; index < now->instances->len; index++) {
+        const char *name = node_instance(now, index)->name;
+        if (node_find_instance(node, name) != INSTANCE_LIMIT)
+            continue;
+        if (index == now->instance ||
+            instance_counts_on(node_instance_running(errand->node), index))
+            return fail(error, ERROR_OPERATOR, "the file no longer has the mirror %s; %s", name,
+                        index == now->instance ? "it is active, so run `tailrace handover` first"
+                                               : "stop it, and try again in a few seconds");
+    }
+    return alone || !node_has_mirrors(node) ||
+           fail(
+               error, ERROR_OPERATOR,
+               "a node with mirrors needs a process of its own; stop this one, and start each node "
+               "by its name");
+}
+
 static bool check_node(const struct errand *errand, struct config *config, struct error *error)
 {
     const struct site *site = errand->site;
@@ -48,17 +70,8 @@ static bool check_node(const struct errand *errand, struct config *config, struc
             was_source ? " as a source, and its slot would go on keeping WAL" : "", name);
     if (node == NULL)
         return true;
-    const char *instance = node_instance(site->node, site->node->instance)->name;
-    if (node_find_instance(node, instance) == INSTANCE_LIMIT)
-        return fail(
-            error, ERROR_OPERATOR,
-            "the file no longer has the mirror %s, which is active; run `tailrace handover` "
-            "first",
-            instance);
-    if (node_has_mirrors(node) && !alone)
-        return fail(error, ERROR_OPERATOR,
-                    "a node with mirrors needs a process of its own; stop this one, and start each "
-                    "node by its name");
+    if (!check_instances(errand, node, alone, error))
+        return false;
     if (strcmp(config->cluster, site->config->cluster) != 0 ||
         strcmp(node->data_dir, site->node->data_dir) != 0)
         return fail(

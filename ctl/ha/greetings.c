@@ -62,14 +62,15 @@ static bool hear(struct instance *instance, struct contact *contact, uint64_t no
     return true;
 }
 
-unsigned greetings_poll(struct instance *instance, uint64_t now)
+unsigned greetings_poll(struct instance *instance, bool is_silent, uint64_t now)
 {
     unsigned work = 0;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         if (instance->contacts[index].link == NULL)
             continue;
         work += hear(instance, &instance->contacts[index], now);
-        greet(instance, index, now);
+        if (!is_silent)
+            greet(instance, index, now);
     }
     return work;
 }

@@ -1,5 +1,6 @@
 #include "ctl/ha/etcd.h"
 #include "ctl/ha/parts.h"
+#include "ctl/setup/epoch.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 
@@ -7,6 +8,7 @@
 #define OFFICER_PAUSE (400 * MILLISECOND)
 #define VIGIL_PAUSE (100 * MILLISECOND) /* While no active instance is heard. */
 #define LISTENING_SPAN SECOND
+#define HANG_SPAN SECOND
 
 static bool have_reached(void *context, uint64_t serial)
 {
@@ -151,6 +153,7 @@ static unsigned keep_copy(struct instance *instance, uint64_t now)
     return work;
 }
 
+/* An active instance whose disk hangs or fails falls silent, and so has its mirror take over. */
 static void *run_copier(void *argument)
 {
     struct instance *instance = argument;
@@ -158,8 +161,13 @@ static void *run_copier(void *argument)
     while (!halt_raised(halt)) {
         waker_arm(instance->copier_waker);
         uint64_t now = clock_now();
-        unsigned work = greetings_poll(instance, now);
-        work += instance->is_active ? feed_mirrors(instance, now) : keep_copy(instance, now);
+        bool is_damaged = instance->is_active && state_damage(instance->office.state) != NULL;
+        bool is_silent = is_damaged && atomic_load(&instance->office.awaited) != 0;
+        unsigned work = greetings_poll(instance, is_silent, now);
+        if (!is_silent) {
+            counter_set(&instance->copied_at, now);
+            work += instance->is_active ? feed_mirrors(instance, now) : keep_copy(instance, now);
+        }
         if (work == 0)
             halt_sleep(halt, instance->copier_waker, now + COPIER_PAUSE);
         waker_disarm(instance->copier_waker);
@@ -213,6 +221,12 @@ static bool serve(struct instance *instance, const struct sibling *siblings)
         tenure_save(office->state, &office->tenure, &ignored);
     bool is_replaced = office_serve(office, siblings, atomic_load(&instance->site->successor));
     note_fresh(instance);
+    /* Its data is the node's only for as long as somebody bears that out. */
+    bool is_confirmed = office->registry != NULL && office->problem.kind == ERROR_NONE;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        is_confirmed |= siblings[index].is_heard;
+    if (is_confirmed && !is_replaced)
+        office->tenure.time = clock_wall();
     return is_replaced;
 }
 
@@ -237,12 +251,25 @@ static bool watch(struct instance *instance, const struct sibling *siblings, uin
                         clock_wall());
 }
 
+/* With its copier stuck, it must neither blame the mirrors nor keep the lease. */
+static bool steps_aside(const struct instance *instance, const struct sibling *siblings,
+                        uint64_t now)
+{
+    bool is_replaced = atomic_load(&instance->site->successor) != 0;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        is_replaced |= siblings[index].epoch > instance->office.tenure.epoch;
+    return !is_replaced && atomic_load(&instance->office.awaited) != 0 &&
+           now > counter_read(&instance->copied_at) + HANG_SPAN;
+}
+
 /* Returns the span until the next step. */
 static uint64_t step(struct instance *instance)
 {
     struct sibling siblings[INSTANCE_LIMIT];
     uint64_t now = clock_now();
     greetings_read(instance, siblings, now);
+    if (steps_aside(instance, siblings, now))
+        return VIGIL_PAUSE;
     if (instance->is_active ? serve(instance, siblings) : watch(instance, siblings, now))
         instance_change_role(instance);
     if (instance->office.problem.kind != ERROR_NONE)
@@ -274,6 +301,7 @@ static void *run_officer(void *argument)
 void instance_start(struct instance *instance)
 {
     instance->born = clock_now();
+    counter_set(&instance->copied_at, instance->born);
     thread_start(&instance->copier, "mirror", run_copier, instance);
     thread_start(&instance->officer, "office", run_officer, instance);
 }
@@ -292,9 +320,7 @@ bool instance_stop(struct instance *instance, bool returns, struct error *error)
     thread_join(&instance->officer);
     if (!returns)
         etcd_resign(office->registry);
-    if (instance->is_active)
-        office->tenure.time = clock_wall();
-    else if (!office->tenure.is_active)
+    if (!instance->is_active && !office->tenure.is_active)
         instance_refresh_tenure(instance);
     return (instance->is_active && office->tenure.is_active) ||
            tenure_save(office->state, &office->tenure, error);

@@ -40,6 +40,9 @@ bool instance_wants_restart(const struct instance *instance);
  */
 json_t *instance_report(struct instance *instance, json_t *problems);
 
+/* For the active one: whether that mirror runs, or might take over if it did. */
+bool instance_counts_on(struct instance *instance, unsigned mirror);
+
 /* Has the active one hand over to the mirror of that name, or with NULL to the best. Returns the
  * name, borrowed, once that has taken over. Blocks. */
 const char *instance_hand_over(struct instance *instance, const char *heir, struct error *error);

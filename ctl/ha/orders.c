@@ -90,6 +90,14 @@ json_t *instance_report(struct instance *instance, json_t *problems)
     return report;
 }
 
+bool instance_counts_on(struct instance *instance, unsigned mirror)
+{
+    struct sibling siblings[INSTANCE_LIMIT];
+    greetings_read(instance, siblings, clock_now());
+    return siblings[mirror].is_heard ||
+           (atomic_load(&instance->office.awaited) & 1U << mirror) != 0;
+}
+
 /* ---- A handover ---- */
 
 static bool choose_heir(struct instance *instance, const char *name, unsigned *heir,
@@ -141,7 +149,7 @@ const char *instance_hand_over(struct instance *instance, const char *name, stru
     if (!choose_heir(instance, name, &heir, error))
         return NULL;
     name_heir(instance, 1U << heir);
-    state_await_mirrors(instance->office.state, halt);
+    state_ticket(instance->office.state); /* For a round at once. */
     bool is_told = false;
     for (uint64_t deadline = clock_now() + HEIR_PATIENCE; clock_now() < deadline;) {
         is_told |= tell_if_fresh(instance, 1U << heir);

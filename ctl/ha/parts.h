@@ -37,6 +37,7 @@ struct instance {
 
     struct thread copier;
     struct waker *copier_waker;
+    struct counter copied_at; /* Its last turn. */
     GPtrArray *lanes;
     pthread_mutex_t replica_lock;
     struct replica *replica; /* NULL if it is active. */
@@ -53,7 +54,7 @@ struct instance {
 };
 
 /* The copier's. Returns how much it did. */
-unsigned greetings_poll(struct instance *instance, uint64_t now);
+unsigned greetings_poll(struct instance *instance, bool is_silent, uint64_t now);
 
 /* Any thread. Fills in INSTANCE_LIMIT of them. */
 void greetings_read(struct instance *instance, struct sibling *siblings, uint64_t now);

@@ -8,7 +8,8 @@
 #include "dataplane/base/clock.h"
 #include "store/state/state.h"
 
-#define RETURN_PATIENCE (3 * SECOND)
+/* For a process that should come first, and may be frozen or gone. */
+#define TURN_PATIENCE (3 * SECOND)
 
 struct standby {
     char *data_dir;
@@ -47,8 +48,9 @@ struct standby *standby_open(const char *data_dir, struct error *error)
     if (seat < 0) {
         fail(error, ERROR_OPERATOR, "cannot stand by on the data_dir %s: %s; %s", data_dir,
              strerror(errno),
-             errno == ENOENT ? "mount its disk, or set the node up there, or start it without --standby first"
-                             : "run as its owner");
+             errno == ENOENT
+                 ? "mount its disk, or set the node up there, or start it without --standby first"
+                 : "run as its owner");
         return NULL;
     }
     return g_memdup2(&(struct standby){g_strdup(data_dir), seat, 0}, sizeof(struct standby));
@@ -65,14 +67,14 @@ void standby_close(void *standby)
 /* A lock file that is gone proves nothing: the disk may be away, or the holder about to mend it. */
 bool standby_may_take_over(struct standby *standby, uint64_t now)
 {
-    if (flock(standby->seat, LOCK_EX | LOCK_NB) != 0 || standby_is_locked_out(standby->data_dir) ||
-        !exists(standby->data_dir, STATE_LOCK_FILE)) {
+    bool is_next = flock(standby->seat, LOCK_EX | LOCK_NB) == 0;
+    if (standby_is_locked_out(standby->data_dir) || !exists(standby->data_dir, STATE_LOCK_FILE)) {
         standby->free_since = 0;
         return false;
     }
     standby->free_since = standby->free_since != 0 ? standby->free_since : now;
-    return !exists(standby->data_dir, STANDBY_RETURN_FILE) ||
-           now >= standby->free_since + RETURN_PATIENCE;
+    return (is_next && !exists(standby->data_dir, STANDBY_RETURN_FILE)) ||
+           now >= standby->free_since + TURN_PATIENCE;
 }
 
 bool standby_is_waiting(const char *data_dir)

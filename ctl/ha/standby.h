@@ -19,7 +19,8 @@ struct standby *standby_open(const char *data_dir, struct error *error);
 /* Untyped, to serve as the release function of GLib containers. */
 void standby_close(void *standby);
 
-/* Takes the seat if it can, and says whether it has that and the data_dir is free. Never blocks. */
+/* Takes the seat if it can, and says whether the data_dir is free and it is its turn. Never blocks.
+ */
 bool standby_may_take_over(struct standby *standby, uint64_t now);
 
 /* For any process. */

@@ -193,8 +193,7 @@ bool dial_turn(struct dial *dial, struct state *state, uint64_t value, struct er
     hold(dial, value);
     bool is_stored = value == dial->configured ? state_delete(state, name, error)
                                                : state_put_text(state, name, text, error);
-    state_await_mirrors(state, NULL);
-    return is_stored;
+    return is_stored && state_await_mirrors(state, NULL, error);
 }
 
 json_t *dial_report(const struct dial *dial, const char *node)

@@ -78,14 +78,14 @@ static bool open_data_dir(struct site *site, struct config *config, enum site_ac
         return false;
     site->database.state = state_open(site->node->data_dir, error);
     site->database.vouch = is_restored_target;
-    site->database.vouch_context = site;
+    site->database.context = site;
     if (site->database.state == NULL || !formats_check_records(site->database.state, error) ||
         (access == SITE_CREATE && !renew_if_damaged(site, error)) ||
         !topology_check_owner(site->database.state, config->cluster, site->node->name,
                               &site->approved, error) ||
         !log_plan_load(site->database.state, &site->plan, error))
         return false;
-    site_enter_epoch(site, 0);
+    log_plan_enter(&site->plan, 0);
     site->has_chosen = site->plan.source != LOG_SOURCE_AUTO;
     for (unsigned index = 0; index < config->subscriptions->len; index++) {
         struct subscription_config *subscription = config->subscriptions->pdata[index];
@@ -238,12 +238,6 @@ void site_name_slot(struct site *site, const struct pg *pg)
     g_strlcpy(plan->publication, node->publication != NULL ? node->publication : own,
               sizeof plan->publication);
     log_plan_enter(plan, site->database.epoch);
-}
-
-void site_enter_epoch(struct site *site, uint32_t epoch)
-{
-    site->database.epoch = epoch;
-    log_plan_enter(&site->plan, epoch);
 }
 
 char *site_queue_directory(const struct site *site, const char *queue)

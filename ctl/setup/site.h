@@ -54,9 +54,6 @@ bool site_follow_config(struct site *site, struct error *error);
 /* Fills in the plan's slot and publication, unless they are known. */
 void site_name_slot(struct site *site, const struct pg *pg);
 
-/* For the active instance of a mirrored node, before its threads start. */
-void site_enter_epoch(struct site *site, uint32_t epoch);
-
 /* Turns the subscription, with a warning, if the source that the node has stored is not the file's.
  * One that has a course goes by that. */
 bool site_impose_source(const struct config *config, const struct node_config *node,

@@ -42,23 +42,29 @@ static struct number_text least_epoch(struct pg *pg)
     return number_text((uint64_t)pg_database(pg)->epoch << 32);
 }
 
-static bool require_no_later_instance(struct pg *pg, const struct progress_key *key,
-                                      struct error *error)
+bool progress_latest_instance(struct pg *pg, const char *cluster, uint32_t *epoch,
+                              struct error *error)
 {
-    const struct database *database = pg_database(pg);
-    if (database->epoch == 0)
-        return true;
-    g_autofree char *stored = pg_value(pg, "SELECT epoch >> 32 FROM tailrace.progress" OUR_ROWS,
-                                       PG_ARGUMENTS(key->cluster, key->subscription), error);
-    uint32_t epoch = stored != NULL ? (uint32_t)g_ascii_strtoull(stored, NULL, 10) : 0;
-    return stored != NULL &&
-           (epoch <= database->epoch || database_fail_succeeded(database, epoch, error));
+    g_autofree char *exists = pg_value(
+        pg,
+        "SELECT true FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE nspname = 'tailrace' AND relname = 'progress'"
+        " AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')",
+        NULL, error);
+    *epoch = 0;
+    if (exists == NULL || exists[0] == '\0')
+        return exists != NULL;
+    g_autofree char *latest = pg_value(
+        pg, "SELECT max(epoch) >> 32 FROM tailrace.progress WHERE cluster = $1 AND target = $2",
+        PG_ARGUMENTS(cluster, pg_database(pg)->node), error);
+    *epoch = latest != NULL ? (uint32_t)g_ascii_strtoull(latest, NULL, 10) : 0;
+    return latest != NULL;
 }
 
 bool progress_require_no_successor(struct pg *pg, const struct progress_key *key, uint64_t epoch,
                                    struct error *error)
 {
-    if (!require_no_later_instance(pg, key, error))
+    if (!pg_admit(pg, error))
         return false;
     if (epoch == 0)
         return true;
@@ -91,7 +97,7 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         error);
     if (row == NULL)
         return fail_within(error, "cannot take over the row in tailrace.progress");
-    if (!require_no_later_instance(pg, key, error))
+    if (!pg_admit(pg, error)) /* With the row's lock. */
         return false;
     *progress = (struct progress){
         .epoch = (uint64_t)pg_number(row, 0, 0),

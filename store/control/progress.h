@@ -87,3 +87,9 @@ bool progress_note_load(struct pg *pg, const struct progress_key *key, const str
  * asynchronously. */
 bool progress_flush(struct pg *pg, const struct progress_key *key, struct progress *flushed,
                     struct error *error);
+
+/* The latest epoch (store/mirror/tenure.h) of any instance of this node that has claimed a row; or
+ * 0.
+ */
+bool progress_latest_instance(struct pg *pg, const char *cluster, uint32_t *epoch,
+                              struct error *error);

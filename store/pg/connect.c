@@ -202,7 +202,7 @@ static bool check_data_dir(struct pg *pg, struct error *error)
     if (stored == NULL || g_str_has_prefix(stored, numbers))
         return true;
     pg->identity.vouched_for =
-        pg->database->vouch != NULL && pg->database->vouch(pg, pg->database->vouch_context);
+        pg->database->vouch != NULL && pg->database->vouch(pg, pg->database->context);
     if (pg->identity.vouched_for)
         return true;
     g_auto(GStrv) parts = g_strsplit(stored, " ", 3);
@@ -213,6 +213,11 @@ static bool check_data_dir(struct pg *pg, struct error *error)
                 "being restored needs only a restart of its node afterwards",
                 state_directory(state), parts[2], parts[1], parts[0], pg->database->node,
                 identity->database_name, identity->database_oid, identity->system_identifier);
+}
+
+bool pg_admit(struct pg *pg, struct error *error)
+{
+    return pg->database->admit == NULL || pg->database->admit(pg, pg->database->context, error);
 }
 
 static struct pg *follow_route(const struct database *database, const struct route *route,
@@ -228,7 +233,7 @@ static struct pg *follow_route(const struct database *database, const struct rou
         !(identify(pg, error) && settle_session(pg, error) && settle_text(pg, route->mode, error) &&
           settle_encoding(pg, error) && (database->state == NULL || check_data_dir(pg, error))))
         return NULL;
-    return g_steal_pointer(&pg);
+    return route->mode != PG_MODE_SQL || pg_admit(pg, error) ? g_steal_pointer(&pg) : NULL;
 }
 
 /* Of the hosts' failures, one that needs the operator is worth the most. */

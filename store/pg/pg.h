@@ -27,7 +27,9 @@ struct database {
     const struct halt *halt; /* May be NULL. */
     /* Whether a database that fails that check will do all the same. May be NULL. */
     bool (*vouch)(struct pg *pg, const void *context);
-    const void *vouch_context;
+    /* Whether this process may still use it. May be NULL. */
+    bool (*admit)(struct pg *pg, const void *context, struct error *error);
+    const void *context; /* For those two. */
     /* Of several hosts, the one that was the primary last. May be NULL. */
     atomic_uint *favourite;
     /* The application_name of each standby that could be promoted, ending with NULL. NULL for all.
@@ -59,6 +61,9 @@ struct pg *pg_connect(const struct database *database, enum pg_mode mode, const 
  * whatever it is. */
 struct pg *pg_connect_host(const struct database *database, unsigned host, const char *purpose,
                            struct error *error);
+
+/* Asks the database's `admit` again, as the opening of a PG_MODE_SQL connection did. */
+bool pg_admit(struct pg *pg, struct error *error);
 
 /* NULL is allowed. */
 void pg_close(struct pg *pg);

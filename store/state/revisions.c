@@ -3,7 +3,7 @@
 #include "dataplane/base/clock.h"
 #include "store/state/parts.h"
 
-#define MIRROR_PATIENCE (3 * SECOND)
+#define MIRROR_PATIENCE (4 * SECOND)
 
 void revisions_open(struct revisions *revisions)
 {
@@ -53,13 +53,18 @@ uint64_t state_allow_release(struct state *state, struct release_gate *gate, uin
     return MIN(gate->allowed, wanted);
 }
 
-void state_await_mirrors(struct state *state, const struct halt *halt)
+bool state_await_mirrors(struct state *state, const struct halt *halt, struct error *error)
 {
     uint64_t ticket = state_ticket(state);
     uint64_t deadline = clock_now() + MIRROR_PATIENCE;
     while (!state_is_mirrored(state, ticket) && clock_now() < deadline &&
            halt_pause(halt, MILLISECOND))
         continue;
+    return state_is_mirrored(state, ticket) ||
+           fail(
+               error, ERROR_UNAVAILABLE,
+               "it is stored, but a synchronous mirror lacks it and could take over; give it again "
+               "once `tailrace status` has that mirror or etcd back");
 }
 
 bool state_write(struct state *state, const char *name, store_work work, void *context,

@@ -88,9 +88,9 @@ struct release_gate {
  * the caller to ask again while that is less. */
 uint64_t state_allow_release(struct state *state, struct release_gate *gate, uint64_t wanted);
 
-/* Waits until the mirrors have all that is on disk now, but no longer than it takes to give up on
- * one that is silent. */
-void state_await_mirrors(struct state *state, const struct halt *halt);
+/* Waits until the mirrors have all that is on disk now. It fails if that takes longer than giving
+ * up on one that is silent. */
+bool state_await_mirrors(struct state *state, const struct halt *halt, struct error *error);
 
 /* Appends every name, with its value if that was written after the serial number `since`, and for 0
  * with all values. Appends nothing if there has been no write since. */

@@ -1,6 +1,7 @@
 /* Mirrored nodes under pgbench. The bank's reader aborts on a copy that is torn. */
 #include <signal.h>
 
+#include "dataplane/base/lsn.h"
 #include "tests/system/bank.h"
 #include "tests/system/company.h"
 #include "tests/system/instances.h"
@@ -145,6 +146,11 @@ static const char *slot_position(const struct pair *pair)
                                         " FROM pg_replication_slots WHERE NOT temporary");
 }
 
+static const char *queue_start_path(const struct pair *pair)
+{
+    return is_source(pair) ? "nodes/0/capture/queue/start" : "subscriptions/0/queue/start";
+}
+
 static void expect_release(const struct pair *pair)
 {
     const char *now = sql_value(pair->bank.source, "SELECT pg_current_wal_lsn()");
@@ -152,6 +158,10 @@ static void expect_release(const struct pair *pair)
         pair->bank.source,
         "SELECT max(coalesce(confirmed_flush_lsn, restart_lsn)) > '%s' FROM pg_replication_slots",
         now);
+    for (gint64 started = g_get_monotonic_time();
+         lsn_parse(report_at(cluster_poll_status(pair->cluster), queue_start_path(pair))) <=
+         lsn_parse(now);)
+        cr_assert(cluster_pause_within(started), "the queue has deleted nothing since %s", now);
 }
 
 static void expect_no_takeover(struct pair *pair)
@@ -200,13 +210,15 @@ static void cut_both(struct pair *pair)
     relay_cut(&paths.etcd);
     relay_cut(&paths.mirror);
     cluster_await_problem(pair->cluster, "retrying", "releases no WAL");
-    const char *path =
-        is_source(pair) ? "nodes/0/capture/queue/start" : "subscriptions/0/queue/start";
+    const char *path = queue_start_path(pair);
     const char *start_before = report_at(cluster_json(pair->cluster, 0, "status"), path);
     const char *slot_before = slot_position(pair);
     cr_assert_str_not_empty(start_before);
     bank_await_new_sums(&pair->bank);
-    g_usleep(2 * G_USEC_PER_SEC); /* Longer than between two checkpoints. */
+    /* This also takes longer than lies between two checkpoints. */
+    assert_contains(
+        cluster_command(pair->cluster, 1, "-n", pair->active->name, "set", "queue_limit", "20GB"),
+        "mirror lacks it");
     cr_assert_str_eq(report_at(cluster_json(pair->cluster, 0, "status"), path), start_before);
     cr_assert(!is_source(pair) || g_str_equal(slot_position(pair), slot_before));
 
@@ -235,6 +247,7 @@ static void promote_by_hand(struct pair *pair)
     cluster_command(pair->cluster, 0, "handover", "--to", "spare");
     expect_takeover(pair);
     cluster_await_instance(pair->cluster, pair->mirror, "asynchronous");
+    assert_no_reload(pair);
 
     /* An empty data_dir must not pass for a new node, and wipe the copy. */
     cluster_kill(pair->cluster, pair->active);
@@ -265,6 +278,7 @@ Test(mirrors, keep_the_settings_and_configuration_of_the_active_one)
     cluster_start(cluster, EAST(cluster));
     cluster_start(cluster, WEST(cluster));
     spare->process = cluster_spawn(cluster, "-c", older, "run", "spare", "--yes");
+    node_expect_log(spare, "[configuration_adopted]");
     cluster_await_instance(cluster, spare, "synchronous");
     cluster_wait(cluster);
     cluster_command(cluster, 0, "pause", "apply");
@@ -277,7 +291,6 @@ Test(mirrors, keep_the_settings_and_configuration_of_the_active_one)
     assert_contains(cluster_command(cluster, 0, "status"), "Only a mirror runs here");
     assert_contains(cluster_command(cluster, 1, "wait", "--timeout", "0.1"), "only a mirror runs");
     cluster_command(cluster, 0, "promote", "--yes", "--force");
-    node_expect_log(spare, "[configuration_adopted]");
     cluster_await(cluster, "paused/0", "apply");
     const char *settings = cluster_command(cluster, 0, "-n", "west", "set");
     cr_assert(g_regex_match_simple("agents.* 3\\b", settings, 0, 0), "%s", settings);
@@ -293,23 +306,70 @@ Test(mirrors, keep_the_settings_and_configuration_of_the_active_one)
                   g_file_test(WEST(cluster)->data_dir, G_FILE_TEST_EXISTS));
 }
 
-Test(mirrors, keep_the_direction_that_a_switchover_has_given)
+/* The old instance returns with its disk, and with no etcd or mirror to tell it what has happened.
+ */
+Test(mirrors, keep_the_direction_of_a_switchover_against_one_that_has_missed_it)
 {
     struct shop shop = shop_between(OVER_SOCKETS, server_new(), server_new());
     struct cluster *cluster = shop.cluster;
-    struct cluster_node *spare = cluster_add_mirror(cluster, WEST(cluster), "spare");
+    struct cluster_node *spare = cluster_add_mirror(cluster, EAST(cluster), "spare");
+    spare->overrides[0] = text_of("east.address=127.0.0.7:%u", cluster_free_port());
     cluster_start(cluster, NULL);
     cluster_wait(cluster);
     cluster_command(cluster, 0, "switchover", "--to", "west", "--yes");
     cluster_await_instance(cluster, spare, "synchronous");
-    cluster_command(cluster, 0, "handover");
+    cluster_kill(cluster, EAST(cluster));
+    cluster_command(cluster, 0, "promote", "--yes", "--force");
     sql_run(shop.target, "INSERT INTO orders VALUES (1000, 1)");
     cluster_converge(cluster);
     cluster_command(cluster, 0, "switchback", "--yes");
-    shop_trade(&shop);
-    cluster_converge(cluster);
     sql_await(shop.target, "SELECT count(*) = 0 FROM pg_replication_slots");
-    cluster_stop(cluster, NULL);
+
+    static const char slots[] = "SELECT slot_name FROM pg_replication_slots WHERE NOT temporary";
+    const char *slot = sql_value(shop.source, slots);
+    EAST(cluster)->overrides[0] = text_of("spare.address=127.0.0.7:%u", cluster_free_port());
+    cluster_start(cluster, EAST(cluster));
+    node_expect_log(EAST(cluster), "[mirroring]");
+    cr_assert_null(strstr(child_errors(spare->process), "[slot_remade]"));
+    cr_assert_str_eq(sql_value(shop.source, slots), slot);
+    shop_trade(&shop);
+    cluster_finish(cluster);
+}
+
+Test(mirrors, one_of_two_takes_over_from_a_failing_disk_and_both_can_be_removed)
+{
+    struct shop shop = shop_new(OVER_SOCKETS);
+    struct cluster *cluster = shop.cluster;
+    cluster_add_etcd(cluster);
+    struct cluster_node *spares[] = {cluster_add_mirror(cluster, EAST(cluster), "one"),
+                                     cluster_add_mirror(cluster, EAST(cluster), "two")};
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    const char *copy = shop_copy_number(&shop);
+    for (unsigned index = 0; index < 2; index++)
+        cluster_await_instance(cluster, spares[index], "synchronous");
+    cr_assert_eq(truncate(text_of("%s/state/data.mdb", EAST(cluster)->data_dir), 0), 0);
+    shop_trade(&shop);
+    node_expect_log(EAST(cluster), "[replaced]");
+    cluster_await_instance(cluster, EAST(cluster), "synchronous");
+    cluster_command(cluster, 0, "handover", "--to", "east");
+
+    cluster->node_count = 2;
+    cluster_write(cluster);
+    assert_contains(cluster_command(cluster, 1, "reconfigure", "--yes"), "stop it");
+    cluster->node_count = 4;
+    cluster_stop(cluster, spares[0]);
+    cluster_stop(cluster, spares[1]);
+    cluster->node_count = 2;
+    for (gint64 started = g_get_monotonic_time();
+         child_wait(cluster_spawn(cluster, "reconfigure", "--yes"), TEST_PATIENCE_SECONDS) != 0;)
+        cr_assert(cluster_pause_within(started), "the mirrors cannot be removed");
+    shop_trade(&shop);
+    cluster_finish(cluster);
+    cr_assert_str_eq(shop_copy_number(&shop), copy);
+    assert_contains(cluster_command(cluster, 1, "run", "east", "--set",
+                                    text_of("east.data_dir=%s", spares[0]->data_dir)),
+                    "a mirror's copy");
 }
 
 Test(mirrors, of_a_peer_take_over_among_conflicts)

@@ -153,8 +153,8 @@ bool steward_store(struct steward *steward, const char *subscription, const stru
     json_decref(g_steal_pointer(&next));
     pthread_mutex_unlock(&steward->lock);
     waker_wake(steward->waker);
-    state_await_mirrors(steward->site->database.state, steward->site->database.halt);
-    return is_taken;
+    return is_taken &&
+           state_await_mirrors(steward->site->database.state, steward->site->database.halt, error);
 }
 
 static bool has_layout_for(const struct steward *steward, const json_t *courses)
@@ -229,7 +229,8 @@ bool steward_keep_up(struct steward *steward, struct error *error)
     json_auto_t *courses = steward_courses(steward);
     bool tidies = changes != steward->tidied && has_layout_for(steward, courses) &&
                   !holds_writes(steward, courses);
-    bool is_done = pg != NULL && upkeep_set_fences(steward->upkeep, pg, courses, error) &&
+    bool is_done = pg != NULL && pg_admit(pg, error) &&
+                   upkeep_set_fences(steward->upkeep, pg, courses, error) &&
                    (!tidies || upkeep_tidy(steward->upkeep, pg, courses, error));
     steward->tidied = is_done && tidies ? changes : steward->tidied;
     read_breaches(steward);
