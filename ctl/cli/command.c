@@ -212,9 +212,10 @@ bool invocation_parse_line(const char *line, struct invocation *invocation, stru
 {
     g_autofree char *whole = g_strconcat("tailrace ", line, NULL);
     g_auto(GStrv) words = NULL;
-    if (!g_shell_parse_argv(whole, NULL, &words, NULL))
-        return fail(error, ERROR_USAGE, "the line has a quote that is never closed");
-    return invocation_parse((const char *const *)words, invocation, error);
+    if (g_shell_parse_argv(whole, NULL, &words, NULL))
+        return invocation_parse((const char *const *)words, invocation, error);
+    fail(error, ERROR_USAGE, "the line has a quote that is never closed");
+    return false;
 }
 
 static bool serve_line(struct node *node, const char *line, int client,

@@ -67,7 +67,8 @@ static void take_instances(const struct scope *scope, const struct node_config *
 {
     for (unsigned index = 0; index < scope->config->nodes->len; index++) {
         const struct node_config *node = scope->config->nodes->pdata[index];
-        unsigned instance = node == named ? node_find_instance(node, scope->name) : 0;
+        unsigned instance =
+            named != NULL && node == named ? node_find_instance(node, scope->name) : 0;
         config_take_instance(scope->config, node,
                              runs || instance != 0 ? instance : find_local_instance(node));
     }

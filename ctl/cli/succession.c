@@ -51,7 +51,7 @@ static bool promote(struct instance *instance, struct site *site,
 static bool obey(struct instance *instance, struct site *site, const struct invocation *invocation,
                  struct outcome *outcome)
 {
-    if (invocation->command->run == run_promote)
+    if (invocation->command != NULL && invocation->command->run == run_promote)
         return promote(instance, site, invocation, outcome);
     json_t *problems = json_array();
     json_object_update_new(outcome->report,
@@ -59,7 +59,7 @@ static bool obey(struct instance *instance, struct site *site, const struct invo
                                      "nodes", "name", site->node->name, "state", "mirror",
                                      "mirroring", instance_report(instance, problems), "problems",
                                      problems));
-    return invocation->command->run == run_status ||
+    return (invocation->command != NULL && invocation->command->run == run_status) ||
            fail(&outcome->error, ERROR_USAGE, "a mirror takes only `status` and `promote`");
 }
 

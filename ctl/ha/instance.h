@@ -45,7 +45,7 @@ bool instance_counts_on(struct instance *instance, unsigned mirror);
 
 /* Has the active one hand over to the mirror of that name, or with NULL to the best. Returns the
  * name, borrowed, once that has taken over. Blocks. */
-const char *instance_hand_over(struct instance *instance, const char *heir, struct error *error);
+const char *instance_hand_over(struct instance *instance, const char *name, struct error *error);
 
 /* What a mirror would take over with. */
 struct appraisal {

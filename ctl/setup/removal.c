@@ -214,7 +214,7 @@ bool removal_delete_files(const char *data_dir, struct error *error)
         return false;
     static const char *const ours[] = {
         COURSES_FILE,         TENURE_FILE,         ADOPTION_FILE,
-        STANDBY_FILE,         STANDBY_RETURN_FILE, MIRROR_SOCKET_FOLDER "/ctl.sock",
+        STANDBY_FILE,         STANDBY_RETURN_FILE, (MIRROR_SOCKET_FOLDER "/ctl.sock"),
         MIRROR_SOCKET_FOLDER, "ctl.sock",          STATE_LOCK_FILE};
     for (size_t index = 0; index < G_N_ELEMENTS(ours); index++) {
         g_autofree char *path = g_build_filename(data_dir, ours[index], NULL);
