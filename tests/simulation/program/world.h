@@ -2,17 +2,15 @@
  * database. The queues, the channel, the link and apply with its agents are the product's own. What
  * blocks on a server in the product (capture, the mender and the subscriber) is a model here.
  *
- * There is one world at a time, since the clock and the disks stand in for the C library's. */
+ * There is one world at a time, since the clock and the disks stand in for the C library's.
+ *
+ * The mirrors' simulation shares this header, main.c and surroundings.c, with its own `world_run`.
+ * The build therefore names each program's list of events. */
 #pragma once
 
 #include "tests/dataplane/quic/simulation.h"
 
-/* What must have happened in a long run, or it has shown nothing. */
-#define WORLD_EVENTS(event)                                                                    \
-    event(commits) event(overlaps) event(yields) event(replays) event(deadlocks) event(pieces) \
-        event(late_commits) event(fenced_writes) event(lost_commits) event(crashes)            \
-            event(lost_writes) event(refused_writes) event(full_queues) event(damages)         \
-                event(refills) event(mends) event(new_streams) event(restores) event(forks_found)
+#include WORLD_EVENTS_FILE
 
 struct events {
 #define MEMBER(name) uint64_t name;
