@@ -46,6 +46,7 @@ static void await_close_ones(struct office *office, const struct sibling *siblin
     }
 }
 
+/* An heir that is fresh may have been told, and is silent because it is taking over. */
 static void sort_awaited(const struct office *office, const struct sibling *siblings,
                          unsigned *kept, unsigned *current)
 {
@@ -53,7 +54,7 @@ static void sort_awaited(const struct office *office, const struct sibling *sibl
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         unsigned bit =
             atomic_load(&office->awaited) & (office->synchronous | office->heir) & 1U << index;
-        *kept |= siblings[index].keeps_up ? bit : 0;
+        *kept |= siblings[index].keeps_up ? bit : bit & office->heir & office->fresh;
         *current |= siblings[index].serial >= office->tickets[index] ? bit : 0;
     }
 }
