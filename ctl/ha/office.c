@@ -128,6 +128,21 @@ static bool is_entitled(const struct office *office, const struct charter *seen)
            tenure->epoch == seen->epoch && tenure->is_whole;
 }
 
+/* The word may be old, and the handover given up since. Only the charter can tell, and it names
+ * only the synchronous mirrors of a synchronous instance. */
+static bool inherit(struct office *office, int64_t wall)
+{
+    struct charter seen;
+    if (office->registry == NULL || !read_charter(office, &seen))
+        return take_over(office, NULL, wall);
+    unsigned self = 1U << office->self;
+    unsigned pair = self | 1U << seen.active;
+    bool stands = seen.epoch == office->tenure.epoch
+                      ? (office->synchronous & pair) != pair || (seen.fresh & self) != 0
+                      : seen.epoch < office->tenure.epoch || is_entitled(office, &seen);
+    return stands && take_over(office, &seen, wall);
+}
+
 bool office_watch(struct office *office, const struct sibling *siblings, bool has_listened,
                   int64_t wall)
 {
@@ -141,7 +156,7 @@ bool office_watch(struct office *office, const struct sibling *siblings, bool ha
         is_heir |= is_live && sibling->hands_over && sibling->epoch == tenure->epoch;
     }
     if (is_heir && tenure->is_whole)
-        return office_seize(office, true, wall);
+        return inherit(office, wall);
     struct charter seen;
     if (office->registry != NULL && !read_charter(office, &seen))
         return false;
