@@ -95,10 +95,18 @@ bool office_serve(struct office *office, const struct sibling *siblings, uint32_
 
 /* ---- The others ---- */
 
+/* Two instances that take over at once, unknown to each other, would otherwise share an epoch, and
+ * with it a slot. */
+static uint32_t choose_epoch(const struct office *office, int64_t wall)
+{
+    uint32_t least = tenure_next_epoch(&office->tenure, wall);
+    return least + (office->self + INSTANCE_LIMIT - least % INSTANCE_LIMIT) % INSTANCE_LIMIT;
+}
+
 static bool take_over(struct office *office, const struct charter *seen, int64_t wall)
 {
     struct tenure *tenure = &office->tenure;
-    uint32_t epoch = tenure_next_epoch(tenure, wall);
+    uint32_t epoch = choose_epoch(office, wall);
     if (seen != NULL &&
         !swap_charter(office, &(struct charter){seen->revision, epoch, tenure->epoch, office->self,
                                                 0, LEASE_OURS}))

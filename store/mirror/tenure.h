@@ -1,8 +1,9 @@
 /* What an instance of a mirrored node knows of its own place, in the file `tenure` of its data_dir.
  * Commands can read that while the instance runs.
  *
- * An epoch is one instance's time as the active one. Its number is the second at which it began, or
- * as much more as passes every earlier one. So it rises even where those are forgotten. */
+ * An epoch is one instance's time as the active one. Its number is about the second at which it
+ * began, or as much more as passes every earlier one. So it rises even where those are forgotten.
+ */
 #pragma once
 
 #include "store/state/state.h"
