@@ -43,6 +43,7 @@ struct replica {
     int64_t round_time;
     uint64_t last_round; /* That is over. */
     uint64_t work_told;
+    uint64_t round_told;
 };
 
 static void free_copy(void *item)
@@ -157,7 +158,7 @@ static bool take_offer(struct replica *replica, struct lane *lane, struct reader
     replica->epoch = epoch;
     replica->selected = NULL;
     replica->has_failed = false;
-    replica->beginnings = replica->round = replica->last_round = 0;
+    replica->beginnings = replica->round = replica->last_round = replica->round_told = 0;
     while (body->left > 0) {
         const char *name = read_string(body);
         if (!is_queue_name(name) || find_copy(replica, name) != NULL ||
@@ -391,12 +392,13 @@ static void send_holdings(struct replica *replica)
     replica->owes_holdings = false;
 }
 
+/* A queue that begins again counts from 0, so the work can come back to what was last told. */
 static void send_standing(struct replica *replica)
 {
     uint64_t work = replica->steps;
     for (unsigned index = 0; index < replica->copies->len; index++)
         work += queue_report(((struct copy *)replica->copies->pdata[index])->queue).stored;
-    if (work == replica->work_told)
+    if (work == replica->work_told && replica->last_round == replica->round_told)
         return;
     struct buffer body = {0};
     put_u64(&body, replica->last_round);
@@ -408,6 +410,7 @@ static void send_standing(struct replica *replica)
             queue_report(((struct copy *)replica->copies->pdata[index])->queue).durable_position);
     step_send(replica->lane, STEP_STANDING, &body);
     replica->work_told = work;
+    replica->round_told = replica->last_round;
 }
 
 static void answer(struct replica *replica)
