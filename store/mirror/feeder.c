@@ -63,6 +63,8 @@ struct feeder {
     unsigned burst;
     uint64_t beginnings;
     uint64_t work_seen;
+    uint64_t worked_at;
+    unsigned offers; /* Since a round last ended. */
     uint64_t round_count;
     struct round round; /* Its serial is 0 until the session's first. */
     char *courses;      /* These two: as last sent. */
@@ -122,7 +124,7 @@ static void start_again(struct feeder *feeder, uint64_t when)
     feeder->round = (struct round){0};
 }
 
-static void take_holdings(struct feeder *feeder, struct reader *body)
+static void take_holdings(struct feeder *feeder, struct reader *body, uint64_t now)
 {
     for (struct copy *copy = feeder->copies; copy < feeder->copies + feeder->copy_count; copy++) {
         copy->sent = read_u64(body);
@@ -136,6 +138,18 @@ static void take_holdings(struct feeder *feeder, struct reader *body)
         cursor_seek(copy->cursor, may_match ? copy->sent - 1 : 0);
     }
     feeder->phase = FEEDER_FEEDING;
+    feeder->worked_at = now;
+}
+
+/* A mirror that fails before each round's end, as on a full disk, is at work but gets nowhere. */
+static void note_work(struct feeder *feeder, uint64_t work, uint64_t now)
+{
+    if (work == feeder->work_seen)
+        return;
+    feeder->work_seen = work;
+    feeder->worked_at = now;
+    if (feeder->offers <= 1)
+        counter_set(&feeder->counters.progress_at, now);
 }
 
 /* The positions of a replica that has yet to begin a queue again are of the old one. */
@@ -150,12 +164,12 @@ static void take_standing(struct feeder *feeder, struct reader *body, uint64_t n
         if (is_current && copy->phase == COPY_FLOWING)
             copy->stored = position;
     }
-    if (work != feeder->work_seen)
-        counter_set(&feeder->counters.progress_at, now);
-    feeder->work_seen = work;
+    note_work(feeder, work, now);
     if (round->phase != ROUND_SENT || number != round->number || body->failed)
         return;
     round->phase = ROUND_NONE;
+    feeder->offers = 0;
+    counter_set(&feeder->counters.progress_at, now);
     counter_set(&feeder->counters.current_at, round->began);
     counter_set(&feeder->counters.serial, round->serial);
     health_clear(feeder->options.health);
@@ -171,7 +185,7 @@ static bool obey(struct feeder *feeder, const struct message *message, uint64_t 
     if (step == STEP_AGAIN)
         start_again(feeder, now + RETRY_SPAN);
     else if (step == STEP_HOLDINGS && feeder->phase == FEEDER_OFFERED)
-        take_holdings(feeder, &body);
+        take_holdings(feeder, &body, now);
     else if (step == STEP_STANDING && feeder->phase == FEEDER_FEEDING)
         take_standing(feeder, &body, now);
     else
@@ -207,6 +221,7 @@ static void send_offer(struct feeder *feeder)
         put_string(&body, feeder->copies[index].name);
     step_send(feeder->options.lane, STEP_OFFER, &body);
     feeder->phase = FEEDER_OFFERED;
+    feeder->offers++;
 }
 
 static void select_copy(struct feeder *feeder, const struct copy *copy)
@@ -287,7 +302,7 @@ static bool advance_copy(struct feeder *feeder, struct copy *copy)
 
 static void hold_queues(struct feeder *feeder, bool is_awaited, uint64_t now)
 {
-    bool is_fed = feeder->phase == FEEDER_FEEDING && feeder_keeps_up(feeder, now);
+    bool is_fed = feeder->phase == FEEDER_FEEDING && now < feeder->worked_at + FEEDER_PATIENCE;
     uint64_t behind = 0;
     for (struct copy *copy = feeder->copies; copy < feeder->copies + feeder->copy_count; copy++) {
         struct queue_report report = queue_report(copy->queue);
