@@ -78,7 +78,7 @@ void contents_compare(struct instance *active, struct instance *mirror, bool is_
         struct queue_report report = queue_report(original);
         /* One that was active may have deleted more, if that was released or purged. */
         uint64_t start = MAX(report.start, queue_report(copy).start);
-        if (queue_report(copy).position != report.durable_position ||
+        if (MAX(queue_report(copy).position, start) != MAX(report.durable_position, start) ||
             queue_digest(copy, start) != queue_digest(original, start) ||
             (kind == SEND_QUEUE && start > MAX(scene.applied[kind], scene.excused_gaps)))
             world_fail("%s has caught up, but with another %s queue: from %" PRIu64 " to %" PRIu64 ", for %" PRIu64 " to %" PRIu64, mirror->name,

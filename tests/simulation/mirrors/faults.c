@@ -174,9 +174,11 @@ void faults_ambush(struct instance *instance)
 {
     if (!scene.is_stormy || !one_in(3))
         return;
-    world_note("FAULT: %s is stopped short of its new role", instance->name);
+    world_note("FAULT: %s is ambushed at its change of role", instance->name);
     if (one_in(3))
         freeze(instance);
+    else if (one_in(3))
+        cut_from_etcd(instance);
     else
         instance->process.writes_left = 1 + below(2);
 }

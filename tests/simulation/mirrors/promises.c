@@ -62,6 +62,9 @@ void promises_note_takeover(const struct instance *instance, uint32_t previous, 
     if (rival != NULL && rival->instance != instance->index)
         world_fail("%s and %s both have epoch %u", scene.instances[rival->instance].name,
                    instance->name, epoch);
+    /* With its data_dir, it has forgotten an epoch that began only seconds ago. */
+    if (rival != NULL && rival->has_started && origin != ORIGIN_ITSELF)
+        past.forfeited = scene.ends[SEND_QUEUE];
     struct takeover takeover = {
         .epoch = epoch,
         .previous = previous,

@@ -1,4 +1,4 @@
-/* A seed's course: a storm, a recovery, perhaps the loss of etcd alone, and a drain. */
+/* A seed's course: a storm, a recovery, perhaps the loss of etcd or of a disk, and a drain. */
 #include <inttypes.h>
 
 #include "tests/simulation/mirrors/scene.h"
@@ -7,6 +7,7 @@
 #define RECOVERY_PATIENCE (90 * SECOND)
 #define OPERATOR_PATIENCE (6 * SECOND)
 #define OUTAGE_SPAN (4 * SECOND)
+#define OUTAGE_PATIENCE (20 * SECOND)
 /* Long enough for a few rounds, and for a mirror to commit what they release. */
 #define STEADY_SPAN SECOND
 
@@ -142,24 +143,38 @@ static void settle_and_compare(bool is_drained)
     }
 }
 
+static void bear_loss(const char *loss)
+{
+    unsigned takeovers = promises_count_takeovers();
+    world_note("FAULT: the loss of %s", loss);
+    for (uint64_t end = world_now() + OUTAGE_SPAN; world_now() < end;)
+        work_and_step();
+    for (uint64_t limit = world_now() + OUTAGE_PATIENCE;
+         slots_position() < scene.ends[SEND_QUEUE]; step()) {
+        if (world_now() >= limit)
+            world_fail("the loss of %s stops the slot at %" PRIu64, loss, slots_position());
+    }
+    if (promises_count_takeovers() != takeovers)
+        world_fail("the loss of %s causes a takeover", loss);
+    faults_end();
+}
+
 static void lose_etcd_alone(void)
 {
     const struct instance *active = settle(true);
-    unsigned takeovers = promises_count_takeovers();
-    world_note("etcd is lost");
-    world.events.outages++;
     for (struct instance *instance = scene.instances; instance < scene_end(); instance++)
         instance->etcd_cut_until = instance == active || one_in(2) ? NEVER : 0;
-    for (uint64_t end = world_now() + OUTAGE_SPAN; world_now() < end;)
-        work_and_step();
-    for (uint64_t limit = world_now() + RECOVERY_PATIENCE;
-         slots_position() < scene.ends[SEND_QUEUE]; step()) {
-        if (world_now() >= limit)
-            world_fail("the loss of etcd alone stops the slot at %" PRIu64, slots_position());
-    }
-    if (promises_count_takeovers() != takeovers)
-        world_fail("the loss of etcd alone causes a takeover");
-    faults_end();
+    world.events.etcd_outages++;
+    bear_loss("etcd alone");
+}
+
+/* Such a mirror goes on answering, so it is the hardest to give up on. */
+static void lose_a_mirrors_disk(void)
+{
+    const struct instance *active = settle(true);
+    scene.instances[(active->index + 1) % scene.count].disk_full_until = NEVER;
+    world.events.disk_outages++;
+    bear_loss("a mirror's disk");
 }
 
 static void set_scene(const char *folder)
@@ -198,6 +213,8 @@ void world_run(const char *folder)
     settle_and_compare(false);
     if (scene.has_etcd && one_in(3))
         lose_etcd_alone();
+    else if (one_in(4))
+        lose_a_mirrors_disk();
     scene.ends[SEND_QUEUE]++;
     settle_and_compare(true);
 
