@@ -1,17 +1,17 @@
 #include "tests/support/test.h"
 
-static const char *simulate(unsigned first, unsigned count, const char *jobs)
+static const char *simulate(const char *program, unsigned first, unsigned count, const char *jobs)
 {
     g_autofree char *seed = g_strdup_printf("--seed=%u", first);
     g_autofree char *seeds = g_strdup_printf("--seeds=%u", count);
-    struct child *child = child_start(.arguments = STRINGS(SIMULATE_PROGRAM, seed, seeds, jobs));
+    struct child *child = child_start(.arguments = STRINGS(program, seed, seeds, jobs));
     cr_assert_eq(child_wait(child, 3600), 0, "%s%s", child_output(child), child_errors(child));
     return child_output(child);
 }
 
 Test(simulation, every_promise_is_kept_under_faults)
 {
-    assert_contains(simulate(test_seed() % 20000 * 100000,
+    assert_contains(simulate(SIMULATE_PROGRAM, test_seed() % 20000 * 100000,
                              test_full()    ? 10000
                              : test_light() ? 60
                                             : 500,
@@ -19,11 +19,28 @@ Test(simulation, every_promise_is_kept_under_faults)
                     "kept every promise");
 }
 
+static void assert_repeatable(const char *program, unsigned count)
+{
+    g_autofree char *jobs = g_strdup_printf("--jobs=%u", count);
+    const char *together = simulate(program, test_seed() % 100000, count, "--jobs=1");
+    cr_assert_str_eq(together, simulate(program, test_seed() % 100000, count, jobs));
+    cr_assert_str_neq(together, simulate(program, test_seed() % 100000 + 1, count, "--jobs=1"));
+}
+
 Test(simulation, a_seed_runs_the_same_whatever_ran_before_it)
 {
-    const char *together = simulate(test_seed() % 100000, 12, "--jobs=1");
-    cr_assert_str_eq(together, simulate(test_seed() % 100000, 12, "--jobs=12"));
-    cr_assert_str_neq(together, simulate(test_seed() % 100000 + 1, 12, "--jobs=1"));
+    assert_repeatable(SIMULATE_PROGRAM, 12);
+    assert_repeatable(MIRRORS_PROGRAM, 4);
+}
+
+Test(simulation, mirrors_take_over_with_nothing_lost)
+{
+    assert_contains(simulate(MIRRORS_PROGRAM, test_seed() % 20000 * 100000,
+                             test_full()    ? 2000
+                             : test_light() ? 10
+                                            : 40,
+                             "--jobs=1"),
+                    "kept every promise");
 }
 
 Test(simulation, peers_end_equal_in_any_order_of_events)

@@ -81,8 +81,10 @@ void contents_compare(struct instance *active, struct instance *mirror, bool is_
         if (MAX(queue_report(copy).position, start) != MAX(report.durable_position, start) ||
             queue_digest(copy, start) != queue_digest(original, start) ||
             (kind == SEND_QUEUE && start > MAX(scene.applied[kind], scene.excused_gaps)))
-            world_fail("%s has caught up, but with another %s queue: from %" PRIu64 " to %" PRIu64 ", for %" PRIu64 " to %" PRIu64, mirror->name,
-                       queue_names[kind], queue_report(copy).start, queue_report(copy).position, report.start, report.position);
+            world_fail("%s has caught up, but with another %s queue: from %" PRIu64 " to %" PRIu64
+                       ", for %" PRIu64 " to %" PRIu64,
+                       mirror->name, queue_names[kind], queue_report(copy).start,
+                       queue_report(copy).position, report.start, report.position);
         if (is_drained && queue_digest(copy, 0) != 0)
             world_fail("the %s queue of %s does not empty", queue_names[kind], mirror->name);
         queue_close(copy);

@@ -30,7 +30,8 @@ bool __wrap_environment_write(struct environment *environment, store_work work, 
 /* It frees space, so a full disk does not stop it. */
 bool __wrap_environment_renew(struct environment *environment, struct error *error)
 {
-    return (may_write(error) || !scene.current->process.is_dead) && __real_environment_renew(environment, error);
+    return (may_write(error) || !scene.current->process.is_dead) &&
+           __real_environment_renew(environment, error);
 }
 
 bool __wrap_file_replace(const char *path, const char *text, struct error *error)

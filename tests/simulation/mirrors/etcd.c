@@ -106,11 +106,11 @@ static bool read_charter(struct registry *registry, struct charter *charter, str
 /* One that takes up its own unfinished takeover is as little to be trusted as that was. */
 static enum origin origin_of(const struct instance *instance)
 {
-    bool resumes = scene.charter.active == instance->index &&
-                   scene.charter.epoch != scene.charter.previous;
+    bool resumes =
+        scene.charter.active == instance->index && scene.charter.epoch != scene.charter.previous;
     return instance->process.is_promoted ? ORIGIN_PROMOTION
            : resumes                     ? scene.charter_origin
-           : instance->process.is_heir  ? ORIGIN_HANDOVER
+           : instance->process.is_heir   ? ORIGIN_HANDOVER
                                          : ORIGIN_ITSELF;
 }
 

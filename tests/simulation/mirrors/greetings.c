@@ -20,7 +20,8 @@ static bool hear(struct process *process, struct contact *contact)
     struct greeting before = contact->heard;
     if (message != NULL)
         memcpy(&contact->heard, message_body(message).bytes, sizeof contact->heard);
-    process->has_news |= message == NULL || contact->heard_at == 0 || !is_same(before, contact->heard);
+    process->has_news |=
+        message == NULL || contact->heard_at == 0 || !is_same(before, contact->heard);
     contact->heard_at = message != NULL ? world_now() : 0;
     contact->greet_at = event == LANE_OPENED ? 0 : contact->greet_at;
     return true;
@@ -58,11 +59,11 @@ void greetings_sum_up(const struct process *process, struct sibling *siblings)
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct contact *contact = &process->contacts[index];
         struct sibling *sibling = &siblings[index];
-        *sibling = (struct sibling){
-            .is_heard = contact->heard_at != 0 && now < contact->heard_at + SILENCE_SPAN,
-            .is_active = contact->heard.is_active,
-            .epoch = contact->heard.epoch,
-            .hands_over = contact->heard.hands_over};
+        *sibling = (struct sibling){.is_heard = contact->heard_at != 0 &&
+                                                now < contact->heard_at + SILENCE_SPAN,
+                                    .is_active = contact->heard.is_active,
+                                    .epoch = contact->heard.epoch,
+                                    .hands_over = contact->heard.hands_over};
         if (contact->feeder == NULL)
             continue;
         const struct feeder_counters *counters = feeder_counters(contact->feeder);

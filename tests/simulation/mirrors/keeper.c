@@ -105,8 +105,8 @@ void keeper_poll(struct instance *instance)
     if (one_in(10))
         save_checkpoint(process);
     process->allowed = state_allow_release(process->state, &process->gate, process->checkpoint);
-    world.events.held_slots += process->allowed < process->checkpoint &&
-                               process->office.problem.kind != ERROR_NONE;
+    world.events.held_slots +=
+        process->allowed < process->checkpoint && process->office.problem.kind != ERROR_NONE;
 }
 
 void keeper_scribble(struct instance *instance)

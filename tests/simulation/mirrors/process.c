@@ -30,8 +30,8 @@ static void attach_feeders(struct instance *instance)
         struct contact *contact = &process->contacts[mirror->index];
         if (mirror != instance)
             contact->feeder = feeder_new(
-                &(struct feeder_options){mirror->name, process->tenure.epoch, process->state, queues,
-                                         configuration, contact->lanes[MIRROR_LANE], NULL,
+                &(struct feeder_options){mirror->name, process->tenure.epoch, process->state,
+                                         queues, configuration, contact->lanes[MIRROR_LANE], NULL,
                                          process->health},
                 world_now());
     }
@@ -54,9 +54,9 @@ void process_attach(struct instance *instance)
     if (process->is_active)
         attach_feeders(instance);
     else
-        process->replica = replica_new(&(struct replica_options){
-            process->state, process->tenure, configuration, process->lanes, NULL, process->health,
-            true});
+        process->replica =
+            replica_new(&(struct replica_options){process->state, process->tenure, configuration,
+                                                  process->lanes, NULL, process->health, true});
     process->born = world_now();
     process->is_running = true;
 }

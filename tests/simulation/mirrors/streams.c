@@ -35,8 +35,8 @@ void streams_open(struct instance *instance)
         stream->cursor = queue_cursor(stream->queue, "reader", NULL);
         stream->last = log_header_of_head(queue_last_head(stream->queue));
         if (queue_report(stream->queue).position == 0)
-            stream->last = (struct log_header){
-                .through = kind == SEND_QUEUE ? process->checkpoint : scene.applied[kind]};
+            stream->last = (struct log_header){.through = kind == SEND_QUEUE ? process->checkpoint
+                                                                             : scene.applied[kind]};
         stream->place = (struct log_place){.incarnation = 1, .position = scene.applied[kind]};
         cursor_seek(stream->cursor, stream->place.position);
     }

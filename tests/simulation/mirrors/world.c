@@ -102,7 +102,8 @@ static const char *find_unrest(const struct instance *active, bool is_drained)
         if (is_drained && (scene.applied[kind] != scene.ends[kind] || report.messages != 0))
             return "a queue does not empty";
     }
-    if (!process->has_slot || slots_position() < (is_drained ? scene.ends[SEND_QUEUE] : process->checkpoint))
+    if (!process->has_slot ||
+        slots_position() < (is_drained ? scene.ends[SEND_QUEUE] : process->checkpoint))
         return "the slot does not move";
     for (struct instance *mirror = scene.instances; mirror < scene_end(); mirror++) {
         const char *lack = mirror != active ? mirror_lacks(active, mirror) : NULL;
@@ -149,8 +150,8 @@ static void bear_loss(const char *loss)
     world_note("FAULT: the loss of %s", loss);
     for (uint64_t end = world_now() + OUTAGE_SPAN; world_now() < end;)
         work_and_step();
-    for (uint64_t limit = world_now() + OUTAGE_PATIENCE;
-         slots_position() < scene.ends[SEND_QUEUE]; step()) {
+    for (uint64_t limit = world_now() + OUTAGE_PATIENCE; slots_position() < scene.ends[SEND_QUEUE];
+         step()) {
         if (world_now() >= limit)
             world_fail("the loss of %s stops the slot at %" PRIu64, loss, slots_position());
     }
