@@ -126,11 +126,14 @@ static void hand_over(struct instance *instance)
 
 static void promote(struct instance *instance)
 {
-    struct process *process = &scene.instances[another(instance)].process;
+    struct instance *sibling = &scene.instances[another(instance)];
+    struct process *process = &sibling->process;
     if (!process->is_running || process->is_to_be_promoted)
         return;
     process->is_to_be_promoted = process->has_news = true;
     process->is_forced = one_in(2);
+    if (process->is_forced)
+        cut_from_etcd(sibling);
 }
 
 static const struct fault {

@@ -174,8 +174,7 @@ static void keep_copy(struct instance *instance)
         world.events.torn_copies++;
     }
     if (process->serial_seen != state_serial(process->state))
-        instance->furthest_checkpoint =
-            MAX(instance->furthest_checkpoint, checkpoint_of(process->state));
+        promises_check_copy(instance);
     process->serial_seen = state_serial(process->state);
 }
 

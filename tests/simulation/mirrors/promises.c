@@ -142,6 +142,19 @@ void promises_check_slot(const struct instance *instance, uint32_t epoch, uint64
     world.events.reloads++;
 }
 
+/* It could take over at any moment, which few seeds would hit. A queue that has just begun again
+ * has no position. */
+void promises_check_copy(struct instance *mirror)
+{
+    uint64_t checkpoint = checkpoint_of(mirror->process.state);
+    uint64_t position = replica_position(mirror->process.replica, queue_names[SEND_QUEUE]);
+    mirror->furthest_checkpoint = MAX(mirror->furthest_checkpoint, checkpoint);
+    if (mirror->process.tenure.is_whole && position != 0 &&
+        checkpoint > MAX(position, scene.excused_gaps))
+        world_fail("%s has copied a checkpoint at %" PRIu64 ", ahead of its send queue at %" PRIu64,
+                   mirror->name, checkpoint, position);
+}
+
 /* An instance that reaches neither a fresh mirror nor etcd cannot have it taken out. */
 void promises_check_move(const struct instance *instance, uint64_t position)
 {

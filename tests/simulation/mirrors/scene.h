@@ -233,6 +233,9 @@ void promises_check_start(struct instance *instance);
 /* For one that goes on from the slot of that epoch. */
 void promises_check_slot(const struct instance *instance, uint32_t epoch, uint64_t position);
 
+/* For a mirror whose restart state has just changed. */
+void promises_check_copy(struct instance *mirror);
+
 void promises_check_move(const struct instance *instance, uint64_t position);
 
 /* ---- contents.c ---- */
