@@ -157,12 +157,14 @@ bool office_watch(struct office *office, const struct sibling *siblings, bool ha
     struct tenure *tenure = &office->tenure;
     bool hears_active = false;
     bool is_heir = false;
+    uint32_t newest = 0;
     for (const struct sibling *sibling = siblings; sibling < siblings + INSTANCE_LIMIT; sibling++) {
         bool is_live = sibling->is_heard && sibling->is_active && sibling->epoch >= tenure->epoch;
-        tenure->latest = MAX(tenure->latest, sibling->epoch);
+        newest = MAX(newest, sibling->epoch);
         hears_active |= is_live;
         is_heir |= is_live && sibling->hands_over && sibling->epoch == tenure->epoch;
     }
+    tenure->latest = MAX(tenure->latest, newest);
     if (is_heir && tenure->is_whole)
         return inherit(office, wall);
     struct charter seen;
@@ -171,8 +173,9 @@ bool office_watch(struct office *office, const struct sibling *siblings, bool ha
     /* An active instance that has only lost etcd is left to go on. */
     if (hears_active || !has_listened)
         return false;
-    bool is_first = office->self == 0 && tenure->latest == 0;
-    return (is_first ||
-            (office->registry != NULL && seen.epoch != 0 && is_entitled(office, &seen))) &&
-           take_over(office, office->registry != NULL ? &seen : NULL, wall);
+    if (office->self == 0 && tenure->latest == 0)
+        return take_over(office, office->registry != NULL ? &seen : NULL, wall);
+    /* If a sibling has data of our epoch, then we were not cut short: we ran, and lost ours. */
+    return office->registry != NULL && seen.epoch != 0 && is_entitled(office, &seen) &&
+           (seen.active != office->self || newest < seen.epoch) && take_over(office, &seen, wall);
 }
