@@ -8,6 +8,6 @@
     event(slot_moves) event(pieces) event(rewinds) event(purges) event(full_queues)                \
     event(full_lanes) event(torn_copies) event(parted_parcels) event(kills) event(unsaved_roles)   \
     event(refused_writes) event(freezes) event(destroyed_folders) event(lost_sessions)             \
-    event(expired_leases) event(lost_answers) event(late_swaps) event(outrun_swaps)                 \
+    event(expired_leases) event(lost_answers) event(late_swaps) event(outrun_swaps)                \
     event(etcd_outages) event(disk_outages)
 // clang-format on
