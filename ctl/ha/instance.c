@@ -41,6 +41,9 @@ static bool find_role(struct instance *instance, struct error *error)
         return false;
     if (tenure->is_active && office->registry != NULL)
         office->registry->operations->read(office->registry, &charter, &office->problem);
+    /* One that has lost its disk must not pass for a new node, and replace its mirrors' copies. */
+    if (office->self == 0 && tenure->latest == 0)
+        tenure->latest = site_latest_epoch(instance->site);
     /* A copy of another instance's folder has its data, but not its role. */
     tenure->is_active &= charter.epoch <= tenure->epoch && strcmp(tenure->instance, name) == 0;
     g_strlcpy(tenure->instance, name, sizeof tenure->instance);
@@ -141,10 +144,11 @@ static unsigned feed_mirrors(struct instance *instance, uint64_t now)
     return work;
 }
 
+/* The copy stays as it is from the decision to take over. */
 static unsigned keep_copy(struct instance *instance, uint64_t now)
 {
     pthread_mutex_lock(&instance->replica_lock);
-    unsigned work = replica_poll(instance->replica, now);
+    unsigned work = instance_wants_restart(instance) ? 0 : replica_poll(instance->replica, now);
     struct tenure tenure = replica_tenure(instance->replica);
     pthread_mutex_unlock(&instance->replica_lock);
     pthread_mutex_lock(&instance->lock);

@@ -8,9 +8,9 @@
     "%s/" TENURE_FILE
 
 /* The site's own plan is set-up's to write, on another thread. */
-static bool admit(struct pg *pg, const void *context, struct error *error)
+static bool read_latest(const struct site *site, struct pg *pg, uint32_t *latest,
+                        struct error *error)
 {
-    const struct site *site = context;
     struct site namer = {.config = site->config, .node = site->node};
     site_name_slot(&namer, pg);
     g_autofree char *family = log_plan_family(&namer.plan);
@@ -18,10 +18,26 @@ static bool admit(struct pg *pg, const void *context, struct error *error)
         pg,
         "SELECT max(slot_name::text COLLATE \"C\") FROM pg_replication_slots WHERE slot_name ~ $1",
         PG_ARGUMENTS(family), error);
-    uint32_t latest = 0;
-    if (slot == NULL || !progress_latest_instance(pg, site->config->cluster, &latest, error))
+    if (slot == NULL || !progress_latest_instance(pg, site->config->cluster, latest, error))
         return false;
-    latest = MAX(latest, log_plan_epoch_of(slot));
+    *latest = MAX(*latest, log_plan_epoch_of(slot));
+    return true;
+}
+
+uint32_t site_latest_epoch(const struct site *site)
+{
+    struct error ignored;
+    uint32_t latest = 0;
+    g_autoptr(pg_handle) pg = pg_connect(&site->database, PG_MODE_SQL, "check", &ignored);
+    return pg != NULL && read_latest(site, pg, &latest, &ignored) ? latest : 0;
+}
+
+static bool admit(struct pg *pg, const void *context, struct error *error)
+{
+    const struct site *site = context;
+    uint32_t latest = 0;
+    if (!read_latest(site, pg, &latest, error))
+        return false;
     return latest <= site->database.epoch ||
            database_fail_succeeded(&site->database, latest, error);
 }

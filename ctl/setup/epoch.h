@@ -3,6 +3,9 @@
 
 #include "ctl/setup/site.h"
 
+/* The latest that its database has seen; 0 for none, or if that is away. Blocks. */
+uint32_t site_latest_epoch(const struct site *site);
+
 /* For the active instance of a mirrored node, before its threads start. From then on, each new
  * connection fails if the database has a slot or a progress row of a later epoch. */
 void site_enter_epoch(struct site *site, uint32_t epoch);

@@ -252,8 +252,11 @@ static void promote_by_hand(struct pair *pair)
     /* An empty data_dir must not pass for a new node, and wipe the copy. */
     cluster_kill(pair->cluster, pair->active);
     destroy_disk(pair->active);
+    child_signal(pair->mirror->process, SIGSTOP);
     cluster_start(pair->cluster, pair->active);
     node_expect_log(pair->active, "[mirroring]");
+    cr_assert_not(child_await_text(pair->active->process, "[taking_over]", 1.5));
+    child_signal(pair->mirror->process, SIGCONT);
     assert_contains(cluster_command(pair->cluster, 0, "-n", pair->mirror->name, "promote", "--yes"),
                     "Its copy has all from before");
     expect_takeover(pair);
