@@ -23,6 +23,7 @@ bool run_status(const struct invocation *invocation, struct outcome *outcome)
     if (answer == NULL)
         return succession_show_mirror(&scope, outcome);
     status_compare_file(answer, scope.config);
+    succession_warn(scope.config, answer);
     g_autofree char *text = status_render(answer);
     g_string_append(outcome->text, text);
     json_object_update(outcome->report, answer);

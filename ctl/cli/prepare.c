@@ -183,6 +183,9 @@ bool run_remove(const struct invocation *invocation, struct outcome *outcome)
         const struct node_config *node = scope.nodes->pdata[index];
         if (socket_is_served(node->data_dir))
             return fail(error, ERROR_OPERATOR, "node %s is running; stop it first", node->name);
+        if (mirror_is_running(node->data_dir))
+            return fail(error, ERROR_OPERATOR, "a mirror of node %s is running; stop it first",
+                        node->name);
     }
     if (!scope_open_sites(&scope, SITE_EXISTING, NULL, error))
         return false;

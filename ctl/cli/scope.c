@@ -2,7 +2,6 @@
 
 #include "ctl/config/courses.h"
 #include "ctl/config/pair.h"
-#include "ctl/ha/instance.h"
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
 #include "dataplane/base/log.h"
@@ -51,11 +50,15 @@ static unsigned find_local_instance(const struct node_config *node)
         struct tenure tenure;
         struct error ignored; /* Opening the data_dir tells of it. */
         tenure_read(instance->data_dir, &tenure, &ignored);
-        g_autofree char *folder = g_build_filename(instance->data_dir, MIRROR_SOCKET_FOLDER, NULL);
-        bool runs = socket_is_served(tenure.is_active ? instance->data_dir : folder);
-        uint64_t rank = strcmp(tenure.instance, instance->name) != 0
-                            ? 0
-                            : (uint64_t)(1U + 2U * runs + tenure.is_active) << 32 | tenure.epoch;
+        /* A node that runs from before it had mirrors has no tenure yet. */
+        bool is_node = socket_is_served(instance->data_dir) &&
+                       (tenure.is_active || tenure.instance[0] == '\0');
+        bool runs = is_node || mirror_is_running(instance->data_dir);
+        bool is_own = tenure.instance[0] == '\0' ? index == 0 && is_node
+                                                 : strcmp(tenure.instance, instance->name) == 0;
+        uint64_t rank =
+            is_own ? (uint64_t)(1U + 2U * runs + (is_node || tenure.is_active)) << 32 | tenure.epoch
+                   : 0;
         best = rank > best_rank ? index : best;
         best_rank = MAX(rank, best_rank);
     }
@@ -183,8 +186,9 @@ bool scope_open_sites(struct scope *scope, enum site_access access, const struct
             return fail_within(error, "cannot ask the running node %s", node->name);
         if (running && !adopt_directions(scope, node, status, error))
             return false;
+        bool is_locked = running || (access != SITE_CREATE && mirror_is_running(node->data_dir));
         struct site *site =
-            site_open(scope->config, node, running ? SITE_UNOPENED : access, halt, error);
+            site_open(scope->config, node, is_locked ? SITE_UNOPENED : access, halt, error);
         if (site == NULL)
             return false;
         if (running)
@@ -215,8 +219,7 @@ static json_t *ask_any(const struct scope *scope, const char *line, uint64_t dea
             return answer;
         if (error->kind != ERROR_UNAVAILABLE || socket_is_served(data_dir))
             problem = *error;
-        g_autofree char *folder = g_build_filename(data_dir, MIRROR_SOCKET_FOLDER, NULL);
-        if (problem.kind == ERROR_NONE && socket_is_served(folder))
+        if (problem.kind == ERROR_NONE && mirror_is_running(data_dir))
             fail(&problem, ERROR_UNAVAILABLE,
                  "only a mirror runs on this machine; give the command where a node is active, "
                  "which `tailrace status` shows");

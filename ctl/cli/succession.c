@@ -2,6 +2,7 @@
 #include "ctl/cli/succession.h"
 
 #include "ctl/cli/plan.h"
+#include "ctl/config/sections.h"
 #include "ctl/ha/exposure.h"
 #include "ctl/ha/standby.h"
 #include "ctl/monitor/status.h"
@@ -38,7 +39,7 @@ static bool promote(struct instance *instance, struct site *site,
                                      appraisal.tenure.instance, "fresh", appraisal.is_fresh,
                                      "copy_time", report_time(appraisal.tenure.time), "exposure",
                                      exposure_describe(instance, site, &appraisal)));
-    if (appraisal.has_rival && !invocation->force)
+    if (appraisal.has_rival && !invocation->force && !invocation->dry_run)
         return fail(&outcome->error, ERROR_OPERATOR,
                     "node %s still has an active instance; run `tailrace handover` on its machine, "
                     "or add --force",
@@ -83,7 +84,7 @@ bool serve_handover(struct node *node, const struct invocation *invocation, int 
 {
     (void)client;
     const struct node_config *own = node_site(node)->node;
-    const char *heir = "its standby";
+    const char *heir = "standby";
     if (invocation->to == NULL && standby_is_waiting(own->data_dir))
         node_order_handover(node);
     else if (node_instance_running(node) == NULL)
@@ -104,11 +105,6 @@ static json_t *ask_at(const char *folder, const char *line, struct error *error)
     return answer != NULL && scope_take_verdict(answer, error) ? json_incref(answer) : NULL;
 }
 
-static char *mirror_folder(const char *data_dir)
-{
-    return g_build_filename(data_dir, MIRROR_SOCKET_FOLDER, NULL);
-}
-
 /* The data_dirs of the scope's mirrors that run here, borrowed, for g_ptr_array_unref. */
 static GPtrArray *find_mirrors(const struct scope *scope, const char *name)
 {
@@ -117,9 +113,8 @@ static GPtrArray *find_mirrors(const struct scope *scope, const char *name)
         const struct node_config *node = scope->nodes->pdata[index];
         for (unsigned place = 0; place < node->instances->len; place++) {
             const struct instance_config *instance = node_instance(node, place);
-            g_autofree char *folder = mirror_folder(instance->data_dir);
             bool is_named = name != NULL && g_ascii_strcasecmp(name, instance->name) == 0;
-            if (!socket_is_served(folder) ||
+            if (!mirror_is_running(instance->data_dir) ||
                 g_ptr_array_find_with_equal_func(found, instance->data_dir, g_str_equal, NULL))
                 continue;
             if (is_named)
@@ -132,11 +127,16 @@ static GPtrArray *find_mirrors(const struct scope *scope, const char *name)
     return found;
 }
 
+static json_t *ask_mirror(const char *data_dir, struct error *error)
+{
+    g_autofree char *folder = mirror_socket_folder(data_dir);
+    return ask_at(folder, "status", error);
+}
+
 bool succession_show_mirror(const struct scope *scope, struct outcome *outcome)
 {
     g_autoptr(GPtrArray) mirrors = find_mirrors(scope, scope->name);
-    g_autofree char *folder = mirrors->len > 0 ? mirror_folder(mirrors->pdata[0]) : NULL;
-    json_auto_t *status = folder != NULL ? ask_at(folder, "status", &outcome->error) : NULL;
+    json_auto_t *status = mirrors->len > 0 ? ask_mirror(mirrors->pdata[0], &outcome->error) : NULL;
     if (status == NULL)
         return false;
     g_string_append(
@@ -146,6 +146,22 @@ bool succession_show_mirror(const struct scope *scope, struct outcome *outcome)
     status_render_troubles(status, outcome->text);
     json_object_update(outcome->report, status);
     return true;
+}
+
+void succession_warn(const struct config *config, json_t *status)
+{
+    for (unsigned index = 0; index < config->nodes->len; index++) {
+        const struct node_config *node = config->nodes->pdata[index];
+        const json_t *report = find_by_member(json_object_get(status, "nodes"), "name", node->name);
+        if (node_has_mirrors(node) && strcmp(member_text(report, "state"), "unreachable") == 0)
+            json_array_append_new(
+                json_object_get(status, "warnings"),
+                json_sprintf(
+                    "node %s has mirrors, but no instance of it is heard as the active one; "
+                    "`tailrace -n MIRROR status` on a mirror's machine shows its copy, and "
+                    "`tailrace promote` there has it take over",
+                    node->name));
+    }
 }
 
 /* The old process stands by, and the new one has had time to listen. */
@@ -160,7 +176,7 @@ static bool is_run_elsewhere(const char *data_dir)
 static bool has_successor(const struct node_config *node, const char *data_dir, const char *started)
 {
     struct error ignored;
-    g_autofree char *folder = mirror_folder(data_dir);
+    g_autofree char *folder = mirror_socket_folder(data_dir);
     json_auto_t *status = ask_at(socket_is_served(folder) ? folder : data_dir, "status", &ignored);
     const json_t *report = find_by_member(json_object_get(status, "nodes"), "name", node->name);
     if (strcmp(member_text(report, "state"), "mirror") == 0)
@@ -218,7 +234,7 @@ bool run_handover(const struct invocation *invocation, struct outcome *outcome)
     g_auto(scope_handle) scope;
     const struct node_config *node = NULL;
     if (!scope_load(invocation, &scope, error) ||
-        (invocation->to != NULL && config_node(scope.config, invocation->to, error) == NULL) ||
+        (invocation->to != NULL && !config_check_name(invocation->to, error)) ||
         (node = find_handing_node(&scope, invocation->to, error)) == NULL)
         return false;
     g_autofree char *line =
@@ -230,10 +246,11 @@ bool run_handover(const struct invocation *invocation, struct outcome *outcome)
         !await_successor(node, node->data_dir, member_text(report, "started"), error))
         return false;
     json_object_update(outcome->report, answer);
-    g_string_append_printf(outcome->text,
-                           "Node %s has handed over to %s. The old process waits in its place, and "
-                           "can be stopped.\n",
-                           node->name, member_text(answer, "to"));
+    g_string_append_printf(
+        outcome->text,
+        "Node %s now runs as the instance \"%s\". The old process waits in its place, and "
+        "can be stopped.\n",
+        node->name, member_text(answer, "to"));
     return true;
 }
 
@@ -258,8 +275,9 @@ bool run_promote(const struct invocation *invocation, struct outcome *outcome)
                    ? fail(error, ERROR_USAGE, "several mirrors run here; name one with -n")
                    : fail(error, ERROR_OPERATOR,
                           "no such mirror runs on this machine; start it with `tailrace run NAME`");
-    g_autofree char *folder = mirror_folder(mirrors->pdata[0]);
-    json_auto_t *plan = ask_at(folder, invocation->force ? "promote --force" : "promote", error);
+    g_autofree char *folder = mirror_socket_folder(mirrors->pdata[0]);
+    json_auto_t *plan = ask_at(
+        folder, invocation->force || invocation->dry_run ? "promote --dry-run" : "promote", error);
     if (plan == NULL)
         return false;
     json_object_update(outcome->report, plan);

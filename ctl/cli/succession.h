@@ -9,3 +9,6 @@ json_t *succession_serve(struct instance *instance, struct site *site, const cha
 
 /* The status of a mirror of the scope that runs on this machine. False if there is none. */
 bool succession_show_mirror(const struct scope *scope, struct outcome *outcome);
+
+/* Adds a warning to the status for each mirrored node that has no active instance. */
+void succession_warn(const struct config *config, json_t *status);

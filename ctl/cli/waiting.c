@@ -118,7 +118,7 @@ static json_t *serve_mirror_line(void *context, const char *line, int client)
 
 static bool listen_as_mirror(struct process *process, const struct site *site, struct error *error)
 {
-    g_autofree char *folder = g_build_filename(site->node->data_dir, MIRROR_SOCKET_FOLDER, NULL);
+    g_autofree char *folder = mirror_socket_folder(site->node->data_dir);
     g_mkdir_with_parents(folder, 0700);
     struct socket_server *server =
         socket_serve(folder, process->halt, serve_mirror_line, process, error);

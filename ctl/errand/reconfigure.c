@@ -42,8 +42,9 @@ static bool check_instances(const struct errand *errand, const struct node_confi
         if (index == now->instance ||
             instance_counts_on(node_instance_running(errand->node), index))
             return fail(error, ERROR_OPERATOR, "the file no longer has the mirror %s; %s", name,
-                        index == now->instance ? "it is active, so run `tailrace handover` first"
-                                               : "stop it, and try again in a few seconds");
+                        index == now->instance
+                            ? "it is active, so run `tailrace handover` first"
+                            : "try again once it has been stopped for 5 seconds");
     }
     return alone || !node_has_mirrors(node) ||
            fail(

@@ -8,9 +8,6 @@
 #include "ctl/setup/site.h"
 #include "store/mirror/tenure.h"
 
-/* In a data_dir: the folder of a mirror's command socket. The node's own is the active one's. */
-#define MIRROR_SOCKET_FOLDER "mirror"
-
 struct instance;
 
 /* Finds its role, and if that is the active one, enters the epoch in the site. All are borrowed.

@@ -57,6 +57,20 @@ static json_t *report_contact(struct instance *instance, unsigned index,
     return report;
 }
 
+static void add_vacancy(const struct instance *instance, const json_t *report, json_t *problems)
+{
+    if (find_by_member(json_object_get(report, "instances"), "state", "active") != NULL)
+        return;
+    const char *time = member_text(report, "copy_time");
+    add_problem(
+        problems, member_text(report, "name"),
+        json_sprintf("hears no active instance of node %s, and %s%s; if none takes over, run "
+                     "`tailrace promote` on the one with the latest copy",
+                     instance->site->node->name,
+                     time[0] != '\0' ? "its copy has all from before " : "has no copy from one",
+                     time));
+}
+
 json_t *instance_report(struct instance *instance, json_t *problems)
 {
     struct sibling siblings[INSTANCE_LIMIT];
@@ -80,6 +94,7 @@ json_t *instance_report(struct instance *instance, json_t *problems)
         instance->is_active ? json_null() : report_time(instance->tenure.time), "instances",
         instances);
     pthread_mutex_unlock(&instance->lock);
+    add_vacancy(instance, report, problems);
     report_problem(problems, instance->health);
     report_problem(problems, instance->etcd_health);
     struct error problem;

@@ -1,7 +1,9 @@
 #include "ctl/setup/inspection.h"
 
 #include "ctl/config/certificate.h"
+#include "ctl/ha/etcd.h"
 #include "ctl/setup/formats.h"
+
 static void free_finding(void *item)
 {
     struct finding *finding = item;
@@ -143,14 +145,30 @@ struct inspection *inspection_begin(const GPtrArray *sites)
     return inspection;
 }
 
+/* Only a warning, since the loss of etcd stops no node. */
+static void inspect_etcd(struct inspection *inspection, struct inspected_site *at)
+{
+    const struct site *site = at->site;
+    struct registry *etcd =
+        node_has_mirrors(site->node) ? etcd_new(site->config, site->node) : NULL;
+    struct charter charter;
+    struct error error;
+    if (etcd != NULL && !etcd->operations->read(etcd, &charter, &error))
+        inspection_add(inspection, FINDING_WARNING, at, "no mirror can take over by itself: %s",
+                       error.text);
+    etcd_free(etcd);
+}
+
 struct inspection *inspect(const GPtrArray *sites)
 {
     struct inspection *inspection = inspection_begin(sites);
     /* Sources first: their tables are what the targets are held against. */
     inspect_role(inspection, ROLE_SOURCE);
     inspect_role(inspection, ROLE_TARGET);
-    for (unsigned index = 0; index < inspection->sites->len; index++)
+    for (unsigned index = 0; index < inspection->sites->len; index++) {
         inspect_formats(inspection, inspection->sites->pdata[index]);
+        inspect_etcd(inspection, inspection->sites->pdata[index]);
+    }
     inspect_machines(inspection);
     return inspection;
 }

@@ -8,9 +8,9 @@
 #include "capture/standby/twins.h"
 #include "ctl/config/courses.h"
 #include "ctl/ha/etcd.h"
-#include "ctl/ha/instance.h"
 #include "ctl/ha/standby.h"
 #include "ctl/setup/wal_limit.h"
+#include "ctl/socket/socket.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "store/control/fence.h"
@@ -160,6 +160,10 @@ static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, st
     if ((node_has_mirrors(at->site->node) && !check_stopped(at, error)) ||
         !plan_identities(plan, at, error) || !wal_limit_plan_removal(plan, at, error))
         return false;
+    if (node_has_mirrors(at->site->node))
+        inspection_add(plan, FINDING_WARNING, at,
+                       "each of its instances has a data_dir; run `tailrace -n NAME remove` for "
+                       "the others too");
     inspection_add(
         plan, FINDING_CHANGE, at,
         "delete the queues and the restart state in %s, with any changes not yet applied",

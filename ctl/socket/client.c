@@ -40,3 +40,14 @@ bool socket_is_served(const char *data_dir)
         close(descriptor);
     return descriptor >= 0;
 }
+
+char *mirror_socket_folder(const char *data_dir)
+{
+    return g_build_filename(data_dir, MIRROR_SOCKET_FOLDER, NULL);
+}
+
+bool mirror_is_running(const char *data_dir)
+{
+    g_autofree char *folder = mirror_socket_folder(data_dir);
+    return socket_is_served(folder);
+}

@@ -31,3 +31,11 @@ json_t *socket_request(const char *data_dir, const char *line, uint64_t deadline
                        struct error *error);
 
 bool socket_is_served(const char *data_dir);
+
+/* A mirror's socket is in this folder of its data_dir, so that it is never taken for the node's. */
+#define MIRROR_SOCKET_FOLDER "mirror"
+
+/* For g_free. */
+char *mirror_socket_folder(const char *data_dir);
+
+bool mirror_is_running(const char *data_dir);

@@ -59,7 +59,8 @@ static bool lock_directory(struct state *state, struct error *error)
             bool known = pread(state->lock, holder, sizeof holder - 1, 0) > 0;
             return fail(error, ERROR_OPERATOR,
                         "the data_dir %s is in use by another Tailrace process (process id %s); "
-                        "stop that one first, or give this node a data_dir of its own",
+                        "stop that one first, wait beside it with `run --standby`, or give this "
+                        "node a data_dir of its own",
                         state->directory, known ? g_strstrip(holder) : "unknown");
         }
         halt_pause(NULL, 5 * MILLISECOND);

@@ -176,6 +176,9 @@ static void cut_one_and_the_other(struct pair *pair)
     start(pair, "synchronous");
     relay_cut(&paths.etcd);
     cluster_await_problem(pair->cluster, "retrying", "cannot use etcd");
+    assert_contains(cluster_command(pair->cluster, 0, "-n", "spare", "check", "--set",
+                                    pair->active->overrides[1]),
+                    "no mirror can take over by itself");
     expect_no_takeover(pair);
     expect_release(pair);
     relay_mend(&paths.etcd);
@@ -186,6 +189,9 @@ static void cut_one_and_the_other(struct pair *pair)
     expect_release(pair);
     cluster_kill(pair->cluster, pair->active);
     expect_no_takeover(pair);
+    assert_contains(cluster_command(pair->cluster, 0, "status"), "`tailrace promote` there");
+    assert_contains(cluster_command(pair->cluster, 0, "-n", "spare", "status"),
+                    "its copy has all from before");
     assert_contains(cluster_command(pair->cluster, 2, "-n", "spare", "promote"), "may be LOST");
     const char *report = cluster_command(pair->cluster, 0, "promote", "--yes");
     assert_contains(report, is_source(pair) ? "has moved on to" : "sends again");
@@ -339,14 +345,17 @@ Test(mirrors, keep_the_direction_of_a_switchover_against_one_that_has_missed_it)
     cluster_finish(cluster);
 }
 
-Test(mirrors, one_of_two_takes_over_from_a_failing_disk_and_both_can_be_removed)
+Test(mirrors, two_are_added_and_removed_and_one_takes_over_from_a_failing_disk)
 {
-    struct shop shop = shop_new(OVER_SOCKETS);
+    struct shop shop = shop_running(OVER_SOCKETS);
     struct cluster *cluster = shop.cluster;
     cluster_add_etcd(cluster);
     struct cluster_node *spares[] = {cluster_add_mirror(cluster, EAST(cluster), "one"),
                                      cluster_add_mirror(cluster, EAST(cluster), "two")};
-    cluster_start(cluster, NULL);
+    cluster_start(cluster, spares[0]);
+    node_expect_log(spares[0], "[mirroring]");
+    cluster_command(cluster, 0, "reconfigure", "--yes");
+    cluster_start(cluster, spares[1]);
     cluster_wait(cluster);
     const char *copy = shop_copy_number(&shop);
     for (unsigned index = 0; index < 2; index++)
@@ -359,7 +368,7 @@ Test(mirrors, one_of_two_takes_over_from_a_failing_disk_and_both_can_be_removed)
 
     cluster->node_count = 2;
     cluster_write(cluster);
-    assert_contains(cluster_command(cluster, 1, "reconfigure", "--yes"), "stop it");
+    assert_contains(cluster_command(cluster, 1, "reconfigure", "--yes"), "has been stopped");
     cluster->node_count = 4;
     cluster_stop(cluster, spares[0]);
     cluster_stop(cluster, spares[1]);
