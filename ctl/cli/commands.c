@@ -191,7 +191,8 @@ const struct command commands[] = {
      "asks first.",
      OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
     {"queue",
-     "list | show [NAME] [--all] [--after POSITION] [--limit N] | verify [NAME] | purge NAME | move NAME FOLDER",
+     "list | show [NAME] [--all] [--after POSITION] [--limit N] | verify [NAME] | purge NAME | "
+     "move NAME FOLDER",
      "Look into the queues, check them, or empty or move one",
      "`show` prints the first 50 changes that are waiting, or with --all also those that are\n"
      "retained. `verify` reads everything, and exits with 1 if any of it is damaged. `purge`\n"
@@ -205,7 +206,8 @@ const struct command commands[] = {
      "nodes on this machine, it takes them all, or with -n one.",
      0, ARGUMENT_OTHER, run_backup, serve_backup},
     {"restore", "FOLDER", "Put a backup in place of a stopped node's data_dir",
-     "Checks the backup, shows what is replaced and what the node has to get again, and asks first.",
+     "Checks the backup, shows what is replaced and what the node has to get again, and asks "
+     "first.",
      0, ARGUMENT_OTHER, run_restore, NULL},
     {"support-bundle", "[FILE]", "Collect versions, configuration, logs and state in one file",
      "The file is JSON, and has no password, token, key or row. It does have the names of hosts,\n"

@@ -9,6 +9,7 @@
 #define VIGIL_PAUSE (100 * MILLISECOND) /* While no active instance is heard. */
 #define LISTENING_SPAN SECOND
 #define HANG_SPAN SECOND
+#define HEIR_START_SPAN SECOND
 
 static bool have_reached(void *context, uint64_t serial)
 {
@@ -255,15 +256,19 @@ static bool watch(struct instance *instance, const struct sibling *siblings, uin
                         clock_wall());
 }
 
-/* With its copier stuck, it must neither blame the mirrors nor keep the lease. */
-static bool steps_aside(const struct instance *instance, const struct sibling *siblings,
-                        uint64_t now)
+/* With its copier stuck, it must neither blame the mirrors nor keep the lease. And an heir is in
+ * the charter some time before it runs, which need be no pause: it is awaited meanwhile. */
+static bool leaves_etcd_alone(struct instance *instance, const struct sibling *siblings,
+                              uint64_t now)
 {
     bool is_replaced = atomic_load(&instance->site->successor) != 0;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
         is_replaced |= siblings[index].epoch > instance->office.tenure.epoch;
+    pthread_mutex_lock(&instance->lock);
+    bool hands_over = instance->told != 0 && now < instance->told_at + HEIR_START_SPAN;
+    pthread_mutex_unlock(&instance->lock);
     return !is_replaced && atomic_load(&instance->office.awaited) != 0 &&
-           now > counter_read(&instance->copied_at) + HANG_SPAN;
+           (hands_over || now > counter_read(&instance->copied_at) + HANG_SPAN);
 }
 
 /* Returns the span until the next step. */
@@ -272,7 +277,7 @@ static uint64_t step(struct instance *instance)
     struct sibling siblings[INSTANCE_LIMIT];
     uint64_t now = clock_now();
     greetings_read(instance, siblings, now);
-    if (steps_aside(instance, siblings, now))
+    if (leaves_etcd_alone(instance, siblings, now))
         return VIGIL_PAUSE;
     if (instance->is_active ? serve(instance, siblings) : watch(instance, siblings, now))
         instance_change_role(instance);

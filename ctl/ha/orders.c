@@ -149,6 +149,7 @@ static void name_heir(struct instance *instance, unsigned heir)
 static bool tell_if_fresh(struct instance *instance, unsigned heir)
 {
     pthread_mutex_lock(&instance->lock);
+    instance->told_at = instance->told == 0 ? clock_now() : instance->told_at;
     instance->told = instance->fresh & heir;
     bool is_told = instance->told != 0;
     pthread_mutex_unlock(&instance->lock);

@@ -51,6 +51,7 @@ struct instance {
     struct tenure tenure; /* Of its data. */
     unsigned fresh;
     unsigned told; /* A bit for the heir that is to take over now. */
+    uint64_t told_at;
 };
 
 /* The copier's. Returns how much it did. */

@@ -19,6 +19,7 @@
 #include "store/control/schema.h"
 #include "store/lmdb/folder.h"
 #include "store/mirror/adoption.h"
+#include "store/mirror/tenure.h"
 #include "store/queue/queue.h"
 
 /* A logical slot stays in use for a moment after its reader has gone. */

@@ -292,7 +292,10 @@ Test(mirrors, keep_the_settings_and_configuration_of_the_active_one)
     cluster_wait(cluster);
     cluster_command(cluster, 0, "pause", "apply");
     shop_trade(&shop);
-    cluster_await(cluster, "subscriptions/0/queue/messages", "1");
+    for (gint64 started = g_get_monotonic_time();
+         strstr(cluster_command(cluster, 0, "-n", "west", "queue", "show"), "public.orders") ==
+         NULL;)
+        cr_assert(cluster_pause_within(started), "the trade is never queued");
     cluster_command(cluster, 0, "set", "delay", "1ms");
     cluster_kill(cluster, WEST(cluster));
     cluster_kill(cluster, EAST(cluster));
@@ -304,7 +307,7 @@ Test(mirrors, keep_the_settings_and_configuration_of_the_active_one)
     const char *settings = cluster_command(cluster, 0, "-n", "west", "set");
     cr_assert(g_regex_match_simple("agents.* 3\\b", settings, 0, 0), "%s", settings);
     assert_contains(settings, "1ms");
-    assert_contains(cluster_command(cluster, 0, "-n", "west", "queue", "show"), "orders");
+    assert_contains(cluster_command(cluster, 0, "-n", "west", "queue", "show"), "public.orders");
     cluster_start(cluster, EAST(cluster));
     cluster_await(cluster, "nodes/0/state", "running");
     cluster_command(cluster, 0, "resume");
