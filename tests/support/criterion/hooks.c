@@ -24,7 +24,8 @@ const char *__ubsan_default_options(void)
 
 const char *__tsan_default_options(void)
 {
-    return SANITIZER_OPTIONS;
+    /* Criterion has threads of its own, and a test may fork a child with threads to kill it. */
+    return SANITIZER_OPTIONS ":die_after_fork=0";
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
