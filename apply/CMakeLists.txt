@@ -1,1 +1,1 @@
-add_floor(apply ABOVE store)
+add_floor(apply ABOVE store PACKAGES rdkafka)
