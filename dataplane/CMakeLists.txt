@@ -1,5 +1,5 @@
 add_floor(dataplane ABOVE Threads::Threads
-    PACKAGES glib-2.0 liblz4 libzstd libisal libxxhash gnutls libngtcp2 libngtcp2_crypto_gnutls)
+    PACKAGES glib-2.0 liblz4 libzstd libisal libxxhash gmp gnutls libngtcp2 libngtcp2_crypto_gnutls)
 
 # DPDK's headers and processor flags reach only the files that use it.
 pkg_check_modules(dpdk REQUIRED libdpdk)

@@ -1,10 +1,9 @@
 /* What the files of capture/codec share. */
 #pragma once
 
-#include <stdio.h>
-
 #include "capture/codec/codec.h"
 #include "capture/codec/varlena.h"
+#include "dataplane/value/spelling.h"
 
 /* False if the value is malformed. A fixed-length value is known to have its length. */
 typedef bool scalar_encoder(struct slice value, struct buffer *wire);
@@ -82,14 +81,3 @@ bool numeric_append_text(struct slice value, struct buffer *text);
 
 /* In quotes, with JSON's escapes. */
 void json_append_string(struct slice string, struct buffer *text);
-
-static inline void put_text(struct buffer *buffer, const char *text)
-{
-    put_bytes(buffer, text, strlen(text));
-}
-
-static inline void put_decimal(struct buffer *buffer, uint32_t number)
-{
-    char digits[sizeof "4294967295"];
-    put_bytes(buffer, digits, (size_t)snprintf(digits, sizeof digits, "%u", number));
-}

@@ -17,10 +17,10 @@ static struct qualified_name read_name(struct reader *reader)
 }
 
 const struct column history_columns[HISTORY_COLUMN_COUNT] = {
-    {"tailrace_operation", {"pg_catalog", "text"}, -1, 0, 0},
-    {"tailrace_position", {"pg_catalog", "pg_lsn"}, -1, 0, 0},
-    {"tailrace_sequence", {"pg_catalog", "int8"}, -1, 0, 0},
-    {"tailrace_time", {"pg_catalog", "timestamptz"}, -1, 0, 0},
+    {"tailrace_operation", {"pg_catalog", "text"}, -1, 0, 0, NULL},
+    {"tailrace_position", {"pg_catalog", "pg_lsn"}, -1, 0, 0, NULL},
+    {"tailrace_sequence", {"pg_catalog", "int8"}, -1, 0, 0, NULL},
+    {"tailrace_time", {"pg_catalog", "timestamptz"}, -1, 0, 0, NULL},
 };
 
 uint32_t base_type_of(uint32_t type, char kind)
@@ -58,6 +58,28 @@ static void read_destination(struct reader *reader, struct table_shape *shape)
         (destination_takes_events(destination) && shape->column_count < HISTORY_COLUMN_COUNT);
 }
 
+/* They come last, and only for the columns that have one, so that most descriptors lack them. */
+static void put_recipes(struct buffer *buffer, const struct table_shape *shape)
+{
+    for (size_t index = 0; index < shape->column_count; index++) {
+        if (shape->columns[index].recipe == NULL)
+            continue;
+        put_u16(buffer, (uint16_t)index);
+        put_string(buffer, shape->columns[index].recipe);
+    }
+}
+
+static void read_recipes(struct reader *reader, struct column *columns, size_t count)
+{
+    for (size_t next = 0; reader->left > 0 && !reader->failed;) {
+        size_t index = read_u16(reader);
+        reader->failed |= index < next || index >= count;
+        if (!reader->failed)
+            columns[index].recipe = read_string(reader);
+        next = index + 1;
+    }
+}
+
 struct table *table_new(const struct table_shape *shape)
 {
     struct buffer buffer = {0};
@@ -82,6 +104,7 @@ struct table *table_new(const struct table_shape *shape)
         put_string(&buffer, shape->definitions[index].expression);
     }
     put_destination(&buffer, &shape->destination);
+    put_recipes(&buffer, shape);
     struct table *table = table_decode(buffer_slice(&buffer));
     assert(table != NULL);
     buffer_free(&buffer);
@@ -99,12 +122,12 @@ static void read_ancestors(struct reader *reader, struct table_shape *shape)
     shape->ancestors = ancestors;
 }
 
-static void read_columns(struct reader *reader, struct table_shape *shape)
+static struct column *read_columns(struct reader *reader, struct table_shape *shape)
 {
     size_t count = read_u16(reader);
     reader->failed |= count > TABLE_COLUMN_LIMIT || count > reader->left;
     shape->column_count = reader->failed ? 0 : count;
-    struct column *columns = g_new(struct column, shape->column_count);
+    struct column *columns = g_new0(struct column, shape->column_count);
     for (size_t index = 0; index < shape->column_count; index++) {
         columns[index].name = read_string(reader);
         columns[index].type = read_name(reader);
@@ -113,6 +136,7 @@ static void read_columns(struct reader *reader, struct table_shape *shape)
         columns[index].base_type = read_u16(reader);
     }
     shape->columns = columns;
+    return columns;
 }
 
 static void read_definitions(struct reader *reader, struct table_shape *shape)
@@ -139,10 +163,12 @@ struct table *table_decode(struct slice encoded)
     struct reader reader = reader_of(table->encoded);
     table->shape.name = read_name(&reader);
     read_ancestors(&reader, &table->shape);
-    read_columns(&reader, &table->shape);
+    struct column *columns = read_columns(&reader, &table->shape);
     table->shape.encoding = encoding_find(read_string(&reader));
     read_definitions(&reader, &table->shape);
     read_destination(&reader, &table->shape);
+    table->outline = table_fingerprint((struct slice){encoded.bytes, encoded.size - reader.left});
+    read_recipes(&reader, columns, table->shape.column_count);
     if (reader_finished(&reader) && table->shape.encoding != NULL)
         return table;
     table_release(table);
@@ -178,14 +204,14 @@ bool table_carries_signals(const struct table *table)
 struct table *table_of_ignored(void)
 {
     static const struct column columns[] = {
-        {"cluster", {"pg_catalog", "text"}, -1, 0, 0},
-        {"subscription", {"pg_catalog", "text"}, -1, 0, 0},
-        {"table_name", {"pg_catalog", "text"}, -1, 0, 0},
-        {"source_position", {"pg_catalog", "pg_lsn"}, -1, 0, 0},
-        {"source_time", {"pg_catalog", "timestamptz"}, -1, 0, 0},
-        {"source_xid", {"pg_catalog", "int8"}, -1, 0, 0},
-        {"changes", {"pg_catalog", "int8"}, -1, 0, 0},
-        {"reason", {"pg_catalog", "text"}, -1, 0, 0},
+        {"cluster", {"pg_catalog", "text"}, -1, 0, 0, NULL},
+        {"subscription", {"pg_catalog", "text"}, -1, 0, 0, NULL},
+        {"table_name", {"pg_catalog", "text"}, -1, 0, 0, NULL},
+        {"source_position", {"pg_catalog", "pg_lsn"}, -1, 0, 0, NULL},
+        {"source_time", {"pg_catalog", "timestamptz"}, -1, 0, 0, NULL},
+        {"source_xid", {"pg_catalog", "int8"}, -1, 0, 0, NULL},
+        {"changes", {"pg_catalog", "int8"}, -1, 0, 0, NULL},
+        {"reason", {"pg_catalog", "text"}, -1, 0, 0, NULL},
     };
     return table_new(&(struct table_shape){.name = {"tailrace", "ignored"},
                                            .columns = columns,

@@ -37,6 +37,9 @@ struct column {
     uint8_t flags;
     /* Below any domains: a built-in type's OID, which every server shares, or one of these. */
     uint32_t base_type;
+    /* How to read its values (dataplane/value/type.h). NULL where the above say all that is known.
+     */
+    const char *recipe;
 };
 
 enum {
@@ -120,6 +123,9 @@ struct table {
     struct table_shape shape; /* Its strings point into `encoded`. */
     struct slice encoded;
     uint64_t fingerprint; /* Of `encoded`. */
+    /* Of all but the recipes. A type that gains a label or a field leaves this as it was, so it is
+     * what tells whether the table itself has changed. */
+    uint64_t outline;
     atomic_uint references;
 };
 

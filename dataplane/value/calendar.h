@@ -1,9 +1,41 @@
-/* Reads dates and times in ISO form, as the server prints them, into the numbers that it stores.
- * GLib's reader knows neither the years before 1 or after 9999, nor infinity. */
+/* Dates and times in ISO form, as the server prints them, and the numbers that it stores. GLib
+ * knows neither the years before 1 or after 9999, nor infinity. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "dataplane/base/bytes.h"
+
+#define MICROSECONDS_A_SECOND INT64_C(1000000)
+#define MICROSECONDS_A_DAY (86400 * MICROSECONDS_A_SECOND)
+
+enum {
+    DAYS_FROM_1970_TO_2000 = 10957,
+    FRACTION_DIGITS = 6,
+};
+
+struct calendar_day {
+    int64_t year; /* 1 BC is 0. */
+    int month;
+    int day;
+};
+
+/* From days since 2000. */
+struct calendar_day calendar_day_of(int64_t days);
+
+/* From microseconds since 2000 to days since then, and microseconds since midnight. */
+int64_t calendar_split(int64_t time, uint64_t *within);
+
+/* As -12-31. */
+void calendar_put_month_and_day(struct buffer *text, struct calendar_day day);
+
+/* As 23:59:59, with as many hours as there are. */
+void calendar_put_clock(struct buffer *text, uint64_t seconds);
+
+struct calendar_text {
+    char text[48];
+};
+
+/* For the readers below. Empty if it is too long to be a time, or holds a NUL. */
+struct calendar_text calendar_text_of(struct slice text);
 
 /* Days since 2000. */
 bool calendar_read_date(const char *text, int64_t *days);

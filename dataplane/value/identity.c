@@ -1,11 +1,13 @@
 #include "dataplane/value/identity.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <xxhash.h>
 
 #include "dataplane/message/row.h"
-#include "dataplane/value/scalar.h"
+#include "dataplane/value/print/print.h"
+#include "dataplane/value/spelling.h"
 
 enum {
     BIGINT_TYPE = 20,
@@ -15,41 +17,18 @@ enum {
     NUMERIC_TYPE = 1700,
 };
 
-/* The name by which scalar.h prints it, or NULL. */
-static const char *printer_of(uint32_t type)
-{
-    static const struct {
-        uint32_t type;
-        const char *printer;
-    } types[] = {
-        {25, "text"},
-        {2950, "uuid"},
-        {1043, "text"},
-        {BIGINT_TYPE, "int8"},
-        {16, "bool"},
-        {17, "bytea"},
-        {19, "text"},
-        {INTEGER_TYPE, "int4"},
-        {26, "oid"},
-        {1082, "date"},
-        {1083, "time"},
-        {SMALLINT_TYPE, "int2"},
-        {1114, "timestamp"},
-        {1184, "timestamptz"},
-        {BASE_TYPE_ENUM, "text"},
-        {CHARACTER_TYPE, "text"},
-        {NUMERIC_TYPE, "numeric"},
-    };
-    for (size_t index = 0; index < G_N_ELEMENTS(types); index++) {
-        if (types[index].type == type)
-            return types[index].printer;
-    }
-    return NULL;
-}
-
 bool identity_can_have(const struct column *column)
 {
-    return printer_of(column->base_type) != NULL;
+    static const enum value_kind kinds[] = {
+        KIND_TEXT,      KIND_UUID,        KIND_INT8, KIND_INT4,   KIND_INT2,
+        KIND_BOOLEAN,   KIND_BYTEA,       KIND_OID,  KIND_DATE,   KIND_TIME,
+        KIND_TIMESTAMP, KIND_TIMESTAMPTZ, KIND_ENUM, KIND_NUMERIC};
+    enum value_kind kind = value_kind_of(column->base_type);
+    for (size_t index = 0; index < G_N_ELEMENTS(kinds); index++) {
+        if (kinds[index] == kind)
+            return true;
+    }
+    return false;
 }
 
 static struct identity hash(const void *bytes, size_t size, uint64_t seed)
@@ -64,27 +43,34 @@ struct identity identity_of_table(const struct table *table)
     return hash(name.name, strlen(name.name), XXH3_64bits(name.schema, strlen(name.schema)));
 }
 
-static void drop_trailing(GString *text, char character)
+static void drop_trailing(struct buffer *text, char character)
 {
-    while (text->len > 0 && text->str[text->len - 1] == character)
-        g_string_truncate(text, text->len - 1);
+    while (text->size > 0 && text->bytes[text->size - 1] == (uint8_t)character)
+        text->size--;
 }
 
 /* Without what the type's equality ignores. */
 char *identity_spell_value(const struct table *table, size_t column, struct slice field)
 {
     uint32_t type = table->shape.columns[column].base_type;
-    const char *printer = field_is_text(field) ? NULL : printer_of(type);
-    g_autoptr(GString) text = g_string_new(NULL);
-    struct reader value = reader_of(field_value(field));
-    scalar_find_printer(printer != NULL ? printer : "text")(&value, text);
-    if (type == CHARACTER_TYPE)
-        drop_trailing(text, ' ');
-    if (type == NUMERIC_TYPE && strchr(text->str, '.') != NULL) {
-        drop_trailing(text, '0');
-        drop_trailing(text, '.');
+    bool is_printed = !field_is_text(field) && identity_can_have(&table->shape.columns[column]);
+    enum value_kind kind = is_printed ? value_kind_of(type) : KIND_TEXT;
+    struct buffer text = {0};
+    print_scalar(kind, field_value(field), PRINT_SIZE_LIMIT, &text);
+    if (kind == KIND_BOOLEAN) { /* Stored identities were made from the whole word. */
+        text.size = 0;
+        put_text(&text, text.bytes[0] == 't' ? "true" : "false");
     }
-    return encoding_to_utf8(table->shape.encoding, text->str);
+    if (type == CHARACTER_TYPE)
+        drop_trailing(&text, ' ');
+    if (type == NUMERIC_TYPE && text.size > 0 && memchr(text.bytes, '.', text.size) != NULL) {
+        drop_trailing(&text, '0');
+        drop_trailing(&text, '.');
+    }
+    put_u8(&text, 0);
+    char *spelt = encoding_to_utf8(table->shape.encoding, (const char *)text.bytes);
+    buffer_free(&text);
+    return spelt;
 }
 
 static uint64_t read_integer(struct slice field)

@@ -5,7 +5,7 @@
 #include "dataplane/message/row.h"
 #include "dataplane/message/table.h"
 #include "dataplane/value/calendar.h"
-#include "dataplane/value/scalar.h"
+#include "dataplane/value/print/print.h"
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 
@@ -231,8 +231,11 @@ bool rank_of_field(uint32_t base_type, struct slice field, GString *scratch, str
         return rank->size == (type->family == FAMILY_UUID ? UUID_SIZE : 1);
     g_string_truncate(scratch, 0);
     if (type->family == FAMILY_NUMBER) {
-        scalar_find_printer(type->name)(&value, scratch);
-        return reader_finished(&value) && rank_of_scratch(type, scratch, rank);
+        struct buffer digits = {0};
+        bool ranked = print_scalar(value_kind_of(base_type), *rank, PRINT_SIZE_LIMIT, &digits) &&
+                      rank_of_text(base_type, buffer_slice(&digits), scratch, rank);
+        buffer_free(&digits);
+        return ranked;
     }
     if (type->family == FAMILY_FLOAT)
         append_float(read_float(&value, type->oid == BASE_TYPE_FLOAT4), scratch);

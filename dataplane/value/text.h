@@ -1,6 +1,6 @@
-/* Values as text for people, with no server at hand. The common built-in types read as PostgreSQL
- * prints them, with times in UTC. Any other value is shown as it is if it is plain text, as an
- * enum's label is, and otherwise in hex. */
+/* Values as text for people, with no server at hand. They read as PostgreSQL prints them, but for
+ * true and false. One that is malformed, or of a type that the descriptor does not describe, is
+ * shown in hex, unless it is plain text. */
 #pragma once
 
 #include "dataplane/message/table.h"

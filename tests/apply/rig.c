@@ -64,8 +64,8 @@ struct table *rig_table(struct rig *rig, const char *name, const char *columns)
         char *rest = words[count];
         const char *column = strsep(&rest, ":");
         const char *type = strsep(&rest, ":");
-        described[count] =
-            (struct column){column, {"pg_catalog", type}, -1, rest != NULL ? COLUMN_KEY : 0, 0};
+        described[count] = (struct column){
+            column, {"pg_catalog", type}, -1, rest != NULL ? COLUMN_KEY : 0, 0, NULL};
     }
     struct table *table = table_new(&(struct table_shape){
         .name = {"public", name}, .columns = described, .column_count = count});

@@ -37,7 +37,7 @@ static struct table *make_table(size_t number, size_t width)
     g_autofree struct column *columns = g_new(struct column, width);
     for (size_t index = 0; index < width; index++)
         columns[index] =
-            (struct column){"a_column_with_a_long_name", {"pg_catalog", "text"}, -1, 0, 0};
+            (struct column){"a_column_with_a_long_name", {"pg_catalog", "text"}, -1, 0, 0, NULL};
     return table_new(
         &(struct table_shape){.name = {"public", name}, .columns = columns, .column_count = width});
 }

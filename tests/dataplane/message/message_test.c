@@ -41,8 +41,8 @@ Test(message, an_unknown_version_is_named)
 Test(table, comes_back_whole_and_refuses_every_truncation)
 {
     const struct column columns[] = {
-        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23},
-        {"naïve", {"app", "mood"}, 12, COLUMN_GENERATED, BASE_TYPE_ENUM}};
+        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, NULL},
+        {"naïve", {"app", "mood"}, 12, COLUMN_GENERATED, BASE_TYPE_ENUM, NULL}};
     struct table *table = table_new(&(struct table_shape){
         {"app", "part"},
         &(struct qualified_name){"app", "all"},

@@ -14,9 +14,9 @@ static struct table *table_named(const char *schema, const char *name, const cha
 {
     static const struct qualified_name parent = {"shop", "orders"};
     static const struct column columns[] = {
-        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23},
-        {"note", {"pg_catalog", "xml"}, -1, COLUMN_NEEDS_TEXT, 142},
-        {"spare", {"shop", "mood"}, 7, 0, BASE_TYPE_ENUM},
+        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, NULL},
+        {"note", {"pg_catalog", "xml"}, -1, COLUMN_NEEDS_TEXT, 142, NULL},
+        {"spare", {"shop", "mood"}, 7, 0, BASE_TYPE_ENUM, NULL},
     };
     static const struct column_definition definitions[] = {
         {"", ""}, {"", ""}, {"shop.mood AS text", "id"}};
