@@ -5,7 +5,7 @@
 
 /* What the owner has said of a descriptor. */
 struct known_table {
-    uint64_t fingerprint; /* First, as the key. */
+    uint64_t fingerprint; /* First, as the key. An answer is kept under its table's outline. */
     struct table *table;
     struct planned_table *planned; /* NULL without a binding. */
     uint64_t loaded_position;
@@ -113,7 +113,7 @@ void gatherer_answer(struct gatherer *gatherer, struct apply_answer answer)
 {
     struct known_table *known = g_new0(struct known_table, 1);
     known->table = g_steal_pointer(&gatherer->question);
-    known->fingerprint = known->table->fingerprint;
+    known->fingerprint = known->table->outline;
     known->planned =
         answer.binding != NULL ? planner_adopt(gatherer->planner, answer.binding) : NULL;
     known->loaded_position = answer.loaded_position;
@@ -224,11 +224,31 @@ static enum gathered obstruct(struct gatherer *gatherer, enum apply_outcome_kind
     return GATHERED_OBSTACLE;
 }
 
+/* Recipes mean nothing to a target, so one answer serves all descriptors that differ only in them. */
+static struct known_table *find_by_outline(struct gatherer *gatherer, struct slice descriptor)
+{
+    struct table *table = table_decode(descriptor);
+    struct known_table *known =
+        table != NULL ? g_hash_table_lookup(gatherer->known, &table->outline) : NULL;
+    if (known == NULL) {
+        table_release(table);
+        return NULL;
+    }
+    known = g_memdup2(known, sizeof *known);
+    known->fingerprint = table->fingerprint;
+    known->table = table;
+    g_hash_table_add(gatherer->known, known);
+    return known;
+}
+
 static const struct known_table *find_table(struct gatherer *gatherer, uint32_t index)
 {
     if (gatherer->message_tables->pdata[index] == NULL) {
-        uint64_t fingerprint = table_fingerprint(log_reader_table(&gatherer->reader, index));
-        gatherer->message_tables->pdata[index] = g_hash_table_lookup(gatherer->known, &fingerprint);
+        struct slice descriptor = log_reader_table(&gatherer->reader, index);
+        uint64_t fingerprint = table_fingerprint(descriptor);
+        struct known_table *known = g_hash_table_lookup(gatherer->known, &fingerprint);
+        gatherer->message_tables->pdata[index] =
+            known != NULL ? known : find_by_outline(gatherer, descriptor);
     }
     return gatherer->message_tables->pdata[index];
 }

@@ -118,7 +118,7 @@ bool ignore_list_tend(struct ignore_list *list, uint64_t position, struct error 
 /* ---- Omissions ---- */
 
 struct omission {
-    uint64_t fingerprint; /* First, as the key. */
+    uint64_t outline; /* First, as the key. */
     struct table *table;
     uint64_t count;
 };
@@ -133,10 +133,10 @@ void omissions_add(struct omissions *omissions, struct table *table)
 {
     if (omissions->counts == NULL)
         omissions->counts = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_omission, NULL);
-    struct omission *omission = g_hash_table_lookup(omissions->counts, &table->fingerprint);
+    struct omission *omission = g_hash_table_lookup(omissions->counts, &table->outline);
     if (omission == NULL) {
         omission = g_new(struct omission, 1);
-        *omission = (struct omission){table->fingerprint, table_retain(table), 0};
+        *omission = (struct omission){table->outline, table_retain(table), 0};
         g_hash_table_add(omissions->counts, omission);
     }
     omission->count++;

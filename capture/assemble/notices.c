@@ -18,7 +18,7 @@ struct touched {
     bool existed;
     const char *reload;
     const char *excusable; /* The same, for a target that does not follow alterations. */
-    uint64_t shape;        /* The fingerprint of its rows' descriptor, if it has had rows. */
+    uint64_t shape;        /* The outline of its rows' descriptor, if it has had rows. */
     bool has_two_shapes;
     uint64_t judged; /* The catalog's generation at its last row or truncate. */
     bool rewriting;  /* VACUUM FULL, CLUSTER or ALTER TABLE has announced its next file. */
@@ -373,8 +373,8 @@ static void judge_rows(struct notices *notices, struct touched *touched, const s
         reload_or_alter(notices, now->oid, another_name);
     else if (!keeps_ancestors(touched->before, now))
         reload_or_alter(notices, now->oid, "was written while it was detached from its parent");
-    touched->has_two_shapes |= touched->shape != 0 && touched->shape != now->table->fingerprint;
-    touched->shape = now->table->fingerprint;
+    touched->has_two_shapes |= touched->shape != 0 && touched->shape != now->table->outline;
+    touched->shape = now->table->outline;
 }
 
 bool notices_admit(struct notices *notices, const struct relation *relation)
@@ -466,7 +466,7 @@ static bool can_be_altered(const struct notices *notices, const struct touched *
     if (before == NULL || after == NULL)
         return false;
     return touched->reload == NULL && !touched->moved && !touched->has_two_shapes &&
-           (touched->shape == 0 || touched->shape == after->fingerprint) &&
+           (touched->shape == 0 || touched->shape == after->outline) &&
            !relations_selected_apart(notices->relations, before, after) &&
            !relations_selected_apart(notices->relations, after, before);
 }

@@ -66,6 +66,8 @@ static bool find_type(void *self, uint32_t type, struct type_facts *facts)
         .element = row.type.subscript == ARRAY_SUBSCRIPT_HANDLER ? row.type.element : 0,
         .base = row.type.base,
         .send = row.type.receive != 0 ? row.type.send : 0,
+        .modifier = row.type.modifier,
+        .delimiter = row.type.delimiter,
     };
     return true;
 }
@@ -74,6 +76,26 @@ static const char *find_enum_label(void *self, uint32_t label)
 {
     union catalog_row row;
     return catalog_find(self, CATALOG_ENUM, label, 0, &row) ? row.label.name : NULL;
+}
+
+static int compare_labels(const void *left_label, const void *right_label)
+{
+    const struct label_row *left = left_label;
+    const struct label_row *right = right_label;
+    return (left->order > right->order) - (left->order < right->order);
+}
+
+static void list_enum_labels(void *self, uint32_t type, struct buffer *labels)
+{
+    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct label_row));
+    for (uint32_t oid = 0; (oid = catalog_linked(self, LINK_LABEL, type, oid)) != 0;) {
+        union catalog_row row;
+        if (catalog_find(self, CATALOG_ENUM, oid, 0, &row))
+            g_array_append_val(rows, row.label);
+    }
+    g_array_sort(rows, compare_labels);
+    for (unsigned index = 0; index < rows->len; index++)
+        put_string(labels, g_array_index(rows, struct label_row, index).name);
 }
 
 static uint32_t find_range_subtype(void *self, uint32_t type)
@@ -142,6 +164,7 @@ struct catalog *catalog_new(uint32_t tablespace)
         .find_range_subtype = find_range_subtype,
         .find_field = find_field,
         .find_function = find_function,
+        .list_enum_labels = list_enum_labels,
     };
     return catalog;
 }
@@ -270,6 +293,8 @@ static void set_links(struct catalog *catalog, bool present, enum catalog_kind k
     } else if (kind == CATALOG_TYPE) {
         set_type_link(catalog, present, LINK_WRAPPER, row->type.element, row->type.oid);
         set_type_link(catalog, present, LINK_WRAPPER, row->type.base, row->type.oid);
+    } else if (kind == CATALOG_ENUM) {
+        set_link(catalog, present, LINK_LABEL, row->label.type, row->label.oid);
     } else if (kind == CATALOG_INDEX) {
         set_link(catalog, present, LINK_INDEX, row->index.table, row->index.oid);
     } else if (kind == CATALOG_INHERITS) {

@@ -57,6 +57,7 @@ enum catalog_link {
     LINK_NOT_HEAP, /* From 0 to the tables of other access methods than heap. */
     LINK_WRAPPER,  /* From a type, unless built in, to its arrays, domains, ranges or multirange. */
     LINK_COLUMN,   /* From a type, unless built in, to the relations with a column of it. */
+    LINK_LABEL,    /* From an enum to its labels. */
 };
 
 /* The lowest OID above `after` that `from` is linked to; 0 if there is none. */

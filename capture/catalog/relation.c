@@ -1,5 +1,7 @@
 #include "capture/catalog/relation.h"
 
+#include "capture/codec/recipe.h"
+
 enum {
     DOMAIN_DEPTH_LIMIT = 1000, /* A damaged catalog could go round in a circle. */
     /* What precedes the elements of a one-dimensional array with no nulls, after its header. */
@@ -175,13 +177,15 @@ static uint32_t find_base_type(const struct catalog *catalog, uint32_t oid)
     return BASE_TYPE_OTHER;
 }
 
+/* The caller frees its recipe. */
 static struct column describe_column(const struct catalog *catalog, const struct attribute_row *row,
                                      const struct attribute *attribute)
 {
     struct column column = {.name = attribute->name,
                             .type = {"", ""},
                             .type_modifier = row->type_modifier,
-                            .base_type = find_base_type(catalog, row->type)};
+                            .base_type = find_base_type(catalog, row->type),
+.recipe = recipe_new(catalog_types(catalog), row->type)};
     union catalog_row type;
     if (catalog_find(catalog, CATALOG_TYPE, row->type, 0, &type))
         column.type = qualify(catalog, type.type.schema, type.type.name);
@@ -237,6 +241,8 @@ static void describe_table(const struct catalog *catalog, const struct class_row
     lineage.shape.encoding = catalog_types(catalog)->encoding;
     lineage.shape.column_count = read_attributes(catalog, relation, columns);
     relation->table = table_new(&lineage.shape);
+    for (size_t index = 0; index < lineage.shape.column_count; index++)
+        g_free((char *)columns[index].recipe);
     relation->ancestors = g_array_ref(lineage.oids);
     lineage_clear(&lineage);
 }

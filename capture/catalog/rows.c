@@ -55,6 +55,8 @@ static const struct field fields[] = {
     NUMBER(CATALOG_TYPE, "typlen", type.length),
     NUMBER(CATALOG_TYPE, "typalign", type.alignment),
     NUMBER(CATALOG_TYPE, "typtype", type.kind),
+    NUMBER(CATALOG_TYPE, "typtypmod", type.modifier),
+    NUMBER(CATALOG_TYPE, "typdelim", type.delimiter),
 
     NUMBER(CATALOG_NAMESPACE, "oid", named.oid),
     NAME(CATALOG_NAMESPACE, "nspname", named.name),

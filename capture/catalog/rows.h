@@ -67,9 +67,11 @@ struct type_row {
     uint32_t relation; /* Of a composite type. */
     uint32_t receive;
     uint32_t send;
+    int32_t modifier; /* Of a domain. */
     int16_t length;
     char alignment;
     char kind;
+    char delimiter;
 };
 
 /* Of pg_namespace. */

@@ -8,10 +8,6 @@
 #include "dataplane/message/row.h"
 
 enum {
-    /* Types within types. It bounds our recursion, even over catalogs that hold a cycle. */
-    NESTING_LIMIT = 100,
-    /* A composite that holds another twice doubles the tree, and so can each of a hundred. */
-    MEMBER_LIMIT = 100000,
     FIELD_LIMIT = 1600,
     INT2VECTOR_TYPE = 22,
     OIDVECTOR_TYPE = 30,
@@ -65,11 +61,8 @@ static bool admit_member(struct codec *codec, const struct codec *member, struct
 static bool build_extension(struct codec *codec, const struct type_facts *facts,
                             struct error *error)
 {
-    const struct type_catalog *catalog = codec->catalog;
-    struct function_facts send;
-    if (facts->length == VARLENA_LENGTH && facts->send != 0 && catalog->find_function != NULL &&
-        catalog->find_function(catalog->self, facts->send, &send))
-        codec->encode_scalar = extension_encoder_find(&send);
+    const struct extension_type *extension = extension_type_find(codec->catalog, facts);
+    codec->encode_scalar = extension != NULL ? extension->encode : NULL;
     return codec->encode_scalar != NULL || refuse(codec, error);
 }
 

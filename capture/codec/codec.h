@@ -14,6 +14,8 @@ struct type_facts {
     uint32_t element; /* typelem, for a true array; otherwise 0. */
     uint32_t base;    /* typbasetype */
     uint32_t send;    /* typsend, if there is a typreceive too; otherwise 0. */
+    int32_t modifier; /* typtypmod */
+    char delimiter;   /* typdelim */
 };
 
 /* A row of pg_proc, for a function in C. */
@@ -44,6 +46,8 @@ struct type_catalog {
     bool (*find_field)(void *self, uint32_t type, size_t index, struct field_facts *facts);
     /* False unless it is written in C. */
     bool (*find_function)(void *self, uint32_t function, struct function_facts *facts);
+    /* Appends them in their order, each with its NUL, in the database's encoding. For recipes. */
+    void (*list_enum_labels)(void *self, uint32_t type, struct buffer *labels);
 
     const char *encoding; /* The database's. NULL for UTF8. */
 };

@@ -5,6 +5,13 @@
 #include "capture/codec/varlena.h"
 #include "dataplane/value/spelling.h"
 
+enum {
+    /* Types within types. It bounds our recursion, even over catalogs that hold a cycle. */
+    NESTING_LIMIT = 100,
+    /* A composite that holds another twice doubles the tree, and so can each of a hundred. */
+    MEMBER_LIMIT = 100000,
+};
+
 /* False if the value is malformed. A fixed-length value is known to have its length. */
 typedef bool scalar_encoder(struct slice value, struct buffer *wire);
 
@@ -68,8 +75,16 @@ static inline bool codec_append(const struct codec *codec, struct slice value, s
 /* NULL unless it is a built-in scalar that is decoded. */
 const struct scalar_type *scalar_type_find(uint32_t type);
 
-/* NULL unless it is the send function of a variable-length type that is decoded. */
-scalar_encoder *extension_encoder_find(const struct function_facts *send);
+struct extension_type {
+    const char *library; /* Of its send function. "" for the server itself. */
+    const char *symbol;
+    scalar_encoder *encode;
+    const char *name; /* In recipes. */
+};
+
+/* NULL unless it is an extension's type that is decoded. */
+const struct extension_type *extension_type_find(const struct type_catalog *catalog,
+                                                 const struct type_facts *facts);
 
 scalar_encoder encode_copy, encode_16s, encode_32, encode_64s;
 scalar_encoder encode_numeric, encode_jsonb, encode_jsonpath, encode_xml;

@@ -71,35 +71,32 @@ static bool encode_sparsevec(struct slice value, struct buffer *wire)
     return true;
 }
 
-static const struct {
-    const char *library; /* "" for the server itself. */
-    const char *symbol;
-    scalar_encoder *encode;
-} senders[] = {
-    {"", "textsend", encode_copy}, /* citext */
-    {"hstore", "hstore_send", encode_hstore},
-    {"ltree", "ltree_send", encode_ltree},
-    {"ltree", "lquery_send", encode_lquery},
-    {"ltree", "ltxtq_send", encode_ltxtquery},
-    {"vector", "vector_send", encode_vector},
-    {"vector", "halfvec_send", encode_halfvec},
-    {"vector", "sparsevec_send", encode_sparsevec},
+static const struct extension_type senders[] = {
+    {"", "textsend", encode_copy, "text"}, /* citext */
+    {"hstore", "hstore_send", encode_hstore, "hstore"},
+    {"ltree", "ltree_send", encode_ltree, "ltree"},
+    {"ltree", "lquery_send", encode_lquery, "lquery"},
+    {"ltree", "ltxtq_send", encode_ltxtquery, "ltxtquery"},
+    {"vector", "vector_send", encode_vector, "vector"},
+    {"vector", "halfvec_send", encode_halfvec, "halfvec"},
+    {"vector", "sparsevec_send", encode_sparsevec, "sparsevec"},
 };
 
-static bool spells(struct slice slice, const char *text)
+const struct extension_type *extension_type_find(const struct type_catalog *catalog,
+                                                 const struct type_facts *facts)
 {
-    return slice_equal(slice, (struct slice){(const uint8_t *)text, strlen(text)});
-}
-
-scalar_encoder *extension_encoder_find(const struct function_facts *send)
-{
-    struct slice library = send->library;
+    struct function_facts send;
+    if (facts->length != VARLENA_LENGTH || facts->send == 0 || catalog->find_function == NULL ||
+        !catalog->find_function(catalog->self, facts->send, &send))
+        return NULL;
+    struct slice library = send.library;
     const uint8_t *slash = library.size > 0 ? memrchr(library.bytes, '/', library.size) : NULL;
     if (slash != NULL)
         library = (struct slice){slash + 1, (size_t)(library.bytes + library.size - slash - 1)};
     for (size_t index = 0; index < G_N_ELEMENTS(senders); index++) {
-        if (spells(library, senders[index].library) && spells(send->symbol, senders[index].symbol))
-            return senders[index].encode;
+        if (slice_spells(library, senders[index].library) &&
+            slice_spells(send.symbol, senders[index].symbol))
+            return &senders[index];
     }
     return NULL;
 }

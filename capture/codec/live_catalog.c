@@ -3,6 +3,7 @@
 enum question {
     QUESTION_TYPE,
     QUESTION_LABEL,
+    QUESTION_LABELS,
     QUESTION_SUBTYPE,
     QUESTION_FIELDS,
     QUESTION_FUNCTION,
@@ -14,9 +15,13 @@ static const char *const queries[QUESTION_COUNT] = {
     [QUESTION_TYPE] =
         "SELECT format_type(oid, NULL), typlen, typalign, typtype,"
         " CASE typsubscript WHEN 'array_subscript_handler'::regproc THEN typelem END,"
-        " typbasetype, CASE WHEN typreceive <> 0 THEN typsend::oid END FROM pg_type WHERE oid = ",
+        " typbasetype, CASE WHEN typreceive <> 0 THEN typsend::oid END, typtypmod, typdelim"
+        " FROM pg_type WHERE oid = ",
     [QUESTION_FUNCTION] = "SELECT probin, prosrc FROM pg_proc WHERE prolang IN (12, 13) AND oid = ",
     [QUESTION_LABEL] = "SELECT enumlabel FROM pg_enum WHERE oid = ",
+    /* In hex, since a label need not convert to the connection's encoding. */
+    [QUESTION_LABELS] = "SELECT enumsortorder, encode(convert_to(enumlabel, getdatabaseencoding()),"
+                        " 'hex') FROM pg_enum WHERE enumtypid = ",
     [QUESTION_SUBTYPE] = "SELECT rngsubtype FROM pg_range, unnest(ARRAY[rngtypid, rngmultitypid]) "
                          "type WHERE type = ",
     [QUESTION_FIELDS] = "SELECT attnum, atttypid, attlen, attalign FROM pg_attribute"
@@ -56,7 +61,9 @@ static bool find_type(void *self, uint32_t type, struct type_facts *facts)
                                  .kind = PQgetvalue(result, 0, 3)[0],
                                  .element = (uint32_t)pg_number(result, 0, 4),
                                  .base = (uint32_t)pg_number(result, 0, 5),
-                                 .send = (uint32_t)pg_number(result, 0, 6)};
+                                 .send = (uint32_t)pg_number(result, 0, 6),
+ .modifier = (int32_t)pg_number(result, 0, 7),
+ .delimiter = PQgetvalue(result, 0, 8)[0]};
     return true;
 }
 
@@ -64,6 +71,16 @@ static const char *find_enum_label(void *self, uint32_t label)
 {
     const PGresult *result = ask(self, QUESTION_LABEL, label);
     return PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : NULL;
+}
+
+static void list_enum_labels(void *self, uint32_t type, struct buffer *labels)
+{
+    const PGresult *result = ask(self, QUESTION_LABELS, type);
+    for (int row = 0; row < PQntuples(result); row++) {
+        for (const char *hex = PQgetvalue(result, row, 1); *hex != '\0'; hex += 2)
+            put_u8(labels, (uint8_t)(g_ascii_xdigit_value(hex[0]) * 16 + g_ascii_xdigit_value(hex[1])));
+        put_u8(labels, 0);
+    }
 }
 
 static uint32_t find_range_subtype(void *self, uint32_t type)
@@ -109,7 +126,7 @@ struct live_catalog *live_catalog_new(struct pg *pg)
     struct live_catalog *catalog = g_new0(struct live_catalog, 1);
     catalog->types = (struct type_catalog){
         catalog,    find_type,     find_enum_label,          find_range_subtype,
-        find_field, find_function, pg_identity(pg)->encoding};
+        find_field, find_function, list_enum_labels, pg_identity(pg)->encoding};
     catalog->pg = pg;
     for (size_t question = 0; question < QUESTION_COUNT; question++)
         catalog->answers[question] = g_hash_table_new_full(NULL, NULL, NULL, clear_result);

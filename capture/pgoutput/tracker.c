@@ -128,7 +128,7 @@ void tracker_adopt(struct tracker *tracker, struct view *view, uint64_t position
         const char *gone = before != NULL ? verdict_gone(options, before, after) : NULL;
         const char *reload = verdict_reload(options, before, after, altered_types);
         if (gone != NULL || reload != NULL ||
-            (before != NULL && !slice_equal(before->table->encoded, after->table->encoded)))
+            (before != NULL && before->table->outline != after->table->outline))
             add_step(tracker, after->oid, before, notice_of(before, gone),
                      notice_of(after, reload));
     }

@@ -16,7 +16,7 @@ const char *verdict_gone(const struct capture_options *options, const struct see
 {
     if (after == NULL)
         return "was dropped, or left the selection";
-    if (before->table->fingerprint == after->table->fingerprint && before->parent == after->parent)
+    if (before->table->outline == after->table->outline && before->parent == after->parent)
         return NULL;
     const struct table_shape *old = &before->table->shape;
     const struct table_shape *new = &after->table->shape;
@@ -94,7 +94,7 @@ const char *verdict_reload(const struct capture_options *options, const struct s
         return gone;
     if (before->parent != after->parent)
         return "was attached to a parent";
-    if (before->table->fingerprint != after->table->fingerprint &&
+    if (before->table->outline != after->table->outline &&
         loses_selection(options, after, before))
         return "came into the selection";
     if (before->membership != after->membership)

@@ -1,6 +1,7 @@
 #include "capture/snapshot/inventory.h"
 
 #include "capture/codec/live_catalog.h"
+#include "capture/codec/recipe.h"
 
 enum {
     RELATION_OID,
@@ -179,12 +180,16 @@ static void describe(struct listing *listing, int row, struct source_table *sour
     struct table_shape shape = shape_at(listing, row);
     shape.column_count = (size_t)(listing->next_column - first);
     g_autofree struct column *columns = g_new(struct column, shape.column_count);
+    g_autoptr(GPtrArray) recipes = g_ptr_array_new_with_free_func(g_free);
     source->column_types = g_new(uint32_t, shape.column_count);
     for (int at = first; at < listing->next_column; at++) {
         columns[at - first] = column_at(listing->columns, at);
         source->column_types[at - first] = (uint32_t)pg_number(listing->columns, at, COLUMN_TYPE);
         if (!live_catalog_is_binary(listing->types, source->column_types[at - first]))
             columns[at - first].flags |= COLUMN_NEEDS_TEXT;
+        char *recipe = recipe_new(live_catalog_types(listing->types), source->column_types[at - first]);
+        g_ptr_array_add(recipes, recipe);
+        columns[at - first].recipe = recipe;
     }
     shape.columns = columns;
     shape.encoding = listing->encoding;

@@ -141,7 +141,7 @@ bool fuzz_codec(struct slice input)
                                          find_enum_label,
                                          find_range_subtype,
                                          find_field,
-                                         find_function,
+                                         find_function, NULL,
                                          form >= 0x80 ? "LATIN1" : NULL};
     struct error error = {0};
     struct codec *codec = codec_new(&catalog, read_u32(&value), &error);
