@@ -224,7 +224,8 @@ static enum gathered obstruct(struct gatherer *gatherer, enum apply_outcome_kind
     return GATHERED_OBSTACLE;
 }
 
-/* Recipes mean nothing to a target, so one answer serves all descriptors that differ only in them. */
+/* Recipes mean nothing to a target, so one answer serves all descriptors that differ only in them.
+ */
 static struct known_table *find_by_outline(struct gatherer *gatherer, struct slice descriptor)
 {
     struct table *table = table_decode(descriptor);

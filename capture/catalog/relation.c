@@ -185,7 +185,7 @@ static struct column describe_column(const struct catalog *catalog, const struct
                             .type = {"", ""},
                             .type_modifier = row->type_modifier,
                             .base_type = find_base_type(catalog, row->type),
-.recipe = recipe_new(catalog_types(catalog), row->type)};
+                            .recipe = recipe_new(catalog_types(catalog), row->type)};
     union catalog_row type;
     if (catalog_find(catalog, CATALOG_TYPE, row->type, 0, &type))
         column.type = qualify(catalog, type.type.schema, type.type.name);

@@ -62,8 +62,8 @@ static bool find_type(void *self, uint32_t type, struct type_facts *facts)
                                  .element = (uint32_t)pg_number(result, 0, 4),
                                  .base = (uint32_t)pg_number(result, 0, 5),
                                  .send = (uint32_t)pg_number(result, 0, 6),
- .modifier = (int32_t)pg_number(result, 0, 7),
- .delimiter = PQgetvalue(result, 0, 8)[0]};
+                                 .modifier = (int32_t)pg_number(result, 0, 7),
+                                 .delimiter = PQgetvalue(result, 0, 8)[0]};
     return true;
 }
 
@@ -78,7 +78,8 @@ static void list_enum_labels(void *self, uint32_t type, struct buffer *labels)
     const PGresult *result = ask(self, QUESTION_LABELS, type);
     for (int row = 0; row < PQntuples(result); row++) {
         for (const char *hex = PQgetvalue(result, row, 1); *hex != '\0'; hex += 2)
-            put_u8(labels, (uint8_t)(g_ascii_xdigit_value(hex[0]) * 16 + g_ascii_xdigit_value(hex[1])));
+            put_u8(labels,
+                   (uint8_t)(g_ascii_xdigit_value(hex[0]) * 16 + g_ascii_xdigit_value(hex[1])));
         put_u8(labels, 0);
     }
 }
@@ -125,7 +126,7 @@ struct live_catalog *live_catalog_new(struct pg *pg)
 {
     struct live_catalog *catalog = g_new0(struct live_catalog, 1);
     catalog->types = (struct type_catalog){
-        catalog,    find_type,     find_enum_label,          find_range_subtype,
+        catalog,    find_type,     find_enum_label,  find_range_subtype,
         find_field, find_function, list_enum_labels, pg_identity(pg)->encoding};
     catalog->pg = pg;
     for (size_t question = 0; question < QUESTION_COUNT; question++)

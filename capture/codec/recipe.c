@@ -98,7 +98,8 @@ static bool put_type(struct draft *draft, uint32_t type, struct place place)
         return false;
     if (name != NULL) {
         if (is_array)
-            put_bytes(&draft->recipe, (char[]){RECIPE_ARRAY, strcmp(name, "box") == 0 ? ';' : ','}, 2);
+            put_bytes(&draft->recipe, (char[]){RECIPE_ARRAY, strcmp(name, "box") == 0 ? ';' : ','},
+                      2);
         put_name(draft, name);
         return true;
     }

@@ -94,8 +94,7 @@ const char *verdict_reload(const struct capture_options *options, const struct s
         return gone;
     if (before->parent != after->parent)
         return "was attached to a parent";
-    if (before->table->outline != after->table->outline &&
-        loses_selection(options, after, before))
+    if (before->table->outline != after->table->outline && loses_selection(options, after, before))
         return "came into the selection";
     if (before->membership != after->membership)
         return "may have been out of the publication for a time";

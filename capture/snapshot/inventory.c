@@ -187,7 +187,8 @@ static void describe(struct listing *listing, int row, struct source_table *sour
         source->column_types[at - first] = (uint32_t)pg_number(listing->columns, at, COLUMN_TYPE);
         if (!live_catalog_is_binary(listing->types, source->column_types[at - first]))
             columns[at - first].flags |= COLUMN_NEEDS_TEXT;
-        char *recipe = recipe_new(live_catalog_types(listing->types), source->column_types[at - first]);
+        char *recipe =
+            recipe_new(live_catalog_types(listing->types), source->column_types[at - first]);
         g_ptr_array_add(recipes, recipe);
         columns[at - first].recipe = recipe;
     }

@@ -17,8 +17,7 @@ static uint64_t bytes_of(const struct parcel *parcel, struct page_range pages)
 /* Rows keep their places only within one file. */
 static uint64_t fingerprint_of(const struct parcel *parcel)
 {
-    return (parcel->binding->table->outline ^ (uint64_t)parcel->file << 32 ^
-            parcel->binding->oid) +
+    return (parcel->binding->table->outline ^ (uint64_t)parcel->file << 32 ^ parcel->binding->oid) +
            (parcel->stage != NULL);
 }
 

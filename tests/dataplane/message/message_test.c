@@ -68,6 +68,28 @@ Test(table, comes_back_whole_and_refuses_every_truncation)
     table_release(table);
 }
 
+Test(table, recipes_follow_the_bytes_of_a_descriptor_without_them)
+{
+    struct column columns[] = {{"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, NULL},
+                               {"tags", {"app", "hstore"}, -1, 0, BASE_TYPE_OTHER, NULL}};
+    const struct table_shape shape = {.name = {"app", "t"}, .columns = columns, .column_count = 2};
+    struct table *plain = table_new(&shape);
+    columns[1].recipe = "hstore;";
+    struct table *table = table_new(&shape);
+    cr_assert_null(table->shape.columns[0].recipe);
+    cr_assert_str_eq(table->shape.columns[1].recipe, "hstore;");
+    cr_assert(
+        slice_equal(plain->encoded, (struct slice){table->encoded.bytes, plain->encoded.size}));
+    cr_assert_eq(table->outline, plain->fingerprint);
+    for (size_t size = plain->encoded.size + 1; size < table->encoded.size; size++)
+        cr_assert_null(table_decode((struct slice){table->encoded.bytes, size}));
+    g_autofree uint8_t *stray = g_memdup2(table->encoded.bytes, table->encoded.size);
+    store_u16(stray + plain->encoded.size, 2);
+    cr_assert_null(table_decode((struct slice){stray, table->encoded.size}));
+    table_release(plain);
+    table_release(table);
+}
+
 Test(table, names_are_quoted_only_where_they_must_be)
 {
     g_autofree char *plain = qualified_name_text((struct qualified_name){"public", "t_1"});

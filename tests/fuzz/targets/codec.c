@@ -1,7 +1,9 @@
 #include "tests/fuzz/targets/codec.h"
 
 #include "capture/codec/encoder.h"
+#include "capture/codec/recipe.h"
 #include "dataplane/message/row.h"
+#include "dataplane/value/event_value.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
 #include "tests/fuzz/targets/checks.h"
@@ -11,6 +13,8 @@ enum {
     EXPANDED_SIZE_LIMIT = 8192,
     /* The most that a byte becomes, unless it is compressed or part of a number in text. */
     GROWTH_LIMIT = 32,
+    /* Each level of nesting doubles the quotes in a value's text. */
+    PUBLISHED_RECIPE_LIMIT = 24,
 };
 
 /* Leaves `rest` after the facts. */
@@ -85,6 +89,28 @@ static bool may_swell(const struct codec *codec)
            codec->encode_scalar == encode_jsonpath;
 }
 
+/* Whatever capture sends may reach a publication, which must show it or refuse it. */
+static void publish(const struct codec *codec, struct slice field)
+{
+    g_autofree char *recipe =
+        codec->catalog != NULL ? recipe_new(codec->catalog, codec->type) : NULL;
+    const struct column column = {"v", {"s", "t"}, -1, 0, base_type_of(codec->type, 'b'), recipe};
+    if (recipe != NULL && strlen(recipe) > PUBLISHED_RECIPE_LIMIT)
+        return;
+    struct table *table =
+        table_new(&(struct table_shape){.name = {"s", "t"}, .columns = &column, .column_count = 1});
+    struct event_value *value = event_value_new(table, 0, DECIMALS_PRECISE);
+    struct buffer json = {0};
+    struct error error = {0};
+    if (event_value_put_json(value, field, &json, &error))
+        g_assert(g_utf8_validate_len((char *)json.bytes, json.size, NULL));
+    else
+        check_refusal(&error);
+    buffer_free(&json);
+    event_value_free(value);
+    table_release(table);
+}
+
 /* From an odd address, and with nothing after it, so that sanitizers see any stray read. */
 static bool encode(const struct codec *codec, struct slice value)
 {
@@ -97,6 +123,8 @@ static bool encode(const struct codec *codec, struct slice value)
     struct slice field;
     g_assert(encoded ? row_split(buffer_slice(&row), 1, &field) : row.size == FIELD_WORD_SIZE);
     g_assert(may_swell(codec) || row.size <= (value.size + 1) * GROWTH_LIMIT);
+    if (encoded)
+        publish(codec, buffer_slice(&row));
     buffer_free(&row);
     return encoded || check_refusal(&error);
 }
@@ -141,7 +169,8 @@ bool fuzz_codec(struct slice input)
                                          find_enum_label,
                                          find_range_subtype,
                                          find_field,
-                                         find_function, NULL,
+                                         find_function,
+                                         NULL,
                                          form >= 0x80 ? "LATIN1" : NULL};
     struct error error = {0};
     struct codec *codec = codec_new(&catalog, read_u32(&value), &error);

@@ -3,6 +3,7 @@
 #include "capture/filter/log_filter.h"
 #include "dataplane/base/checksum.h"
 #include "dataplane/message/load_format.h"
+#include "dataplane/value/event_value.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
 #include "tests/fuzz/targets/checks.h"
@@ -36,6 +37,19 @@ static void check_name(const struct table_shape *shape)
     encoding_holds(shape->encoding, text);
 }
 
+/* A recipe may be anything. */
+static void check_schemas(const struct table *table)
+{
+    struct buffer schemas = {0};
+    for (size_t index = 0; index < table->shape.column_count; index++) {
+        struct event_value *value = event_value_new(table, index, DECIMALS_PRECISE);
+        event_value_put_schema(value, true, &schemas);
+        event_value_free(value);
+    }
+    g_assert(schemas.size == 0 || g_utf8_validate_len((char *)schemas.bytes, schemas.size, NULL));
+    buffer_free(&schemas);
+}
+
 /* A descriptor has only one spelling, which its fingerprint relies on. */
 static bool take_descriptor(struct slice encoded)
 {
@@ -46,6 +60,7 @@ static bool take_descriptor(struct slice encoded)
     g_assert(slice_equal(again->encoded, encoded) && again->fingerprint == table->fingerprint);
     g_assert(table_needs_text(again) == table_needs_text(table));
     check_name(&table->shape);
+    check_schemas(table);
     table_release(again);
     table_release(table);
     return true;
