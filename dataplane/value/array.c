@@ -83,7 +83,7 @@ struct slice read_literal_member(struct reader *printed, const char *ends, struc
 static enum array_piece read_piece(struct array_literal *literal, struct slice *piece)
 {
     struct reader *printed = literal->printed;
-    char first = printed->left > 0 ? (char)*printed->at : '\0';
+    char first = (char)(printed->left > 0 ? *printed->at : 0);
     if (first == '{' || first == '}' || first == literal->delimiter) {
         *piece = read_slice(printed, 1);
         return first == '{' ? PIECE_OPEN : first == '}' ? PIECE_CLOSE : PIECE_DELIMITER;
