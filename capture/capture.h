@@ -30,7 +30,8 @@ struct capture_options {
     /* A table is captured if any of these matches it. */
     const struct selection *const *selections;
     size_t selection_count;
-    bool describes_alterations; /* Some target follows them. */
+    const struct selection *const *published; /* As in struct asides. */
+    bool describes_alterations;               /* Some target follows them. */
     /* No reload will follow a notice, so one that stands for rows is told apart as a loss. */
     bool tells_of_losses;
     _Atomic uint64_t retained_limit; /* max_retained_wal, in bytes; 0 for none. */

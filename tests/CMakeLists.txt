@@ -45,7 +45,7 @@ add_dependencies(store_tests queue_writer)
 # These drive the program as a user does. They link `ctl` for its JSON and SQL libraries.
 file(GLOB sources CONFIGURE_DEPENDS system/*.c)
 if(sources)
-    add_test_program(system ${sources})
+    add_test_program(system ${sources} apply/sink/mock_kafka.c)
     target_link_libraries(system_tests PRIVATE ctl)
     target_compile_definitions(system_tests PRIVATE TAILRACE_PROGRAM="$<TARGET_FILE:tailrace>")
     add_dependencies(system_tests tailrace)

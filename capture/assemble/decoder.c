@@ -61,7 +61,7 @@ struct decoder *decoder_new(const struct decoder_options *options, struct error 
     decoder->new_files = new_files_new(decoder->mirror->catalog, decoder->relations);
     if (options->log != NULL) {
         decoder->emitter = emitter_new(decoder->mirror, decoder->relations, options->log,
-                                       options->describes_alterations);
+                                       options->describes_alterations, options->published);
         decoder->unchecked = log_writer_anchor(options->log);
     }
     decoder->last_time = options->time;

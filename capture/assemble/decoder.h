@@ -21,6 +21,7 @@ struct decoder_options {
     uint32_t database;
     const struct selection *const *selections;
     size_t selection_count;
+    const struct selection *const *published; /* As in struct asides. */
     const char *spill_directory;
     size_t memory_limit; /* For all open transactions together; 0 for none. */
     struct mirror *mirror;

@@ -2,6 +2,7 @@
 
 #include "capture/assemble/notices.h"
 #include "capture/assemble/row_writer.h"
+#include "capture/filter/aside.h"
 #include "capture/retention/loss.h"
 #include "dataplane/base/lsn.h"
 #include "store/control/marker.h"
@@ -20,18 +21,21 @@ struct emitter {
     uint64_t rows; /* Of this transaction. */
     const char *ignored;
     struct omissions omissions;
+    struct asides asides;
     struct emitted totals;
     struct row_writer row_writer;
 };
 
 struct emitter *emitter_new(struct mirror *mirror, struct relations *relations,
-                            struct log_writer *log, bool describes)
+                            struct log_writer *log, bool describes,
+                            const struct selection *const *published)
 {
     struct emitter *emitter = g_new0(struct emitter, 1);
     emitter->mirror = mirror;
     emitter->relations = relations;
     emitter->log = log;
     emitter->notices = notices_new(mirror->catalog, relations, log, describes);
+    emitter->asides.published = published;
     emitter->row_writer.log = log;
     emitter->row_writer.catalog = mirror->catalog;
     return emitter;
@@ -44,6 +48,7 @@ void emitter_free(struct emitter *emitter)
     notices_free(emitter->notices);
     row_writer_free(&emitter->row_writer);
     omissions_clear(&emitter->omissions);
+    asides_forget(&emitter->asides);
     g_free(emitter);
 }
 
@@ -95,12 +100,23 @@ static bool change_catalog(struct emitter *emitter, const struct pending_change 
                              catalog_file(catalog, &new.class, new.class.file_number), error);
 }
 
-static bool admit(struct emitter *emitter, const struct relation *relation)
+/* The descriptor for a change of it, borrowed; or NULL if that is left out. */
+static struct table *admit(struct emitter *emitter, const struct relation *relation)
 {
     bool admitted = notices_admit(emitter->notices, relation);
     if (admitted && emitter->ignored != NULL)
         omissions_add(&emitter->omissions, relation->table);
-    return admitted && emitter->ignored == NULL;
+    if (emitter->ignored != NULL || relation->role != ROLE_TABLE)
+        return NULL;
+    return admitted ? relation->table : asides_describe(&emitter->asides, relation->table);
+}
+
+static void lose_change(struct emitter *emitter, const struct relation *relation,
+                        const char *reason)
+{
+    g_autofree char *loss = g_strconcat(REASON_LOSS " changes, since it ", reason, NULL);
+    notices_reload(emitter->notices, relation->oid, reason);
+    asides_tell_loss(&emitter->asides, emitter->log, relation->table, loss);
 }
 
 static void write_truncates(struct emitter *emitter, struct slice oids)
@@ -108,8 +124,9 @@ static void write_truncates(struct emitter *emitter, struct slice oids)
     for (struct reader reader = reader_of(oids); reader.left > 0;) {
         g_autoptr(relation_handle) relation = relation_new(emitter->relations, read_u32(&reader));
         notices_truncated(emitter->notices, relation->oid);
-        if (admit(emitter, relation))
-            log_writer_truncate(emitter->log, relation->table);
+        struct table *table = admit(emitter, relation);
+        if (table != NULL)
+            log_writer_truncate(emitter->log, table);
     }
 }
 
@@ -124,20 +141,21 @@ static bool is_identified(const struct relation *relation, const struct pending_
 static bool write_row(struct emitter *emitter, const struct relation *relation,
                       const struct pending_change *change, struct error *error)
 {
-    if (change->head.kind == PENDING_SPECULATIVE || !admit(emitter, relation))
+    struct table *table =
+        change->head.kind != PENDING_SPECULATIVE ? admit(emitter, relation) : NULL;
+    if (table == NULL)
         return true;
     if (!is_identified(relation, &change->head)) {
-        notices_reload(emitter->notices, relation->oid,
-                       "had an update or delete without a usable replica identity");
+        lose_change(emitter, relation, "had an update or delete without a usable replica identity");
         return true;
     }
     if (change->head.kind == PENDING_INSERT &&
         !row_writer_has_values(&emitter->row_writer, relation, change->new)) {
-        notices_reload(emitter->notices, relation->oid, "had a large value that was not captured");
+        lose_change(emitter, relation, "had a large value that was not captured");
         return true;
     }
     emitter->rows++;
-    return row_writer_write(&emitter->row_writer, relation, change, error);
+    return row_writer_write(&emitter->row_writer, relation, table, change, error);
 }
 
 static bool route_row(struct emitter *emitter, const struct pending_change *change,
@@ -171,6 +189,10 @@ static void reload_loser(struct emitter *emitter, uint64_t file)
     else if (relation->role == ROLE_REWRITE)
         table = relation->rewrites;
     notices_reload(emitter->notices, table, REASON_RETAINED_WAL);
+    g_autoptr(relation_handle) loser =
+        emitter->asides.published != NULL ? relation_new(emitter->relations, table) : NULL;
+    if (loser != NULL && loser->role == ROLE_TABLE)
+        asides_tell_loss(&emitter->asides, emitter->log, loser->table, REASON_RETAINED_WAL);
 }
 
 static bool take_change(struct emitter *emitter, const struct pending_change *change,
@@ -195,6 +217,7 @@ static bool take_change(struct emitter *emitter, const struct pending_change *ch
 static void finish(struct emitter *emitter)
 {
     toast_forget(&emitter->row_writer.toast);
+    asides_forget(&emitter->asides);
     omissions_write(&emitter->omissions, emitter->ignored, emitter->log);
     if (emitter->publishing)
         log_writer_commit(emitter->log);

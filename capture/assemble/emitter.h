@@ -10,9 +10,10 @@
 
 struct emitter;
 
-/* All borrowed. `describes` is as for notices_new. */
+/* All borrowed. `describes` is as for notices_new, and `published` as in struct asides. */
 struct emitter *emitter_new(struct mirror *mirror, struct relations *relations,
-                            struct log_writer *log, bool describes);
+                            struct log_writer *log, bool describes,
+                            const struct selection *const *published);
 
 /* NULL is allowed. */
 void emitter_free(struct emitter *emitter);

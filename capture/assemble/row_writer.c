@@ -149,7 +149,7 @@ static bool put_tuple(const struct writing *writing, enum side side, struct slic
            fail(writing->error, ERROR_OPERATOR, "a row does not fit the table's columns");
 }
 
-static bool put_change(struct writing *writing)
+static bool put_change(struct writing *writing, struct table *table)
 {
     static const enum change_kind kinds[] = {
         [PENDING_INSERT] = CHANGE_INSERT,
@@ -158,8 +158,8 @@ static bool put_change(struct writing *writing)
     };
     const struct pending_change *change = writing->change;
     struct log_writer *log = writing->writer->log;
-    writing->row = log_writer_begin_row(log, kinds[change->head.kind], writing->relation->table,
-                                        change->head.old_kind);
+    writing->row =
+        log_writer_begin_row(log, kinds[change->head.kind], table, change->head.old_kind);
     if (change->head.old_kind != OLD_ROW_ABSENT && !put_tuple(writing, SIDE_OLD, change->old))
         return false;
     log_writer_new_row(log);
@@ -185,10 +185,10 @@ bool row_writer_has_values(struct row_writer *writer, const struct relation *rel
 }
 
 bool row_writer_write(struct row_writer *writer, const struct relation *relation,
-                      const struct pending_change *change, struct error *error)
+                      struct table *table, const struct pending_change *change, struct error *error)
 {
     struct writing writing = {writer, relation, change, NULL, error};
-    if (put_change(&writing))
+    if (put_change(&writing, table))
         return true;
     g_autofree char *name = qualified_name_text(relation->table->shape.name);
     return fail(error, ERROR_OPERATOR,

@@ -21,8 +21,10 @@ struct row_writer {
 bool row_writer_has_values(struct row_writer *writer, const struct relation *relation,
                            struct slice inserted);
 
-/* The error names the table, and the column if there is one. After it, abandon the transaction. */
+/* `table` is the relation's descriptor, or its aside. The error names the table, and the column if
+ * there is one. After it, abandon the transaction. */
 bool row_writer_write(struct row_writer *writer, const struct relation *relation,
-                      const struct pending_change *change, struct error *error);
+                      struct table *table, const struct pending_change *change,
+                      struct error *error);
 
 void row_writer_free(struct row_writer *writer);

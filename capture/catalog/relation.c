@@ -145,7 +145,7 @@ static void mark_key(const struct catalog *catalog, const struct class_row *clas
     for (int key = 0; key < index.key_count; key++) {
         size_t number = read_u16(&numbers);
         if (number >= 1 && number <= relation->attribute_count)
-            relation->attributes[number - 1].key = true;
+            relation->attributes[number - 1].key = (uint8_t)(key + 1);
         else
             relation->whole = false;
     }
@@ -185,7 +185,8 @@ static struct column describe_column(const struct catalog *catalog, const struct
                             .type = {"", ""},
                             .type_modifier = row->type_modifier,
                             .base_type = find_base_type(catalog, row->type),
-                            .recipe = recipe_new(catalog_types(catalog), row->type)};
+                            .recipe = recipe_new(catalog_types(catalog), row->type),
+                            .key_place = attribute->key};
     union catalog_row type;
     if (catalog_find(catalog, CATALOG_TYPE, row->type, 0, &type))
         column.type = qualify(catalog, type.type.schema, type.type.name);

@@ -16,7 +16,7 @@ struct attribute {
     struct storage storage;
     enum codec_shortcut shortcut; /* None, if it is dropped. */
     bool dropped;
-    bool key;
+    uint8_t key; /* Its place in that, from 1; or 0. */
     uint32_t type;
     const char *name;
     struct codec *codec; /* NULL if the type is not decoded. */

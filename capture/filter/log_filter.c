@@ -1,5 +1,6 @@
 #include "capture/filter/log_filter.h"
 
+#include "capture/filter/aside.h"
 #include "store/control/marker.h"
 #include "store/versions/authorship.h"
 
@@ -80,7 +81,8 @@ static enum treatment judge(const struct log_filter *filter, struct verdict *ver
     struct error ignored; /* The table's load gives it. */
     if (table == NULL || table_stands_for_all(table) || table_carries_signals(table))
         return TREAT_COPY;
-    if (!selection_matches(filter->options.selection, &table->shape))
+    if (!selection_matches(filter->options.selection, &table->shape) ||
+        (table_is_aside(table) && !filter->options.mappings.for_events))
         return TREAT_DROP;
     verdict->projection = projection_new(&filter->options.mappings, table, &ignored);
     if (verdict->projection == NULL)
@@ -145,6 +147,11 @@ static void record_ignored(struct log_filter *filter, const struct table *table,
     redraft_close(&filter->redraft);
 }
 
+static bool trims_updates(const struct log_filter *filter)
+{
+    return !filter->options.mappings.for_peers && !filter->options.mappings.for_events;
+}
+
 /* For an entry of a table that has no mapping. */
 static bool is_worth_a_look(struct log_filter *filter, enum change_kind kind, struct slice entry)
 {
@@ -166,11 +173,11 @@ static bool is_worth_a_look(struct log_filter *filter, enum change_kind kind, st
 static bool take_change(struct log_filter *filter, struct verdict *verdict, struct change *change,
                         struct slice entry, struct error *error)
 {
-    bool as_it_is =
-        change->kind != CHANGE_IGNORED &&
-        (change_is_notice(change->kind) ||
-         (verdict->treatment == TREAT_COPY &&
-          (filter->options.mappings.for_peers || !is_worth_a_look(filter, change->kind, entry))));
+    bool is_recorded = change->kind == CHANGE_IGNORED && !filter->options.mappings.for_events;
+    bool as_it_is = !is_recorded &&
+                    (change_is_notice(change->kind) ||
+                     (verdict->treatment == TREAT_COPY &&
+                      (!trims_updates(filter) || !is_worth_a_look(filter, change->kind, entry))));
     if (as_it_is || (verdict->treatment == TREAT_COPY && verdict->projection == NULL)) {
         redraft_copy(&filter->redraft, entry);
         return true;
@@ -276,7 +283,7 @@ struct message *log_filter_apply(void *filter, struct message *message, struct e
     }
     if (g_hash_table_size(self->verdicts) >= VERDICT_LIMIT)
         g_hash_table_remove_all(self->verdicts);
-    unsigned detailed = self->options.mappings.for_peers ? 0 : LOG_DETAILED;
+    unsigned detailed = trims_updates(self) ? LOG_DETAILED : 0;
     bool whole = (header->flags & (LOG_FOREIGN | LOG_IGNORES | detailed)) == 0;
     g_ptr_array_set_size(self->message_verdicts, 0);
     for (uint32_t index = 0; index < log_reader_table_count(&self->reader); index++) {

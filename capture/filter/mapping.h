@@ -30,7 +30,8 @@ struct mappings {
     bool in_place;   /* The source's node is a target too. */
     bool whole_rows; /* Updates keep the columns that did not change. */
     bool needs_old_rows;
-    bool for_peers; /* Every change is sent just as it was logged. */
+    bool for_peers;  /* Every change is sent just as it was logged. */
+    bool for_events; /* So is that of a table with no mapping, and asides are sent too. */
 };
 
 /* The first that covers the table, borrowed; or NULL. */

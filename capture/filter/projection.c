@@ -13,7 +13,7 @@ struct plan {
     const struct table_shape *shape;
     const struct mapping *mapping;
     const char **names; /* On the target; NULL for one that is not sent. */
-    bool *keys;
+    uint8_t *keys;      /* Its place in the target's key, from 1; or 0. */
     struct error *error;
 };
 
@@ -78,11 +78,13 @@ static bool choose_key(const struct plan *plan)
     for (; key == NULL && column < plan->shape->column_count; column++)
         whole &= !is_logged_key(plan, column) || plan->names[column] != NULL;
     for (column = 0; key == NULL && column < plan->shape->column_count; column++)
-        plan->keys[column] = whole && is_logged_key(plan, column);
+        plan->keys[column] = whole && is_logged_key(plan, column)
+                                 ? MAX(plan->shape->columns[column].key_place, 1)
+                                 : 0;
     for (unsigned index = 0; key != NULL && index < key->len; index++) {
         if (!find_column(plan, "key", choice_at(key, index)->name, &column))
             return false;
-        plan->keys[column] = true;
+        plan->keys[column] = (uint8_t)MIN(index + 1, UINT8_MAX);
         if (plan->names[column] == NULL ||
             (plan->shape->columns[column].flags & COLUMN_VIRTUAL) != 0)
             return fail(plan->error, ERROR_OPERATOR,
@@ -148,6 +150,7 @@ static void add_chosen(const struct plan *plan, const struct projection *project
         struct column column = plan->shape->columns[place];
         g_autofree char *name = g_strconcat(before ? "before_" : "", plan->names[place], NULL);
         column.name = g_string_chunk_insert(layout->names, name);
+        column.key_place = plan->keys[place];
         column.flags &= (uint8_t)~COLUMN_KEY;
         column.flags |= has_key && plan->keys[place] ? COLUMN_KEY : 0;
         column.flags |=
@@ -287,7 +290,7 @@ static bool project(const struct mappings *mappings, struct projection *projecti
 {
     const struct table_shape *shape = &projection->source->shape;
     g_autofree const char **names = g_new0(const char *, shape->column_count);
-    g_autofree bool *keys = g_new0(bool, shape->column_count);
+    g_autofree uint8_t *keys = g_new0(uint8_t, shape->column_count);
     const struct plan plan = {shape, projection->mapping, names, keys, error};
     if (mappings->in_place && plan.mapping->into == NULL)
         return fail(error, ERROR_OPERATOR,

@@ -1,5 +1,6 @@
 #include "capture/history/backlog.h"
 
+#include "capture/filter/aside.h"
 #include "dataplane/base/lsn.h"
 #include "store/control/fence.h"
 
@@ -42,6 +43,7 @@ static bool is_of_interest(const struct walk *walk, const struct change *change)
     if (change->kind == CHANGE_ALTERING || change->kind == CHANGE_ALTERED)
         return (change->kind == CHANGE_ALTERING) == (change->reason[0] != '\0');
     return (change->kind <= CHANGE_GONE || change->kind == CHANGE_RECAPTURED) &&
+           !table_is_aside(table) &&
            (table_stands_for_all(table) ||
             selection_matches(walk->backlog->selection, &table->shape));
 }

@@ -477,13 +477,18 @@ static bool restore(struct follower *follower, struct error *error)
     return true;
 }
 
-/* Every load takes its snapshot later, so the stream can begin wherever the log now ends. */
+/* Every load takes its snapshot later, so the stream can begin wherever the log now ends. But a
+ * publication goes on where the last reader of the user's slot has stopped. */
 static bool begin_stream(struct follower *follower, struct error *error)
 {
-    uint64_t wanted = follower->options->first;
+    const struct capture_options *options = follower->options;
+    uint64_t wanted = options->first;
+    if (wanted == 0 && options->published != NULL && options->plan->slot_supplied &&
+        !logical_check_slot(follower->logical.pg, options->plan, &wanted, error))
+        return false;
     struct restart first = {wanted != 0 ? wanted : follower->logical.flushed,
                             follower->logical.timeline};
-    if (!restart_save(follower->options, &first, tracker_view(follower->tracker)->bytes, error))
+    if (!restart_save(options, &first, tracker_view(follower->tracker)->bytes, error))
         return false;
     follower->restart = first;
     follower->saved_position = follower->view_position;

@@ -1,6 +1,9 @@
 #include "capture/pgoutput/tracker.h"
 
+#include "capture/filter/aside.h"
 #include "capture/pgoutput/verdicts.h"
+
+#define REASON_JUST_ALTERED REASON_LOSS " changes that were made just after it was altered"
 
 struct notice {
     struct table *table; /* Retained; NULL if there is no notice. */
@@ -14,6 +17,7 @@ struct step {
     struct seen_table *before; /* NULL for a new table. */
     struct notice gone;
     struct notice reload;
+    const char *missed; /* As from verdict_missed. There is a reload then. */
 };
 
 /* A table as the stream last described it, and what becomes of its changes. */
@@ -23,6 +27,7 @@ struct route {
     struct table *table; /* Borrowed, as are the notices, for as long as the generation lasts. */
     struct notice gone;
     struct notice reload;
+    struct table *withheld; /* What describes the rows that those stand for, if anything does. */
     uint64_t noticed_in;
 };
 
@@ -35,6 +40,7 @@ struct tracker {
     GHashTable *routes;
     uint64_t generation; /* Rises with every change of the view or the steps. */
     uint64_t transaction;
+    struct asides asides;
     bool is_loosened; /* A constraint is gone, which the next rows may count on. */
 };
 
@@ -66,6 +72,7 @@ struct tracker *tracker_new(const struct capture_options *options, struct view *
     tracker->steps_by_oid = g_hash_table_new_full(NULL, NULL, NULL, free_queue);
     tracker->routes = g_hash_table_new_full(NULL, NULL, NULL, free_route);
     tracker->generation = 1;
+    tracker->asides.published = options->published;
     return tracker;
 }
 
@@ -76,6 +83,7 @@ void tracker_free(struct tracker *tracker)
     g_hash_table_unref(tracker->routes);
     g_hash_table_unref(tracker->steps_by_oid);
     g_queue_clear_full(&tracker->steps, free_step);
+    asides_forget(&tracker->asides);
     view_free(tracker->view);
     g_free(tracker);
 }
@@ -98,11 +106,15 @@ static GQueue *steps_of(const struct tracker *tracker, uint32_t oid)
 }
 
 static void add_step(struct tracker *tracker, uint32_t oid, struct seen_table *before,
-                     struct notice gone, struct notice reload)
+                     struct notice gone, struct notice reload, const char *missed)
 {
     struct step *step = g_new(struct step, 1);
-    *step = (struct step){oid, tracker->view_position,
-                          before != NULL ? g_rc_box_acquire(before) : NULL, gone, reload};
+    *step = (struct step){oid,
+                          tracker->view_position,
+                          before != NULL ? g_rc_box_acquire(before) : NULL,
+                          gone,
+                          reload,
+                          missed};
     g_queue_push_tail(&tracker->steps, step);
     if (steps_of(tracker, oid) == NULL)
         g_hash_table_insert(tracker->steps_by_oid, GUINT_TO_POINTER(oid), g_queue_new());
@@ -120,7 +132,8 @@ void tracker_adopt(struct tracker *tracker, struct view *view, uint64_t position
         struct seen_table *before = tracker->view->tables->pdata[index];
         if (view_find(view, before->oid) == NULL)
             add_step(tracker, before->oid, before,
-                     notice_of(before, verdict_gone(options, before, NULL)), (struct notice){0});
+                     notice_of(before, verdict_gone(options, before, NULL)), (struct notice){0},
+                     NULL);
     }
     for (unsigned index = 0; index < view->tables->len; index++) {
         const struct seen_table *after = view->tables->pdata[index];
@@ -129,8 +142,8 @@ void tracker_adopt(struct tracker *tracker, struct view *view, uint64_t position
         const char *reload = verdict_reload(options, before, after, altered_types);
         if (gone != NULL || reload != NULL ||
             (before != NULL && before->table->outline != after->table->outline))
-            add_step(tracker, after->oid, before, notice_of(before, gone),
-                     notice_of(after, reload));
+            add_step(tracker, after->oid, before, notice_of(before, gone), notice_of(after, reload),
+                     verdict_missed(before, after));
     }
     view_free(tracker->view);
     tracker->view = view;
@@ -162,7 +175,10 @@ void tracker_settle(struct tracker *tracker, uint64_t position, struct log_write
          link != NULL && ((struct step *)link->data)->position < position; link = link->next, due++)
         write_notice(log, CHANGE_GONE, ((struct step *)link->data)->gone);
     for (; due > 0; due--) {
-        write_notice(log, CHANGE_RELOAD, ((struct step *)tracker->steps.head->data)->reload);
+        const struct step *step = tracker->steps.head->data;
+        write_notice(log, CHANGE_RELOAD, step->reload);
+        if (step->missed != NULL)
+            asides_tell_loss(&tracker->asides, log, step->reload.table, step->missed);
         drop_oldest_step(tracker);
     }
 }
@@ -179,6 +195,7 @@ void tracker_describe(struct tracker *tracker, uint32_t oid, struct slice messag
 void tracker_begin(struct tracker *tracker)
 {
     tracker->transaction++;
+    asides_forget(&tracker->asides);
 }
 
 static bool is_named(const struct seen_table *seen, const char *name, const char *sent)
@@ -230,6 +247,7 @@ static void resolve(const struct tracker *tracker, struct route *route)
         if (step->gone.table != NULL && step->reload.table != NULL)
             route->gone = step->gone;
     }
+    route->withheld = match != NULL ? match->table : NULL;
     if (latest == NULL || (latest->membership == 0 && route->reload.table == NULL))
         route->gone = route->reload = (struct notice){0};
     else if (route->reload.table == NULL && match != NULL)
@@ -256,8 +274,11 @@ bool tracker_route(struct tracker *tracker, uint32_t oid, struct log_writer *log
         write_notice(log, CHANGE_RELOAD, route->reload);
         if (tracker->options->tells_of_losses)
             write_notice(log, CHANGE_RELOAD,
-                         (struct notice){route->reload.table, REASON_LOSS
-                                         " changes that were made just after it was altered"});
+                         (struct notice){route->reload.table, REASON_JUST_ALTERED});
     }
+    if (route->reload.table != NULL && route->withheld != NULL)
+        *table = asides_describe(&tracker->asides, route->withheld);
+    else if (route->reload.table != NULL)
+        asides_tell_loss(&tracker->asides, log, route->reload.table, REASON_JUST_ALTERED);
     return true;
 }

@@ -33,7 +33,8 @@ void tracker_describe(struct tracker *tracker, uint32_t oid, struct slice messag
 void tracker_begin(struct tracker *tracker);
 
 /* For a change to a table: sets `*table`, borrowed, if the change is to be written. Otherwise sets
- * it to NULL, and writes any notice that stands in for it. False if it was never described. */
+ * it to an aside (capture/filter/aside.h) or NULL, and writes any notice that stands in for it.
+ * False if it was never described. */
 bool tracker_route(struct tracker *tracker, uint32_t oid, struct log_writer *log,
                    struct table **table);
 

@@ -103,3 +103,15 @@ const char *verdict_reload(const struct capture_options *options, const struct s
         return "has a new file, as after a time of being unlogged";
     return why_columns_differ(before, after, altered_types);
 }
+
+/* A publication of all tables, or of a schema, has a new one from its start. */
+const char *verdict_missed(const struct seen_table *before, const struct seen_table *after)
+{
+    if (after->membership == 0)
+        return NULL;
+    if (before == NULL)
+        return after->listed ? REASON_LATE : NULL;
+    return before->membership != after->membership ? REASON_LOSS
+               " any changes from while it was out of the server's publication"
+                                                   : NULL;
+}

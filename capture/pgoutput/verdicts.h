@@ -12,3 +12,6 @@ const char *verdict_gone(const struct capture_options *options, const struct see
 /* `before` is NULL for a table that is new to the view. `altered_types` is view_altered_types'. */
 const char *verdict_reload(const struct capture_options *options, const struct seen_table *before,
                            const struct seen_table *after, GHashTable *altered_types);
+
+/* Why the stream may lack some of its changes, or NULL. `before` is NULL for a new table. */
+const char *verdict_missed(const struct seen_table *before, const struct seen_table *after);

@@ -35,6 +35,7 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
         .database = facts->database,
         .selections = options->selections,
         .selection_count = options->selection_count,
+        .published = options->published,
         .spill_directory = state_directory(options->database->state),
         .memory_limit = options->memory_limit,
         .mirror = pipeline->mirror,

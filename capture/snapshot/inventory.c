@@ -53,13 +53,14 @@ enum {
     COLUMN_TYPE_NAME,
     COLUMN_MODIFIER,
     COLUMN_GENERATION,
-    COLUMN_IN_KEY,
+    COLUMN_KEY_PLACE,
     COLUMN_BASE,
 };
 
 static const char columns_sql[] =
     "SELECT c.oid, a.attname, t.oid, n.nspname, t.typname, a.atttypmod, a.attgenerated,"
-    " (SELECT true FROM pg_index x WHERE " USABLE_INDEX " AND a.attnum = ANY (" KEY_COLUMNS ")"
+    " (SELECT array_position(" KEY_COLUMNS ", a.attnum)"
+    "  FROM pg_index x WHERE " USABLE_INDEX " AND a.attnum = ANY (" KEY_COLUMNS ")"
     "  AND CASE c.relreplident WHEN 'i' THEN x.indisreplident WHEN 'n' THEN false"
     "  ELSE x.indisprimary END),"
     " CASE WHEN t.typtype <> 'd' THEN t.typtype::text || t.oid ELSE (WITH RECURSIVE chain (type) AS"
@@ -159,13 +160,15 @@ static struct column column_at(const PGresult *columns, int row)
 {
     char generation = PQgetvalue(columns, row, COLUMN_GENERATION)[0];
     const char *base = PQgetvalue(columns, row, COLUMN_BASE); /* Its kind, and its OID. */
+    uint8_t key_place = (uint8_t)pg_number(columns, row, COLUMN_KEY_PLACE);
     return (struct column){
+        .key_place = key_place,
         .base_type = base_type_of((uint32_t)strtoul(base + 1, NULL, 10), base[0]),
         .name = PQgetvalue(columns, row, COLUMN_NAME),
         .type = {PQgetvalue(columns, row, COLUMN_TYPE_SCHEMA),
                  PQgetvalue(columns, row, COLUMN_TYPE_NAME)},
         .type_modifier = (int32_t)pg_number(columns, row, COLUMN_MODIFIER),
-        .flags = (uint8_t)((pg_flag(columns, row, COLUMN_IN_KEY) ? COLUMN_KEY : 0) |
+        .flags = (uint8_t)((key_place != 0 ? COLUMN_KEY : 0) |
                            (generation != '\0' ? COLUMN_GENERATED : 0) |
                            (generation == 'v' ? COLUMN_VIRTUAL : 0)),
     };

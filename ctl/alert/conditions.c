@@ -119,6 +119,30 @@ static void judge_flow(struct judge judge, const json_t *subscription, const jso
     judge_tables(&judge, subscription, status);
 }
 
+static void judge_publication(struct judge judge, const json_t *publication, const json_t *status)
+{
+    const struct alerts_config *alerts = judge.alerts;
+    g_autofree char *subject = g_strconcat(member_text(publication, "name"), " on ",
+                                           member_text(publication, "node"), NULL);
+    judge.subject = subject;
+    double lag = member_number(publication, "lag_seconds");
+    g_autofree char *shown = brief_span_text(lag);
+    if (isnan(lag))
+        return;
+    const json_t *node =
+        find_by_member(json_object_get(status, "nodes"), "name", member_text(publication, "node"));
+    const json_t *capture = json_object_get(node, "capture");
+    bool is_stopped =
+        is_either(publication, capture, "stopped") || is_either(publication, capture, "retrying");
+    add(&judge, "latency", reaches(lag * (double)SECOND, alerts->latency, 0),
+        json_sprintf("the sink is %s behind", shown));
+    judge_store(&judge, "queue_depth", alerts->queue_depth, json_object_get(publication, "queue"),
+                "the publication's queue");
+    add(&judge, "stopped_table", alerts->stopped_table && is_stopped,
+        json_string(is_stopped ? "no table's events are being published"
+                               : "events are being published"));
+}
+
 json_t *conditions_judge(const struct alerts_config *alerts, const json_t *status)
 {
     const struct judge judge = {alerts, json_object(), NULL};
@@ -127,7 +151,15 @@ json_t *conditions_judge(const struct alerts_config *alerts, const json_t *statu
     json_array_foreach(json_object_get(status, "nodes"), index, item) judge_node(judge, item);
     json_array_foreach(json_object_get(status, "subscriptions"), index, item)
         judge_flow(judge, item, status);
+    json_array_foreach(json_object_get(status, "publications"), index, item)
+        judge_publication(judge, item, status);
     return judge.conditions;
+}
+
+static bool has_subject(const json_t *status, char **words)
+{
+    return strcmp(words[2], "on") == 0 ? status_find_publication(status, words[1], words[3]) != NULL
+                                       : status_find_flow(status, words[1], words[3]) != NULL;
 }
 
 void conditions_add_departed(json_t *conditions, const json_t *status, const json_t *keys)
@@ -136,12 +168,12 @@ void conditions_add_departed(json_t *conditions, const json_t *status, const jso
     json_t *key = NULL;
     json_array_foreach(keys, index, key)
     {
-        /* NAME NODE, or NAME SUBSCRIPTION to NODE. */
+        /* NAME NODE, NAME SUBSCRIPTION to NODE, or NAME PUBLICATION on NODE. */
         g_auto(GStrv) words = g_strsplit(json_string_value(key), " ", 4);
         unsigned count = g_strv_length(words);
         if ((count == 2 &&
              find_by_member(json_object_get(status, "nodes"), "name", words[1]) == NULL) ||
-            (count == 4 && status_find_flow(status, words[1], words[3]) == NULL))
+            (count == 4 && !has_subject(status, words)))
             add(&(struct judge){NULL, conditions, strchr(json_string_value(key), ' ') + 1},
                 words[0], false, json_string("it is no longer in the configuration"));
     }

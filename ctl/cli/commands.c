@@ -150,6 +150,11 @@ const struct command commands[] = {
      "For `load = manual`: from a dump, a backup or a promoted standby, of any age. Tailrace\n"
      "compares them with the source, mends what differs, and replicates from there." ABOUT_ORDERS,
      OPTION_TARGET, ARGUMENT_OTHER, run_order, serve_order},
+    {"snapshot", "PUBLICATION [TABLES]", "Have a publication publish the rows that tables have now",
+     "Without TABLES it is for all of them. Their rows follow the changes that were committed\n"
+     "before, as `read` events, and `tailrace wait` returns once they are in the sink. TABLES is\n"
+     "patterns as in the configuration file, in one argument.",
+     0, ARGUMENT_MANY, run_errand, serve_errand},
     {"reconfigure", "", "Apply a changed configuration file to the running nodes",
      "Checks the file as `check` does, shows what changes, and asks first. Each node whose file\n"
      "has changed then starts again in place, and goes on where it was. Copy the file to every\n"
@@ -160,14 +165,16 @@ const struct command commands[] = {
      "XID is as in pg_stat_activity.backend_xid. The targets never get its rows, and record that\n"
      "in tailrace.ignored. Shows its plan and asks first. With several sources, name one with -n.",
      0, ARGUMENT_MANY, run_errand, serve_errand},
-    {"pause", "capture | link [TARGET] | apply [SUBSCRIPTION]",
-     "Hold a capture, a link or an apply",
+    {"pause", "capture | link [TARGET] | apply [SUBSCRIPTION] | publication [NAME]",
+     "Hold a capture, a link, an apply or a publication",
      "It acts on every node that has such a part, or with -n on one, and lasts through\n"
      "restarts until `resume`. What is held up waits in the source's WAL, the send queue or\n"
-     "the receive queue, in that order.",
+     "the receive queue, in that order; or in the publication's own queue.",
      0, ARGUMENT_MANY, run_errand, serve_errand},
-    {"resume", "[capture | link [TARGET] | apply [SUBSCRIPTION]]", "Go on after a pause",
-     "With no argument it resumes everything.", 0, ARGUMENT_MANY, run_errand, serve_errand},
+    {"resume", "[capture | link [TARGET] | apply [SUBSCRIPTION] | publication [NAME]]",
+     "Go on after a pause",
+     "With no argument it resumes everything. A publication that an error has stopped tries again.",
+     0, ARGUMENT_MANY, run_errand, serve_errand},
     {"set", "[KEY VALUE [SUBSCRIPTION]]", "Change a setting while the nodes run",
      "KEY is queue_limit, retain, capture_memory, max_retained_wal or log_level; or for a\n"
      "subscription agents, apply_memory, delay or load_rate. `set mute SPAN` holds alerts back.\n\n"

@@ -66,7 +66,7 @@ static bool send_signal(const struct pass *pass, const struct subscription_confi
     const struct invocation *invocation = pass->invocation;
     g_autofree char *text = signal_text(&(struct signal){
         signal_find_verb(invocation->command->name), invocation->argument,
-        node_site(pass->node)->config->cluster, subscription->name, invocation->to});
+        node_site(pass->node)->config->cluster, subscription->name, invocation->to, NULL});
     json_auto_t *items = json_array();
     struct errand errand = {.items = items};
     if (!errand_parse("signal", (const char *const[]){text, NULL}, &errand, error) ||

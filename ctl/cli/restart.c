@@ -4,6 +4,7 @@
 
 #include "capture/history/fork.h"
 #include "ctl/cli/plan.h"
+#include "ctl/config/publications.h"
 #include "dataplane/base/lsn.h"
 
 static bool is_source(const struct site *site)
@@ -43,6 +44,15 @@ static void show_plan(const struct scope *scope, uint64_t position)
                     "  - drop the queued changes of subscription %s, and replace the rows of all "
                     "its tables on %s\n",
                     subscription->name, from_here ? "every target" : first->node->name);
+    }
+    for (unsigned index = 0; index < scope->config->publications->len; index++) {
+        const struct publication_config *publication = scope->config->publications->pdata[index];
+        if (scope->whole ||
+            publication->flow->source == ((const struct site *)scope->sites->pdata[0])->node)
+            fprintf(stderr, "  - leave a gap in publication %s, %s\n", publication->flow->name,
+                    publication->flow->manual_reload
+                        ? "until you order a snapshot"
+                        : "and then publish a truncate and the rows of each table");
     }
 }
 

@@ -141,6 +141,11 @@ void conductor_warn(const struct conductor *conductor, const char *format, ...)
 static unsigned ask_for_courses(struct conductor *conductor, json_t *courses, struct error *error)
 {
     const struct config *config = conductor->config;
+    if (config->subscriptions->len == 0) {
+        fail(error, ERROR_USAGE, "%s has no [subscription], and so no writes to move",
+             config->path);
+        return 0;
+    }
     const struct subscription_config *any = config->subscriptions->pdata[0];
     g_hash_table_remove_all(conductor->absent);
     for (unsigned index = 0; index < config->nodes->len; index++) {

@@ -19,6 +19,12 @@ void builder_require(struct builder *builder, bool holds, const char *key, const
     builder_blame(builder, key);
 }
 
+void builder_forbid(struct builder *builder, const char *const *keys, const char *complaint)
+{
+    for (; *keys != NULL; keys++)
+        builder_require(builder, section_get(builder->section, *keys) == NULL, *keys, complaint);
+}
+
 const char *builder_optional(struct builder *builder, const char *key)
 {
     const struct setting *setting = section_get(builder->section, key);

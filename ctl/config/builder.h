@@ -44,6 +44,9 @@ bool check_patterns(const char *key, const char *patterns, struct error *error);
 /* Fails the key unless it `holds`. The complaint follows the key's name. */
 void builder_require(struct builder *builder, bool holds, const char *key, const char *complaint);
 
+/* Likewise for any of those keys that it has. They end with NULL. */
+void builder_forbid(struct builder *builder, const char *const *keys, const char *complaint);
+
 /* The keys that say who writes, once the subscription's others are read. */
 void build_mode(struct builder *builder, struct subscription_config *subscription);
 
@@ -64,7 +67,14 @@ void add_instance(struct builder *builder, struct node_config *node, struct node
 void build_mirror(struct builder *builder);
 void build_etcd(struct builder *builder);
 
-/* A [table] section, once the subscriptions are built. */
+/* What [subscription] and [publication] sections have in common, for subscription_config_free. */
+struct subscription_config *build_flow(struct builder *builder);
+void subscription_config_free(void *item);
+
+/* A [publication] section, once the subscriptions are built. */
+void build_publication(struct builder *builder);
+
+/* A [table] section, once both of those are. */
 void build_mapping(struct builder *builder);
 
 /* The keys of ctl/config/monitoring.h. */

@@ -7,6 +7,7 @@
 #include "capture/capture.h"
 #include "ctl/config/builder.h"
 #include "ctl/config/nearest.h"
+#include "ctl/config/publications.h"
 #include "dataplane/base/clock.h"
 
 #define DEFAULT_QUEUE_LIMIT (UINT64_C(32) << 30)
@@ -52,7 +53,7 @@ static void free_reserve(void *reserve)
     g_free(reserve);
 }
 
-static void free_subscription(void *item)
+void subscription_config_free(void *item)
 {
     struct subscription_config *subscription = item;
     g_free(subscription->name);
@@ -73,6 +74,7 @@ void config_free(struct config *config)
 {
     if (config == NULL)
         return;
+    g_ptr_array_unref(config->publications);
     g_ptr_array_unref(config->subscriptions);
     g_ptr_array_unref(config->nodes);
     g_ptr_array_unref(config->sections);
@@ -240,9 +242,6 @@ static void build_loading(struct builder *builder, struct subscription_config *s
     subscription->load_workers = workers != 0 ? workers : usual_connections();
     subscription->load_lanes = workers != 0 ? workers : MOST_DEFAULT_AGENTS;
     subscription->load_rate = builder_amount(builder, "load_rate", 0, parse_rate);
-    subscription->snapshot_life =
-        builder_amount(builder, "snapshot_life", DEFAULT_SNAPSHOT_LIFE, parse_span);
-    subscription->manual_reload = builder_says(builder, "reload", "manual");
 }
 
 static void build_apply_limits(struct builder *builder, struct subscription_config *subscription)
@@ -298,10 +297,9 @@ static void build_hooks(struct builder *builder)
     }
 }
 
-static void build_subscription(struct builder *builder)
+struct subscription_config *build_flow(struct builder *builder)
 {
     struct subscription_config *subscription = g_new0(struct subscription_config, 1);
-    g_ptr_array_add(builder->config->subscriptions, subscription);
     subscription->name = g_strdup(builder->section->name);
     subscription->targets = g_ptr_array_new();
     subscription->reserves = g_ptr_array_new_with_free_func(free_reserve);
@@ -310,8 +308,19 @@ static void build_subscription(struct builder *builder)
     if (source != NULL &&
         (subscription->source = config_node(builder->config, source, builder->error)) == NULL)
         builder_blame(builder, "source");
-    build_targets(builder, subscription);
+    if (builder->section->kind == SECTION_SUBSCRIPTION)
+        build_targets(builder, subscription);
     build_selection(builder, subscription);
+    subscription->snapshot_life =
+        builder_amount(builder, "snapshot_life", DEFAULT_SNAPSHOT_LIFE, parse_span);
+    subscription->manual_reload = builder_says(builder, "reload", "manual");
+    return subscription;
+}
+
+static void build_subscription(struct builder *builder)
+{
+    struct subscription_config *subscription = build_flow(builder);
+    g_ptr_array_add(builder->config->subscriptions, subscription);
     build_apply_limits(builder, subscription);
     build_policy(builder, &subscription->policy);
     subscription->delay = builder_amount(builder, "delay", 0, parse_span);
@@ -345,8 +354,8 @@ static void define(void *item, void *unused)
 static bool build(struct config *config, const GPtrArray *sections, struct error *error)
 {
     static void (*const builders[])(struct builder *) = {
-        build_cluster, build_node,   build_mirror, build_subscription,
-        build_mapping, build_alerts, build_hooks};
+        build_cluster,     build_node,    build_mirror, build_subscription,
+        build_publication, build_mapping, build_alerts, build_hooks};
     struct builder builder = {.config = config, .error = error};
     for (size_t kind = 0; kind < G_N_ELEMENTS(builders); kind++) {
         for (unsigned index = 0; index < sections->len && !builder.failed; index++) {
@@ -359,14 +368,21 @@ static bool build(struct config *config, const GPtrArray *sections, struct error
         return false;
     if (config->cluster == NULL)
         config->cluster = g_strdup("default");
-    if (config->subscriptions->len == 0)
+    if (config->subscriptions->len + config->publications->len == 0)
         return fail(
             error, ERROR_USAGE,
             "%s has nothing to replicate; add a [subscription NAME] with `source`, `target` "
-            "and `tables`",
+            "and `tables`, or a [publication NAME]",
             config->path);
     g_ptr_array_foreach(config->subscriptions, define, NULL);
+    for (unsigned index = 0; index < config->publications->len; index++)
+        define(((struct publication_config *)config->publications->pdata[index])->flow, NULL);
+    publications_follow_courses(config);
     add_returns(config);
+    if (config->publications->len > SUBSCRIPTION_LIMIT)
+        return fail(error, ERROR_USAGE,
+                    "%s has more than %d publications; join those with the same sink", config->path,
+                    SUBSCRIPTION_LIMIT);
     return config->subscriptions->len <= SUBSCRIPTION_LIMIT ||
            fail(error, ERROR_USAGE,
                 "%s has more than %d subscriptions, each counted once for every node that writes; "
@@ -382,7 +398,8 @@ static struct config *assemble(const char *path, const char *text, GPtrArray *se
     config->text = g_strdup(text);
     config->sections = g_ptr_array_ref(sections);
     config->nodes = g_ptr_array_new_with_free_func(node_config_free);
-    config->subscriptions = g_ptr_array_new_with_free_func(free_subscription);
+    config->subscriptions = g_ptr_array_new_with_free_func(subscription_config_free);
+    config->publications = g_ptr_array_new_with_free_func(publication_config_free);
     config->monitoring = usual_monitoring;
     config->alerts = usual_alerts;
     return build(config, sections, error) ? g_steal_pointer(&config) : NULL;
@@ -475,10 +492,7 @@ const struct node_config *config_node(const struct config *config, const char *n
         if (nearest.distance == 0)
             return node;
     }
-    if (nearest.name == NULL)
-        fail(error, ERROR_USAGE, "there is no node %s; add a section [node %s]", name, name);
-    else
-        fail(error, ERROR_USAGE, "there is no node %s; did you mean %s?", name, nearest.name);
+    nearest_fail(&nearest, "node", error);
     return NULL;
 }
 
@@ -492,7 +506,7 @@ const struct subscription_config *config_subscription(const struct config *confi
         if (nearest.distance == 0)
             return subscription;
     }
-    fail(error, ERROR_USAGE, "there is no subscription %s; did you mean %s?", name, nearest.name);
+    nearest_fail(&nearest, "subscription", error);
     return NULL;
 }
 
@@ -529,6 +543,11 @@ GPtrArray *config_captures(const struct config *config, const struct node_config
             if (reserve->source == node)
                 g_ptr_array_add(captures, reserve);
         }
+    }
+    for (unsigned index = 0; index < config->publications->len; index++) {
+        const struct publication_config *publication = config->publications->pdata[index];
+        if (publication->flow->source == node || publication->heir == node)
+            g_ptr_array_add(captures, publication->flow);
     }
     return captures;
 }

@@ -61,6 +61,8 @@ enum ddl_policy {
  * changes of its own. The first is their lead. */
 struct subscription_config {
     char *name;
+    /* NULL unless it is only the flow of that (publications.h). */
+    const struct publication_config *publication;
     /* NULL unless it is a return, which borrows all from this but its name and its targets. */
     const struct subscription_config *lead;
     const struct node_config *source;
@@ -116,6 +118,7 @@ struct config {
     char *key_file; /* Absolute, or NULL. */
     GPtrArray *nodes;
     GPtrArray *subscriptions;
+    GPtrArray *publications;
     GPtrArray *sections; /* As they were read (sections.h). */
     char **overrides;    /* From --set, or NULL. */
     struct etcd_config etcd;
@@ -153,8 +156,8 @@ const struct node_config *config_node(const struct config *config, const char *n
 const struct subscription_config *config_subscription(const struct config *config, const char *name,
                                                       struct error *error);
 
-/* The subscriptions, or their reserves, that the node captures for. Borrowed, in an array for
- * g_ptr_array_unref. */
+/* The subscriptions, their reserves and the publications' flows that the node captures for.
+ * Borrowed, in an array for g_ptr_array_unref. */
 GPtrArray *config_captures(const struct config *config, const struct node_config *node);
 
 /* Its targets, and the node that it is kept for. Likewise. */
@@ -170,6 +173,11 @@ static inline const struct subscription_config *
 subscription_lead(const struct subscription_config *subscription)
 {
     return subscription->lead != NULL ? subscription->lead : subscription;
+}
+
+static inline const char *subscription_noun(const struct subscription_config *subscription)
+{
+    return subscription->publication != NULL ? "publication" : "subscription";
 }
 
 /* As in the file. Static. */

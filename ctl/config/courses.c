@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "ctl/config/publications.h"
 #include "ctl/config/values.h"
 #include "ctl/procedure/move.h"
 
@@ -72,6 +73,7 @@ bool config_impose_courses(struct config *config, const json_t *courses, struct 
         if (subscription->policy.mode == MODE_ONE_WAY)
             set_apart(subscription);
     }
+    publications_follow_courses(config);
     return true;
 }
 

@@ -22,7 +22,9 @@ static json_t *outline(const struct config *config)
         g_hash_table_iter_init(&walk, section->settings);
         while (g_hash_table_iter_next(&walk, &key, &setting))
             json_object_set_new(settings, key, json_string(((struct setting *)setting)->typed));
-        place = section->kind == SECTION_SUBSCRIPTION ? 0 : place + (section->owner != NULL);
+        place = section->kind == SECTION_SUBSCRIPTION || section->kind == SECTION_PUBLICATION
+                    ? 0
+                    : place + (section->owner != NULL);
         if (section->owner != NULL)
             json_object_set_new(settings, "its place", json_sprintf("%u", place));
         if (section->line != 0)

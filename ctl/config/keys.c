@@ -5,8 +5,8 @@
 
 #include "ctl/config/nearest.h"
 
-const char *const section_kind_names[] = {"cluster", "node",   "mirror", "subscription",
-                                          "table",   "alerts", "hooks"};
+const char *const section_kind_names[] = {"cluster",     "node",  "mirror", "subscription",
+                                          "publication", "table", "alerts", "hooks"};
 
 static const struct key_rule key_rules[] = {
     {SECTION_CLUSTER, "name", NULL, NULL},
@@ -68,6 +68,31 @@ static const struct key_rule key_rules[] = {
     {SECTION_SUBSCRIPTION, "ok_sqlstates", NULL, NULL},
     {SECTION_SUBSCRIPTION, "fence", "no, yes", NULL},
     {SECTION_SUBSCRIPTION, "sequence_margin", NULL, NULL},
+    {SECTION_PUBLICATION, "source", NULL, NULL},
+    {SECTION_PUBLICATION, "tables", NULL, NULL},
+    {SECTION_PUBLICATION, "exclude", NULL, NULL},
+    {SECTION_PUBLICATION, "sink", NULL, NULL},
+    {SECTION_PUBLICATION, "format", "json, xml", NULL},
+    {SECTION_PUBLICATION, "prefix", NULL, NULL},
+    {SECTION_PUBLICATION, "messages", "row, transaction", NULL},
+    {SECTION_PUBLICATION, "message_limit", NULL, NULL},
+    {SECTION_PUBLICATION, "wrapper", "no, yes", NULL},
+    {SECTION_PUBLICATION, "decimals", "precise, string", NULL},
+    {SECTION_PUBLICATION, "exact_values", "no, yes", NULL},
+    {SECTION_PUBLICATION, "before_values", "auto, yes, no", NULL},
+    {SECTION_PUBLICATION, "changed_only", "no, yes", NULL},
+    {SECTION_PUBLICATION, "partitions", "parent, own", NULL},
+    {SECTION_PUBLICATION, "tombstones", "yes, no", NULL},
+    {SECTION_PUBLICATION, "schema_messages", "no, yes", NULL},
+    {SECTION_PUBLICATION, "heartbeat_messages", NULL, NULL},
+    {SECTION_PUBLICATION, "snapshot", "none, initial", NULL},
+    {SECTION_PUBLICATION, "snapshot_life", NULL, NULL},
+    {SECTION_PUBLICATION, "reload", "auto, manual", NULL},
+    {SECTION_PUBLICATION, "rotate_size", NULL, NULL},
+    {SECTION_PUBLICATION, "rotate_age", NULL, NULL},
+    {SECTION_PUBLICATION, "keep_files", NULL, NULL},
+    {SECTION_PUBLICATION, "follows", NULL, NULL},
+    {SECTION_PUBLICATION, "take_over", NULL, NULL},
     {SECTION_MIRROR, "node", NULL, NULL},
     {SECTION_MIRROR, "mode", "synchronous, asynchronous", NULL},
     {SECTION_TABLE, "filter", NULL, NULL},
@@ -103,7 +128,7 @@ static const struct key_rule key_rules[] = {
 
 bool section_kind_read(const char *word, enum section_kind *kind, struct error *error)
 {
-    if (g_ascii_strcasecmp(word, "publication") == 0 || g_ascii_strcasecmp(word, "queue") == 0)
+    if (g_ascii_strcasecmp(word, "queue") == 0)
         return fail(error, ERROR_USAGE, "this release has no [%s] sections; remove it", word);
     struct nearest nearest = {.typed = word};
     for (size_t index = 0; index < G_N_ELEMENTS(section_kind_names); index++) {
@@ -117,8 +142,12 @@ bool section_kind_read(const char *word, enum section_kind *kind, struct error *
 
 const struct key_rule *key_find(enum section_kind kind, const char *key, struct error *error)
 {
+    static const struct key_rule of_kafka = {SECTION_PUBLICATION, KAFKA_KEY_PREFIX, NULL, NULL};
+    bool is_kafkas = g_ascii_strncasecmp(key, KAFKA_KEY_PREFIX, strlen(KAFKA_KEY_PREFIX)) == 0;
+    if (is_kafkas && kind == SECTION_PUBLICATION)
+        return &of_kafka;
     struct nearest nearest = {.typed = key};
-    const struct key_rule *elsewhere = NULL;
+    const struct key_rule *elsewhere = is_kafkas ? &of_kafka : NULL;
     for (size_t index = 0; index < G_N_ELEMENTS(key_rules); index++) {
         const struct key_rule *rule = &key_rules[index];
         bool same = g_ascii_strcasecmp(rule->key, key) == 0;
@@ -133,6 +162,11 @@ const struct key_rule *key_find(enum section_kind kind, const char *key, struct 
     if (elsewhere != NULL)
         fail(error, ERROR_USAGE, "`%s` belongs in a [%s] section, not in [%s]; move it there", key,
              section_kind_names[elsewhere->kind], section_kind_names[kind]);
+    else if (kind == SECTION_PUBLICATION && strchr(key, '.') != NULL)
+        fail(error, ERROR_USAGE,
+             "unknown key `%s` in [publication]; write a producer setting as `" KAFKA_KEY_PREFIX
+             "%s`",
+             key, key);
     else if (kind == SECTION_TABLE && strchr(key, ' ') != NULL)
         fail(error, ERROR_USAGE,
              "`%s` is not a key; keep each value, even a long filter, on one line", key);

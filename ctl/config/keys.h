@@ -8,10 +8,14 @@ enum section_kind {
     SECTION_NODE,
     SECTION_MIRROR, /* It also takes the keys of a node. */
     SECTION_SUBSCRIPTION,
+    SECTION_PUBLICATION,
     SECTION_TABLE,
     SECTION_ALERTS,
     SECTION_HOOKS
 };
+
+/* Before the name of a producer setting, in a [publication]. */
+#define KAFKA_KEY_PREFIX "kafka."
 
 extern const char *const section_kind_names[];
 
@@ -25,6 +29,7 @@ struct key_rule {
 
 bool section_kind_read(const char *word, enum section_kind *kind, struct error *error);
 
+/* One rule stands for all of Kafka's settings, and has their prefix for its key. */
 const struct key_rule *key_find(enum section_kind kind, const char *key, struct error *error);
 
 /* For --set, so not among a table's keys. */

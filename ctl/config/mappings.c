@@ -1,5 +1,6 @@
 /* [table] sections. */
 #include "ctl/config/builder.h"
+#include "ctl/config/publications.h"
 
 static GArray *build_list(struct builder *builder, const char *key,
                           GArray *(*parse)(const char *text, struct error *error))
@@ -82,10 +83,20 @@ static char *describe(struct builder *builder, const struct mapping *mapping)
     return g_string_free(text, FALSE);
 }
 
+static const struct subscription_config *find_owner(struct builder *builder)
+{
+    static const char *const for_targets[] = {"kind",          "shared",   "complete", "condensed",
+                                              "before_values", "counters", NULL};
+    const struct section *owner = builder->section->owner;
+    if (owner->kind == SECTION_SUBSCRIPTION)
+        return config_subscription(builder->config, owner->name, builder->error);
+    builder_forbid(builder, for_targets, "is not for the tables of a [publication]; remove it");
+    return config_publication(builder->config, owner->name, builder->error)->flow;
+}
+
 void build_mapping(struct builder *builder)
 {
-    const struct subscription_config *subscription =
-        config_subscription(builder->config, builder->section->owner->name, builder->error);
+    const struct subscription_config *subscription = find_owner(builder);
     struct mapping *mapping = g_new0(struct mapping, 1);
     g_ptr_array_add(subscription->mappings.all, mapping);
     static const char *const choosers[] = {"filter", "columns", "omit", "key", "into", "counters"};

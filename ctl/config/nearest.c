@@ -30,3 +30,12 @@ void nearest_offer(struct nearest *nearest, const char *candidate)
         nearest->distance = distance;
     }
 }
+
+bool nearest_fail(const struct nearest *nearest, const char *kind, struct error *error)
+{
+    if (nearest->name == NULL)
+        return fail(error, ERROR_USAGE, "there is no %1$s %2$s; add a section [%1$s %2$s]", kind,
+                    nearest->typed);
+    return fail(error, ERROR_USAGE, "there is no %s %s; did you mean %s?", kind, nearest->typed,
+                nearest->name);
+}

@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+#include "dataplane/base/error.h"
+
 /* Zeroed but for `typed`. Offer each candidate; `name` is then the best, borrowed. */
 struct nearest {
     const char *typed;
@@ -11,3 +13,6 @@ struct nearest {
 };
 
 void nearest_offer(struct nearest *nearest, const char *candidate);
+
+/* For a name of that kind of section, which does not exist. Always returns false. */
+bool nearest_fail(const struct nearest *nearest, const char *kind, struct error *error);

@@ -3,13 +3,17 @@
 #include <glib.h>
 #include <libpq-fe.h>
 
+#include "apply/sink/kafka.h"
+#include "ctl/config/keys.h"
+
 #define MASK "********"
 
 bool key_is_secret(const char *key)
 {
     static const char *const keys[] = {"database", "http_token", "webhook", "smtp", "command",
                                        "pause",    "point",      "resume",  NULL};
-    return g_strv_contains(keys, key);
+    return g_strv_contains(keys, key) || (g_str_has_prefix(key, KAFKA_KEY_PREFIX) &&
+                                          kafka_is_secret(key + strlen(KAFKA_KEY_PREFIX)));
 }
 
 /* Only what is known to be harmless is kept. */

@@ -8,7 +8,7 @@ struct parser {
     int line;
     GString *raw;  /* The line that is being read, which inih would cut short. */
     char *heading; /* Likewise, what the last heading has between its brackets. */
-    const struct section *subscription; /* The last so far. */
+    const struct section *subscription; /* The last so far, or a publication. */
     int heading_line;                   /* Of a heading that no setting has followed yet, or 0. */
     GPtrArray *sections;
     struct error *error;
@@ -40,6 +40,17 @@ const struct setting *section_get(const struct section *section, const char *key
                : NULL;
 }
 
+const struct section *sections_find(const GPtrArray *sections, enum section_kind kind,
+                                    const char *name)
+{
+    for (unsigned index = 0; index < sections->len; index++) {
+        const struct section *section = sections->pdata[index];
+        if (section->kind == kind && strcmp(section->name, name) == 0)
+            return section;
+    }
+    return NULL;
+}
+
 char *section_title(const struct section *section)
 {
     return g_strconcat("[", section_kind_names[section->kind], section->name[0] != '\0' ? " " : "",
@@ -68,7 +79,7 @@ static struct section *add_section(GPtrArray *sections, enum section_kind kind, 
     struct section *section = g_new0(struct section, 1);
     section->kind = kind;
     section->name = name;
-    section->settings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_setting);
+    section->settings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_setting);
     g_ptr_array_add(sections, section);
     return section;
 }
@@ -89,8 +100,9 @@ static bool open_section(struct parser *parser, const char *heading)
         return false;
     const struct section *owner = kind == SECTION_TABLE ? parser->subscription : NULL;
     if (kind == SECTION_TABLE && owner == NULL)
-        return fail(parser->error, ERROR_USAGE,
-                    "a [table] belongs to the [subscription] above it; move it below one");
+        return fail(
+            parser->error, ERROR_USAGE,
+            "a [table] belongs to the [subscription] or [publication] above it; move it below one");
     for (unsigned index = 0; index < parser->sections->len; index++) {
         const struct section *earlier = parser->sections->pdata[index];
         if (earlier->kind == kind && earlier->owner == owner &&
@@ -102,7 +114,7 @@ static bool open_section(struct parser *parser, const char *heading)
     struct section *section = add_section(parser->sections, kind, g_steal_pointer(&name));
     section->owner = owner;
     section->line = parser->heading_line;
-    if (kind == SECTION_SUBSCRIPTION)
+    if (kind == SECTION_SUBSCRIPTION || kind == SECTION_PUBLICATION)
         parser->subscription = section;
     return true;
 }
@@ -168,17 +180,18 @@ static bool add_setting(struct parser *parser, const char *key, const char *valu
     const struct key_rule *rule = key_find(section->kind, key, parser->error);
     if (rule == NULL)
         return false;
-    const struct setting *earlier = g_hash_table_lookup(section->settings, rule->key);
+    g_autofree char *name = g_ascii_strdown(key, -1);
+    const struct setting *earlier = g_hash_table_lookup(section->settings, name);
     if (earlier != NULL)
         return fail(parser->error, ERROR_USAGE, "`%s` is already set on line %d; keep one of them",
-                    rule->key, earlier->line);
+                    name, earlier->line);
     struct setting *setting = g_new0(struct setting, 1);
     g_autoptr(GRegex) variable = g_regex_new("\\$\\{(\\w+)\\}", G_REGEX_RAW, 0, NULL);
     setting->typed = read_value(parser, rule, value);
     setting->value =
         g_regex_replace_eval(variable, setting->typed, -1, 0, 0, append_variable, setting, NULL);
     setting->line = parser->line;
-    g_hash_table_insert(section->settings, (char *)rule->key, setting);
+    g_hash_table_insert(section->settings, g_steal_pointer(&name), setting);
     return key_settle_choice(rule, setting->value, parser->error);
 }
 
@@ -248,7 +261,7 @@ static bool override(struct section *section, const struct key_rule *rule, const
     struct setting *setting = g_new0(struct setting, 1);
     setting->typed = earlier != NULL ? g_strdup(earlier->typed) : NULL;
     setting->value = g_strstrip(g_strdup(value));
-    g_hash_table_insert(section->settings, (char *)rule->key, setting);
+    g_hash_table_insert(section->settings, g_strdup(rule->key), setting);
     return key_settle_choice(rule, setting->value, error) || fail_within(error, "--set");
 }
 
@@ -265,7 +278,10 @@ bool sections_override(GPtrArray *sections, const char *assignment, struct error
     unsigned count = 0;
     for (unsigned index = 0; index < sections->len; index++) {
         struct section *section = sections->pdata[index];
+        struct error ignored;
         bool fits = section->kind == rule->kind ||
+                    (section->kind == SECTION_PUBLICATION && rule->kind == SECTION_SUBSCRIPTION &&
+                     key_find(section->kind, rule->key, &ignored) != NULL) ||
                     (section->kind == SECTION_MIRROR && rule->kind == SECTION_NODE);
         bool is_meant = fits && (is_nameless(rule->kind) || parts[1][0] == '\0' ||
                                  g_ascii_strcasecmp(parts[1], section->name) == 0);

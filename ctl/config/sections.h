@@ -24,7 +24,7 @@ struct setting {
 struct section {
     enum section_kind kind;
     char *name;                  /* "" where there is only one, and patterns for a table. */
-    const struct section *owner; /* Of a table: the subscription above it. */
+    const struct section *owner; /* Of a table: the subscription or publication above it. */
     int line;
     GHashTable *settings; /* By key. */
 };
@@ -34,6 +34,10 @@ GPtrArray *sections_parse(const char *path, const char *text, struct error *erro
 
 /* Takes "KEY=VALUE" for every section that can have the key, or "NAME.KEY=VALUE" for one. */
 bool sections_override(GPtrArray *sections, const char *assignment, struct error *error);
+
+/* Borrowed, or NULL. */
+const struct section *sections_find(const GPtrArray *sections, enum section_kind kind,
+                                    const char *name);
 
 /* NULL if the key is absent or its value is empty. */
 const struct setting *section_get(const struct section *section, const char *key);

@@ -57,19 +57,38 @@ bool parse_cores(const char *text, GArray *cores, struct error *error)
     return true;
 }
 
+/* `least` is the first unit that it takes, from "kmgt". */
+static bool read_size(const char *text, char least, uint64_t *bytes, struct error *error)
+{
+    static const char units[] = "kmgt";
+    g_autoptr(GRegex) form =
+        g_regex_new("^([1-9][0-9]{0,6}) *([kmgt])(i?b)?$", G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    g_autofree char *word =
+        g_regex_match(form, text, 0, &match) ? g_match_info_fetch(match, 2) : NULL;
+    const char *unit = word != NULL ? strchr(strchr(units, least), g_ascii_tolower(word[0])) : NULL;
+    if (unit == NULL)
+        return fail(error, ERROR_USAGE,
+                    "\"%s\" is not a size; write a whole number of %sMB, GB or TB, as 512MB", text,
+                    least == 'k' ? "kB, " : "");
+    *bytes = g_ascii_strtoull(text, NULL, 10) << (10 * (unit - units + 1));
+    return true;
+}
+
 bool parse_size(const char *text, uint64_t *bytes, struct error *error)
 {
-    static const char units[] = "mgt";
-    g_autoptr(GRegex) form =
-        g_regex_new("^([1-9][0-9]{0,6}) *([mgt])(i?b)?$", G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(form, text, 0, &match))
-        return fail(error, ERROR_USAGE,
-                    "\"%s\" is not a size; write a whole number of MB, GB or TB, as 512MB", text);
-    g_autofree char *unit = g_match_info_fetch(match, 2);
-    ptrdiff_t power = strchr(units, g_ascii_tolower(unit[0])) - units + 2;
-    *bytes = g_ascii_strtoull(text, NULL, 10) << (10 * power);
-    return true;
+    return read_size(text, 'm', bytes, error);
+}
+
+bool parse_small_size(const char *text, uint64_t *bytes, struct error *error)
+{
+    return read_size(text, 'k', bytes, error);
+}
+
+bool parse_small_limit(const char *text, uint64_t *bytes, struct error *error)
+{
+    *bytes = 0;
+    return g_ascii_strcasecmp(text, "unlimited") == 0 || parse_small_size(text, bytes, error);
 }
 
 char *size_text(uint64_t bytes)

@@ -22,7 +22,11 @@ bool parse_rate(const char *text, uint64_t *rate, struct error *error);
 /* A size; or "unlimited", which is 0. */
 bool parse_limit(const char *text, uint64_t *bytes, struct error *error);
 
-/* Any of those four. */
+/* As parse_size and parse_limit, for what may also be some kB. */
+bool parse_small_size(const char *text, uint64_t *bytes, struct error *error);
+bool parse_small_limit(const char *text, uint64_t *bytes, struct error *error);
+
+/* Any of those. */
 typedef bool (*amount_parser)(const char *text, uint64_t *amount, struct error *error);
 
 /* As those read them, for g_free. */

@@ -153,7 +153,7 @@ bool duty_read_backlog(const struct duty *duty, struct error *error)
     if (source == NULL)
         return fail(error, ERROR_OPERATOR, "node %s no longer has its send queue", node);
     struct error lag;
-    if (!source_reach_present(source, clock_now() + 2 * DUTY_PATIENCE, &lag))
+    if (!source_reach_present(source, clock_now() + 2 * DUTY_PATIENCE, NULL, &lag))
         json_object_set_new(duty->outcome, "incomplete", json_string(lag.text));
     const struct backlog backlog = {
         g_hash_table_lookup(node_host(duty->node)->queues, SITE_SEND_QUEUE),

@@ -36,7 +36,7 @@ bool duty_capture(const struct duty *duty, struct error *error)
     const struct capture_counters *counters = capture_counters(source_capture(source));
     for (uint64_t start = clock_now(); counter_read(&counters->ready) == 0 && goes_on(duty, start);)
         continue;
-    return source_reach_present(source, clock_now() + DUTY_PATIENCE, error);
+    return source_reach_present(source, clock_now() + DUTY_PATIENCE, NULL, error);
 }
 
 bool duty_portray(const struct duty *duty, struct error *error)

@@ -1,6 +1,7 @@
 /* A node's set-up for the role that a move is to give it. */
 #include "ctl/config/courses.h"
 #include "ctl/config/differences.h"
+#include "ctl/config/publications.h"
 #include "ctl/duty/duties.h"
 #include "ctl/node/move/upkeep.h"
 #include "ctl/setup/setup.h"
@@ -103,6 +104,37 @@ static void check_fence(const struct duty *duty, struct pg *pg)
         add_finding(duty, "problems", error.text);
 }
 
+/* A table that the subscription leaves out would still be written here, and published nowhere. */
+static void check_publication(const struct duty *duty, struct pg *pg,
+                              const struct publication_config *publication)
+{
+    struct error error = {0};
+    g_autoptr(inventory_handle) inventory =
+        inventory_take(pg, publication->flow->selection, &error);
+    for (unsigned index = 0; inventory != NULL && index < inventory->tables->len; index++) {
+        const struct source_table *source = inventory->tables->pdata[index];
+        if (!selection_matches(duty->subscription->selection, &source->table->shape))
+            fail(
+                &error, ERROR_OPERATOR,
+                "publication %s would move with the writes, but has %s, which subscription %s does "
+                "not; give such tables a publication of their own, with `follows = none`",
+                publication->flow->name, source->label, duty->subscription->name);
+    }
+    if (error.kind != ERROR_NONE)
+        add_finding(duty, "problems", error.text);
+}
+
+static void check_publications(const struct duty *duty, struct pg *pg)
+{
+    const GPtrArray *publications = duty->site->config->publications;
+    for (unsigned index = 0; index < publications->len; index++) {
+        const struct publication_config *publication = publications->pdata[index];
+        if (publication->follows == duty->subscription &&
+            publication->flow->source == duty->site->node)
+            check_publication(duty, pg, publication);
+    }
+}
+
 bool duty_rehearse(const struct duty *duty, struct error *error)
 {
     static const char *const lists[] = {[FINDING_PROBLEM] = "problems",
@@ -120,6 +152,8 @@ bool duty_rehearse(const struct duty *duty, struct error *error)
     const struct inspected_site *at = trial.inspection->sites->pdata[0];
     if (at->pg != NULL && json_is_true(json_object_get(duty->request, "fences")))
         check_fence(duty, at->pg);
+    if (at->pg != NULL && !would_lead(duty))
+        check_publications(duty, at->pg);
     if (!would_lead(duty) && duty->site->node->slot != NULL)
         add_finding(duty, "warnings",
                     "its `slot` is yours, and goes on keeping WAL once it is no longer a source");

@@ -77,9 +77,10 @@ static bool await_rest(const struct errand *errand, struct error *error)
     uint64_t deadline = clock_now() + REST_PATIENCE;
     while (!node_is_resting(errand->node)) {
         if (clock_now() >= deadline || !halt_pause(errand->site->database.halt, REST_PAUSE))
-            return fail(error, ERROR_OPERATOR,
-                        "the pause is stored, but apply is waiting for its database and may still "
-                        "commit what it had sent; see `tailrace status`");
+            return fail(
+                error, ERROR_OPERATOR,
+                "the pause is stored, but a database or a sink is being waited for, and may still "
+                "take what it was sent; see `tailrace status`");
     }
     return true;
 }
@@ -123,6 +124,7 @@ static void render_settings(const json_t *items, GString *text)
 #define NO_CAPTURE "that node is not a source; leave out -n"
 #define NO_LINK "no such link: name the node that changes are sent to, and with -n their source"
 #define NO_APPLY "no such apply: name a subscription, and with -n one of its targets"
+#define NO_PUBLICATION "no such publication: name one of the configuration's"
 
 #define PAUSE(name, part, dial, words, role, lack)                                        \
     {                                                                                     \
@@ -144,9 +146,11 @@ const struct errand_kind dial_errands[] = {
     PAUSE("pause", "capture", DIAL_CAPTURE, 0, ROLE_SOURCE, NO_CAPTURE),
     PAUSE("pause", "link", DIAL_LINK, 1, ROLE_SOURCE, NO_LINK),
     PAUSE("pause", "apply", DIAL_APPLY, 1, ROLE_TARGET, NO_APPLY),
+    PAUSE("pause", "publication", DIAL_PUBLICATION, 1, ANY_ROLE, NO_PUBLICATION),
     PAUSE("resume", "capture", DIAL_CAPTURE, 0, ROLE_SOURCE, NO_CAPTURE),
     PAUSE("resume", "link", DIAL_LINK, 1, ROLE_SOURCE, NO_LINK),
     PAUSE("resume", "apply", DIAL_APPLY, 1, ROLE_TARGET, NO_APPLY),
+    PAUSE("resume", "publication", DIAL_PUBLICATION, 1, ANY_ROLE, NO_PUBLICATION),
     PAUSE("resume", "", ANY_DIAL, 0, ANY_ROLE, "Nothing was paused."),
     SETTING("queue_limit", DIAL_QUEUE_LIMIT, 1, ANY_ROLE),
     SETTING("retain", DIAL_RETAIN, 1, ANY_ROLE),

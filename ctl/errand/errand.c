@@ -14,7 +14,7 @@ static const struct errand_kind *find_kind(const char *command, const char *verb
     const struct errand_kind *const lists[] = {
         dial_errands,    queue_errands,  exception_errands, skip_errands,
         compare_errands, schema_errands, log_errands,       reconfigure_errands,
-        history_errands, bundle_errands, realign_errands};
+        history_errands, bundle_errands, realign_errands,   snapshot_errands};
     for (size_t index = 0; index < G_N_ELEMENTS(lists); index++) {
         for (const struct errand_kind *kind = lists[index]; kind->command != NULL; kind++) {
             if (strcmp(kind->command, command) == 0 && strcmp(kind->verb, verb) == 0)

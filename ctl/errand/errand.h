@@ -61,7 +61,7 @@ struct errand_kind {
 /* Each list ends with a zeroed kind. */
 extern const struct errand_kind dial_errands[], queue_errands[], exception_errands[],
     skip_errands[], compare_errands[], schema_errands[], log_errands[], reconfigure_errands[],
-    history_errands[], bundle_errands[], realign_errands[];
+    history_errands[], bundle_errands[], realign_errands[], snapshot_errands[];
 
 /* `words` follow the command, and end with NULL. Fills in the kind and the words. */
 bool errand_parse(const char *command, const char *const *words, struct errand *errand,

@@ -12,12 +12,8 @@
 
 static bool emit_signal(const struct errand *errand, struct error *error)
 {
-    if (strlen(errand->words[0]) > MARKER_SIZE_LIMIT)
-        return fail(error, ERROR_OPERATOR,
-                    "a signal has at most %d bytes; name fewer tables at once", MARKER_SIZE_LIMIT);
     g_autoptr(pg_handle) pg = pg_connect(&errand->site->database, PG_MODE_SQL, "signal", error);
-    g_autofree char *position =
-        pg != NULL ? pg_value(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(errand->words[0]), error) : NULL;
+    g_autofree char *position = pg != NULL ? marker_emit_signal(pg, errand->words[0], error) : NULL;
     if (position != NULL)
         errand_add(errand, json_pack("{ss}", "position", position));
     return position != NULL;

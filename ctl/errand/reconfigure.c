@@ -3,6 +3,7 @@
 #include "ctl/config/certificate.h"
 #include "ctl/config/courses.h"
 #include "ctl/config/differences.h"
+#include "ctl/config/publications.h"
 #include "ctl/errand/errand.h"
 #include "ctl/ha/instance.h"
 #include "ctl/node/move/steward.h"
@@ -119,6 +120,23 @@ static bool retire_subscriptions(const struct errand *errand, const struct confi
     return true;
 }
 
+static void list_retired_publications(const struct site *site, const struct config *config,
+                                      json_t *changes)
+{
+    for (unsigned index = 0; index < site->config->publications->len; index++) {
+        const struct publication_config *before = site->config->publications->pdata[index];
+        struct error ignored;
+        const struct publication_config *after =
+            config_publication(config, before->flow->name, &ignored);
+        if (before->flow->source == site->node &&
+            (after == NULL || strcmp(after->flow->name, before->flow->name) != 0))
+            json_array_append_new(
+                changes, json_sprintf("node %s deletes its queue of publication %s, with any "
+                                      "events not yet published",
+                                      site->node->name, before->flow->name));
+    }
+}
+
 static bool perform(const struct errand *errand, struct error *error)
 {
     const struct site *site = errand->site;
@@ -129,6 +147,7 @@ static bool perform(const struct errand *errand, struct error *error)
         return false;
     json_t *changes = config_changes(site->config, config);
     errand_add(errand, json_pack("{so so}", "changes", changes, "digests", config_digests(config)));
+    list_retired_publications(site, config, changes);
     if (!retire_subscriptions(errand, config, changes, error))
         return false;
     if (errand->confirmed && json_array_size(changes) > 0) {

@@ -137,6 +137,29 @@ static void render_subscriptions(const json_t *subscriptions, GString *text)
     grid_finish(&grid, text);
 }
 
+void status_render_publications(const json_t *status, GString *text)
+{
+    const json_t *publications = json_object_get(status, "publications");
+    struct grid grid = grid_new("PUBLICATION|NODE|SINK|STATE|PUBLISHED TO|EVENTS|QUEUE|LAG");
+    for (size_t index = 0; index < json_array_size(publications); index++) {
+        const json_t *publication = json_array_get(publications, index);
+        uint64_t tables = member_count(publication, "snapshot_tables");
+        grid_add_member(&grid, publication, "name");
+        grid_add_member(&grid, publication, "node");
+        grid_add_member(&grid, publication, "sink");
+        if (tables > 0)
+            grid_add(&grid, g_strdup_printf("%s (%" PRIu64 " to read)",
+                                            member_text(publication, "state"), tables));
+        else
+            grid_add_member(&grid, publication, "state");
+        grid_add_member(&grid, publication, "position");
+        grid_add(&grid, g_strdup_printf("%" PRIu64, member_count(publication, "events")));
+        add_queue(&grid, json_object_get(publication, "queue"));
+        grid_add_span(&grid, json_object_get(publication, "lag_seconds"));
+    }
+    grid_finish(&grid, text);
+}
+
 void status_render_latencies(const json_t *status, GString *text)
 {
     struct grid grid =
@@ -298,6 +321,7 @@ char *status_render(const json_t *status)
     status_render_instances(status, text);
     render_links(json_object_get(status, "links"), text);
     render_subscriptions(json_object_get(status, "subscriptions"), text);
+    status_render_publications(status, text);
     status_render_latencies(status, text);
     size_t length = text->len;
     status_render_loads(status, text);

@@ -1,6 +1,7 @@
 #include "ctl/monitor/status.h"
 
 #include "ctl/config/differences.h"
+#include "ctl/config/publications.h"
 #include "ctl/monitor/readiness.h"
 #include "ctl/node/move/steward.h"
 #include "ctl/node/offset.h"
@@ -19,6 +20,21 @@ static void hoist(json_t *status, json_t *report, const char *name)
     json_object_del(report, name);
 }
 
+static void hoist_publications(json_t *status, json_t *report)
+{
+    const json_t *publications = json_object_get(report, "publications");
+    for (size_t index = 0; index < json_array_size(publications); index++) {
+        json_t *publication = json_array_get(publications, index);
+        if (json_object_del(publication, "phase") != 0)
+            continue;
+        static const char *const internals[] = {"term", "queued", "confirmed", "pending"};
+        for (size_t place = 0; place < G_N_ELEMENTS(internals); place++)
+            json_object_del(publication, internals[place]);
+        json_array_append(json_object_get(status, "publications"), publication);
+    }
+    json_object_del(report, "publications");
+}
+
 static void add_node(json_t *status, struct node *asker, const struct node_config *node,
                      enum node_question question)
 {
@@ -34,6 +50,7 @@ static void add_node(json_t *status, struct node *asker, const struct node_confi
         report = json_pack("{ss ss sn}", "name", node->name, "state", "unreachable", "capture");
     hoist(status, report, "links");
     hoist(status, report, "subscriptions");
+    hoist_publications(status, report);
     hoist(status, report, "paused");
     hoist(status, report, "problems");
     hoist(status, report, "warnings");
@@ -44,16 +61,25 @@ static void add_node(json_t *status, struct node *asker, const struct node_confi
     json_array_append_new(json_object_get(status, "nodes"), report);
 }
 
-json_t *status_find_flow(const json_t *status, const char *name, const char *target)
+static json_t *find_part(const json_t *list, const char *name, const char *member, const char *node)
 {
-    const json_t *subscriptions = json_object_get(status, "subscriptions");
-    for (size_t index = 0; index < json_array_size(subscriptions); index++) {
-        json_t *report = json_array_get(subscriptions, index);
+    for (size_t index = 0; index < json_array_size(list); index++) {
+        json_t *report = json_array_get(list, index);
         if (strcmp(member_text(report, "name"), name) == 0 &&
-            strcmp(member_text(report, "target"), target) == 0)
+            strcmp(member_text(report, member), node) == 0)
             return report;
     }
     return NULL;
+}
+
+json_t *status_find_flow(const json_t *status, const char *name, const char *target)
+{
+    return find_part(json_object_get(status, "subscriptions"), name, "target", target);
+}
+
+json_t *status_find_publication(const json_t *status, const char *name, const char *node)
+{
+    return find_part(json_object_get(status, "publications"), name, "node", node);
 }
 
 /* A target knows the age only of changes that have reached it. That it lacks none takes the
@@ -147,6 +173,19 @@ static bool complete_subscription(json_t *status, const struct subscription_conf
     return healthy;
 }
 
+static bool complete_publication(json_t *status, const struct publication_config *publication)
+{
+    json_t *publications = json_object_get(status, "publications");
+    const struct subscription_config *flow = publication->flow;
+    if (status_find_publication(status, flow->name, flow->source->name) != NULL)
+        return true;
+    json_array_append_new(publications,
+                          json_pack("{ss ss so ss sn sn}", "name", flow->name, "node",
+                                    flow->source->name, "sink", report_text(publication->sink.text),
+                                    "state", "unknown", "position", "lag_seconds"));
+    return false;
+}
+
 static void compare_files(json_t *status, const struct node_config *own)
 {
     const json_t *nodes = json_object_get(status, "nodes");
@@ -182,9 +221,9 @@ void status_compare_file(json_t *status, const struct config *config)
 json_t *status_gather(struct node *node, enum node_question question)
 {
     const struct config *config = node_site(node)->config;
-    json_t *status =
-        json_pack("{ss sb s[] s[] s[] s[] s[] s[]}", "cluster", config->cluster, "healthy", false,
-                  "nodes", "links", "subscriptions", "paused", "problems", "warnings");
+    json_t *status = json_pack("{ss sb s[] s[] s[] s[] s[] s[] s[]}", "cluster", config->cluster,
+                               "healthy", false, "nodes", "links", "subscriptions", "publications",
+                               "paused", "problems", "warnings");
     for (unsigned index = 0; index < config->nodes->len; index++)
         add_node(status, node, config->nodes->pdata[index], question);
     json_object_set_new(status, "time", json_real((double)clock_wall() / G_USEC_PER_SEC));
@@ -192,6 +231,8 @@ json_t *status_gather(struct node *node, enum node_question question)
     bool healthy = json_array_size(json_object_get(status, "problems")) == 0;
     for (unsigned index = 0; index < config->subscriptions->len; index++)
         healthy &= complete_subscription(status, config->subscriptions->pdata[index]);
+    for (unsigned index = 0; index < config->publications->len; index++)
+        healthy &= complete_publication(status, config->publications->pdata[index]);
     json_object_set_new(status, "healthy", json_boolean(healthy));
     json_auto_t *courses = steward_courses(node_steward(node));
     readiness_add(status, config, courses);

@@ -8,6 +8,7 @@ json_t *status_gather(struct node *node, enum node_question question);
 
 /* One subscription's report from that target, borrowed; or NULL. */
 json_t *status_find_flow(const json_t *status, const char *name, const char *target);
+json_t *status_find_publication(const json_t *status, const char *name, const char *node);
 
 /* Adds a warning if the nodes do not run with that reading of the file. */
 void status_compare_file(json_t *status, const struct config *config);
@@ -24,6 +25,7 @@ void status_render_verdict(const json_t *status, GString *text);
 
 /* These append a table: of the tables that are not active, and of where the time goes. */
 void status_render_tables(const json_t *status, GString *text);
+void status_render_publications(const json_t *status, GString *text);
 void status_render_latencies(const json_t *status, GString *text);
 
 /* The same report for people, for g_free. */

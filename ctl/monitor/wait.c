@@ -1,5 +1,6 @@
 #include "ctl/monitor/wait.h"
 
+#include "ctl/config/publications.h"
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
@@ -36,6 +37,15 @@ static bool counts(const struct vigil *vigil, const struct subscription_config *
     return vigil->marks == NULL || json_object_get(vigil->marks, subscription->name) != NULL;
 }
 
+/* A move waits only for the publications that go with it, and only until its turn. */
+static bool counts_publication(const struct vigil *vigil,
+                               const struct publication_config *publication)
+{
+    if (vigil->marks != NULL)
+        return publication->heir != NULL && counts(vigil, publication->follows);
+    return vigil->only == NULL || vigil->only == publication->flow->source;
+}
+
 /* One that is in none may be gone for good, and would only be waited for at each look. */
 static unsigned roles_of(const struct vigil *vigil, const struct node_config *node)
 {
@@ -46,6 +56,11 @@ static unsigned roles_of(const struct vigil *vigil, const struct node_config *no
             continue;
         roles |= subscription->source == node ? ROLE_SOURCE : 0U;
         roles |= subscription_has_target(subscription, node) ? ROLE_TARGET : 0U;
+    }
+    for (unsigned index = 0; index < vigil->config->publications->len; index++) {
+        const struct publication_config *publication = vigil->config->publications->pdata[index];
+        if (publication->flow->source == node && counts_publication(vigil, publication))
+            roles |= ROLE_SOURCE;
     }
     return roles;
 }
@@ -83,13 +98,18 @@ static void refresh(struct vigil *vigil, const struct node_config *node)
     }
 }
 
+/* A sink's trouble is none of a move's. */
 static const json_t *find_problem(const struct vigil *vigil, const char *kind)
 {
     for (unsigned index = 0; index < vigil->config->nodes->len; index++) {
-        const json_t *problem =
-            find_by_member(json_object_get(vigil->nodes[index].report, "problems"), "kind", kind);
-        if (problem != NULL)
-            return problem;
+        const json_t *problems = json_object_get(vigil->nodes[index].report, "problems");
+        for (size_t place = 0; place < json_array_size(problems); place++) {
+            const json_t *problem = json_array_get(problems, place);
+            if (strcmp(member_text(problem, "kind"), kind) == 0 &&
+                (vigil->marks == NULL ||
+                 !g_str_has_prefix(member_text(problem, "code"), "publication")))
+                return problem;
+        }
     }
     return NULL;
 }
@@ -183,6 +203,31 @@ static bool check_may_stop(const struct vigil *vigil,
                 subscription->name, target->name);
 }
 
+/* For a move it is enough that its own queue has all, which it then publishes in its own time. */
+static bool check_published(const struct vigil *vigil, const struct publication_config *publication,
+                            struct error *error)
+{
+    const struct subscription_config *flow = publication->flow;
+    const struct watched_node *source = watched(vigil, flow->source);
+    if (source->report == NULL || source->mark == 0)
+        return fail(error, ERROR_UNAVAILABLE, "node %s %s", flow->source->name,
+                    source->report == NULL ? "cannot be reached" : "has not reached its database");
+    const json_t *report =
+        find_by_member(json_object_get(source->report, "publications"), "name", flow->name);
+    const char *phase = member_text(report, "phase");
+    bool is_done =
+        strcmp(phase, "publishing") == 0 && !json_is_true(json_object_get(report, "pending"));
+    bool suffices = is_done || (vigil->marks != NULL && (strcmp(phase, "publishing") == 0 ||
+                                                         strcmp(phase, "snapshotting") == 0));
+    uint64_t position = MIN(member_position(report, vigil->marks != NULL ? "queued" : "position"),
+                            member_position(report, "confirmed"));
+    return (suffices && position >= source->mark) ||
+           fail(error, ERROR_UNAVAILABLE,
+                "publication %s is %s on node %s, at " LSN_FORMAT " of " LSN_FORMAT, flow->name,
+                report != NULL ? member_text(report, "state") : "unknown", flow->source->name,
+                LSN_PARTS(position), LSN_PARTS(source->mark));
+}
+
 static bool check_all_arrived(const struct vigil *vigil, struct error *error)
 {
     for (unsigned index = 0; index < vigil->config->subscriptions->len; index++) {
@@ -193,6 +238,11 @@ static bool check_all_arrived(const struct vigil *vigil, struct error *error)
                     vigil, subscription, subscription->targets->pdata[target], error))
                 return false;
         }
+    }
+    for (unsigned index = 0; index < vigil->config->publications->len; index++) {
+        const struct publication_config *publication = vigil->config->publications->pdata[index];
+        if (counts_publication(vigil, publication) && !check_published(vigil, publication, error))
+            return false;
     }
     return true;
 }

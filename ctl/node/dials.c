@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "ctl/config/publications.h"
 #include "ctl/config/values.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
@@ -61,6 +62,7 @@ static const struct {
 } kinds[DIAL_KIND_COUNT] = {
     [DIAL_CAPTURE] = {.name = "capture"},
     [DIAL_LINK] = {.name = "link"},
+    [DIAL_PUBLICATION] = {.name = "publication"},
     [DIAL_APPLY] = {.name = "apply"},
     [DIAL_QUEUE_LIMIT] = {"queue_limit", parse_size, size_text},
     [DIAL_RETAIN] = {"retain", parse_span, span_text},
@@ -177,6 +179,10 @@ GPtrArray *dials_load(const struct site *site, struct error *error)
     g_autoptr(GPtrArray) captures = config_captures(site->config, site->node);
     for (unsigned index = 0; index < captures->len; index++)
         add_capture(dials, site->node, captures->pdata[index]);
+    for (unsigned index = 0; index < site->config->publications->len; index++) {
+        const struct publication_config *publication = site->config->publications->pdata[index];
+        add_dial(dials, DIAL_PUBLICATION, publication->flow->name, 0);
+    }
     add_dial(dials, DIAL_LOG_LEVEL, "", site->config->monitoring.log_level);
     add_dial(dials, DIAL_MUTE, "", 0);
     for (unsigned index = 0; index < dials->len; index++) {

@@ -8,8 +8,9 @@
 #include "ctl/setup/site.h"
 
 enum dial_kind {
-    DIAL_CAPTURE, /* These three are paused or not. */
+    DIAL_CAPTURE, /* These four are paused or not. */
     DIAL_LINK,
+    DIAL_PUBLICATION,
     DIAL_APPLY,
     DIAL_QUEUE_LIMIT,
     DIAL_RETAIN,
@@ -26,7 +27,7 @@ enum dial_kind {
 
 struct dial {
     enum dial_kind kind;
-    const char *subject; /* The target of a link, a subscription, or "". */
+    const char *subject; /* The target of a link, a subscription, a publication, or "". */
     uint64_t configured;
     _Atomic uint64_t value;
     atomic_bool paused; /* The value, for stages. */

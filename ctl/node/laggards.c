@@ -9,7 +9,7 @@ enum {
 
 struct watched_sender {
     struct sender *sender;
-    const struct node_config *target;
+    char *reader;
     struct health *health;
     uint64_t floor;
     unsigned strikes;
@@ -30,18 +30,21 @@ struct laggards *laggards_new(struct queue *queue)
     return laggards;
 }
 
-void laggards_watch(struct laggards *laggards, struct sender *sender,
-                    const struct node_config *target, struct health *health)
+void laggards_watch(struct laggards *laggards, struct sender *sender, const char *reader,
+                    struct health *health)
 {
     g_array_append_vals(
         laggards->all,
-        &(struct watched_sender){.sender = sender, .target = target, .health = health}, 1);
+        &(struct watched_sender){.sender = sender, .reader = g_strdup(reader), .health = health},
+        1);
 }
 
 void laggards_free(struct laggards *laggards)
 {
     if (laggards == NULL)
         return;
+    for (unsigned index = 0; index < laggards->all->len; index++)
+        g_free(g_array_index(laggards->all, struct watched_sender, index).reader);
     g_array_unref(laggards->all);
     g_free(laggards);
 }
@@ -53,7 +56,7 @@ static uint64_t lead_over(const struct laggards *laggards, const struct watched_
     for (unsigned index = 0; index < laggards->all->len; index++) {
         const struct watched_sender *other =
             &g_array_index(laggards->all, struct watched_sender, index);
-        if (other->target != one->target)
+        if (strcmp(other->reader, one->reader) != 0)
             lead = MAX(lead, counter_read(&sender_counters(other->sender)->released));
     }
     return lead;
@@ -71,9 +74,9 @@ static void tend_one(const struct laggards *laggards, struct watched_sender *one
     one->strikes = starves ? one->strikes + 1 : 0;
     if (one->strikes >= PATIENCE && !one->abandoned) {
         log_warning("target_released", health_subject(one->health),
-                    "node %s is so far behind that it holds the other targets back, so the send "
+                    "%s is so far behind that it holds the other targets back, so the send "
                     "queue forgets what it still needs; its tables may have to be reloaded",
-                    one->target->name);
+                    one->reader);
         one->abandoned = true;
     }
     uint64_t floor = one->abandoned ? lead : MIN(lead, sent);

@@ -14,8 +14,8 @@ struct laggards;
 
 /* All that these take is borrowed. */
 struct laggards *laggards_new(struct queue *queue);
-void laggards_watch(struct laggards *laggards, struct sender *sender,
-                    const struct node_config *target, struct health *health);
+void laggards_watch(struct laggards *laggards, struct sender *sender, const char *reader,
+                    struct health *health);
 
 /* NULL is allowed. */
 void laggards_free(struct laggards *laggards);

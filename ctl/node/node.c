@@ -7,6 +7,7 @@
 #include "ctl/node/circle/circle.h"
 #include "ctl/node/exchange.h"
 #include "ctl/node/move/steward.h"
+#include "ctl/node/publisher/publisher.h"
 #include "ctl/node/report.h"
 #include "ctl/node/source.h"
 #include "ctl/node/target/subscriber.h"
@@ -32,6 +33,7 @@ struct node {
     struct source *source;
     GPtrArray *circles;
     GPtrArray *subscribers;
+    GPtrArray *publishers;
     struct steward *steward;
     struct exchange *exchange;
     struct couriers *couriers;
@@ -104,11 +106,15 @@ static json_t *report_node(struct node *node, enum node_question question)
     json_t *peers = json_array();
     for (unsigned index = 0; index < node->circles->len; index++)
         json_array_append_new(peers, circle_report(node->circles->pdata[index], problems));
-    return json_pack("{ss ss ss so so so so so so so*}", "name", site->node->name, "state",
+    json_t *publications = json_array();
+    for (unsigned index = 0; index < node->publishers->len; index++)
+        json_array_append_new(publications,
+                              publisher_report(node->publishers->pdata[index], problems));
+    return json_pack("{ss ss ss so so so so so so so so*}", "name", site->node->name, "state",
                      atomic_load(&node->started) ? "running" : "starting", "instance",
                      node->instance, "capture", capture, "links", links, "subscriptions",
-                     subscriptions, "peers", peers, "paused", report_pauses(node), "problems",
-                     problems, "configuration",
+                     subscriptions, "publications", publications, "peers", peers, "paused",
+                     report_pauses(node), "problems", problems, "configuration",
                      question != NODE_BRIEF_REPORT ? json_deep_copy(node->digests) : NULL);
 }
 
@@ -164,6 +170,8 @@ static json_t *answer(void *context, const json_t *request)
     bool marks = json_is_true(json_object_get(request, "mark"));
     for (unsigned index = 0; marks && index < node->subscribers->len; index++)
         subscriber_hurry(node->subscribers->pdata[index]);
+    for (unsigned index = 0; marks && index < node->publishers->len; index++)
+        publisher_hurry(node->publishers->pdata[index]);
     json_t *report = report_node(node, NODE_BRIEF_REPORT);
     if (node->source != NULL && marks)
         json_object_set_new(report, "ticket",
@@ -203,6 +211,8 @@ void node_obey_dials(struct node *node)
         source_obey_dials(node->source);
     for (unsigned index = 0; index < node->subscribers->len; index++)
         subscriber_obey_dials(node->subscribers->pdata[index]);
+    for (unsigned index = 0; index < node->publishers->len; index++)
+        publisher_hurry(node->publishers->pdata[index]);
     for (unsigned index = 0; index < node->host.runners->len; index++)
         waker_wake(runner_waker(node->host.runners->pdata[index]));
 }
@@ -215,6 +225,10 @@ bool node_is_resting(const struct node *node)
         const struct dial *pause =
             dials_find(node->host.dials, DIAL_APPLY, subscriber_name(subscriber));
         if (atomic_load(&pause->paused) && !subscriber_is_resting(subscriber))
+            return false;
+    }
+    for (unsigned index = 0; index < node->publishers->len; index++) {
+        if (!publisher_is_resting(node->publishers->pdata[index]))
             return false;
     }
     return true;
@@ -267,6 +281,21 @@ static bool add_circles(struct node *node, struct error *error)
     return true;
 }
 
+static bool add_publishers(struct node *node, struct error *error)
+{
+    const GPtrArray *publications = node->host.site->config->publications;
+    for (unsigned index = 0; index < publications->len; index++) {
+        struct publisher *publisher =
+            publisher_new(&(struct publisher_options){&node->host, publications->pdata[index],
+                                                      node->source, ask_briefly, node},
+                          error);
+        if (publisher == NULL)
+            return false;
+        g_ptr_array_add(node->publishers, publisher);
+    }
+    return true;
+}
+
 static void restart_for_move(void *context)
 {
     struct node *node = context;
@@ -297,6 +326,8 @@ static bool add_parts(struct node *node, struct error *error)
             return false;
         g_ptr_array_add(node->subscribers, subscriber);
     }
+    if (!add_publishers(node, error))
+        return false;
     node->steward = steward_new(
         &(struct steward_options){host, node->subscribers, restart_for_move, node}, error);
     if (node->steward == NULL)
@@ -323,6 +354,7 @@ bool node_new(struct site *site, struct network *network, struct waker *owner, s
     (*node)->born = clock_wall();
     (*node)->instance = g_uuid_string_random();
     (*node)->subscribers = g_ptr_array_new_with_free_func(free_subscriber);
+    (*node)->publishers = g_ptr_array_new_with_free_func(publisher_free);
     return add_parts(*node, error);
 }
 
@@ -351,8 +383,16 @@ bool node_listen(struct node *node, errand_runner run_errand, struct error *erro
 
 bool node_start(struct node *node, struct error *error)
 {
+    if (!publishers_retire_others(node->host.site, error))
+        return false;
+    for (unsigned index = 0; index < node->publishers->len; index++) {
+        if (!publisher_prepare(node->publishers->pdata[index], error))
+            return false;
+    }
     if (node->source != NULL && !source_start(node->source, error))
         return false;
+    for (unsigned index = 0; index < node->publishers->len; index++)
+        publisher_start(node->publishers->pdata[index]);
     for (unsigned index = 0; index < node->circles->len; index++)
         circle_start(node->circles->pdata[index]);
     for (unsigned index = 0; index < node->subscribers->len; index++)
@@ -372,6 +412,8 @@ bool node_tend(struct node *node, struct error *error)
     const struct site *site = node->host.site;
     struct state *state = site->database.state;
     bool mended = false;
+    for (unsigned index = 0; index < node->publishers->len; index++)
+        publisher_tend(node->publishers->pdata[index]);
     if (state_tend(state, &mended, error) && retirement_perform(site, error) &&
         (node->source == NULL || source_tend(node->source, error))) {
         if (mended)
@@ -389,6 +431,8 @@ void node_stop(struct node *node)
     for (unsigned index = 0; index < node->host.runners->len; index++)
         runner_stop(node->host.runners->pdata[index]);
     exchange_stop(node->exchange);
+    for (unsigned index = 0; index < node->publishers->len; index++)
+        publisher_stop(node->publishers->pdata[index]);
     watch_stop(node->watch);
     g_clear_pointer(&node->couriers, couriers_free);
     steward_stop(node->steward);
@@ -404,6 +448,7 @@ void node_free(struct node *node)
     exchange_free(node->exchange);
     watch_free(node->watch);
     steward_free(node->steward);
+    g_ptr_array_unref(node->publishers);
     g_ptr_array_unref(node->subscribers);
     g_ptr_array_unref(node->circles);
     g_hash_table_unref(node->host.circles);

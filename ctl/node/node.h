@@ -68,7 +68,7 @@ const struct host *node_host(const struct node *node);
 /* Any thread: after a dial has been turned. */
 void node_obey_dials(struct node *node);
 
-/* Any thread. Whether every apply that is paused has stopped writing. */
+/* Any thread. Whether every apply or publication that is paused has stopped writing. */
 bool node_is_resting(const struct node *node);
 
 /* For what keeps it from starting. */

@@ -34,7 +34,8 @@ struct source {
     struct counter start; /* These two: the stream's, for other threads. */
     GPtrArray *subscriptions;
     GPtrArray *selections;
-    GHashTable *peers; /* By subscription, as from host_peers_ever. */
+    GPtrArray *published; /* Those of the publications, ending with NULL. */
+    GHashTable *peers;    /* By subscription, as from host_peers_ever. */
     struct queue *queue;
     struct capture *capture;
     struct marker *marker;
@@ -90,7 +91,8 @@ static void add_sender(struct source *source, struct outlet *outlet, uint64_t ge
         .paused = &dials_find(host->dials, DIAL_LINK, outlet->target->name)->paused,
     });
     runner_add(source->runner, sender_stage(outlet->sender));
-    laggards_watch(source->laggards, outlet->sender, outlet->target, outlet->health);
+    g_autofree char *reader = g_strconcat("node ", outlet->target->name, NULL);
+    laggards_watch(source->laggards, outlet->sender, reader, outlet->health);
 }
 
 static void free_provider(void *provider)
@@ -179,6 +181,8 @@ static bool assemble(struct source *source, struct error *error)
         returns |= subscription->lead != NULL;
         describes |= subscription->ddl != DDL_IGNORE;
         g_ptr_array_add(source->selections, subscription->selection);
+        if (subscription->publication != NULL)
+            g_ptr_array_add(source->published, subscription->selection);
     }
     if (!topology_stream(site->database.state, &source->stream, error) ||
         (source->queue = host_queue(source->host, SITE_SEND_QUEUE, source->stream.incarnation,
@@ -194,6 +198,9 @@ static bool assemble(struct source *source, struct error *error)
         .incarnation = source->stream.incarnation,
         .selections = (const struct selection *const *)source->selections->pdata,
         .selection_count = source->selections->len,
+        .published = source->published->len > 0
+                         ? (const struct selection *const *)source->published->pdata
+                         : NULL,
         .describes_alterations = describes,
         .tells_of_losses = returns,
         .retained_limit = site->node->max_retained_wal,
@@ -217,6 +224,7 @@ struct source *source_new(struct host *host, struct error *error)
     source->runner = host_next_runner(host);
     source->subscriptions = config_captures(host->site->config, host->site->node);
     source->selections = g_ptr_array_new();
+    source->published = g_ptr_array_new_null_terminated(0, NULL, TRUE);
     source->peers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev);
     source->marker = marker_new(&host->site->database, host->site->config->monitoring.heartbeat);
     source->outlets = g_ptr_array_new_with_free_func(free_outlet);
@@ -361,6 +369,7 @@ void source_free(struct source *source)
     marker_free(source->marker);
     g_hash_table_unref(source->peers);
     g_ptr_array_unref(source->selections);
+    g_ptr_array_unref(source->published);
     g_ptr_array_unref(source->subscriptions);
     g_free(source);
 }
@@ -381,17 +390,30 @@ struct runner *source_runner(const struct source *source)
     return source->runner;
 }
 
+struct queue *source_queue(const struct source *source)
+{
+    return source->queue;
+}
+
+struct laggards *source_laggards(const struct source *source)
+{
+    return source->laggards;
+}
+
 uint64_t source_request_mark(struct source *source)
 {
     return marker_request(source->marker);
 }
 
-bool source_reach_present(struct source *source, uint64_t deadline, struct error *error)
+bool source_reach_present(struct source *source, uint64_t deadline, uint64_t *position,
+                          struct error *error)
 {
     uint64_t ticket = marker_request(source->marker);
     do {
         json_auto_t *problems = json_array();
         json_auto_t *mark = marker_report(source->marker, problems);
+        if (position != NULL)
+            *position = member_position(mark, "position");
         if (member_count(mark, "ticket") >= ticket &&
             queue_report(source->queue).durable_position >= member_position(mark, "position"))
             return true;

@@ -20,9 +20,12 @@ bool source_tend(struct source *source, struct error *error);
 void source_stop(struct source *source);
 void source_free(struct source *source);
 
-/* Borrowed: its capture, and the runner of that. */
+/* Borrowed: its capture, the runner of that, its send queue, and the watch on slow readers of that.
+ */
 struct capture *source_capture(const struct source *source);
 struct runner *source_runner(const struct source *source);
+struct queue *source_queue(const struct source *source);
+struct laggards *source_laggards(const struct source *source);
 
 /* Borrowed: as from host_peers_ever, for one of its subscriptions; NULL unless that is among peers.
  */
@@ -33,8 +36,9 @@ const char *const *source_peers(const struct source *source,
 uint64_t source_request_mark(struct source *source);
 
 /* Any thread that may block, after the start. Returns once the send queue has, on disk, all that
- * was committed before the call. */
-bool source_reach_present(struct source *source, uint64_t deadline, struct error *error);
+ * was committed before the call. Sets `*position`, which may be NULL, to a place past that. */
+bool source_reach_present(struct source *source, uint64_t deadline, uint64_t *position,
+                          struct error *error);
 
 /* Any thread. Adds to `problems`. */
 json_t *source_report(struct source *source, json_t *problems);

@@ -165,6 +165,7 @@ static void turn(struct course *course)
     g_strlcpy(course->home, returns ? "" : move->donor, sizeof course->home);
     g_strlcpy(course->source, move->heir, sizeof course->source);
     course->handover = move->handover;
+    course->is_for_good = move->kind == MOVE_FAILOVER_FOR_GOOD;
     course->turned_by = move->ticket;
     course->term += move_is_failover(move->kind) ? 2 : 1;
 }
@@ -264,7 +265,7 @@ bool course_keeps_changes_for(const struct course *course, const char *node)
            member->entry != ENTRY_BY_REPAIR;
 }
 
-static bool is_heir_apparent(const struct course *course, const char *node)
+bool course_is_heir_apparent(const struct course *course, const char *node)
 {
     const struct move *move = &course->move;
     bool is_prepared = move->is_undone
@@ -277,7 +278,7 @@ static bool is_heir_apparent(const struct course *course, const char *node)
 bool course_has_reserve(const struct course *course, const char *node)
 {
     const struct member *member = course_member(course, node);
-    return is_heir_apparent(course, node) ||
+    return course_is_heir_apparent(course, node) ||
            (member != NULL &&
             (member->membership == MEMBER_STRANDED ||
              (member->membership == MEMBER_REJOINS && !course->move.was_heir_forgotten)));
@@ -320,7 +321,7 @@ static bool is_heir_fenced(const struct course *course, const char *node)
 {
     const struct move *move = &course->move;
     if (!move_is_failover(move->kind))
-        return move->kind == MOVE_SWITCHOVER && is_heir_apparent(course, node);
+        return move->kind == MOVE_SWITCHOVER && course_is_heir_apparent(course, node);
     return is_named(move->heir, node) &&
            (move_has_reached(move, STEP_FENCE) || move->step == STEP_UNPOINT);
 }

@@ -63,6 +63,10 @@ const struct member *course_absentee(const struct course *course);
 /* Whether the source keeps its changes for the node, and sends none. */
 bool course_keeps_changes_for(const struct course *course, const char *node);
 
+/* Whether a move that is under way has had the node begin to capture, and is to make it the source.
+ */
+bool course_is_heir_apparent(const struct course *course, const char *node);
+
 /* Whether the node captures although it is not the source: an heir, so that no write is missed once
  * it opens, or a stranded one, for what it has not sent. */
 bool course_has_reserve(const struct course *course, const char *node);

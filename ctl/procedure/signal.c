@@ -3,12 +3,13 @@
 #include "store/control/marker.h"
 
 static const struct verb_rule verbs[] = {
-    {"start", TABLE_STARTED, true, "was started"},
-    {"stop", TABLE_STOPPED, true, "was stopped"},
-    {"remove", TABLE_REMOVED, true, "was removed"},
-    {"reload", TABLE_REQUESTED, false, "was ordered to be reloaded"},
-    {"loaded", TABLE_FILLED, false, "was loaded by the user"},
-    {"repair", TABLE_FILLED, false, "was ordered to be repaired"},
+    {"start", TABLE_STARTED, true, "was started", false},
+    {"stop", TABLE_STOPPED, true, "was stopped", false},
+    {"remove", TABLE_REMOVED, true, "was removed", false},
+    {"reload", TABLE_REQUESTED, false, "was ordered to be reloaded", false},
+    {"loaded", TABLE_FILLED, false, "was loaded by the user", false},
+    {"repair", TABLE_FILLED, false, "was ordered to be repaired", false},
+    {.name = "snapshot", .is_for_publications = true},
 };
 
 const struct verb_rule *signal_find_verb(const char *name)
@@ -24,7 +25,7 @@ const struct verb_rule *signal_find_verb(const char *name)
 static bool take_option(char *text, struct signal *signal)
 {
     g_autoptr(GRegex) option =
-        g_regex_new("\\s(cluster|subscription|target)\\s*=\\s*([\\w-]+)\\s*$",
+        g_regex_new("\\s(cluster|subscription|target|publication)\\s*=\\s*([\\w-]+)\\s*$",
                     G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
     int start = 0;
@@ -33,6 +34,7 @@ static bool take_option(char *text, struct signal *signal)
     g_match_info_fetch_pos(match, 0, &start, NULL);
     char first = g_ascii_tolower(text[start + 1]);
     char **value = first == 'c'   ? &signal->cluster
+                   : first == 'p' ? &signal->publication
                    : first == 's' ? &signal->subscription
                                   : &signal->target;
     g_free(*value);
@@ -56,13 +58,18 @@ bool signal_parse(const char *text, struct signal *signal, struct error *error)
     signal->verb = signal_find_verb(word);
     signal->tables = tables[0] != '\0' ? g_strdup(tables) : NULL;
     if (signal->verb == NULL)
-        return fail(error, ERROR_USAGE,
-                    "it must begin with start, stop, remove, reload, loaded, repair or ignore");
-    if (strchr(tables, '=') != NULL && strchr(tables, '"') == NULL)
-        return fail(error, ERROR_USAGE,
-                    "only cluster=, subscription= and target= can follow the tables");
-    return signal->tables != NULL || signal->subscription != NULL ||
-           fail(error, ERROR_USAGE, "it must name tables, or a subscription as subscription=NAME");
+        return fail(
+            error, ERROR_USAGE,
+            "it must begin with start, stop, remove, reload, loaded, repair, snapshot or ignore");
+    bool publishes = signal->verb->is_for_publications;
+    if ((strchr(tables, '=') != NULL && strchr(tables, '"') == NULL) ||
+        (publishes ? signal->subscription != NULL || signal->target != NULL
+                   : signal->publication != NULL))
+        return fail(error, ERROR_USAGE, "only cluster=%s can follow the tables",
+                    publishes ? " and publication=" : ", subscription= and target=");
+    return signal->tables != NULL || signal->subscription != NULL || signal->publication != NULL ||
+           fail(error, ERROR_USAGE, "it must name tables, or a %1$s as %1$s=NAME",
+                publishes ? "publication" : "subscription");
 }
 
 void signal_clear(struct signal *signal)
@@ -71,6 +78,7 @@ void signal_clear(struct signal *signal)
     g_free(signal->cluster);
     g_free(signal->subscription);
     g_free(signal->target);
+    g_free(signal->publication);
 }
 
 char *signal_text(const struct signal *signal)
@@ -78,7 +86,8 @@ char *signal_text(const struct signal *signal)
     const char *const parts[][2] = {{" ", signal->tables},
                                     {" cluster=", signal->cluster},
                                     {" subscription=", signal->subscription},
-                                    {" target=", signal->target}};
+                                    {" target=", signal->target},
+                                    {" publication=", signal->publication}};
     GString *text = g_string_new(signal->verb->name);
     for (size_t index = 0; index < G_N_ELEMENTS(parts); index++) {
         if (parts[index][1] != NULL)
@@ -95,6 +104,13 @@ static bool allows(const char *wanted, const char *name)
 bool signal_is_for(const struct signal *signal, const char *cluster, const char *subscription,
                    const char *target)
 {
-    return allows(signal->cluster, cluster) && allows(signal->subscription, subscription) &&
-           allows(signal->target, target);
+    return !signal->verb->is_for_publications && allows(signal->cluster, cluster) &&
+           allows(signal->subscription, subscription) && allows(signal->target, target);
+}
+
+bool signal_is_for_publication(const struct signal *signal, const char *cluster,
+                               const char *publication)
+{
+    return signal->verb != NULL && signal->verb->is_for_publications &&
+           allows(signal->cluster, cluster) && allows(signal->publication, publication);
 }

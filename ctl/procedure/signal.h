@@ -1,6 +1,7 @@
 /* Signals: the operator's orders about tables, as the text of a logical message.
  *
  *     VERB [PATTERNS] [cluster=NAME] [subscription=NAME] [target=NODE]
+ *     snapshot [PATTERNS] [cluster=NAME] [publication=NAME]
  */
 #pragma once
 
@@ -14,7 +15,8 @@ struct verb_rule {
     enum table_event event;
     /* Its command sends it through the log. The others take effect at a snapshot of their own. */
     bool by_log;
-    const char *detail; /* Completes "the table ...". */
+    const char *detail;       /* Completes "the table ...". */
+    bool is_for_publications; /* Then it is for no subscription, and has only a name. */
 };
 
 /* NULL if there is none. In any letter case. */
@@ -27,6 +29,7 @@ struct signal {
     char *cluster;
     char *subscription;
     char *target;
+    char *publication;
 };
 
 /* Clear it whatever the result. The patterns are not checked. */
@@ -38,6 +41,8 @@ char *signal_text(const struct signal *signal);
 
 bool signal_is_for(const struct signal *signal, const char *cluster, const char *subscription,
                    const char *target);
+bool signal_is_for_publication(const struct signal *signal, const char *cluster,
+                               const char *publication);
 
 typedef struct signal signal_handle;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(signal_handle, signal_clear)

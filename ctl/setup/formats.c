@@ -2,6 +2,7 @@
 
 #include "capture/pgoutput/restart.h"
 #include "capture/physical/checkpoint.h"
+#include "ctl/node/publisher/standing.h"
 #include "store/control/schema.h"
 #include "store/lmdb/format.h"
 
@@ -17,7 +18,8 @@ json_t *formats_readable(void)
 bool formats_check_records(struct state *state, struct error *error)
 {
     return state_damage(state) != NULL ||
-           (checkpoint_check_format(state, error) && restart_check_format(state, error));
+           (checkpoint_check_format(state, error) && restart_check_format(state, error) &&
+            standings_check_format(state, error));
 }
 
 /* A source has one only after a move. Any other schema of that name there is not its business. */

@@ -5,6 +5,7 @@
 #include "capture/snapshot/identity.h"
 #include "capture/snapshot/mapped.h"
 #include "ctl/setup/choice.h"
+#include "ctl/setup/inspect_publications.h"
 #include "ctl/setup/setup.h"
 #include "ctl/setup/side_effects.h"
 #include "ctl/setup/wal_limit.h"
@@ -49,11 +50,11 @@ static void inspect_access(struct inspection *inspection, struct inspected_site 
     if (source->identity_usable)
         return;
     char *sql = identity_sql(source);
-    const char *identity =
-        source->needs_full_identity      ? "FULL, since its subscription needs whole old rows"
-        : source->has_primary_key        ? "its primary key"
-        : source->identity_index != NULL ? source->identity_index
-                                         : "FULL: whole old rows go into the WAL";
+    const char *identity = source->needs_full_identity ? "FULL, since its whole old rows are needed"
+                           : source->has_primary_key   ? "its primary key"
+                           : source->identity_index != NULL
+                               ? source->identity_index
+                               : "FULL: whole old rows go into the WAL";
     inspection_add(
         inspection, FINDING_CHANGE, at,
         "give %s a replica identity (%s), so that its updates and deletes can be followed",
@@ -85,11 +86,10 @@ static void warn_unmatched(struct inspection *inspection, struct inspected_site 
     for (unsigned index = 0; index < patterns->len; index++) {
         const char *pattern = patterns->pdata[index];
         g_autofree char *lower = g_ascii_strdown(pattern, -1);
-        inspection_add(inspection, FINDING_WARNING, at,
-                       "`%s` in `%s` of subscription %s matches no table yet%s", pattern, key,
-                       subscription->name,
-                       strcmp(lower, pattern) != 0 ? "; a name with capitals needs double quotes"
-                                                   : "");
+        inspection_add(
+            inspection, FINDING_WARNING, at, "`%s` in `%s` of %s %s matches no table yet%s",
+            pattern, key, subscription_noun(subscription), subscription->name,
+            strcmp(lower, pattern) != 0 ? "; a name with capitals needs double quotes" : "");
     }
 }
 
@@ -125,11 +125,12 @@ static void inspect_idle_mapping(struct inspection *inspection, struct inspected
     for (unsigned index = 0; index < tables->len; index++)
         is_hidden |= selection_matches(mapping->tables,
                                        &((const struct table *)tables->pdata[index])->shape);
-    inspection_add(
-        inspection, is_hidden && strpbrk(title, "*?") == NULL ? FINDING_PROBLEM : FINDING_WARNING,
-        at, "[table %s] of subscription %s holds for no table%s", title, subscription->name,
-        is_hidden ? ", since one above it matches first; move it up"
-                  : " yet; it must match one of the subscription's `tables`");
+    inspection_add(inspection,
+                   is_hidden && strpbrk(title, "*?") == NULL ? FINDING_PROBLEM : FINDING_WARNING,
+                   at, "[table %s] of %s %s holds for no table%s", title,
+                   subscription_noun(subscription), subscription->name,
+                   is_hidden ? ", since one above it matches first; move it up"
+                             : " yet; it must match one of the `tables` there");
 }
 
 static void inspect_idle_mappings(struct inspection *inspection, struct inspected_site *at,
@@ -207,8 +208,8 @@ static bool inspect_mappings(struct inspection *inspection, struct inspected_sit
         for (unsigned place = 0; inventory != NULL && place < inventory->tables->len; place++) {
             const struct source_table *source = inventory->tables->pdata[place];
             if (source->fault != NULL)
-                inspection_add(inspection, FINDING_PROBLEM, at, "subscription %s: %s",
-                               subscription->name, source->fault);
+                inspection_add(inspection, FINDING_PROBLEM, at, "%s %s: %s",
+                               subscription_noun(subscription), subscription->name, source->fault);
         }
     }
     return true;
@@ -241,7 +242,10 @@ bool inspect_source(struct inspection *inspection, struct inspected_site *at, st
         if (!inspect_subscription(inspection, at, subscriptions->pdata[index], error))
             return false;
     }
-    return choice_settle(inspection, at, error) && inspect_server(inspection, at, error) &&
-           inspect_tables(inspection, at, error) && inspect_standbys(inspection, at, true, error) &&
+    if (!choice_settle(inspection, at, error))
+        return false;
+    inspect_publications(inspection, at);
+    return inspect_server(inspection, at, error) && inspect_tables(inspection, at, error) &&
+           inspect_standbys(inspection, at, true, error) &&
            wal_limit_inspect(inspection, at, error);
 }

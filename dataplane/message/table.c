@@ -17,10 +17,10 @@ static struct qualified_name read_name(struct reader *reader)
 }
 
 const struct column history_columns[HISTORY_COLUMN_COUNT] = {
-    {"tailrace_operation", {"pg_catalog", "text"}, -1, 0, 0, NULL},
-    {"tailrace_position", {"pg_catalog", "pg_lsn"}, -1, 0, 0, NULL},
-    {"tailrace_sequence", {"pg_catalog", "int8"}, -1, 0, 0, NULL},
-    {"tailrace_time", {"pg_catalog", "timestamptz"}, -1, 0, 0, NULL},
+    {"tailrace_operation", {"pg_catalog", "text"}, .type_modifier = -1},
+    {"tailrace_position", {"pg_catalog", "pg_lsn"}, .type_modifier = -1},
+    {"tailrace_sequence", {"pg_catalog", "int8"}, .type_modifier = -1},
+    {"tailrace_time", {"pg_catalog", "timestamptz"}, .type_modifier = -1},
 };
 
 uint32_t base_type_of(uint32_t type, char kind)
@@ -58,24 +58,49 @@ static void read_destination(struct reader *reader, struct table_shape *shape)
         (destination_takes_events(destination) && shape->column_count < HISTORY_COLUMN_COUNT);
 }
 
-/* They come last, and only for the columns that have one, so that most descriptors lack them. */
-static void put_recipes(struct buffer *buffer, const struct table_shape *shape)
+static uint8_t key_place_of(const struct column *column)
 {
+    return (column->flags & COLUMN_KEY) != 0 ? column->key_place : 0;
+}
+
+static bool is_key_in_order(const struct table_shape *shape)
+{
+    uint8_t last = 0;
     for (size_t index = 0; index < shape->column_count; index++) {
-        if (shape->columns[index].recipe == NULL)
+        uint8_t place = key_place_of(&shape->columns[index]);
+        if (place != 0 && place < last)
+            return false;
+        last = MAX(last, place);
+    }
+    return true;
+}
+
+/* They come last, and only for the columns that have one, so that most descriptors lack them. */
+static void put_details(struct buffer *buffer, const struct table_shape *shape)
+{
+    bool is_in_order = is_key_in_order(shape);
+    for (size_t index = 0; index < shape->column_count; index++) {
+        const struct column *column = &shape->columns[index];
+        uint8_t key_place = is_in_order ? 0 : key_place_of(column);
+        if (column->recipe == NULL && key_place == 0)
             continue;
         put_u16(buffer, (uint16_t)index);
-        put_string(buffer, shape->columns[index].recipe);
+        put_u8(buffer, key_place);
+        put_string(buffer, column->recipe != NULL ? column->recipe : "");
     }
 }
 
-static void read_recipes(struct reader *reader, struct column *columns, size_t count)
+static void read_details(struct reader *reader, struct column *columns, size_t count)
 {
     for (size_t next = 0; reader->left > 0 && !reader->failed;) {
         size_t index = read_u16(reader);
+        uint8_t key_place = read_u8(reader);
+        const char *recipe = read_string(reader);
         reader->failed |= index < next || index >= count;
-        if (!reader->failed)
-            columns[index].recipe = read_string(reader);
+        if (reader->failed)
+            return;
+        columns[index].key_place = key_place;
+        columns[index].recipe = recipe[0] != '\0' ? recipe : NULL;
         next = index + 1;
     }
 }
@@ -104,7 +129,7 @@ struct table *table_new(const struct table_shape *shape)
         put_string(&buffer, shape->definitions[index].expression);
     }
     put_destination(&buffer, &shape->destination);
-    put_recipes(&buffer, shape);
+    put_details(&buffer, shape);
     struct table *table = table_decode(buffer_slice(&buffer));
     assert(table != NULL);
     buffer_free(&buffer);
@@ -168,7 +193,7 @@ struct table *table_decode(struct slice encoded)
     read_definitions(&reader, &table->shape);
     read_destination(&reader, &table->shape);
     table->outline = table_fingerprint((struct slice){encoded.bytes, encoded.size - reader.left});
-    read_recipes(&reader, columns, table->shape.column_count);
+    read_details(&reader, columns, table->shape.column_count);
     if (reader_finished(&reader) && table->shape.encoding != NULL)
         return table;
     table_release(table);
@@ -204,14 +229,14 @@ bool table_carries_signals(const struct table *table)
 struct table *table_of_ignored(void)
 {
     static const struct column columns[] = {
-        {"cluster", {"pg_catalog", "text"}, -1, 0, 0, NULL},
-        {"subscription", {"pg_catalog", "text"}, -1, 0, 0, NULL},
-        {"table_name", {"pg_catalog", "text"}, -1, 0, 0, NULL},
-        {"source_position", {"pg_catalog", "pg_lsn"}, -1, 0, 0, NULL},
-        {"source_time", {"pg_catalog", "timestamptz"}, -1, 0, 0, NULL},
-        {"source_xid", {"pg_catalog", "int8"}, -1, 0, 0, NULL},
-        {"changes", {"pg_catalog", "int8"}, -1, 0, 0, NULL},
-        {"reason", {"pg_catalog", "text"}, -1, 0, 0, NULL},
+        {"cluster", {"pg_catalog", "text"}, .type_modifier = -1},
+        {"subscription", {"pg_catalog", "text"}, .type_modifier = -1},
+        {"table_name", {"pg_catalog", "text"}, .type_modifier = -1},
+        {"source_position", {"pg_catalog", "pg_lsn"}, .type_modifier = -1},
+        {"source_time", {"pg_catalog", "timestamptz"}, .type_modifier = -1},
+        {"source_xid", {"pg_catalog", "int8"}, .type_modifier = -1},
+        {"changes", {"pg_catalog", "int8"}, .type_modifier = -1},
+        {"reason", {"pg_catalog", "text"}, .type_modifier = -1},
     };
     return table_new(&(struct table_shape){.name = {"tailrace", "ignored"},
                                            .columns = columns,

@@ -40,6 +40,9 @@ struct column {
     /* How to read its values (dataplane/value/type.h). NULL where the above say all that is known.
      */
     const char *recipe;
+    /* Its place in the key, from 1. A descriptor has 0 for all if that is the columns' own order.
+     */
+    uint8_t key_place;
 };
 
 enum {
@@ -123,8 +126,8 @@ struct table {
     struct table_shape shape; /* Its strings point into `encoded`. */
     struct slice encoded;
     uint64_t fingerprint; /* Of `encoded`. */
-    /* Of all but the recipes. A type that gains a label or a field leaves this as it was, so it is
-     * what tells whether the table itself has changed. */
+    /* Of all but the recipes and the key's order. A type that gains a label or a field leaves this
+     * as it was, so it is what tells whether the table itself has changed. */
     uint64_t outline;
     atomic_uint references;
 };

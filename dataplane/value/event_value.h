@@ -5,17 +5,19 @@
 #include "dataplane/base/error.h"
 #include "dataplane/message/table.h"
 
-/* As Debezium's decimal.handling.mode. */
-enum decimal_form {
-    DECIMALS_PRECISE,
-    DECIMALS_STRING
+/* With none, values are as Debezium's defaults have them. */
+enum value_choice {
+    VALUES_DECIMAL_STRINGS = 1, /* As its decimal.handling.mode = string. */
+    VALUES_EXACT = 2            /* An interval, a timetz or a varbit keeps what those forms lose. */
 };
 
 struct event_value;
 
 /* Borrows the table. One thread at a time. */
-struct event_value *event_value_new(const struct table *table, size_t column,
-                                    enum decimal_form decimals);
+struct event_value *event_value_new(const struct table *table, size_t column, unsigned choices);
+
+/* Whether its JSON can be the same for different values. */
+bool event_value_is_lossy(const struct event_value *value);
 
 /* NULL is allowed. */
 void event_value_free(struct event_value *value);

@@ -57,10 +57,6 @@ char *identity_spell_value(const struct table *table, size_t column, struct slic
     enum value_kind kind = is_printed ? value_kind_of(type) : KIND_TEXT;
     struct buffer text = {0};
     print_scalar(kind, field_value(field), PRINT_SIZE_LIMIT, &text);
-    if (kind == KIND_BOOLEAN) { /* Stored identities were made from the whole word. */
-        text.size = 0;
-        put_text(&text, text.bytes[0] == 't' ? "true" : "false");
-    }
     if (type == CHARACTER_TYPE)
         drop_trailing(&text, ' ');
     if (type == NUMERIC_TYPE && text.size > 0 && memchr(text.bytes, '.', text.size) != NULL) {

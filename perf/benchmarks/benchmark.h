@@ -16,6 +16,7 @@ extern const struct benchmark whole_benchmarks[], part_benchmarks[];
 void benchmark_catch_up(const struct run *run);
 void benchmark_pglogical(const struct run *run);
 void benchmark_modes(const struct run *run);
+void benchmark_events(const struct run *run);
 void benchmark_latency(const struct run *run);
 void benchmark_source_cost(const struct run *run);
 void benchmark_steady(const struct run *run);

@@ -4,6 +4,7 @@ const struct benchmark whole_benchmarks[] = {
     {"catch-up", "A backlog, beside built-in replication and the target alone", benchmark_catch_up},
     {"pglogical", "A smaller backlog on PostgreSQL 15, beside pglogical too", benchmark_pglogical},
     {"modes", "A backlog with no conflicts, two-way and among peers", benchmark_modes},
+    {"events", "A backlog as JSON in a file, beside wal2json, on PostgreSQL 15", benchmark_events},
     {"latency", "From commit to visible, beside built-in replication", benchmark_latency},
     {"source-cost", "The pgbench rate that the source loses", benchmark_source_cost},
     {"steady", "The highest load followed with under 1 s of lag", benchmark_steady},

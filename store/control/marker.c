@@ -3,6 +3,7 @@
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/encoding.h"
+#include "store/pg/pg.h"
 
 enum {
     ORIGIN_SIZE_LIMIT = 255
@@ -98,4 +99,13 @@ void marker_warn_of_stray(uint64_t position)
                 "the signal or mark near " LSN_FORMAT " does nothing, since it belongs to no "
                 "transaction; give pg_logical_emit_message true as its first argument",
                 LSN_PARTS(position));
+}
+
+char *marker_emit_signal(struct pg *pg, const char *text, struct error *error)
+{
+    if (strlen(text) <= MARKER_SIZE_LIMIT)
+        return pg_value(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(text), error);
+    fail(error, ERROR_OPERATOR, "a signal has at most %d bytes; name fewer tables at once",
+         MARKER_SIZE_LIMIT);
+    return NULL;
 }

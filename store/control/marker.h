@@ -70,3 +70,8 @@ const char *marker_read_after(const char *text, uint64_t *version);
 
 /* For a message with our prefix that is not transactional. */
 void marker_warn_of_stray(uint64_t position);
+
+struct pg;
+
+/* Commits a signal, and returns its position as text, for g_free. */
+char *marker_emit_signal(struct pg *pg, const char *text, struct error *error);

@@ -53,13 +53,14 @@ json_t *course_encode(const struct course *course)
                                                  membership_names[member->membership],
                                                  entry_names[member->entry],
                                                  (json_int_t)member->ticket, member->has_led));
-    return json_pack("{sI sI sI ss ss so so s[s s b b b I s s o]}", "term",
+    return json_pack("{sI sI sI ss ss so so s[s s b b b I s s o] so*}", "term",
                      (json_int_t)course->term, "turned_by", (json_int_t)course->turned_by, "serial",
                      (json_int_t)course->serial, "source", course->source, "home", course->home,
                      "handover", encode_handover(&course->handover), "members", members, "move",
                      kind_names[move->kind], step_names[move->step], move->is_undone,
                      move->has_hooks_run, move->was_heir_forgotten, (json_int_t)move->ticket,
-                     move->donor, move->heir, encode_handover(&move->handover));
+                     move->donor, move->heir, encode_handover(&move->handover), "for_good",
+                     course->is_for_good ? json_true() : NULL);
 }
 
 /* Failure sticks. */
@@ -145,6 +146,7 @@ bool course_decode(const json_t *encoded, struct course *course)
         .term = (uint64_t)json_integer_value(json_object_get(encoded, "term")),
         .serial = (uint64_t)json_integer_value(json_object_get(encoded, "serial")),
         .turned_by = (uint64_t)json_integer_value(json_object_get(encoded, "turned_by")),
+        .is_for_good = json_object_get(encoded, "for_good") != NULL,
         .member_count = (unsigned)MIN(json_array_size(members), COURSE_MEMBER_LIMIT)};
     bool failed = json_array_size(members) > COURSE_MEMBER_LIMIT ||
                   !copy_name(json_object_get(encoded, "source"), course->source) ||

@@ -106,6 +106,7 @@ struct course {
     char source[COURSE_NAME_SIZE];
     char home[COURSE_NAME_SIZE]; /* Where a switchback goes, or "". */
     struct handover handover;    /* To the source. */
+    bool is_for_good;            /* That was a failover to a node that cannot capture. */
     struct member members[COURSE_MEMBER_LIMIT];
     unsigned member_count;
     struct move move;

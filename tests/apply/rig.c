@@ -65,7 +65,7 @@ struct table *rig_table(struct rig *rig, const char *name, const char *columns)
         const char *column = strsep(&rest, ":");
         const char *type = strsep(&rest, ":");
         described[count] = (struct column){
-            column, {"pg_catalog", type}, -1, rest != NULL ? COLUMN_KEY : 0, 0, NULL};
+            column, {"pg_catalog", type}, -1, rest != NULL ? COLUMN_KEY : 0, 0, .recipe = NULL};
     }
     struct table *table = table_new(&(struct table_shape){
         .name = {"public", name}, .columns = described, .column_count = count});

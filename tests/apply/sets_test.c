@@ -63,8 +63,9 @@ Test(sets, a_copy_converts_its_rows_and_keeps_its_names)
 {
     struct rig *rig = rig_new("CREATE TABLE t (id int PRIMARY KEY, \"é\" text,"
                               " via text DEFAULT left(current_query(), 4))");
-    const struct column described[] = {{"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 0, NULL},
-                                       {"é", {"pg_catalog", "text"}, -1, 0, 0, NULL}};
+    const struct column described[] = {
+        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 0, .recipe = NULL},
+        {"é", {"pg_catalog", "text"}, -1, 0, 0, .recipe = NULL}};
     struct table *table = table_new(&(struct table_shape){
         .name = {"public", "t"}, .columns = described, .column_count = 2, .encoding = "LATIN1"});
     g_ptr_array_add(rig->tables, table);

@@ -51,8 +51,13 @@ static struct table *create(struct rig *rig, const char *name, const char *type,
                   name),
         " ", -1);
     const struct column columns[] = {
-        {"id", {"pg_catalog", "int4"}, -1, keyed ? COLUMN_KEY : 0, 0, NULL},
-        {"v", {facts[0], facts[1]}, (int32_t)g_ascii_strtoll(facts[2], NULL, 10), 0, 0, NULL}};
+        {"id", {"pg_catalog", "int4"}, -1, keyed ? COLUMN_KEY : 0, 0, .recipe = NULL},
+        {"v",
+         {facts[0], facts[1]},
+         (int32_t)g_ascii_strtoll(facts[2], NULL, 10),
+         0,
+         0,
+         .recipe = NULL}};
     struct table *table = table_new(
         &(struct table_shape){.name = {"public", name}, .columns = columns, .column_count = 2});
     g_ptr_array_add(rig->tables, table);

@@ -101,8 +101,9 @@ const char *scratch_path(const char *format, ...)
 const char *scratch_write(const char *name, const char *text)
 {
     const char *path = scratch_path("%s", name);
-    GError *error = NULL;
-    if (!g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0644, &error))
-        test_abort("%s", error->message);
+    /* GLib 2.74 writes over a longer file without cutting it. */
+    if ((truncate(path, 0) != 0 && errno != ENOENT) ||
+        !g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0644, NULL))
+        test_abort("cannot write %s", path);
     return path;
 }

@@ -1,5 +1,6 @@
 #include "tests/system/cases.h"
 
+#include "tests/system/events.h"
 #include "tests/system/schemas.h"
 
 enum section {
@@ -18,6 +19,7 @@ struct variant {
 struct trial {
     struct cluster *cluster;
     bool from_behind;
+    bool by_events;
     enum section section;
     PGconn *first, *second, *target;
     GHashTable *source_versions, *target_versions;
@@ -70,7 +72,7 @@ static void check_untouched_rows(const struct trial *trial, const char *name)
 static void subscribe(struct trial *trial)
 {
     cluster_start(trial->cluster, NULL);
-    cluster_converge(trial->cluster);
+    (trial->by_events ? cluster_wait : cluster_converge)(trial->cluster);
     trial->source_versions = row_versions(EAST(trial->cluster)->database);
     trial->target_versions = row_versions(WEST(trial->cluster)->database);
     if (trial->from_behind)
@@ -95,9 +97,30 @@ static void run_line(struct trial *trial, const char *line)
     }
 }
 
+#define PUBLICATIONS                                                                   \
+    "[publication json]\nsource = east\ntables = public.*\nsink = file:events.jsonl\n" \
+    "snapshot = initial\nwrapper = yes\nexact_values = yes\n"                          \
+    "[publication xml]\nsource = east\ntables = public.*\nsink = file:events.xml\n"    \
+    "snapshot = initial\nformat = xml\nschema_messages = yes\n"
+
+static void check_events(struct cluster *cluster)
+{
+    const char *json = text_of("%s/events.jsonl", cluster->folder);
+    cluster_wait(cluster);
+    cluster_stop(cluster, NULL);
+    events_replay(json, WEST(cluster)->database, REPLAY_STRICTLY);
+    cluster_require_equal(cluster, EAST(cluster)->database, WEST(cluster)->database);
+    cr_assert_geq(events_check_xml(text_of("%s/events.xml", cluster->folder)),
+                  events_check_json(json));
+}
+
 static void check_outcome(const struct case_book *book, const struct trial *trial, const char *text,
                           const char *name)
 {
+    if (book->by_events) {
+        check_events(trial->cluster);
+        return;
+    }
     if (book->changes_schemas)
         schemas_converge(trial->cluster);
     cluster_finish(trial->cluster);
@@ -117,12 +140,15 @@ static void run_case(const struct case_book *book, const char *text, struct vari
     const char *target = server_create_database(variant.to, name);
     struct trial trial = {.cluster = cluster_new(ONE_PROCESS, source, target),
                           .from_behind = variant.from_behind,
+                          .by_events = book->by_events,
                           .first = sql_connect(source),
                           .second = sql_connect(source),
                           .target = sql_connect(target)};
     EAST(trial.cluster)->settings = text_of("log = %s", variant.log);
     if (book->changes_schemas && (variant.whole || strstr(text, "\n-- whole\n") != NULL))
         trial.cluster->subscriptions = WHOLE_SUBSCRIPTION;
+    if (book->by_events)
+        trial.cluster->subscriptions = PUBLICATIONS;
     cluster_write(trial.cluster);
     for (char **line = lines + 1; *line != NULL; line++)
         run_line(&trial, *line);
@@ -142,8 +168,8 @@ static const char *const logs[] = {"pgoutput", "files", "stream"};
 
 static GStrv read_cases(const struct case_book *book)
 {
-    const char *more = case_text(book->more);
-    const char *both = text_of("%s%s", case_text(book->file), strstr(more, "\n-- case "));
+    const char *more = book->more != NULL ? strstr(case_text(book->more), "\n-- case ") : "";
+    const char *both = text_of("%s%s", case_text(book->file), more);
     return g_strsplit(both, "\n-- case ", -1);
 }
 
@@ -162,7 +188,9 @@ static void run_all(const struct case_book *book, unsigned share, GStrv cases)
             g_string_replace(text, "compression lz4", "compression pglz", 0) > 0)
             fprintf(stderr, "this PostgreSQL %d was built without LZ4, so pglz stands in\n",
                     version);
-        for (unsigned variant = 0; variant < 2 * G_N_ELEMENTS(logs); variant++)
+        /* A publication cannot tell `stream` from `files`. */
+        size_t log_count = G_N_ELEMENTS(logs) - (book->by_events ? 1 : 0);
+        for (unsigned variant = 0; variant < 2 * log_count; variant++)
             run_case(book, text->str,
                      (struct variant){from, to, logs[variant / 2], variant % 2 != 0,
                                       (variant / 2 + variant + share) % 2 != 0});

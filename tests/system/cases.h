@@ -10,9 +10,10 @@ enum {
 
 struct case_book {
     const char *file; /* In tests/cases. */
-    const char *more;
+    const char *more; /* May be NULL. */
     unsigned at_least;
     bool changes_schemas;
+    bool by_events; /* The target is not subscribed, but rebuilt from a publication's file. */
 };
 
 /* In full, a share is every case on one version of the source. */

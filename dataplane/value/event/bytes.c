@@ -23,7 +23,7 @@ static bool write_bit(struct event_value *value, struct slice bytes, struct buff
 /* As a number, with its lowest byte first. */
 static bool write_bits(struct event_value *value, struct slice bytes, struct buffer *json)
 {
-    if (bytes.size != (size_t)value->modifier)
+    if (value->form == &bits_form && bytes.size != (size_t)value->modifier)
         return false;
     size_t size = (bytes.size + 7) / 8;
     value->scratch.size = 0;
@@ -40,7 +40,7 @@ static bool write_bits(struct event_value *value, struct slice bytes, struct buf
 
 static void put_length(const struct event_value *value, struct buffer *json)
 {
-    put_parameter(json, "length", value->modifier);
+    put_parameter(json, "length", value->modifier >= 0 ? value->modifier : INT32_MAX);
 }
 
 static bool write_bytes(struct event_value *value, struct slice bytes, struct buffer *json)
@@ -73,5 +73,8 @@ const struct event_form bit_form = {"boolean", NULL, write_bit, .placeholder = P
 const struct event_form bits_form = {"bytes", "io.debezium.data.Bits", write_bits,
                                      .placeholder = PLACEHOLDER_BYTES,
                                      .put_parameters = put_length};
+const struct event_form varying_bits_form = {"bytes", "io.debezium.data.Bits", write_bits,
+                                             .placeholder = PLACEHOLDER_BYTES,
+                                             .put_parameters = put_length};
 const struct event_form bytes_form = {"bytes", NULL, write_hex, write_bytes,
                                       .placeholder = PLACEHOLDER_BYTES};

@@ -53,13 +53,14 @@ struct event_value {
 
 extern const struct event_form string_form, json_form, xml_form, uuid_form, ltree_form, enum_form,
     tsvector_form, hstore_form;
-extern const struct event_form boolean_form, bit_form, bits_form, bytes_form;
+extern const struct event_form boolean_form, bit_form, bits_form, varying_bits_form, bytes_form;
 extern const struct event_form int16_form, int32_form, int64_form, float_form, double_form,
     point_form, vector_form, halfvec_form, sparsevec_form;
 extern const struct event_form decimal_form, variable_decimal_form, decimal_string_form, money_form,
     money_string_form;
 extern const struct event_form date_form, time_form, micro_time_form, zoned_time_form,
-    timestamp_form, micro_timestamp_form, zoned_timestamp_form, duration_form;
+    universal_time_form, timestamp_form, micro_timestamp_form, zoned_timestamp_form, duration_form,
+    interval_form;
 extern const struct event_form array_form;
 
 /* A value in wire form, by whichever writer its form has. */

@@ -103,7 +103,7 @@ static bool write_wire_time(struct event_value *value, struct slice bytes, struc
     return bytes.size == sizeof(int64_t) && put_time(value, (int64_t)load_be64(bytes.bytes), json);
 }
 
-/* The offset is part of the value, so it stays. ISO 8601 wants its minutes. */
+/* ISO 8601 wants the offset's minutes. */
 static bool write_zoned_time(struct event_value *value, struct slice bytes, struct buffer *json)
 {
     (void)value;
@@ -146,42 +146,112 @@ static __int128 read_minutes(struct reader *text)
     return seconds * MICROSECONDS_A_SECOND + fraction;
 }
 
-static __int128 read_interval_part(struct reader *text)
+static void put_fraction(struct buffer *json, uint64_t microseconds)
 {
-    static const struct {
-        const char *name;
-        int64_t length;
-    } units[] = {{" year", 12 * MICROSECONDS_A_MONTH},
-                 {" mon", MICROSECONDS_A_MONTH},
-                 {" day", MICROSECONDS_A_DAY}};
+    if (microseconds == 0)
+        return;
+    put_u8(json, '.');
+    put_padded(json, microseconds, FRACTION_DIGITS);
+    while (json->bytes[json->size - 1] == '0')
+        json->size--;
+}
+
+static bool write_universal_time(struct event_value *value, struct slice bytes, struct buffer *json)
+{
+    (void)value;
+    struct reader text = reader_of(bytes);
+    __int128 time = read_count(&text) * 3600 * MICROSECONDS_A_SECOND;
+    time += read_if(&text, ":") ? read_minutes(&text) : 0;
+    int sign = read_if(&text, "-") ? -1 : 1;
+    text.failed |= sign > 0 && !read_if(&text, "+");
+    for (int64_t unit = 3600; unit >= 1 && (unit == 3600 || read_if(&text, ":")); unit /= 60)
+        time -= sign * read_count(&text) * unit * MICROSECONDS_A_SECOND;
+    uint64_t within =
+        (uint64_t)((time % MICROSECONDS_A_DAY + MICROSECONDS_A_DAY) % MICROSECONDS_A_DAY);
+    put_u8(json, '"');
+    calendar_put_clock(json, within / MICROSECONDS_A_SECOND);
+    put_fraction(json, within % MICROSECONDS_A_SECOND);
+    put_text(json, "Z\"");
+    return reader_finished(&text);
+}
+
+enum interval_part {
+    YEARS,
+    MONTHS,
+    DAYS,
+    MICROSECONDS,
+    INTERVAL_PART_COUNT
+};
+
+static void read_interval_part(struct reader *text, __int128 parts[INTERVAL_PART_COUNT])
+{
+    static const char *const units[] = {[YEARS] = " year", [MONTHS] = " mon", [DAYS] = " day"};
     int sign = read_if(text, "-") ? -1 : 1;
     read_if(text, "+");
     __int128 count = read_count(text);
-    if (read_if(text, ":"))
-        return sign * (count * 3600 * MICROSECONDS_A_SECOND + read_minutes(text));
+    if (read_if(text, ":")) {
+        parts[MICROSECONDS] = sign * (count * 3600 * MICROSECONDS_A_SECOND + read_minutes(text));
+        return;
+    }
     for (size_t index = 0; index < G_N_ELEMENTS(units); index++) {
-        if (read_if(text, units[index].name)) {
+        if (read_if(text, units[index])) {
             read_if(text, "s");
-            return sign * count * units[index].length;
+            parts[index] = sign * count;
+            return;
         }
     }
     text->failed = true;
-    return 0;
+}
+
+static bool read_interval(struct slice bytes, __int128 parts[INTERVAL_PART_COUNT])
+{
+    struct reader text = reader_of(bytes);
+    do
+        read_interval_part(&text, parts);
+    while (read_if(&text, " "));
+    return reader_finished(&text);
+}
+
+static bool is_infinite(struct slice bytes)
+{
+    return slice_spells(bytes, "infinity") || slice_spells(bytes, "-infinity");
 }
 
 static bool write_duration(struct event_value *value, struct slice bytes, struct buffer *json)
 {
     (void)value;
-    if (slice_spells(bytes, "infinity") || slice_spells(bytes, "-infinity")) {
+    __int128 parts[INTERVAL_PART_COUNT] = {0};
+    if (is_infinite(bytes))
         put_decimal(json, bytes.bytes[0] == '-' ? INT64_MIN : INT64_MAX);
-        return true;
+    else if (read_interval(bytes, parts))
+        put_wide_decimal(json, (parts[YEARS] * 12 + parts[MONTHS]) * MICROSECONDS_A_MONTH +
+                                   parts[DAYS] * MICROSECONDS_A_DAY + parts[MICROSECONDS]);
+    else
+        return false;
+    return true;
+}
+
+/* ISO 8601, with a sign on each part that is negative. */
+static bool write_interval(struct event_value *value, struct slice bytes, struct buffer *json)
+{
+    __int128 parts[INTERVAL_PART_COUNT] = {0};
+    if (!read_interval(bytes, parts))
+        return is_infinite(bytes) && write_string(value, bytes, json);
+    __int128 seconds = parts[MICROSECONDS] / MICROSECONDS_A_SECOND;
+    const __int128 counts[] = {parts[YEARS], parts[MONTHS], parts[DAYS], seconds / 3600,
+                               seconds / 60 % 60};
+    static const char *const units[] = {"Y", "M", "DT", "H", "M"};
+    put_text(json, "\"P");
+    for (size_t index = 0; index < G_N_ELEMENTS(units); index++) {
+        put_wide_decimal(json, counts[index]);
+        put_text(json, units[index]);
     }
-    struct reader text = reader_of(bytes);
-    __int128 sum = read_interval_part(&text);
-    while (read_if(&text, " "))
-        sum += read_interval_part(&text);
-    put_wide_decimal(json, sum);
-    return reader_finished(&text);
+    int64_t rest = (int64_t)(parts[MICROSECONDS] % (60 * MICROSECONDS_A_SECOND));
+    put_text(json, rest < 0 ? "-" : "");
+    put_decimal(json, ABS(rest) / MICROSECONDS_A_SECOND);
+    put_fraction(json, (uint64_t)(ABS(rest) % MICROSECONDS_A_SECOND));
+    put_text(json, "S\"");
+    return true;
 }
 
 #define COUNT_FORM(type, name)                                       \
@@ -202,3 +272,7 @@ const struct event_form zoned_time_form = {"string", "io.debezium.time.ZonedTime
                                            .from_text = write_zoned_time};
 const struct event_form duration_form = {"int64", "io.debezium.time.MicroDuration", write_duration,
                                          .placeholder = PLACEHOLDER_NUMBERS};
+const struct event_form universal_time_form = {"string", "io.debezium.time.ZonedTime",
+                                               .from_text = write_universal_time};
+const struct event_form interval_form = {"string", "io.debezium.time.Interval",
+                                         .from_text = write_interval};

@@ -6,47 +6,41 @@ enum {
     MILLISECOND_DIGITS = 3
 };
 
-/* Any kind that is not here, or in choose_form, is shown by its text. That includes varbit, whose
- * length Debezium's bytes would lose. */
+/* Any kind that is not here, or in choose_form, is shown by its text. */
 static const struct event_form *const forms[KIND_COUNT] = {
-    [KIND_BOOLEAN] = &boolean_form,
-    [KIND_INT2] = &int16_form,
-    [KIND_INT4] = &int32_form,
-    [KIND_INT8] = &int64_form,
-    [KIND_OID] = &int64_form,
-    [KIND_FLOAT4] = &float_form,
-    [KIND_FLOAT8] = &double_form,
-    [KIND_ENUM] = &enum_form,
-    [KIND_JSON] = &json_form,
-    [KIND_JSONB] = &json_form,
-    [KIND_LTREE] = &ltree_form,
-    [KIND_XML] = &xml_form,
-    [KIND_BYTEA] = &bytes_form,
-    [KIND_UUID] = &uuid_form,
-    [KIND_DATE] = &date_form,
-    [KIND_TIMETZ] = &zoned_time_form,
-    [KIND_TIMESTAMPTZ] = &zoned_timestamp_form,
-    [KIND_INTERVAL] = &duration_form,
-    [KIND_POINT] = &point_form,
-    [KIND_TSVECTOR] = &tsvector_form,
-    [KIND_HSTORE] = &hstore_form,
-    [KIND_VECTOR] = &vector_form,
-    [KIND_HALFVEC] = &halfvec_form,
-    [KIND_SPARSEVEC] = &sparsevec_form,
+    [KIND_BOOLEAN] = &boolean_form, [KIND_INT2] = &int16_form,
+    [KIND_INT4] = &int32_form,      [KIND_INT8] = &int64_form,
+    [KIND_OID] = &int64_form,       [KIND_FLOAT4] = &float_form,
+    [KIND_FLOAT8] = &double_form,   [KIND_ENUM] = &enum_form,
+    [KIND_JSON] = &json_form,       [KIND_JSONB] = &json_form,
+    [KIND_LTREE] = &ltree_form,     [KIND_XML] = &xml_form,
+    [KIND_BYTEA] = &bytes_form,     [KIND_UUID] = &uuid_form,
+    [KIND_DATE] = &date_form,       [KIND_TIMESTAMPTZ] = &zoned_timestamp_form,
+    [KIND_POINT] = &point_form,     [KIND_TSVECTOR] = &tsvector_form,
+    [KIND_HSTORE] = &hstore_form,   [KIND_VECTOR] = &vector_form,
+    [KIND_HALFVEC] = &halfvec_form, [KIND_SPARSEVEC] = &sparsevec_form,
     [KIND_ARRAY] = &array_form,
 };
 
 static const struct event_form *choose_form(enum value_kind kind, int32_t modifier,
-                                            enum decimal_form decimals)
+                                            unsigned choices)
 {
     bool in_milliseconds = modifier >= 0 && modifier <= MILLISECOND_DIGITS;
+    bool as_string = (choices & VALUES_DECIMAL_STRINGS) != 0;
+    bool is_exact = (choices & VALUES_EXACT) != 0;
     switch (kind) {
+    case KIND_INTERVAL:
+        return is_exact ? &interval_form : &duration_form;
+    case KIND_TIMETZ:
+        return is_exact ? &zoned_time_form : &universal_time_form;
+    case KIND_VARBIT:
+        return is_exact ? &string_form : &varying_bits_form;
     case KIND_NUMERIC:
-        if (decimals == DECIMALS_STRING)
+        if (as_string)
             return &decimal_string_form;
         return modifier >= 0 ? &decimal_form : &variable_decimal_form;
     case KIND_MONEY:
-        return decimals == DECIMALS_STRING ? &money_string_form : &money_form;
+        return as_string ? &money_string_form : &money_form;
     case KIND_TIME:
         return in_milliseconds ? &time_form : &micro_time_form;
     case KIND_TIMESTAMP:
@@ -60,8 +54,7 @@ static const struct event_form *choose_form(enum value_kind kind, int32_t modifi
     }
 }
 
-struct event_value *event_value_new(const struct table *table, size_t column,
-                                    enum decimal_form decimals)
+struct event_value *event_value_new(const struct table *table, size_t column, unsigned choices)
 {
     struct event_value *whole = g_new0(struct event_value, 1);
     int32_t modifier;
@@ -70,13 +63,20 @@ struct event_value *event_value_new(const struct table *table, size_t column,
     const struct value_type *type = &whole->column_type;
     for (struct event_value *value = whole; value != NULL; value = value->element) {
         value->type = type;
-        value->form = choose_form(type->kind, modifier, decimals);
+        value->form = choose_form(type->kind, modifier, choices);
         value->modifier = modifier;
         value->transcoder.encoding = table->shape.encoding;
         value->element = type->kind == KIND_ARRAY ? g_new0(struct event_value, 1) : NULL;
         type = type->members;
     }
     return whole;
+}
+
+bool event_value_is_lossy(const struct event_value *value)
+{
+    return value->form == &duration_form || value->form == &universal_time_form ||
+           value->form == &varying_bits_form ||
+           (value->element != NULL && event_value_is_lossy(value->element));
 }
 
 void event_value_free(struct event_value *value)

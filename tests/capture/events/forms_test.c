@@ -15,7 +15,9 @@ static const struct example precise_examples[] = {
     {"bit(10)", "1000000011", "'AwI='",
      "'type':'bytes','optional':false,'name':'io.debezium.data.Bits','version':1,'parameters':{'"
      "length':'10'}"},
-    {"varbit", "0010", "'0010'", "'type':'string','optional':false"},
+    {"varbit", "0010", "'Ag=='",
+     "'type':'bytes','optional':false,'name':'io.debezium.data.Bits','version':1,'parameters':{'"
+     "length':'2147483647'}"},
     {"int2", "-32768", "-32768", "'type':'int16','optional':false"},
     {"int4", "7", "7", "'type':'int32','optional':false"},
     {"int8", "9007199254740993", "9007199254740993", "'type':'int64','optional':false"},
@@ -78,8 +80,8 @@ static const struct example precise_examples[] = {
     {"timestamptz(0)", "2000-01-01 00:00Z", "'2000-01-01T00:00:00Z'", NULL},
     {"timetz", "13:51:30.12+00", "'13:51:30.12Z'",
      "'type':'string','optional':false,'name':'io.debezium.time.ZonedTime','version':1"},
-    {"timetz", "24:00+14", "'24:00:00+14:00'", NULL},
-    {"timetz", "01:00-03:30", "'01:00:00-03:30'", NULL},
+    {"timetz", "24:00+14", "'10:00:00Z'", NULL},
+    {"timetz", "23:00:00.5-03:30:01", "'02:30:01.5Z'", NULL},
     {"interval", "1 year 2 mons -3 days 04:05:06.78", "36572706780000",
      "'type':'int64','optional':false,'name':'io.debezium.time.MicroDuration','version':1"},
     {"interval", "-178000000 years", "-5617252800000000000000", NULL},
@@ -151,6 +153,16 @@ static const struct example string_examples[] = {
      "'type':'array','items':{'type':'string','optional':true},'optional':false"},
 };
 
+static const struct example exact_examples[] = {
+    {"varbit", "0010", "'0010'", "'type':'string','optional':false"},
+    {"timetz", "24:00+14", "'24:00:00+14:00'", NULL},
+    {"timetz", "01:00-03:30", "'01:00:00-03:30'", NULL},
+    {"interval", "1 year 2 mons 3 days 04:05:06.78", "'P1Y2M3DT4H5M6.78S'",
+     "'type':'string','optional':false,'name':'io.debezium.time.Interval','version':1"},
+    {"interval", "-14 mons 3 days -25:01:00.000001", "'P-1Y-2M3DT-25H-1M-0.000001S'", NULL},
+    {"interval", "-infinity", "'-infinity'", NULL},
+};
+
 static const struct example unchanged_examples[] = {
     {"text", NULL, "'__debezium_unavailable_value'", NULL},
     {"jsonb", NULL, "'__debezium_unavailable_value'", NULL},
@@ -184,15 +196,14 @@ static void assert_json(const struct example *example, const char *json, const c
               json != NULL ? json : "a refusal", quoted);
 }
 
-static void check_example(struct source *source, const struct example *example,
-                          enum decimal_form decimals)
+static void check_example(struct source *source, const struct example *example, unsigned choices)
 {
     sql_session_run(source->session,
                     "DROP TABLE IF EXISTS t; CREATE TABLE t (v %s); INSERT INTO t VALUES"
                     " ($value$%s$value$)",
                     example->type, example->literal);
     struct table *table = source_describe(source);
-    struct event_value *value = event_value_new(table, 0, decimals);
+    struct event_value *value = event_value_new(table, 0, choices);
     for (int as_text = 0; as_text < 2; as_text++) {
         g_autoptr(PGresult) values = source_values(source, as_text);
         g_autoptr(GBytes) field = field_of_row(values, 0);
@@ -227,9 +238,11 @@ Test(event_forms, each_type_has_its_json_and_its_schema)
     struct source source;
     start(&source);
     for (size_t index = 0; index < G_N_ELEMENTS(precise_examples); index++)
-        check_example(&source, &precise_examples[index], DECIMALS_PRECISE);
+        check_example(&source, &precise_examples[index], 0);
     for (size_t index = 0; index < G_N_ELEMENTS(string_examples); index++)
-        check_example(&source, &string_examples[index], DECIMALS_STRING);
+        check_example(&source, &string_examples[index], VALUES_DECIMAL_STRINGS);
+    for (size_t index = 0; index < G_N_ELEMENTS(exact_examples); index++)
+        check_example(&source, &exact_examples[index], VALUES_EXACT);
     pg_close(source.pg);
 }
 
@@ -244,7 +257,7 @@ Test(event_forms, an_unchanged_value_is_a_placeholder_that_fits_the_schema)
         sql_session_run(source.session, "DROP TABLE IF EXISTS t; CREATE TABLE t (v %s)",
                         example->type);
         struct table *table = source_describe(&source);
-        struct event_value *value = event_value_new(table, 0, DECIMALS_PRECISE);
+        struct event_value *value = event_value_new(table, 0, 0);
         assert_json(example, scratch_keep(json_of_field(value, unchanged)), example->json);
         event_value_free(value);
         table_release(table);
@@ -258,7 +271,7 @@ Test(event_forms, a_type_without_a_codec_keeps_its_text_and_refuses_binary)
     start(&source);
     sql_session_run(source.session, "CREATE TABLE t AS SELECT '{int4,text}'::regtype[] AS v");
     struct table *table = source_describe(&source);
-    struct event_value *value = event_value_new(table, 0, DECIMALS_PRECISE);
+    struct event_value *value = event_value_new(table, 0, 0);
     g_autoptr(PGresult) texts = source_values(&source, true);
     g_autoptr(PGresult) binaries = source_values(&source, false);
     g_autoptr(GBytes) text = field_of_row(texts, 0);

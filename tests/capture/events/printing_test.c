@@ -53,9 +53,10 @@ static void check_table(struct source *source, const char *type, GRand *random)
     sql_session_run(source->session, "SET TimeZone = 'Asia/Kolkata'");
     forms[2] = source_values(source, true);
     sql_session_run(source->session, "SET TimeZone = UTC");
-    for (enum decimal_form decimals = DECIMALS_PRECISE; decimals <= DECIMALS_STRING; decimals++) {
-        struct event_value *value = event_value_new(table, 0, decimals);
-        if (decimals == DECIMALS_PRECISE || g_regex_match_simple("num|price|money", type, 0, 0))
+    const unsigned styles[] = {0, VALUES_DECIMAL_STRINGS | VALUES_EXACT};
+    for (size_t style = 0; style < G_N_ELEMENTS(styles); style++) {
+        struct event_value *value = event_value_new(table, 0, styles[style]);
+        if (style == 0 || g_regex_match_simple("num|price|money|interval|time|bit", type, 0, 0))
             check_values(type, value, forms, random);
         event_value_free(value);
     }
@@ -204,7 +205,7 @@ Test(event_values, other_encodings_come_out_as_utf8)
                         "INSERT INTO t VALUES (E'%s')",
                         row[1], row[1]);
         struct table *table = source_describe(&source);
-        struct event_value *value = event_value_new(table, 0, DECIMALS_PRECISE);
+        struct event_value *value = event_value_new(table, 0, 0);
         for (int as_text = 0; as_text < 2; as_text++) {
             g_autoptr(PGresult) values = source_values(&source, as_text);
             g_autoptr(GBytes) field = field_of_row(values, 0);
@@ -232,7 +233,7 @@ Test(event_values, stored_xml_reads_as_printed_xml)
                                     " (E'<?xml  version = ''1.0'' standalone=''yes'' ?>\\n<a/>'),"
                                     " ('<?xml version=\"1.1\"?><a/>'), ('<?xml-style a?><a/>')");
     struct table *table = source_describe(&source);
-    struct event_value *value = event_value_new(table, 0, DECIMALS_PRECISE);
+    struct event_value *value = event_value_new(table, 0, 0);
     PGresult *forms[3] = {source_values(&source, true), source_values(&source, false),
                           sql_session_query(source.session, "SELECT v::text FROM t ORDER BY ctid")};
     check_values("xml", value, forms, NULL);

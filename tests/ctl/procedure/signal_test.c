@@ -26,3 +26,16 @@ Test(signal, says_what_is_wrong)
     assert_contains(reading_of("stop a node=west"), "only cluster=");
     assert_contains(reading_of(scratch_keep(g_strnfill(5000, 'a'))), "longer than 4096");
 }
+
+Test(signal, of_a_snapshot_is_for_publications_alone)
+{
+    g_auto(signal_handle) signal;
+    struct error error;
+    cr_assert(signal_parse("Snapshot public.a publication = Feed", &signal, &error));
+    cr_assert(signal_is_for_publication(&signal, "shop", "feed"));
+    cr_assert_not(signal_is_for_publication(&signal, "shop", "audit"));
+    cr_assert_not(signal_is_for(&signal, "shop", "feed", "west"));
+    assert_contains(reading_of("snapshot"), "or a publication as publication=NAME");
+    assert_contains(reading_of("snapshot a target=west"), "only cluster= and publication=");
+    assert_contains(reading_of("stop a publication=feed"), "only cluster=, subscription=");
+}

@@ -36,8 +36,8 @@ static struct table *make_table(size_t number, size_t width)
     g_autofree char *name = g_strdup_printf("table_%zu", number);
     g_autofree struct column *columns = g_new(struct column, width);
     for (size_t index = 0; index < width; index++)
-        columns[index] =
-            (struct column){"a_column_with_a_long_name", {"pg_catalog", "text"}, -1, 0, 0, NULL};
+        columns[index] = (struct column){
+            "a_column_with_a_long_name", {"pg_catalog", "text"}, -1, 0, 0, .recipe = NULL};
     return table_new(
         &(struct table_shape){.name = {"public", name}, .columns = columns, .column_count = width});
 }

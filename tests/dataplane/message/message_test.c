@@ -41,8 +41,8 @@ Test(message, an_unknown_version_is_named)
 Test(table, comes_back_whole_and_refuses_every_truncation)
 {
     const struct column columns[] = {
-        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, NULL},
-        {"naïve", {"app", "mood"}, 12, COLUMN_GENERATED, BASE_TYPE_ENUM, NULL}};
+        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, .recipe = NULL},
+        {"naïve", {"app", "mood"}, 12, COLUMN_GENERATED, BASE_TYPE_ENUM, .recipe = NULL}};
     struct table *table = table_new(&(struct table_shape){
         {"app", "part"},
         &(struct qualified_name){"app", "all"},
@@ -70,8 +70,8 @@ Test(table, comes_back_whole_and_refuses_every_truncation)
 
 Test(table, recipes_follow_the_bytes_of_a_descriptor_without_them)
 {
-    struct column columns[] = {{"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, NULL},
-                               {"tags", {"app", "hstore"}, -1, 0, BASE_TYPE_OTHER, NULL}};
+    struct column columns[] = {{"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, .recipe = NULL},
+                               {"tags", {"app", "hstore"}, -1, 0, BASE_TYPE_OTHER, .recipe = NULL}};
     const struct table_shape shape = {.name = {"app", "t"}, .columns = columns, .column_count = 2};
     struct table *plain = table_new(&shape);
     columns[1].recipe = "hstore;";

@@ -4,7 +4,7 @@
 
 static const char *shown(const char *type, struct slice value)
 {
-    const struct column column = {"v", {"pg_catalog", type}, -1, 0, 0, NULL};
+    const struct column column = {"v", {"pg_catalog", type}, -1, 0, 0, .recipe = NULL};
     struct table *table =
         table_new(&(struct table_shape){.name = {"s", "t"}, .columns = &column, .column_count = 1});
     struct buffer field = {0};

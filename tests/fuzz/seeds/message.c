@@ -14,9 +14,9 @@ static struct table *table_named(const char *schema, const char *name, const cha
 {
     static const struct qualified_name parent = {"shop", "orders"};
     static const struct column columns[] = {
-        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, NULL},
-        {"note", {"pg_catalog", "xml"}, -1, COLUMN_NEEDS_TEXT, 142, NULL},
-        {"spare", {"shop", "mood"}, 7, 0, BASE_TYPE_ENUM, "{3:sad2:ok}"},
+        {"id", {"pg_catalog", "int4"}, -1, COLUMN_KEY, 23, .recipe = NULL},
+        {"note", {"pg_catalog", "xml"}, -1, COLUMN_NEEDS_TEXT, 142, .recipe = NULL},
+        {"spare", {"shop", "mood"}, 7, 0, BASE_TYPE_ENUM, .recipe = "{3:sad2:ok}"},
     };
     static const struct column_definition definitions[] = {
         {"", ""}, {"", ""}, {"shop.mood AS text", "id"}};

@@ -37,8 +37,8 @@ static void put_seen_table(struct buffer *view, const struct pgoutput_relation *
         struct pgoutput_column column = pgoutput_read_column(&sent);
         uint8_t flags = column.in_identity ? COLUMN_KEY : 0;
         columns[index] = (struct column){
-            column.name, {"s", "t"}, column.type_modifier, sent.failed ? COLUMN_VIRTUAL : flags,
-            0,           NULL};
+            column.name, {"s", "t"},    column.type_modifier, sent.failed ? COLUMN_VIRTUAL : flags,
+            0,           .recipe = NULL};
         put_u16(&facts, (uint16_t)(index + 1));
         put_u32(&facts, column.type);
         put_u32(&facts, 700);

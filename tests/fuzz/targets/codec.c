@@ -94,12 +94,13 @@ static void publish(const struct codec *codec, struct slice field)
 {
     g_autofree char *recipe =
         codec->catalog != NULL ? recipe_new(codec->catalog, codec->type) : NULL;
-    const struct column column = {"v", {"s", "t"}, -1, 0, base_type_of(codec->type, 'b'), recipe};
+    const struct column column = {
+        "v", {"s", "t"}, -1, 0, base_type_of(codec->type, 'b'), .recipe = recipe};
     if (recipe != NULL && strlen(recipe) > PUBLISHED_RECIPE_LIMIT)
         return;
     struct table *table =
         table_new(&(struct table_shape){.name = {"s", "t"}, .columns = &column, .column_count = 1});
-    struct event_value *value = event_value_new(table, 0, DECIMALS_PRECISE);
+    struct event_value *value = event_value_new(table, 0, 0);
     struct buffer json = {0};
     struct error error = {0};
     if (event_value_put_json(value, field, &json, &error))

@@ -42,7 +42,7 @@ static void check_schemas(const struct table *table)
 {
     struct buffer schemas = {0};
     for (size_t index = 0; index < table->shape.column_count; index++) {
-        struct event_value *value = event_value_new(table, index, DECIMALS_PRECISE);
+        struct event_value *value = event_value_new(table, index, 0);
         event_value_put_schema(value, true, &schemas);
         event_value_free(value);
     }

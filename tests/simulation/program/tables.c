@@ -19,9 +19,9 @@ struct table *tables_describe(enum table_number number)
 {
     static const char *const names[] = {"t0", "t1", "t2"};
     const struct column columns[] = {
-        {"c0", {"pg_catalog", "int4"}, -1, number != EVENTS ? COLUMN_KEY : 0, 0, NULL},
-        {"c1", {"pg_catalog", "int4"}, -1, 0, 0, NULL},
-        {"c2", {"pg_catalog", is_note(number, 2) ? "bytea" : "int4"}, -1, 0, 0, NULL},
+        {"c0", {"pg_catalog", "int4"}, -1, number != EVENTS ? COLUMN_KEY : 0, 0, .recipe = NULL},
+        {"c1", {"pg_catalog", "int4"}, -1, 0, 0, .recipe = NULL},
+        {"c2", {"pg_catalog", is_note(number, 2) ? "bytea" : "int4"}, -1, 0, 0, .recipe = NULL},
     };
     return table_new(&(struct table_shape){
         .name = {"public", names[number]}, .columns = columns, .column_count = COLUMN_COUNT});

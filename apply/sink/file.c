@@ -1,0 +1,295 @@
+#include "apply/sink/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
+
+enum {
+    WRITE_SIZE = 256 << 10,
+    /* The disk is set to work this often, so that settling has little to wait for. */
+    WRITEBACK_SIZE = 4 << 20,
+    SERIAL_WIDTH = 10,
+    FILE_MODE = 0640
+};
+
+struct file_sink {
+    struct sink interface;
+    struct file_options options;
+    char *folder;
+    int descriptor;
+    struct file_mark mark;
+    struct buffer lines;
+    uint64_t size; /* With what has been written since the mark. */
+    uint64_t written_back;
+    bool is_displaced; /* Its path names another file now, or none. */
+    struct error failure;
+};
+
+static bool fail_to(const char *action, const char *path, struct error *error)
+{
+    const char *fix = errno == ENOSPC || errno == EDQUOT ? "make room on its disk"
+                      : errno == ENOENT                  ? "create its folder, or correct `sink`"
+                      : errno == EIO                     ? "check its disk"
+                                                         : "mend that, or correct `sink`";
+    return fail(error, ERROR_OPERATOR, "cannot %s %s: %s; %s", action, path, strerror(errno), fix);
+}
+
+static bool fail_irregular(const char *path, struct error *error)
+{
+    return fail(error, ERROR_OPERATOR,
+                "%s is not a plain file; name one in `sink`, or for a pipe use `sink = stdout`",
+                path);
+}
+
+bool file_sink_check(const char *path, struct error *error)
+{
+    struct stat facts;
+    g_autofree char *folder = g_path_get_dirname(path);
+    bool exists = stat(path, &facts) == 0;
+    if (exists && !S_ISREG(facts.st_mode))
+        return fail_irregular(path, error);
+    return (access(folder, W_OK | X_OK) == 0 && (!exists || access(path, R_OK | W_OK) == 0)) ||
+           fail_to("write", path, error);
+}
+
+/* ---- Writing ---- */
+
+static bool break_down(struct file_sink *file, struct error *error)
+{
+    fail_to("write", file->options.path, error);
+    file->failure = *error;
+    return false;
+}
+
+static bool flush(struct sink *sink, struct error *error)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    if (file->failure.kind != ERROR_NONE) {
+        *error = file->failure;
+        return false;
+    }
+    for (struct reader rest = reader_of(buffer_slice(&file->lines)); rest.left > 0;) {
+        ssize_t count = write(file->descriptor, rest.at, rest.left);
+        if (count < 0)
+            return break_down(file, error);
+        read_slice(&rest, (size_t)count);
+    }
+    file->size += file->lines.size;
+    buffer_reset(&file->lines);
+    if (file->size - file->written_back >= WRITEBACK_SIZE) {
+        sync_file_range(file->descriptor, (off_t)file->written_back, WRITEBACK_SIZE,
+                        SYNC_FILE_RANGE_WRITE);
+        file->written_back += WRITEBACK_SIZE;
+    }
+    return true;
+}
+
+static bool write_line(struct sink *sink, const struct record *record, struct error *error)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    put_slice(&file->lines, record->value);
+    put_u8(&file->lines, '\n');
+    return file->lines.size < WRITE_SIZE || flush(sink, error);
+}
+
+/* After a failed sync the kernel shows lines that the disk may never get, so they are cut off. */
+static bool settle(struct sink *sink, struct error *error)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    struct stat own;
+    struct stat named;
+    if (!flush(sink, error))
+        return false;
+    if (fdatasync(file->descriptor) != 0 || fstat(file->descriptor, &own) != 0) {
+        break_down(file, error);
+        if (ftruncate(file->descriptor, (off_t)file->mark.size) != 0)
+            break_down(file, error);
+        return false;
+    }
+    file->size = file->written_back = file->mark.size = (uint64_t)own.st_size;
+    file->mark.inode = own.st_ino;
+    if (file->mark.born == 0 && file->size > 0)
+        file->mark.born = clock_wall();
+    file->is_displaced = stat(file->options.path, &named) != 0 || named.st_ino != own.st_ino;
+    return true;
+}
+
+static void close_sink(struct sink *sink)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    buffer_free(&file->lines);
+    g_free(file->folder);
+    g_free(file);
+}
+
+/* ---- Opening ---- */
+
+static bool sync_folder(const struct file_sink *file, struct error *error)
+{
+    int folder = open(file->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_synced = (folder >= 0 && fsync(folder) == 0) || fail_to("sync", file->folder, error);
+    if (folder >= 0)
+        close(folder);
+    return is_synced;
+}
+
+/* Where the whole lines after the mark end. A machine's crash can leave zeros among them. */
+static size_t read_tail(const struct file_sink *file, struct slice content)
+{
+    const uint8_t *start = content.bytes + file->mark.size;
+    const uint8_t *hole = memchr(start, 0, content.size - file->mark.size);
+    const uint8_t *limit = hole != NULL ? hole : content.bytes + content.size;
+    const uint8_t *last = memrchr(start, '\n', (size_t)(limit - start));
+    if (last == NULL || file->options.recognize == NULL)
+        return file->mark.size;
+    for (const uint8_t *end = last; end != NULL;) {
+        const uint8_t *earlier = memrchr(start, '\n', (size_t)(end - start));
+        const uint8_t *line = earlier != NULL ? earlier + 1 : start;
+        bool is_known = file->options.recognize(file->options.context,
+                                                (struct slice){line, (size_t)(end - line)});
+        end = is_known ? NULL : earlier;
+    }
+    return (size_t)(last + 1 - content.bytes);
+}
+
+/* Nothing is cut off a file that is not the marked one. */
+static bool recover(struct file_sink *file, const struct stat *facts, struct error *error)
+{
+    size_t size = (size_t)facts->st_size;
+    size_t marked = file->mark.size;
+    uint8_t *bytes = size > 0 ? mmap(NULL, size, PROT_READ, MAP_SHARED, file->descriptor, 0) : NULL;
+    if (bytes == MAP_FAILED)
+        return fail_to("read", file->options.path, error);
+    bool is_ours = facts->st_ino == file->mark.inode && size >= marked &&
+                   (marked == 0 || bytes[marked - 1] == '\n');
+    size_t end = is_ours && size > marked ? read_tail(file, (struct slice){bytes, size}) : size;
+    if (!is_ours && size > 0 && bytes[size - 1] != '\n')
+        put_u8(&file->lines, '\n');
+    file->mark.born = is_ours ? file->mark.born : 0;
+    file->mark.size = is_ours ? marked : size;
+    if (size > 0)
+        munmap(bytes, size);
+    return end == size || ftruncate(file->descriptor, (off_t)end) == 0 ||
+           fail_to("cut a torn line off", file->options.path, error);
+}
+
+static bool open_file(struct file_sink *file, struct error *error)
+{
+    const char *path = file->options.path;
+    struct stat facts;
+    file->descriptor = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, FILE_MODE);
+    if (file->descriptor < 0)
+        return fail_to("open", path, error);
+    if (flock(file->descriptor, LOCK_EX | LOCK_NB) != 0)
+        return errno != EWOULDBLOCK
+                   ? fail_to("lock", path, error)
+                   : fail(error, ERROR_UNAVAILABLE,
+                          "another process has locked %s; end that, or name another file in `sink`",
+                          path);
+    if (fstat(file->descriptor, &facts) != 0)
+        return fail_to("read", path, error);
+    if (!S_ISREG(facts.st_mode))
+        return fail_irregular(path, error);
+    return recover(file, &facts, error) && settle(&file->interface, error) &&
+           sync_folder(file, error);
+}
+
+struct sink *file_sink_open(const struct file_options *options, struct error *error)
+{
+    static const struct sink_operations operations = {write_line, flush, settle, close_sink};
+    struct file_sink *file = g_new(struct file_sink, 1);
+    *file = (struct file_sink){.interface = {&operations},
+                               .options = *options,
+                               .folder = g_path_get_dirname(options->path),
+                               .mark = options->mark};
+    if (open_file(file, error))
+        return &file->interface;
+    close_sink(&file->interface);
+    return NULL;
+}
+
+struct file_mark file_sink_mark(const struct sink *sink)
+{
+    return ((const struct file_sink *)sink)->mark;
+}
+
+/* ---- Rotating ---- */
+
+bool file_sink_is_due(const struct sink *sink, int64_t now)
+{
+    const struct file_sink *file = (const struct file_sink *)sink;
+    const struct rotation *rotation = file->options.rotation;
+    return file->is_displaced ||
+           (rotation->size != 0 && file->size + file->lines.size >= rotation->size) ||
+           (rotation->age != 0 && file->mark.born != 0 &&
+            now - file->mark.born >= (int64_t)(rotation->age / MICROSECOND));
+}
+
+static char *rotated_path(const struct file_sink *file, uint64_t serial)
+{
+    return g_strdup_printf("%s.%0*" PRIu64, file->options.path, SERIAL_WIDTH, serial);
+}
+
+/* The serial numbers of the files that were renamed, for g_array_unref. */
+static GArray *list_rotated(const struct file_sink *file)
+{
+    GArray *serials = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autofree char *base = g_path_get_basename(file->options.path);
+    g_autofree char *stem = g_strconcat(base, ".", NULL);
+    g_autoptr(GDir) folder = g_dir_open(file->folder, 0, NULL);
+    for (const char *name = NULL; folder != NULL && (name = g_dir_read_name(folder)) != NULL;) {
+        guint64 serial = 0;
+        if (g_str_has_prefix(name, stem) && strlen(name) == strlen(stem) + SERIAL_WIDTH &&
+            g_ascii_string_to_unsigned(name + strlen(stem), 10, 1, UINT64_MAX, &serial, NULL))
+            g_array_append_val(serials, serial);
+    }
+    return serials;
+}
+
+static bool rename_file(struct file_sink *file, struct error *error)
+{
+    g_autoptr(GArray) serials = list_rotated(file);
+    for (unsigned index = 0; index < serials->len; index++)
+        file->mark.serial = MAX(file->mark.serial, g_array_index(serials, uint64_t, index));
+    g_autofree char *path = rotated_path(file, file->mark.serial + 1);
+    if (rename(file->options.path, path) != 0)
+        return fail_to("rename", file->options.path, error);
+    file->mark.serial++;
+    unsigned kept = file->options.rotation->kept_files;
+    for (unsigned index = 0; kept != 0 && index < serials->len; index++) {
+        uint64_t serial = g_array_index(serials, uint64_t, index);
+        g_autofree char *old = rotated_path(file, serial);
+        if (serial + kept <= file->mark.serial && unlink(old) != 0 && errno != ENOENT)
+            return fail_to("delete", old, error);
+    }
+    return true;
+}
+
+bool file_sink_turn(struct sink *sink, struct error *error)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    if (file->is_displaced)
+        log_warning("file_displaced", file->options.subject,
+                    "somebody has moved or deleted %s, with the events in it; a new one is begun",
+                    file->options.path);
+    bool is_turned = file->is_displaced || rename_file(file, error);
+    if (is_turned) {
+        close(file->descriptor);
+        file->mark = (struct file_mark){.serial = file->mark.serial};
+        is_turned = open_file(file, error);
+    }
+    if (!is_turned)
+        file->failure = *error;
+    return is_turned;
+}
