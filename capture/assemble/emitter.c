@@ -34,7 +34,7 @@ struct emitter *emitter_new(struct mirror *mirror, struct relations *relations,
     emitter->mirror = mirror;
     emitter->relations = relations;
     emitter->log = log;
-    emitter->notices = notices_new(mirror->catalog, relations, log, describes);
+    emitter->notices = notices_new(mirror->catalog, relations, log, describes, &emitter->asides);
     emitter->asides.published = published;
     emitter->row_writer.log = log;
     emitter->row_writer.catalog = mirror->catalog;

@@ -18,15 +18,18 @@ struct verdict {
 struct new_files {
     const struct catalog *catalog;
     const struct relations *relations;
+    bool publishes;
     GHashTable *verdicts; /* A set. */
     GHashTable *keys;     /* From an xid to an array of the keys that it added. */
 };
 
-struct new_files *new_files_new(const struct catalog *catalog, const struct relations *relations)
+struct new_files *new_files_new(const struct catalog *catalog, const struct relations *relations,
+                                bool publishes)
 {
     struct new_files *files = g_new0(struct new_files, 1);
     files->catalog = catalog;
     files->relations = relations;
+    files->publishes = publishes;
     files->verdicts = g_hash_table_new_full(catalog_hash_key, g_int64_equal, g_free, NULL);
     files->keys = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     return files;
@@ -65,7 +68,10 @@ void new_files_observe(struct new_files *files, uint32_t xid, const struct class
         return;
     uint64_t file = catalog_file(files->catalog, class, class->file_number);
     g_autoptr(relation_handle) committed = relation_new(files->relations, class->oid);
-    enum need need = committed->role != ROLE_IGNORED ? NEED_ALL : NEED_NONE;
+    union catalog_row row;
+    bool may_be_published = files->publishes && class->kind == 'r' && class->rewrites == 0 &&
+                            !catalog_find(files->catalog, CATALOG_CLASS, class->oid, 0, &row);
+    enum need need = committed->role != ROLE_IGNORED || may_be_published ? NEED_ALL : NEED_NONE;
     if (class->kind == 't') {
         struct verdict *toast = raise_need(files, xid, file_key(0, class->oid), need);
         toast->toast_file = file;

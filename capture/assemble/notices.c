@@ -20,9 +20,10 @@ struct touched {
     const char *excusable; /* The same, for a target that does not follow alterations. */
     uint64_t shape;        /* The outline of its rows' descriptor, if it has had rows. */
     bool has_two_shapes;
-    uint64_t judged; /* The catalog's generation at its last row or truncate. */
-    bool rewriting;  /* VACUUM FULL, CLUSTER or ALTER TABLE has announced its next file. */
-    bool moved;      /* To another file, which nothing explains so far. */
+    bool has_hidden_rows; /* Its asides do not add up to what it holds. */
+    uint64_t judged;      /* The catalog's generation at its last row or truncate. */
+    bool rewriting;       /* VACUUM FULL, CLUSTER or ALTER TABLE has announced its next file. */
+    bool moved;           /* To another file, which nothing explains so far. */
 };
 
 struct notices {
@@ -30,6 +31,7 @@ struct notices {
     const struct relations *relations;
     struct log_writer *log;
     struct alterations *alterations; /* NULL unless it describes them. */
+    struct asides *asides;
     bool expects_changes;
     bool is_altering;   /* The log has been told. */
     GPtrArray *touched; /* In order of first touch. */
@@ -47,10 +49,11 @@ static void free_touched(void *item)
 }
 
 struct notices *notices_new(const struct catalog *catalog, const struct relations *relations,
-                            struct log_writer *log, bool describes)
+                            struct log_writer *log, bool describes, struct asides *asides)
 {
     struct notices *notices = g_new0(struct notices, 1);
     notices->log = log;
+    notices->asides = asides;
     notices->alterations = describes ? alterations_new(catalog, relations) : NULL;
     notices->catalog = catalog;
     notices->relations = relations;
@@ -131,6 +134,7 @@ static void touch_family(struct notices *notices, uint32_t head)
 void notices_reload(struct notices *notices, uint32_t oid, const char *reason)
 {
     struct touched *touched = touch(notices, oid);
+    touched->has_hidden_rows = true;
     if (touched->reload == NULL)
         touched->reload = reason;
 }
@@ -139,10 +143,10 @@ void notices_reload(struct notices *notices, uint32_t oid, const char *reason)
 static void reload_or_alter(struct notices *notices, uint32_t oid, const char *reason)
 {
     struct touched *touched = touch(notices, oid);
-    if (notices->alterations == NULL)
-        notices_reload(notices, oid, reason);
-    else if (touched->excusable == NULL)
-        touched->excusable = reason;
+    const char **kept = notices->alterations == NULL ? &touched->reload : &touched->excusable;
+    touched->has_hidden_rows |= touched->judged != 0;
+    if (*kept == NULL)
+        *kept = reason;
 }
 
 /* Rows from before the new label would have the old one. */
@@ -390,6 +394,7 @@ bool notices_admit(struct notices *notices, const struct relation *relation)
     if (touched->reload == NULL && touched->judged != relation->generation)
         judge_rows(notices, touched, relation);
     touched->judged = relation->generation;
+    touched->has_hidden_rows |= relation->role == ROLE_IGNORED;
     return touched->reload == NULL && relation->role == ROLE_TABLE;
 }
 
@@ -489,5 +494,7 @@ bool notices_write_next(struct notices *notices, bool *done, struct error *error
     if (reason != NULL)
         log_writer_notice(notices->log, first_round ? CHANGE_GONE : CHANGE_RELOAD,
                           (first_round ? touched->before : touched->after)->table, reason);
+    if (!first_round && reason != NULL && !touched->existed && touched->has_hidden_rows)
+        asides_tell_loss(notices->asides, notices->log, touched->after->table, REASON_LATE);
     return relation_check_storage(notices->relations, touched->after, error);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture/catalog/relation.h"
+#include "capture/filter/aside.h"
 #include "dataplane/message/log_writer.h"
 
 struct notices;
@@ -13,7 +14,7 @@ struct notices;
 /* All borrowed. With `describes`, the log also gets each transaction's alterations
  * (alterations.h), and the rows of the tables that a target can alter in place of a reload. */
 struct notices *notices_new(const struct catalog *catalog, const struct relations *relations,
-                            struct log_writer *log, bool describes);
+                            struct log_writer *log, bool describes, struct asides *asides);
 void notices_free(struct notices *notices);
 
 /* At the start of a transaction that changes the catalogs. */

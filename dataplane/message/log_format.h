@@ -110,8 +110,8 @@ enum change_kind {
 /* How the reason of a CHANGE_RELOAD begins for a new table, and for one whose rows went astray. */
 #define REASON_CREATED "was created"
 #define REASON_LOSS "lost"
-/* A loss of that kind, before which the table had no change at all. */
-#define REASON_LATE REASON_LOSS " any changes from before it joined the server's publication"
+/* A new table's, which has had no row that it no longer has. */
+#define REASON_LATE REASON_LOSS " the changes that gave it its first rows"
 
 static inline bool change_is_notice(enum change_kind kind)
 {

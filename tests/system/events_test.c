@@ -224,6 +224,22 @@ Test(events, show_the_rows_of_tables_that_are_made_or_altered_with_them)
     }
 }
 
+Test(events, show_a_table_that_is_filled_before_it_comes_into_the_selection)
+{
+    struct shop shop = events_shop(FEED_TO_FILE "exclude = draft\n");
+    events_start(&shop);
+    sql_run(shop.source, "CREATE TABLE draft (id int PRIMARY KEY); INSERT INTO draft VALUES (1);"
+                         "ALTER TABLE draft RENAME TO final");
+    cr_assert_str_eq(events_summary(&shop, 0), "r final null {'id':1}\n");
+    sql_run(
+        shop.source,
+        "CREATE TABLE wide (id int PRIMARY KEY, body text);"
+        "INSERT INTO wide SELECT 1, string_agg(md5(g::text), '') FROM generate_series(1, 999) g");
+    cr_assert_eq(strlen(events_summary(&shop, 1)),
+                 strlen("c wide null {'id':1,'body':''}\n") + 999 * 32);
+    cluster_stop(shop.cluster, NULL);
+}
+
 Test(events, hold_any_text_in_either_format)
 {
     struct shop shop =
