@@ -17,6 +17,9 @@ enum {
     WRITE_SIZE = 256 << 10,
     /* The disk is set to work this often, so that settling has little to wait for. */
     WRITEBACK_SIZE = 4 << 20,
+    /* What lies further back is dropped from memory, where it would push the database's pages out.
+     */
+    CACHED_SIZE = 32 << 20,
     SERIAL_WIDTH = 10,
     FILE_MODE = 0640
 };
@@ -85,10 +88,13 @@ static bool flush(struct sink *sink, struct error *error)
     }
     file->size += file->lines.size;
     buffer_reset(&file->lines);
-    if (file->size - file->written_back >= WRITEBACK_SIZE) {
-        sync_file_range(file->descriptor, (off_t)file->written_back, WRITEBACK_SIZE,
-                        SYNC_FILE_RANGE_WRITE);
-        file->written_back += WRITEBACK_SIZE;
+    for (; file->size >= file->written_back + WRITEBACK_SIZE;
+         file->written_back += WRITEBACK_SIZE) {
+        off_t start = (off_t)file->written_back;
+        sync_file_range(file->descriptor, start, WRITEBACK_SIZE, SYNC_FILE_RANGE_WRITE);
+        if (start >= CACHED_SIZE)
+            posix_fadvise(file->descriptor, start - CACHED_SIZE, WRITEBACK_SIZE,
+                          POSIX_FADV_DONTNEED);
     }
     return true;
 }
@@ -115,7 +121,8 @@ static bool settle(struct sink *sink, struct error *error)
             break_down(file, error);
         return false;
     }
-    file->size = file->written_back = file->mark.size = (uint64_t)own.st_size;
+    file->size = file->mark.size = (uint64_t)own.st_size;
+    file->written_back = file->size - file->size % WRITEBACK_SIZE;
     file->mark.inode = own.st_ino;
     if (file->mark.born == 0 && file->size > 0)
         file->mark.born = clock_wall();

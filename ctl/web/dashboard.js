@@ -13,8 +13,8 @@ const RANGES = [["Live", 0], ["Hour", 3600], ["Day", 86400], ["Week", WEEK]];
 const STAGES = [["capture", "Capture"], ["capture_transaction", "Transaction"], ["queue", "Queue"], ["apply", "Apply"]];
 /** @type {Record<string, string>} */
 const TONES = {
-  capturing: "good", replicating: "good", active: "good", up: "good", local: "good",
-  loading: "busy", starting: "busy", paused: "warn", retrying: "warn", inactive: "plain",
+  capturing: "good", replicating: "good", publishing: "good", active: "good", up: "good", local: "good",
+  loading: "busy", snapshotting: "busy", awaiting: "busy", closing: "busy", starting: "busy", paused: "warn", retrying: "warn", inactive: "plain",
 };
 
 /** @type {{overview?: Report, history: Report[], historyTime: number, range: number}} */
@@ -205,6 +205,15 @@ function showExceptions({ exceptions, subscriptions }) {
       [each.table_name, `${each.operation}, ${each.reason}`, badge(each.state), `${each.id} on ${each.node}`, each.message])));
 }
 
+/** @param {Report} overview @returns {void} */
+function showPublications({ publications }) {
+  part("publications").hidden = publications.length === 0;
+  show("publications",
+    element("div", "heading", element("h2", "", "Publications")),
+    table(["Name", "State", "Events", "Queue", "Lag", "Sink"], publications.map((/** @type {Report} */ each) =>
+      [`${each.name} on ${each.node}`, badge(each.state), count(each.events), size(each.queue?.bytes), span(each.lag_seconds), each.sink])));
+}
+
 /** @returns {void} */
 function draw() {
   const overview = state.overview;
@@ -212,6 +221,7 @@ function draw() {
   part("cluster").textContent = overview.cluster;
   show("troubles", ...troublesOf(overview));
   show("flows", ...overview.subscriptions.map((/** @type {Report} */ flow) => flowCard(overview, flow)));
+  showPublications(overview);
   showExceptions(overview);
   showTables(overview);
 }

@@ -77,7 +77,8 @@ Test(damage, a_table_that_is_its_own_partition_is_looked_at_once)
     cr_assert(add_row(mirror->catalog, CATALOG_CLASS, &table));
     cr_assert(add_row(mirror->catalog, CATALOG_INHERITS, &loop));
     struct relations *relations = relations_new(mirror->catalog, NULL, 0);
-    struct notices *notices = notices_new(mirror->catalog, relations, NULL, false);
+    struct notices *notices =
+        notices_new(mirror->catalog, relations, NULL, false, &(struct asides){0});
     notices_observe(notices, CATALOG_INHERITS, &loop, NULL);
     int steps = 0;
     struct error error;
