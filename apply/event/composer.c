@@ -12,7 +12,8 @@ struct composer {
     const struct event_style *style;
     const struct dialect *dialect;
     GHashTable *layouts;
-    GHashTable *announced; /* From labels to digests. */
+    GHashTable *announced;  /* From labels to digests. */
+    uint64_t announcements; /* Rises when one of those is replaced, so that layouts look again. */
     struct origin origin;
     uint64_t ordinal;
     struct event_place written;
@@ -45,6 +46,7 @@ struct composer *composer_new(const struct composer_options *options)
     composer->announced = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     composer->origin.database = encoding_escape(options->database, false);
     composer->written = options->written;
+    composer->announcements = 1;
     return composer;
 }
 
@@ -90,10 +92,12 @@ struct event_place composer_written(const struct composer *composer)
     return composer->written;
 }
 
-void composer_doubt_ordinals(struct composer *composer)
+bool composer_doubt_ordinals(struct composer *composer)
 {
-    if (composer->written.position > composer->origin.position)
-        composer->written.ordinal = 0;
+    bool is_news =
+        composer->written.position > composer->origin.position && composer->written.ordinal != 0;
+    composer->written.ordinal = is_news ? 0 : composer->written.ordinal;
+    return is_news;
 }
 
 bool composer_has_moved_in_part(const struct composer *composer)
@@ -130,24 +134,17 @@ bool composer_beat(struct composer *composer, uint64_t position, struct error *e
     return write_own(composer, "__debezium-heartbeat.", "", error);
 }
 
-static void forget_announcement(void *layout, void *unused, void *label)
-{
-    (void)unused;
-    struct layout *self = layout;
-    self->is_announced &= strcmp(self->label, label) != 0;
-}
-
 bool composer_announce(struct composer *composer, struct layout *layout, const char *gone,
                        struct error *error)
 {
-    if (!composer->style->announces_schemas || (layout->is_announced && gone == NULL))
+    if (!composer->style->announces_schemas ||
+        (layout->announced_in == composer->announcements && gone == NULL))
         return true;
     uint64_t digest = layout_digest(layout);
     const uint64_t *last = g_hash_table_lookup(composer->announced, layout->label);
     bool is_news = gone != NULL || last == NULL || *last != digest;
-    if (is_news && last != NULL)
-        g_hash_table_foreach(composer->layouts, forget_announcement, layout->label);
-    layout->is_announced = gone == NULL;
+    composer->announcements += is_news && last != NULL;
+    layout->announced_in = gone == NULL ? composer->announcements : 0;
     if (!is_news)
         return true;
     if (gone != NULL)
@@ -354,8 +351,7 @@ bool composer_change(struct composer *composer, struct layout *layout, const str
 {
     const struct event_place place = {composer->origin.position, ++composer->ordinal};
     composer->has_moved_in_part = false;
-    if (layout == NULL || (composer->origin.cause == CAUSE_TRANSACTION &&
-                           !event_place_is_after(place, composer->written)))
+    if (layout == NULL || (change->kind == CHANGE_TRUNCATE && composer->style->drops_truncates))
         return true;
     struct event event = {&composer->origin, layout, operation_of(composer, change->kind),
                           .ordinal = place.ordinal};
@@ -363,6 +359,9 @@ bool composer_change(struct composer *composer, struct layout *layout, const str
     if (change->kind != CHANGE_TRUNCATE && !read_rows(composer, change, &event, &splits))
         return fail(error, ERROR_OPERATOR,
                     "a change to %s does not fit its columns; " FIX_START_COLD, layout->label);
+    if (composer->origin.cause == CAUSE_TRANSACTION &&
+        !event_place_is_after(place, composer->written))
+        return true;
     if (!composer_announce(composer, layout, NULL, error))
         return false;
     if (composer->style->by_transaction)

@@ -40,6 +40,10 @@ struct layout *composer_layout(struct composer *composer, struct slice descripto
 const struct table *layout_table(const struct layout *layout);
 const char *layout_label(const struct layout *layout); /* As from qualified_name_text. */
 
+/* What its rows go by, in the same form, for g_free. Partitions share theirs, as may tables with an
+ * `into`, and a snapshot's truncate stands for all that do. */
+char *layout_family(const struct layout *layout);
+
 enum event_cause {
     CAUSE_TRANSACTION,
     CAUSE_FIRST_SNAPSHOT,
@@ -74,8 +78,9 @@ bool composer_beat(struct composer *composer, uint64_t position, struct error *e
 /* Of the last change whose messages the sink has taken. */
 struct event_place composer_written(const struct composer *composer);
 
-/* The transaction there may come again with other changes, so all of it is to be written then. */
-void composer_doubt_ordinals(struct composer *composer);
+/* The transaction there may come again with other changes, so all of it is to be written then.
+ * Returns whether it is still to come, and was not doubted before. */
+bool composer_doubt_ordinals(struct composer *composer);
 
 /* The place of the last event in a message. False if it has none. */
 bool event_find_place(enum event_format format, struct slice message, struct event_place *place);

@@ -31,7 +31,7 @@ struct layout {
     size_t count;
     size_t *key; /* Places among the columns. */
     size_t key_count;
-    bool is_announced;
+    uint64_t announced_in;                   /* The composer's. */
     struct buffer spellings[SPELLING_COUNT]; /* The dialect's. */
 };
 
@@ -64,6 +64,11 @@ struct event {
     const struct slice *before; /* These may be NULL. */
     const struct slice *after;
 };
+
+static inline bool event_goes_by_own_name(const struct event *event)
+{
+    return event->operation == OPERATION_TRUNCATE && event->origin->cause == CAUSE_TRANSACTION;
+}
 
 /* A part of a transaction's message. */
 struct segment {

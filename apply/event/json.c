@@ -268,8 +268,7 @@ static bool put_event(const struct event *event, struct buffer *json, struct err
     put_buffer(json, &spellings[BEFORE_ORDINAL]);
     put_decimal(json, (int64_t)event->ordinal);
     put_buffer(json, &spellings[BEFORE_TABLE]);
-    put_buffer(json,
-               &layout->spellings[event->operation == OPERATION_TRUNCATE ? OWN_NAME : ROWS_NAME]);
+    put_buffer(json, &layout->spellings[event_goes_by_own_name(event) ? OWN_NAME : ROWS_NAME]);
     put_buffer(json, &spellings[BEFORE_OPERATION]);
     put_u8(json, (uint8_t) "cudtr"[event->operation]);
     put_buffer(json, &spellings[ENDING]);

@@ -105,6 +105,12 @@ const char *layout_label(const struct layout *layout)
     return layout->label;
 }
 
+char *layout_family(const struct layout *layout)
+{
+    return qualified_name_text(
+        (struct qualified_name){.schema = layout->schema, .name = layout->name});
+}
+
 bool layout_blame(const struct layout *layout, const struct layout_column *column,
                   struct error *error)
 {

@@ -14,6 +14,12 @@ enum before_values {
     BEFORE_NEVER /* But for what finds the row. */
 };
 
+/* The first character of every message. */
+static inline char event_opener(enum event_format format)
+{
+    return format == EVENTS_XML ? '<' : '{';
+}
+
 struct event_style {
     enum event_format format;
     char *prefix; /* Of topics and schemas. */
@@ -24,6 +30,7 @@ struct event_style {
     enum before_values before_values;
     bool only_changed;
     bool names_partitions; /* Rather than their parents. */
+    bool drops_truncates;
     bool announces_schemas;
     bool has_keys; /* So a change of key is a delete and an insert. */
     bool has_tombstones;

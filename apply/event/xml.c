@@ -188,8 +188,7 @@ static bool put_event(const struct event *event, struct buffer *xml, struct erro
     put_text(xml, "<change" NAMESPACE " operation=\"");
     put_text(xml, operations[event->operation]);
     put_u8(xml, '"');
-    put_buffer(xml,
-               &layout->spellings[event->operation == OPERATION_TRUNCATE ? OWN_NAME : ROWS_NAME]);
+    put_buffer(xml, &layout->spellings[event_goes_by_own_name(event) ? OWN_NAME : ROWS_NAME]);
     put_buffer(xml, &event->origin->spellings[WHENCE]);
     put_number(xml, " ordinal=\"", (int64_t)event->ordinal);
     put_buffer(xml, &event->origin->spellings[WHEN]);

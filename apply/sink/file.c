@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -53,15 +52,67 @@ static bool fail_irregular(const char *path, struct error *error)
                 path);
 }
 
-bool file_sink_check(const char *path, struct error *error)
+static bool require_opener(const char *path, char opener, struct error *error)
+{
+    FILE *file = opener != 0 ? fopen(path, "re") : NULL;
+    int first = file != NULL ? fgetc(file) : EOF;
+    if (file != NULL)
+        fclose(file);
+    return first == EOF || first == opener ||
+           fail(error, ERROR_OPERATOR,
+                "%s has other text than events of this `format`; move it away, or correct `sink`",
+                path);
+}
+
+bool file_sink_check(const char *path, char opener, struct error *error)
 {
     struct stat facts;
     g_autofree char *folder = g_path_get_dirname(path);
     bool exists = stat(path, &facts) == 0;
     if (exists && !S_ISREG(facts.st_mode))
         return fail_irregular(path, error);
-    return (access(folder, W_OK | X_OK) == 0 && (!exists || access(path, R_OK | W_OK) == 0)) ||
-           fail_to("write", path, error);
+    if (access(folder, W_OK | X_OK) != 0 || (exists && access(path, R_OK | W_OK) != 0))
+        return fail_to("write", path, error);
+    return require_opener(path, opener, error);
+}
+
+static char *rotated_path(const char *path, uint64_t serial)
+{
+    return g_strdup_printf("%s.%0*" PRIu64, path, SERIAL_WIDTH, serial);
+}
+
+/* The serial numbers of the files that were renamed, for g_array_unref. */
+static GArray *list_rotated(const char *path)
+{
+    GArray *serials = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autofree char *base = g_path_get_basename(path);
+    g_autofree char *place = g_path_get_dirname(path);
+    g_autofree char *stem = g_strconcat(base, ".", NULL);
+    g_autoptr(GDir) folder = g_dir_open(place, 0, NULL);
+    for (const char *name = NULL; folder != NULL && (name = g_dir_read_name(folder)) != NULL;) {
+        guint64 serial = 0;
+        if (g_str_has_prefix(name, stem) && strlen(name) == strlen(stem) + SERIAL_WIDTH &&
+            g_ascii_string_to_unsigned(name + strlen(stem), 10, 1, UINT64_MAX, &serial, NULL))
+            g_array_append_val(serials, serial);
+    }
+    return serials;
+}
+
+/* Or 0. */
+static uint64_t last_rotated(const char *path)
+{
+    g_autoptr(GArray) serials = list_rotated(path);
+    uint64_t last = 0;
+    for (unsigned index = 0; index < serials->len; index++)
+        last = MAX(last, g_array_index(serials, uint64_t, index));
+    return last;
+}
+
+bool file_sink_has_past(const char *path, bool even_empty)
+{
+    struct stat facts;
+    return (stat(path, &facts) == 0 && (even_empty || facts.st_size > 0)) ||
+           last_rotated(path) != 0;
 }
 
 /* ---- Writing ---- */
@@ -107,12 +158,18 @@ static bool write_line(struct sink *sink, const struct record *record, struct er
     return file->lines.size < WRITE_SIZE || flush(sink, error);
 }
 
+void file_sink_look(struct sink *sink)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    struct stat named;
+    file->is_displaced = stat(file->options.path, &named) != 0 || named.st_ino != file->mark.inode;
+}
+
 /* After a failed sync the kernel shows lines that the disk may never get, so they are cut off. */
 static bool settle(struct sink *sink, struct error *error)
 {
     struct file_sink *file = (struct file_sink *)sink;
     struct stat own;
-    struct stat named;
     if (!flush(sink, error))
         return false;
     if (fdatasync(file->descriptor) != 0 || fstat(file->descriptor, &own) != 0) {
@@ -126,7 +183,7 @@ static bool settle(struct sink *sink, struct error *error)
     file->mark.inode = own.st_ino;
     if (file->mark.born == 0 && file->size > 0)
         file->mark.born = clock_wall();
-    file->is_displaced = stat(file->options.path, &named) != 0 || named.st_ino != own.st_ino;
+    file_sink_look(sink);
     return true;
 }
 
@@ -151,43 +208,69 @@ static bool sync_folder(const struct file_sink *file, struct error *error)
     return is_synced;
 }
 
-/* Where the whole lines after the mark end. A machine's crash can leave zeros among them. */
-static size_t read_tail(const struct file_sink *file, struct slice content)
+static struct slice content_of(GMappedFile *mapped)
 {
-    const uint8_t *start = content.bytes + file->mark.size;
-    const uint8_t *hole = memchr(start, 0, content.size - file->mark.size);
-    const uint8_t *limit = hole != NULL ? hole : content.bytes + content.size;
-    const uint8_t *last = memrchr(start, '\n', (size_t)(limit - start));
-    if (last == NULL || file->options.recognize == NULL)
-        return file->mark.size;
-    for (const uint8_t *end = last; end != NULL;) {
-        const uint8_t *earlier = memrchr(start, '\n', (size_t)(end - start));
-        const uint8_t *line = earlier != NULL ? earlier + 1 : start;
-        bool is_known = file->options.recognize(file->options.context,
-                                                (struct slice){line, (size_t)(end - line)});
-        end = is_known ? NULL : earlier;
-    }
-    return (size_t)(last + 1 - content.bytes);
+    size_t size = mapped != NULL ? g_mapped_file_get_length(mapped) : 0;
+    return (struct slice){(const uint8_t *)(size > 0 ? g_mapped_file_get_contents(mapped) : ""),
+                          size};
 }
 
-/* Nothing is cut off a file that is not the marked one. */
+static struct slice whole_lines(struct slice text)
+{
+    const uint8_t *last = memrchr(text.bytes, '\n', text.size);
+    return (struct slice){text.bytes, last != NULL ? (size_t)(last + 1 - text.bytes) : 0};
+}
+
+static enum line_verdict judge_lines(const struct file_sink *file, struct slice lines)
+{
+    enum line_verdict verdict = LINE_UNKNOWN;
+    while (verdict == LINE_UNKNOWN && lines.size > 0) {
+        size_t end = lines.size - 1;
+        lines = whole_lines((struct slice){lines.bytes, end});
+        verdict = file->options.recognize(
+            file->options.context, (struct slice){lines.bytes + lines.size, end - lines.size});
+    }
+    return verdict;
+}
+
+/* Returns how much of it stays. A machine's crash can leave zeros after the mark. */
+static size_t recover_marked(const struct file_sink *file, struct slice content)
+{
+    struct slice tail = {content.bytes + file->mark.size, content.size - file->mark.size};
+    tail = whole_lines((struct slice){tail.bytes, strnlen((const char *)tail.bytes, tail.size)});
+    return file->mark.size + (judge_lines(file, tail) != LINE_WITHDRAWN ? tail.size : 0);
+}
+
+/* A mark from a backup or a mirror may be some files behind. Nothing is cut off a file that shows
+ * no sign of being ours. */
+static size_t recover_other(struct file_sink *file, struct slice content)
+{
+    struct slice lines = whole_lines(content);
+    bool had_file = file->mark.inode != 0;
+    file->mark = (struct file_mark){.size = lines.size, .serial = file->mark.serial};
+    if (had_file && judge_lines(file, lines) != LINE_UNKNOWN)
+        return lines.size;
+    uint64_t serial = last_rotated(file->options.path);
+    g_autofree char *path = rotated_path(file->options.path, serial);
+    g_autoptr(GMappedFile) rotated =
+        had_file && serial > file->mark.serial ? g_mapped_file_new(path, FALSE, NULL) : NULL;
+    judge_lines(file, whole_lines(content_of(rotated)));
+    if (lines.size < content.size)
+        put_u8(&file->lines, '\n');
+    return file->mark.size = content.size;
+}
+
 static bool recover(struct file_sink *file, const struct stat *facts, struct error *error)
 {
-    size_t size = (size_t)facts->st_size;
-    size_t marked = file->mark.size;
-    uint8_t *bytes = size > 0 ? mmap(NULL, size, PROT_READ, MAP_SHARED, file->descriptor, 0) : NULL;
-    if (bytes == MAP_FAILED)
+    g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(file->descriptor, FALSE, NULL);
+    if (mapped == NULL)
         return fail_to("read", file->options.path, error);
-    bool is_ours = facts->st_ino == file->mark.inode && size >= marked &&
-                   (marked == 0 || bytes[marked - 1] == '\n');
-    size_t end = is_ours && size > marked ? read_tail(file, (struct slice){bytes, size}) : size;
-    if (!is_ours && size > 0 && bytes[size - 1] != '\n')
-        put_u8(&file->lines, '\n');
-    file->mark.born = is_ours ? file->mark.born : 0;
-    file->mark.size = is_ours ? marked : size;
-    if (size > 0)
-        munmap(bytes, size);
-    return end == size || ftruncate(file->descriptor, (off_t)end) == 0 ||
+    struct slice content = content_of(mapped);
+    size_t marked = file->mark.size;
+    bool is_marked = facts->st_ino == file->mark.inode && content.size >= marked &&
+                     (marked == 0 || content.bytes[marked - 1] == '\n');
+    size_t end = is_marked ? recover_marked(file, content) : recover_other(file, content);
+    return end == content.size || ftruncate(file->descriptor, (off_t)end) == 0 ||
            fail_to("cut a torn line off", file->options.path, error);
 }
 
@@ -208,8 +291,8 @@ static bool open_file(struct file_sink *file, struct error *error)
         return fail_to("read", path, error);
     if (!S_ISREG(facts.st_mode))
         return fail_irregular(path, error);
-    return recover(file, &facts, error) && settle(&file->interface, error) &&
-           sync_folder(file, error);
+    return recover(file, &facts, error) && require_opener(path, file->options.opener, error) &&
+           settle(&file->interface, error) && sync_folder(file, error);
 }
 
 struct sink *file_sink_open(const struct file_options *options, struct error *error)
@@ -243,60 +326,38 @@ bool file_sink_is_due(const struct sink *sink, int64_t now)
             now - file->mark.born >= (int64_t)(rotation->age / MICROSECOND));
 }
 
-static char *rotated_path(const struct file_sink *file, uint64_t serial)
-{
-    return g_strdup_printf("%s.%0*" PRIu64, file->options.path, SERIAL_WIDTH, serial);
-}
-
-/* The serial numbers of the files that were renamed, for g_array_unref. */
-static GArray *list_rotated(const struct file_sink *file)
-{
-    GArray *serials = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_autofree char *base = g_path_get_basename(file->options.path);
-    g_autofree char *stem = g_strconcat(base, ".", NULL);
-    g_autoptr(GDir) folder = g_dir_open(file->folder, 0, NULL);
-    for (const char *name = NULL; folder != NULL && (name = g_dir_read_name(folder)) != NULL;) {
-        guint64 serial = 0;
-        if (g_str_has_prefix(name, stem) && strlen(name) == strlen(stem) + SERIAL_WIDTH &&
-            g_ascii_string_to_unsigned(name + strlen(stem), 10, 1, UINT64_MAX, &serial, NULL))
-            g_array_append_val(serials, serial);
-    }
-    return serials;
-}
-
 static bool rename_file(struct file_sink *file, struct error *error)
 {
-    g_autoptr(GArray) serials = list_rotated(file);
-    for (unsigned index = 0; index < serials->len; index++)
-        file->mark.serial = MAX(file->mark.serial, g_array_index(serials, uint64_t, index));
-    g_autofree char *path = rotated_path(file, file->mark.serial + 1);
+    g_autoptr(GArray) serials = list_rotated(file->options.path);
+    file->mark.serial = MAX(file->mark.serial, last_rotated(file->options.path));
+    g_autofree char *path = rotated_path(file->options.path, file->mark.serial + 1);
     if (rename(file->options.path, path) != 0)
         return fail_to("rename", file->options.path, error);
     file->mark.serial++;
     unsigned kept = file->options.rotation->kept_files;
     for (unsigned index = 0; kept != 0 && index < serials->len; index++) {
         uint64_t serial = g_array_index(serials, uint64_t, index);
-        g_autofree char *old = rotated_path(file, serial);
+        g_autofree char *old = rotated_path(file->options.path, serial);
         if (serial + kept <= file->mark.serial && unlink(old) != 0 && errno != ENOENT)
             return fail_to("delete", old, error);
     }
     return true;
 }
 
-bool file_sink_turn(struct sink *sink, struct error *error)
+bool file_sink_rotate(struct sink *sink, struct error *error)
 {
     struct file_sink *file = (struct file_sink *)sink;
     if (file->is_displaced)
         log_warning("file_displaced", file->options.subject,
                     "somebody has moved or deleted %s, with the events in it; a new one is begun",
                     file->options.path);
-    bool is_turned = file->is_displaced || rename_file(file, error);
-    if (is_turned) {
+    bool is_rotated = file->is_displaced || rename_file(file, error);
+    if (is_rotated) {
         close(file->descriptor);
         file->mark = (struct file_mark){.serial = file->mark.serial};
-        is_turned = open_file(file, error);
+        is_rotated = open_file(file, error);
     }
-    if (!is_turned)
+    if (!is_rotated)
         file->failure = *error;
-    return is_turned;
+    return is_rotated;
 }

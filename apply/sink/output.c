@@ -8,6 +8,7 @@
 
 enum {
     WRITE_SIZE = 64 << 10,
+    PATIENCE_MILLISECONDS = 2000,
     /* After the halt, for a reader that is only slow. */
     GRACE_MILLISECONDS = 1000
 };
@@ -17,17 +18,29 @@ struct output_sink {
     int descriptor;
     bool is_file;
     const struct halt *halt;
+    struct health *health;
     struct buffer lines;
     struct error failure;
 };
+
+static bool fail_unread(struct error *error)
+{
+    return fail(error, ERROR_UNAVAILABLE, "the standard output is not being read");
+}
 
 static bool await_room(struct output_sink *output)
 {
     struct pollfd ends[] = {{output->descriptor, POLLOUT, 0},
                             {halt_descriptor(output->halt), POLLIN, 0}};
-    poll(ends, G_N_ELEMENTS(ends), -1);
+    if (poll(ends, G_N_ELEMENTS(ends), PATIENCE_MILLISECONDS) == 0) {
+        struct error wait;
+        fail_unread(&wait);
+        health_set(output->health, &wait);
+        poll(ends, G_N_ELEMENTS(ends), -1);
+        health_clear(output->health);
+    }
     return ends[0].revents != 0 || poll(ends, 1, GRACE_MILLISECONDS) > 0 ||
-           fail(&output->failure, ERROR_UNAVAILABLE, "the standard output is not being read");
+           fail_unread(&output->failure);
 }
 
 /* The descriptor is shared with other processes, so it stays blocking, and is given no more than
@@ -81,7 +94,7 @@ static void close_sink(struct sink *sink)
     g_free(sink);
 }
 
-struct sink *output_sink_open(int descriptor, const struct halt *halt)
+struct sink *output_sink_open(int descriptor, const struct halt *halt, struct health *health)
 {
     static const struct sink_operations operations = {write_line, flush, settle, close_sink};
     struct stat facts;
@@ -90,6 +103,7 @@ struct sink *output_sink_open(int descriptor, const struct halt *halt)
         (struct output_sink){.interface = {&operations},
                              .descriptor = descriptor,
                              .is_file = fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode),
-                             .halt = halt};
+                             .halt = halt,
+                             .health = health};
     return &output->interface;
 }

@@ -3,6 +3,7 @@
 
 #include "apply/sink/sink.h"
 #include "dataplane/runtime/halt.h"
+#include "dataplane/runtime/health.h"
 
-/* The halt is borrowed. */
-struct sink *output_sink_open(int descriptor, const struct halt *halt);
+/* The halt is borrowed, and so is the health, which shows a long wait for the reader. */
+struct sink *output_sink_open(int descriptor, const struct halt *halt, struct health *health);

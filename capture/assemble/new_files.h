@@ -2,7 +2,7 @@
  *
  * A table that is created, rewritten, or truncated and loaded may take any number of rows before
  * its commit. Only a table that was selected before needs them: a new or rewritten one is reloaded.
- * But a publication needs a new one's too, and its name may change until the commit.
+ * But a publication needs a new one's too.
  * A verdict only ever rises, so a rollback to a savepoint cannot make one wrong. */
 #pragma once
 
@@ -10,9 +10,9 @@
 
 struct new_files;
 
-/* Both borrowed. */
+/* All borrowed. `published` is as in struct asides. */
 struct new_files *new_files_new(const struct catalog *catalog, const struct relations *relations,
-                                bool publishes);
+                                const struct selection *const *published);
 void new_files_free(struct new_files *files);
 
 /* Call with each row of pg_class that the transaction `xid` writes. */

@@ -21,6 +21,7 @@ struct touched {
     uint64_t shape;        /* The outline of its rows' descriptor, if it has had rows. */
     bool has_two_shapes;
     bool has_hidden_rows; /* Its asides do not add up to what it holds. */
+    struct table *first;  /* Of a new one: its descriptor at its first row. */
     uint64_t judged;      /* The catalog's generation at its last row or truncate. */
     bool rewriting;       /* VACUUM FULL, CLUSTER or ALTER TABLE has announced its next file. */
     bool moved;           /* To another file, which nothing explains so far. */
@@ -45,6 +46,7 @@ static void free_touched(void *item)
     struct touched *touched = item;
     relation_free(touched->before);
     relation_free(touched->after);
+    table_release(touched->first);
     g_free(touched);
 }
 
@@ -280,7 +282,7 @@ static void observe_attribute(struct notices *notices, const struct attribute_ro
     if (new == NULL || new->dropped)
         return;
     if (new->has_missing && (old == NULL || !old->has_missing))
-        reload_or_alter(notices, new->table, "gained a column with a default");
+        reload_or_alter(notices, new->table, REASON_GAINED " with a default");
     /* At once, since targets match columns by name, and it may be changed back after some rows. */
     if (old != NULL && strcmp(old->name, new->name) != 0)
         reload_or_alter(notices, new->table, "had a column renamed");
@@ -395,6 +397,8 @@ bool notices_admit(struct notices *notices, const struct relation *relation)
         judge_rows(notices, touched, relation);
     touched->judged = relation->generation;
     touched->has_hidden_rows |= relation->role == ROLE_IGNORED;
+    if (!touched->existed && touched->first == NULL && relation->role == ROLE_TABLE)
+        touched->first = table_retain(relation->table);
     return touched->reload == NULL && relation->role == ROLE_TABLE;
 }
 
@@ -407,7 +411,7 @@ static const char *why_unselected(const struct notices *notices, const struct re
         return "became unlogged";
     if (before->ancestors->len > 0 && !row.class.is_partition)
         return "was detached from its parent";
-    return "was renamed or moved out of the selection";
+    return REASON_RENAMED " or moved out of the selection";
 }
 
 static const char *why_gone(const struct notices *notices, const struct touched *touched)
@@ -419,11 +423,11 @@ static const char *why_gone(const struct notices *notices, const struct touched 
     if (after->role != ROLE_TABLE)
         return why_unselected(notices, before);
     if (!same_name(before, after))
-        return "was renamed";
+        return REASON_RENAMED;
     if (!keeps_ancestors(before, after))
         return "was detached from its parent";
     if (relations_selected_apart(notices->relations, before->table, after->table))
-        return "was renamed or moved out of the selection";
+        return REASON_RENAMED " or moved out of the selection";
     return NULL;
 }
 
@@ -438,7 +442,7 @@ static const char *why_columns_differ(const struct relation *before, const struc
         if (attribute->dropped)
             any_dropped = true;
         else if (!existed && any_dropped)
-            return "gained a column that may have a dropped one's name";
+            return REASON_GAINED " that may have a dropped one's name";
     }
     return NULL;
 }
@@ -476,6 +480,16 @@ static bool can_be_altered(const struct notices *notices, const struct touched *
            !relations_selected_apart(notices->relations, after, before);
 }
 
+/* Those of a new table, which may have gone by another name or parent then. */
+static bool were_rows_astray(const struct touched *touched)
+{
+    const struct table_shape *now = &touched->after->table->shape;
+    const struct table_shape *then = touched->first != NULL ? &touched->first->shape : now;
+    return touched->has_hidden_rows || then->ancestor_count != now->ancestor_count ||
+           strcmp(then->name.name, now->name.name) != 0 ||
+           strcmp(then->name.schema, now->name.schema) != 0;
+}
+
 bool notices_write_next(struct notices *notices, bool *done, struct error *error)
 {
     unsigned count = notices->touched->len;
@@ -494,7 +508,8 @@ bool notices_write_next(struct notices *notices, bool *done, struct error *error
     if (reason != NULL)
         log_writer_notice(notices->log, first_round ? CHANGE_GONE : CHANGE_RELOAD,
                           (first_round ? touched->before : touched->after)->table, reason);
-    if (!first_round && reason != NULL && !touched->existed && touched->has_hidden_rows)
-        asides_tell_loss(notices->asides, notices->log, touched->after->table, REASON_LATE);
+    if (!first_round && reason != NULL && !touched->existed && were_rows_astray(touched))
+        asides_tell_loss(notices->asides, notices->log, touched->after->table,
+                         REASON_LOSS " the changes that gave it its first rows");
     return relation_check_storage(notices->relations, touched->after, error);
 }

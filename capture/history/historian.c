@@ -97,7 +97,7 @@ static void serve(struct historian *historian)
     const struct request *request = &historian->request;
     struct health *health = historian->options.health;
     log_warning("recapturing", health_subject(health),
-                "the target needs the changes from " LSN_FORMAT " to " LSN_FORMAT
+                "reads the WAL again for the changes from " LSN_FORMAT " to " LSN_FORMAT
                 ", which the send queue does not have",
                 LSN_PARTS(request->from.position), LSN_PARTS(request->through));
     struct error error;

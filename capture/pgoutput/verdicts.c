@@ -22,11 +22,11 @@ const char *verdict_gone(const struct capture_options *options, const struct see
     const struct table_shape *new = &after->table->shape;
     if (strcmp(old->name.name, new->name.name) != 0 ||
         strcmp(old->name.schema, new->name.schema) != 0)
-        return "was renamed";
+        return REASON_RENAMED;
     if (before->parent != 0 &&
         (before->parent != after->parent || new->ancestor_count < old->ancestor_count))
         return "was detached from its parent";
-    return loses_selection(options, before, after) ? "was renamed or moved out of the selection"
+    return loses_selection(options, before, after) ? REASON_RENAMED " or moved out of the selection"
                                                    : NULL;
 }
 
@@ -56,9 +56,9 @@ static const char *why_column_is_news(const struct seen_table *before,
                                       const struct seen_table *after, size_t new)
 {
     if (after->columns[new].has_missing || before->file != after->file)
-        return "gained a column with a default";
+        return REASON_GAINED " with a default";
     if (after->columns[new].number != new + 1)
-        return "gained a column that may have a dropped one's name";
+        return REASON_GAINED " that may have a dropped one's name";
     return (after->table->shape.columns[new].flags & COLUMN_KEY) != 0 ? "has another key" : NULL;
 }
 
@@ -104,13 +104,13 @@ const char *verdict_reload(const struct capture_options *options, const struct s
     return why_columns_differ(before, after, altered_types);
 }
 
-/* A publication of all tables, or of a schema, has a new one from its start. */
+/* A table that seems new may have had rows before it was published, or selected. */
 const char *verdict_missed(const struct seen_table *before, const struct seen_table *after)
 {
     if (after->membership == 0)
         return NULL;
     if (before == NULL)
-        return after->listed ? REASON_LATE : NULL;
+        return REASON_LATE;
     return before->membership != after->membership ? REASON_LOSS
                " any changes from while it was out of the server's publication"
                                                    : NULL;

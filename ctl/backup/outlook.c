@@ -90,6 +90,9 @@ json_t *outlook_of_restoration(const struct restoration *restoration)
     tell_of_queues(restoration, sentences);
     say(sentences, "What `set`, `pause` and `ignore` had stored is as it was then, but a target "
                    "keeps a later pause or delay of its apply.");
+    if (restoration->site->config->publications->len > 0)
+        say(sentences, "A publication to a file goes on after the last event there. Any other "
+                       "repeats its events since the backup.");
     tell_of_courses(restoration, sentences);
     tell_of_config(restoration, sentences);
     return sentences;

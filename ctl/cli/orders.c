@@ -36,6 +36,11 @@ static const struct wording *wording_of(const struct invocation *invocation)
 static bool check_order(const struct config *config, const struct invocation *invocation,
                         struct error *error)
 {
+    if (config->subscriptions->len == 0)
+        return fail(error, ERROR_USAGE,
+                    "`tailrace %s` is for subscriptions, and there is none; a publication has "
+                    "`tailrace snapshot` and `tailrace pause publication`",
+                    invocation->command->name);
     if (invocation->argument == NULL && invocation->subscription == NULL)
         return fail(error, ERROR_USAGE,
                     "name the tables, as in: tailrace %s public.orders; or a whole subscription, "

@@ -194,9 +194,10 @@ bool run_remove(const struct invocation *invocation, struct outcome *outcome)
     if (!plan_check_problems(plan, error) ||
         !plan_confirm(plan, "", invocation->yes, NULL, error) || !removal_perform(plan, error))
         return false;
-    g_string_append(outcome->text, inspection_count(plan, FINDING_CHANGE) > 0
-                                       ? "Removed. The replicated rows are still there.\n"
-                                       : "There was nothing to remove.\n");
+    g_string_append(outcome->text,
+                    inspection_count(plan, FINDING_CHANGE) > 0
+                        ? "Removed. What was replicated or published is still there.\n"
+                        : "There was nothing to remove.\n");
     return true;
 }
 

@@ -113,9 +113,13 @@ static bool confirm(struct scope *scope, const struct invocation *invocation, co
     g_autoptr(GString) text = g_string_new(changes);
     plan_render(inspection, FINDING_WARNING, "Warnings", text);
     plan_render(inspection, FINDING_CHANGE, "Tailrace will", text);
-    g_string_append(
-        text, "The nodes start again in place. New tables are loaded as `load` says, and those "
-              "whose mappings change need a reload.\n");
+    g_string_append(text, "The nodes start again in place.\n");
+    if (scope->config->subscriptions->len > 0)
+        g_string_append(text, "New tables are loaded as `load` says, and those whose mappings "
+                              "change need a reload.\n");
+    if (scope->config->publications->len > 0)
+        g_string_append(text,
+                        "A publication's new tables get a snapshot under `snapshot = initial`.\n");
     fputs(text->str, stderr);
     return invocation->yes || plan_ask(NULL, error);
 }

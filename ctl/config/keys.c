@@ -82,6 +82,7 @@ static const struct key_rule key_rules[] = {
     {SECTION_PUBLICATION, "before_values", "auto, yes, no", NULL},
     {SECTION_PUBLICATION, "changed_only", "no, yes", NULL},
     {SECTION_PUBLICATION, "partitions", "parent, own", NULL},
+    {SECTION_PUBLICATION, "truncates", "yes, no", NULL},
     {SECTION_PUBLICATION, "tombstones", "yes, no", NULL},
     {SECTION_PUBLICATION, "schema_messages", "no, yes", NULL},
     {SECTION_PUBLICATION, "heartbeat_messages", NULL, NULL},
@@ -162,6 +163,8 @@ const struct key_rule *key_find(enum section_kind kind, const char *key, struct 
     if (elsewhere != NULL)
         fail(error, ERROR_USAGE, "`%s` belongs in a [%s] section, not in [%s]; move it there", key,
              section_kind_names[elsewhere->kind], section_kind_names[kind]);
+    else if (kind == SECTION_PUBLICATION && strcmp(key, "topic.prefix") == 0)
+        fail(error, ERROR_USAGE, "unknown key `%s` in [publication]; it is `prefix` here", key);
     else if (kind == SECTION_PUBLICATION && strchr(key, '.') != NULL)
         fail(error, ERROR_USAGE,
              "unknown key `%s` in [publication]; write a producer setting as `" KAFKA_KEY_PREFIX

@@ -39,11 +39,9 @@ static bool is_off(const char *text)
 
 static bool parse_period(const char *text, uint64_t *span, struct error *error)
 {
-    *span = 0;
-    return is_off(text) ||
-           (parse_span(text, span, error) &&
-            (*span == 0 || *span >= SECOND ||
-             fail(error, ERROR_USAGE, "\"%s\" is too short; write 1s or more, or off", text)));
+    return parse_span_or_off(text, span, error) &&
+           (*span == 0 || *span >= SECOND ||
+            fail(error, ERROR_USAGE, "\"%s\" is too short; write 1s or more, or off", text));
 }
 
 void build_monitoring(struct builder *builder)

@@ -24,6 +24,8 @@ void publication_config_free(void *publication)
     g_free(self->sink.text);
     g_free(self->sink.place);
     g_strfreev(self->sink.settings);
+    g_free(self->tables);
+    g_free(self->exclude);
     g_free(self->take_over);
     g_free(self->named_source);
     g_free(self);
@@ -45,6 +47,19 @@ const struct publication_config *config_publication(const struct config *config,
 
 /* ---- The sink ---- */
 
+/* librdkafka would take a port modulo 65536. */
+static bool has_sound_ports(const char *brokers)
+{
+    g_auto(GStrv) list = g_strsplit(brokers, ",", -1);
+    for (char **each = list; *each != NULL; each++) {
+        const char *colon = strrchr(g_strstrip(*each), ':');
+        if (colon != NULL && strpbrk(colon, "]/") == NULL &&
+            !g_ascii_string_to_unsigned(colon + 1, 10, 1, UINT16_MAX, NULL, NULL))
+            return false;
+    }
+    return true;
+}
+
 static void build_place(struct builder *builder, struct sink_config *sink)
 {
     const char *text = builder_required(builder, "sink");
@@ -62,6 +77,8 @@ static void build_place(struct builder *builder, struct sink_config *sink)
         sink->kind = SINK_KAFKA;
         sink->place = g_strdup(place);
         sink->text = g_strconcat("kafka:", place, NULL);
+        builder_require(builder, has_sound_ports(place), "sink",
+                        "has a port that is no number from 1 to 65535");
     } else {
         sink->kind = SINK_OUTPUT;
         sink->text = g_strdup("stdout");
@@ -112,8 +129,10 @@ static void build_sink(struct builder *builder, struct publication_config *publi
     build_kafka_settings(builder, sink);
     sink->rotation = (struct rotation){
         builder_amount(builder, "rotate_size", USUAL_ROTATION_SIZE, parse_small_limit),
-        builder_amount(builder, "rotate_age", 0, parse_span),
-        builder_count(builder, "keep_files", KEPT_FILE_LIMIT)};
+        builder_amount(builder, "rotate_age", 0, parse_span_or_off),
+        builder_says(builder, "keep_files", "all")
+            ? 0
+            : builder_count(builder, "keep_files", KEPT_FILE_LIMIT)};
     if (sink->kind != SINK_FILE)
         builder_forbid(builder,
                        (const char *const[]){"rotate_size", "rotate_age", "keep_files", NULL},
@@ -166,11 +185,12 @@ static void build_style(struct builder *builder, struct publication_config *publ
     if (style->only_changed && style->before_values == BEFORE_AS_LOGGED)
         style->before_values = BEFORE_NEVER;
     style->names_partitions = builder_says(builder, "partitions", "own");
+    style->drops_truncates = builder_says(builder, "truncates", "no");
     style->announces_schemas = builder_says(builder, "schema_messages", "yes");
     style->has_keys = is_kafka && !style->by_transaction;
     style->has_tombstones = !builder_says(builder, "tombstones", "no");
     build_wrapper(builder, style, is_kafka);
-    publication->heartbeat = builder_amount(builder, "heartbeat_messages", 0, parse_span);
+    publication->heartbeat = builder_amount(builder, "heartbeat_messages", 0, parse_span_or_off);
 }
 
 /* ---- Its source ---- */
@@ -214,6 +234,8 @@ void build_publication(struct builder *builder)
     flow->mappings.whole_rows = flow->mappings.for_events = true;
     flow->mappings.needs_old_rows =
         publication->style.before_values == BEFORE_ALWAYS || publication->style.only_changed;
+    publication->tables = g_strdup(builder_optional(builder, "tables"));
+    publication->exclude = g_strdup(builder_optional(builder, "exclude"));
     publication->begins_with_snapshot = builder_says(builder, "snapshot", "initial");
     publication->take_over = g_strdup(builder_optional(builder, "take_over"));
     builder_require(builder, publication->take_over == NULL || !publication->begins_with_snapshot,

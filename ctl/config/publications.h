@@ -26,6 +26,8 @@ struct publication_config {
     struct subscription_config *flow;
     struct event_style style;
     struct sink_config sink;
+    char *tables; /* These two: as the file has them. The second may be NULL. */
+    char *exclude;
     bool begins_with_snapshot;
     uint64_t heartbeat; /* 0 for none. */
     char *take_over;    /* A slot's name, or NULL. */

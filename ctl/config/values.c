@@ -88,7 +88,8 @@ bool parse_small_size(const char *text, uint64_t *bytes, struct error *error)
 bool parse_small_limit(const char *text, uint64_t *bytes, struct error *error)
 {
     *bytes = 0;
-    return g_ascii_strcasecmp(text, "unlimited") == 0 || parse_small_size(text, bytes, error);
+    return g_ascii_strcasecmp(text, "unlimited") == 0 || parse_small_size(text, bytes, error) ||
+           fail(error, ERROR_USAGE, "%s, or write unlimited", error->text);
 }
 
 char *size_text(uint64_t bytes)
@@ -263,4 +264,10 @@ json_t *parse_owners(const char *text, struct error *error)
         json_object_set_new(owners, names[0], json_string(names[1]));
     }
     return json_incref(owners);
+}
+
+bool parse_span_or_off(const char *text, uint64_t *span, struct error *error)
+{
+    *span = 0;
+    return g_ascii_strcasecmp(text, "off") == 0 || parse_span(text, span, error);
 }

@@ -15,6 +15,7 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *error);
 
 /* "90s", "30 min", "1h", "7 days" or "0", in the units of clock_now. */
 bool parse_span(const char *text, uint64_t *span, struct error *error);
+bool parse_span_or_off(const char *text, uint64_t *span, struct error *error); /* Off is 0. */
 
 /* A size for each second, as "50MB" or "50 MB/s"; or "unlimited", which is 0. */
 bool parse_rate(const char *text, uint64_t *rate, struct error *error);

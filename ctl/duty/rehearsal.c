@@ -124,14 +124,30 @@ static void check_publication(const struct duty *duty, struct pg *pg,
         add_finding(duty, "problems", error.text);
 }
 
+/* The move would wait until the sink is mended. */
+static void check_room(const struct duty *duty, const char *name)
+{
+    json_auto_t *whole = node_ask(duty->node, duty->site->node, NODE_BRIEF_REPORT);
+    const json_t *report = find_by_member(json_object_get(whole, "publications"), "name", name);
+    bool is_stuck = strcmp(member_text(report, "phase"), "awaiting") == 0 &&
+                    strcmp(member_text(report, "state"), "awaiting") != 0;
+    struct error error;
+    fail(&error, ERROR_OPERATOR, "publication %s %s; get its sink going first", name,
+         is_stuck ? "has not finished with the last switchover" : "has a full queue");
+    if (is_stuck || member_at(report, "queue/full") == json_true())
+        add_finding(duty, "problems", error.text);
+}
+
 static void check_publications(const struct duty *duty, struct pg *pg)
 {
     const GPtrArray *publications = duty->site->config->publications;
     for (unsigned index = 0; index < publications->len; index++) {
         const struct publication_config *publication = publications->pdata[index];
-        if (publication->follows == duty->subscription &&
-            publication->flow->source == duty->site->node)
-            check_publication(duty, pg, publication);
+        if (publication->follows != duty->subscription ||
+            publication->flow->source != duty->site->node)
+            continue;
+        check_publication(duty, pg, publication);
+        check_room(duty, publication->flow->name);
     }
 }
 

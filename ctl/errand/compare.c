@@ -263,7 +263,7 @@ static void render(const json_t *items, GString *text)
     .command = (name), .verb = "", .list = "comparisons", .most_words = 1, .roles = ROLE_TARGET, \
     .need = NEEDS_RUNNING_NODE, .needs_items = true, .perform = perform,                         \
     .judge = errand_check_matched, .render = render,                                             \
-    .empty = "that node is not a target of such a subscription; leave out -n"
+    .empty = "no node that was asked is a target of such a subscription; leave out any -n"
 
 const struct errand_kind compare_errands[] = {
     {COMPARE_ERRAND("diff")},

@@ -3,10 +3,10 @@
 #include "ctl/config/certificate.h"
 #include "ctl/config/courses.h"
 #include "ctl/config/differences.h"
-#include "ctl/config/publications.h"
 #include "ctl/errand/errand.h"
 #include "ctl/ha/instance.h"
 #include "ctl/node/move/steward.h"
+#include "ctl/node/publisher/publisher.h"
 #include "ctl/setup/retirement.h"
 #include "dataplane/base/log.h"
 #include "dataplane/quic/key.h"
@@ -120,21 +120,26 @@ static bool retire_subscriptions(const struct errand *errand, const struct confi
     return true;
 }
 
-static void list_retired_publications(const struct site *site, const struct config *config,
-                                      json_t *changes)
+static bool retire_publications(const struct errand *errand, const struct config *config,
+                                json_t *changes, struct error *error)
 {
+    const struct site *site = errand->site;
     for (unsigned index = 0; index < site->config->publications->len; index++) {
-        const struct publication_config *before = site->config->publications->pdata[index];
+        const struct subscription_config *before =
+            ((const struct publication_config *)site->config->publications->pdata[index])->flow;
         struct error ignored;
-        const struct publication_config *after =
-            config_publication(config, before->flow->name, &ignored);
-        if (before->flow->source == site->node &&
-            (after == NULL || strcmp(after->flow->name, before->flow->name) != 0))
+        const struct publication_config *after = config_publication(config, before->name, &ignored);
+        if (after != NULL && strcmp(after->flow->name, before->name) == 0)
+            continue;
+        if (before->source == site->node)
             json_array_append_new(
                 changes, json_sprintf("node %s deletes its queue of publication %s, with any "
                                       "events not yet published",
-                                      site->node->name, before->flow->name));
+                                      site->node->name, before->name));
+        if (errand->confirmed && !publisher_order_retirement(site, before->name, error))
+            return false;
     }
+    return true;
 }
 
 static bool perform(const struct errand *errand, struct error *error)
@@ -147,8 +152,8 @@ static bool perform(const struct errand *errand, struct error *error)
         return false;
     json_t *changes = config_changes(site->config, config);
     errand_add(errand, json_pack("{so so}", "changes", changes, "digests", config_digests(config)));
-    list_retired_publications(site, config, changes);
-    if (!retire_subscriptions(errand, config, changes, error))
+    if (!retire_subscriptions(errand, config, changes, error) ||
+        !retire_publications(errand, config, changes, error))
         return false;
     if (errand->confirmed && json_array_size(changes) > 0) {
         log_info("restarting", site->node->name, "starts again, since %s has changed",

@@ -79,6 +79,6 @@ const struct errand_kind schema_errands[] = {
      .needs_items = true,
      .perform = perform,
      .render = render,
-     .empty = "that node is not a target of such a subscription; leave out -n"},
+     .empty = "no node that was asked is a target of such a subscription; leave out any -n"},
     {0},
 };

@@ -86,5 +86,9 @@ json_t *exposure_describe(struct instance *instance, const struct site *site,
     json_array_append_new(sentences,
                           json_string("No row is DOUBLED, since each target keeps its "
                                       "position with its rows. An alert may be sent twice."));
+    if (site->config->publications->len > 0)
+        json_array_append_new(
+            sentences,
+            json_string("A publication may repeat the events since this copy was made."));
     return sentences;
 }

@@ -43,7 +43,8 @@ static bool check_sink(const struct publication_config *publication, const struc
     *error = sink->problem;
     if (sink->kind != SINK_KAFKA || error->kind != ERROR_NONE)
         return error->kind == ERROR_NONE &&
-               (sink->kind != SINK_FILE || file_sink_check(sink->place, error));
+               (sink->kind != SINK_FILE ||
+                file_sink_check(sink->place, event_opener(publication->style.format), error));
     return kafka_probe(&(struct kafka_options){sink->place, (const char *const *)sink->settings,
                                                publication->flow->name, halt, NULL},
                        clock_now() + PROBE_PATIENCE, error);
@@ -75,6 +76,24 @@ static void inspect_values(struct inspection *inspection, const struct inspected
     }
 }
 
+static void inspect_keys(struct inspection *inspection, const struct inspected_site *at,
+                         const struct publication_config *publication)
+{
+    const struct inventory *inventory = g_hash_table_lookup(at->inventories, publication->flow);
+    for (unsigned index = 0; publication->style.has_keys && index < inventory->tables->len;
+         index++) {
+        const struct source_table *source = inventory->tables->pdata[index];
+        if (source->projection == NULL || table_has_key(source->projection->table))
+            continue;
+        inspection_add(
+            inspection, FINDING_WARNING, at,
+            "publication %s has tables such as %s with no key, or only a deferrable one, whose "
+            "events are in no order among a topic's partitions; name a `key` in a [table] section",
+            publication->flow->name, source->label);
+        return;
+    }
+}
+
 void inspect_publications(struct inspection *inspection, const struct inspected_site *at)
 {
     const struct site *site = at->site;
@@ -94,6 +113,7 @@ void inspect_publications(struct inspection *inspection, const struct inspected_
                            "not UTF-8 as \\xNN",
                            name);
         inspect_values(inspection, at, publication);
+        inspect_keys(inspection, at, publication);
         /* Once it has begun, the slot is no longer needed. */
         bool is_first = (site->approved & ROLE_SOURCE) == 0 && !site->has_chosen &&
                         strcmp(publication->named_source, site->node->name) == 0;

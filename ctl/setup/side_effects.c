@@ -39,8 +39,8 @@ static void warn_of_identities(struct inspection *inspection, struct inspected_s
     if (full->len > 0)
         inspection_add(inspection, FINDING_WARNING, at,
                        "with REPLICA IDENTITY FULL on %s, each update and delete writes the whole "
-                       "old row to the WAL, and without a key scans the target's table; a primary "
-                       "key as the identity avoids both",
+                       "old row to the WAL, and without a key scans any target's table; a primary "
+                       "key that is not deferrable, as the identity, avoids both",
                        full->str);
     if (indexed->len > 0)
         inspection_add(inspection, FINDING_WARNING, at,

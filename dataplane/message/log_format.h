@@ -110,8 +110,12 @@ enum change_kind {
 /* How the reason of a CHANGE_RELOAD begins for a new table, and for one whose rows went astray. */
 #define REASON_CREATED "was created"
 #define REASON_LOSS "lost"
-/* A new table's, which has had no row that it no longer has. */
-#define REASON_LATE REASON_LOSS " the changes that gave it its first rows"
+/* Under pgoutput, the loss of a table that has had no change in the log before. */
+#define REASON_LATE REASON_LOSS " any changes from before it was first seen"
+/* And for one that has all of its rows and keys as before. */
+#define REASON_GAINED "gained a column"
+/* This one follows a CHANGE_GONE for the former name, in the same transaction. */
+#define REASON_RENAMED "was renamed"
 
 static inline bool change_is_notice(enum change_kind kind)
 {

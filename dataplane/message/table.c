@@ -105,6 +105,16 @@ static void read_details(struct reader *reader, struct column *columns, size_t c
     }
 }
 
+/* A descriptor has only one spelling, since its fingerprint stands for it. */
+static bool are_spelt_so(const struct table_shape *shape, struct slice details)
+{
+    struct buffer again = {0};
+    put_details(&again, shape);
+    bool is_same = slice_equal(buffer_slice(&again), details);
+    buffer_free(&again);
+    return is_same;
+}
+
 struct table *table_new(const struct table_shape *shape)
 {
     struct buffer buffer = {0};
@@ -193,8 +203,10 @@ struct table *table_decode(struct slice encoded)
     read_definitions(&reader, &table->shape);
     read_destination(&reader, &table->shape);
     table->outline = table_fingerprint((struct slice){encoded.bytes, encoded.size - reader.left});
+    struct slice details = {reader.at, reader.left};
     read_details(&reader, columns, table->shape.column_count);
-    if (reader_finished(&reader) && table->shape.encoding != NULL)
+    if (reader_finished(&reader) && are_spelt_so(&table->shape, details) &&
+        table->shape.encoding != NULL)
         return table;
     table_release(table);
     return NULL;

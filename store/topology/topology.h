@@ -60,6 +60,7 @@ bool topology_end_stream(struct state *state, const char *cluster, const char *n
 #define MARK_COLD "cold/"   /* A subscription, all of whose tables this target is to load again. */
 #define MARK_KNOWN "known/" /* A subscription that this data_dir has been a target of. */
 #define MARK_RETIRED "retired/" /* A subscription, whose remains this target is to delete. */
+#define MARK_UNPUBLISHED "unpublished/" /* Likewise a publication. */
 #define MARK_PEER "peer/" /* A subscription, a slash, and a node that has been a peer in it. */
 #define MARK_REALIGN "realign/" /* Nothing: the next start begins a stream that is repaired. */
 #define MARK_FENCE "fence/"     /* A subscription, whose fence this node's database may have. */

@@ -230,12 +230,16 @@ Test(events, show_a_table_that_is_filled_before_it_comes_into_the_selection)
     events_start(&shop);
     sql_run(shop.source, "CREATE TABLE draft (id int PRIMARY KEY); INSERT INTO draft VALUES (1);"
                          "ALTER TABLE draft RENAME TO final");
-    cr_assert_str_eq(events_summary(&shop, 0), "r final null {'id':1}\n");
+    cr_assert_str_eq(events_summary(&shop, 0), "t final null null\nr final null {'id':1}\n");
+    sql_run(shop.source, "CREATE TABLE next (id int PRIMARY KEY); INSERT INTO next VALUES (2);"
+                         "DROP TABLE final; ALTER TABLE next RENAME TO final");
+    cr_assert_str_eq(events_summary(&shop, 2),
+                     "c next null {'id':2}\nt final null null\nr final null {'id':2}\n");
     sql_run(
         shop.source,
         "CREATE TABLE wide (id int PRIMARY KEY, body text);"
         "INSERT INTO wide SELECT 1, string_agg(md5(g::text), '') FROM generate_series(1, 999) g");
-    cr_assert_eq(strlen(events_summary(&shop, 1)),
+    cr_assert_eq(strlen(events_summary(&shop, 5)),
                  strlen("c wide null {'id':1,'body':''}\n") + 999 * 32);
     cluster_stop(shop.cluster, NULL);
 }

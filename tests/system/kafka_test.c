@@ -41,6 +41,7 @@ Test(to_kafka, has_debeziums_topics_keys_tombstones_and_key_changes)
         "CREATE TABLE sales (id int, year int, PRIMARY KEY (year, id)) PARTITION BY LIST (year);"
         "CREATE TABLE sales_1 PARTITION OF sales FOR VALUES IN (1) PARTITION BY LIST (id);"
         "CREATE TABLE sales_1_all PARTITION OF sales_1 DEFAULT");
+    assert_contains(cluster_command(shop.cluster, 0, "check"), "t\" with no key");
     events_start(&shop);
     sql_run(
         shop.source,
@@ -122,6 +123,7 @@ Test(to_kafka, an_outage_repeats_nothing_and_a_kill_loses_nothing)
     struct mock_kafka *mock = mock_kafka_new(2);
     struct shop shop = shop_for(mock, "wrapper = no\n");
     long round = 0;
+    mock_kafka_create_topic(mock, ORDERS, 4);
     sql_run(shop.source, "UPDATE orders SET amount = 0");
     events_start(&shop);
     mock_kafka_fail_requests(mock, MOCK_PRODUCE, RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS, 3);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "tests/system/events.h"
+#include "tests/system/instances.h"
 #include "tests/system/journey.h"
 
 #define COUNTERS \
@@ -84,6 +85,35 @@ Test(publishing, files_have_each_change_once_and_in_order_through_kills)
                  text_of("%ld", count_up(text_of("%s/whole", shop.cluster->folder), "ledger")),
                  "SELECT n FROM tally");
     cr_assert_gt(count_files(text_of("%s.*", events_path(&shop))), 3);
+}
+
+Test(publishing, a_standby_and_then_a_mirror_go_on_in_the_same_file)
+{
+    struct shop shop = shop_new(OVER_SOCKETS);
+    shop_configure(&shop, "exclude = tally\n" FEED_TO_FILE "rotate_size = 50kB\n");
+    struct cluster *cluster = shop.cluster;
+    struct cluster_node *mirror = cluster_add_mirror(cluster, EAST(cluster), "spare");
+    cluster_add_etcd(cluster);
+    sql_run(shop.source, COUNTERS);
+    events_start(&shop);
+    struct child *writer = shop_keep_writing(shop.server, shop.source, 1,
+                                             "UPDATE tally SET n = n + 1;\n\\sleep 2 ms\n");
+    struct child *standby = cluster_start_standby(cluster, EAST(cluster));
+    await_events(cluster, 200);
+    cluster_kill(cluster, EAST(cluster));
+    EAST(cluster)->process = standby;
+    node_expect_log(EAST(cluster), "[running]");
+    cluster_await_instance(cluster, mirror, "synchronous");
+    await_events(cluster, 200);
+    cluster_kill(cluster, EAST(cluster));
+    cluster_await_instance(cluster, mirror, "active");
+    await_events(cluster, 200);
+    shop_stop_writing(writer, shop.source);
+    cluster_wait(cluster);
+    cluster_stop(cluster, mirror);
+    cluster_stop(cluster, WEST(cluster));
+    assert_value(shop.source, text_of("%ld", count_up(events_path(&shop), "tally")),
+                 "SELECT n FROM tally");
 }
 
 Test(publishing, a_snapshot_goes_on_after_a_kill_and_repeats_no_row)
@@ -199,6 +229,7 @@ Test(publishing, stdout_gets_the_lines_and_one_that_is_not_read_stops_nothing_el
     sql_run(shop.source, "INSERT INTO orders SELECT generate_series(1001, 3000)");
     sql_await(shop.target, "SELECT count(*) = 2097 FROM orders");
     assert_contains(cluster_command(shop.cluster, 1, "wait", "--timeout", "1"), "publication feed");
+    cluster_await(shop.cluster, "publications/0/state", "retrying");
     child_signal(node, SIGTERM);
     cluster_collect(shop.cluster, node, 0);
 
@@ -261,6 +292,48 @@ Test(publishing, lost_changes_are_replaced_by_a_truncate_and_the_rows)
     cluster_stop(shop.cluster, NULL);
 }
 
+Test(publishing, a_snapshot_truncates_a_partitioned_table_once_and_by_its_name)
+{
+    struct shop shop = events_shop(FEED_TO_FILE "snapshot_life = 1ms\n");
+    sql_run(shop.source, "CREATE TABLE p (n int) PARTITION BY LIST (n);"
+                         "CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);"
+                         "CREATE TABLE p2 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1), (2)");
+    events_start(&shop);
+    cluster_command(shop.cluster, 0, "snapshot", "feed", "p2");
+    cr_assert_str_eq(events_summary(&shop, 0),
+                     "t p null null\nr p null {'n':1}\nr p null {'n':2}\n");
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(publishing, a_snapshot_that_is_owed_follows_a_rename)
+{
+    struct shop shop = events_shop(FEED_TO_FILE "[table u]\nomit = b\n");
+    sql_run(shop.source, "CREATE TABLE u (a int PRIMARY KEY, b int)");
+    events_start(&shop);
+    sql_run(shop.source, "ALTER TABLE u RENAME b TO c");
+    sql_run(shop.source, "INSERT INTO u VALUES (1, 2)");
+    shop_expect_stop(&shop, "public.u", "no such column");
+    sql_run(shop.source, "ALTER TABLE u RENAME TO v");
+    cr_assert_str_eq(events_summary(&shop, 0), "t v null null\nr v null {'a':1,'c':2}\n");
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(publishing, no_event_goes_into_a_deleted_file_or_one_of_other_text)
+{
+    struct shop shop = events_shop(FEED_TO_FILE);
+    cr_assert(g_file_set_contents(events_path(&shop), "notes\n", -1, NULL));
+    assert_contains(cluster_command(shop.cluster, 0, "check"), "has other text than events");
+    cluster_start(shop.cluster, NULL);
+    shop_expect_stop(&shop, "has other text than events", "move it away");
+    cr_assert_str_eq(file_text(events_path(&shop)), "notes\n");
+    for (int id = 1; id <= 2; id++) {
+        cr_assert_eq(unlink(events_path(&shop)), 0);
+        sql_run(shop.source, "DELETE FROM orders WHERE id = %d", id);
+        cr_assert_str_eq(events_summary(&shop, 0), text_of("d orders {'id':%d} null\n", id));
+    }
+    cluster_stop(shop.cluster, NULL);
+}
+
 Test(publishing, one_that_is_added_or_taken_out_leaves_the_others_alone)
 {
     struct shop shop = shop_running(ONE_PROCESS);
@@ -281,6 +354,68 @@ Test(publishing, one_that_is_added_or_taken_out_leaves_the_others_alone)
         cr_assert_eq(count_files(text_of("%s/queues/publish-*", EAST(shop.cluster)->data_dir)), 0);
     }
     cluster_finish(shop.cluster);
+}
+
+Test(publishing, one_that_a_start_was_without_comes_back_with_its_queue_and_a_gap)
+{
+    struct shop shop = shop_new(ONE_PROCESS);
+    const char *without = shop.cluster->subscriptions;
+    shop_configure(&shop, FEED_TO_FILE);
+    const char *with = shop.cluster->subscriptions;
+    events_start(&shop);
+    cluster_command(shop.cluster, 0, "pause", "publication");
+    sql_run(shop.source, "DELETE FROM orders WHERE id = 1");
+    cluster_await(shop.cluster, "publications/0/queue/messages", "1");
+    sql_await(shop.target, "SELECT count(*) = 99 FROM orders");
+    cluster_stop(shop.cluster, NULL);
+    shop.cluster->subscriptions = without;
+    events_start(&shop);
+    sql_run(shop.source, "DELETE FROM orders WHERE id > 2");
+    cluster_finish(shop.cluster);
+    shop.cluster->subscriptions = with;
+    cluster_write(shop.cluster);
+    cluster_command(shop.cluster, 0, "resume");
+    events_start(&shop);
+    cr_assert_str_eq(events_summary(&shop, 0),
+                     "d orders {'id':1} null\nt orders null null\n"
+                     "r orders null {'id':2,'amount':2,'note':'first'}\n");
+    cluster_finish(shop.cluster);
+}
+
+Test(publishing, a_table_that_is_added_gets_a_snapshot_which_holds_no_change_back)
+{
+    struct shop shop = events_shop(FEED_TO_FILE "snapshot = initial\nexclude = late\n");
+    sql_run(shop.source, "CREATE TABLE late (id int PRIMARY KEY); INSERT INTO late VALUES (1)");
+    events_start(&shop);
+    PGconn *job = sql_connect(server_connection_string(shop.server, "postgres"));
+    sql_session_run(job, "BEGIN; CREATE TABLE unfinished ()");
+    shop.cluster->subscriptions = FEED_TO_FILE "snapshot = initial\n";
+    cluster_write(shop.cluster);
+    cluster_command(shop.cluster, 0, "reconfigure", "--yes");
+    cluster_await_problem(shop.cluster, "retrying", "its snapshot waits for the open transaction");
+    sql_run(shop.source, "DELETE FROM orders WHERE id = 1");
+    await_events(shop.cluster, 1);
+    PQfinish(job);
+    cr_assert_str_eq(events_summary(&shop, SHOP_FIRST_ROWS),
+                     "d orders {'id':1} null\nr late null {'id':1}\n");
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(publishing, a_file_gets_no_event_again_after_a_restore)
+{
+    struct shop shop = events_shop(FEED_TO_FILE "rotate_size = 10kB\n");
+    sql_run(shop.source, "CREATE TABLE ledger (n bigint PRIMARY KEY);"
+                         "SELECT pg_create_physical_replication_slot('keeps_wal', true)");
+    events_start(&shop);
+    cluster_command(shop.cluster, 0, "-n", "east", "backup", "backup");
+    sql_run(shop.source, "INSERT INTO ledger SELECT generate_series(1, 100)");
+    cluster_wait(shop.cluster);
+    cluster_stop(shop.cluster, NULL);
+    sql_run(shop.source, "INSERT INTO ledger SELECT generate_series(101, 110)");
+    cluster_command(shop.cluster, 0, "-n", "east", "restore", "backup", "--yes");
+    events_start(&shop);
+    cluster_stop(shop.cluster, NULL);
+    cr_assert_eq(count_up(events_path(&shop), "ledger"), 110);
 }
 
 /* ---- Debezium's slot ---- */

@@ -1,6 +1,8 @@
 /* The web server, the dashboard, and what is shipped for Prometheus and Grafana. */
 #include "tests/system/web.h"
 
+#include "tests/system/events.h"
+
 #define MONITORING TAILRACE_SOURCE_DIR "/deploy/monitoring/"
 
 static void require_metrics_of(const char *path, const char *metrics)
@@ -162,7 +164,7 @@ Test(web, the_dashboard_through_a_load_a_stall_and_a_rejected_row)
 {
     struct shop shop = shop_between(ONE_PROCESS, server_new(), server_new());
     unsigned port = web_enable(shop.cluster, WEST(shop.cluster), "");
-    shop_configure(&shop, "load_rate = 1MB\n");
+    shop_configure(&shop, "load_rate = 1MB\n" FEED_TO_FILE);
     shop_run_on_both(&shop, "CREATE TABLE \"" TAG "\" (id int PRIMARY KEY, v text)");
     sql_run(shop.source,
             "INSERT INTO \"" TAG "\" SELECT g, repeat('x', 1000) FROM generate_series(1, 30000) g");
@@ -185,6 +187,7 @@ Test(web, the_dashboard_through_a_load_a_stall_and_a_rejected_row)
     assert_contains(page, "<td>public.\"&lt;img src=x onerror=alert(1)&gt;\"</td><td>insert, ");
     assert_contains(page, "&lt;script&gt;alert(2)");
     assert_contains(page, "<path class=");
+    assert_contains(page, "<td>feed on east</td>");
     cr_assert(strstr(page, "<img") == NULL && strstr(page, "<script>") == NULL &&
                   strstr(page, "//") == NULL,
               "%s", page);

@@ -50,6 +50,16 @@ void agenda_add_patterns(json_t *agenda, const char *patterns, enum owing owing)
     owe(part(agenda, "patterns"), patterns, owing);
 }
 
+void agenda_note_selection(json_t *agenda, const char *tables, const char *exclude,
+                           bool owes_newcomers)
+{
+    json_t *selection = json_pack("[s s?]", tables, exclude);
+    if (owes_newcomers && part(agenda, "former") == NULL &&
+        !json_equal(selection, part(agenda, "selection")))
+        json_object_set(agenda, "former", part(agenda, "selection"));
+    json_object_set_new(agenda, "selection", selection);
+}
+
 void agenda_outdate(json_t *agenda, const char *label, const char *reason)
 {
     json_object_set_new(part(agenda, "outdated"), label != NULL ? label : ALL_TABLES,
@@ -71,9 +81,16 @@ bool agenda_has_outdated(const json_t *agenda, const char *publication, struct e
     return true;
 }
 
+bool agenda_has_table(const json_t *agenda, const char *label)
+{
+    return part(part(agenda, "tables"), label) != NULL ||
+           part(part(agenda, "outdated"), label) != NULL;
+}
+
 bool agenda_has_work(const json_t *agenda)
 {
-    return json_object_size(part(agenda, "patterns")) + agenda_count_tables(agenda) > 0;
+    return json_object_size(part(agenda, "patterns")) + agenda_count_tables(agenda) > 0 ||
+           part(agenda, "former") != NULL;
 }
 
 size_t agenda_count_tables(const json_t *agenda)
@@ -101,12 +118,29 @@ static void resolve_patterns(json_t *agenda, const char *patterns, enum owing ow
     }
 }
 
+static void resolve_newcomers(json_t *agenda, const struct inventory *inventory)
+{
+    const json_t *former = part(agenda, "former");
+    struct error ignored;
+    g_autoptr(selection_handle) selection =
+        former != NULL ? selection_new(json_string_value(json_array_get(former, 0)),
+                                       json_string_value(json_array_get(former, 1)), &ignored)
+                       : NULL;
+    for (unsigned index = 0; selection != NULL && index < inventory->tables->len; index++) {
+        if (!selection_matches(selection, &table_at(inventory, index)->table->shape))
+            agenda_add_table(agenda, table_at(inventory, index)->label, OWES_ROWS);
+    }
+    json_object_del(agenda, "former");
+}
+
+/* The former list is left with the others. */
 static void keep_existing(json_t *agenda, const char *name, const struct inventory *inventory)
 {
     json_t *kept = json_object();
     for (unsigned index = 0; index < inventory->tables->len; index++) {
         const char *label = table_at(inventory, index)->label;
         json_object_set(kept, label, part(part(agenda, name), label));
+        json_object_del(part(agenda, name), label);
     }
     json_object_set_new(agenda, name, kept);
 }
@@ -117,7 +151,7 @@ static void end_if_done(json_t *agenda)
         json_object_set_new(agenda, "first", json_false());
 }
 
-void agenda_resolve(json_t *agenda, const struct inventory *inventory)
+json_t *agenda_resolve(json_t *agenda, const struct inventory *inventory)
 {
     json_t *of_all = part(part(agenda, "outdated"), ALL_TABLES);
     for (unsigned index = 0; of_all != NULL && index < inventory->tables->len; index++)
@@ -127,11 +161,14 @@ void agenda_resolve(json_t *agenda, const struct inventory *inventory)
     json_object_foreach(part(agenda, "patterns"), patterns, replaces) resolve_patterns(
         agenda, patterns, json_is_true(replaces) ? OWES_REPLACEMENT : OWES_ROWS, inventory);
     json_object_clear(part(agenda, "patterns"));
+    resolve_newcomers(agenda, inventory);
+    json_t *forgotten = json_incref(part(agenda, "tables"));
     keep_existing(agenda, "tables", inventory);
     keep_existing(agenda, "bookmarks", inventory);
     keep_existing(agenda, "outdated", inventory);
     json_object_set_new(agenda, "silent", json_false());
     end_if_done(agenda);
+    return forgotten;
 }
 
 bool agenda_owes(const json_t *agenda, const char *label, enum owing *owing)
@@ -139,6 +176,12 @@ bool agenda_owes(const json_t *agenda, const char *label, enum owing *owing)
     const json_t *replaces = part(part(agenda, "tables"), label);
     *owing = json_is_true(replaces) ? OWES_REPLACEMENT : OWES_ROWS;
     return replaces != NULL;
+}
+
+void agenda_owe_rows(json_t *agenda, const char *label)
+{
+    json_object_del(part(agenda, "tables"), label);
+    agenda_add_table(agenda, label, OWES_ROWS);
 }
 
 void agenda_strike(json_t *agenda, const char *label)

@@ -52,24 +52,40 @@ static void hear_reload(struct session *session, const struct layout *layout, co
     const char *label = table_stands_for_all(layout_table(layout)) ? NULL : layout_label(layout);
     bool is_late = strcmp(reason, REASON_LATE) == 0;
     session->needs_identities = true;
-    if (g_str_has_prefix(reason, REASON_LOSS))
-        composer_doubt_ordinals(session->composer);
+    if (session->is_recaptured && composer_doubt_ordinals(session->composer))
+        log_warning(
+            "events_repeated", publisher->subject,
+            "the last transaction that it has published may come back with fewer changes, so "
+            "it is published again from its start");
     if (agenda_is_silent(agenda) || g_str_has_prefix(reason, REASON_CREATED))
         return;
     if (is_late && label != NULL && !publication->flow->manual_reload) {
         agenda_add_table(agenda, label, OWES_ROWS);
     } else if (label == NULL || g_str_has_prefix(reason, REASON_LOSS)) {
         publisher_note_loss(publisher, label, reason);
+    } else if (session->has_renamed_debtor && g_str_has_prefix(reason, REASON_RENAMED)) {
+        publisher_note_loss(publisher, label, "may be owed a snapshot under its former name");
     } else if (publication->begins_with_snapshot && !publication->flow->manual_reload) {
         log_info("snapshot", publisher->subject, "%s %s, so its rows are published again", label,
                  reason);
-        agenda_add_table(agenda, label, OWES_ROWS);
+        agenda_add_table(agenda, label,
+                         g_str_has_prefix(reason, REASON_GAINED) ? OWES_ROWS : OWES_REPLACEMENT);
     } else {
         log_warning("rows_unpublished", publisher->subject,
                     "%s %s, which no event shows; `tailrace snapshot %s TABLES` publishes its rows "
                     "as they are now",
                     label, reason, publisher->name);
     }
+}
+
+/* Notices follow for the tables that could not be captured again, but only for those that exist. */
+static void hear_recapture(struct session *session)
+{
+    if (!session->has_met_recapture)
+        log_warning("rows_unpublished", session->publisher->subject,
+                    "goes on with changes that were captured again, which lack those of any table "
+                    "that has been dropped since");
+    session->is_recaptured = session->has_met_recapture = true;
 }
 
 static bool hear_notice(struct session *session, struct layout *layout, const struct change *change,
@@ -79,6 +95,8 @@ static bool hear_notice(struct session *session, struct layout *layout, const st
     bool is_silent = agenda_is_silent(session->standing->agenda);
     if (change->kind == CHANGE_SIGNAL)
         hear_signal(session, change->reason);
+    else if (change->kind == CHANGE_RECAPTURED)
+        hear_recapture(session);
     else if (change->kind == CHANGE_RELOAD)
         hear_reload(session, layout, change->reason);
     else if (change->kind == CHANGE_IGNORED && !is_silent)
@@ -88,6 +106,9 @@ static bool hear_notice(struct session *session, struct layout *layout, const st
     else if (change->kind == CHANGE_GONE && !is_silent)
         log_warning("table_gone", publisher->subject, "%s %s, with no event for its rows",
                     layout_label(layout), change->reason);
+    session->has_renamed_debtor |=
+        change->kind == CHANGE_GONE &&
+        agenda_has_table(session->standing->agenda, layout_label(layout));
     if (is_silent || table_stands_for_all(layout_table(layout)) ||
         (change->kind != CHANGE_GONE && change->kind != CHANGE_RELOAD))
         return true;
@@ -108,7 +129,7 @@ static bool take_change(struct session *session, const struct change *change, st
     /* It may have gone from the rows that a snapshot has yet to read, to those that it has. */
     if (composer_has_moved_in_part(session->composer))
         agenda_set_bookmark(session->standing->agenda, layout_label(layout), NULL);
-    return session_turn_if_due(session, error);
+    return session_rotate_if_due(session, error);
 }
 
 /* Those up to `start` were published before. Each piece that has a change repeats its
@@ -119,6 +140,7 @@ static bool take_begin(struct session *session, const struct transaction *transa
     if (transaction->position == session->transaction)
         return true;
     session->transaction = transaction->position;
+    session->is_recaptured = session->has_renamed_debtor = false;
     if (!composer_end(session->composer, error))
         return false;
     uint64_t limit = session->sitting.position;

@@ -1,7 +1,5 @@
 /* Where a publication begins in its node's log: at the present, at another reader's slot, or where
  * the node took the writes over. */
-#include <sys/stat.h>
-
 #include "ctl/node/publisher/parts.h"
 #include "ctl/node/report.h"
 #include "ctl/setup/inspect_publications.h"
@@ -64,23 +62,30 @@ static bool note_first(void *anchor, struct message *message)
     return false;
 }
 
-/* A slot that was there before the data_dir may be a DBA's, or have served one that is lost. */
-static bool judge_inheritance(struct publisher *publisher, struct error *error)
+/* A slot that was there before the data_dir may be a DBA's, or have served one that is lost. A file
+ * tells which. Before a first snapshot, the truncates of a gap do no harm. */
+bool opening_judge_inheritance(struct publisher *publisher, struct error *error)
 {
-    const struct sink_config *sink = &publisher->publication->sink;
+    const struct publication_config *publication = publisher->publication;
+    struct standing *standing = &publisher->standing;
+    bool is_supplied = publisher->options.host->site->plan.slot_supplied;
     struct stream stream;
-    struct stat file;
+    if (standing->phase != PUBLISHER_OPENING || !standing->opens_with_stream ||
+        standing->follows_gap)
+        return true;
     if (!topology_stream(publisher->database->state, &stream, error))
         return false;
-    if (!stream.inherited || !publisher->standing.opens_with_stream ||
-        publisher->options.host->site->plan.slot_supplied)
+    if (!stream.inherited && !is_supplied)
         return true;
-    if (sink->kind == SINK_FILE)
-        publisher->standing.follows_gap |= stat(sink->place, &file) == 0 && file.st_size > 0;
-    else if (!publisher->publication->begins_with_snapshot)
+    standing->follows_gap = publication->sink.kind == SINK_FILE
+                                ? file_sink_has_past(publication->sink.place, !is_supplied)
+                                : publication->begins_with_snapshot;
+    if (!standing->follows_gap &&
+        (publication->sink.kind != SINK_FILE || file_sink_has_past(publication->sink.place, true)))
         log_warning("events_lost", publisher->subject,
-                    "begins now, though its slot is older than the data_dir. If a data_dir was "
-                    "lost, so are the changes since; `tailrace snapshot %s` publishes the rows",
+                    "begins on a slot that is older than the data_dir. If this is no first start, "
+                    "but a data_dir was lost, so are some changes; `tailrace snapshot %s` then "
+                    "publishes the rows",
                     publisher->name);
     return true;
 }
@@ -107,8 +112,7 @@ bool opening_find(struct publisher *publisher, struct error *error)
 {
     const struct publication_config *publication = publisher->publication;
     struct standing *standing = &publisher->standing;
-    if (!judge_inheritance(publisher, error) ||
-        !find_present(publisher, &standing->anchor.position, error) ||
+    if (!find_present(publisher, &standing->anchor.position, error) ||
         (standing->opens_with_stream &&
          !queue_browse(source_queue(publisher->options.source), 0,
                        &(struct queue_visitor){.visit = note_first, .context = &standing->anchor},
@@ -148,7 +152,7 @@ static enum answer ask_node(struct publisher *publisher, const struct node_confi
     json_t *agenda = json_object_get(report, "agenda");
     if (agenda == NULL || member_position(report, "position") < course->handover.parting)
         return ANSWER_NOTHING;
-    json_object_update_existing(publisher->standing.agenda, agenda);
+    json_object_update(publisher->standing.agenda, agenda);
     return ANSWER_WHOLE;
 }
 

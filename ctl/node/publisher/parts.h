@@ -66,6 +66,9 @@ bool publisher_order_feed(struct publisher *publisher, struct error *error);
 /* For changes that are lost: a snapshot, or else a problem. NULL is for all tables. */
 void publisher_note_loss(struct publisher *publisher, const char *label, const char *reason);
 
+/* Before the source starts: whether one that is new here follows a gap. */
+bool opening_judge_inheritance(struct publisher *publisher, struct error *error);
+
 /* These take it from their phases to the next. */
 bool opening_find(struct publisher *publisher, struct error *error);
 bool opening_await(struct publisher *publisher, struct error *error);
@@ -79,6 +82,8 @@ struct sitting {
     uint64_t position; /* 0 if there is none. */
     int64_t time;
     uint64_t next_at; /* None is taken earlier. */
+    uint64_t horizon; /* Nor before all transactions up to this xid8 have ended; or 0. */
+    unsigned patience;
 };
 
 /* From an opening of the sink to its closing. */
@@ -96,8 +101,11 @@ struct session {
     bool is_cut_short;    /* It is closing, and its queue has lost the rest. */
     uint64_t transaction; /* The position of the one at hand. */
     bool is_passing_over; /* That one. */
-    bool is_dirty;        /* The standing has moved since it was stored. */
-    bool is_awaited;      /* And somebody may be waiting for that. */
+    bool is_recaptured;   /* It holds the notices of a second capture. */
+    bool has_met_recapture;
+    bool has_renamed_debtor; /* A table that was owed a snapshot has lost its name in that one. */
+    bool is_dirty;           /* The standing has moved since it was stored. */
+    bool is_awaited;         /* And somebody may be waiting for that. */
     uint64_t stored_at;
 
     bool needs_identities; /* Some table may be new. */
@@ -112,8 +120,8 @@ bool session_is_interrupted(const struct session *session);
 /* Settles the sink, and stores the standing. */
 bool session_checkpoint(struct session *session, struct error *error);
 
-/* The same, if the file wants to be turned; or for the second, also if it is time. */
-bool session_turn_if_due(struct session *session, struct error *error);
+/* The same, if the file wants to be rotated; or for the second, also if it is time. */
+bool session_rotate_if_due(struct session *session, struct error *error);
 bool session_checkpoint_if_due(struct session *session, struct error *error);
 
 /* Publishes a log message, as far as the sitting's position if there is one. */

@@ -152,21 +152,54 @@ static bool delete_queue(const struct site *site, const char *publication, struc
     return folder_remove(directory, error);
 }
 
+bool publisher_order_retirement(const struct site *site, const char *publication,
+                                struct error *error)
+{
+    return topology_set_mark(site->database.state, MARK_UNPUBLISHED, publication, true, error);
+}
+
+/* Should it come back, it publishes what its queue has, and then knows of the gap. */
+static bool set_aside(const struct site *site, const char *name, struct error *error)
+{
+    struct standing standing = {0};
+    bool is_done = standing_load(site->database.state, name, &standing, error);
+    if (is_done && (standing.phase == PUBLISHER_FLOWING || standing.phase == PUBLISHER_AWAITING)) {
+        log_warning("publication_retired", site->node->name,
+                    "%s no longer has publication %s, whose changes are not captured from now on. "
+                    "Its queue stays until it is put back, and taken out by `tailrace reconfigure`",
+                    site->config->path, name);
+        standing.left_in = standing.term;
+        standing.phase = standing.phase == PUBLISHER_FLOWING ? PUBLISHER_CLOSING : PUBLISHER_AWAY;
+        is_done = standing_store(site->database.state, name, &standing, error);
+    }
+    standing_clear(&standing);
+    return is_done;
+}
+
+static bool retire(const struct site *site, const char *key, struct error *error)
+{
+    struct state *state = site->database.state;
+    const char *name = key + strlen(STANDING_PREFIX);
+    struct error ignored;
+    const struct publication_config *kept = config_publication(site->config, name, &ignored);
+    bool is_kept = kept != NULL && strcmp(kept->flow->name, name) == 0;
+    bool is_ordered = false;
+    if (!topology_has_mark(state, MARK_UNPUBLISHED, name, &is_ordered, error))
+        return false;
+    if (!is_ordered)
+        return is_kept || set_aside(site, name, error);
+    if (!is_kept)
+        log_info("publication_retired", site->node->name,
+                 "deletes the queue and the position of publication %s", name);
+    return (is_kept || (delete_queue(site, name, error) && state_delete(state, key, error))) &&
+           topology_set_mark(state, MARK_UNPUBLISHED, name, false, error);
+}
+
 bool publishers_retire_others(const struct site *site, struct error *error)
 {
     g_autoptr(GPtrArray) keys = state_names(site->database.state, STANDING_PREFIX, error);
     for (unsigned index = 0; keys != NULL && index < keys->len; index++) {
-        const char *name = (const char *)keys->pdata[index] + strlen(STANDING_PREFIX);
-        struct error ignored;
-        const struct publication_config *kept = config_publication(site->config, name, &ignored);
-        if (kept != NULL && strcmp(kept->flow->name, name) == 0)
-            continue;
-        log_warning("publication_retired", site->node->name,
-                    "forgets publication %s, which %s no longer has, with any events that it had "
-                    "not published",
-                    name, site->config->path);
-        if (!delete_queue(site, name, error) ||
-            !state_delete(site->database.state, keys->pdata[index], error))
+        if (!retire(site, keys->pdata[index], error))
             return false;
     }
     return keys != NULL;
@@ -188,6 +221,7 @@ static bool find_circumstances(struct publisher *publisher, struct error *error)
         .is_stranded = !is_source && member != NULL && member->membership != MEMBER_FOLLOWS,
         .term = course.term,
         .opening = course.is_for_good ? 0 : course.handover.opening,
+        .parting = course.handover.parting,
         .incarnation = stream.incarnation,
         .definition = XXH3_64bits(definition, strlen(definition)),
         .is_stream_new =
@@ -222,11 +256,13 @@ static bool adapt(struct publisher *publisher, struct error *error)
         !find_circumstances(publisher, error))
         return false;
     bool had_begun = standing->phase == PUBLISHER_FLOWING || standing->phase == PUBLISHER_CLOSING;
+    bool was_awaiting = standing->phase == PUBLISHER_AWAITING;
     standing_adapt(standing, &publisher->circumstances);
     /* New mappings hold for what is waiting too, so that they can get a publication past a value
      * that stops it. But its own queue may be all that has that. */
     publisher->needs_refill =
-        standing->phase < PUBLISHER_FLOWING ||
+        standing->phase == PUBLISHER_OPENING ||
+        (standing->phase == PUBLISHER_AWAITING && !was_awaiting) ||
         (standing->phase == PUBLISHER_FLOWING && standing->is_redefined &&
          queue_report(source_queue(publisher->options.source)).start <= standing->anchor.position);
     if (had_begun && standing->phase == PUBLISHER_AWAY)
@@ -260,7 +296,7 @@ struct publisher *publisher_new(const struct publisher_options *options, struct 
 
 bool publisher_prepare(struct publisher *publisher, struct error *error)
 {
-    return publisher_store(publisher, true, error);
+    return opening_judge_inheritance(publisher, error) && publisher_store(publisher, true, error);
 }
 
 void publisher_start(struct publisher *publisher)
@@ -330,8 +366,13 @@ static const char *find_state(struct publisher *publisher, const char *shown, bo
 static void report_work(struct publisher *publisher, json_t *report, json_t *problems)
 {
     bool is_cut_off = publisher->feed != NULL && feed_report(publisher->feed, report, problems);
-    for (size_t index = 0; index < TROUBLE_COUNT; index++)
-        report_problem(problems, publisher->healths[index]);
+    for (size_t index = 0; index < TROUBLE_COUNT; index++) {
+        struct error problem;
+        /* A table's fault stops both its snapshot and its identity. */
+        if (index != TROUBLE_OF_IDENTITY || !health_read(publisher->healths[index], &problem) ||
+            find_by_member(problems, "message", problem.text) == NULL)
+            report_problem(problems, publisher->healths[index]);
+    }
     report_problem(problems, queue_health(publisher->queue));
     queue_hurry(publisher->queue);
     const struct queue_report queue = queue_report(publisher->queue);

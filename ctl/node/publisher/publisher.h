@@ -45,5 +45,9 @@ bool publisher_is_resting(const struct publisher *publisher);
 /* Any thread. Adds to `problems`. Its "state" is "away" on a node that has nothing to publish. */
 json_t *publisher_report(struct publisher *publisher, json_t *problems);
 
-/* Deletes what publications that are no longer configured have left. */
+/* For one that has left the file: has the next start delete what it has stored. */
+bool publisher_order_retirement(const struct site *site, const char *publication,
+                                struct error *error);
+
+/* At each start: does that, and sets aside any other that is not configured. */
 bool publishers_retire_others(const struct site *site, struct error *error);

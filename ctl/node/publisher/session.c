@@ -11,6 +11,8 @@
 #define CHECKPOINT_SPAN (500 * MILLISECOND)
 #define IDLE_SPAN SECOND
 #define IDENTITY_SPAN SECOND
+/* Each try holds the events up, and must come within the patience of `wait`. */
+#define IDENTITY_RETRY_SPAN (2 * SECOND)
 
 /* ---- Checkpoints ---- */
 
@@ -33,10 +35,10 @@ bool session_checkpoint(struct session *session, struct error *error)
     if (!sink_settle(session->sink, error) || !store(session, error))
         return false;
     return !session->is_file || !file_sink_is_due(session->sink, clock_wall()) ||
-           (file_sink_turn(session->sink, error) && store(session, error));
+           (file_sink_rotate(session->sink, error) && store(session, error));
 }
 
-bool session_turn_if_due(struct session *session, struct error *error)
+bool session_rotate_if_due(struct session *session, struct error *error)
 {
     return !session->is_file || !file_sink_is_due(session->sink, 0) ||
            session_checkpoint(session, error);
@@ -45,7 +47,7 @@ bool session_turn_if_due(struct session *session, struct error *error)
 bool session_checkpoint_if_due(struct session *session, struct error *error)
 {
     if (!session->is_dirty || clock_now() < session->stored_at + CHECKPOINT_SPAN)
-        return session_turn_if_due(session, error);
+        return session_rotate_if_due(session, error);
     if (!session_checkpoint(session, error))
         return false;
     health_clear(session->publisher->healths[TROUBLE_OF_FLOW]);
@@ -54,14 +56,18 @@ bool session_checkpoint_if_due(struct session *session, struct error *error)
 
 /* ---- Opening ---- */
 
-static bool recognize(void *context, struct slice line)
+static enum line_verdict recognize(void *context, struct slice line)
 {
     struct session *session = context;
+    struct standing *standing = session->standing;
     struct event_place place;
     if (!event_find_place(session->publisher->publication->style.format, line, &place))
-        return false;
-    session->standing->written = place;
-    return true;
+        return LINE_UNKNOWN;
+    if (standing->is_reading && place.position == standing->anchor.position)
+        return LINE_WITHDRAWN;
+    if (event_place_is_after(place, standing->written))
+        standing->written = place;
+    return LINE_KEPT;
 }
 
 static struct sink *open_sink(struct session *session, struct error *error)
@@ -73,17 +79,17 @@ static struct sink *open_sink(struct session *session, struct error *error)
     if (error->kind != ERROR_NONE)
         return NULL;
     if (sink->kind == SINK_OUTPUT)
-        return output_sink_open(STDOUT_FILENO, halt);
+        return output_sink_open(STDOUT_FILENO, halt, publisher->healths[TROUBLE_OF_SINK]);
     if (sink->kind == SINK_KAFKA)
         return kafka_sink_open(
             &(struct kafka_options){sink->place, (const char *const *)sink->settings,
                                     publisher->name, halt, publisher->healths[TROUBLE_OF_SINK]},
             error);
-    return file_sink_open(&(struct file_options){sink->place, &sink->rotation, publisher->subject,
-                                                 session->standing->mark,
-                                                 session->standing->is_reading ? NULL : recognize,
-                                                 session},
-                          error);
+    return file_sink_open(
+        &(struct file_options){sink->place, &sink->rotation, publisher->subject,
+                               session->standing->mark, recognize, session,
+                               event_opener(publisher->publication->style.format)},
+        error);
 }
 
 static bool open_session(struct session *session, struct error *error)
@@ -100,6 +106,9 @@ static bool open_session(struct session *session, struct error *error)
                     LSN_PARTS(standing->written.position));
     }
     standing->is_reading = standing->is_redefined = false;
+    const struct publication_config *publication = publisher->publication;
+    agenda_note_selection(standing->agenda, publication->tables, publication->exclude,
+                          publication->begins_with_snapshot && !publication->flow->manual_reload);
     session->composer = composer_new(
         &(struct composer_options){&publisher->publication->style, standing->database,
                                    session->sink, &publisher->counters, standing->written});
@@ -148,9 +157,13 @@ static void attend_tables(struct session *session, uint64_t now)
 {
     if (is_closing(session))
         return;
+    if (atomic_load(&session->publisher->is_hurried) &&
+        atomic_exchange(&session->publisher->is_hurried, false) && session->sitting.horizon == 0)
+        session->sitting.next_at = 0;
     if (session->needs_identities && now >= session->identities_at) {
         sitting_ensure_identities(session);
-        session->identities_at = clock_now() + IDENTITY_SPAN;
+        session->identities_at =
+            clock_now() + (session->needs_identities ? IDENTITY_RETRY_SPAN : IDENTITY_SPAN);
         session->is_dirty = session->is_awaited = true;
     }
     if (session->sitting.position == 0 && now >= session->sitting.next_at)
@@ -177,7 +190,7 @@ static bool idle(struct session *session, uint64_t deadline, struct error *error
     return true;
 }
 
-static bool take_turn(struct session *session, struct error *error)
+static bool advance(struct session *session, struct error *error)
 {
     struct publisher *publisher = session->publisher;
     uint64_t now = clock_now();
@@ -190,7 +203,10 @@ static bool take_turn(struct session *session, struct error *error)
     if (message == NULL)
         return idle(session, deadline, error) && session_checkpoint_if_due(session, error);
     waker_disarm(publisher->waker);
-    return intake_take(session, message, error) && session_checkpoint_if_due(session, error);
+    if (session->is_file && !session->is_dirty)
+        file_sink_look(session->sink);
+    return session_rotate_if_due(session, error) && intake_take(session, message, error) &&
+           session_checkpoint_if_due(session, error);
 }
 
 /* ---- Closing ---- */
@@ -209,8 +225,7 @@ static void salvage(struct session *session, const struct error *failure)
 
 static bool close_queue(struct publisher *publisher, struct error *error)
 {
-    log_info("publication_moved", publisher->subject,
-             "has published what its queue had, up to " LSN_FORMAT,
+    log_info("publication_moved", publisher->subject, "has ended with this stream, at " LSN_FORMAT,
              LSN_PARTS(publisher->standing.anchor.position));
     publisher->needs_refill = true;
     standing_close(&publisher->standing, &publisher->circumstances);
@@ -225,7 +240,7 @@ static bool publish(struct session *session, struct error *error)
     if (!open_session(session, error))
         return false;
     while (!session_is_interrupted(session) && !has_closed(session)) {
-        if (!take_turn(session, error)) {
+        if (!advance(session, error)) {
             salvage(session, error);
             return false;
         }
@@ -243,6 +258,9 @@ bool session_run(struct publisher *publisher, struct error *error)
     session.needs_identities = !is_closing(&session);
     if (!is_closing(&session) && !publisher_order_feed(publisher, error))
         return false;
+    if (standing_is_overtaken(session.standing, &publisher->circumstances,
+                              queue_report(publisher->queue).position))
+        return close_queue(publisher, error);
     if (session_is_interrupted(&session))
         return true;
     bool is_sound = publish(&session, error);

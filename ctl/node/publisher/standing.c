@@ -34,6 +34,7 @@ static const struct {
     NUMBER(mark.size),
     NUMBER(mark.serial),
     NUMBER(mark.born),
+    NUMBER(left_in),
     NUMBER(closed_in),
 };
 
@@ -144,8 +145,10 @@ static void arrive(struct standing *standing, const struct circumstances *now)
 void standing_adapt(struct standing *standing, const struct circumstances *now)
 {
     bool is_at_home = now->is_source && standing->incarnation == now->incarnation;
-    if (standing->phase == PUBLISHER_FLOWING && !is_at_home)
+    if (standing->phase == PUBLISHER_FLOWING && !is_at_home) {
         standing->phase = PUBLISHER_CLOSING;
+        standing->left_in = standing->term;
+    }
     bool has_not_begun = standing->phase < PUBLISHER_FLOWING;
     if ((has_not_begun && !now->is_source) ||
         (standing->phase == PUBLISHER_CLOSING && now->is_stranded) ||
@@ -161,6 +164,14 @@ void standing_adapt(struct standing *standing, const struct circumstances *now)
         standing->phase == PUBLISHER_FLOWING && standing->definition != now->definition;
     standing->definition = now->definition;
     standing->term = now->term;
+}
+
+bool standing_is_overtaken(const struct standing *standing, const struct circumstances *now,
+                           uint64_t queued)
+{
+    return standing->phase == PUBLISHER_CLOSING && standing->left_in < now->term &&
+           (standing->left_in + 1 < now->term ||
+            MAX(queued, standing->anchor.position) < now->parting);
 }
 
 void standing_close(struct standing *standing, const struct circumstances *now)

@@ -38,6 +38,7 @@ struct standing {
     bool is_reading; /* What the sink has after the mark is of a snapshot. */
     json_t *agenda;
 
+    uint64_t left_in;   /* The last term in which it flowed here. */
     uint64_t closed_in; /* The term in which it last finished closing, at the anchor; or 0. */
 };
 
@@ -57,6 +58,7 @@ struct circumstances {
     bool is_stranded; /* A failover has left this node behind. */
     uint64_t term;
     uint64_t opening; /* Of that term, in its source's log. */
+    uint64_t parting; /* And the end of the one before, in that source's. */
     uint64_t incarnation;
     bool is_stream_new;
     uint64_t definition;
@@ -64,6 +66,11 @@ struct circumstances {
 
 /* Moves it to the phase that those call for. Pure. */
 void standing_adapt(struct standing *standing, const struct circumstances *now);
+
+/* Whether one that is closing, with a queue that ends there, is from a backup of before the
+ * switchover. Its events would come after later ones. */
+bool standing_is_overtaken(const struct standing *standing, const struct circumstances *now,
+                           uint64_t queued);
 
 /* Once a closing one has published all that it can. */
 void standing_close(struct standing *standing, const struct circumstances *now);

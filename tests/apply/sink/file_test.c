@@ -4,19 +4,22 @@
 #include "apply/sink/file.h"
 #include "tests/support/test.h"
 
-static bool note_event(void *last, struct slice line)
+/* An event is a digit. With no place to note it, it is withdrawn. */
+static enum line_verdict note_event(void *last, struct slice line)
 {
-    *(char *)last = (char)line.bytes[0];
-    return g_ascii_isdigit(line.bytes[0]);
+    if (!g_ascii_isdigit(line.bytes[0]))
+        return LINE_UNKNOWN;
+    if (last != NULL)
+        *(char *)last = (char)line.bytes[0];
+    return last != NULL ? LINE_KEPT : LINE_WITHDRAWN;
 }
 
 static struct sink *open_at(struct file_mark mark, const struct rotation *rotation, char *last)
 {
     struct error error;
-    struct sink *sink =
-        file_sink_open(&(struct file_options){scratch_path("events"), rotation, "test", mark,
-                                              last != NULL ? note_event : NULL, last},
-                       &error);
+    struct sink *sink = file_sink_open(
+        &(struct file_options){scratch_path("events"), rotation, "test", mark, note_event, last, 0},
+        &error);
     cr_assert_not_null(sink, "%s", error.text);
     return sink;
 }
@@ -91,12 +94,12 @@ Test(file_sink, rotates_by_size_or_age_and_never_takes_a_number_twice)
     int64_t born = settle_line(sink, "1").born;
     cr_assert(!file_sink_is_due(sink, born) && file_sink_is_due(sink, born + G_USEC_PER_SEC));
     settle_line(sink, "2");
-    cr_assert(file_sink_is_due(sink, 0) && file_sink_turn(sink, &error));
+    cr_assert(file_sink_is_due(sink, 0) && file_sink_rotate(sink, &error));
     cr_assert_str_eq(text_in("events.0000000005"), "1\n2\n");
     cr_assert_eq(unlink(scratch_path("events.0000000005")), 0);
     settle_line(sink, "345");
     cr_assert_str_eq(text_in("events.0000000004"), "old\n");
-    cr_assert(file_sink_turn(sink, &error));
+    cr_assert(file_sink_rotate(sink, &error));
     cr_assert_str_eq(text_in("events.0000000006"), "345\n");
     cr_assert_str_eq(text_in("events.0000000004"), "(none)");
     sink_close(sink);
@@ -108,9 +111,27 @@ Test(file_sink, begins_a_new_file_once_its_own_is_moved_away)
     struct sink *sink = open_at((struct file_mark){0}, &never, NULL);
     cr_assert_eq(rename(scratch_path("events"), scratch_path("moved")), 0);
     settle_line(sink, "1");
-    cr_assert(file_sink_is_due(sink, 0) && file_sink_turn(sink, &error));
+    cr_assert(file_sink_is_due(sink, 0) && file_sink_rotate(sink, &error));
     settle_line(sink, "2");
     cr_assert_str_eq(text_in("moved"), "1\n");
     cr_assert_str_eq(text_in("events"), "2\n");
     sink_close(sink);
+}
+
+Test(file_sink, finds_the_last_event_from_a_mark_that_is_some_files_behind)
+{
+    struct error error;
+    char last = 0;
+    struct sink *sink = open_at((struct file_mark){0}, &never, &last);
+    struct file_mark mark = settle_line(sink, "1");
+    settle_line(sink, "2");
+    cr_assert(file_sink_rotate(sink, &error));
+    settle_line(sink, "heartbeat");
+    sink_close(sink);
+    sink_close(open_at(mark, &never, &last));
+    cr_assert_eq(last, '2');
+    append("3\n4 is to");
+    sink_close(open_at(mark, &never, &last));
+    cr_assert_eq(last, '3');
+    cr_assert_str_eq(text_in("events"), "heartbeat\n3\n");
 }

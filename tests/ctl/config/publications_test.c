@@ -14,11 +14,14 @@ static struct config *parse(const char *lines, struct error *error)
 
 Test(publications, a_sink_reads_as_people_write_it)
 {
-    static const char *const cases[][2] = {{"sink = file:/var/log/a b", "file:/var/log/a b"},
-                                           {"sink = FILE: events", "file:/etc/events"},
-                                           {"sink = file:///var/e", "file:/var/e"},
-                                           {"sink = \"stdout\"", "stdout"},
-                                           {"sink = kafka://a:9092,b:9092", "kafka:a:9092,b:9092"}};
+    static const char *const cases[][2] = {
+        {"sink = file:/var/log/a b", "file:/var/log/a b"},
+        {"sink = FILE: events", "file:/etc/events"},
+        {"sink = file:///var/e", "file:/var/e"},
+        {"sink = \"stdout\"", "stdout"},
+        {"sink = file:/e\nkeep_files = all\nrotate_age = off\nheartbeat_messages = off", "file:/e"},
+        {"sink = kafka:[::1], SSL://a, [::1]:1", "kafka:[::1], SSL://a, [::1]:1"},
+        {"sink = kafka://a:9092,b:9092", "kafka:a:9092,b:9092"}};
     for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
         struct error error;
         g_autoptr(config_handle) config = parse(cases[index][0], &error);
@@ -43,6 +46,9 @@ Test(publications, each_mistake_is_named_with_its_line)
     static const char *const cases[][2] = {
         {"", "t.conf:11: feed has no `sink`"},
         {"sink = /var/log/events", "t.conf:14: `sink` must be file:PATH"},
+        {"sink = kafka:a:9092,b:99999", "no number from 1 to 65535"},
+        {"sink = kafka:a\ntopic.prefix = x", "it is `prefix` here"},
+        {"sink = file:a\nrotate_size = 0", "or write unlimited"},
         {"sink = file:", "must be file:PATH"},
         {"sink = stdout\nrotate_size = 1GB", "t.conf:15: `rotate_size` is only for `sink = file:`"},
         {"sink = stdout\nkafka.acks = all", "is only for `sink = kafka:`"},

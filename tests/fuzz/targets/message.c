@@ -109,7 +109,10 @@ static bool filter_log(struct consumer *consumer, struct message *message)
     if (filtered == NULL)
         return check_refusal(&error);
     bool sealed = message_verify(filtered, &error);
-    g_assert(sealed && filtered->size <= message->size);
+    /* Only the record of an ignored transaction is longer than what it stands for. */
+    g_assert(sealed && (filtered->size <= message->size ||
+                        (log_header_of_head((struct slice){message->bytes, message->size}).flags &
+                         LOG_IGNORES) != 0));
     return true;
 }
 
