@@ -221,7 +221,7 @@ static bool cut_rows(struct walk *walk, bool has_header, struct error *error)
     }
     if (reader.failed)
         return fail(error, ERROR_UNAVAILABLE, "the source sent a malformed row");
-    if (walk->key_count > 0 && walk->rows->len > 0)
+    if (walk->key_count > 0 && last.at != NULL)
         note_last_key(walk, last);
     walk->chunk_rows += walk->rows->len;
     return true;
