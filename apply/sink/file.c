@@ -180,6 +180,7 @@ static bool settle(struct sink *sink, struct error *error)
     }
     file->size = file->mark.size = (uint64_t)own.st_size;
     file->written_back = file->size - file->size % WRITEBACK_SIZE;
+    file->mark.path = g_str_hash(file->options.path);
     file->mark.inode = own.st_ino;
     if (file->mark.born == 0 && file->size > 0)
         file->mark.born = clock_wall();
@@ -242,15 +243,16 @@ static size_t recover_marked(const struct file_sink *file, struct slice content)
 }
 
 /* A mark from a backup or a mirror may be some files behind. Nothing is cut off a file that shows
- * no sign of being ours. */
+ * no sign of being ours. Files that were there before the first mark may be of another log. */
 static size_t recover_other(struct file_sink *file, struct slice content)
 {
     struct slice lines = whole_lines(content);
-    bool had_file = file->mark.inode != 0;
-    file->mark = (struct file_mark){.size = lines.size, .serial = file->mark.serial};
+    uint64_t serial = last_rotated(file->options.path);
+    bool had_file = file->mark.inode != 0 && file->mark.path == g_str_hash(file->options.path);
+    file->mark = (struct file_mark){.size = lines.size,
+                                    .serial = MAX(file->mark.serial, had_file ? 0 : serial)};
     if (had_file && judge_lines(file, lines) != LINE_UNKNOWN)
         return lines.size;
-    uint64_t serial = last_rotated(file->options.path);
     g_autofree char *path = rotated_path(file->options.path, serial);
     g_autoptr(GMappedFile) rotated =
         had_file && serial > file->mark.serial ? g_mapped_file_new(path, FALSE, NULL) : NULL;

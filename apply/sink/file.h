@@ -16,6 +16,7 @@ struct rotation {
 
 /* Zeroed memory is the mark of no file. */
 struct file_mark {
+    uint64_t path; /* A hash. */
     uint64_t inode;
     uint64_t size;
     uint64_t serial; /* Of the last file that was renamed. */

@@ -59,7 +59,7 @@ struct decoder *decoder_new(const struct decoder_options *options, struct error 
                                      options->memory_limit != 0 ? options->memory_limit : SIZE_MAX);
     decoder->merge.pendings = decoder->pendings;
     decoder->new_files =
-        new_files_new(decoder->mirror->catalog, decoder->relations, options->published);
+        new_files_new(decoder->mirror->catalog, decoder->relations, options->published != NULL);
     if (options->log != NULL) {
         decoder->emitter = emitter_new(decoder->mirror, decoder->relations, options->log,
                                        options->describes_alterations, options->published);

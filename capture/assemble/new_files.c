@@ -1,6 +1,5 @@
 #include "capture/assemble/new_files.h"
 
-#include "capture/filter/aside.h"
 #include "capture/wal/format.h"
 
 enum need {
@@ -19,18 +18,18 @@ struct verdict {
 struct new_files {
     const struct catalog *catalog;
     const struct relations *relations;
-    const struct selection *const *published;
+    bool publishes;
     GHashTable *verdicts; /* A set. */
     GHashTable *keys;     /* From an xid to an array of the keys that it added. */
 };
 
 struct new_files *new_files_new(const struct catalog *catalog, const struct relations *relations,
-                                const struct selection *const *published)
+                                bool publishes)
 {
     struct new_files *files = g_new0(struct new_files, 1);
     files->catalog = catalog;
     files->relations = relations;
-    files->published = published;
+    files->publishes = publishes;
     files->verdicts = g_hash_table_new_full(catalog_hash_key, g_int64_equal, g_free, NULL);
     files->keys = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     return files;
@@ -62,21 +61,6 @@ static struct verdict *raise_need(struct new_files *files, uint32_t xid, uint64_
     return verdict;
 }
 
-/* One row shows that it has some, should it be given a name that is published later on. */
-static enum need need_of_publications(const struct new_files *files, const struct class_row *class)
-{
-    const struct catalog *catalog = files->catalog;
-    union catalog_row row;
-    if (files->published == NULL || class->kind != 'r' || class->rewrites != 0 ||
-        catalog_find(catalog, CATALOG_CLASS, class->oid, 0, &row))
-        return NEED_NONE;
-    if (class->is_partition || !catalog_find(catalog, CATALOG_NAMESPACE, class->schema, 0, &row))
-        return NEED_ALL;
-    const struct table_shape shape = {.name = {catalog_convert_name(catalog, row.named.name),
-                                               catalog_convert_name(catalog, class->name)}};
-    return asides_are_wanted(files->published, &shape) ? NEED_ALL : NEED_FIRST;
-}
-
 void new_files_observe(struct new_files *files, uint32_t xid, const struct class_row *class,
                        bool inserted)
 {
@@ -84,8 +68,10 @@ void new_files_observe(struct new_files *files, uint32_t xid, const struct class
         return;
     uint64_t file = catalog_file(files->catalog, class, class->file_number);
     g_autoptr(relation_handle) committed = relation_new(files->relations, class->oid);
-    enum need need =
-        committed->role != ROLE_IGNORED ? NEED_ALL : need_of_publications(files, class);
+    union catalog_row row;
+    bool may_be_published = files->publishes && class->kind == 'r' && class->rewrites == 0 &&
+                            !catalog_find(files->catalog, CATALOG_CLASS, class->oid, 0, &row);
+    enum need need = committed->role != ROLE_IGNORED || may_be_published ? NEED_ALL : NEED_NONE;
     if (class->kind == 't') {
         struct verdict *toast = raise_need(files, xid, file_key(0, class->oid), need);
         toast->toast_file = file;

@@ -2,7 +2,7 @@
  *
  * A table that is created, rewritten, or truncated and loaded may take any number of rows before
  * its commit. Only a table that was selected before needs them: a new or rewritten one is reloaded.
- * But a publication needs a new one's too.
+ * But a publication needs a new one's too, and its name may change until the commit.
  * A verdict only ever rises, so a rollback to a savepoint cannot make one wrong. */
 #pragma once
 
@@ -10,9 +10,9 @@
 
 struct new_files;
 
-/* All borrowed. `published` is as in struct asides. */
+/* Both borrowed. */
 struct new_files *new_files_new(const struct catalog *catalog, const struct relations *relations,
-                                const struct selection *const *published);
+                                bool publishes);
 void new_files_free(struct new_files *files);
 
 /* Call with each row of pg_class that the transaction `xid` writes. */

@@ -17,10 +17,10 @@ static void free_aside(void *aside)
     g_free(aside);
 }
 
-bool asides_are_wanted(const struct selection *const *published, const struct table_shape *shape)
+static bool is_published(const struct asides *asides, const struct table *table)
 {
-    for (const struct selection *const *each = published; *each != NULL; each++) {
-        if (selection_matches(*each, shape))
+    for (const struct selection *const *each = asides->published; *each != NULL; each++) {
+        if (selection_matches(*each, &table->shape))
             return true;
     }
     return false;
@@ -37,9 +37,8 @@ static struct aside *meet(struct asides *asides, const struct table *table)
         struct table_shape shape = table->shape;
         shape.destination.mapping = ASIDE_MAPPING;
         aside = g_new(struct aside, 1);
-        *aside = (struct aside){
-            table->fingerprint,
-            asides_are_wanted(asides->published, &shape) ? table_new(&shape) : NULL, false};
+        *aside = (struct aside){table->fingerprint,
+                                is_published(asides, table) ? table_new(&shape) : NULL, false};
         g_hash_table_add(asides->met, aside);
     }
     return aside->table != NULL ? aside : NULL;

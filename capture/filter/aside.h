@@ -14,9 +14,6 @@ struct asides {
     GHashTable *met;
 };
 
-/* Whether any of those has the table. */
-bool asides_are_wanted(const struct selection *const *published, const struct table_shape *shape);
-
 /* Borrowed until `asides_forget`. NULL if no publication has the table. */
 struct table *asides_describe(struct asides *asides, const struct table *table);
 

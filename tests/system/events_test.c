@@ -241,6 +241,11 @@ Test(events, show_a_table_that_is_filled_before_it_comes_into_the_selection)
         "INSERT INTO wide SELECT 1, string_agg(md5(g::text), '') FROM generate_series(1, 999) g");
     cr_assert_eq(strlen(events_summary(&shop, 5)),
                  strlen("c wide null {'id':1,'body':''}\n") + 999 * 32);
+    sql_run(shop.source,
+            "BEGIN; CREATE TABLE draft (id int PRIMARY KEY); SAVEPOINT s;"
+            "INSERT INTO draft VALUES (1); ROLLBACK TO s; INSERT INTO draft VALUES (2);"
+            "ALTER TABLE draft RENAME TO last; COMMIT");
+    cr_assert_str_eq(events_summary(&shop, 6), "t last null null\nr last null {'id':2}\n");
     cluster_stop(shop.cluster, NULL);
 }
 

@@ -294,14 +294,19 @@ Test(publishing, lost_changes_are_replaced_by_a_truncate_and_the_rows)
 
 Test(publishing, a_snapshot_truncates_a_partitioned_table_once_and_by_its_name)
 {
-    struct shop shop = events_shop(FEED_TO_FILE "snapshot_life = 1ms\n");
+    struct shop shop = events_shop(
+        FEED_TO_FILE
+        "snapshot_life = 1ms\n"
+        "[publication bare]\nsource = east\ntables = p\nsink = file:bare\ntruncates = no\n");
     sql_run(shop.source, "CREATE TABLE p (n int) PARTITION BY LIST (n);"
                          "CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);"
                          "CREATE TABLE p2 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1), (2)");
     events_start(&shop);
     cluster_command(shop.cluster, 0, "snapshot", "feed", "p2");
+    cluster_command(shop.cluster, 0, "snapshot", "bare", "p2");
     cr_assert_str_eq(events_summary(&shop, 0),
                      "t p null null\nr p null {'n':1}\nr p null {'n':2}\n");
+    cr_assert_eq(events_check_json(text_of("%s/bare", shop.cluster->folder)), 1);
     cluster_stop(shop.cluster, NULL);
 }
 

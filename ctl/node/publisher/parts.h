@@ -133,6 +133,13 @@ bool intake_mend(struct session *session, struct error *error);
 /* Takes a snapshot if one is owed. A failure shows in the health, and holds no change back. */
 void sitting_begin(struct session *session);
 
+/* The publication's tables, with their mappings. */
+struct inventory *sitting_list_tables(const struct publisher *publisher, struct pg *pg,
+                                      struct error *error);
+
+/* Shows it, and puts the next sitting off. */
+void sitting_note_failure(struct session *session, const struct error *error);
+
 /* Once the stream is at its position. It fails only as the sink does. */
 bool sitting_read(struct session *session, struct error *error);
 void sitting_end(struct session *session);

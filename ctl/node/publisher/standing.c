@@ -30,6 +30,7 @@ static const struct {
     NUMBER(anchor.clock),
     NUMBER(written.position),
     NUMBER(written.ordinal),
+    NUMBER(mark.path),
     NUMBER(mark.inode),
     NUMBER(mark.size),
     NUMBER(mark.serial),

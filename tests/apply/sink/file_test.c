@@ -135,3 +135,18 @@ Test(file_sink, finds_the_last_event_from_a_mark_that_is_some_files_behind)
     cr_assert_eq(last, '3');
     cr_assert_str_eq(text_in("events"), "heartbeat\n3\n");
 }
+
+Test(file_sink, takes_no_place_from_files_that_were_there_before_it_or_have_another_path)
+{
+    char last = 0;
+    scratch_write("events.0000000007", "9\n");
+    struct sink *sink = open_at((struct file_mark){0}, &never, &last);
+    struct file_mark mark = settle_line(sink, "1");
+    sink_close(sink);
+    cr_assert_eq(rename(scratch_path("events"), scratch_path("moved")), 0);
+    sink_close(open_at(mark, &never, &last));
+    append("8\n");
+    mark.path++;
+    sink_close(open_at(mark, &never, &last));
+    cr_assert_eq(last, 0);
+}
