@@ -106,9 +106,10 @@ static void for_each_table(const char *database, int count, const char *statemen
             count - 1, statements);
 }
 
-static void compare_filters(const char *log, int count)
+static void compare_filters(const char *log, int count, guint32 round)
 {
-    g_autoptr(GRand) random = g_rand_new_with_seed(test_seed() + (guint32)strlen(log));
+    g_autoptr(GRand) random =
+        g_rand_new_with_seed(test_seed() + (guint32)strlen(log) + 1000 * round);
     struct shop shop = shop_new(ONE_PROCESS);
     make_pool(&shop, random, 150);
     for_each_table(shop.source, count,
@@ -155,10 +156,13 @@ static void compare_filters(const char *log, int count)
 
 Test(filters, select_what_the_server_does)
 {
-    compare_filters("files", test_full() ? 1500 : 120);
+    /* In rounds, so that each load is well within the patience of `wait`. */
+    for (guint32 round = 0; round < (test_full() ? 5 : 1); round++)
+        compare_filters("files", test_full() ? 300 : 120, round);
 }
 
 Test(filters, select_the_same_under_pgoutput)
 {
-    compare_filters("pgoutput", test_full() ? 500 : 40);
+    for (guint32 round = 0; round < (test_full() ? 2 : 1); round++)
+        compare_filters("pgoutput", test_full() ? 250 : 40, round);
 }
