@@ -400,7 +400,9 @@ static bool dispatch(struct decoder *decoder, const struct wal_record *record, s
     case MANAGER_RELATION_MAP:
         return check_relation_map(decoder, error);
     case MANAGER_DATABASE:
-        return main_word(decoder, 0) != decoder->options.database ||
+        /* A seed may begin before the database was made, and copies it as it is now. */
+        return main_word(decoder, 0) != decoder->options.database || decoder->options.log == NULL ||
+               decoder->rereading ||
                fail_at(record, "the database was dropped or moved to another tablespace", error);
     default:
         return record->info != LOG_PARAMETER_CHANGE ||

@@ -106,6 +106,7 @@ static void run_unasked(const struct shop *shop)
     cluster_wait(shop->cluster);
     sql_run(shop->source, "UPDATE visits SET page = page || '!'");
     shop_trade(shop);
+    cr_assert_null(strstr(child_errors(run), "[capture_stopped]"), "%s", child_errors(run));
     cluster_finish(shop->cluster);
 }
 
