@@ -34,7 +34,8 @@ const char *builder_optional(struct builder *builder, const char *key)
         return setting->value;
     fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; %s", key,
          setting->missing_variable,
-         strcmp(key, "command") == 0 || builder->section->kind == SECTION_HOOKS
+         strcmp(key, "command") == 0 || strcmp(key, "trigger") == 0 ||
+                 builder->section->kind == SECTION_HOOKS
              ? "export it, or leave out the braces for the shell to expand it"
              : "export that variable");
     builder_blame(builder, key);
@@ -43,7 +44,7 @@ const char *builder_optional(struct builder *builder, const char *key)
 
 char *builder_deferred(struct builder *builder, const char *key, struct error *problem)
 {
-    struct builder deferred = {builder->config, builder->section, problem, builder->failed};
+    struct builder deferred = {builder->config, builder->section, problem, builder->failed, 0};
     const struct setting *setting = g_hash_table_lookup(builder->section->settings, key);
     if (setting != NULL && setting->line != 0 && setting->typed[0] != '\0' &&
         section_get(builder->section, key) == NULL) {
@@ -118,6 +119,18 @@ bool check_patterns(const char *key, const char *patterns, struct error *error)
 bool builder_says(struct builder *builder, const char *key, const char *choice)
 {
     return g_strcmp0(builder_optional(builder, key), choice) == 0;
+}
+
+char **builder_list(struct builder *builder, const char *key)
+{
+    const char *text = builder_optional(builder, key);
+    g_auto(GStrv) words = g_strsplit_set(text != NULL ? text : "", ", \t", -1);
+    g_autoptr(GStrvBuilder) list = g_strv_builder_new();
+    for (char **word = words; *word != NULL; word++) {
+        if (**word != '\0')
+            g_strv_builder_add(list, *word);
+    }
+    return g_strv_builder_end(list);
 }
 
 unsigned builder_count(struct builder *builder, const char *key, unsigned limit)

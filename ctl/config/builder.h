@@ -11,6 +11,7 @@ struct builder {
     const struct section *section;
     struct error *error;
     bool failed;
+    unsigned queue_count;
 };
 
 /* Call it when a check of `key` has filled in the error. */
@@ -29,6 +30,9 @@ char *builder_path(struct builder *builder, const char *key, const char *path);
 
 uint64_t builder_amount(struct builder *builder, const char *key, uint64_t usual,
                         amount_parser parse);
+
+/* The words of a value, with commas or spaces between, for g_strfreev. */
+char **builder_list(struct builder *builder, const char *key);
 
 /* From 1 to `limit`; 0 if it is absent. */
 unsigned builder_count(struct builder *builder, const char *key, unsigned limit);
@@ -66,6 +70,15 @@ void add_instance(struct builder *builder, struct node_config *node, struct node
 /* A [mirror] section, once the nodes are built; and etcd's keys in [cluster]. */
 void build_mirror(struct builder *builder);
 void build_etcd(struct builder *builder);
+
+/* A [queue] or a [topic] section, once the nodes are built. */
+void build_queue(struct builder *builder);
+void build_topic(struct builder *builder);
+
+/* Once all those are: the rest of a [queue], an [access], and the rest of a [node] or [mirror]. */
+void build_dead_letter(struct builder *builder);
+void build_access(struct builder *builder);
+void build_node_grants(struct builder *builder);
 
 /* What [subscription] and [publication] sections have in common, for subscription_config_free. */
 struct subscription_config *build_flow(struct builder *builder);

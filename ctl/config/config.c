@@ -42,6 +42,9 @@ void node_config_free(void *item)
     g_free(node->pg_dump);
     g_strfreev(node->promotable);
     http_config_clear(&node->http);
+    g_free(node->certificate);
+    g_free(node->private_key);
+    grants_clear(&node->grants);
     g_array_unref(node->cores);
     g_clear_pointer(&node->instances, g_ptr_array_unref);
     g_free(node);
@@ -86,6 +89,10 @@ void config_free(struct config *config)
     g_free(config->etcd.key);
     g_free(config->cluster);
     g_free(config->key_file);
+    g_free(config->authority);
+    g_free(config->revoked);
+    broker_rules_clear(&config->broker);
+    g_ptr_array_unref(config->access);
     g_strfreev(config->overrides);
     alerts_config_clear(&config->alerts);
     for (size_t index = 0; index < HOOK_COUNT; index++)
@@ -101,6 +108,15 @@ static void build_cluster(struct builder *builder)
     builder->config->cluster = g_strdup(name);
     builder->config->key_file =
         builder_path(builder, "key_file", builder_optional(builder, "key_file"));
+    builder->config->authority =
+        builder_path(builder, "authority", builder_optional(builder, "authority"));
+    builder->config->revoked =
+        builder_path(builder, "revoked", builder_optional(builder, "revoked"));
+    builder_require(builder,
+                    builder->config->key_file == NULL || builder->config->authority == NULL,
+                    "authority", "stands in for `key_file`; remove one of them");
+    builder_require(builder, builder->config->revoked == NULL || builder->config->authority != NULL,
+                    "revoked", "is only for certificates; add `authority`");
     build_monitoring(builder);
     build_etcd(builder);
 }
@@ -108,8 +124,6 @@ static void build_cluster(struct builder *builder)
 static void build_database(struct builder *builder, struct node_config *node)
 {
     node->database = builder_deferred(builder, "database", &node->database_problem);
-    if (node->database == NULL && node->database_problem.kind == ERROR_NONE)
-        builder_required(builder, "database");
     if (node->database != NULL && !check_connection_string(node->database, builder->error))
         builder_blame(builder, "database");
     const char *promotable = builder_optional(builder, "promotable");
@@ -151,6 +165,17 @@ static void build_log(struct builder *builder, struct node_config *node)
         builder_blame(builder, key);
 }
 
+static void build_credentials(struct builder *builder, struct node_config *node)
+{
+    node->certificate =
+        builder_path(builder, "certificate", builder_optional(builder, "certificate"));
+    node->private_key =
+        builder_path(builder, "private_key", builder_optional(builder, "private_key"));
+    if (builder->config->authority == NULL)
+        builder_forbid(builder, (const char *const[]){"certificate", "private_key", NULL},
+                       "needs `authority` under [cluster], in place of `key_file`");
+}
+
 struct node_config *build_node_settings(struct builder *builder, const char *name)
 {
     struct node_config *node = g_new0(struct node_config, 1);
@@ -176,6 +201,7 @@ struct node_config *build_node_settings(struct builder *builder, const char *nam
     node->max_retained_wal =
         builder_amount(builder, "max_retained_wal", DEFAULT_MAX_RETAINED_WAL, parse_limit);
     build_http(builder, &node->http);
+    build_credentials(builder, node);
     return node;
 }
 
@@ -350,29 +376,72 @@ static void define(void *item, void *unused)
     subscription->definition = g_string_free(definition, FALSE);
 }
 
-/* Kind by kind, so that a subscription may stand above its nodes. */
-static bool build(struct config *config, const GPtrArray *sections, struct error *error)
+static bool takes_part(const struct config *config, const struct node_config *node)
 {
-    static void (*const builders[])(struct builder *) = {
-        build_cluster,     build_node,    build_mirror, build_subscription,
-        build_publication, build_mapping, build_alerts, build_hooks};
+    for (unsigned index = 0; index < config->subscriptions->len; index++) {
+        const struct subscription_config *subscription = config->subscriptions->pdata[index];
+        if (subscription->source == node || subscription_has_target(subscription, node))
+            return true;
+    }
+    for (unsigned index = 0; index < config->publications->len; index++) {
+        if (((struct publication_config *)config->publications->pdata[index])->flow->source == node)
+            return true;
+    }
+    return false;
+}
+
+/* One that only has queues can do without a database. */
+static void finish_node(struct builder *builder)
+{
+    const struct config *config = builder->config;
+    const struct node_config *node = config_node(config, builder->section->name, builder->error);
+    if (!node_has_database(node) && (config->broker.queues->len == 0 || takes_part(config, node)))
+        builder_required(builder, "database");
+    build_node_grants(builder);
+}
+
+/* Kind by kind, so that a subscription may stand above its nodes. */
+static bool build_sections(struct config *config, const GPtrArray *sections, struct error *error)
+{
+    static const struct {
+        enum section_kind kind;
+        void (*build)(struct builder *builder);
+    } passes[] = {{SECTION_CLUSTER, build_cluster},
+                  {SECTION_NODE, build_node},
+                  {SECTION_MIRROR, build_mirror},
+                  {SECTION_QUEUE, build_queue},
+                  {SECTION_QUEUE, build_dead_letter},
+                  {SECTION_TOPIC, build_topic},
+                  {SECTION_SUBSCRIPTION, build_subscription},
+                  {SECTION_PUBLICATION, build_publication},
+                  {SECTION_TABLE, build_mapping},
+                  {SECTION_ALERTS, build_alerts},
+                  {SECTION_HOOKS, build_hooks},
+                  {SECTION_ACCESS, build_access},
+                  {SECTION_NODE, finish_node},
+                  {SECTION_MIRROR, build_node_grants}};
     struct builder builder = {.config = config, .error = error};
-    for (size_t kind = 0; kind < G_N_ELEMENTS(builders); kind++) {
+    for (size_t pass = 0; pass < G_N_ELEMENTS(passes); pass++) {
         for (unsigned index = 0; index < sections->len && !builder.failed; index++) {
             builder.section = sections->pdata[index];
-            if (builder.section->kind == kind)
-                builders[kind](&builder);
+            if (builder.section->kind == passes[pass].kind)
+                passes[pass].build(&builder);
         }
     }
-    if (builder.failed)
+    return !builder.failed;
+}
+
+static bool build(struct config *config, const GPtrArray *sections, struct error *error)
+{
+    if (!build_sections(config, sections, error))
         return false;
     if (config->cluster == NULL)
         config->cluster = g_strdup("default");
-    if (config->subscriptions->len + config->publications->len == 0)
+    if (config->subscriptions->len + config->publications->len + config->broker.queues->len == 0)
         return fail(
             error, ERROR_USAGE,
             "%s has nothing to replicate; add a [subscription NAME] with `source`, `target` "
-            "and `tables`, or a [publication NAME]",
+            "and `tables`, a [publication NAME] or a [queue NAME]",
             config->path);
     g_ptr_array_foreach(config->subscriptions, define, NULL);
     for (unsigned index = 0; index < config->publications->len; index++)
@@ -400,6 +469,8 @@ static struct config *assemble(const char *path, const char *text, GPtrArray *se
     config->nodes = g_ptr_array_new_with_free_func(node_config_free);
     config->subscriptions = g_ptr_array_new_with_free_func(subscription_config_free);
     config->publications = g_ptr_array_new_with_free_func(publication_config_free);
+    config->broker = broker_rules_new();
+    config->access = g_ptr_array_new_with_free_func(access_config_free);
     config->monitoring = usual_monitoring;
     config->alerts = usual_alerts;
     return build(config, sections, error) ? g_steal_pointer(&config) : NULL;

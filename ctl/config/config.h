@@ -7,6 +7,7 @@
 #include "apply/conflict/policy.h"
 #include "capture/filter/mapping.h"
 #include "capture/log_plan.h"
+#include "ctl/config/access.h"
 #include "ctl/config/instances.h"
 #include "ctl/config/monitoring.h"
 #include "dataplane/message/packer.h"
@@ -20,7 +21,7 @@ enum {
 
 struct node_config {
     char *name;
-    char *database;
+    char *database;                /* NULL also for one that only has queues. */
     struct error database_problem; /* Why `database` cannot be used on this machine, if so. */
     char *data_dir;                /* Absolute. */
     char *address;                 /* This and the next three may be NULL. */
@@ -40,9 +41,17 @@ struct node_config {
     uint64_t max_retained_wal; /* 0 for no limit. */
     bool waits_for_slow_targets;
     struct http_config http;
+    char *certificate; /* These two: absolute, or NULL. */
+    char *private_key;
+    struct grants grants; /* What the other nodes let it do. */
     GPtrArray *instances; /* Its own comes first. */
     unsigned instance;    /* The one whose settings these are. */
 };
+
+static inline bool node_has_database(const struct node_config *node)
+{
+    return node->database != NULL || node->database_problem.kind != ERROR_NONE;
+}
 
 enum first_load {
     FIRST_LOAD_AUTO,
@@ -115,10 +124,14 @@ struct config {
     char *path;
     char *text;
     char *cluster;
-    char *key_file; /* Absolute, or NULL. */
+    char *key_file; /* These three: absolute, or NULL. */
+    char *authority;
+    char *revoked;
     GPtrArray *nodes;
     GPtrArray *subscriptions;
     GPtrArray *publications;
+    struct broker_rules broker;
+    GPtrArray *access;   /* Of struct access_config. */
     GPtrArray *sections; /* As they were read (sections.h). */
     char **overrides;    /* From --set, or NULL. */
     struct etcd_config etcd;

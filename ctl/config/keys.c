@@ -5,12 +5,15 @@
 
 #include "ctl/config/nearest.h"
 
-const char *const section_kind_names[] = {"cluster",     "node",  "mirror", "subscription",
-                                          "publication", "table", "alerts", "hooks"};
+const char *const section_kind_names[] = {"cluster", "node",         "mirror",      "queue",
+                                          "topic",   "subscription", "publication", "table",
+                                          "alerts",  "hooks",        "access"};
 
 static const struct key_rule key_rules[] = {
     {SECTION_CLUSTER, "name", NULL, NULL},
     {SECTION_CLUSTER, "key_file", NULL, NULL},
+    {SECTION_CLUSTER, "authority", NULL, NULL},
+    {SECTION_CLUSTER, "revoked", NULL, NULL},
     {SECTION_CLUSTER, "transport", "udp", "tcp"},
     {SECTION_CLUSTER, "log_level", "debug, info, warning, error", NULL},
     {SECTION_CLUSTER, "log_format", "text, json", NULL},
@@ -43,6 +46,11 @@ static const struct key_rule key_rules[] = {
     {SECTION_NODE, "http_token", NULL, NULL},
     {SECTION_NODE, "http_certificate", NULL, NULL},
     {SECTION_NODE, "http_key", NULL, NULL},
+    {SECTION_NODE, "certificate", NULL, NULL},
+    {SECTION_NODE, "private_key", NULL, NULL},
+    {SECTION_NODE, "commands", NULL, NULL},
+    {SECTION_NODE, "put", NULL, NULL},
+    {SECTION_NODE, "get", NULL, NULL},
     {SECTION_SUBSCRIPTION, "source", NULL, NULL},
     {SECTION_SUBSCRIPTION, "target", NULL, NULL},
     {SECTION_SUBSCRIPTION, "tables", NULL, NULL},
@@ -125,12 +133,31 @@ static const struct key_rule key_rules[] = {
     {SECTION_HOOKS, "pause", NULL, NULL},
     {SECTION_HOOKS, "point", NULL, NULL},
     {SECTION_HOOKS, "resume", NULL, NULL},
+    {SECTION_QUEUE, "nodes", NULL, NULL},
+    {SECTION_QUEUE, "weights", NULL, NULL},
+    {SECTION_QUEUE, "priorities", NULL, NULL},
+    {SECTION_QUEUE, "max_depth", NULL, NULL},
+    {SECTION_QUEUE, "max_size", NULL, NULL},
+    {SECTION_QUEUE, "exclusive", "no, yes", NULL},
+    {SECTION_QUEUE, "backout_limit", NULL, NULL},
+    {SECTION_QUEUE, "retry_delay", NULL, NULL},
+    {SECTION_QUEUE, "dead_letter", NULL, NULL},
+    {SECTION_QUEUE, "expiry", NULL, NULL},
+    {SECTION_QUEUE, "on_expiry", "discard, dead-letter", NULL},
+    {SECTION_QUEUE, "trigger", NULL, NULL},
+    {SECTION_QUEUE, "trigger_on", "first, every, depth", NULL},
+    {SECTION_QUEUE, "trigger_depth", NULL, NULL},
+    {SECTION_TOPIC, "subscribers", NULL, NULL},
+    {SECTION_TOPIC, "publishers", NULL, NULL},
+    {SECTION_ACCESS, "users", NULL, NULL},
+    {SECTION_ACCESS, "groups", NULL, NULL},
+    {SECTION_ACCESS, "commands", NULL, NULL},
+    {SECTION_ACCESS, "put", NULL, NULL},
+    {SECTION_ACCESS, "get", NULL, NULL},
 };
 
 bool section_kind_read(const char *word, enum section_kind *kind, struct error *error)
 {
-    if (g_ascii_strcasecmp(word, "queue") == 0)
-        return fail(error, ERROR_USAGE, "this release has no [%s] sections; remove it", word);
     struct nearest nearest = {.typed = word};
     for (size_t index = 0; index < G_N_ELEMENTS(section_kind_names); index++) {
         nearest_offer(&nearest, section_kind_names[index]);

@@ -7,11 +7,14 @@ enum section_kind {
     SECTION_CLUSTER,
     SECTION_NODE,
     SECTION_MIRROR, /* It also takes the keys of a node. */
+    SECTION_QUEUE,
+    SECTION_TOPIC,
     SECTION_SUBSCRIPTION,
     SECTION_PUBLICATION,
     SECTION_TABLE,
     SECTION_ALERTS,
-    SECTION_HOOKS
+    SECTION_HOOKS,
+    SECTION_ACCESS
 };
 
 /* Before the name of a producer setting, in a [publication]. */
