@@ -30,3 +30,15 @@ target_link_libraries(dataplane PUBLIC
 target_link_options(dataplane PUBLIC
     LINKER:--wrap=epoll_wait,--wrap=sendmsg,--wrap=connect,--undefined=__wrap_epoll_wait
     LINKER:--wrap=get_tsc_freq,--wrap=eal_cpu_socket_id,--undefined=__wrap_get_tsc_freq)
+
+# libtailrace, for applications. It shares a few sources with the floor, and none of its libraries
+# but GLib.
+pkg_check_modules(glib REQUIRED IMPORTED_TARGET glib-2.0)
+file(GLOB client_sources CONFIGURE_DEPENDS client/*.c)
+add_library(libtailrace SHARED ${client_sources} base/bytes.c)
+set_target_properties(libtailrace PROPERTIES OUTPUT_NAME tailrace VERSION ${PROJECT_VERSION}
+    SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+target_include_directories(libtailrace INTERFACE client)
+target_link_libraries(libtailrace PRIVATE PkgConfig::glib)
+target_link_options(libtailrace PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)

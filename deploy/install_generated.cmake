@@ -1,9 +1,9 @@
 # Run by `cmake --install`, with the variables that CMakeLists.txt sets: installs what the program
-# prints about itself, and the units, which name the folders that they are installed under.
+# prints about itself, and the units and the library's description, which name the folders that they are installed under.
 cmake_policy(VERSION 3.22)
 set(UNITDIR lib/systemd/system)
 cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
-foreach(folder BINDIR SBINDIR DATADIR DOCDIR MANDIR ZSHDIR UNITDIR)
+foreach(folder BINDIR SBINDIR DATADIR DOCDIR MANDIR LIBDIR INCLUDEDIR ZSHDIR UNITDIR)
     cmake_path(ABSOLUTE_PATH ${folder} BASE_DIRECTORY "${prefix}/")
 endforeach()
 file(MAKE_DIRECTORY "${made}")
@@ -22,6 +22,9 @@ endmacro()
 install_manual(man "${MANDIR}/man1" tailrace.1)
 install_manual(bash "${DATADIR}/bash-completion/completions" tailrace)
 install_manual(zsh "${ZSHDIR}" _tailrace)
+
+configure_file("${templates}/../library/libtailrace.pc.in" "${made}/libtailrace.pc" @ONLY)
+file(INSTALL "${made}/libtailrace.pc" DESTINATION "${LIBDIR}/pkgconfig")
 
 set(UNIT_SUBJECT "all nodes")
 install_unit(tailrace.service tailrace.service)

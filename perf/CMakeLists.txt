@@ -1,10 +1,12 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(rabbitmq REQUIRED IMPORTED_TARGET librabbitmq)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(benchmarks ${sources} ${PROJECT_SOURCE_DIR}/tests/system/cluster.c
                ${PROJECT_SOURCE_DIR}/tests/system/instances.c
                ${PROJECT_SOURCE_DIR}/tests/system/pooler.c)
-target_link_libraries(benchmarks PRIVATE capture test_support PkgConfig::jansson m)
+target_link_libraries(benchmarks PRIVATE capture test_support PkgConfig::jansson
+                      PkgConfig::rabbitmq m)
 target_compile_definitions(benchmarks PRIVATE TAILRACE_PROGRAM="$<TARGET_FILE:tailrace>")
 add_dependencies(benchmarks tailrace)
 

@@ -48,7 +48,11 @@ if(sources)
     add_test_program(system ${sources} apply/sink/mock_kafka.c)
     target_link_libraries(system_tests PRIVATE ctl)
     target_compile_definitions(system_tests PRIVATE TAILRACE_PROGRAM="$<TARGET_FILE:tailrace>")
-    add_dependencies(system_tests tailrace)
+    add_executable(queue_worker system/worker/main.c)
+    target_link_libraries(queue_worker PRIVATE libtailrace)
+    target_compile_definitions(system_tests PRIVATE QUEUE_WORKER="$<TARGET_FILE:queue_worker>"
+                               EXAMPLE_CONSUMER="$<TARGET_FILE:example_consumer>")
+    add_dependencies(system_tests tailrace queue_worker example_consumer)
 endif()
 
 add_subdirectory(dataplane/port)

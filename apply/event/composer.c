@@ -258,7 +258,8 @@ static bool write_half(struct composer *composer, struct event event, bool is_ol
     return write_event(
         composer, &event,
         (struct record){.header_name = is_old ? "__debezium.newkey" : "__debezium.oldkey",
-                        .header = buffer_slice(&composer->other_key)},
+                        .header = buffer_slice(&composer->other_key),
+                        .has_sequel = is_old},
         error);
 }
 

@@ -12,6 +12,7 @@ struct record {
     struct slice value;      /* Likewise, which makes a tombstone. It holds no line break. */
     const char *header_name; /* Or NULL. */
     struct slice header;
+    bool has_sequel; /* The next is of the same change. */
 };
 
 struct sink {

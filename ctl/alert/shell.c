@@ -7,7 +7,8 @@
 
 #include "dataplane/base/clock.h"
 
-#define LOOK_PAUSE MILLISECOND
+#define FIRST_PAUSE MILLISECOND
+#define LAST_PAUSE (100 * MILLISECOND)
 
 void shell_prepare_child(void *unused)
 {
@@ -50,7 +51,8 @@ bool shell_run(const struct shell_job *job, struct error *error)
     close(input);
     int status = 0;
     for (uint64_t start = clock_now(); waitpid(process, &status, WNOHANG) == 0;) {
-        if (clock_now() - start < job->patience && halt_pause(job->halt, LOOK_PAUSE))
+        if (clock_now() - start < job->patience &&
+            halt_pause(job->halt, CLAMP((clock_now() - start) / 16, FIRST_PAUSE, LAST_PAUSE)))
             continue;
         kill(-process, SIGKILL);
         waitpid(process, NULL, 0);

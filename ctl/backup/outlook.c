@@ -1,6 +1,7 @@
 #include "ctl/backup/outlook.h"
 
 #include "ctl/node/report.h"
+#include "store/broker/journal.h"
 #include "store/lmdb/folder.h"
 
 static void say(json_t *sentences, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -37,6 +38,10 @@ static void tell_of_queues(const struct restoration *restoration, json_t *senten
                 : "The source's slot has moved on since the backup. Changes made since then are "
                   "captured again if its WAL still has them and the log is not pgoutput; "
                   "otherwise tables are reloaded.");
+    if (find_by_member(queues, "name", JOURNAL_QUEUE) != NULL)
+        say(sentences,
+            "Application queues go back to the backup: messages that were put since then "
+            "are lost, and those that were taken or passed on come again.");
     if (receives)
         say(sentences, "Apply goes on from the position in the target's database, and what it "
                        "lacks is sent again. The database itself is not restored.");
@@ -91,8 +96,9 @@ json_t *outlook_of_restoration(const struct restoration *restoration)
     say(sentences, "What `set`, `pause` and `ignore` had stored is as it was then, but a target "
                    "keeps a later pause or delay of its apply.");
     if (restoration->site->config->publications->len > 0)
-        say(sentences, "A publication to a file goes on after the last event there. Any other "
-                       "repeats its events since the backup.");
+        say(sentences,
+            "A publication to a file or a queue goes on after the last event there. Any other "
+            "repeats its events since the backup.");
     tell_of_courses(restoration, sentences);
     tell_of_config(restoration, sentences);
     return sentences;

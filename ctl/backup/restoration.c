@@ -186,6 +186,8 @@ static bool gather_courses(struct restoration *restoration, struct error *error)
         !courses_read(restoration->folder, site->config->cluster, restoration->old_courses, error))
         return false;
     courses_merge(restoration->courses, restoration->old_courses);
+    if (!node_has_database(site->node))
+        return true;
     struct error problem;
     g_autoptr(pg_handle) pg = pg_connect(&site->database, PG_MODE_SQL, "restore", &problem);
     if (pg == NULL ||

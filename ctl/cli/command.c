@@ -62,6 +62,12 @@ static void *place_of(const struct invocation *invocation, const struct option_r
     return (char *)invocation + rule->place;
 }
 
+bool invocation_has(const struct invocation *invocation, const struct option_rule *rule)
+{
+    const void *place = place_of(invocation, rule);
+    return rule->value != NULL ? *(void *const *)place != NULL : *(const bool *)place;
+}
+
 static bool parse_timeout(struct invocation *invocation, struct error *error)
 {
     const char *text = invocation->timeout_text;
@@ -112,9 +118,7 @@ static bool check_options(const struct invocation *invocation, struct error *err
 {
     const struct command *command = invocation->command;
     for (const struct option_rule *rule = option_rules; rule->name != NULL; rule++) {
-        const void *place = place_of(invocation, rule);
-        bool given = rule->value != NULL ? *(void *const *)place != NULL : *(const bool *)place;
-        if (given && !command_takes(command, rule))
+        if (invocation_has(invocation, rule) && !command_takes(command, rule))
             return fail(error, ERROR_USAGE, "`%s` takes no --%s; see `tailrace %s --help`",
                         command->name, rule->name, command->name);
     }

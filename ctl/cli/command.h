@@ -29,6 +29,7 @@ enum option {
     OPTION_WAY = 131072,  /* --merge, --discard and --stay */
     OPTION_HEIR = 262144, /* --to, naming an instance */
     OPTION_FORCE = 524288,
+    OPTION_MESSAGES = 1048576,
 };
 
 enum {
@@ -59,6 +60,14 @@ struct invocation {
     char *until;
     char *merge;
     char *timeout_text;
+    char *data_dir;
+    char *id;
+    char *correlation;
+    char *group;
+    char *reply_to;
+    char *priority;
+    char *expiry;
+    char *wait;
     char **overrides;
     char **accepted;
     char *accept;   /* Those, with commas between. */
@@ -78,6 +87,8 @@ struct invocation {
     bool no_hooks;
     bool discard;
     bool stay;
+    bool non_persistent;
+    bool exclusive;
     bool help;
     bool version;
 };
@@ -87,6 +98,7 @@ struct outcome {
     json_t *report; /* An object, to which "ok" and "error" are added. */
     GString *text;
     struct error error;
+    bool has_open_list; /* The command has printed the start of the report, up to a list's end. */
 };
 
 struct command {
@@ -128,6 +140,10 @@ bool invocation_parse(const char *const *words, struct invocation *invocation, s
 /* The same for a line from a command socket. */
 bool invocation_parse_line(const char *line, struct invocation *invocation, struct error *error);
 void invocation_clear(struct invocation *invocation);
+bool invocation_has(const struct invocation *invocation, const struct option_rule *rule);
+
+/* Whether it is `queue put`, `get`, `browse` or `retry`. */
+bool is_about_messages(const struct invocation *invocation);
 
 /* --after, or 0; and --limit, or the usual one. */
 bool invocation_read_range(const struct invocation *invocation, uint64_t *after, uint64_t *limit,
@@ -162,6 +178,7 @@ bool run_manual(const struct invocation *invocation, struct outcome *outcome);
 bool run_reconfigure(const struct invocation *invocation, struct outcome *outcome);
 bool run_order(const struct invocation *invocation, struct outcome *outcome);
 bool run_errand(const struct invocation *invocation, struct outcome *outcome);
+bool run_queue(const struct invocation *invocation, struct outcome *outcome);
 bool run_move(const struct invocation *invocation, struct outcome *outcome);
 bool run_handover(const struct invocation *invocation, struct outcome *outcome);
 bool run_promote(const struct invocation *invocation, struct outcome *outcome);
@@ -180,6 +197,8 @@ bool serve_order(struct node *node, const struct invocation *invocation, int cli
                  struct outcome *outcome);
 bool serve_errand(struct node *node, const struct invocation *invocation, int client,
                   struct outcome *outcome);
+bool serve_queue(struct node *node, const struct invocation *invocation, int client,
+                 struct outcome *outcome);
 bool serve_move(struct node *node, const struct invocation *invocation, int client,
                 struct outcome *outcome);
 bool serve_handover(struct node *node, const struct invocation *invocation, int client,

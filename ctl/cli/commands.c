@@ -198,16 +198,30 @@ const struct command commands[] = {
      "asks first.",
      OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
     {"queue",
-     "list | show [NAME] [--all] [--after POSITION] [--limit N] | verify [NAME] | purge NAME | "
-     "move NAME FOLDER",
-     "Look into the queues, check them, or empty or move one",
-     "`show` prints the first 50 changes that are waiting, or with --all also those that are\n"
-     "retained. `verify` reads everything, and exits with 1 if any of it is damaged. `purge`\n"
-     "shows its plan and asks first; whatever a target still needs is then sent, captured or\n"
-     "loaded again. `move` takes a queue to another disk while its node runs.\n\n"
-     "They act on every node, or with -n on one. A stopped node's queues can be used on its\n"
-     "own machine.",
-     OPTION_ALL | OPTION_LIMIT | OPTION_AFTER, ARGUMENT_MANY, run_errand, serve_errand},
+     "put NAME [TEXT...] | get NAME | browse NAME | retry NAME | list | show [NAME] | verify "
+     "[NAME] "
+     "| purge NAME | move NAME FOLDER | drain NAME | resume NAME | abandon NODE | salvage",
+     "Put and get messages, and look into, check, empty or move queues",
+     "For a [queue] or a [topic]: `put` takes each line of standard input, or each TEXT, as a\n"
+     "message. `get` prints and removes those that wait, one a line, and `browse` only prints "
+     "them.\n"
+     "With --json they have their ids and the rest. `retry` returns a queue of dead letters to "
+     "where\n"
+     "they came from. These go through a node on this machine, which -n or --data-dir can name.\n\n"
+     "`drain`, with -n, moves a clustered queue's messages off that node, until `resume`. "
+     "`abandon`\n"
+     "gives up a node that is lost for good. `salvage` goes on after damage to the messages' "
+     "journal.\n\n"
+     "For replication's queues: `show` prints the first 50 changes that are waiting, or with "
+     "--all\n"
+     "also those that are retained. `verify` reads everything, and exits with 1 if any of it is\n"
+     "damaged. `move` takes a queue to another disk while its node runs.\n\n"
+     "`purge` shows its plan and asks first. What a target still needs is then sent, captured or\n"
+     "loaded again, but applications' messages are gone. From `list` on, they act on every node, "
+     "or\n"
+     "with -n on one. A stopped node's queues can be used on its own machine.",
+     OPTION_ALL | OPTION_LIMIT | OPTION_AFTER | OPTION_TIMEOUT | OPTION_MESSAGES, ARGUMENT_MANY,
+     run_queue, serve_queue},
     {"backup", "FOLDER", "Copy a node's queues, restart state and configuration",
      "The node may be running. FOLDER is on its machine, and must be new or empty. With several\n"
      "nodes on this machine, it takes them all, or with -n one.",

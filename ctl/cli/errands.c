@@ -41,6 +41,8 @@ static bool is_for(const struct invocation *invocation, const struct errand *err
                    const struct config *config, const struct node_config *node)
 {
     return errand_concerns(errand->kind, config, node) &&
+           !(errand->kind->spares_named_node &&
+             g_ascii_strcasecmp(errand->words[0], node->name) == 0) &&
            (invocation->to == NULL || g_ascii_strcasecmp(invocation->to, node->name) == 0);
 }
 

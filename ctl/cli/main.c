@@ -28,8 +28,8 @@ static void print(const struct invocation *invocation, struct outcome *outcome, 
 {
     if (invocation->json) {
         json_auto_t *report = outcome_report(outcome, succeeded);
-        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-        putchar('\n');
+        g_autofree char *text = json_dumps(report, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+        printf("%s%s\n", outcome->has_open_list ? "\n  ]," : "", text + outcome->has_open_list);
     } else {
         fputs(outcome->text->str, stdout);
     }

@@ -6,12 +6,11 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "ctl/cli/gate.h"
 #include "ctl/cli/plan.h"
 #include "ctl/cli/process.h"
 #include "ctl/cli/restart.h"
 #include "ctl/config/pair.h"
-#include "ctl/duty/duty.h"
-#include "ctl/errand/errand.h"
 #include "ctl/ha/standby.h"
 #include "ctl/monitor/logbook.h"
 #include "ctl/monitor/wait.h"
@@ -120,28 +119,18 @@ static bool open_nodes(struct process *process, struct error *error)
                       node_attach_instance(process->nodes->pdata[0], process->instance, error));
 }
 
-static json_t *serve_other_node(void *node, const json_t *request)
-{
-    return duty_is_meant(request) ? duty_perform(node, request) : errand_serve(node, request);
-}
-
-/* The commands that move the writing role speak JSON to the nodes. */
-static json_t *serve_line(void *node, const char *line, int client)
-{
-    json_auto_t *request = json_loads(line, 0, NULL);
-    return duty_is_meant(request) ? duty_relay(node, request) : command_serve(node, line, client);
-}
-
 static bool listen_nodes(struct process *process, struct error *error)
 {
     for (unsigned index = 0; index < process->nodes->len; index++) {
-        if (!node_listen(process->nodes->pdata[index], serve_other_node, error))
+        if (!node_listen(process->nodes->pdata[index], gate_serve_node, error))
             return false;
     }
     for (unsigned index = 0; index < process->nodes->len; index++) {
         struct node *node = process->nodes->pdata[index];
-        struct socket_server *server =
-            socket_serve(node_site(node)->node->data_dir, process->halt, serve_line, node, error);
+        bool is_shared = process->scope.config->access->len > 0;
+        struct socket_server *server = socket_serve(
+            node_site(node)->node->data_dir, process->halt,
+            (struct socket_service){gate_serve_line, is_shared ? gate_admit : NULL, node}, error);
         if (server == NULL)
             return false;
         g_ptr_array_add(process->sockets, server);

@@ -120,8 +120,8 @@ static bool listen_as_mirror(struct process *process, const struct site *site, s
 {
     g_autofree char *folder = mirror_socket_folder(site->node->data_dir);
     g_mkdir_with_parents(folder, 0700);
-    struct socket_server *server =
-        socket_serve(folder, process->halt, serve_mirror_line, process, error);
+    struct socket_server *server = socket_serve(
+        folder, process->halt, (struct socket_service){serve_mirror_line, NULL, process}, error);
     if (server != NULL)
         g_ptr_array_add(process->sockets, server);
     return server != NULL;

@@ -4,14 +4,43 @@
 #include "ctl/config/nearest.h"
 #include "ctl/config/queues.h"
 
-const char *const grantable_commands[] = {
-    "backup",       "check",         "diff",        "exceptions",   "failover",   "forget",
-    "handover",     "history",       "ignore",      "loaded",       "migrate",    "pause",
-    "promote",      "queue abandon", "queue drain", "queue list",   "queue move", "queue purge",
-    "queue resume", "queue salvage", "queue show",  "queue verify", "realign",    "reconfigure",
-    "reload",       "remove",        "repair",      "resume",       "set",        "skip",
-    "snapshot",     "start",         "status",      "stop",         "stranded",   "support-bundle",
-    "switchback",   "switchover",    "top",         "wait",         NULL};
+const char *const grantable_commands[] = {"backup",
+                                          "check",
+                                          "diff",
+                                          "exceptions",
+                                          "handover",
+                                          "history",
+                                          "ignore",
+                                          "loaded",
+                                          "migrate",
+                                          "pause",
+                                          "queue abandon",
+                                          "queue drain",
+                                          "queue list",
+                                          "queue move",
+                                          "queue purge",
+                                          "queue resume",
+                                          "queue salvage",
+                                          "queue show",
+                                          "queue verify",
+                                          "realign",
+                                          "reconfigure",
+                                          "reload",
+                                          "remove",
+                                          "repair",
+                                          "resume",
+                                          "set",
+                                          "skip",
+                                          "snapshot",
+                                          "start",
+                                          "status",
+                                          "stop",
+                                          "stranded",
+                                          "support-bundle",
+                                          "switchover",
+                                          "top",
+                                          "wait",
+                                          NULL};
 
 void access_config_free(void *access)
 {

@@ -92,6 +92,7 @@ static const struct key_rule key_rules[] = {
     {SECTION_PUBLICATION, "partitions", "parent, own", NULL},
     {SECTION_PUBLICATION, "truncates", "yes, no", NULL},
     {SECTION_PUBLICATION, "tombstones", "yes, no", NULL},
+    {SECTION_PUBLICATION, "group_by", "table, row", NULL},
     {SECTION_PUBLICATION, "schema_messages", "no, yes", NULL},
     {SECTION_PUBLICATION, "heartbeat_messages", NULL, NULL},
     {SECTION_PUBLICATION, "snapshot", "none, initial", NULL},

@@ -4,6 +4,7 @@
 #include "ctl/config/builder.h"
 #include "ctl/config/courses.h"
 #include "ctl/config/nearest.h"
+#include "ctl/config/queues.h"
 #include "ctl/procedure/move.h"
 
 #define USUAL_ROTATION_SIZE (UINT64_C(1) << 30)
@@ -79,11 +80,18 @@ static void build_place(struct builder *builder, struct sink_config *sink)
         sink->text = g_strconcat("kafka:", place, NULL);
         builder_require(builder, has_sound_ports(place), "sink",
                         "has a port that is no number from 1 to 65535");
+    } else if (g_ascii_strcasecmp(kind, "queue") == 0 && place[0] != '\0') {
+        sink->kind = SINK_QUEUE;
+        sink->place = g_ascii_strdown(place, -1);
+        sink->text = g_strconcat("queue:", sink->place, NULL);
+        if (rules_find_topic(&builder->config->broker, place) == NULL &&
+            config_queue(builder->config, place, builder->error) == NULL)
+            builder_blame(builder, "sink");
     } else {
         sink->kind = SINK_OUTPUT;
         sink->text = g_strdup("stdout");
         builder_require(builder, g_ascii_strcasecmp(text, "stdout") == 0, "sink",
-                        "must be file:PATH, stdout or kafka:HOST:PORT");
+                        "must be file:PATH, stdout, kafka:HOST:PORT or queue:NAME");
     }
 }
 
@@ -94,6 +102,7 @@ static void check_alone(struct builder *builder, const struct publication_config
         const struct publication_config *other = all->pdata[index];
         builder_require(builder,
                         publication->sink.kind == SINK_KAFKA ||
+                            publication->sink.kind == SINK_QUEUE ||
                             strcmp(other->sink.text, publication->sink.text) != 0,
                         "sink", "is that of another publication too; give each its own");
     }
@@ -137,6 +146,9 @@ static void build_sink(struct builder *builder, struct publication_config *publi
         builder_forbid(builder,
                        (const char *const[]){"rotate_size", "rotate_age", "keep_files", NULL},
                        "is only for `sink = file:`; remove it");
+    if (sink->kind != SINK_QUEUE)
+        builder_forbid(builder, (const char *const[]){"group_by", NULL},
+                       "is only for `sink = queue:`; remove it");
     if (sink->kind != SINK_KAFKA)
         builder_forbid(builder, (const char *const[]){"tombstones", NULL},
                        "is only for `sink = kafka:`; remove it");
@@ -157,6 +169,20 @@ static void build_wrapper(struct builder *builder, struct event_style *style, bo
             : "is only for `format = json` with `messages = row`; remove it");
 }
 
+static uint64_t usual_message_limit(const struct config *config, const struct sink_config *sink)
+{
+    if (sink->kind != SINK_QUEUE)
+        return sink->kind == SINK_KAFKA ? USUAL_KAFKA_MESSAGE_LIMIT : USUAL_MESSAGE_LIMIT;
+    const struct topic_rules *topic = rules_find_topic(&config->broker, sink->place);
+    uint64_t limit = USUAL_MESSAGE_LIMIT;
+    for (char **name = topic != NULL ? topic->subscribers : (char *[]){sink->place, NULL};
+         *name != NULL; name++) {
+        const struct queue_rules *queue = rules_find_queue(&config->broker, *name);
+        limit = queue != NULL ? MIN(limit, queue->max_size) : limit;
+    }
+    return limit;
+}
+
 static void build_style(struct builder *builder, struct publication_config *publication)
 {
     static const char *const before_values[] = {"auto", "yes", "no", NULL};
@@ -169,9 +195,9 @@ static void build_style(struct builder *builder, struct publication_config *publ
                     "prefix", "begins topics' names; use up to 200 letters, digits, ., _ and -");
     style->format = builder_says(builder, "format", "xml") ? EVENTS_XML : EVENTS_JSON;
     style->by_transaction = builder_says(builder, "messages", "transaction");
-    style->message_limit = builder_amount(
-        builder, "message_limit", is_kafka ? USUAL_KAFKA_MESSAGE_LIMIT : USUAL_MESSAGE_LIMIT,
-        parse_small_size);
+    style->message_limit =
+        builder_amount(builder, "message_limit",
+                       usual_message_limit(builder->config, &publication->sink), parse_small_size);
     builder_require(builder, style->message_limit <= LARGEST_MESSAGE_LIMIT, "message_limit",
                     "can be at most 1GB");
     if (!style->by_transaction)
@@ -187,8 +213,12 @@ static void build_style(struct builder *builder, struct publication_config *publ
     style->names_partitions = builder_says(builder, "partitions", "own");
     style->drops_truncates = builder_says(builder, "truncates", "no");
     style->announces_schemas = builder_says(builder, "schema_messages", "yes");
-    style->has_keys = is_kafka && !style->by_transaction;
-    style->has_tombstones = !builder_says(builder, "tombstones", "no");
+    if (style->by_transaction)
+        builder_forbid(builder, (const char *const[]){"group_by", NULL},
+                       "is only for `messages = row`; remove it");
+    style->has_keys =
+        (is_kafka || builder_says(builder, "group_by", "row")) && !style->by_transaction;
+    style->has_tombstones = is_kafka && !builder_says(builder, "tombstones", "no");
     build_wrapper(builder, style, is_kafka);
     publication->heartbeat = builder_amount(builder, "heartbeat_messages", 0, parse_span_or_off);
 }

@@ -8,13 +8,14 @@
 enum sink_kind {
     SINK_FILE,
     SINK_OUTPUT,
-    SINK_KAFKA
+    SINK_KAFKA,
+    SINK_QUEUE
 };
 
 struct sink_config {
     enum sink_kind kind;
     char *text;  /* For reports. */
-    char *place; /* A file's absolute path, or Kafka's brokers. */
+    char *place; /* A file's absolute path, Kafka's brokers, or a queue or a topic. */
     struct rotation rotation;
     char **settings;      /* As in struct kafka_options. */
     struct error problem; /* Why those cannot be used on this machine, if so. */

@@ -144,6 +144,8 @@ void build_queue(struct builder *builder)
     struct queue_rules *queue = rules_add_queue(rules, builder->section->name);
     builder_require(builder, ++builder->queue_count <= QUEUE_COUNT_LIMIT, "[queue]",
                     "is one more than the 1000 that a file can have; join some");
+    builder_require(builder, !g_regex_match_simple("^(send$|receive-|publish-)", queue->name, 0, 0),
+                    "[queue]", "has a name that replication's own queues use; give it another");
     build_hosts(builder, queue);
     build_limits(builder, queue);
     build_trigger(builder, queue);

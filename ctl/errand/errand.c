@@ -12,9 +12,9 @@
 static const struct errand_kind *find_kind(const char *command, const char *verb)
 {
     const struct errand_kind *const lists[] = {
-        dial_errands,    queue_errands,  exception_errands, skip_errands,
-        compare_errands, schema_errands, log_errands,       reconfigure_errands,
-        history_errands, bundle_errands, realign_errands,   snapshot_errands};
+        dial_errands,    queue_errands,    exception_errands,   skip_errands,    compare_errands,
+        schema_errands,  log_errands,      reconfigure_errands, history_errands, bundle_errands,
+        realign_errands, snapshot_errands, post_errands};
     for (size_t index = 0; index < G_N_ELEMENTS(lists); index++) {
         for (const struct errand_kind *kind = lists[index]; kind->command != NULL; kind++) {
             if (strcmp(kind->command, command) == 0 && strcmp(kind->verb, verb) == 0)
@@ -165,7 +165,8 @@ static bool has_merged(const struct course *course, const char *node)
 bool errand_concerns(const struct errand_kind *kind, const struct config *config,
                      const struct node_config *node)
 {
-    bool concerns = (config_roles(config, node) & kind->roles) != 0;
+    bool concerns = (config_roles(config, node) & kind->roles) != 0 ||
+                    (kind->roles == (ROLE_SOURCE | ROLE_TARGET) && config->broker.queues->len > 0);
     for (unsigned index = 0; kind->of_merges && index < config->subscriptions->len; index++) {
         const struct subscription_config *subscription = config->subscriptions->pdata[index];
         concerns |= has_merged(&subscription->course, node->name);

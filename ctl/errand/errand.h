@@ -33,8 +33,9 @@ struct errand_kind {
     const char *list; /* The report's member. */
     unsigned least_words;
     unsigned most_words;
-    unsigned roles; /* Of the nodes that it is for. */
-    bool of_merges; /* It is also for both ends of a switchback, whatever their roles. */
+    unsigned roles; /* Of the nodes that it is for. With both, also for any that has queues. */
+    bool spares_named_node; /* Its first word is one that it is about, and not for. */
+    bool of_merges;         /* It is also for both ends of a switchback, whatever their roles. */
     enum errand_need need;
     unsigned variant;  /* For `perform`. */
     const char *plan;  /* The heading under which the user is asked; NULL if there is no need. */
@@ -61,7 +62,7 @@ struct errand_kind {
 /* Each list ends with a zeroed kind. */
 extern const struct errand_kind dial_errands[], queue_errands[], exception_errands[],
     skip_errands[], compare_errands[], schema_errands[], log_errands[], reconfigure_errands[],
-    history_errands[], bundle_errands[], realign_errands[], snapshot_errands[];
+    history_errands[], bundle_errands[], realign_errands[], snapshot_errands[], post_errands[];
 
 /* `words` follow the command, and end with NULL. Fills in the kind and the words. */
 bool errand_parse(const char *command, const char *const *words, struct errand *errand,

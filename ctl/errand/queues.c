@@ -2,13 +2,15 @@
 #include <inttypes.h>
 
 #include "ctl/config/values.h"
-#include "ctl/errand/errand.h"
+#include "ctl/errand/post.h"
 #include "ctl/errand/transcript.h"
 #include "ctl/monitor/grid.h"
+#include "ctl/monitor/status.h"
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
+#include "store/broker/journal.h"
 #include "store/lmdb/folder.h"
 #include "store/queue/files.h"
 
@@ -76,7 +78,11 @@ static void verify(const struct errand *errand, struct queue *queue, json_t *ite
         read && json_array_size(found.damaged) == 0 && queue_report(queue).damages == damages;
     json_object_update_new(item, json_pack("{sb sI so}", "sound", sound, "checked",
                                            (json_int_t)found.checked, "damaged", found.damaged));
-    if (!sound)
+    if (!sound && strcmp(member_text(item, "name"), JOURNAL_QUEUE) == 0)
+        json_object_set_new(item, "problem",
+                            json_string("the journal of its application queues is damaged, and "
+                                        "messages may be lost; check the disk"));
+    else if (!sound)
         json_object_set_new(
             item, "problem",
             json_sprintf("queue %s is damaged; nothing damaged is ever applied, and the node gets "
@@ -196,17 +202,44 @@ GPtrArray *errand_queue_names(const struct site *site, struct node *node)
     return names;
 }
 
+static bool is_meant(const struct errand *errand, const char *name)
+{
+    if (strcmp(name, JOURNAL_QUEUE) == 0 && errand->kind->variant == WORK_SHOW)
+        return false;
+    return errand->words[0][0] == '\0' || g_ascii_strcasecmp(errand->words[0], name) == 0;
+}
+
+static bool check_name(const struct errand *errand, const struct config *config,
+                       struct error *error)
+{
+    enum work work = errand->kind->variant;
+    const char *name = errand->words[0];
+    if (work == WORK_LIST || work == WORK_PURGE || rules_find_queue(&config->broker, name) == NULL)
+        return true;
+    if (work == WORK_SHOW)
+        return fail(error, ERROR_USAGE, "to see its messages, run: tailrace queue browse %s", name);
+    return fail(error, ERROR_USAGE,
+                "a node keeps all applications' messages in one file; name " JOURNAL_QUEUE
+                " in place of %s",
+                name);
+}
+
 static bool visit_queues(const struct errand *errand, struct error *error)
 {
+    enum work work = errand->kind->variant;
+    if (work == WORK_PURGE && errand->node != NULL && node_host(errand->node)->post != NULL &&
+        g_ascii_strcasecmp(errand->words[0], JOURNAL_QUEUE) == 0)
+        return fail(error, ERROR_OPERATOR,
+                    "its journal is in use; purge one application queue, or stop the node first");
     g_autoptr(GPtrArray) names = errand_queue_names(errand->site, errand->node);
     g_autoptr(GPtrArray) dials = errand_dials(errand, error);
     bool visited = dials != NULL;
     for (unsigned index = 0; visited && index < names->len; index++) {
-        if (errand->words[0][0] == '\0' ||
-            g_ascii_strcasecmp(errand->words[0], names->pdata[index]) == 0)
+        if (is_meant(errand, names->pdata[index]))
             visited = visit_queue(errand, names->pdata[index], dials, error);
     }
-    return visited;
+    return visited && ((work != WORK_LIST && work != WORK_PURGE) ||
+                       errand_visit_application_queues(errand, work == WORK_PURGE, error));
 }
 
 static void render_place(const json_t *item, GString *text)
@@ -226,6 +259,8 @@ static void render_list(const json_t *items, GString *text)
     struct grid grid = grid_new("NODE|QUEUE|MESSAGES|WAITING|RETAINED|FILE|LIMIT|AFTER|THROUGH");
     for (size_t index = 0; index < json_array_size(items); index++) {
         const json_t *item = json_array_get(items, index);
+        if (json_object_get(item, "state") != NULL)
+            continue;
         g_autofree char *limit = size_text(member_count(item, "limit"));
         grid_add_member(&grid, item, "node");
         grid_add_member(&grid, item, "name");
@@ -244,6 +279,7 @@ static void render_list(const json_t *items, GString *text)
         if (json_is_true(json_object_get(json_array_get(items, index), "moved")))
             render_place(json_array_get(items, index), text);
     }
+    status_render_queues(items, true, text);
 }
 
 static void render_show(const json_t *items, GString *text)
@@ -286,19 +322,30 @@ static void render_verify(const json_t *items, GString *text)
     grid_finish(&grid, text);
 }
 
+static const char *purge_consequence(const char *name)
+{
+    if (strcmp(name, JOURNAL_QUEUE) == 0)
+        return "Every message of its application queues is lost for good.";
+    return strcmp(name, SITE_SEND_QUEUE) == 0
+               ? "What a target still needs is captured again if the source has that WAL, and "
+                 "otherwise its tables are reloaded."
+               : "What the target still needs is sent again.";
+}
+
 static void render_purge(const json_t *items, GString *text)
 {
     for (size_t index = 0; index < json_array_size(items); index++) {
         const json_t *item = json_array_get(items, index);
         g_autofree char *waiting = g_format_size(member_count(item, "bytes"));
         g_autofree char *retained = g_format_size(member_count(item, "retained_bytes"));
-        g_string_append_printf(
-            text, "  %s of node %s: %s waiting, %s retained. %s\n", member_text(item, "name"),
-            member_text(item, "node"), waiting, retained,
-            strcmp(member_text(item, "name"), SITE_SEND_QUEUE) == 0
-                ? "What a target still needs is captured again if the source has that WAL, and "
-                  "otherwise its tables are reloaded."
-                : "What the target still needs is sent again.");
+        const char *name = member_text(item, "name");
+        g_string_append_printf(text, "  %s of node %s: ", name, member_text(item, "node"));
+        if (json_object_get(item, "state") != NULL)
+            g_string_append_printf(text, "%" PRIu64 " messages, which are lost for good.\n",
+                                   member_count(item, "purged"));
+        else
+            g_string_append_printf(text, "%s waiting, %s retained. %s\n", waiting, retained,
+                                   purge_consequence(name));
     }
 }
 
@@ -306,7 +353,7 @@ static void render_purge(const json_t *items, GString *text)
     .command = "queue", .verb = (word), .list = "queues", .least_words = (least),              \
     .most_words = MAX((least), 1), .roles = ROLE_SOURCE | ROLE_TARGET, .need = NEEDS_DATA_DIR, \
     .variant = (work), .empty = "there is no such queue; `tailrace queue list` names them",    \
-    .needs_items = true, .perform = visit_queues, .render = (renderer)
+    .needs_items = true, .check = check_name, .perform = visit_queues, .render = (renderer)
 
 const struct errand_kind queue_errands[] = {
     {QUEUE_ERRAND("list", WORK_LIST, 0, render_list)},

@@ -160,6 +160,45 @@ void status_render_publications(const json_t *status, GString *text)
     grid_finish(&grid, text);
 }
 
+static void add_outbound(struct grid *grid, const json_t *queue)
+{
+    GString *text = g_string_new(NULL);
+    const json_t *transmit = json_object_get(queue, "transmit");
+    g_string_printf(text, "%" PRIu64, member_count(queue, "outbound"));
+    for (size_t index = 0; index < json_array_size(transmit); index++) {
+        const json_t *route = json_array_get(transmit, index);
+        g_string_append_printf(text, "%s%" PRIu64 " to %s%s", index == 0 ? " (" : ", ",
+                               member_count(route, "waiting") + member_count(route, "in_doubt"),
+                               member_text(route, "to"),
+                               index + 1 == json_array_size(transmit) ? ")" : "");
+    }
+    grid_add(grid, g_string_free(text, FALSE));
+}
+
+void status_render_queues(const json_t *queues, bool shows_all, GString *text)
+{
+    static const char *const counts[] = {"waiting", "held", "consumers"};
+    struct grid grid = grid_new("APPLICATION QUEUE|NODE|STATE|WAITING|HELD|CONSUMERS|OUTBOUND");
+    for (size_t index = 0; index < json_array_size(queues); index++) {
+        const json_t *queue = json_array_get(queues, index);
+        const char *state = member_text(queue, "state");
+        bool is_listed =
+            (strcmp(state, "hosted") == 0 || strcmp(state, "drained") == 0) &&
+            (shows_all || !g_str_has_suffix(member_text(queue, "name"), DEAD_LETTER_SUFFIX));
+        if (!is_listed && member_count(queue, "waiting") + member_count(queue, "held") +
+                                  member_count(queue, "outbound") ==
+                              0)
+            continue;
+        grid_add_member(&grid, queue, "name");
+        grid_add_member(&grid, queue, "node");
+        grid_add_member(&grid, queue, "state");
+        for (size_t place = 0; place < G_N_ELEMENTS(counts); place++)
+            grid_add(&grid, g_strdup_printf("%" PRIu64, member_count(queue, counts[place])));
+        add_outbound(&grid, queue);
+    }
+    grid_finish(&grid, text);
+}
+
 void status_render_latencies(const json_t *status, GString *text)
 {
     struct grid grid =
@@ -322,6 +361,7 @@ char *status_render(const json_t *status)
     render_links(json_object_get(status, "links"), text);
     render_subscriptions(json_object_get(status, "subscriptions"), text);
     status_render_publications(status, text);
+    status_render_queues(json_object_get(status, "queues"), false, text);
     status_render_latencies(status, text);
     size_t length = text->len;
     status_render_loads(status, text);

@@ -51,6 +51,7 @@ static void add_node(json_t *status, struct node *asker, const struct node_confi
     hoist(status, report, "links");
     hoist(status, report, "subscriptions");
     hoist_publications(status, report);
+    hoist(status, report, "queues");
     hoist(status, report, "paused");
     hoist(status, report, "problems");
     hoist(status, report, "warnings");
@@ -221,9 +222,9 @@ void status_compare_file(json_t *status, const struct config *config)
 json_t *status_gather(struct node *node, enum node_question question)
 {
     const struct config *config = node_site(node)->config;
-    json_t *status = json_pack("{ss sb s[] s[] s[] s[] s[] s[] s[]}", "cluster", config->cluster,
-                               "healthy", false, "nodes", "links", "subscriptions", "publications",
-                               "paused", "problems", "warnings");
+    json_t *status = json_pack("{ss sb s[] s[] s[] s[] s[] s[] s[] s[]}", "cluster",
+                               config->cluster, "healthy", false, "nodes", "links", "subscriptions",
+                               "publications", "queues", "paused", "problems", "warnings");
     for (unsigned index = 0; index < config->nodes->len; index++)
         add_node(status, node, config->nodes->pdata[index], question);
     json_object_set_new(status, "time", json_real((double)clock_wall() / G_USEC_PER_SEC));

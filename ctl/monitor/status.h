@@ -26,6 +26,10 @@ void status_render_verdict(const json_t *status, GString *text);
 /* These append a table: of the tables that are not active, and of where the time goes. */
 void status_render_tables(const json_t *status, GString *text);
 void status_render_publications(const json_t *status, GString *text);
+/* Application queues, where they are hosted or have messages. Unless it `shows_all`, it leaves out
+ * a queue's own dead letters while there are none. */
+void status_render_queues(const json_t *queues, bool shows_all, GString *text);
+
 void status_render_latencies(const json_t *status, GString *text);
 
 /* The same report for people, for g_free. */

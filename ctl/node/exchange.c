@@ -100,8 +100,12 @@ static void hear(struct exchange *exchange, const struct node_config *node, stru
     if (json_object_get(envelope, "reply") != NULL) {
         close_questions(exchange, node, number, json_object_get(envelope, "reply"));
     } else if (json_object_get(envelope, "request") != NULL) {
-        json_auto_t *reply =
-            exchange->handler(exchange->context, json_object_get(envelope, "request"));
+        json_t *request = json_object_get(envelope, "request");
+        for (void *at = json_object_iter(request); at != NULL;
+             at = json_object_iter_next(request, at))
+            json_object_set_new(json_object_iter_value(at), EXCHANGE_SENDER,
+                                json_string(node->name));
+        json_auto_t *reply = exchange->handler(exchange->context, request);
         send_json(lane, number, "reply", reply);
     }
 }

@@ -4,6 +4,9 @@
 
 #include "ctl/node/host.h"
 
+/* Each object in a peer's request gets this member, with that peer's name. */
+#define EXCHANGE_SENDER "sent_by"
+
 /* Returns a new reference. Called on the exchange's thread, and on any that asks its own node. */
 typedef json_t *(*exchange_handler)(void *context, const json_t *request);
 

@@ -66,12 +66,12 @@ struct lane *host_flow_lane(const struct host *host, const struct node_config *p
 }
 
 struct queue *host_queue(struct host *host, const char *name, uint64_t incarnation,
-                         struct runner *writer, struct error *error)
+                         struct waker *writer, struct error *error)
 {
     g_autofree char *directory = site_queue_directory(host->site, name);
     g_autofree char *subject = g_strconcat(host->site->node->name, " queue ", name, NULL);
     const struct queue_options options = {directory, subject, host->site->node->queue_limit,
-                                          runner_waker(writer)};
+                                          writer};
     struct queue *queue = queue_open(&options, error);
     uint64_t held = queue != NULL ? log_header_of_head(queue_last_head(queue)).incarnation : 0;
     if (held != 0 && incarnation != 0 && held != incarnation) {

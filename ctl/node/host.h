@@ -17,6 +17,7 @@ struct host {
     GPtrArray *dials;
     struct ignore_list *ignored;
     GHashTable *queues;  /* By name. Its parts own them. */
+    struct post *post;   /* NULL unless it has application queues (post/post.h). */
     GHashTable *circles; /* By the struct subscription_config of their leads. */
 };
 
@@ -51,7 +52,7 @@ struct lane *host_flow_lane(const struct host *host, const struct node_config *p
 /* The queue of that name in the node's data_dir, not yet started. One that holds another stream
  * than `incarnation` is deleted first, unless that is 0. */
 struct queue *host_queue(struct host *host, const char *name, uint64_t incarnation,
-                         struct runner *writer, struct error *error);
+                         struct waker *writer, struct error *error);
 
 /* Gives it the values of the dials. */
 void host_tune_queue(const GPtrArray *dials, struct queue *queue);

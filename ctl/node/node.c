@@ -7,6 +7,7 @@
 #include "ctl/node/circle/circle.h"
 #include "ctl/node/exchange.h"
 #include "ctl/node/move/steward.h"
+#include "ctl/node/post/post.h"
 #include "ctl/node/publisher/publisher.h"
 #include "ctl/node/report.h"
 #include "ctl/node/source.h"
@@ -110,12 +111,13 @@ static json_t *report_node(struct node *node, enum node_question question)
     for (unsigned index = 0; index < node->publishers->len; index++)
         json_array_append_new(publications,
                               publisher_report(node->publishers->pdata[index], problems));
-    return json_pack("{ss ss ss so so so so so so so so*}", "name", site->node->name, "state",
-                     atomic_load(&node->started) ? "running" : "starting", "instance",
-                     node->instance, "capture", capture, "links", links, "subscriptions",
-                     subscriptions, "publications", publications, "peers", peers, "paused",
-                     report_pauses(node), "problems", problems, "configuration",
-                     question != NODE_BRIEF_REPORT ? json_deep_copy(node->digests) : NULL);
+    json_t *queues = question != NODE_BRIEF_REPORT ? post_report(node->host.post, problems) : NULL;
+    return json_pack(
+        "{so* ss ss ss so so so so so so so so*}", "queues", queues, "name", site->node->name,
+        "state", atomic_load(&node->started) ? "running" : "starting", "instance", node->instance,
+        "capture", capture, "links", links, "subscriptions", subscriptions, "publications",
+        publications, "peers", peers, "paused", report_pauses(node), "problems", problems,
+        "configuration", question != NODE_BRIEF_REPORT ? json_deep_copy(node->digests) : NULL);
 }
 
 /* Its "time" is the middle of the work, for the asker to compare clocks by. */
@@ -147,8 +149,31 @@ struct subscriber *node_subscriber(const struct node *node, const char *subscrip
     return NULL;
 }
 
+bool node_check_sender(const struct node *node, const json_t *request, const char *right,
+                       struct error *error)
+{
+    const struct site *site = node->host.site;
+    const char *name = member_text(request, EXCHANGE_SENDER);
+    const struct node_config *sender =
+        name[0] != '\0' ? config_node(site->config, name, error) : site->node;
+    if (sender == site->node || grants_cover(sender->grants.commands, right))
+        return true;
+    fail(error, ERROR_OPERATOR,
+         "it takes no `%s` from node %s; give the command on another node, or grant it with "
+         "`commands` under [node %s]",
+         right, name, name);
+    log_refusal(site->node->name, error->text);
+    return false;
+}
+
+/* One that has no verb needs the right to every command. */
 static json_t *take_order(const struct node *node, const json_t *order)
 {
+    struct error error;
+    bool is_plain =
+        json_object_get(order, "skip") == NULL && json_object_get(order, "reviews") == NULL;
+    if (!node_check_sender(node, order, is_plain ? member_text(order, "verb") : "skip", &error))
+        return json_pack("{ss}", "error", error.text);
     struct subscriber *subscriber = node_subscriber(node, member_text(order, "subscription"));
     if (subscriber != NULL)
         return subscriber_order(subscriber, order);
@@ -326,7 +351,8 @@ static bool add_parts(struct node *node, struct error *error)
             return false;
         g_ptr_array_add(node->subscribers, subscriber);
     }
-    if (!add_publishers(node, error))
+    if ((post_is_needed(site) && (host->post = post_new(host, error)) == NULL) ||
+        !add_publishers(node, error))
         return false;
     node->steward = steward_new(
         &(struct steward_options){host, node->subscribers, restart_for_move, node}, error);
@@ -378,7 +404,7 @@ bool node_listen(struct node *node, errand_runner run_errand, struct error *erro
     }
     exchange_start(node->exchange);
     watch_start(node->watch);
-    return true;
+    return node->host.post == NULL || post_start(node->host.post, error);
 }
 
 bool node_start(struct node *node, struct error *error)
@@ -433,6 +459,7 @@ void node_stop(struct node *node)
     exchange_stop(node->exchange);
     for (unsigned index = 0; index < node->publishers->len; index++)
         publisher_stop(node->publishers->pdata[index]);
+    post_stop(node->host.post);
     watch_stop(node->watch);
     g_clear_pointer(&node->couriers, couriers_free);
     steward_stop(node->steward);
@@ -453,6 +480,7 @@ void node_free(struct node *node)
     g_ptr_array_unref(node->circles);
     g_hash_table_unref(node->host.circles);
     source_free(node->source);
+    post_free(node->host.post);
     g_ptr_array_unref(node->host.runners);
     g_hash_table_unref(node->host.queues);
     g_clear_pointer(&node->host.dials, g_ptr_array_unref);

@@ -90,5 +90,10 @@ json_t *node_ask(struct node *node, const struct node_config *whom, enum node_qu
 /* The same, with a borrowed order (target/orders.h) for the "subscription" that it names. */
 json_t *node_order(struct node *node, const struct node_config *whom, json_t *order);
 
-/* The same, for another node, with a borrowed errand. The reply is as from mailbox_ask. */
+/* Any thread. Fails, and logs that, unless the node that an order or an errand has come from has
+ * that right among its `commands`. */
+bool node_check_sender(const struct node *node, const json_t *request, const char *right,
+                       struct error *error);
+
+/* As node_order, for another node, with a borrowed errand. The reply is as from mailbox_ask. */
 json_t *node_send_errand(struct node *node, const struct node_config *whom, json_t *errand);

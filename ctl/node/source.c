@@ -186,7 +186,7 @@ static bool assemble(struct source *source, struct error *error)
     }
     if (!topology_stream(site->database.state, &source->stream, error) ||
         (source->queue = host_queue(source->host, SITE_SEND_QUEUE, source->stream.incarnation,
-                                    source->runner, error)) == NULL)
+                                    runner_waker(source->runner), error)) == NULL)
         return false;
     struct log_header last = log_header_of_head(queue_last_head(source->queue));
     counter_set(&source->start, source->stream.start);

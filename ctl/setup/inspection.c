@@ -136,9 +136,9 @@ struct inspection *inspection_begin(const GPtrArray *sites)
         struct inspected_site *at = g_new0(struct inspected_site, 1);
         at->site = sites->pdata[index];
         at->inventories = g_hash_table_new_full(NULL, NULL, NULL, free_inventory);
-        at->pg = pg_connect(&at->site->database, PG_MODE_SQL, "check", &at->absence);
         g_ptr_array_add(inspection->sites, at);
-        if (at->pg == NULL)
+        if (node_has_database(at->site->node) &&
+            (at->pg = pg_connect(&at->site->database, PG_MODE_SQL, "check", &at->absence)) == NULL)
             inspection_add(inspection, FINDING_PROBLEM, at, "%s", at->absence.text);
         inspect_monitoring(inspection, at);
     }

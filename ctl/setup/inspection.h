@@ -21,7 +21,7 @@ struct finding {
 
 struct inspected_site {
     struct site *site;
-    struct pg *pg;        /* NULL if it could not be reached. */
+    struct pg *pg;        /* NULL if it could not be reached, or if there is none. */
     struct error absence; /* Why not. */
     GHashTable
         *inventories;   /* By struct subscription_config, for those that it is the source of. */

@@ -13,6 +13,8 @@
 #include "ctl/socket/socket.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "dataplane/client/unix_socket.h"
+#include "store/broker/journal.h"
 #include "store/control/fence.h"
 #include "store/control/foreign_keys.h"
 #include "store/control/moves.h"
@@ -146,6 +148,17 @@ static bool plan_identities(struct inspection *plan, struct inspected_site *at, 
     return true;
 }
 
+static void plan_files(struct inspection *plan, const struct inspected_site *at)
+{
+    g_autofree char *journal = site_queue_directory(at->site, JOURNAL_QUEUE);
+    if (at->site->database.state != NULL)
+        inspection_add(
+            plan, FINDING_CHANGE, at,
+            "delete the queues and the restart state in %s, with any changes not yet applied%s",
+            at->site->node->data_dir,
+            g_file_test(journal, G_FILE_TEST_EXISTS) ? ", and applications' messages" : "");
+}
+
 static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, struct error *error)
 {
     const char *data_dir = at->site->node->data_dir;
@@ -165,10 +178,7 @@ static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, st
         inspection_add(plan, FINDING_WARNING, at,
                        "each of its instances has a data_dir; run `tailrace -n NAME remove` for "
                        "the others too");
-    inspection_add(
-        plan, FINDING_CHANGE, at,
-        "delete the queues and the restart state in %s, with any changes not yet applied",
-        data_dir);
+    plan_files(plan, at);
     return true;
 }
 
@@ -178,6 +188,8 @@ struct inspection *removal_plan(const GPtrArray *sites)
     for (unsigned index = 0; index < plan->sites->len; index++) {
         struct inspected_site *at = plan->sites->pdata[index];
         struct error error;
+        if (!node_has_database(at->site->node))
+            plan_files(plan, at);
         if (at->pg == NULL)
             continue;
         site_name_slot(at->site, at->pg);
@@ -219,8 +231,9 @@ bool removal_delete_files(const char *data_dir, struct error *error)
         return false;
     static const char *const ours[] = {
         COURSES_FILE,         TENURE_FILE,         ADOPTION_FILE,
-        STANDBY_FILE,         STANDBY_RETURN_FILE, (MIRROR_SOCKET_FOLDER "/ctl.sock"),
-        MIRROR_SOCKET_FOLDER, "ctl.sock",          STATE_LOCK_FILE};
+        STANDBY_FILE,         STANDBY_RETURN_FILE, (MIRROR_SOCKET_FOLDER "/" COMMAND_SOCKET_FILE),
+        MIRROR_SOCKET_FOLDER, COMMAND_SOCKET_FILE, QUEUE_SOCKET_FILE,
+        STATE_LOCK_FILE};
     for (size_t index = 0; index < G_N_ELEMENTS(ours); index++) {
         g_autofree char *path = g_build_filename(data_dir, ours[index], NULL);
         if (remove(path) != 0 && errno != ENOENT && errno != ENOTEMPTY && errno != ENOTDIR)
@@ -243,8 +256,8 @@ static bool undo(struct pg *pg, const struct finding *finding, struct error *err
     return true;
 }
 
-static bool undo_at(const struct inspection *plan, const struct inspected_site *at,
-                    struct error *error)
+static bool undo_in_database(const struct inspection *plan, const struct inspected_site *at,
+                             struct error *error)
 {
     if (!fence_remove(at->pg, &(struct progress_key){at->site->config->cluster, NULL}, error))
         return false;
@@ -261,6 +274,15 @@ static bool undo_at(const struct inspection *plan, const struct inspected_site *
     struct error leftover;
     if (!twins_drop(&at->site->database, &at->site->plan, &leftover))
         log_warning("standby_slot", at->site->node->name, "%s", leftover.text);
+    return true;
+}
+
+static bool undo_at(const struct inspection *plan, const struct inspected_site *at,
+                    struct error *error)
+{
+    if (at->pg != NULL && !undo_in_database(plan, at, error))
+        return false;
+    struct error leftover;
     struct registry *etcd =
         node_has_mirrors(at->site->node) ? etcd_new(at->site->config, at->site->node) : NULL;
     if (etcd != NULL && !etcd_forget(etcd, &leftover))

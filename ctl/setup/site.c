@@ -98,7 +98,7 @@ static bool open_data_dir(struct site *site, struct config *config, enum site_ac
 struct site *site_open(struct config *config, const struct node_config *node,
                        enum site_access access, const struct halt *halt, struct error *error)
 {
-    if (node->database == NULL) {
+    if (node->database_problem.kind != ERROR_NONE) {
         *error = node->database_problem;
         return NULL;
     }
@@ -182,7 +182,7 @@ bool site_approve(struct site *site, struct pg *pg, struct error *error)
     unsigned roles = config_roles(site->config, site->node);
     site->has_chosen = site->plan.source != LOG_SOURCE_AUTO;
     if ((site->has_chosen && !log_plan_save(site->database.state, &site->plan, error)) ||
-        !note_inheritance(site, error) || !pg_claim_data_dir(pg, error) ||
+        !note_inheritance(site, error) || (pg != NULL && !pg_claim_data_dir(pg, error)) ||
         !site_fix_directions(site, error) ||
         !topology_approve(site->database.state, site->config->cluster, site->node->name, roles,
                           error))

@@ -1,5 +1,5 @@
 /* The command socket, ctl.sock in a data_dir: a command on each line, and a line of JSON in answer.
- * Only the data_dir's owner can reach it. */
+ */
 #pragma once
 
 #include <jansson.h>
@@ -13,14 +13,21 @@ enum {
 };
 
 /* Runs on the client's own thread, and may block. Returns a new reference. `client` is the
- * connection, to be watched for a hang-up only. */
+ * connection, to be asked for its user and watched for a hang-up only. */
 typedef json_t *(*socket_handler)(void *context, const char *line, int client);
+
+struct socket_service {
+    socket_handler handler;
+    /* Judges each new client. With NULL, only the data_dir's owner can reach the socket. */
+    bool (*admit)(void *context, int client, struct error *error);
+    void *context;
+};
 
 struct socket_server;
 
 /* The caller holds the data_dir's lock, so a socket that is already there is stale. */
 struct socket_server *socket_serve(const char *data_dir, const struct halt *halt,
-                                   socket_handler handler, void *context, struct error *error);
+                                   struct socket_service service, struct error *error);
 
 /* After the halt is raised. Untyped, to serve as the release function of GLib containers. */
 void socket_server_close(void *server);

@@ -2,6 +2,7 @@
 
 #include <glib.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "dataplane/base/clock.h"
@@ -49,4 +50,19 @@ void log_line(enum log_level level, const char *code, const char *subject, const
         diversion(&entry);
     else if (level > LOG_LEVEL_DEBUG)
         log_print(&entry);
+}
+
+void log_refusal(const char *subject, const char *text)
+{
+    enum {
+        LIMIT = 20
+    };
+    static _Atomic uint64_t second;
+    static atomic_uint count;
+    uint64_t now = clock_now() / SECOND;
+    unsigned earlier = atomic_exchange(&second, now) != now ? atomic_exchange(&count, 0) : 0;
+    if (earlier > LIMIT)
+        log_warning("access_refused", subject, "%u more refusals were not logged", earlier - LIMIT);
+    if (atomic_fetch_add(&count, 1) < LIMIT)
+        log_warning("access_refused", subject, "%s", text);
 }

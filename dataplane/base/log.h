@@ -31,6 +31,10 @@ void log_line(enum log_level level, const char *code, const char *subject, const
 #define log_warning(...) log_line(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_error(...) log_line(LOG_LEVEL_ERROR, __VA_ARGS__)
 
+/* For a client or a node that was refused. Past 20 in a second they are only counted, and the next
+ * that is logged says how many. */
+void log_refusal(const char *subject, const char *text);
+
 void log_print(const struct log_entry *entry);
 
 /* Before any thread starts. From then on the sink gets every entry, on the thread that made it.

@@ -50,6 +50,14 @@ void message_seal(struct message *message)
     store_u32(message->bytes + CHECKSUM_OFFSET, frame_checksum(message));
 }
 
+void message_frame(struct message *message, enum message_kind kind)
+{
+    store_u32(message->bytes, (uint32_t)message->size);
+    message->bytes[VERSION_OFFSET] = MESSAGE_VERSION;
+    message->bytes[KIND_OFFSET] = (uint8_t)kind;
+    message_seal(message);
+}
+
 struct message *message_new(enum message_kind kind, const struct slice *parts, size_t count)
 {
     size_t size = MESSAGE_FRAME_SIZE;
@@ -63,10 +71,7 @@ struct message *message_new(enum message_kind kind, const struct slice *parts, s
         if (parts[index].size > 0)
             at = mempcpy(at, parts[index].bytes, parts[index].size);
     }
-    store_u32(message->bytes, (uint32_t)size);
-    message->bytes[VERSION_OFFSET] = MESSAGE_VERSION;
-    message->bytes[KIND_OFFSET] = (uint8_t)kind;
-    message_seal(message);
+    message_frame(message, kind);
     return message;
 }
 

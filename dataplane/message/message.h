@@ -29,6 +29,7 @@ enum message_kind {
     MESSAGE_PACKED = 7,  /* Another, compressed for a link; see packer.h. */
     MESSAGE_ACCEPT = 8,  /* Sender to receiver. */
     MESSAGE_MIRROR = 9,  /* Between the instances of a node; see store/mirror/steps.h. */
+    MESSAGE_BROKER = 10, /* About application queues; see store/broker/parts.h. */
 };
 
 struct message {
@@ -46,6 +47,9 @@ struct message *message_resize(struct message *message, size_t size);
 
 /* A sealed message whose body is the `parts`, joined. */
 struct message *message_new(enum message_kind kind, const struct slice *parts, size_t count);
+
+/* Fills in the frame of one whose body is written, and seals it. */
+void message_frame(struct message *message, enum message_kind kind);
 
 /* After a change to the body of one that is not shared yet. */
 void message_seal(struct message *message);

@@ -17,6 +17,7 @@ void benchmark_catch_up(const struct run *run);
 void benchmark_pglogical(const struct run *run);
 void benchmark_modes(const struct run *run);
 void benchmark_events(const struct run *run);
+void benchmark_messages(const struct run *run);
 void benchmark_latency(const struct run *run);
 void benchmark_source_cost(const struct run *run);
 void benchmark_steady(const struct run *run);

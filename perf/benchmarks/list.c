@@ -5,6 +5,7 @@ const struct benchmark whole_benchmarks[] = {
     {"pglogical", "A smaller backlog on PostgreSQL 15, beside pglogical too", benchmark_pglogical},
     {"modes", "A backlog with no conflicts, two-way and among peers", benchmark_modes},
     {"events", "A backlog as JSON in a file, beside wal2json, on PostgreSQL 15", benchmark_events},
+    {"messages", "Persistent 2 KB messages through a queue, beside RabbitMQ", benchmark_messages},
     {"latency", "From commit to visible, beside built-in replication", benchmark_latency},
     {"source-cost", "The pgbench rate that the source loses", benchmark_source_cost},
     {"steady", "The highest load followed with under 1 s of lag", benchmark_steady},

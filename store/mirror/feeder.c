@@ -26,6 +26,7 @@ struct copy {
     uint64_t sent;
     uint64_t stored; /* By the mirror. */
     uint64_t goal;   /* What the round must follow. */
+    uint64_t start;  /* From before that, so that the mirror has whatever allowed the deleting. */
 };
 
 enum feeder_phase {
@@ -250,7 +251,7 @@ static bool begin_copy(struct feeder *feeder, struct copy *copy)
     feeder->beginnings++;
     copy->phase = COPY_FLOWING;
     copy->rewinds = report.rewinds;
-    copy->sent = copy->stored = extent.start;
+    copy->sent = copy->stored = copy->start = extent.start;
     cursor_seek(copy->cursor, extent.start);
     return true;
 }
@@ -376,6 +377,7 @@ static void take_round(struct feeder *feeder, uint64_t now, int64_t wall)
     if (!pack_parcel(feeder, since, &error))
         give_up(feeder, &error, now);
     for (struct copy *copy = feeder->copies; copy < feeder->copies + feeder->copy_count; copy++) {
+        copy->start = queue_report(copy->queue).start;
         uint64_t position = queue_report(copy->queue).durable_position;
         copy->goal = position > copy->sent || copy->phase != COPY_FLOWING ? position : 0;
     }
@@ -411,7 +413,7 @@ static void send_round(struct feeder *feeder)
     put_u64(&body, round->number);
     put_u64(&body, (uint64_t)round->time);
     for (struct copy *copy = feeder->copies; copy < feeder->copies + feeder->copy_count; copy++) {
-        put_u64(&body, MIN(queue_report(copy->queue).start, copy->sent));
+        put_u64(&body, MIN(copy->start, copy->sent));
         copy->goal = 0;
     }
     step_send(feeder->options.lane, STEP_ROUND, &body);

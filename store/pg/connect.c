@@ -261,6 +261,10 @@ static struct pg *find_primary(const struct database *database, unsigned count, 
 struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
                       struct error *error)
 {
+    if (database->connection_string == NULL) {
+        fail(error, ERROR_UNAVAILABLE, "node %s has no `database`", database->node);
+        return NULL;
+    }
     const struct route only = {database->connection_string, CONNECT_TIMEOUT_MILLISECONDS, mode,
                                purpose};
     unsigned count = hosts_count(database->connection_string);

@@ -122,9 +122,15 @@ static unsigned count_step(const struct committer *committer)
 
 /* ---- Starting anew ---- */
 
+static bool is_to_be_replaced(const struct queue *queue)
+{
+    return environment_damage(queue->environment) != NULL &&
+           (!queue->keeps_damage || queue->committer.renewing);
+}
+
 static bool is_to_be_cleared(const struct queue *queue)
 {
-    return environment_damage(queue->environment) != NULL ||
+    return is_to_be_replaced(queue) ||
            counter_read(&queue->rewind) != counter_read(&queue->rewind_done) ||
            atomic_load(&queue->purges_asked) != counter_read(&queue->purges_done);
 }
@@ -259,7 +265,7 @@ static uint64_t commit_or_make_room(struct queue *queue, uint64_t now)
     struct error error;
     if (commit_group(queue, &error))
         return 0;
-    if (environment_damage(queue->environment) != NULL && !queue->committer.renewing)
+    if (is_to_be_replaced(queue) && !queue->committer.renewing)
         return now;
     note_failure(queue, &error, now);
     return make_room(queue, now);

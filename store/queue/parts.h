@@ -72,6 +72,7 @@ struct queue {
     GPtrArray *cursors;
     struct ring *unwritten;
     struct buffer stored_cursors; /* Until the start. */
+    bool keeps_damage;
     uint8_t last_head[QUEUE_HEAD_SIZE];
 
     /* Anybody's. */

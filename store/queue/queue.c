@@ -150,7 +150,13 @@ struct queue_report queue_report(const struct queue *queue)
         .rewinds = counter_read(&queue->rewind) % (1U << REWIND_BITS),
         .damages = atomic_load(&queue->damages),
         .full = queue_is_full(queue),
+        .is_damaged = environment_damage(queue->environment) != NULL,
     };
+}
+
+void queue_keep_when_damaged(struct queue *queue)
+{
+    queue->keeps_damage = true;
 }
 
 struct health *queue_health(struct queue *queue)

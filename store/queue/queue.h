@@ -43,6 +43,7 @@ struct queue_report {
     uint64_t rewinds; /* These two count from its opening. */
     uint64_t damages;
     bool full;
+    bool is_damaged; /* Its file, which has not been replaced. */
 };
 
 struct queue;
@@ -61,6 +62,10 @@ struct cursor *queue_disk_cursor(struct queue *queue, const char *name, struct w
 /* The same, for a mirror. It reads only what is committed, and hurries no commit. It can keep
  * messages that the other cursors have released, but its own release frees none. */
 struct cursor *queue_mirror_cursor(struct queue *queue, const char *name, struct waker *reader);
+
+/* Before `queue_start`, for one that nobody could fill again: a damaged file is then replaced only
+ * by a purge, and nothing is committed meanwhile. */
+void queue_keep_when_damaged(struct queue *queue);
 
 void queue_start(struct queue *queue);
 

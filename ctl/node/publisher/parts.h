@@ -3,6 +3,7 @@
 
 #include "apply/event/composer.h"
 #include "capture/capture.h"
+#include "ctl/node/post/post.h"
 #include "ctl/node/publisher/agenda.h"
 #include "ctl/node/publisher/feed.h"
 #include "ctl/node/publisher/publisher.h"
@@ -92,6 +93,8 @@ struct session {
     struct standing *standing;
     struct sink *sink;
     bool is_file;
+    struct caller caller; /* These two: for a sink that is a queue. */
+    struct post_door door;
     struct composer *composer;
 
     struct log_place place;

@@ -239,7 +239,8 @@ static bool open_queue(struct publisher *publisher, struct error *error)
         return delete_queue(host->site, publisher->name, error);
     g_autofree char *name = queue_name(publisher->name);
     publisher->queue =
-        host_queue(host, name, 0, is_fed ? source_runner(source) : host_next_runner(host), error);
+        host_queue(host, name, 0,
+                   runner_waker(is_fed ? source_runner(source) : host_next_runner(host)), error);
     if (publisher->queue == NULL)
         return false;
     publisher->cursor = queue_cursor(publisher->queue, "sink", publisher->waker);

@@ -3,13 +3,17 @@
 
 #include "apply/sink/kafka.h"
 #include "apply/sink/output.h"
+#include "apply/sink/queue.h"
 #include "ctl/node/publisher/parts.h"
+#include "ctl/node/report.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 
 /* A crash repeats about this much to a sink that is no file. */
 #define CHECKPOINT_SPAN (500 * MILLISECOND)
 #define IDLE_SPAN SECOND
+#define OUTBOUND_PATIENCE (5 * SECOND)
+#define OUTBOUND_PAUSE (5 * MILLISECOND)
 #define IDENTITY_SPAN SECOND
 /* Each try holds the events up, and must come within the patience of `wait`. */
 #define IDENTITY_RETRY_SPAN (2 * SECOND)
@@ -70,6 +74,24 @@ static enum line_verdict recognize(void *context, struct slice line)
     return LINE_KEPT;
 }
 
+static struct event_place find_written(void *session)
+{
+    return composer_written(((struct session *)session)->composer);
+}
+
+static struct sink *open_queue_sink(struct session *session, struct error *error)
+{
+    const struct publisher *publisher = session->publisher;
+    session->caller = caller_of_node();
+    session->door = (struct post_door){publisher->options.host->post, &session->caller};
+    return queue_sink_open(
+        &(struct queue_sink_options){publisher->publication->sink.place, publisher->name,
+                                     session->standing->incarnation, post_dialer(&session->door),
+                                     find_written, session, publisher->database->halt,
+                                     publisher->healths[TROUBLE_OF_SINK]},
+        &session->standing->written, error);
+}
+
 static struct sink *open_sink(struct session *session, struct error *error)
 {
     const struct publisher *publisher = session->publisher;
@@ -80,6 +102,8 @@ static struct sink *open_sink(struct session *session, struct error *error)
         return NULL;
     if (sink->kind == SINK_OUTPUT)
         return output_sink_open(STDOUT_FILENO, halt, publisher->healths[TROUBLE_OF_SINK]);
+    if (sink->kind == SINK_QUEUE)
+        return open_queue_sink(session, error);
     if (sink->kind == SINK_KAFKA)
         return kafka_sink_open(
             &(struct kafka_options){sink->place, (const char *const *)sink->settings,
@@ -235,6 +259,34 @@ static bool close_queue(struct publisher *publisher, struct error *error)
     return false;
 }
 
+static bool has_outbound(const struct publisher *publisher)
+{
+    const char *name = publisher->publication->sink.place;
+    const struct host *host = publisher->options.host;
+    const struct topic_rules *topic = rules_find_topic(&host->site->config->broker, name);
+    json_auto_t *problems = json_array();
+    json_auto_t *queues = post_report(host->post, problems);
+    uint64_t count = 0;
+    for (char **queue = topic != NULL ? topic->subscribers : (char *[]){(char *)name, NULL};
+         *queue != NULL; queue++)
+        count += member_count(find_by_member(queues, "name", *queue), "outbound");
+    return count > 0;
+}
+
+/* Or the events of the node that goes on could overtake them. */
+static bool await_outbound(struct publisher *publisher, struct error *error)
+{
+    for (uint64_t start = clock_now();
+         publisher->publication->sink.kind == SINK_QUEUE && has_outbound(publisher);) {
+        if (clock_now() > start + OUTBOUND_PATIENCE ||
+            !halt_pause(publisher->database->halt, OUTBOUND_PAUSE))
+            return fail(error, ERROR_UNAVAILABLE,
+                        "waits until its last events have reached the nodes of %s",
+                        publisher->publication->sink.text);
+    }
+    return true;
+}
+
 static bool publish(struct session *session, struct error *error)
 {
     if (!open_session(session, error))
@@ -268,6 +320,8 @@ bool session_run(struct publisher *publisher, struct error *error)
     log_reader_clear(&session.reader);
     composer_free(session.composer);
     sink_close(session.sink);
+    caller_clear(&session.caller);
     health_clear(publisher->healths[TROUBLE_OF_SINK]);
-    return is_sound && (!has_closed(&session) || close_queue(publisher, error));
+    return is_sound && (!has_closed(&session) ||
+                        (await_outbound(publisher, error) && close_queue(publisher, error)));
 }

@@ -52,7 +52,7 @@ struct subscriber *subscriber_new(struct host *host, const struct subscription_c
 {
     struct runner *runner = host_next_runner(host);
     g_autofree char *queue_name = g_strconcat(SITE_RECEIVE_QUEUE, subscription->name, NULL);
-    struct queue *queue = host_queue(host, queue_name, 0, runner, error);
+    struct queue *queue = host_queue(host, queue_name, 0, runner_waker(runner), error);
     if (queue == NULL)
         return NULL;
     struct subscriber *subscriber = g_new0(struct subscriber, 1);

@@ -1,0 +1,283 @@
+/* `queue get`, `browse` and `retry`. A message is removed only once it has been written out. */
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "ctl/cli/messages.h"
+#include "ctl/node/report.h"
+#include "dataplane/base/clock.h"
+
+enum {
+    BATCH_COUNT = 1000,
+    /* Between looks at whether the client of the command socket is still there. */
+    LOOK_MILLISECONDS = 500,
+};
+
+struct taking {
+    struct delivery *delivery;
+    uint64_t limit;
+    struct tailrace_selector selector;
+    struct tailrace_message batch[BATCH_COUNT];
+    size_t count;
+    uint64_t shown;
+};
+
+static bool begin_taking(struct delivery *delivery, struct taking *taking)
+{
+    const struct invocation *invocation = delivery->invocation;
+    taking->delivery = delivery;
+    taking->limit = delivery->client >= 0 ? USUAL_LIMIT : UINT64_MAX;
+    taking->selector = (struct tailrace_selector){invocation->id, invocation->correlation};
+    if (g_strcmp0(invocation->id, "") == 0 || g_strcmp0(invocation->correlation, "") == 0)
+        return fail(&delivery->outcome->error, ERROR_USAGE,
+                    "an empty --id or --correlation would select every message; give it a value");
+    return delivery_read_number(delivery, "limit", invocation->limit,
+                                delivery->client >= 0 ? BATCH_COUNT : UINT32_MAX, &taking->limit);
+}
+
+static size_t room_of(const struct taking *taking)
+{
+    return (size_t)MIN(taking->limit - taking->delivery->count, BATCH_COUNT);
+}
+
+/* ---- Showing ---- */
+
+static json_t *describe(const struct tailrace_message *message)
+{
+    bool is_text = g_utf8_validate_len(message->body, message->size, NULL);
+    g_autofree char *encoded = is_text ? NULL : g_base64_encode(message->body, message->size);
+    return json_pack("{ss ss ss ss ss si sb so sI sI ss ss}", is_text ? "body" : "body_base64",
+                     is_text ? (const char *)message->body : encoded, "id", message->id,
+                     "correlation", message->correlation, "reply_to", message->reply_to, "group",
+                     message->group, "priority", (int)message->priority, "persistent",
+                     (message->flags & TAILRACE_NON_PERSISTENT) == 0, "time",
+                     report_time(message->time), "lifetime_ms", (json_int_t)message->lifetime_ms,
+                     "backouts", (json_int_t)message->backouts, "origin", message->origin, "reason",
+                     message->reason);
+}
+
+static void begin_showing(const struct delivery *delivery)
+{
+    if (delivery->client >= 0) {
+        json_object_set_new(delivery->outcome->report, "messages", json_array());
+    } else if (delivery->invocation->json) {
+        fputs("{\n  \"messages\": [", stdout);
+        delivery->outcome->has_open_list = true;
+    }
+}
+
+static void show(struct taking *taking, const struct tailrace_message *message)
+{
+    const struct delivery *delivery = taking->delivery;
+    if (delivery->client >= 0) {
+        json_array_append_new(json_object_get(delivery->outcome->report, "messages"),
+                              describe(message));
+    } else if (delivery->invocation->json) {
+        json_auto_t *description = describe(message);
+        fputs(taking->shown > 0 ? ",\n    " : "\n    ", stdout);
+        json_dumpf(description, stdout, JSON_COMPACT);
+    } else {
+        fwrite(message->body, 1, message->size, stdout);
+        putchar('\n');
+    }
+    taking->shown++;
+}
+
+static bool check_reader(const struct delivery *delivery)
+{
+    struct pollfd client = {.fd = delivery->client};
+    if (delivery->client >= 0)
+        return poll(&client, 1, 0) == 0 ||
+               fail(&delivery->outcome->error, ERROR_UNAVAILABLE, "the client has gone");
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           fail(&delivery->outcome->error, ERROR_OPERATOR,
+                "cannot write to the standard output: %s; the last messages stay on the queue",
+                strerror(errno));
+}
+
+/* ---- Getting ---- */
+
+static bool read_wait(const struct delivery *delivery, uint64_t *span)
+{
+    const char *text = delivery->invocation->wait;
+    char *end = NULL;
+    double seconds = text != NULL ? g_ascii_strtod(text, &end) : 0;
+    bool is_endless = text != NULL && g_ascii_strcasecmp(text, "forever") == 0;
+    if (text != NULL && !is_endless &&
+        (end == text || *end != '\0' || isnan(seconds) || seconds < 0 || seconds > 1e9))
+        return fail(&delivery->outcome->error, ERROR_USAGE,
+                    "--wait takes a number of seconds or `forever`, not \"%s\"", text);
+    *span = is_endless ? NEVER : (uint64_t)(seconds * (double)SECOND);
+    return true;
+}
+
+static enum tailrace_status get_batch(struct taking *taking, uint64_t span)
+{
+    uint64_t start = clock_now();
+    enum tailrace_status status;
+    uint64_t waited = 0;
+    do {
+        int wait = (int)MIN((span - waited) / MILLISECOND, LOOK_MILLISECONDS);
+        taking->count = room_of(taking);
+        status =
+            tailrace_get(taking->delivery->connection, &taking->selector,
+                         span == 0 ? TAILRACE_WHILE_COMING : wait, taking->batch, &taking->count);
+        waited = clock_now() - start;
+    } while (status == TAILRACE_EMPTY && waited < span && check_reader(taking->delivery));
+    return status;
+}
+
+/* On the socket the answer comes only at the end, so one batch is all that it can safely take. */
+bool delivery_get(struct delivery *delivery)
+{
+    g_autofree struct taking *taking = g_new0(struct taking, 1);
+    unsigned flags = delivery->invocation->exclusive ? TAILRACE_EXCLUSIVE : 0;
+    uint64_t span = 0;
+    if (!begin_taking(delivery, taking) || !read_wait(delivery, &span) ||
+        !delivery_connect(delivery,
+                          (struct tailrace_options){.queue = delivery->queue, .flags = flags}))
+        return false;
+    begin_showing(delivery);
+    while (room_of(taking) > 0 && (delivery->client < 0 || taking->shown == 0)) {
+        enum tailrace_status status = get_batch(taking, span);
+        if (status != TAILRACE_OK)
+            return status == TAILRACE_EMPTY || delivery_fail(delivery, status);
+        for (size_t index = 0; index < taking->count; index++)
+            show(taking, &taking->batch[index]);
+        if (!check_reader(delivery))
+            return false;
+        status = tailrace_commit(delivery->connection);
+        if (status == TAILRACE_OK)
+            delivery->count += taking->count;
+        else if (status == TAILRACE_ROLLED_BACK && delivery->client < 0)
+            fprintf(stderr, "tailrace: %s, and will be printed again\n",
+                    tailrace_error(delivery->connection));
+        else
+            return delivery_fail(delivery, status);
+    }
+    return true;
+}
+
+/* ---- Browsing and retrying ---- */
+
+/* Calls `act` with a connection to each instance in turn. Without a configuration, to one. */
+static bool visit_instances(struct taking *taking, unsigned flags,
+                            bool (*act)(struct taking *taking))
+{
+    struct delivery *delivery = taking->delivery;
+    const struct queue_rules *queue =
+        delivery->config != NULL ? rules_find_queue(&delivery->config->broker, delivery->queue)
+                                 : NULL;
+    struct error first = {0};
+    for (unsigned index = 0; index < (queue != NULL ? queue->hosts->len : 1); index++) {
+        const struct tailrace_options options = {
+            .queue = delivery->queue,
+            .host =
+                queue != NULL ? g_array_index(queue->hosts, struct host_rules, index).node : NULL,
+            .flags = flags};
+        if (!(delivery_connect(delivery, options) && act(taking)) && first.kind == ERROR_NONE)
+            first = delivery->outcome->error;
+    }
+    delivery->outcome->error = first;
+    return first.kind == ERROR_NONE;
+}
+
+static bool is_selected(const struct taking *taking, const struct tailrace_message *message)
+{
+    const struct tailrace_selector *selector = &taking->selector;
+    return (selector->id == NULL || strcmp(selector->id, message->id) == 0) &&
+           (selector->correlation == NULL ||
+            strcmp(selector->correlation, message->correlation) == 0);
+}
+
+static bool browse(struct taking *taking)
+{
+    struct delivery *delivery = taking->delivery;
+    while (room_of(taking) > 0) {
+        taking->count = BATCH_COUNT;
+        enum tailrace_status status =
+            tailrace_browse(delivery->connection, taking->batch, &taking->count);
+        if (status != TAILRACE_OK)
+            return status == TAILRACE_EMPTY || delivery_fail(delivery, status);
+        for (size_t index = 0; index < taking->count && room_of(taking) > 0; index++) {
+            if (is_selected(taking, &taking->batch[index]))
+                show(taking, &taking->batch[index]);
+            delivery->count = taking->shown;
+        }
+        if (!check_reader(delivery))
+            return false;
+    }
+    return true;
+}
+
+bool delivery_browse(struct delivery *delivery)
+{
+    g_autofree struct taking *taking = g_new0(struct taking, 1);
+    if (!begin_taking(delivery, taking))
+        return false;
+    begin_showing(delivery);
+    return visit_instances(taking, TAILRACE_BROWSE_ONLY, browse);
+}
+
+/* Only those that are there at the start, since a poison message comes straight back. */
+static bool list_dead_letters(struct taking *taking, GPtrArray *ids)
+{
+    for (;;) {
+        taking->count = BATCH_COUNT;
+        enum tailrace_status status =
+            tailrace_browse(taking->delivery->connection, taking->batch, &taking->count);
+        if (status != TAILRACE_OK)
+            return status == TAILRACE_EMPTY || delivery_fail(taking->delivery, status);
+        for (size_t index = 0; index < taking->count; index++) {
+            const struct tailrace_message *message = &taking->batch[index];
+            if (message->reason[0] != '\0' && is_selected(taking, message))
+                g_ptr_array_add(ids, g_strdup(message->id));
+        }
+    }
+}
+
+/* A commit for each, so that a queue which is full rolls back no others. */
+static bool retry(struct taking *taking)
+{
+    struct delivery *delivery = taking->delivery;
+    struct tailrace_message *message = taking->batch;
+    g_autoptr(GPtrArray) ids = g_ptr_array_new_with_free_func(g_free);
+    if (!list_dead_letters(taking, ids))
+        return false;
+    for (unsigned index = 0; index < ids->len && room_of(taking) > 0; index++) {
+        const struct tailrace_selector selector = {ids->pdata[index], taking->selector.correlation};
+        enum tailrace_status status =
+            tailrace_get(delivery->connection, &selector, 0, message, &(size_t){1});
+        if (status == TAILRACE_OK)
+            status = tailrace_put(delivery->connection, message->origin, message, 1);
+        if (status == TAILRACE_OK)
+            status = tailrace_commit(delivery->connection);
+        if (status != TAILRACE_OK && status != TAILRACE_EMPTY)
+            return delivery_fail(delivery, status);
+        delivery->count += status == TAILRACE_OK;
+    }
+    return true;
+}
+
+bool delivery_retry(struct delivery *delivery)
+{
+    g_autofree struct taking *taking = g_new0(struct taking, 1);
+    const struct queue_rules *queue =
+        delivery->config != NULL ? rules_find_queue(&delivery->config->broker, delivery->queue)
+                                 : NULL;
+    bool holds_dead = false;
+    for (unsigned index = 0; queue != NULL && index < delivery->config->broker.queues->len;
+         index++) {
+        const struct queue_rules *other = delivery->config->broker.queues->pdata[index];
+        holds_dead |= g_strcmp0(other->dead_letter, queue->name) == 0;
+    }
+    if (queue != NULL && !holds_dead)
+        return fail(&delivery->outcome->error, ERROR_USAGE,
+                    "the dead letters of queue %s are in another; run: tailrace queue retry %s",
+                    queue->name, queue->dead_letter);
+    bool is_done = begin_taking(delivery, taking) && visit_instances(taking, 0, retry);
+    g_string_printf(delivery->outcome->text, "Dead letters put back: %" PRIu64 ".\n",
+                    delivery->count);
+    return is_done;
+}

@@ -1,0 +1,19 @@
+/* The library as the node's own parts use it, with no socket file between. */
+#pragma once
+
+#include "dataplane/client/tailrace.h"
+
+struct dialer {
+    /* A connected socket that never blocks, which the connection then owns; or -1. */
+    int (*dial)(void *context);
+    void *context;
+    int cancel; /* Once this is readable, no call waits any longer. */
+};
+
+enum tailrace_status client_connect(const struct tailrace_options *options, struct dialer dialer,
+                                    struct tailrace **connection);
+
+/* Puts the first messages, as many as is easy, and sets `*count`. It fails only if the very first
+ * is refused. */
+enum tailrace_status client_put_some(struct tailrace *connection, const char *queue,
+                                     struct tailrace_message *messages, size_t *count);

@@ -1,0 +1,167 @@
+/* Who owns each slot of a queue's groups.
+ *
+ * A title passes only by its holder's own act. The owner names a successor and itself as the donor,
+ * sends it the slot's messages, and then takes its own name off. Until then nobody else's messages
+ * are accepted, so a group keeps its order as it moves. Each change has the next epoch and is
+ * stored before it is told, so any node may believe the latest title that it hears from anybody.
+ * The price is that a dead owner's groups wait for it. */
+#include <math.h>
+#include <xxhash.h>
+
+#include "store/broker/parts.h"
+
+/* More changes than a dead node can have made unheard. */
+#define ABANDONING_LEAP (UINT64_C(1) << 16)
+
+void table_write(const struct depot *depot, struct buffer *buffer)
+{
+    for (const struct slot *slot = depot->slots; slot < depot->slots + SLOT_COUNT; slot++) {
+        put_u64(buffer, slot->title.epoch);
+        put_u64(buffer, slot->title.owner);
+        put_u64(buffer, slot->title.donor);
+    }
+}
+
+static void note_change(struct depot *depot, bool is_stored)
+{
+    depot->table_version++;
+    depot->is_stale = true;
+    depot->are_slots_settled = false;
+    depot_touch(depot);
+    if (!is_stored)
+        return;
+    g_autofree char *key = note_key(NOTE_TABLE, depot->name, NULL);
+    struct buffer table = {0};
+    table_write(depot, &table);
+    note_set(depot->broker, key, buffer_slice(&table), true);
+    buffer_free(&table);
+}
+
+/* Two of one epoch come only of an operator's changes, and any order of them will do. */
+static bool is_later(struct title one, struct title other)
+{
+    if (one.epoch != other.epoch)
+        return one.epoch > other.epoch;
+    return one.owner != other.owner ? one.owner > other.owner : one.donor < other.donor;
+}
+
+void table_merge(struct depot *depot, struct reader *table, bool is_stored)
+{
+    bool has_changed = false;
+    table->failed |= table->left != SLOT_COUNT * sizeof(struct title);
+    for (unsigned index = 0; index < SLOT_COUNT && !table->failed; index++) {
+        struct title title = {.epoch = read_u64(table)};
+        title.owner = read_u64(table);
+        title.donor = read_u64(table);
+        if (is_later(title, depot->slots[index].title)) {
+            depot->slots[index].title = title;
+            has_changed = true;
+        }
+    }
+    if (has_changed)
+        note_change(depot, is_stored);
+}
+
+bool slots_accept(const struct depot *depot, uint64_t group, const struct peer *sender)
+{
+    struct title title = depot->slots[group % SLOT_COUNT].title;
+    return title.owner == depot->own->peer->tag && (title.donor == 0 || title.donor == sender->tag);
+}
+
+/* Weighted rendezvous hashing: every node finds the same one, and a change of instances moves only
+ * the slots that it must. It is among the candidates, or else among the hosts but one. */
+static const struct route *find_heir(const struct depot *depot, unsigned index, bool of_candidates,
+                                     uint64_t but)
+{
+    const struct route *best = NULL;
+    double best_score = 0;
+    for (unsigned place = 0; place < depot->broker->peers->len; place++) {
+        const struct route *route = &depot->routes[place];
+        if (route->host == NULL || route->peer->tag == but ||
+            (of_candidates && !route->is_candidate))
+            continue;
+        uint64_t draw = XXH3_64bits_withSeed(&(uint8_t){(uint8_t)index}, 1, route->peer->tag);
+        double score = -(double)route->host->weight / log(((double)(draw >> 12) + 0.5) / 0x1p52);
+        if (best == NULL || route->host->priority > best->host->priority ||
+            (route->host->priority == best->host->priority && score > best_score)) {
+            best = route;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+/* Any host that had titles would have told them. */
+static void found(struct depot *depot)
+{
+    if (depot->own->host != &g_array_index(depot->rules->hosts, struct host_rules, 0))
+        return;
+    for (unsigned place = 0; place < depot->broker->peers->len; place++) {
+        const struct route *route = &depot->routes[place];
+        if (route->host != NULL && route != depot->own && !route->has_heard)
+            return;
+    }
+    for (unsigned index = 0; index < SLOT_COUNT; index++)
+        depot->slots[index].title =
+            (struct title){.epoch = 1, .owner = find_heir(depot, index, false, 0)->peer->tag};
+    note_change(depot, true);
+}
+
+/* What is in doubt elsewhere would pass for a part of the donation if it were sent again. */
+static bool pass_on(struct depot *depot, unsigned index)
+{
+    struct slot *slot = &depot->slots[index];
+    const struct route *heir = find_heir(depot, index, true, 0);
+    if (heir == NULL || heir == depot->own)
+        return false;
+    depot->are_slots_settled = false;
+    if ((!route_is_served(heir, depot) && route_is_usable(depot->own, depot)) ||
+        slot->consignee != NULL || !routes_are_calm(depot))
+        return false;
+    slot->title = (struct title){slot->title.epoch + 1, heir->peer->tag,
+                                 slot->landed > 0 ? slot->title.owner : 0};
+    return true;
+}
+
+void slots_tend(struct depot *depot)
+{
+    if (depot->rules == NULL || depot->are_slots_settled)
+        return;
+    if (depot->table_version == 0) {
+        found(depot);
+        return;
+    }
+    uint64_t self = depot->own->peer->tag;
+    bool has_changed = false;
+    depot->are_slots_settled = true;
+    for (unsigned index = 0; index < SLOT_COUNT; index++) {
+        struct slot *slot = &depot->slots[index];
+        if (slot->title.donor == self && slot->landed == 0) {
+            slot->title = (struct title){slot->title.epoch + 1, slot->title.owner, 0};
+            has_changed = true;
+        } else if (slot->title.donor == self) {
+            depot->are_slots_settled = false;
+        } else if (slot->title.owner == self && slot->title.donor == 0) {
+            has_changed |= pass_on(depot, index);
+        }
+    }
+    if (has_changed)
+        note_change(depot, true);
+}
+
+void slots_abandon(struct depot *depot, uint64_t tag)
+{
+    bool has_changed = false;
+    for (unsigned index = 0; index < SLOT_COUNT; index++) {
+        struct title *title = &depot->slots[index].title;
+        const struct route *heir = find_heir(depot, index, false, tag);
+        if (heir == NULL || (title->owner != tag && title->donor != tag))
+            continue;
+        uint64_t survivor = title->owner != tag ? title->owner : title->donor;
+        *title = (struct title){title->epoch + ABANDONING_LEAP,
+                                survivor != 0 ? survivor : heir->peer->tag, 0};
+        has_changed = true;
+    }
+    if (has_changed)
+        note_change(depot, true);
+}
