@@ -4,7 +4,7 @@
 #include "dataplane/client/tailrace.h"
 
 struct dialer {
-    /* A connected socket that never blocks, which the connection then owns; or -1. */
+    /* A connected socket that never blocks, which the connection then owns; or -1 and errno. */
     int (*dial)(void *context);
     void *context;
     int cancel; /* Once this is readable, no call waits any longer. */

@@ -111,18 +111,18 @@ static enum tailrace_status dial(struct line *line, const char *data_dir)
         line->descriptor = socket_at(data_dir, QUEUE_SOCKET_FILE, connect);
     if (line->descriptor >= 0)
         return TAILRACE_OK;
-    if (data_dir == NULL)
-        return line_fail(line, TAILRACE_UNAVAILABLE, "cannot reach the node's queues: %s",
-                         strerror(errno));
-    if (errno == EACCES)
-        return line_fail(line, TAILRACE_DENIED,
-                         "no permission to reach %s/" QUEUE_SOCKET_FILE "; name this user in an "
-                         "[access] section, and let it pass through the folders above",
-                         data_dir);
+    bool is_denied = errno == EACCES;
+    g_autofree char *place = data_dir != NULL ? g_build_filename(data_dir, QUEUE_SOCKET_FILE, NULL)
+                                              : g_strdup("the node's " QUEUE_SOCKET_FILE);
+    if (is_denied)
+        return line_fail(
+            line, TAILRACE_DENIED,
+            "no permission to reach %s; name this user in an [access] section, and let "
+            "it pass through the folders above",
+            place);
     return line_fail(line, TAILRACE_UNAVAILABLE,
-                     "nothing listens on %s/" QUEUE_SOCKET_FILE "; start the node, with a [queue] "
-                     "in its configuration",
-                     data_dir);
+                     "nothing listens on %s; start the node, with a [queue] in its configuration",
+                     place);
 }
 
 static enum tailrace_status greet(struct line *line, const char *data_dir,

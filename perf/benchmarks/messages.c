@@ -96,7 +96,8 @@ void benchmark_messages(const struct run *run)
         report_progress("messages, window of %u (%" G_GUINT64_FORMAT ")", haul.window, haul.count);
         for (unsigned turn = 0; turn < run->rounds * count; turn++) {
             unsigned index = (turn + turn / count) % count;
-            samples_add(&rates[index], take_turn((struct turn){couriers[index], haul}, brokers[index]));
+            samples_add(&rates[index],
+                        take_turn((struct turn){couriers[index], haul}, brokers[index]));
         }
         report_rates(run, haul.window, rates, count);
     }

@@ -1,4 +1,5 @@
-/* A message broker, as the benchmark of application queues drives it. Each call aborts on failure. */
+/* A message broker, as the benchmark of application queues drives it. Each call aborts on failure.
+ */
 #pragma once
 
 #include <stdbool.h>

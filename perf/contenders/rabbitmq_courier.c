@@ -39,9 +39,11 @@ static amqp_connection_state_t connect_to_queue(void)
     amqp_connection_state_t connection = amqp_new_connection();
     if (amqp_socket_open(amqp_tcp_socket_new(connection), SERVICE_HOST, (int)ports[0]) != 0)
         test_abort("cannot reach RabbitMQ:\n%s", child_output(server));
-    require(amqp_login(connection, "/", 0, FRAME_SIZE, 0, AMQP_SASL_METHOD_PLAIN, "guest", "guest"));
+    require(
+        amqp_login(connection, "/", 0, FRAME_SIZE, 0, AMQP_SASL_METHOD_PLAIN, "guest", "guest"));
     amqp_channel_open(connection, CHANNEL);
-    amqp_queue_declare(connection, CHANNEL, amqp_cstring_bytes("jobs"), 0, 1, 0, 0, amqp_empty_table);
+    amqp_queue_declare(connection, CHANNEL, amqp_cstring_bytes("jobs"), 0, 1, 0, 0,
+                       amqp_empty_table);
     require(amqp_get_rpc_reply(connection));
     return connection;
 }
@@ -66,20 +68,23 @@ static const char *port_text(unsigned index)
 static pid_t start(void)
 {
     find_free_ports(ports, G_N_ELEMENTS(ports));
-    name_server = child_start(.arguments = STRINGS("epmd", "-address", "127.0.0.1", "-port", port_text(2)));
-    g_autofree char *text = g_strdup_printf(
-        "listeners.tcp.1 = " SERVICE_HOST ":%u\nloopback_users = none\nlog.console = true\n", ports[0]);
-    server = child_start(
-            .arguments = STRINGS(SERVER), .farewell = SIGTERM,
-            .environment = STRINGS(
-                setting("HOME", scratch_folder()), "RABBITMQ_NODENAME=benchmark@localhost",
-                setting("RABBITMQ_CONFIG_FILE", scratch_write("rabbitmq.conf", text)),
-                setting("RABBITMQ_ENABLED_PLUGINS_FILE", scratch_write("plugins", "[].\n")),
-                setting("RABBITMQ_MNESIA_BASE", scratch_path("rabbitmq")),
-                setting("RABBITMQ_LOG_BASE", scratch_path("rabbitmq-logs")),
-                setting("RABBITMQ_DIST_PORT", port_text(1)), setting("ERL_EPMD_PORT", port_text(2)),
-                "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-start_epmd false -kernel "
-                "inet_dist_use_interface {127,0,0,1}"));
+    name_server =
+        child_start(.arguments = STRINGS("epmd", "-address", "127.0.0.1", "-port", port_text(2)));
+    g_autofree char *text = g_strdup_printf("listeners.tcp.1 = " SERVICE_HOST
+                                            ":%u\nloopback_users = none\nlog.console = true\n",
+                                            ports[0]);
+    server =
+        child_start(.arguments = STRINGS(SERVER), .farewell = SIGTERM,
+                    .environment = STRINGS(
+                        setting("HOME", scratch_folder()), "RABBITMQ_NODENAME=benchmark@localhost",
+                        setting("RABBITMQ_CONFIG_FILE", scratch_write("rabbitmq.conf", text)),
+                        setting("RABBITMQ_ENABLED_PLUGINS_FILE", scratch_write("plugins", "[].\n")),
+                        setting("RABBITMQ_MNESIA_BASE", scratch_path("rabbitmq")),
+                        setting("RABBITMQ_LOG_BASE", scratch_path("rabbitmq-logs")),
+                        setting("RABBITMQ_DIST_PORT", port_text(1)),
+                        setting("ERL_EPMD_PORT", port_text(2)),
+                        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-start_epmd false -kernel "
+                        "inet_dist_use_interface {127,0,0,1}"));
     if (!child_await_text(server, "Server startup complete", 2 * TEST_PATIENCE_SECONDS))
         test_abort("RabbitMQ did not start:\n%s%s", child_output(server), child_errors(server));
     return child_pid(server);
@@ -112,8 +117,8 @@ static void produce(struct haul haul)
             continue;
         }
         courier_fill(body, sent++);
-        if (amqp_basic_publish(connection, CHANNEL, amqp_empty_bytes, amqp_cstring_bytes("jobs"), 1, 0,
-                               &properties, (amqp_bytes_t){sizeof body, body}) != AMQP_STATUS_OK)
+        if (amqp_basic_publish(connection, CHANNEL, amqp_empty_bytes, amqp_cstring_bytes("jobs"), 1,
+                               0, &properties, (amqp_bytes_t){sizeof body, body}) != AMQP_STATUS_OK)
             test_abort("cannot publish to RabbitMQ");
     }
     disconnect(connection);

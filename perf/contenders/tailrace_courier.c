@@ -18,7 +18,8 @@ static struct tailrace *connect_to(const char *queue)
 {
     struct tailrace *connection = NULL;
     enum tailrace_status status = tailrace_connect(
-        &(struct tailrace_options){.data_dir = EAST(cluster)->data_dir, .queue = queue}, &connection);
+        &(struct tailrace_options){.data_dir = EAST(cluster)->data_dir, .queue = queue},
+        &connection);
     require(connection, status);
     return connection;
 }

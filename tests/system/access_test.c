@@ -65,12 +65,16 @@ Test(access, users_and_groups_get_what_is_granted_and_no_more)
     node_expect_log(EAST(cluster), "user postgres may not give `queue purge`");
     node_expect_log(EAST(cluster), "user postgres gave `set queue_limit");
     const char *socket = text_of("UNIX-CONNECT:%s/ctl.sock", EAST(cluster)->data_dir);
-    const char *answers = child_check(.arguments = STRINGS("socat", "-t", "60", "-", socket), .as_postgres = true,
-                                      .input = "queue get secrets\n{\"duty\":\"store\",\"node\":\"east\"}\n");
+    const char *answers =
+        child_check(.arguments = STRINGS("socat", "-t", "60", "-", socket), .as_postgres = true,
+                    .input = "queue get secrets\n{\"duty\":\"store\",\"node\":\"east\"}\n");
     assert_contains(answers, "may not get from secrets");
     assert_contains(answers, "may not give `switchover`");
-    cr_assert_neq(child_run(.arguments = STRINGS("ls", text_of("%s/queues", EAST(cluster)->data_dir)),
-                            .as_postgres = true).status, 0);
+    cr_assert_neq(
+        child_run(.arguments = STRINGS("ls", text_of("%s/queues", EAST(cluster)->data_dir)),
+                  .as_postgres = true)
+            .status,
+        0);
 
     grant(cluster, "[access workers]\ngroups = postgres\nget = job*\n");
     cr_assert_str_eq(stranger(cluster, 0, "queue", "get", "jobs"), "mine\n");
@@ -96,13 +100,15 @@ Test(access, a_node_is_held_to_its_grants_by_the_others)
                     "node east may not get from secrets");
     cluster_command(cluster, 0, "-n", "east", "queue", "put", "secrets", "forged");
     node_expect_log(WEST(cluster), "refused messages from node east for queue secrets");
-    const char *answers = child_check(
-            .arguments = STRINGS("socat", "-t", "60", "-",
-                                 text_of("UNIX-CONNECT:%s/ctl.sock", EAST(cluster)->data_dir)),
-            .input = "queue purge secrets -n west --yes\nqueue list jobs -n west\n");
+    const char *answers =
+        child_check(.arguments =
+                        STRINGS("socat", "-t", "60", "-",
+                                text_of("UNIX-CONNECT:%s/ctl.sock", EAST(cluster)->data_dir)),
+                    .input = "queue purge secrets -n west --yes\nqueue list jobs -n west\n");
     assert_contains(answers, "it takes no `queue purge` from node east");
     assert_contains(answers, "\"waiting\":1");
     node_expect_log(WEST(cluster), "it takes no `queue purge` from node east");
-    cr_assert_str_eq(cluster_command(cluster, 0, "-n", "west", "queue", "get", "secrets"), "hidden\n");
+    cr_assert_str_eq(cluster_command(cluster, 0, "-n", "west", "queue", "get", "secrets"),
+                     "hidden\n");
     cluster_stop(cluster, NULL);
 }

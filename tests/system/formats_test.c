@@ -165,7 +165,8 @@ static void expect_refusal_for(const struct shop *shop, const char *answer, cons
     struct error error;
     struct halt *halt = halt_new();
     struct socket_server *server =
-        socket_serve(WEST(shop->cluster)->data_dir, halt, give_answer, (void *)answer, &error);
+        socket_serve(WEST(shop->cluster)->data_dir, halt,
+                     (struct socket_service){give_answer, NULL, (void *)answer}, &error);
     cr_assert_not_null(server, "%s", error.text);
     const char *text = cluster_command(shop->cluster, 1, "-n", "east", "migrate", "--yes");
     halt_raise(halt);

@@ -85,7 +85,8 @@ const char *mail_take(struct tailrace *connection, size_t count)
 {
     GString *text = g_string_new(NULL);
     while (count > 0) {
-        size_t got = get_into(text, connection, MIN(count, BATCH_LIMIT), TEST_PATIENCE_SECONDS * 1000);
+        size_t got =
+            get_into(text, connection, MIN(count, BATCH_LIMIT), TEST_PATIENCE_SECONDS * 1000);
         cr_assert_gt(got, 0, "%zu more did not come after: %s", count, text->str);
         mail_require(connection, tailrace_commit(connection));
         count -= got;
@@ -96,11 +97,11 @@ const char *mail_take(struct tailrace *connection, size_t count)
 const char *mail_put_lines(const struct cluster *cluster, const struct cluster_node *node,
                            const char *queue, const char *input, int status)
 {
-    return cluster_collect(cluster,
-                           child_start(.arguments = STRINGS(TAILRACE_PROGRAM, "-n", node->name,
-                                                            "queue", "put", queue),
-                                       .folder = cluster->folder, .input = input),
-                           status);
+    return cluster_collect(
+        cluster,
+        child_start(.arguments = STRINGS(TAILRACE_PROGRAM, "-n", node->name, "queue", "put", queue),
+                    .folder = cluster->folder, .input = input),
+        status);
 }
 
 const char *mail_numbers(unsigned first, unsigned last)
@@ -118,7 +119,8 @@ const char *mail_fact(const struct cluster *cluster, const struct cluster_node *
     for (size_t index = 0; index < json_array_size(queues); index++) {
         const json_t *report = json_array_get(queues, index);
         if (strcmp(report_at(report, "name"), queue) == 0 &&
-            strcmp(report_at(report, "node"), node->mirrored != NULL ? node->mirrored : node->name) == 0)
+            strcmp(report_at(report, "node"),
+                   node->mirrored != NULL ? node->mirrored : node->name) == 0)
             return report_at(report, member);
     }
     return "";

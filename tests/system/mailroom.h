@@ -1,5 +1,5 @@
-/* What the tests of application queues start from: nodes with no database, and clients of theirs. As
- * in tests/support, all that is returned lasts as long as the process. */
+/* What the tests of application queues start from: nodes with no database, and clients of theirs.
+ * As in tests/support, all that is returned lasts as long as the process. */
 #pragma once
 
 #include "dataplane/client/tailrace.h"
@@ -15,7 +15,8 @@ struct cluster *mailroom_running(unsigned count, const char *sections);
 
 /* As in mail_connect(EAST(cluster), .queue = "jobs"). For tailrace_close. */
 #define mail_connect(node, ...) mail_connect_with(node, (struct tailrace_options){__VA_ARGS__})
-struct tailrace *mail_connect_with(const struct cluster_node *node, struct tailrace_options options);
+struct tailrace *mail_connect_with(const struct cluster_node *node,
+                                   struct tailrace_options options);
 
 /* Requires that status, and that the reason has that part, which may be NULL. */
 void mail_expect(struct tailrace *connection, enum tailrace_status found,

@@ -38,25 +38,28 @@ Test(messages, units_priorities_selection_and_browsing)
                      "low1\nlow2\nhigh\nnamed\nother\n");
 
     struct tailrace_message message;
-    mail_expect(consumer,
-                tailrace_get(consumer, &(struct tailrace_selector){"n", "d"}, 0, &message, &(size_t){1}),
-                TAILRACE_EMPTY, NULL);
-    mail_require(consumer, tailrace_get(consumer, &(struct tailrace_selector){.id = "n"}, 0, &message,
-                                        &(size_t){1}));
-    cr_assert_str_eq(text_of("%s %s %s", (char *)message.body, message.correlation, message.reply_to),
-                     "named c answers");
+    mail_expect(
+        consumer,
+        tailrace_get(consumer, &(struct tailrace_selector){"n", "d"}, 0, &message, &(size_t){1}),
+        TAILRACE_EMPTY, NULL);
+    mail_require(consumer, tailrace_get(consumer, &(struct tailrace_selector){.id = "n"}, 0,
+                                        &message, &(size_t){1}));
+    cr_assert_str_eq(
+        text_of("%s %s %s", (char *)message.body, message.correlation, message.reply_to),
+        "named c answers");
     mail_put(consumer, "answers", "yes", .correlation = "n");
     cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "answers"), "");
     mail_require(consumer, tailrace_commit(consumer));
     restart(cluster);
-    cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "answers", "--correlation", "x"), "");
+    cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "answers", "--correlation", "x"),
+                     "");
     cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "answers", "--correlation", "n"),
                      "yes\n");
     cr_assert_str_eq(mail_get(consumer, 9, 0), "high other low1 low2");
     mail_require(consumer, tailrace_commit(consumer));
 
-    struct child *waiter = cluster_spawn(cluster, "queue", "get", "answers", "--wait", "forever",
-                                         "--limit", "1");
+    struct child *waiter =
+        cluster_spawn(cluster, "queue", "get", "answers", "--wait", "forever", "--limit", "1");
     mail_await(cluster, EAST(cluster), "answers", "consumers", "1");
     cluster_command(cluster, 0, "queue", "put", "answers", "late", "later");
     cr_assert_str_eq(cluster_collect(cluster, waiter, 0), "late\n");
@@ -86,8 +89,9 @@ Test(messages, a_group_goes_to_one_consumer_at_a_time_and_in_order)
 
 Test(messages, a_poison_message_becomes_a_dead_letter_and_can_be_retried)
 {
-    struct cluster *cluster = mailroom_running(1, JOBS "backout_limit = 3\n[queue slow]\nnodes = east\n"
-                                                       "retry_delay = 1h\ndead_letter = jobs\n");
+    struct cluster *cluster =
+        mailroom_running(1, JOBS "backout_limit = 3\n[queue slow]\nnodes = east\n"
+                                 "retry_delay = 1h\ndead_letter = jobs\n");
     struct tailrace *consumer = mail_connect(EAST(cluster), .queue = "jobs");
     mail_put(consumer, "jobs", "before poison after", .group = "g", .id = "same");
     mail_require(consumer, tailrace_commit(consumer));
@@ -106,7 +110,8 @@ Test(messages, a_poison_message_becomes_a_dead_letter_and_can_be_retried)
     cr_assert_str_eq(mail_take(consumer, 1), "after");
     json_t *dead = cluster_json(cluster, 0, "queue", "browse", "jobs.dead");
     cr_assert_str_eq(text_of("%s %s %s %s", report_at(dead, "messages/0/body"),
-                             report_at(dead, "messages/0/origin"), report_at(dead, "messages/0/reason"),
+                             report_at(dead, "messages/0/origin"),
+                             report_at(dead, "messages/0/reason"),
                              report_at(dead, "messages/0/backouts")),
                      "poison jobs backouts 3");
     assert_contains(cluster_command(cluster, 2, "queue", "retry", "slow"), "queue retry jobs");
@@ -131,7 +136,8 @@ Test(messages, a_poison_message_becomes_a_dead_letter_and_can_be_retried)
 Test(messages, expire_pause_and_vanish_as_they_are_told)
 {
     struct cluster *cluster = mailroom_running(
-        1, JOBS "retry_delay = 1s\n[queue kept]\nnodes = east\nexpiry = 1s\non_expiry = dead-letter\n");
+        1, JOBS
+        "retry_delay = 1s\n[queue kept]\nnodes = east\nexpiry = 1s\non_expiry = dead-letter\n");
     struct tailrace *client = mail_connect(EAST(cluster), .queue = "jobs");
     mail_put(client, "jobs", "brief", .lifetime_ms = 1);
     mail_put(client, "jobs", "lasting", .lifetime_ms = 3600000);
@@ -147,21 +153,22 @@ Test(messages, expire_pause_and_vanish_as_they_are_told)
     restart(cluster);
     cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "jobs"), "lasting\n");
     cr_assert_str_eq(
-        report_at(cluster_json(cluster, 0, "queue", "get", "kept.dead"), "messages/0/reason"), "expired");
+        report_at(cluster_json(cluster, 0, "queue", "get", "kept.dead"), "messages/0/reason"),
+        "expired");
     tailrace_close(client);
     cluster_stop(cluster, NULL);
 }
 
 Test(messages, limits_are_refused_at_once_with_the_reason)
 {
-    struct cluster *cluster =
-        mailroom_new(1, JOBS "max_depth = 5\nmax_size = 1kB\n[queue large]\nnodes = east\nmax_size = 15MB\n");
+    struct cluster *cluster = mailroom_new(
+        1, JOBS "max_depth = 5\nmax_size = 1kB\n[queue large]\nnodes = east\nmax_size = 15MB\n");
     EAST(cluster)->settings = "queue_limit = 20MB";
     cluster_write(cluster);
     cluster_start(cluster, NULL);
     struct tailrace *client = mail_connect(EAST(cluster), .queue = "large");
     g_autofree char *body = g_strnfill(TAILRACE_SIZE_LIMIT + 1, 'x');
-    struct tailrace_message pair[] = {{body, 1024}, {body, 1025}};
+    struct tailrace_message pair[] = {{.body = body, .size = 1024}, {.body = body, .size = 1025}};
     mail_expect(client, tailrace_put(client, "jobs", pair, 2), TAILRACE_TOO_LARGE,
                 "1025 bytes is over the 1024 that queue jobs takes; raise its `max_size`");
     mail_expect(client, tailrace_put(client, "job", pair, 1), TAILRACE_UNKNOWN_QUEUE, "no queue");
@@ -174,7 +181,7 @@ Test(messages, limits_are_refused_at_once_with_the_reason)
     mail_require(client, tailrace_commit(client));
     cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "jobs"), "1\n2\n3\n4\nreserved\n");
 
-    struct tailrace_message largest = {body, TAILRACE_SIZE_LIMIT + 1};
+    struct tailrace_message largest = {.body = body, .size = TAILRACE_SIZE_LIMIT + 1};
     mail_expect(client, tailrace_put(client, "large", &largest, 1), TAILRACE_TOO_LARGE, "15MB");
     largest.size--;
     for (int count = 0; count < 2; count++) {
@@ -191,7 +198,8 @@ Test(messages, limits_are_refused_at_once_with_the_reason)
 
 Test(messages, an_exclusive_consumer_has_a_waiting_successor)
 {
-    struct cluster *cluster = mailroom_running(1, JOBS "[queue sole]\nnodes = east\nexclusive = yes\n");
+    struct cluster *cluster =
+        mailroom_running(1, JOBS "[queue sole]\nnodes = east\nexclusive = yes\n");
     for (int of_queue = 0; of_queue < 2; of_queue++) {
         const char *queue = of_queue ? "sole" : "jobs";
         struct tailrace *first =
@@ -239,10 +247,14 @@ Test(messages, triggers_start_on_the_first_on_each_and_at_a_depth)
 Test(messages, lines_read_as_people_save_them_and_the_socket_takes_them_too)
 {
     struct cluster *cluster = mailroom_running(1, JOBS);
-    mail_put_lines(cluster, EAST(cluster), "jobs", "\xEF\xBB\xBF" "one\r\n\r\n'$x\" \xFF\nlast", 0);
+    mail_put_lines(cluster, EAST(cluster), "jobs",
+                   "\xEF\xBB\xBF"
+                   "one\r\n\r\n'$x\" \xFF\nlast",
+                   0);
     json_t *all = cluster_json(cluster, 0, "queue", "get", "jobs");
     cr_assert_str_eq(text_of("%s|%s|%s|%s|%s", report_at(all, "messages/0/body"),
-                             report_at(all, "messages/1/body"), report_at(all, "messages/2/body_base64"),
+                             report_at(all, "messages/1/body"),
+                             report_at(all, "messages/2/body_base64"),
                              report_at(all, "messages/3/body"), report_at(all, "count")),
                      "one||JyR4IiD/|last|4");
     assert_contains(mail_put_lines(cluster, EAST(cluster), "jobs", "\xFF\xFEx", 2), "UTF-16");
@@ -254,9 +266,11 @@ Test(messages, lines_read_as_people_save_them_and_the_socket_takes_them_too)
     json_decref(socket_request(data_dir, "queue put jobs 'a b' c --priority 2", NEVER, &error));
     json_auto_t *answer = socket_request(data_dir, "queue get jobs --limit 1", NEVER, &error);
     cr_assert_str_eq(report_at(answer, "messages/0/body"), "a b");
-    assert_contains(child_run(.arguments = STRINGS("sh", "-c", TAILRACE_PROGRAM " queue get jobs >/dev/full"),
-                              .folder = cluster->folder).errors,
-                    "stay on the queue");
+    assert_contains(
+        child_run(.arguments = STRINGS("sh", "-c", TAILRACE_PROGRAM " queue get jobs >/dev/full"),
+                  .folder = cluster->folder)
+            .errors,
+        "stay on the queue");
     assert_contains(cluster_command(cluster, 0, "queue", "purge", "jobs", "--yes"), "1 messages");
     cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "jobs"), "");
     cluster_stop(cluster, NULL);
@@ -280,7 +294,8 @@ Test(messages, the_library_says_what_a_restart_or_a_takeover_rolled_back)
     cr_assert_str_eq(mail_take(client, 3), "1 2 3");
     struct tailrace *rival = NULL;
     enum tailrace_status status = tailrace_connect(
-        &(struct tailrace_options){EAST(cluster)->data_dir, .name = "loader", .patience_ms = 50}, &rival);
+        &(struct tailrace_options){EAST(cluster)->data_dir, .name = "loader", .patience_ms = 50},
+        &rival);
     mail_expect(rival, status, TAILRACE_UNAVAILABLE, "another connection has the name loader");
     tailrace_close(rival);
     tailrace_close(client);
@@ -305,8 +320,8 @@ Test(messages, the_example_answers_and_a_client_that_talks_nonsense_hurts_nobody
         child_start(.arguments = STRINGS(EXAMPLE_CONSUMER, EAST(cluster)->data_dir, "jobs"));
     g_autoptr(GRand) random = g_rand_new_with_seed(test_seed());
     for (int round = 0; round < 200; round++) {
-        uint8_t noise[64] = {(uint8_t)g_rand_int_range(random, 0, 60), 0, 0, round % 9 == 0 ? 99 : 0,
-                             (uint8_t)(round % 8)};
+        uint8_t noise[64] = {(uint8_t)g_rand_int_range(random, 0, 60), 0, 0,
+                             round % 9 == 0 ? 99 : 0, (uint8_t)(round % 8)};
         for (size_t index = 5; index < sizeof noise; index++)
             noise[index] = (uint8_t)g_rand_int_range(random, 0, 3);
         int descriptor = socket_at(EAST(cluster)->data_dir, QUEUE_SOCKET_FILE, connect);
@@ -327,7 +342,8 @@ Test(messages, a_damaged_journal_closes_the_queues_until_it_is_salvaged)
     struct cluster *cluster = mailroom_running(1, JOBS);
     g_autofree char *filler = g_strnfill(40000, 'x');
     for (const char *const *word = STRINGS("first", "CASUALTY", "last"); *word != NULL; word++)
-        cluster_command(cluster, 0, "queue", "put", "jobs", text_of("%s%s", *word, filler), "--id", *word);
+        cluster_command(cluster, 0, "queue", "put", "jobs", text_of("%s%s", *word, filler), "--id",
+                        *word);
     cluster_command(cluster, 0, "backup", scratch_path("backup"));
     cluster_stop(cluster, NULL);
     const char *path = text_of("%s/queues/@journal/data.mdb", EAST(cluster)->data_dir);
@@ -340,19 +356,26 @@ Test(messages, a_damaged_journal_closes_the_queues_until_it_is_salvaged)
     for (int start = 0; start < 2; start++) {
         cluster_start(cluster, NULL);
         cluster_await_problem(cluster, "needs_operator", "tailrace queue salvage");
-        assert_contains(cluster_command(cluster, 1, "queue", "get", "jobs", "--timeout=0.1"), "damaged");
+        assert_contains(cluster_command(cluster, 1, "queue", "get", "jobs", "--timeout=0.1"),
+                        "damaged");
         if (start == 0)
             cluster_stop(cluster, NULL);
     }
     assert_contains(cluster_command(cluster, 0, "queue", "salvage", "--yes"), "at most 2 messages");
     mail_await(cluster, EAST(cluster), "jobs", "waiting", "2");
     json_t *left = cluster_json(cluster, 0, "queue", "get", "jobs");
-    cr_assert_str_eq(text_of("%s %s", report_at(left, "messages/0/id"), report_at(left, "messages/1/id")),
-                     "first last");
+    cr_assert_str_eq(
+        text_of("%s %s", report_at(left, "messages/0/id"), report_at(left, "messages/1/id")),
+        "first last");
     cluster_stop(cluster, NULL);
-    assert_contains(cluster_command(cluster, 0, "restore", scratch_path("backup"), "--yes"), "restored");
+    assert_contains(cluster_command(cluster, 0, "restore", scratch_path("backup"), "--yes"),
+                    "restored");
     cluster_start(cluster, NULL);
     mail_await(cluster, EAST(cluster), "jobs", "waiting", "3");
+    cluster_stop(cluster, NULL);
+    cr_assert_eq(unlink(path), 0);
+    cluster_start(cluster, NULL);
+    node_expect_log(EAST(cluster), "its journal is gone");
     cluster_stop(cluster, NULL);
 }
 
@@ -363,14 +386,15 @@ Test(messages, one_that_stays_keeps_no_waste_and_outlasts_its_queue)
     struct tailrace *client = mail_connect(EAST(cluster), .queue = "jobs");
     g_autofree char *body = g_strnfill(1 << 20, 'x');
     for (int count = 0; count < 100; count++) {
-        struct tailrace_message message = {body, 1 << 20};
+        struct tailrace_message message = {.body = body, .size = 1 << 20};
         mail_require(client, tailrace_put(client, "jobs", &message, 1));
         mail_require(client, tailrace_commit(client));
         mail_require(client, tailrace_get(client, NULL, 0, &message, &(size_t){1}));
     }
     tailrace_close(client);
     cluster_stop(cluster, NULL);
-    const char *bytes = report_at(cluster_json(cluster, 0, "queue", "list", "@journal"), "queues/0/bytes");
+    const char *bytes =
+        report_at(cluster_json(cluster, 0, "queue", "list", "@journal"), "queues/0/bytes");
     cr_assert_lt(g_ascii_strtoull(bytes, NULL, 10), 45 << 20);
     const char *both = cluster->subscriptions;
     cluster->subscriptions = JOBS;

@@ -39,8 +39,9 @@ Test(shared_queues, any_node_serves_and_a_put_outlasts_the_hosts_absence)
     cluster_start(cluster, EAST(cluster));
     assert_contains(mail_put_lines(cluster, EAST(cluster), "jobs", mail_numbers(201, 400), 1),
                     "message 101 and those after it were not put");
-    assert_contains(cluster_command(cluster, 1, "-n", "east", "queue", "get", "jobs", "--timeout=0.2"),
-                    "no node that hosts queue jobs can be reached");
+    assert_contains(
+        cluster_command(cluster, 1, "-n", "east", "queue", "get", "jobs", "--timeout=0.2"),
+        "no node that hosts queue jobs can be reached");
     cluster_start(cluster, WEST(cluster));
     mail_await(cluster, WEST(cluster), "jobs", "waiting", "300");
 
@@ -63,9 +64,9 @@ Test(shared_queues, a_mirror_has_every_committed_message_when_its_node_dies)
     cluster_add_etcd(cluster);
     struct cluster_node *spare = cluster_add_mirror(cluster, WEST(cluster), "spare");
     cluster_start(cluster, NULL);
-    cluster_await_instance(cluster, spare, "fresh");
+    cluster_await_instance(cluster, spare, "synchronous");
     struct tailrace *client =
-        mail_connect(NULL, .data_dir = text_of("%s:%s", WEST(cluster)->data_dir, spare->data_dir),
+        mail_connect(spare, .data_dir = text_of("%s:%s", WEST(cluster)->data_dir, spare->data_dir),
                      .queue = "jobs");
     mail_put(client, "jobs", "1 2 3", .group = "g");
     mail_require(client, tailrace_commit(client));
@@ -195,7 +196,8 @@ Test(shared_queues, a_topic_copies_to_its_subscribers_from_its_publishers_alone)
         3, "[queue audit]\nnodes = west\n[queue mail]\nnodes = north\nmax_depth = 3\n"
            "[topic orders]\nsubscribers = audit, mail\npublishers = east\n");
     cluster_stop(cluster, NORTH(cluster));
-    assert_contains(mail_put_lines(cluster, EAST(cluster), "orders", "1\n2\n3\n4\n", 1), "mail is full");
+    assert_contains(mail_put_lines(cluster, EAST(cluster), "orders", "1\n2\n3\n4\n", 1),
+                    "mail is full");
     assert_contains(mail_put_lines(cluster, WEST(cluster), "orders", "5\n", 1),
                     "node west may not publish to orders");
     assert_contains(cluster_command(cluster, 2, "queue", "get", "orders"), "is a topic");
@@ -210,8 +212,9 @@ Test(shared_queues, a_topic_copies_to_its_subscribers_from_its_publishers_alone)
     json_t *copies = cluster_json(cluster, 0, "queue", "get", "mail");
     cr_assert_str_eq(report_at(copies, "messages/2/origin"), "orders");
     struct tailrace *rogue = mail_connect(WEST(cluster));
-    struct tailrace_message message = {"6", 1};
-    for (int64_t start = g_get_monotonic_time(); tailrace_put(rogue, "orders", &message, 1) != TAILRACE_OK;)
+    struct tailrace_message message = {.body = "6", .size = 1};
+    for (int64_t start = g_get_monotonic_time();
+         tailrace_put(rogue, "orders", &message, 1) != TAILRACE_OK;)
         cr_assert(cluster_pause_within(start), "%s", tailrace_error(rogue));
     mail_require(rogue, tailrace_commit(rogue));
     tailrace_close(rogue);
@@ -244,12 +247,13 @@ static void start_missing(struct crowd *crowd)
             cluster_collect(crowd->cluster, *producer, 0);
         if (*producer == NULL)
             *producer = child_start(.arguments = STRINGS(QUEUE_WORKER, "produce", data_dir, "work",
-                                                         text_of("p%u", index), text_of("%u", crowd->total)));
+                                                         text_of("p%u", index),
+                                                         text_of("%u", crowd->total)));
         if (*consumer != NULL && child_wait(*consumer, 0) != CHILD_RUNNING)
             cluster_collect(crowd->cluster, g_steal_pointer(consumer), 3);
         if (*consumer == NULL)
-            *consumer = child_start(.arguments = STRINGS(QUEUE_WORKER, "consume", data_dir, "work", "done",
-                                                         scratch_path("log")));
+            *consumer = child_start(.arguments = STRINGS(QUEUE_WORKER, "consume", data_dir, "work",
+                                                         "done", scratch_path("log")));
     }
 }
 
@@ -261,7 +265,9 @@ static void strike(struct crowd *crowd, GRand *random, unsigned round)
         g_usleep((gulong)g_rand_int_range(random, 0, 400000));
         cluster_start(crowd->cluster, &crowd->cluster->nodes[index]);
     } else {
-        child_kill(g_steal_pointer(round % 3 == 1 ? &crowd->producers[index] : &crowd->consumers[index]));
+        struct child **victim =
+            round % 3 == 1 ? &crowd->producers[index] : &crowd->consumers[index];
+        child_kill(g_steal_pointer(victim));
         g_usleep((gulong)g_rand_int_range(random, 0, round % 3 == 1 ? 50000 : 600000));
     }
 }
@@ -288,9 +294,10 @@ static void assert_log_in_order(void)
 
 Test(shared_queues, through_kills_of_all_each_message_comes_once_and_in_its_groups_order)
 {
-    struct crowd crowd = {mailroom_running(NODES, "[queue work]\nnodes = east, west, north\n"
-                                                  "backout_limit = 12\n[queue done]\nnodes = north\n"),
-                          test_full() ? 30000 : 3000};
+    struct crowd crowd = {mailroom_running(NODES,
+                                           "[queue work]\nnodes = east, west, north\n"
+                                           "backout_limit = 12\n[queue done]\nnodes = north\n"),
+                          .total = test_full() ? 30000 : 3000};
     g_autoptr(GRand) random = g_rand_new_with_seed(test_seed());
     cluster_command(crowd.cluster, 0, "queue", "put", "work", "poison", "--group", "p0-1");
     for (unsigned round = 0; round < crowd.total / 200; round++) {
@@ -304,9 +311,11 @@ Test(shared_queues, through_kills_of_all_each_message_comes_once_and_in_its_grou
         unsigned now = number_of(mail_fact(crowd.cluster, NORTH(crowd.cluster), "done", "waiting"));
         moved = now > done ? g_get_monotonic_time() : moved;
         done = MAX(now, done);
-        cr_assert(cluster_pause_within(moved), "%s", cluster_command(crowd.cluster, 0, "queue", "list"));
+        cr_assert(cluster_pause_within(moved), "%s",
+                  cluster_command(crowd.cluster, 0, "queue", "list"));
     }
-    g_auto(GStrv) lines = g_strsplit(get_through(crowd.cluster, EAST(crowd.cluster), "done"), "\n", -1);
+    g_auto(GStrv) lines =
+        g_strsplit(get_through(crowd.cluster, EAST(crowd.cluster), "done"), "\n", -1);
     g_autoptr(GHashTable) distinct = g_hash_table_new(g_str_hash, g_str_equal);
     for (char **line = lines; **line != '\0'; line++)
         cr_assert(g_hash_table_add(distinct, *line), "%s came twice", *line);

@@ -10,12 +10,14 @@ static char **take_events(struct tailrace *consumer, size_t total, bool groups)
     while (total > 0) {
         struct tailrace_message messages[64];
         size_t count = MIN(total, G_N_ELEMENTS(messages));
-        mail_require(consumer, tailrace_get(consumer, NULL, TEST_PATIENCE_SECONDS * 1000, messages, &count));
+        mail_require(consumer,
+                     tailrace_get(consumer, NULL, TEST_PATIENCE_SECONDS * 1000, messages, &count));
         for (size_t index = 0; index < count; index++) {
             const json_t *event = report_parse(messages[index].body);
             const char *side = strcmp(report_at(event, "op"), "d") == 0 ? "before/id" : "after/id";
-            g_strv_builder_add(lines, groups ? messages[index].group
-                                             : text_of("%s %s", report_at(event, "op"), report_at(event, side)));
+            g_strv_builder_add(
+                lines, groups ? messages[index].group
+                              : text_of("%s %s", report_at(event, "op"), report_at(event, side)));
         }
         mail_require(consumer, tailrace_commit(consumer));
         total -= count;
@@ -29,7 +31,8 @@ Test(to_queue, each_change_comes_once_and_in_order_through_kills_and_a_full_queu
         ROUNDS = 6,
         ROWS = 1500
     };
-    struct shop shop = events_shop(FEED "sink = queue:changes\n[queue changes]\nnodes = east\nmax_depth = 400\n");
+    struct shop shop =
+        events_shop(FEED "sink = queue:changes\n[queue changes]\nnodes = east\nmax_depth = 400\n");
     sql_run(shop.source, "CREATE TABLE numbers (id int PRIMARY KEY)");
     events_start(&shop);
     struct tailrace *consumer = mail_connect(EAST(shop.cluster), .queue = "changes");
@@ -50,12 +53,14 @@ Test(to_queue, each_change_comes_once_and_in_order_through_kills_and_a_full_queu
 
 Test(to_queue, rows_can_be_groups_and_one_that_is_too_large_stops_it)
 {
-    struct shop shop = events_shop(FEED "sink = queue:all\ngroup_by = row\n[queue changes]\nnodes = east\n"
-                                        "max_size = 4kB\n[topic all]\nsubscribers = changes\npublishers = east\n");
+    struct shop shop =
+        events_shop(FEED "sink = queue:all\ngroup_by = row\n[queue changes]\nnodes = east\n"
+                         "max_size = 4kB\n[topic all]\nsubscribers = changes\npublishers = east\n");
     sql_run(shop.source, "CREATE TABLE notes (id int PRIMARY KEY, text text)");
     events_start(&shop);
     struct tailrace *consumer = mail_connect(EAST(shop.cluster), .queue = "changes");
-    sql_run(shop.source, "INSERT INTO notes VALUES (1); UPDATE notes SET id = 2; DELETE FROM notes");
+    sql_run(shop.source,
+            "INSERT INTO notes VALUES (1); UPDATE notes SET id = 2; DELETE FROM notes");
     g_auto(GStrv) groups = take_events(consumer, 4, true);
     cr_assert(g_str_has_prefix(groups[0], "feed.public.notes/"));
     cr_assert(strcmp(groups[0], groups[1]) == 0 && strcmp(groups[2], groups[3]) == 0 &&
@@ -63,8 +68,8 @@ Test(to_queue, rows_can_be_groups_and_one_that_is_too_large_stops_it)
     sql_run(shop.source, "INSERT INTO notes VALUES (3, ''), (4, repeat('x', 5000)), (5, '')");
     cluster_await_problem(shop.cluster, "needs_operator", "raise its `max_size`");
     cluster_stop(shop.cluster, NULL);
-    EAST(shop.cluster)->overrides[0] = "max_size=1MB";
-    cluster_start(shop.cluster, NULL);
+    EAST(shop.cluster)->process = cluster_spawn(shop.cluster, "run", "--set", "max_size=1MB");
+    WEST(shop.cluster)->process = EAST(shop.cluster)->process;
     g_auto(GStrv) events = take_events(consumer, 3, false);
     g_autofree char *joined = g_strjoinv(",", events);
     cr_assert_str_eq(joined, "c 3,c 4,c 5");
@@ -76,9 +81,10 @@ Test(to_queue, goes_on_in_order_across_a_switchover)
 {
     struct journey *journey = journey_new(OVER_SOCKETS);
     struct cluster *cluster = journey->cluster;
-    cluster->subscriptions =
-        text_of("%s[publication feed]\nsource = east\ntables = public.numbers\nsink = queue:changes\n"
-                "[queue changes]\nnodes = west\n", cluster->subscriptions);
+    cluster->subscriptions = text_of(
+        "%s[publication feed]\nsource = east\ntables = public.numbers\nsink = queue:changes\n"
+        "[queue changes]\nnodes = west\n",
+        cluster->subscriptions);
     cluster_write(cluster);
     sql_run(journey->east, "CREATE TABLE numbers (id int PRIMARY KEY)");
     journey_start(journey);

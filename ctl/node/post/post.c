@@ -7,9 +7,13 @@
 #include "ctl/node/report.h"
 #include "ctl/socket/listener.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 #include "dataplane/client/unix_socket.h"
 #include "dataplane/runtime/thread.h"
 #include "store/lmdb/folder.h"
+
+/* In the restart state, once the journal has had anything. */
+#define JOURNAL_MARK "has-journal"
 
 #define ORDER_PATIENCE (60 * SECOND)
 #define ORDER_PAUSE MILLISECOND
@@ -24,6 +28,7 @@ struct post {
     struct triggers *triggers;
     struct listener *listener;
     struct thread thread;
+    bool is_marked;
 
     pthread_mutex_t lock; /* For the broker. */
     bool is_open;
@@ -88,11 +93,32 @@ static uint64_t take_turn(struct post *post)
     return has_lost_clients ? now : MIN(due, trigger_due);
 }
 
+static void check_for_loss(const struct post *post)
+{
+    g_autofree char *mark = NULL;
+    struct error ignored; /* The node tells of its restart state. */
+    state_get_text(post->site->database.state, JOURNAL_MARK, &mark, &ignored);
+    if (mark != NULL && queue_report(post->journal).position == 0 &&
+        !queue_report(post->journal).is_damaged)
+        log_error("messages_gap", health_subject(post->health),
+                  "its journal is gone, with any messages that it had, and a new one is begun");
+}
+
+static void mark_journal(struct post *post)
+{
+    struct error ignored;
+    if (post->is_marked || queue_report(post->journal).durable_position == 0)
+        return;
+    state_put_text(post->site->database.state, JOURNAL_MARK, "yes", &ignored);
+    post->is_marked = true;
+}
+
 static void *run_post(void *argument)
 {
     struct post *post = argument;
     const struct halt *halt = post->site->database.halt;
     broker_set_time(post->broker, clock_now(), clock_wall());
+    check_for_loss(post);
     broker_open(post->broker);
     while (!halt_raised(halt)) {
         waker_arm(post->waker);
@@ -102,6 +128,7 @@ static void *run_post(void *argument)
         rest_start(&rest, take_turn(post));
         desk_rest(post->desk, &rest);
         pthread_mutex_unlock(&post->lock);
+        mark_journal(post);
         rest_watch(&rest, halt_descriptor(halt), POLLIN);
         if (atomic_load(&post->orders) > 0)
             halt_pause(halt, ORDER_PAUSE);

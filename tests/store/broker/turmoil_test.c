@@ -42,6 +42,7 @@ struct client {
 };
 
 struct world {
+    const char *folder;
     GRand *random;
     unsigned number;
     uint64_t now;
@@ -82,20 +83,21 @@ static void boot(struct world *world, unsigned index)
 {
     struct machine *machine = &world->machines[index];
     struct error error;
-    machine->queue = queue_open(
-        &(struct queue_options){scratch_path("%u-%u", world->number, index), names[index], UINT64_MAX},
-        &error);
+    g_autofree char *directory = g_strdup_printf("%s/%u-%u", world->folder, world->number, index);
+    machine->queue =
+        queue_open(&(struct queue_options){directory, names[index], UINT64_MAX, NULL}, &error);
     cr_assert_not_null(machine->queue, "%s", error.text);
     struct broker_node nodes[NODES];
     for (unsigned other = 0; other < NODES; other++) {
         machine->lanes[other] = other != index ? lane_new("broker") : NULL;
         nodes[other] = (struct broker_node){names[other], &world->all, machine->lanes[other]};
     }
-    machine->broker =
-        broker_new(&(struct broker_options){&world->rules, nodes, NODES, {machine->queue}, world->health});
+    machine->broker = broker_new(&(struct broker_options){
+        &world->rules, nodes, NODES, {.queue = machine->queue}, world->health});
     broker_set_time(machine->broker, world->now, (int64_t)(world->now / MICROSECOND));
     broker_open(machine->broker);
-    cr_assert(!health_read(world->health, &error) || error.kind != ERROR_OPERATOR, "%s", error.text);
+    cr_assert(!health_read(world->health, &error) || error.kind != ERROR_OPERATOR, "%s",
+              error.text);
 }
 
 static void lose_line(struct client *client)
@@ -126,7 +128,8 @@ static void carry(struct world *world, unsigned from, unsigned to)
 {
     struct lane *inbound = world->machines[to].lanes[from];
     struct message *message = NULL;
-    while (from != to && world->is_linked[from][to] && !chance(world, 3) && lane_can_deliver(inbound) &&
+    while (from != to && world->is_linked[from][to] && !chance(world, 3) &&
+           lane_can_deliver(inbound) &&
            (message = lane_collect(world->machines[from].lanes[to])) != NULL)
         lane_deliver(inbound, message);
 }
@@ -179,7 +182,8 @@ static void hear(struct world *world, struct client *client, struct slice frame)
         return;
     }
     client->is_waiting = false;
-    cr_assert(status == TAILRACE_OK || status == TAILRACE_EMPTY || status == TAILRACE_FULL, "%s", reason);
+    cr_assert(status == TAILRACE_OK || status == TAILRACE_EMPTY || status == TAILRACE_FULL, "%s",
+              reason);
     if (client->asked == REQUEST_HELLO)
         hear_hello(world, client, &answer);
     else if (client->asked == REQUEST_COMMIT)
@@ -188,8 +192,8 @@ static void hear(struct world *world, struct client *client, struct slice frame)
         client->count = 0;
     for (; client->asked == REQUEST_GET && answer.left > 0; client->count++) {
         const uint8_t *body = read_letter(&answer).body;
-        client->unit[client->count] =
-            (struct piece){load_u32(body), load_u32(body + 4), world->step * UNIT_LIMIT + client->count};
+        client->unit[client->count] = (struct piece){load_u32(body), load_u32(body + 4),
+                                                     world->step * UNIT_LIMIT + client->count};
     }
 }
 
@@ -208,7 +212,8 @@ static void write_puts(struct world *world, struct client *client, struct buffer
     }
 }
 
-static enum request write_request(struct world *world, struct client *client, struct buffer *request)
+static enum request write_request(struct world *world, struct client *client,
+                                  struct buffer *request)
 {
     if (!client->is_greeted) {
         put_u32(request, WIRE_VERSION);
@@ -243,7 +248,8 @@ static void act(struct world *world, struct client *client)
         return;
     if (client->visit == NULL) {
         client->node = is_producer(world, client) ? client->node : pick(world, NODES);
-        client->visit = visit_begin(world->machines[client->node].broker, "user", &world->all, client);
+        client->visit =
+            visit_begin(world->machines[client->node].broker, "user", &world->all, client);
     }
     struct buffer request = {0};
     put_u8(&request, 0);
@@ -288,7 +294,8 @@ static void take_step(struct world *world)
         struct machine *machine = &world->machines[index];
         broker_set_time(machine->broker, world->now, (int64_t)(world->now / MICROSECOND));
         broker_poll(machine->broker);
-        for (bool writes = chance(world, 3); writes && queue_work(machine->queue, world->now) <= world->now;)
+        for (bool writes = chance(world, 3);
+             writes && queue_work(machine->queue, world->now) <= world->now;)
             continue;
         struct buffer frame;
         for (struct client *client;
@@ -332,7 +339,8 @@ static void judge(struct world *world)
                   "world %u: %u of group %u was never committed, or came twice", world->number,
                   piece.number, piece.group);
         cr_assert(piece.group % GROUPS == GROUPS - 1 || piece.number == next[piece.group]++,
-                  "world %u: %u of group %u came out of turn", world->number, piece.number, piece.group);
+                  "world %u: %u of group %u came out of turn", world->number, piece.number,
+                  piece.group);
     }
     cr_assert_eq(world->got->len, total_put(world), "world %u: %u of %u came", world->number,
                  world->got->len, total_put(world));
@@ -340,18 +348,23 @@ static void judge(struct world *world)
 }
 
 /* In odd worlds east only passes messages and clients on. */
-static void live(unsigned number)
+static void live(const char *folder, unsigned number)
 {
     char *all[] = {"*", NULL};
-    struct world world = {g_rand_new_with_seed(number), number, SECOND,
-                          .rules = broker_rules_new(), .all = {all, all, all},
+    struct world world = {folder,
+                          g_rand_new_with_seed(number),
+                          number,
+                          SECOND,
+                          .rules = broker_rules_new(),
+                          .all = {all, all, all},
                           .health = health_new("broker", "test"),
                           .got = g_array_new(FALSE, FALSE, sizeof(struct piece))};
     struct queue_rules *queue = rules_add_queue(&world.rules, "work");
     queue->max_depth = number % 3 == 0 ? 30 : 10000;
     queue->max_size = 8;
     for (unsigned index = number % 2; index < NODES; index++)
-        g_array_append_val(queue->hosts, ((struct host_rules){g_strdup(names[index]), index + 1, 0}));
+        g_array_append_val(queue->hosts,
+                           ((struct host_rules){g_strdup(names[index]), index + 1, 0}));
     for (unsigned index = 0; index < NODES; index++) {
         boot(&world, index);
         world.clients[index].node = index;
@@ -378,6 +391,10 @@ static void live(unsigned number)
 
 Test(broker_turmoil, delivers_each_message_once_and_each_group_in_order)
 {
-    for (unsigned index = 0; index < (test_full() ? 60U : 4U); index++)
-        live(test_seed() * 1000 + index);
+    /* In memory, since it commits thousands of times. */
+    char folder[] = "/dev/shm/tailrace-test-XXXXXX";
+    cr_assert_not_null(mkdtemp(folder));
+    for (unsigned index = 0; index < (test_full() ? 200U : 6U); index++)
+        live(folder, test_seed() * 1000 + index);
+    child_discard_folder(folder);
 }

@@ -4,7 +4,8 @@
  *     queue_worker consume DATA_DIR QUEUE DONE_QUEUE LOG
  *
  * A producer puts "NAME-GROUP NUMBER", and goes on from its bookmark when it is started again. A
- * consumer appends each message to the log, and moves it to the other queue. It dies of "poison". */
+ * consumer appends each message to the log, and moves it to the other queue. It dies of "poison".
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,9 +46,10 @@ static void produce(const char *queue, const char *name, unsigned long total)
             snprintf(groups[index], TEXT_SIZE, "%s-%lu", name, number % GROUPS);
             snprintf(bodies[index], sizeof bodies[index], "%s %lu",
                      number % 3 != 0 ? groups[index] : name, number);
-            messages[index] = (struct tailrace_message){.body = bodies[index],
-                                                        .size = strlen(bodies[index]),
-                                                        .group = number % 3 != 0 ? groups[index] : NULL};
+            messages[index] =
+                (struct tailrace_message){.body = bodies[index],
+                                          .size = strlen(bodies[index]),
+                                          .group = number % 3 != 0 ? groups[index] : NULL};
         }
         char bookmark[TEXT_SIZE];
         snprintf(bookmark, sizeof bookmark, "%lu", done + count);
