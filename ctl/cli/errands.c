@@ -1,6 +1,8 @@
 /* The commands that are errands (ctl/errand/), on either side of the command socket. The command
  * line takes one node at a time, by way of any that runs here, and does a stopped one's errand
  * itself. */
+#include <errno.h>
+
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
 #include "ctl/errand/errand.h"
@@ -167,7 +169,9 @@ static bool do_for_stopped(struct config *config, const struct node_config *whom
 static bool do_for(struct config *config, const struct node_config *whom,
                    const struct errand *errand, struct error *error)
 {
-    const char *data_dir = socket_is_served(whom->data_dir) ? whom->data_dir : NULL;
+    /* One that this user may not reach is asked too, for the refusal. */
+    const char *data_dir =
+        socket_is_served(whom->data_dir) || errno == EACCES ? whom->data_dir : NULL;
     for (unsigned index = 0; data_dir == NULL && index < config->nodes->len; index++) {
         const struct node_config *other = config->nodes->pdata[index];
         data_dir = socket_is_served(other->data_dir) ? other->data_dir : NULL;

@@ -37,6 +37,7 @@ void socket_server_close(void *server);
 json_t *socket_request(const char *data_dir, const char *line, uint64_t deadline,
                        struct error *error);
 
+/* If not, errno says why. */
 bool socket_is_served(const char *data_dir);
 
 /* A mirror's socket is in this folder of its data_dir, so that it is never taken for the node's. */
