@@ -60,14 +60,14 @@ Test(access, users_and_groups_get_what_is_granted_and_no_more)
     assert_contains(stranger(cluster, 0, "status"), "secrets");
     stranger(cluster, 0, "queue", "list");
     stranger(cluster, 0, "set", "queue_limit", "1GB");
-    assert_contains(stranger(cluster, 1, "backup", "/tmp"), "may not give `backup`");
     node_expect_log(EAST(cluster), "user postgres may not get from secrets [access_refused]");
     node_expect_log(EAST(cluster), "user postgres may not give `queue purge`");
     node_expect_log(EAST(cluster), "user postgres gave `set queue_limit");
     const char *socket = text_of("UNIX-CONNECT:%s/ctl.sock", EAST(cluster)->data_dir);
     const char *answers =
         child_check(.arguments = STRINGS("socat", "-t", "60", "-", socket), .as_postgres = true,
-                    .input = "queue get secrets\n{\"duty\":\"store\",\"node\":\"east\"}\n");
+                    .input = "backup /nowhere\nqueue get secrets\n{\"duty\":\"store\",\"node\":\"east\"}\n");
+    assert_contains(answers, "may not give `backup`");
     assert_contains(answers, "may not get from secrets");
     assert_contains(answers, "may not give `switchover`");
     cr_assert_neq(

@@ -407,3 +407,20 @@ Test(messages, one_that_stays_keeps_no_waste_and_outlasts_its_queue)
     cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "old"), "patient\n");
     cluster_stop(cluster, NULL);
 }
+
+Test(messages, the_installed_library_builds_the_example_by_pkg_config_and_has_no_dpdk)
+{
+    g_autofree char *build = g_path_get_dirname(TAILRACE_PROGRAM);
+    child_check(.arguments = STRINGS("cmake", "--install", build, "--prefix", scratch_path("usr")));
+    const char *symbols =
+        child_check(.arguments =
+                        STRINGS("sh", "-ec",
+                                "export PKG_CONFIG_PATH=$(echo usr/lib*/pkgconfig);"
+                                "cc -std=c99 -Wall -Werror usr/share/tailrace/examples/consumer.c"
+                                " $(pkg-config --cflags --libs libtailrace) -o consumer;"
+                                "readelf --dynamic consumer usr/lib*/libtailrace.so;"
+                                "nm --dynamic usr/lib*/libtailrace.so"));
+    assert_contains(symbols, "[libtailrace.so.0]");
+    assert_contains(symbols, " T tailrace_put");
+    cr_assert(!g_regex_match_simple("rte_| T (?!tailrace_)", symbols, 0, 0), "%s", symbols);
+}

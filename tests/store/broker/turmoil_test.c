@@ -48,6 +48,7 @@ struct world {
     uint64_t now;
     uint64_t step;
     bool is_calm;
+    bool garbles; /* Then nothing is promised, but that every journal still opens. */
     struct broker_rules rules;
     struct grants all;
     struct health *health;
@@ -66,6 +67,20 @@ static bool chance(struct world *world, int in)
 static unsigned pick(struct world *world, unsigned count)
 {
     return (unsigned)g_rand_int_range(world->random, 0, (int)count);
+}
+
+static struct message *garble(struct world *world, struct message *message, size_t start)
+{
+    if (!world->garbles || !chance(world, 5))
+        return message;
+    size_t size =
+        message->size - (chance(world, 4) ? pick(world, (unsigned)(message->size - start)) : 0);
+    message = message_resize(message, size);
+    message->bytes[start + pick(world, (unsigned)MIN(size - start, 100))] =
+        (uint8_t)(chance(world, 2) ? pick(world, 256) : pick(world, 8));
+    if (start > 0)
+        message_frame(message, MESSAGE_BROKER);
+    return message;
 }
 
 /* ---- Machines ---- */
@@ -131,7 +146,7 @@ static void carry(struct world *world, unsigned from, unsigned to)
     while (from != to && world->is_linked[from][to] && !chance(world, 3) &&
            lane_can_deliver(inbound) &&
            (message = lane_collect(world->machines[from].lanes[to])) != NULL)
-        lane_deliver(inbound, message);
+        lane_deliver(inbound, garble(world, message, MESSAGE_FRAME_SIZE));
 }
 
 /* ---- Clients ---- */
@@ -177,11 +192,16 @@ static void hear(struct world *world, struct client *client, struct slice frame)
     read_u32(&answer);
     enum tailrace_status status = read_u8(&answer);
     const char *reason = read_string(&answer);
-    if (frame.size == 0 || status == TAILRACE_UNAVAILABLE) {
+    if (frame.size == 0 || status == TAILRACE_UNAVAILABLE ||
+        (world->garbles && status != TAILRACE_OK)) {
         hang_up(client);
         return;
     }
     client->is_waiting = false;
+    if (world->garbles && client->asked == REQUEST_GET) {
+        client->count = 1;
+        return;
+    }
     cr_assert(status == TAILRACE_OK || status == TAILRACE_EMPTY || status == TAILRACE_FULL, "%s",
               reason);
     if (client->asked == REQUEST_HELLO)
@@ -259,6 +279,7 @@ static void act(struct world *world, struct client *client)
     memcpy(message->bytes, request.bytes, request.size);
     buffer_free(&request);
     client->is_waiting = true;
+    message = garble(world, message, 0);
     visit_hear(client->visit, message);
 }
 
@@ -348,13 +369,14 @@ static void judge(struct world *world)
 }
 
 /* In odd worlds east only passes messages and clients on. */
-static void live(const char *folder, unsigned number)
+static void live(const char *folder, unsigned number, bool garbles)
 {
     char *all[] = {"*", NULL};
     struct world world = {folder,
                           g_rand_new_with_seed(number),
                           number,
                           SECOND,
+                          .garbles = garbles,
                           .rules = broker_rules_new(),
                           .all = {all, all, all},
                           .health = health_new("broker", "test"),
@@ -375,12 +397,13 @@ static void live(const char *folder, unsigned number)
     struct error error;
     for (unsigned index = 0; index < NODES; index++)
         cr_assert(broker_drain(world.machines[index].broker, "work", false, &error));
-    for (unsigned quiet = 0; quiet < 600; quiet++) {
+    for (unsigned quiet = 0; quiet < 600 && !garbles; quiet++) {
         unsigned before = world.got->len;
         take_step(&world);
         quiet = world.got->len != before ? 0 : quiet;
     }
-    judge(&world);
+    if (!garbles)
+        judge(&world);
     for (unsigned index = 0; index < NODES; index++)
         crash(&world, index);
     broker_rules_clear(&world.rules);
@@ -389,12 +412,22 @@ static void live(const char *folder, unsigned number)
     g_rand_free(world.random);
 }
 
-Test(broker_turmoil, delivers_each_message_once_and_each_group_in_order)
+/* In memory, since they commit thousands of times. */
+static void live_all(bool garbles)
 {
-    /* In memory, since it commits thousands of times. */
     char folder[] = "/dev/shm/tailrace-test-XXXXXX";
     cr_assert_not_null(mkdtemp(folder));
-    for (unsigned index = 0; index < (test_full() ? 200U : 6U); index++)
-        live(folder, test_seed() * 1000 + index);
+    for (unsigned index = 0; index < (test_full() ? 300U : 12U); index++)
+        live(folder, test_seed() * 1000 + index, garbles);
     child_discard_folder(folder);
+}
+
+Test(broker_turmoil, delivers_each_message_once_and_each_group_in_order)
+{
+    live_all(false);
+}
+
+Test(broker_turmoil, outlasts_garbled_requests_and_peers)
+{
+    live_all(true);
 }
