@@ -8,6 +8,14 @@ enum {
 };
 
 static const struct slice magic = {(const uint8_t *)"tailrace", MAGIC_SIZE};
+static const struct slice no_proof = {(const uint8_t *)"by a certificate", PROOF_SIZE};
+
+bool card_check_name(const char *kind, const char *name, struct error *error)
+{
+    return strlen(name) <= CARD_NAME_LIMIT ||
+           fail(error, ERROR_USAGE, "the %s name \"%s\" is longer than %d bytes; shorten it", kind,
+                name, CARD_NAME_LIMIT);
+}
 
 void card_write(const struct card *card, const struct key *key, struct buffer *buffer)
 {
@@ -21,6 +29,10 @@ void card_write(const struct card *card, const struct key *key, struct buffer *b
     put_u64(buffer, card->lost);
     put_u32(buffer, card->epoch);
     put_u32(buffer, card->peer_epoch);
+    if (key == NULL) {
+        put_slice(buffer, no_proof);
+        return;
+    }
     struct key proof = key_derive(key, "card", buffer_slice(buffer));
     put_bytes(buffer, proof.bytes, PROOF_SIZE);
 }
@@ -52,6 +64,23 @@ static bool proves(const struct card *card, const struct key *key)
     return gnutls_memcmp(proof.bytes, proven.bytes + proven.size, PROOF_SIZE) == 0;
 }
 
+static bool check_proof(const struct card *card, const struct key *key, struct error *error)
+{
+    struct slice proof = {card->bytes.bytes + card->bytes.size - PROOF_SIZE, PROOF_SIZE};
+    bool has_key = !slice_equal(proof, no_proof);
+    if (has_key != (key != NULL))
+        return fail(error, ERROR_OPERATOR,
+                    "node %s uses %s, and this node %s; give every node `authority`, or every node "
+                    "`key_file`, and restart the node whose file changed",
+                    card->from, has_key ? "a shared key" : "certificates",
+                    has_key ? "certificates" : "a shared key");
+    return key == NULL || proves(card, key) ||
+           fail(error, ERROR_OPERATOR,
+                "node %s has a different key; copy one `key_file` to both machines, and restart "
+                "the node whose file changed",
+                card->from);
+}
+
 static bool check_protocols(const struct card *card, struct version_range own, struct error *error)
 {
     if (version_range_agree(card->protocols, own) != 0)
@@ -77,16 +106,15 @@ bool card_check(const struct card *card, const struct card *expected, const stru
                     "node %s answers at the address of node %s; correct `address` in the "
                     "configuration file",
                     card->from, expected->from);
-    if (!proves(card, key))
-        return fail(
-            error, ERROR_OPERATOR,
-            "node %s has a different key; copy one `key_file` to both machines, and restart "
-            "the node whose file changed",
-            card->from);
-    return check_protocols(card, expected->protocols, error);
+    return check_proof(card, key, error) && check_protocols(card, expected->protocols, error);
 }
 
 struct key card_handshake_key(struct slice bytes, const struct key *key)
 {
     return key_derive(key, "handshake", bytes);
+}
+
+struct key card_digest(struct slice bytes)
+{
+    return key_derive(&(struct key){0}, "digest", bytes);
 }

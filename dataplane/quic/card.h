@@ -4,6 +4,9 @@
  * caller. It is not secret, and it grants nothing: the handshake's key is derived from it, so only
  * a holder of the cluster's key can finish a call, and only with the card unchanged.
  *
+ * With certificates nothing proves a card as it arrives, and fixed words stand in for the proof.
+ * The caller signs its digest in the handshake, so it is to be believed only once that is over.
+ *
  *     "tailrace", u32 oldest and u32 newest protocol version, cluster, NUL, from, NUL, to, NUL,
  *     u64 the connection last lost, u32 epoch, u32 the peer's epoch, 16 bytes of proof of the key
  *
@@ -30,6 +33,10 @@ struct card {
     uint32_t peer_epoch; /* The latest that `from` has seen of `to`. */
 };
 
+/* Fails if the name of that `kind` of thing does not fit on a card. */
+bool card_check_name(const char *kind, const char *name, struct error *error);
+
+/* Here and in `card_check`, `key` is NULL on a node that has a certificate. */
 void card_write(const struct card *card, const struct key *key, struct buffer *buffer);
 
 /* False if the bytes are no card at all. The card borrows them. */
@@ -40,5 +47,8 @@ bool card_read(struct slice bytes, struct card *card);
 bool card_check(const struct card *card, const struct card *expected, const struct key *key,
                 struct error *error);
 
-/* The pre-shared key of the handshake that follows a card. */
+/* The pre-shared key of the handshake that follows a card. `key` is not NULL. */
 struct key card_handshake_key(struct slice bytes, const struct key *key);
+
+/* It is no secret. */
+struct key card_digest(struct slice bytes);

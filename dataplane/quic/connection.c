@@ -31,9 +31,8 @@ struct connection {
     ngtcp2_conn *quic;
     struct heap heap;
     ngtcp2_mem allocator;
-    gnutls_session_t tls;
+    struct tls_session *tls;
     ngtcp2_crypto_conn_ref reference;
-    struct key handshake_key;
     uint64_t id;
     uint64_t call_id; /* What the caller uses until it has heard from us. */
     bool server;
@@ -232,7 +231,6 @@ static struct connection *allocate(const struct connection_options *options,
         .allocator = {&connection->heap, heap_allocate, heap_release, heap_allocate_zeroed,
                       heap_resize},
         .reference = {quic_of, connection},
-        .handshake_key = options->handshake_key,
         .id = options->id,
         .call_id = options->id,
         .may_write = true,
@@ -243,18 +241,20 @@ static struct connection *allocate(const struct connection_options *options,
 }
 
 /* Frees the connection on failure, which includes having no `quic`. */
-static struct connection *attach_tls(struct connection *connection, uint64_t now)
+static struct connection *attach_tls(struct connection *connection, const struct tls_terms *terms,
+                                     uint64_t now)
 {
     bool server = connection->server;
-    connection->tls = tls_session_new(connection->host->tls, server, &connection->handshake_key);
-    if (connection->quic == NULL || connection->tls == NULL ||
-        (server ? ngtcp2_crypto_gnutls_configure_server_session(connection->tls)
-                : ngtcp2_crypto_gnutls_configure_client_session(connection->tls)) != 0) {
+    connection->tls = tls_session_new(connection->host->tls, server, terms);
+    gnutls_session_t handle = connection->tls != NULL ? tls_session_handle(connection->tls) : NULL;
+    if (connection->quic == NULL || handle == NULL ||
+        (server ? ngtcp2_crypto_gnutls_configure_server_session(handle)
+                : ngtcp2_crypto_gnutls_configure_client_session(handle)) != 0) {
         connection_close(connection, now);
         return NULL;
     }
-    gnutls_session_set_ptr(connection->tls, &connection->reference);
-    ngtcp2_conn_set_tls_native_handle(connection->quic, connection->tls);
+    gnutls_session_set_ptr(handle, &connection->reference);
+    ngtcp2_conn_set_tls_native_handle(connection->quic, handle);
     ngtcp2_conn_set_keep_alive_timeout(connection->quic, CONNECTION_KEEP_ALIVE);
     return connection;
 }
@@ -274,7 +274,7 @@ struct connection *connection_dial(const struct connection_options *options,
                                &callbacks, &settings, &parameters, &connection->allocator,
                                connection) != 0)
         connection->quic = NULL;
-    return attach_tls(connection, now);
+    return attach_tls(connection, &options->terms, now);
 }
 
 struct connection *connection_answer(const struct connection_options *options,
@@ -296,15 +296,29 @@ struct connection *connection_answer(const struct connection_options *options,
                                &callbacks, &settings, &parameters, &connection->allocator,
                                connection) != 0)
         connection->quic = NULL;
-    return attach_tls(connection, now);
+    return attach_tls(connection, &options->terms, now);
+}
+
+void connection_object(struct connection *connection, enum objection objection)
+{
+    connection->state.ended = true;
+    connection->state.objection = objection;
+    fail(&connection->state.cause, ERROR_UNAVAILABLE, "this node has refused it");
 }
 
 void connection_close(struct connection *connection, uint64_t now)
 {
-    if (connection->state.authenticated && !connection->peer_knows_end) {
+    uint8_t objection = (uint8_t)connection->state.objection;
+    if ((connection->state.authenticated || objection != OBJECTION_NONE) &&
+        !connection->peer_knows_end) {
         struct outbox *outbox = &connection->host->outbox;
         ngtcp2_ccerr reason;
         ngtcp2_ccerr_default(&reason);
+        if (objection != OBJECTION_NONE) {
+            reason.error_code = NGTCP2_CONNECTION_REFUSED;
+            reason.reason = &objection;
+            reason.reasonlen = sizeof objection;
+        }
         ngtcp2_ssize size = ngtcp2_conn_write_connection_close(
             connection->quic, NULL, NULL, outbox_space(outbox), DATAGRAM_SIZE_LIMIT, &reason, now);
         if (size > 0)
@@ -312,10 +326,18 @@ void connection_close(struct connection *connection, uint64_t now)
     }
     ngtcp2_conn_del(connection->quic);
     heap_clear(&connection->heap);
-    if (connection->tls != NULL)
-        gnutls_deinit(connection->tls);
+    tls_session_free(connection->tls);
     streams_free(connection->state.streams);
     g_free(connection);
+}
+
+/* The reason is an objection's number, or else a card. */
+static void note_refusal(struct connection_state *state, struct slice reason)
+{
+    if (reason.size != 1)
+        state->refusal = reason;
+    else if (reason.bytes[0] < OBJECTION_COUNT)
+        state->peer_objection = reason.bytes[0];
 }
 
 /* `code` is an error of ngtcp2's. The first cause stays. */
@@ -331,9 +353,11 @@ static void end(struct connection *connection, int code)
     } else if (code == NGTCP2_ERR_DRAINING) {
         ngtcp2_ccerr reason = library_close_reason(connection->quic);
         if (reason.error_code == NGTCP2_CONNECTION_REFUSED)
-            state->refusal = (struct slice){reason.reason, reason.reasonlen};
+            note_refusal(state, (struct slice){reason.reason, reason.reasonlen});
         connection->peer_knows_end = true;
         cause = "the peer closed it, or has restarted";
+    } else if (code == NGTCP2_ERR_CRYPTO && !state->authenticated) {
+        state->objection = tls_objection(connection->tls);
     }
     fail(&state->cause, ERROR_UNAVAILABLE, "%s", cause);
 }
@@ -379,7 +403,8 @@ void connection_receive(struct connection *connection, const struct datagram *da
     if (code != 0) {
         end(connection, code);
     } else if (!state->authenticated && ngtcp2_conn_get_handshake_completed(connection->quic)) {
-        state->protocol = tls_agreed_protocol(connection->host->tls, connection->tls);
+        state->protocol = tls_agreed_protocol(connection->tls);
+        state->peer_epoch = tls_peer_epoch(connection->tls);
         state->authenticated = state->protocol != 0;
         state->peer_id = load_u64(ngtcp2_conn_get_dcid(connection->quic)->data);
         if (!state->authenticated)
@@ -519,6 +544,8 @@ static void run_timers(struct connection *connection, uint64_t now)
 unsigned connection_poll(struct connection *connection, bool alone, uint64_t now)
 {
     struct connection_state *state = &connection->state;
+    if (!state->ended && state->authenticated && tls_has_lapsed(connection->tls))
+        connection_object(connection, OBJECTION_LAPSED);
     if (!state->ended && now >= connection->deadline)
         run_timers(connection, now);
     if (!state->ended)
@@ -536,4 +563,10 @@ unsigned connection_poll(struct connection *connection, bool alone, uint64_t now
 uint64_t connection_deadline(const struct connection *connection)
 {
     return connection->deadline;
+}
+
+size_t connection_probe(struct connection *connection)
+{
+    connection->may_write = true;
+    return streams_probe(connection->state.streams);
 }

@@ -45,7 +45,7 @@ struct connection_options {
     const GPtrArray *lanes; /* Borrowed, as are the host and the packer. */
     struct packer *packer;
     uint64_t id;
-    struct key handshake_key;
+    struct tls_terms terms;
 };
 
 struct connection;
@@ -55,6 +55,9 @@ struct connection *connection_dial(const struct connection_options *options,
                                    const union address *peer, struct slice card, uint64_t now);
 struct connection *connection_answer(const struct connection_options *options,
                                      const struct packet *call, uint64_t now);
+
+/* Ends it. The peer hears why when it is closed. */
+void connection_object(struct connection *connection, enum objection objection);
 
 /* Tells the peer, unless it knows already or has never answered, and frees the connection. */
 void connection_close(struct connection *connection, uint64_t now);
@@ -68,15 +71,21 @@ void connection_receive(struct connection *connection, const struct datagram *da
 unsigned connection_poll(struct connection *connection, bool alone, uint64_t now);
 uint64_t connection_deadline(const struct connection *connection);
 
+/* As `streams_probe`. The next poll sends it. */
+size_t connection_probe(struct connection *connection);
+
 struct connection_state {
     struct streams *streams;
     union address peer;
-    uint64_t peer_id; /* These two: once authenticated. */
+    uint64_t peer_id; /* These three: once authenticated. */
     uint32_t protocol;
+    uint32_t peer_epoch; /* As `tls_peer_epoch`. */
     bool authenticated;
     bool ended;
-    struct error cause;   /* Of the end. */
-    struct slice refusal; /* The card that the peer refused the call with, if it did. */
+    struct error cause;       /* Of the end. */
+    struct slice refusal;     /* The card that the peer refused the call with, if it did. */
+    enum objection objection; /* With which this end has ended it. */
+    enum objection peer_objection;
     uint64_t bytes_sent;
     uint64_t round_trip;
     uint64_t packet_size;

@@ -1,5 +1,6 @@
 #include "dataplane/quic/endpoint.h"
 
+#include "dataplane/quic/allowance.h"
 #include "dataplane/quic/link.h"
 
 /* Packets that belong to no connection cost a reply or a handshake. A flood of them gets only so
@@ -8,11 +9,6 @@
 
 enum {
     STRANGER_LIMIT = 32
-};
-
-struct allowance {
-    uint64_t renewal;
-    unsigned left;
 };
 
 struct endpoint {
@@ -81,12 +77,7 @@ struct link *endpoint_add_sibling(struct endpoint *endpoint, const char *self, c
 
 static bool spend(struct allowance *allowance, uint64_t now)
 {
-    if (now >= allowance->renewal)
-        *allowance = (struct allowance){now + STRANGER_PERIOD, STRANGER_LIMIT};
-    if (allowance->left == 0)
-        return false;
-    allowance->left--;
-    return true;
+    return allowance_spend(allowance, STRANGER_LIMIT, STRANGER_PERIOD, now);
 }
 
 static void take_call(struct endpoint *endpoint, const struct packet *call, uint64_t now)
@@ -98,7 +89,7 @@ static void take_call(struct endpoint *endpoint, const struct packet *call, uint
     if (link != NULL && strcmp(card.to, link_self(link)) == 0)
         link_answer(link, call, &card, now);
     else if (!endpoint->is_passive || strcmp(card.to, endpoint->host.node) != 0)
-        link_host_refuse(&endpoint->host, call, card.from, now);
+        link_host_refuse(&endpoint->host, call, &card, now);
 }
 
 static void route(struct endpoint *endpoint, const struct datagram *datagram, uint64_t now)
@@ -124,6 +115,7 @@ static unsigned endpoint_poll(void *self, uint64_t now)
 {
     struct endpoint *endpoint = self;
     endpoint->now = now;
+    link_host_refresh(&endpoint->host);
     const struct datagram *datagrams = NULL;
     unsigned work = endpoint->port->operations->receive(endpoint->port, now, &datagrams);
     struct connection_host *host = &endpoint->host.connections;

@@ -1,25 +1,27 @@
 /* A node's end of the network: one stage that carries lanes to its peers, over QUIC on one port.
  *
- * There is one link for each peer. A link authenticates with the shared key, dials for as long as
- * it is down, and takes a call from the other side just as well: one end that can dial is enough.
- * While it is up, each of its lanes that the peer also has is in session. */
+ * There is one link for each peer. A link authenticates with the shared key or with certificates,
+ * dials for as long as it is down, and takes a call from the other side just as well: one end that
+ * can dial is enough. While it is up, each of its lanes that the peer also has is in session. */
 #pragma once
 
 #include "dataplane/channel/lane.h"
 #include "dataplane/message/packer.h"
 #include "dataplane/port/port.h"
+#include "dataplane/quic/credentials.h"
 #include "dataplane/quic/key.h"
 #include "dataplane/quic/protocol.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/runner.h"
 
-/* The strings and the key are copied. The port and the waker are borrowed for the endpoint's life.
- */
+/* The strings and the key are copied. The credentials, the port and the waker are borrowed for the
+ * endpoint's life. */
 struct endpoint_options {
     const char *cluster;
     const char *node;
-    const struct key *key;
+    const struct key *key; /* Unused if there are credentials. */
+    struct credentials *credentials;
     struct port *port;
     struct waker *waker; /* Of the thread that runs the stage. */
     /* Of several instances of a node, peers link only with the one of the latest epoch that they
@@ -54,7 +56,8 @@ void endpoint_free(struct endpoint *endpoint);
 struct link *endpoint_add_link(struct endpoint *endpoint, const char *peer, const char *address,
                                struct error *error);
 
-/* The same between two instances of one node, which go by names of their own, and by no epoch. */
+/* The same between two instances of one node, which go by no epoch, and by names of their own:
+ * "node/instance". Each shows a certificate of the node. */
 struct link *endpoint_add_sibling(struct endpoint *endpoint, const char *self, const char *peer,
                                   const char *address, struct error *error);
 
@@ -67,7 +70,8 @@ void link_compress(struct link *link, enum compression compression);
 struct stage endpoint_stage(struct endpoint *endpoint);
 
 /* Any thread. While the link is down, its health says why: ERROR_UNAVAILABLE for a silent peer,
- * and ERROR_OPERATOR for a wrong key, another cluster or no common protocol version. Silence is
- * reported only from half a second after the start. */
+ * and ERROR_OPERATOR for a wrong key or certificate, another cluster, no common protocol version,
+ * or a peer that has another process under this one's name. Silence is reported only from half a
+ * second after the start. */
 struct health *link_health(struct link *link);
 const struct link_counters *link_counters(const struct link *link);

@@ -3,47 +3,54 @@
  * Both ends dial while the link is down or doubtful, so several handshakes can finish. The end
  * whose name sorts first chooses among them, and starts its streams on the one that it chose. The
  * other follows: it uses the connection on which streams last began. The chooser gives up a
- * connection for a newer one only if the peer has restarted, or says on its card that it lost that
- * connection. Anything else is a duplicate, and is closed before a lane sees it. */
+ * connection for a newer one only if the peer says on its card that it lost that connection.
+ * Anything else is a duplicate, and is closed before a lane sees it. At either end, a connection
+ * from another process than the one in use must win a contest (contest.h). */
 #include "dataplane/quic/link.h"
 
 #include <assert.h>
 
 #include "dataplane/base/log.h"
 #include "dataplane/port/resolver.h"
+#include "dataplane/quic/allowance.h"
+#include "dataplane/quic/contest.h"
 
 #define DIAL_INTERVAL (200 * MILLISECOND)
 #define RESOLVE_INTERVAL (20 * MILLISECOND)
 /* After this much silence the peer may have died, and dialling finds its successor sooner than
  * QUIC's retransmissions, which back off. */
 #define DOUBT_SPAN (2 * CONNECTION_KEEP_ALIVE)
-/* The loss of a connection as young as this is not followed by a dial at once. Two processes that
- * run as one node would otherwise displace each other faster than either can receive. */
+/* The loss of a connection as young as this is not followed by a dial at once. A peer that
+ * closes each new one would otherwise be called as fast as it can answer. */
 #define BRIEF_LIFE SECOND
 /* A link that comes up this soon after the start is never reported as down. */
 #define START_GRACE (500 * MILLISECOND)
 /* A refusal stands for this long after the last like it. */
 #define COMPLAINT_SPAN (3 * SECOND)
-
-/* A connection's id is: 31 bits that are new with each endpoint, ID_ALONE, and a serial number. */
-#define ID_ALONE (UINT64_C(1) << 32U) /* The port `needs_single_datagrams`. */
-#define ID_SERIAL UINT64_C(0xFFFFFFFF)
+/* With certificates anybody's card costs a signature, which for RSA takes milliseconds. */
+#define SIGNING_PERIOD (100 * MILLISECOND)
 
 enum {
+    SIGNING_LIMIT = 4,
     CANDIDATE_LIMIT = 48
 };
 
 struct candidate {
     struct connection *connection;
     uint64_t id;
-    uint64_t peer_lost; /* From the caller's card. */
     uint64_t began;
+    bool is_call; /* From the peer, so the next two are from its card. */
+    uint64_t peer_lost;
+    uint32_t epoch;
+    bool is_proved; /* The handshake is over, and the epoch has been taken up. */
+    struct contest contest;
 };
 
 struct link {
     struct link_host *host;
     char *self;
     char *peer;
+    char *peer_node; /* The same, but for a sibling, whose name adds its instance. */
     char *address;
     GPtrArray *resolvers; /* Empty if this end never dials. */
     uint32_t epoch;
@@ -59,6 +66,12 @@ struct link {
     unsigned candidate_count;
     uint64_t lost; /* The peer's id for the last connection that was in use. */
     uint64_t earlier_bytes_sent;
+    uint64_t heard_at; /* On the current connection. */
+    uint64_t rival;    /* As in struct holder. */
+    bool is_up;        /* It can have a connection, and wait to hear that the peer accepts it. */
+    bool was_refused;  /* Since it was last up. */
+    struct allowance signatures;
+    struct refusals refusals;
 
     uint64_t next_dial;
     uint64_t quiet_until; /* No report that the peer is absent before this. 0 before any poll. */
@@ -66,71 +79,13 @@ struct link {
     struct error complaint;
 };
 
-static bool check_name(const char *kind, const char *name, struct error *error)
-{
-    return strlen(name) <= CARD_NAME_LIMIT ||
-           fail(error, ERROR_USAGE, "the %s name \"%s\" is longer than %d bytes; shorten it", kind,
-                name, CARD_NAME_LIMIT);
-}
-
-bool link_host_start(struct link_host *host, const struct endpoint_options *options,
-                     struct error *error)
-{
-    if (!check_name("cluster", options->cluster, error) ||
-        !check_name("node", options->node, error))
-        return false;
-    host->protocols = options->protocols.newest != 0 ? options->protocols : PROTOCOL_RANGE;
-    host->connections.tls = tls_new(host->protocols, error);
-    if (host->connections.tls == NULL)
-        return false;
-    host->cluster = g_strdup(options->cluster);
-    host->node = g_strdup(options->node);
-    host->epoch = options->epoch;
-    host->key = *options->key;
-    host->waker = options->waker;
-    host->connections.outbox.port = options->port;
-    tls_random(&host->last_id, sizeof host->last_id);
-    host->last_id &= ~(ID_ALONE | ID_SERIAL);
-    host->last_id |= options->port->needs_single_datagrams ? ID_ALONE : 0;
-    /* Each node's own, or one could be asked for the token that resets another's connection. */
-    put_string(&host->card, host->cluster);
-    put_string(&host->card, host->node);
-    host->connections.reset_secret = key_derive(&host->key, "reset", buffer_slice(&host->card));
-    return true;
-}
-
-void link_host_finish(struct link_host *host)
-{
-    tls_free(host->connections.tls);
-    buffer_free(&host->card);
-    g_free(host->cluster);
-    g_free(host->node);
-    explicit_bzero(&host->key, sizeof host->key);
-}
-
-/* Completes the card. Valid until the next call. */
-static struct slice own_card(struct link_host *host, struct card card)
-{
-    card.protocols = host->protocols;
-    card.cluster = host->cluster;
-    card_write(&card, &host->key, &host->card);
-    return buffer_slice(&host->card);
-}
-
 static struct slice link_card(struct link *link)
 {
-    return own_card(link->host, (struct card){.from = link->self,
-                                              .to = link->peer,
-                                              .lost = link->lost,
-                                              .epoch = link->epoch,
-                                              .peer_epoch = link->peer_epoch});
-}
-
-void link_host_refuse(struct link_host *host, const struct packet *call, const char *caller,
-                      uint64_t now)
-{
-    packet_refuse(&host->connections, call,
-                  own_card(host, (struct card){.from = host->node, .to = caller}), now);
+    return link_host_card(link->host, (struct card){.from = link->self,
+                                                    .to = link->peer,
+                                                    .lost = link->lost,
+                                                    .epoch = link->epoch,
+                                                    .peer_epoch = link->peer_epoch});
 }
 
 static void free_resolver(void *resolver)
@@ -154,7 +109,7 @@ static GPtrArray *make_resolvers(const char *addresses, int family, struct error
 struct link *link_new(struct link_host *host, const char *self, const char *peer,
                       const char *address, struct error *error)
 {
-    if (!check_name("node", peer, error))
+    if (!card_check_name("node", peer, error))
         return NULL;
     GPtrArray *resolvers =
         make_resolvers(address, host->connections.outbox.port->address.any.sa_family, error);
@@ -167,6 +122,7 @@ struct link *link_new(struct link_host *host, const char *self, const char *peer
     link->host = host;
     link->self = g_strdup(self);
     link->peer = g_strdup(peer);
+    link->peer_node = g_strndup(peer, strcspn(peer, "/"));
     link->address = g_strdup(address);
     link->resolvers = resolvers;
     link->epoch = strcmp(self, host->node) == 0 ? host->epoch : 0;
@@ -207,6 +163,7 @@ void link_free(struct link *link, uint64_t now)
     packer_free(link->packer);
     g_free(link->self);
     g_free(link->peer);
+    g_free(link->peer_node);
     g_free(link->address);
     g_free(link);
 }
@@ -249,7 +206,7 @@ const struct link_counters *link_counters(const struct link *link)
  * time, so that the report is steady. */
 static void complain(struct link *link, const struct error *cause, uint64_t now)
 {
-    if (link->current.connection != NULL ||
+    if (link->is_up ||
         (now < link->complained_until && strcmp(cause->text, link->complaint.text) != 0))
         return;
     link->complaint = *cause;
@@ -281,7 +238,7 @@ static bool check_card(const struct link *link, const struct card *card, struct 
                             .cluster = link->host->cluster,
                             .from = link->peer,
                             .to = link->self};
-    return card_check(card, &expected, &link->host->key, error);
+    return card_check(card, &expected, link_host_key(link->host), error);
 }
 
 static void hear_refusal(struct link *link, struct slice refusal, uint64_t now)
@@ -298,14 +255,44 @@ static void hear_refusal(struct link *link, struct slice refusal, uint64_t now)
     complain(link, &error, now);
 }
 
+static void refuse(struct link *link, const union address *peer, const struct error *cause,
+                   uint64_t now)
+{
+    refusals_log(&link->refusals, health_subject(link->health), peer, cause, now);
+    complain(link, cause, now);
+}
+
+static bool is_complaint(enum objection objection)
+{
+    return objection != OBJECTION_NONE && objection != OBJECTION_LAPSED;
+}
+
+/* Of a connection that is about to be closed. Returns whether either end has refused it. */
+static bool report_objection(struct link *link, const struct connection_state *state, uint64_t now)
+{
+    struct error cause;
+    if (is_complaint(state->objection)) {
+        objection_made(state->objection, link->peer, &cause);
+        refuse(link, &state->peer, &cause, now);
+    } else if (is_complaint(state->peer_objection)) {
+        objection_heard(state->peer_objection, link->peer, &cause);
+        complain(link, &cause, now);
+        link->was_refused |= state->authenticated && !link->is_up;
+    }
+    return is_complaint(state->objection) || is_complaint(state->peer_objection);
+}
+
 /* ---- Making connections ---- */
 
 static struct connection_options next_options(struct link *link, struct slice card)
 {
     struct link_host *host = link->host;
-    host->last_id = (host->last_id & ~ID_SERIAL) | ((host->last_id + 1) & ID_SERIAL);
-    return (struct connection_options){&host->connections, link->lanes, link->packer, host->last_id,
-                                       card_handshake_key(card, &host->key)};
+    struct tls_terms terms = {
+        .card_digest = card_digest(card), .peer = link->peer_node, .epoch = link->epoch};
+    if (!host->has_certificates)
+        terms.key = card_handshake_key(card, &host->key);
+    return (struct connection_options){&host->connections, link->lanes, link->packer,
+                                       link_host_next_id(host), terms};
 }
 
 static void add_candidate(struct link *link, struct candidate candidate)
@@ -330,7 +317,8 @@ static void dial(struct link *link, uint64_t now)
             struct slice card = link_card(link);
             struct connection_options options = next_options(link, card);
             struct connection *connection = connection_dial(&options, &address, card, now);
-            add_candidate(link, (struct candidate){connection, options.id, 0, now});
+            add_candidate(
+                link, (struct candidate){.connection = connection, .id = options.id, .began = now});
         } else if (++unresolved == link->resolvers->len) {
             cause = error;
             link->next_dial = error.kind == ERROR_NONE ? now + RESOLVE_INTERVAL : link->next_dial;
@@ -350,57 +338,114 @@ void link_answer(struct link *link, const struct packet *call, const struct card
 {
     struct error error;
     if (!check_card(link, card, &error)) {
-        complain(link, &error, now);
+        refuse(link, &call->datagram->peer, &error, now);
         packet_refuse(&link->host->connections, call, link_card(link), now);
         return;
     }
     if (is_outdated(card->epoch, link->peer_epoch) || is_outdated(link->epoch, card->peer_epoch))
         return;
-    link->peer_epoch = card->epoch;
+    if (!link->host->has_certificates)
+        link->peer_epoch = card->epoch; /* The key has proved it. */
+    else if (!allowance_spend(&link->signatures, SIGNING_LIMIT, SIGNING_PERIOD, now))
+        return;
     struct connection_options options = next_options(link, card->bytes);
     struct connection *connection = connection_answer(&options, call, now);
     if (connection != NULL)
         connection_receive(connection, call->datagram, now);
-    add_candidate(link, (struct candidate){connection, options.id, card->lost, now});
+    add_candidate(link, (struct candidate){.connection = connection,
+                                           .id = options.id,
+                                           .began = now,
+                                           .is_call = true,
+                                           .peer_lost = card->lost,
+                                           .epoch = card->epoch});
 }
 
 /* ---- Choosing one ---- */
 
-static bool supersedes(const struct link *link, const struct candidate *candidate)
+/* Once the handshake has proved it. Returns false for an instance that has been replaced. */
+static bool take_epoch(struct link *link, struct candidate *candidate)
 {
-    if (!link->chooses || link->current.connection == NULL)
-        return true;
-    const struct connection_state *current = connection_state(link->current.connection);
-    uint64_t difference = connection_state(candidate->connection)->peer_id ^ current->peer_id;
-    return current->ended || (difference & ~ID_SERIAL) != 0 ||
-           candidate->peer_lost == link->current.id;
+    if (!candidate->is_proved && !candidate->is_call)
+        candidate->epoch = connection_state(candidate->connection)->peer_epoch;
+    if (is_outdated(candidate->epoch, link->peer_epoch))
+        return false;
+    /* An answer without one may be from a release that sends none. */
+    if (!candidate->is_proved && (candidate->is_call || candidate->epoch != 0))
+        link->peer_epoch = candidate->epoch;
+    candidate->is_proved = true;
+    return true;
 }
 
-static void adopt(struct link *link, struct candidate candidate, uint64_t now)
+/* Between the current connection and a candidate that is ready. */
+static enum contest_outcome weigh(struct link *link, struct candidate *candidate, uint64_t now)
 {
-    close_current(link, now);
-    link->current = candidate;
-    link->next_dial = now + DOUBT_SPAN;
+    const struct candidate *current = &link->current;
+    if (current->connection == NULL || connection_state(current->connection)->ended)
+        return CONTEST_NEWCOMER;
+    if (process_of(candidate->connection) == process_of(current->connection))
+        return !link->chooses || candidate->peer_lost == current->id ? CONTEST_NEWCOMER
+                                                                     : CONTEST_HOLDER;
+    struct holder holder = {
+        {current->connection, current->epoch}, now - link->heard_at >= DOUBT_SPAN, link->rival};
+    enum contest_outcome outcome =
+        contest_decide(&candidate->contest, &holder,
+                       &(struct contender){candidate->connection, candidate->epoch}, now);
+    if (outcome == CONTEST_HOLDER)
+        connection_object(candidate->connection, OBJECTION_SECOND_PROCESS);
+    if (outcome != CONTEST_OPEN)
+        link->rival = process_of((outcome == CONTEST_HOLDER ? candidate : current)->connection);
+    return outcome;
+}
+
+static void set_up(struct link *link, bool is_up)
+{
+    link->is_up = is_up;
+    counter_set(&link->counters.up, is_up ? 1 : 0);
+}
+
+static void announce(struct link *link, uint64_t now)
+{
     link->quiet_until = now;
     link->complained_until = 0;
-    /* Before any lane is in session, so that its user finds the version. */
-    counter_set(&link->counters.protocol, connection_state(candidate.connection)->protocol);
-    streams_start(connection_state(candidate.connection)->streams);
+    link->was_refused = false;
     health_clear(link->health);
     counter_add(&link->counters.connections, 1);
-    counter_set(&link->counters.up, 1);
+    set_up(link, true);
+}
+
+/* A caller's handshake is over before the peer has judged it. Where a refusal is to be expected,
+ * the link is up only once the peer has taken the connection too, or its health would flicker. */
+static void adopt(struct link *link, struct candidate candidate, uint64_t now)
+{
+    const struct connection_state *state = connection_state(candidate.connection);
+    close_current(link, now);
+    link->current = candidate;
+    link->heard_at = now;
+    link->next_dial = now + DOUBT_SPAN;
+    /* Before any lane is in session, so that its user finds the version. */
+    counter_set(&link->counters.protocol, state->protocol);
+    streams_start(state->streams);
+    if (streams_heard(state->streams) || !(link->host->has_certificates || link->was_refused))
+        announce(link, now);
+    else
+        set_up(link, false);
 }
 
 /* Returns whether the candidate has left the list. */
 static bool judge(struct link *link, unsigned index, uint64_t now)
 {
-    const struct candidate *candidate = &link->candidates[index];
+    struct candidate *candidate = &link->candidates[index];
     const struct connection_state *state = connection_state(candidate->connection);
-    bool ready = link->chooses ? state->authenticated : streams_heard(state->streams);
-    if (!ready && !state->ended && now - candidate->began < 2 * CONNECTION_TIMEOUT)
+    enum contest_outcome outcome = CONTEST_OPEN;
+    if (state->ended || (state->authenticated && !take_epoch(link, candidate)))
+        outcome = CONTEST_HOLDER;
+    else if (state->authenticated && (link->chooses || streams_heard(state->streams)))
+        outcome = weigh(link, candidate, now);
+    if (outcome == CONTEST_OPEN && now - candidate->began < 2 * CONNECTION_TIMEOUT)
         return false;
     hear_refusal(link, state->refusal, now);
-    if (ready && !state->ended && supersedes(link, candidate))
+    report_objection(link, state, now);
+    if (outcome == CONTEST_NEWCOMER)
         adopt(link, take_candidate(link, index), now);
     else
         connection_close(take_candidate(link, index).connection, now);
@@ -409,17 +454,28 @@ static bool judge(struct link *link, unsigned index, uint64_t now)
 
 static void lose_current(struct link *link, uint64_t now)
 {
-    struct error cause = connection_state(link->current.connection)->cause;
+    const struct connection_state *state = connection_state(link->current.connection);
+    struct error cause = state->cause;
+    bool was_up = link->is_up;
+    link->is_up = false;
+    bool is_refused = report_objection(link, state, now);
+    if (state->objection == OBJECTION_LAPSED || state->peer_objection == OBJECTION_LAPSED) {
+        fail(&cause, ERROR_UNAVAILABLE, "the certificate that %s showed for it is no longer good",
+             state->objection == OBJECTION_LAPSED ? "the peer" : "this node");
+        link->quiet_until = now + START_GRACE;
+    }
     close_current(link, now);
-    if (cause.kind == ERROR_OPERATOR) {
-        complain(link, &cause, now);
+    if (is_refused || cause.kind == ERROR_OPERATOR) {
+        if (!is_refused)
+            complain(link, &cause, now);
         link->next_dial = now + DIAL_INTERVAL;
     } else {
-        log_info("link_lost", health_subject(link->health), "connection lost: %s", cause.text);
+        if (was_up)
+            log_info("link_lost", health_subject(link->health), "connection lost: %s", cause.text);
         report_absence(link, NULL, now);
         link->next_dial = now - link->current.began < BRIEF_LIFE ? now + DIAL_INTERVAL : now;
     }
-    counter_set(&link->counters.up, 0);
+    set_up(link, false);
     counter_set(&link->counters.protocol, 0);
 }
 
@@ -431,6 +487,7 @@ bool link_receive(struct link *link, const struct packet *packet, uint64_t now)
     if (current != NULL && connection_owns(current, packet)) {
         connection_receive(current, packet->datagram, now);
         counter_add(&link->counters.bytes_received, packet->datagram->size);
+        link->heard_at = now;
         link->next_dial = now + DOUBT_SPAN;
         return true;
     }
@@ -453,6 +510,8 @@ void link_receive_stray(struct link *link, const struct packet *packet, uint64_t
 static unsigned poll_current(struct link *link, uint64_t now)
 {
     const struct connection_state *state = connection_state(link->current.connection);
+    if (!link->is_up && !state->ended && streams_heard(state->streams))
+        announce(link, now);
     unsigned work = connection_poll(link->current.connection, state->peer_id & ID_ALONE, now);
     counter_set(&link->counters.bytes_sent, link->earlier_bytes_sent + state->bytes_sent);
     counter_set(&link->counters.round_trip, state->round_trip);
@@ -489,7 +548,11 @@ uint64_t link_deadline(const struct link *link)
     uint64_t deadline = link->next_dial;
     if (link->current.connection != NULL)
         deadline = MIN(deadline, connection_deadline(link->current.connection));
-    for (unsigned index = 0; index < link->candidate_count; index++)
-        deadline = MIN(deadline, connection_deadline(link->candidates[index].connection));
+    for (unsigned index = 0; index < link->candidate_count; index++) {
+        const struct candidate *candidate = &link->candidates[index];
+        deadline = MIN(deadline, connection_deadline(candidate->connection));
+        if (candidate->contest.deadline != 0)
+            deadline = MIN(deadline, candidate->contest.deadline);
+    }
     return deadline;
 }

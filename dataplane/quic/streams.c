@@ -230,9 +230,9 @@ bool streams_deliver(struct streams *streams, streams_grant grant, void *context
 {
     for (unsigned index = 0; streams->started && index < streams->inflows->len; index++) {
         struct inflow *inflow = streams->inflows->pdata[index];
-        if (inflow->lane == NULL)
+        if (inflow->lane == NULL && index > 0)
             continue;
-        if (!feed_lane(streams, inflow, work, error))
+        if (inflow->lane != NULL && !feed_lane(streams, inflow, work, error))
             return false;
         /* While nothing waits, the unfinished message is granted too, or one larger than the
          * window could never arrive. */
@@ -307,6 +307,22 @@ void streams_acknowledged(struct streams *streams, size_t stream, uint64_t size)
         outflow->acknowledged++;
         message_release(oldest);
     }
+}
+
+size_t streams_probe(struct streams *streams)
+{
+    struct outflow *first = &streams->outflows[0];
+    if (first->collected - first->acknowledged < OUTFLOW_CAPACITY) {
+        struct message *probe = message_allocate(1);
+        probe->bytes[0] = 0;
+        enqueue(first, probe);
+    }
+    return first->collected;
+}
+
+bool streams_probe_answered(const struct streams *streams, size_t probe)
+{
+    return streams->outflows[0].acknowledged >= probe;
 }
 
 uint64_t streams_in_flight(const struct streams *streams)

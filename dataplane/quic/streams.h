@@ -3,6 +3,7 @@
  * Each end sends one stream for each of its lanes: u8 length, the lane's name, then messages. A
  * lane's session begins when the peer's stream of that name arrives, so a lane that one end lacks
  * never opens. A first stream, with no name, says that this end has taken the connection into use.
+ * Any later byte on that one is a probe, which is only there to be acknowledged.
  * Streams are numbered from 0 in each direction. */
 #pragma once
 
@@ -60,6 +61,11 @@ size_t streams_unsent(struct streams *streams, size_t stream, size_t size, struc
                       size_t limit);
 void streams_sent(struct streams *streams, size_t stream, size_t size);
 void streams_acknowledged(struct streams *streams, size_t stream, uint64_t size);
+
+/* Once started: queues a probe, and returns its number. Only a peer that is alive after this call
+ * can answer it, whatever is still on its way or is replayed. */
+size_t streams_probe(struct streams *streams);
+bool streams_probe_answered(const struct streams *streams, size_t probe);
 
 /* Bytes that were sent and are not yet acknowledged. */
 uint64_t streams_in_flight(const struct streams *streams);

@@ -1,28 +1,8 @@
 /* How links come up, go down and explain themselves. All spans are simulated time. */
 #include "dataplane/quic/link.h"
-#include "tests/dataplane/quic/simulation.h"
-#include "tests/support/test.h"
+#include "tests/dataplane/quic/pair.h"
 
 TestSuite(link, .timeout = 300);
-
-enum dialling {
-    EAST_DIALS = 1,
-    WEST_DIALS = 2,
-    BOTH_DIAL = 3
-};
-
-static struct node_options options_for(unsigned index, unsigned dialling)
-{
-    struct node_options options = index == 0 ? EAST : WEST;
-    if ((dialling & (1U << index)) == 0)
-        options.peer_address = NULL;
-    return options;
-}
-
-static bool both_up(const struct simulation *simulation)
-{
-    return node_is_up(&simulation->nodes[0]) && node_is_up(&simulation->nodes[1]);
-}
 
 static struct simulation *linked_pair(unsigned dialling)
 {
@@ -31,15 +11,6 @@ static struct simulation *linked_pair(unsigned dialling)
     simulation_start(simulation, 1, options_for(1, dialling));
     simulate_until(simulation, 100 * MILLISECOND, both_up(simulation));
     return simulation;
-}
-
-static void assert_never_disturbed(const struct simulation *simulation)
-{
-    cr_assert(both_up(simulation));
-    for (unsigned index = 0; index < 2; index++) {
-        cr_assert_eq(node_connections(&simulation->nodes[index]), 1);
-        cr_assert_eq(node_problem(&simulation->nodes[index]).kind, ERROR_NONE);
-    }
 }
 
 Test(link, one_end_that_dials_is_enough_and_an_idle_link_is_quiet)
@@ -136,23 +107,6 @@ Test(link, a_peer_that_stops_says_so)
     cr_assert_eq(node_problem(&simulation->nodes[0]).kind, ERROR_UNAVAILABLE);
 }
 
-static void assert_steady_refusal(struct simulation *simulation, const char *east_text,
-                                  const char *west_text)
-{
-    simulation_run(simulation, 300 * MILLISECOND);
-    const char *texts[] = {east_text, west_text};
-    for (uint64_t end = simulation->now + 10 * SECOND; simulation->now < end;) {
-        for (unsigned index = 0; index < 2; index++) {
-            struct error problem = node_problem(&simulation->nodes[index]);
-            if (texts[index] != NULL &&
-                (problem.kind != ERROR_OPERATOR || strstr(problem.text, texts[index]) == NULL))
-                cr_assert_fail("expected \"%s\", not \"%s\"", texts[index], problem.text);
-        }
-        simulation_step(simulation, end);
-    }
-    cr_assert_eq(node_connections(&simulation->nodes[0]), 0);
-}
-
 Test(link, a_wrong_key_is_named_at_both_ends_until_it_is_put_right)
 {
     for (unsigned dialling = EAST_DIALS; dialling <= BOTH_DIAL; dialling++) {
@@ -204,10 +158,10 @@ static void call_east(struct simulation *simulation, struct slice card,
     struct error error;
     g_autofree struct connection_host *host = g_new0(struct connection_host, 1);
     g_autoptr(GPtrArray) lanes = g_ptr_array_new();
-    host->tls = tls_new(offered, &error);
+    host->tls = tls_new(offered, NULL, &error);
     host->outbox.port = port;
     struct connection *connection =
-        connection_dial(&(struct connection_options){host, lanes, NULL, 1, handshake_key},
+        connection_dial(&(struct connection_options){host, lanes, NULL, 1, {.key = handshake_key}},
                         &simulation->nodes[0].port.address, card, simulation->now);
     connection_poll(connection, true, simulation->now);
     outbox_flush(&host->outbox, simulation->now);
@@ -321,26 +275,6 @@ Test(link, ends_with_no_common_protocol_version_name_both_ranges_until_one_is_up
     }
 }
 
-/* A packet that was really sent: whole, cut short, with a byte changed, or mostly noise. */
-static void inject_garbage(struct simulation *simulation, const GPtrArray *recording)
-{
-    GRand *random = simulation->random;
-    size_t size;
-    const uint8_t *real =
-        g_bytes_get_data(recording->pdata[g_rand_int_range(random, 0, (int)recording->len)], &size);
-    uint8_t bytes[DATAGRAM_SIZE_LIMIT];
-    memcpy(bytes, real, size);
-    size_t place = g_rand_int(random) % (g_rand_boolean(random) ? MIN(size, 90) : size);
-    int kind = g_rand_int_range(random, 0, 4);
-    size_t end = kind == 0 ? size : kind == 1 ? place + 1 : 0;
-    for (size_t index = place; index < end; index++)
-        bytes[index] = (uint8_t)g_rand_int(random);
-    int target = g_rand_int_range(random, 0, 2);
-    node_inject(&simulation->nodes[target],
-                &simulation->nodes[g_rand_boolean(random) ? 2 : !target],
-                (struct slice){bytes, kind == 2 ? place : size});
-}
-
 Test(link, garbage_replays_and_strangers_never_disturb_a_working_link)
 {
     g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
@@ -354,7 +288,7 @@ Test(link, garbage_replays_and_strangers_never_disturb_a_working_link)
     stranger.key = 1;
     simulation_start(simulation, 2, stranger);
     for (unsigned round = 0; round < (test_full() ? 100000U : 4000U); round++) {
-        inject_garbage(simulation, recording);
+        simulation_inject_garbage(simulation, recording);
         simulation_run(simulation, 2 * MILLISECOND);
     }
     simulation_run(simulation, 10 * SECOND);

@@ -23,6 +23,25 @@ void node_inject(struct node *node, const struct node *from, struct slice bytes)
     schedule(node, from, bytes, node->simulation->now);
 }
 
+void simulation_inject_garbage(struct simulation *simulation, const GPtrArray *recording)
+{
+    GRand *random = simulation->random;
+    size_t size;
+    const uint8_t *real =
+        g_bytes_get_data(recording->pdata[g_rand_int_range(random, 0, (int)recording->len)], &size);
+    uint8_t bytes[DATAGRAM_SIZE_LIMIT];
+    memcpy(bytes, real, size);
+    size_t place = g_rand_int(random) % (g_rand_boolean(random) ? MIN(size, 90) : size);
+    int kind = g_rand_int_range(random, 0, 4);
+    size_t end = kind == 0 ? size : kind == 1 ? place + 1 : 0;
+    for (size_t index = place; index < end; index++)
+        bytes[index] = (uint8_t)g_rand_int(random);
+    int target = g_rand_int_range(random, 0, 2);
+    node_inject(&simulation->nodes[target],
+                &simulation->nodes[g_rand_boolean(random) ? 2 : !target],
+                (struct slice){bytes, kind == 2 ? place : size});
+}
+
 static void carry(struct node *from, struct node *to, struct slice bytes)
 {
     struct simulation *simulation = from->simulation;
@@ -118,13 +137,18 @@ struct node *simulation_start(struct simulation *simulation, unsigned index,
     node->endpoint = endpoint_new(&(struct endpoint_options){.cluster = cluster,
                                                              .node = options.name,
                                                              .key = &key,
+                                                             .credentials = options.credentials,
                                                              .port = &node->port,
                                                              .protocols = options.protocols,
                                                              .epoch = options.epoch},
                                   &error);
     if (node->endpoint == NULL)
         test_abort("%s", error.text);
-    node->link = endpoint_add_link(node->endpoint, options.peer, options.peer_address, &error);
+    node->link =
+        options.sibling_name != NULL
+            ? endpoint_add_sibling(node->endpoint, options.sibling_name, options.peer,
+                                   options.peer_address, &error)
+            : endpoint_add_link(node->endpoint, options.peer, options.peer_address, &error);
     if (node->link == NULL)
         test_abort("%s", error.text);
     for (unsigned lane = 0; lane < SIMULATED_LANES && options.lanes[lane] != NULL; lane++) {

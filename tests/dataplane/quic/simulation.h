@@ -20,6 +20,8 @@ struct node_options {
     const char *lanes[SIMULATED_LANES];
     struct version_range protocols;
     uint32_t epoch;
+    struct credentials *credentials; /* In place of the key. */
+    const char *sibling_name;        /* Its own, if the peer is another instance of it. */
 };
 
 /* Node n has the address 192.0.2.(n + 1):7400. */
@@ -68,6 +70,10 @@ void node_kill(struct node *node);
 
 /* Delivers any bytes, as if from `from`. */
 void node_inject(struct node *node, const struct node *from, struct slice bytes);
+
+/* Delivers to node 0 or 1 a packet that was really sent: whole, cut short, with a byte changed, or
+ * mostly noise. */
+void simulation_inject_garbage(struct simulation *simulation, const GPtrArray *recording);
 
 /* Runs all that is due, then moves the clock to the next event, or to `limit` if that is sooner. */
 void simulation_step(struct simulation *simulation, uint64_t limit);

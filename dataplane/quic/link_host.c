@@ -1,0 +1,84 @@
+#include "dataplane/quic/link_host.h"
+
+/* Each node's own, or one could be asked for the token that resets another's connection. A mirror
+ * may have its node's private key, so there the address sets the two apart. */
+static void derive_reset_secret(struct link_host *host, const struct key *source)
+{
+    const union address *address = &host->connections.outbox.port->address;
+    host->card.size = 0;
+    put_string(&host->card, host->cluster);
+    put_string(&host->card, host->node);
+    if (host->has_certificates)
+        put_bytes(&host->card, address, address_size(address));
+    host->connections.reset_secret = key_derive(source, "reset", buffer_slice(&host->card));
+}
+
+bool link_host_start(struct link_host *host, const struct endpoint_options *options,
+                     struct error *error)
+{
+    if (!card_check_name("cluster", options->cluster, error) ||
+        !card_check_name("node", options->node, error))
+        return false;
+    host->protocols = options->protocols.newest != 0 ? options->protocols : PROTOCOL_RANGE;
+    host->connections.tls = tls_new(host->protocols, options->credentials, error);
+    if (host->connections.tls == NULL)
+        return false;
+    host->cluster = g_strdup(options->cluster);
+    host->node = g_strdup(options->node);
+    host->epoch = options->epoch;
+    host->has_certificates = options->credentials != NULL;
+    host->waker = options->waker;
+    host->connections.outbox.port = options->port;
+    tls_random(&host->last_id, sizeof host->last_id);
+    host->last_id &= ~(ID_ALONE | ID_SERIAL);
+    host->last_id |= options->port->needs_single_datagrams ? ID_ALONE : 0;
+    if (!host->has_certificates) {
+        host->key = *options->key;
+        derive_reset_secret(host, &host->key);
+    }
+    link_host_refresh(host);
+    return true;
+}
+
+void link_host_finish(struct link_host *host)
+{
+    tls_free(host->connections.tls);
+    buffer_free(&host->card);
+    g_free(host->cluster);
+    g_free(host->node);
+    explicit_bzero(&host->key, sizeof host->key);
+}
+
+/* The secret follows the private key, since that is the one that a successor will have. */
+void link_host_refresh(struct link_host *host)
+{
+    if (host->has_certificates && tls_refresh(host->connections.tls))
+        derive_reset_secret(host, tls_secret(host->connections.tls));
+}
+
+uint64_t link_host_next_id(struct link_host *host)
+{
+    host->last_id = (host->last_id & ~ID_SERIAL) | ((host->last_id + 1) & ID_SERIAL);
+    return host->last_id;
+}
+
+struct slice link_host_card(struct link_host *host, struct card card)
+{
+    card.protocols = host->protocols;
+    card.cluster = host->cluster;
+    card_write(&card, link_host_key(host), &host->card);
+    return buffer_slice(&host->card);
+}
+
+void link_host_refuse(struct link_host *host, const struct packet *call, const struct card *card,
+                      uint64_t now)
+{
+    struct error cause;
+    fail(&cause, ERROR_OPERATOR,
+         "node %s of cluster \"%s\" calls node %s, and this node has no such link; give both the "
+         "same configuration file, or correct the caller's `address` for node %s",
+         card->from, card->cluster, card->to, card->to);
+    refusals_log(&host->strangers, host->node, &call->datagram->peer, &cause, now);
+    packet_refuse(&host->connections, call,
+                  link_host_card(host, (struct card){.from = host->node, .to = card->from}), now);
+}

@@ -1,0 +1,49 @@
+/* What the links of one endpoint share: who this node is, and how it proves that. */
+#pragma once
+
+#include "dataplane/quic/card.h"
+#include "dataplane/quic/connection.h"
+#include "dataplane/quic/endpoint.h"
+#include "dataplane/quic/refusals.h"
+
+/* A connection's id is: 31 bits that are new with each endpoint, ID_ALONE, and a serial number. */
+#define ID_ALONE (UINT64_C(1) << 32U) /* The port `needs_single_datagrams`. */
+#define ID_SERIAL UINT64_C(0xFFFFFFFF)
+
+struct link_host {
+    char *cluster;
+    char *node;
+    uint32_t epoch;
+    struct version_range protocols;
+    bool has_certificates;
+    struct key key;
+    struct waker *waker;
+    uint64_t last_id; /* Of the latest connection. */
+    struct buffer card;
+    struct refusals strangers;
+    struct connection_host connections;
+};
+
+/* Copies what it keeps, but for the credentials, the port and the waker. */
+bool link_host_start(struct link_host *host, const struct endpoint_options *options,
+                     struct error *error);
+void link_host_finish(struct link_host *host);
+
+/* Takes up certificates that have changed. Cheap if none has. */
+void link_host_refresh(struct link_host *host);
+
+/* NULL with certificates. */
+static inline const struct key *link_host_key(const struct link_host *host)
+{
+    return host->has_certificates ? NULL : &host->key;
+}
+
+uint64_t link_host_next_id(struct link_host *host);
+
+/* Completes the card. Valid until the next call. */
+struct slice link_host_card(struct link_host *host, struct card card);
+
+/* Answers a call that is for no link with this node's own card, from which the caller can tell what
+ * is wrong. */
+void link_host_refuse(struct link_host *host, const struct packet *call, const struct card *card,
+                      uint64_t now);
