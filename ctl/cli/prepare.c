@@ -5,6 +5,7 @@
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
 #include "ctl/monitor/grid.h"
+#include "ctl/node/network.h"
 #include "ctl/node/report.h"
 #include "ctl/setup/estimate.h"
 #include "ctl/setup/removal.h"
@@ -13,13 +14,30 @@
 #include "dataplane/quic/key.h"
 #include "store/state/state.h"
 
-static void inspect_key(const struct config *config, struct inspection *inspection)
+/* A private key stays on its node's machine, and the same path may hold another node's here. The
+ * kernel does not know the address of a `device`, so where such a node runs cannot be told. */
+static void inspect_certificate(struct inspection *inspection, const struct inspected_site *at,
+                                bool named)
 {
-    struct key key;
+    const struct node_config *node = at->site->node;
+    bool is_here = named || (node->device == NULL && network_has_address(node));
     struct error error;
-    if (config->key_file != NULL && inspection->sites->len > 0 &&
-        !key_load(config->key_file, &key, &error))
+    if ((is_here || node->device != NULL) &&
+        !network_check_certificate(at->site->config, node, &error))
+        inspection_add(inspection, is_here ? FINDING_PROBLEM : FINDING_WARNING, at, "%s%s",
+                       is_here ? "" : "if it is to run on this machine: ", error.text);
+}
+
+static void inspect_credentials(const struct config *config, struct inspection *inspection,
+                                bool named)
+{
+    struct error error;
+    if (inspection->sites->len > 0 && !network_check_cluster_files(config, &error)) {
         inspection_add(inspection, FINDING_PROBLEM, inspection->sites->pdata[0], "%s", error.text);
+        return;
+    }
+    for (unsigned index = 0; config->authority != NULL && index < inspection->sites->len; index++)
+        inspect_certificate(inspection, inspection->sites->pdata[index], named);
 }
 
 /* Only a node that was named is known to belong to this machine. */
@@ -59,7 +77,7 @@ static bool check_sites(const struct config *config, const GPtrArray *sites, boo
                         struct outcome *outcome)
 {
     g_autoptr(inspection_handle) inspection = inspect(sites);
-    inspect_key(config, inspection);
+    inspect_credentials(config, inspection, named);
     inspect_data_dirs(inspection, named);
     plan_report(inspection, outcome->report);
     plan_render_sources(inspection, outcome->text);

@@ -27,9 +27,7 @@ static bool check_queues(const struct site *site, struct error *error)
 static bool check_ready(const struct scope *scope, const struct node_config *node,
                         const struct halt *halt, struct error *error)
 {
-    struct key key;
-    if (!scope->whole && !(network_check_addresses(scope->config, error) &&
-                           key_load(scope->config->key_file, &key, error)))
+    if (!scope->whole && !network_check(scope->config, node, error))
         return false;
     struct site *site = site_open(scope->config, node, SITE_UNOPENED, halt, error);
     if (site == NULL)

@@ -9,7 +9,6 @@
 #include "ctl/node/publisher/publisher.h"
 #include "ctl/setup/retirement.h"
 #include "dataplane/base/log.h"
-#include "dataplane/quic/key.h"
 #include "store/mirror/adoption.h"
 
 static bool check_directions(const struct site *site, struct config *config,
@@ -24,12 +23,6 @@ static bool check_directions(const struct site *site, struct config *config,
             return false;
     }
     return true;
-}
-
-static bool check_network(const struct config *config, struct error *error)
-{
-    struct key key;
-    return network_check_addresses(config, error) && key_load(config->key_file, &key, error);
 }
 
 static bool check_instances(const struct errand *errand, const struct node_config *node, bool alone,
@@ -94,7 +87,7 @@ static bool check_node(const struct errand *errand, struct config *config, struc
                                   : NULL;
     return (pg != NULL || strcmp(node->database, site->node->database) == 0) &&
            (!later.has_chosen || site_follow_config(&later, error)) &&
-           (!alone || check_network(config, error));
+           (!alone || network_check(config, node, error));
 }
 
 static bool retire_subscriptions(const struct errand *errand, const struct config *config,

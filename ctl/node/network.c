@@ -1,11 +1,14 @@
 #include "ctl/node/network.h"
 
+#include <unistd.h>
+
 struct network {
     GHashTable *lanes; /* By "NODE PEER NAME", and a sibling's by a number. */
     GHashTable *links; /* By struct node_config. */
     const struct config *config;
     const struct node_config *node;
     struct key key;
+    struct credentials *credentials; /* In place of the key, or NULL. */
     struct port *port;
     struct endpoint *endpoint;
 };
@@ -25,10 +28,11 @@ struct network *network_new_local(void)
 
 bool network_check_addresses(const struct config *config, struct error *error)
 {
-    if (config->key_file == NULL)
+    if (config->key_file == NULL && config->authority == NULL)
         return fail(error, ERROR_USAGE,
                     "nodes in separate processes need a key; run `tailrace keygen FILE`, copy the "
-                    "file to every machine, and name it as `key_file` under [cluster] in %s",
+                    "file to every machine, and name it as `key_file` under [cluster] in %s, or "
+                    "name an `authority` there and give each node a certificate",
                     config->path);
     for (unsigned index = 0; index < config->nodes->len; index++) {
         const struct node_config *node = config->nodes->pdata[index];
@@ -39,6 +43,83 @@ bool network_check_addresses(const struct config *config, struct error *error)
                 "[node %s] in %s, or run them all in one with `tailrace run`",
                 node->name, config->path);
     }
+    return true;
+}
+
+static bool find_files(const struct config *config, const struct node_config *node,
+                       struct credential_files *files, struct error *error)
+{
+    *files = (struct credential_files){node->name, config->authority, config->revoked,
+                                       node->certificate, node->private_key};
+    return (node->certificate != NULL && node->private_key != NULL) ||
+           fail(error, ERROR_USAGE,
+                "with an `authority`, each node needs `certificate` and `private_key`; add them "
+                "under [node %s] in %s",
+                node->name, config->path);
+}
+
+bool network_check_cluster_files(const struct config *config, struct error *error)
+{
+    struct key key;
+    if (config->authority == NULL)
+        return config->key_file == NULL || key_load(config->key_file, &key, error);
+    return credentials_check(&(struct credential_files){.node = config->cluster,
+                                                        .authority = config->authority,
+                                                        .revoked = config->revoked},
+                             error);
+}
+
+bool network_check_certificate(const struct config *config, const struct node_config *node,
+                               struct error *error)
+{
+    struct credential_files files;
+    return find_files(config, node, &files, error) && credentials_check(&files, error);
+}
+
+bool network_check(const struct config *config, const struct node_config *node, struct error *error)
+{
+    return network_check_addresses(config, error) &&
+           (config->authority != NULL ? network_check_certificate(config, node, error)
+                                      : network_check_cluster_files(config, error));
+}
+
+/* On any port, since the node may be running on its own. */
+static bool can_bind(union address address)
+{
+    if (address.any.sa_family == AF_INET6)
+        address.v6.sin6_port = 0;
+    else
+        address.v4.sin_port = 0;
+    int descriptor = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return false;
+    bool is_bound = bind(descriptor, &address.any, address_size(&address)) == 0;
+    close(descriptor);
+    return is_bound;
+}
+
+bool network_has_address(const struct node_config *node)
+{
+    g_auto(GStrv) texts = g_strsplit(node->address != NULL ? node->address : "", ",", -1);
+    for (char **text = texts; *text != NULL; text++) {
+        union address address;
+        struct error ignored;
+        if (address_resolve(g_strstrip(*text), AF_UNSPEC, &address, &ignored) && can_bind(address))
+            return true;
+    }
+    return false;
+}
+
+static bool open_credentials(struct network *network, struct error *error)
+{
+    const struct config *config = network->config;
+    if (config->authority == NULL)
+        return key_load(config->key_file, &network->key, error);
+    struct credential_files files;
+    if (!find_files(config, network->node, &files, error) ||
+        (network->credentials = credentials_open(&files, error)) == NULL)
+        return false;
+    credentials_watch(network->credentials);
     return true;
 }
 
@@ -66,8 +147,7 @@ struct network *network_open(const struct config *config, const struct node_conf
     struct network *network = network_new_local();
     network->config = config;
     network->node = node;
-    if (network_check_addresses(config, error) &&
-        key_load(config->key_file, &network->key, error) &&
+    if (network_check_addresses(config, error) && open_credentials(network, error) &&
         (network->port = open_port(node, error)) != NULL)
         return network;
     network_free(network);
@@ -80,6 +160,7 @@ void network_free(struct network *network)
         return;
     if (network->endpoint != NULL)
         endpoint_free(network->endpoint);
+    credentials_free(network->credentials);
     port_close(network->port);
     g_hash_table_unref(network->lanes);
     g_hash_table_unref(network->links);
@@ -97,6 +178,7 @@ static bool open_endpoint(struct network *network, struct runner *runner, uint32
     network->endpoint = endpoint_new(&(struct endpoint_options){.cluster = network->config->cluster,
                                                                 .node = network->node->name,
                                                                 .key = &network->key,
+                                                                .credentials = network->credentials,
                                                                 .port = network->port,
                                                                 .waker = runner_waker(runner),
                                                                 .epoch = epoch,

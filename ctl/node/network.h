@@ -12,6 +12,21 @@ struct network *network_new_local(void);
 /* Fails unless the configuration has what nodes in separate processes need. */
 bool network_check_addresses(const struct config *config, struct error *error);
 
+/* Fails unless that node could run in a process of its own on this machine, and be accepted: as
+ * above, and its key or certificates. Blocks. */
+bool network_check(const struct config *config, const struct node_config *node,
+                   struct error *error);
+
+/* The part of that which is the same for every node: `key_file`, or `authority` and `revoked`. */
+bool network_check_cluster_files(const struct config *config, struct error *error);
+
+/* The node's own part, where there is an `authority`. */
+bool network_check_certificate(const struct config *config, const struct node_config *node,
+                               struct error *error);
+
+/* Whether one of the node's addresses is this machine's. May block on the name service. */
+bool network_has_address(const struct node_config *node);
+
 /* Opens the node's port. The config is borrowed. */
 struct network *network_open(const struct config *config, const struct node_config *node,
                              struct error *error);
