@@ -1,6 +1,7 @@
 /* Nodes that know each other by certificates, made with the commands of docs/certificates.md. */
 #include <signal.h>
 
+#include "tests/system/instances.h"
 #include "tests/system/shop.h"
 
 TestSuite(certificates, .timeout = 300);
@@ -130,11 +131,14 @@ Test(certificates, commands_check_the_files_that_this_machine_needs)
     cluster_stop(cluster, NULL);
 }
 
-Test(certificates, a_second_process_under_one_name_is_refused)
+Test(certificates, a_mirror_is_linked_and_a_second_process_is_refused)
 {
     struct shop shop = shop_with_certificates();
     struct cluster *cluster = shop.cluster;
+    /* It has east's name and certificate too, and is no second process. */
+    struct cluster_node *mirror = cluster_add_mirror(cluster, EAST(cluster), "spare");
     cluster_start(cluster, NULL);
+    cluster_await_instance(cluster, mirror, "synchronous");
     cluster_converge(cluster);
     struct child *second =
         cluster_spawn(cluster, "run", "west", "--yes", "--set",
