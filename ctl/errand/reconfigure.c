@@ -72,7 +72,7 @@ static bool check_node(const struct errand *errand, struct config *config, struc
         return fail(
             error, ERROR_OPERATOR,
             "the cluster's `name` and a `data_dir` cannot change while it runs; put that back");
-    if (node->database == NULL) {
+    if (node->database_problem.kind != ERROR_NONE) {
         *error = node->database_problem;
         return false;
     }
@@ -82,11 +82,10 @@ static bool check_node(const struct errand *errand, struct config *config, struc
     later.config = config;
     later.node = node;
     later.database.connection_string = node->database;
-    g_autoptr(pg_handle) pg = strcmp(node->database, site->node->database) != 0
-                                  ? pg_connect(&later.database, PG_MODE_SQL, "check", error)
-                                  : NULL;
-    return (pg != NULL || strcmp(node->database, site->node->database) == 0) &&
-           (!later.has_chosen || site_follow_config(&later, error)) &&
+    bool moves = node->database != NULL && g_strcmp0(node->database, site->node->database) != 0;
+    g_autoptr(pg_handle) pg =
+        moves ? pg_connect(&later.database, PG_MODE_SQL, "check", error) : NULL;
+    return (pg != NULL || !moves) && (!later.has_chosen || site_follow_config(&later, error)) &&
            (!alone || network_check(config, node, error));
 }
 

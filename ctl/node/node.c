@@ -433,11 +433,29 @@ bool node_start(struct node *node, struct error *error)
     return true;
 }
 
+/* It would go on using the database, and a target would keep the first process from applying. */
+static bool check_is_first(const struct node *node, struct error *error)
+{
+    const struct site *site = node->host.site;
+    for (unsigned index = 0; index < site->config->nodes->len; index++) {
+        const struct node_config *peer = site->config->nodes->pdata[index];
+        const struct link *link = network_link(node->host.network, peer);
+        if (link != NULL && counter_read(&link_counters(link)->is_second) != 0)
+            return fail(error, ERROR_USAGE,
+                        "node %s is linked with another process that runs as node %s; stop that "
+                        "first, or give this one a name of its own",
+                        peer->name, site->node->name);
+    }
+    return true;
+}
+
 bool node_tend(struct node *node, struct error *error)
 {
     const struct site *site = node->host.site;
     struct state *state = site->database.state;
     bool mended = false;
+    if (!check_is_first(node, error))
+        return false;
     for (unsigned index = 0; index < node->publishers->len; index++)
         publisher_tend(node->publishers->pdata[index]);
     if (state_tend(state, &mended, error) && retirement_perform(site, error) &&

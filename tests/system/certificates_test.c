@@ -146,13 +146,15 @@ Test(certificates, a_mirror_is_linked_and_a_second_process_is_refused)
                       text_of("west.data_dir=%s", path_of(cluster, "second")));
     node_expect_log(EAST(cluster), "a second process claims to be node west");
     /* On a busy machine the first may miss its probe, and be the one that is refused. */
-    const char *refusal = "runs under the same name; stop one";
     for (int64_t started = g_get_monotonic_time();
-         !child_await_text(second, refusal, 0) &&
-         !child_await_text(WEST(cluster)->process, refusal, 0);)
+         child_wait(second, 0) == CHILD_RUNNING &&
+         !child_await_text(WEST(cluster)->process, "runs under the same name; stop one", 0);)
         cr_assert(cluster_pause_within(started), "%s", child_errors(second));
-    child_signal(second, SIGTERM);
-    cluster_collect(cluster, second, 0);
+    if (child_wait(second, 0) == CHILD_RUNNING)
+        child_kill(second);
+    else
+        assert_contains(cluster_collect(cluster, second, 2),
+                        "another process that runs as node west");
     shop_trade(&shop);
     sql_await(shop.target, "SELECT count(*) = %d FROM orders", SHOP_FIRST_ROWS + 1);
     cluster_stop(cluster, NULL);
