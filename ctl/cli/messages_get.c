@@ -21,6 +21,7 @@ struct taking {
     struct tailrace_message batch[BATCH_COUNT];
     size_t count;
     uint64_t shown;
+    GPtrArray *ids; /* Of the dead letters that are yet to be put back. */
 };
 
 static bool begin_taking(struct delivery *delivery, struct taking *taking)
@@ -221,7 +222,7 @@ bool delivery_browse(struct delivery *delivery)
 }
 
 /* Only those that are there at the start, since a poison message comes straight back. */
-static bool list_dead_letters(struct taking *taking, GPtrArray *ids)
+static bool list_dead_letters(struct taking *taking)
 {
     for (;;) {
         taking->count = BATCH_COUNT;
@@ -232,32 +233,56 @@ static bool list_dead_letters(struct taking *taking, GPtrArray *ids)
         for (size_t index = 0; index < taking->count; index++) {
             const struct tailrace_message *message = &taking->batch[index];
             if (message->reason[0] != '\0' && is_selected(taking, message))
-                g_ptr_array_add(ids, g_strdup(message->id));
+                g_ptr_array_add(taking->ids, g_strdup(message->id));
         }
     }
 }
 
 /* A commit for each, so that a queue which is full rolls back no others. */
+static enum tailrace_status put_back(struct taking *taking, const char *id, int wait)
+{
+    struct tailrace *connection = taking->delivery->connection;
+    struct tailrace_message *message = taking->batch;
+    const struct tailrace_selector selector = {id, taking->selector.correlation};
+    enum tailrace_status status = tailrace_get(connection, &selector, wait, message, &(size_t){1});
+    if (status == TAILRACE_OK)
+        status = tailrace_put(connection, message->origin, message, 1);
+    return status == TAILRACE_OK ? tailrace_commit(connection) : status;
+}
+
+/* Being a consumer draws the other instances' messages here, so the first that is missing is
+ * waited for. */
 static bool retry(struct taking *taking)
 {
-    struct delivery *delivery = taking->delivery;
-    struct tailrace_message *message = taking->batch;
-    g_autoptr(GPtrArray) ids = g_ptr_array_new_with_free_func(g_free);
-    if (!list_dead_letters(taking, ids))
-        return false;
+    g_autoptr(GPtrArray) ids = taking->ids;
+    enum tailrace_status status = TAILRACE_OK;
+    taking->ids = g_ptr_array_new_with_free_func(g_free);
     for (unsigned index = 0; index < ids->len && room_of(taking) > 0; index++) {
-        const struct tailrace_selector selector = {ids->pdata[index], taking->selector.correlation};
-        enum tailrace_status status =
-            tailrace_get(delivery->connection, &selector, 0, message, &(size_t){1});
-        if (status == TAILRACE_OK)
-            status = tailrace_put(delivery->connection, message->origin, message, 1);
-        if (status == TAILRACE_OK)
-            status = tailrace_commit(delivery->connection);
-        if (status != TAILRACE_OK && status != TAILRACE_EMPTY)
-            return delivery_fail(delivery, status);
-        delivery->count += status == TAILRACE_OK;
+        status =
+            put_back(taking, ids->pdata[index], taking->ids->len == 0 ? TAILRACE_WHILE_COMING : 0);
+        if (status == TAILRACE_EMPTY)
+            g_ptr_array_add(taking->ids, g_steal_pointer(&ids->pdata[index]));
+        else if (status != TAILRACE_OK)
+            return delivery_fail(taking->delivery, status);
+        taking->delivery->count += status == TAILRACE_OK;
     }
     return true;
+}
+
+static bool retry_all(struct taking *taking)
+{
+    struct delivery *delivery = taking->delivery;
+    if (!visit_instances(taking, TAILRACE_BROWSE_ONLY, list_dead_letters))
+        return false;
+    for (unsigned before = UINT_MAX; taking->ids->len > 0 && taking->ids->len < before;) {
+        before = taking->ids->len;
+        if (!visit_instances(taking, 0, retry))
+            return false;
+    }
+    return taking->ids->len == 0 || fail(&delivery->outcome->error, ERROR_OPERATOR,
+                                         "%u others are on their way between nodes, or another "
+                                         "consumer has them; run this again",
+                                         taking->ids->len);
 }
 
 bool delivery_retry(struct delivery *delivery)
@@ -276,7 +301,9 @@ bool delivery_retry(struct delivery *delivery)
         return fail(&delivery->outcome->error, ERROR_USAGE,
                     "the dead letters of queue %s are in another; run: tailrace queue retry %s",
                     queue->name, queue->dead_letter);
-    bool is_done = begin_taking(delivery, taking) && visit_instances(taking, 0, retry);
+    taking->ids = g_ptr_array_new_with_free_func(g_free);
+    bool is_done = begin_taking(delivery, taking) && retry_all(taking);
+    g_ptr_array_unref(taking->ids);
     g_string_printf(delivery->outcome->text, "Dead letters put back: %" PRIu64 ".\n",
                     delivery->count);
     return is_done;

@@ -65,6 +65,16 @@ static unsigned roles_of(const struct vigil *vigil, const struct node_config *no
     return roles;
 }
 
+/* Neither a move nor a node that stops by itself waits for application queues. */
+static bool serves_queues(const struct vigil *vigil, const struct node_config *node)
+{
+    const GPtrArray *queues = vigil->config->broker.queues;
+    bool serves = !node_has_database(node);
+    for (unsigned index = 0; !serves && index < queues->len; index++)
+        serves = rules_find_host(queues->pdata[index], node->name) != NULL;
+    return serves && vigil->marks == NULL && !vigil->to_stop;
+}
+
 static struct watched_node *watched(const struct vigil *vigil, const struct node_config *node)
 {
     unsigned index = 0;
@@ -76,7 +86,7 @@ static void refresh(struct vigil *vigil, const struct node_config *node)
 {
     struct watched_node *state = watched(vigil, node);
     unsigned roles = roles_of(vigil, node);
-    if (roles == 0)
+    if (roles == 0 && !serves_queues(vigil, node))
         return;
     bool needs_ticket = (roles & ROLE_SOURCE) != 0 && state->ticket == 0;
     bool marks = needs_ticket || state->report == NULL;
@@ -230,6 +240,12 @@ static bool check_published(const struct vigil *vigil, const struct publication_
 
 static bool check_all_arrived(const struct vigil *vigil, struct error *error)
 {
+    for (unsigned index = 0; index < vigil->config->nodes->len; index++) {
+        const struct node_config *node = vigil->config->nodes->pdata[index];
+        if (roles_of(vigil, node) == 0 && serves_queues(vigil, node) &&
+            strcmp(member_text(vigil->nodes[index].report, "state"), "running") != 0)
+            return fail(error, ERROR_UNAVAILABLE, "timed out: node %s is not running", node->name);
+    }
     for (unsigned index = 0; index < vigil->config->subscriptions->len; index++) {
         const struct subscription_config *subscription = vigil->config->subscriptions->pdata[index];
         for (unsigned target = 0;

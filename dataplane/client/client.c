@@ -41,7 +41,7 @@ struct tailrace {
 
     uint64_t id_count;
     struct buffer request;
-    struct buffer ids;
+    GArray *id_blocks; /* Of struct buffer. The last is in use. */
     struct buffer letters;
 };
 
@@ -106,6 +106,11 @@ static enum tailrace_status check_options(struct tailrace *self,
     return TAILRACE_OK;
 }
 
+static void free_block(void *block)
+{
+    buffer_free(block);
+}
+
 enum tailrace_status client_connect(const struct tailrace_options *options, struct dialer dialer,
                                     struct tailrace **connection)
 {
@@ -123,6 +128,8 @@ enum tailrace_status client_connect(const struct tailrace_options *options, stru
         .name = g_strdup(options->name),
         .flags = (uint8_t)options->flags,
         .patience = patience != 0 ? patience : USUAL_PATIENCE};
+    self->id_blocks = g_array_new(FALSE, TRUE, sizeof(struct buffer));
+    g_array_set_clear_func(self->id_blocks, free_block);
     enum tailrace_status status = check_options(self, options);
     return status != TAILRACE_OK
                ? status
@@ -151,7 +158,7 @@ void tailrace_close(struct tailrace *connection)
     g_strfreev(connection->line.data_dirs);
     buffer_free(&connection->line.answer);
     buffer_free(&connection->request);
-    buffer_free(&connection->ids);
+    g_array_unref(connection->id_blocks);
     buffer_free(&connection->letters);
     g_free(connection->queue);
     g_free(connection->host);
@@ -189,15 +196,17 @@ static enum tailrace_status report_doubt(struct tailrace *self, const char *caus
 static enum tailrace_status resolve_doubt(struct tailrace *self)
 {
     struct last_unit before = self->found;
-    if (self->name == NULL && clock_wall() > self->doubted_at + DOUBT_LIMIT)
-        return report_doubt(self, "it was away for too long; connect anew");
     if (say_hello(self, NULL, self->node, deadline_after(self, clock_now())) != TAILRACE_OK)
         return report_doubt(self, self->line.error);
     say_goodbye(self);
     struct last_unit found = self->found;
-    if (found.nonce != self->nonce && found.nonce != before.nonce && found.nonce != 0) {
+    bool is_untouched = found.nonce == before.nonce && found.number == before.number;
+    bool may_be_forgotten = found.nonce == 0 && clock_wall() > self->doubted_at + DOUBT_LIMIT;
+    if (may_be_forgotten || (found.nonce != self->nonce && found.nonce != 0 && !is_untouched)) {
         self->found = before;
-        return report_doubt(self, "another connection has used this name since; connect anew");
+        return report_doubt(
+            self, may_be_forgotten ? "it was away for too long; connect anew"
+                                   : "another connection has used this name since; connect anew");
     }
     self->doubted_at = 0;
     if (found.nonce == self->nonce && found.number == self->unit_number)
@@ -260,18 +269,34 @@ static enum tailrace_status check_letters(struct tailrace *self,
     return TAILRACE_OK;
 }
 
-/* An id that an earlier put has filled in is no id of the caller's, who may use the array again. */
-static bool needs_id(const struct buffer *ids, const char *id)
+/* An id that an earlier put has filled in is no id of the caller's, who may use the array again. So
+ * that such a one is known and can be read, a block that has been outgrown stays. */
+static bool needs_id(const struct tailrace *self, const char *id)
 {
-    return id == NULL || (uintptr_t)id - (uintptr_t)ids->bytes < ids->capacity || id[0] == '\0';
+    for (unsigned index = 0; index < self->id_blocks->len; index++) {
+        const struct buffer *block = &g_array_index(self->id_blocks, struct buffer, index);
+        if ((uintptr_t)id - (uintptr_t)block->bytes < block->size)
+            return true;
+    }
+    return id == NULL || id[0] == '\0';
+}
+
+static char *find_room_for_ids(struct tailrace *self, size_t count)
+{
+    GArray *blocks = self->id_blocks;
+    if (blocks->len == 0 ||
+        g_array_index(blocks, struct buffer, blocks->len - 1).size < count * ID_SIZE) {
+        g_array_set_size(blocks, blocks->len + 1);
+        buffer_extend(&g_array_index(blocks, struct buffer, blocks->len - 1), 2 * count * ID_SIZE);
+    }
+    return (char *)g_array_index(blocks, struct buffer, blocks->len - 1).bytes;
 }
 
 static void fill_ids(struct tailrace *self, struct tailrace_message *messages, size_t count)
 {
     for (size_t index = 0; index < count; index++)
-        messages[index].id = needs_id(&self->ids, messages[index].id) ? NULL : messages[index].id;
-    self->ids.size = 0;
-    char *next = (char *)buffer_extend(&self->ids, count * ID_SIZE);
+        messages[index].id = needs_id(self, messages[index].id) ? NULL : messages[index].id;
+    char *next = find_room_for_ids(self, count);
     for (size_t index = 0; index < count; index++, next += ID_SIZE) {
         if (messages[index].id != NULL)
             continue;
@@ -368,7 +393,8 @@ enum tailrace_status tailrace_get(struct tailrace *connection,
     put_u32(&connection->request, (uint32_t)capacity);
     put_text(&connection->request, chosen.id);
     put_text(&connection->request, chosen.correlation);
-    uint64_t busy_until = wait_ms < 0 ? NEVER : clock_now() + (uint64_t)wait_ms * MILLISECOND;
+    uint64_t span = (uint64_t)(wait_ms >= 0 ? wait_ms : COMING_PATIENCE_MS) * MILLISECOND;
+    uint64_t busy_until = wait_ms == TAILRACE_FOREVER ? NEVER : clock_now() + span;
     struct reader answer;
     status = call(connection, busy_until, wait_ms > 0 ? renew_wait : NULL, &answer);
     if (status != TAILRACE_OK)

@@ -89,7 +89,8 @@ struct tailrace_options {
     int patience_ms; /* How long a call tries to reach a node, or TAILRACE_FOREVER. 0 is 30 s. */
 };
 
-/* Which messages, if not just the next. Either may be NULL. */
+/* Which messages, if not just the next. Either may be NULL. It overrides the order within a group.
+ */
 struct tailrace_selector {
     const char *id;
     const char *correlation;
@@ -110,7 +111,8 @@ enum tailrace_status tailrace_connect(const struct tailrace_options *options,
 void tailrace_close(struct tailrace *connection);
 
 /* Puts all of the messages on a queue or a topic, or none. The ids that it fills in are valid until
- * the next put. */
+ * the next put. It replaces them if it meets them again, but another connection cannot tell them
+ * from your own. */
 enum tailrace_status tailrace_put(struct tailrace *connection, const char *queue,
                                   struct tailrace_message *messages, size_t count);
 

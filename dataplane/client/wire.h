@@ -20,6 +20,8 @@ enum {
     FRAME_HEAD_SIZE = 4,
     /* Leaves room for a letter's texts, and for a link's own frame around it all. */
     FRAME_SIZE_LIMIT = TAILRACE_SIZE_LIMIT + (64 << 10),
+    /* For messages that are said to be coming, and may be stuck on their way. */
+    COMING_PATIENCE_MS = 3000,
     /* How long a node remembers the last unit of a client that has no name. */
     UNIT_MEMORY_HOURS = 24,
 };

@@ -112,7 +112,7 @@ static void restore_depot(struct depot *depot)
     g_autofree char *table_key = note_key(NOTE_TABLE, depot->name, NULL);
     g_autofree char *drained_key = note_key(NOTE_DRAINED, depot->name, NULL);
     struct reader table = note_read(depot->broker, table_key);
-    table_merge(depot, &table, false);
+    table_merge(depot, &table, NULL);
     /* Alone, it has nobody to drain to. */
     counter_set(&depot->gauges[GAUGE_DRAINED], note_read(depot->broker, drained_key).left > 0 &&
                                                    depot->rules != NULL &&
@@ -255,5 +255,5 @@ struct queue_gauges broker_gauges(const struct broker *broker, const struct queu
 {
     const struct depot *depot = broker_depot(broker, queue->name);
     return (struct queue_gauges){broker->is_damaged ? 0 : depot_count(depot, PLACE_WAITING),
-                                 depot->consumers.length, depot->arrivals};
+                                 depot->consumers.length, depot->arrivals, depot->returns};
 }

@@ -33,7 +33,8 @@ struct broker *broker_new(const struct broker_options *options);
 /* What its visits hold is not counted as rolled back. */
 void broker_free(struct broker *broker);
 
-/* Takes up the journal, once the time is set, and before any other call but the report. Blocks. Damage shows in the health. */
+/* Takes up the journal, once the time is set, and before any other call but the report. Blocks.
+ * Damage shows in the health. */
 void broker_open(struct broker *broker);
 
 /* Before each batch of requests. `wall` is as from clock_wall. */
@@ -70,6 +71,7 @@ struct queue_gauges {
     uint64_t waiting; /* On this node, for its consumers. */
     uint64_t consumers;
     uint64_t arrivals; /* Rises with each message that comes to wait. */
+    uint64_t returns;  /* And with each that can be got again after a rollback. */
 };
 
 struct queue_gauges broker_gauges(const struct broker *broker, const struct queue_rules *queue);

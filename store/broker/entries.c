@@ -187,6 +187,7 @@ void entry_back_out(struct entry *entry)
     write_amendment(entry, entry->serial);
     if (rules->retry_delay != 0)
         entry->retries_at = depot->broker->wall + (int64_t)(rules->retry_delay / MICROSECOND);
+    depot->returns += rules->retry_delay == 0;
     route_follow(entry, route_choose(entry));
 }
 
@@ -266,6 +267,7 @@ static void end_pause(struct entry *entry)
     enum place place = entry->place;
     entry_move(entry, PLACE_NONE, NULL);
     entry->retries_at = 0;
+    entry->depot->returns++;
     entry_move(entry, place, NULL);
 }
 

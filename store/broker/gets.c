@@ -1,9 +1,6 @@
 /* Consumers, their gets, and browsing. */
 #include "store/broker/parts.h"
 
-/* For messages that are said to be coming, and may be stuck on their way. */
-#define COMING_PATIENCE (3 * SECOND)
-
 enum {
     /* A message can pass from a node that has yet to answer to one that has, but hardly twice. */
     PROBE_ROUNDS = 2
@@ -63,7 +60,7 @@ void get_begin(struct visit *visit, struct reader *request)
     }
     ask.deadline = wait < 0 ? NEVER : depot->broker->now + (uint64_t)wait * MILLISECOND;
     if (wait == TAILRACE_WHILE_COMING) {
-        ask.deadline = depot->broker->now + COMING_PATIENCE;
+        ask.deadline = depot->broker->now + COMING_PATIENCE_MS * MILLISECOND;
         ask.probes_left = PROBE_ROUNDS;
     }
     visit->ask = ask;

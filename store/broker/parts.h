@@ -140,6 +140,7 @@ struct depot {
     const struct queue_rules *rules; /* NULL if it is no longer configured. */
     struct counter gauges[GAUGE_COUNT];
     uint64_t arrivals;
+    uint64_t returns;
     uint64_t reserved; /* By puts that are not committed. */
     uint64_t due;      /* 0 once something has changed. */
     uint64_t expired_told;
@@ -265,8 +266,8 @@ bool routes_are_calm(struct depot *depot);
 
 void table_write(const struct depot *depot, struct buffer *buffer);
 
-/* Takes each title that is later than its own. */
-void table_merge(struct depot *depot, struct reader *table, bool is_stored);
+/* Takes each title that is later than its own. With no teller, they are from the journal. */
+void table_merge(struct depot *depot, struct reader *table, const struct route *teller);
 void slots_tend(struct depot *depot);
 void slots_abandon(struct depot *depot, uint64_t tag);
 bool slots_accept(const struct depot *depot, uint64_t group, const struct peer *sender);
@@ -347,6 +348,7 @@ struct visit {
     struct peer *home; /* NULL until the hello. If that is another node, all is passed on to it. */
     bool is_busy;      /* A request has not been answered. */
     bool is_over;
+    bool is_blameless; /* Its link was lost, which is no fault of a message. */
 
     GList answer_link;
     struct buffer answer;

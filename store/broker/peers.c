@@ -144,7 +144,7 @@ static bool hear_advert(struct broker *broker, const struct peer *sender, struct
     depot->routes[sender->index].has_heard = true;
     depot_touch(depot);
     if (body->left > 0)
-        table_merge(depot, body, true);
+        table_merge(depot, body, &depot->routes[sender->index]);
     return !body->failed;
 }
 

@@ -94,8 +94,10 @@ bool relay_hear(struct broker *broker, struct peer *sender, enum broker_step ste
 void relays_drop(struct broker *broker, struct peer *peer)
 {
     g_autoptr(GList) guests = g_hash_table_get_values(peer->guests);
-    for (const GList *guest = guests; guest != NULL; guest = guest->next)
+    for (const GList *guest = guests; guest != NULL; guest = guest->next) {
+        ((struct visit *)guest->data)->is_blameless = true;
         visit_end(guest->data);
+    }
     g_autoptr(GList) visits = g_hash_table_get_values(broker->visits);
     for (const GList *each = visits; each != NULL; each = each->next) {
         if (((struct visit *)each->data)->home == peer)

@@ -71,7 +71,8 @@ static bool check_route(const struct depot *depot, const struct route *route, st
 static bool has_lost_owner(const struct depot *depot)
 {
     for (const struct slot *slot = depot->slots; slot < depot->slots + SLOT_COUNT; slot++) {
-        if (depot_route(depot, slot->title.owner) == NULL ||
+        const struct route *owner = depot_route(depot, slot->title.owner);
+        if (owner == NULL || (owner->host == NULL && !owner->has_heard) ||
             (slot->title.donor != 0 && depot_route(depot, slot->title.donor) == NULL))
             return true;
     }
@@ -97,7 +98,7 @@ static bool check_depot(const struct depot *depot, struct error *problem)
                     depot->name);
     return !has_lost_owner(depot) ||
            fail(problem, ERROR_UNAVAILABLE,
-                "groups of queue %s belong to a node that the configuration no longer has; put it "
+                "groups of queue %s belong to a node that is no longer among its `nodes`; put it "
                 "back and drain it, or run `tailrace queue abandon NODE`",
                 depot->name);
 }

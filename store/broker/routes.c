@@ -68,7 +68,8 @@ struct advert route_advert(const struct route *route, const struct depot *depot)
     uint64_t coming = depot_count(depot, PLACE_TRANSMIT) + depot_count(depot, PLACE_PARKED) +
                       depot_count(depot, PLACE_CONSIGNED) +
                       (depot->consumers.length == 0 ? depot_count(depot, PLACE_WAITING) : 0);
-    bool has_room = depot->own->host != NULL && !broker_is_full(depot->broker);
+    bool has_room = depot->own->host != NULL && !broker_is_full(depot->broker) &&
+                    depot->broker->loose_bytes < LOOSE_SIZE_LIMIT;
     return (struct advert){flags_of(depot->own, depot), has_room ? own_room(depot) : 0, coming,
                            depot->probe, route->heard.probe};
 }
@@ -161,6 +162,8 @@ static struct route *choose_by_slot(const struct entry *entry)
     struct route *owner = depot_route(depot, slot->title.owner);
     if (entry->has_landed && (owner == depot->own || depot->table_version == 0))
         return depot->own;
+    if (owner == NULL || (owner->host == NULL && owner != depot->own))
+        return NULL;
     if ((slot->consignee != NULL && slot->consignee != owner) ||
         (entry->has_landed && slot->held > 0)) {
         depot->awaits_slot = true;
@@ -222,7 +225,8 @@ static void choose_candidates(struct depot *depot)
         route->is_candidate = is_candidate;
         route->credit = 0;
         depot->changed_at = depot->broker->now;
-        depot->is_stale = true;
+        depot->is_stale |=
+            depot_count(depot, PLACE_TRANSMIT) + depot_count(depot, PLACE_PARKED) > 0;
         depot->are_slots_settled = false;
     }
     unsigned own = rank_of(depot->own, depot);

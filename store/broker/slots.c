@@ -3,7 +3,7 @@
  * A title passes only by its holder's own act. The owner names a successor and itself as the donor,
  * sends it the slot's messages, and then takes its own name off. Until then nobody else's messages
  * are accepted, so a group keeps its order as it moves. Each change has the next epoch and is
- * stored before it is told, so any node may believe the latest title that it hears from anybody.
+ * stored before it is told, so any node may believe the latest title that it hears from a host.
  * The price is that a dead owner's groups wait for it. */
 #include <math.h>
 #include <xxhash.h>
@@ -45,7 +45,14 @@ static bool is_later(struct title one, struct title other)
     return one.owner != other.owner ? one.owner > other.owner : one.donor < other.donor;
 }
 
-void table_merge(struct depot *depot, struct reader *table, bool is_stored)
+/* One that is no longer a host still has to hand on what it holds. */
+static bool may_change(const struct route *teller, struct title title)
+{
+    return teller == NULL || teller->host != NULL || title.owner == teller->peer->tag ||
+           title.donor == teller->peer->tag;
+}
+
+void table_merge(struct depot *depot, struct reader *table, const struct route *teller)
 {
     bool has_changed = false;
     table->failed |= table->left != SLOT_COUNT * sizeof(struct title);
@@ -53,13 +60,14 @@ void table_merge(struct depot *depot, struct reader *table, bool is_stored)
         struct title title = {.epoch = read_u64(table)};
         title.owner = read_u64(table);
         title.donor = read_u64(table);
-        if (is_later(title, depot->slots[index].title)) {
+        if (is_later(title, depot->slots[index].title) &&
+            may_change(teller, depot->slots[index].title)) {
             depot->slots[index].title = title;
             has_changed = true;
         }
     }
     if (has_changed)
-        note_change(depot, is_stored);
+        note_change(depot, teller != NULL);
 }
 
 bool slots_accept(const struct depot *depot, uint64_t group, const struct peer *sender)

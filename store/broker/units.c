@@ -62,7 +62,7 @@ static bool admit(struct visit *visit, struct put *put)
         else if (depot_room(depot, text_hash(letter.group)) == 0)
             visit_refuse(visit, TAILRACE_FULL,
                          "queue %s is full: it has no room for this under its `max_depth` of "
-                         "%" PRIu64 ", or its host's queue_limit; get some messages, or raise that",
+                         "%" PRIu64 ", or its host has none; get some messages, or raise that",
                          depot->name, rules->max_depth);
         else
             continue;
@@ -185,7 +185,9 @@ void unit_roll_back(struct visit *visit)
     while (visit->held.length > 0) {
         struct entry *entry = g_queue_pop_tail_link(&visit->held)->data;
         entry_move(entry, PLACE_NONE, NULL);
-        if (!visit->broker->is_damaged)
+        if (visit->is_blameless)
+            route_follow(entry, route_choose(entry));
+        else if (!visit->broker->is_damaged)
             entry_back_out(entry);
         /* A transmit queue has it last, where it may not belong. */
         visit->depot->is_stale |= visit->depot->sheds || !visit->depot->are_slots_settled;

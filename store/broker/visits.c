@@ -5,7 +5,8 @@
 #include "store/broker/parts.h"
 
 enum {
-    GUEST_LIMIT = 4096
+    GUEST_LIMIT = 4096,
+    NAME_LIMIT = 1000 /* Of one user, since their notes stay for good. */
 };
 
 struct visit *visit_new(struct broker *broker, struct peer *door, uint64_t number)
@@ -246,6 +247,18 @@ static bool check_queue(struct visit *visit, const struct depot *depot, const st
     return false;
 }
 
+static bool has_room_for_name(const struct visit *visit, const char *key)
+{
+    if (g_hash_table_contains(visit->broker->notes, key))
+        return true;
+    g_autofree char *prefix = g_strdup_printf(NOTE_CLIENT " %s/", visit->user);
+    g_autoptr(GList) keys = g_hash_table_get_keys(visit->broker->notes);
+    unsigned count = 0;
+    for (const GList *each = keys; each != NULL; each = each->next)
+        count += g_str_has_prefix(each->data, prefix) != FALSE;
+    return count < NAME_LIMIT;
+}
+
 /* The same nonce is the same client, which has given its earlier connection up. */
 static bool take_key(struct visit *visit, const struct hello *hello)
 {
@@ -256,6 +269,13 @@ static bool take_key(struct visit *visit, const struct hello *hello)
         visit->has_name
             ? g_strdup_printf(NOTE_CLIENT " %s/%s", visit->user, hello->name)
             : g_strdup_printf(NOTE_CLIENT " /%016" PRIx64 " %s", hello->nonce, visit->user);
+    if (visit->has_name && !has_room_for_name(visit, key)) {
+        visit_refuse(visit, TAILRACE_FULL,
+                     "user %s has committed under %d names on this node, which is the most; use "
+                     "one of those again",
+                     visit->user, NAME_LIMIT);
+        return false;
+    }
     struct visit *earlier = g_hash_table_lookup(broker->keyed, key);
     if (earlier != NULL && earlier->nonce != hello->nonce) {
         visit_refuse(visit, TAILRACE_UNAVAILABLE,
@@ -304,6 +324,10 @@ static void hear_hello(struct visit *visit, const struct message *frame, struct 
         visit_refuse(
             visit, TAILRACE_INVALID,
             "the node cannot read this client's hello; use the libtailrace of its release");
+        return;
+    }
+    if (visit->grants.puts[0] == NULL && visit->grants.gets[0] == NULL) {
+        visit_deny(visit, hello.queue[0] != '\0' ? "get from" : "put to", "any queue", NULL);
         return;
     }
     struct depot *depot = broker_depot(visit->broker, hello.queue);

@@ -64,9 +64,10 @@ Test(access, users_and_groups_get_what_is_granted_and_no_more)
     node_expect_log(EAST(cluster), "user postgres may not give `queue purge`");
     node_expect_log(EAST(cluster), "user postgres gave `set queue_limit");
     const char *socket = text_of("UNIX-CONNECT:%s/ctl.sock", EAST(cluster)->data_dir);
-    const char *answers =
-        child_check(.arguments = STRINGS("socat", "-t", "60", "-", socket), .as_postgres = true,
-                    .input = "backup /nowhere\nqueue get secrets\n{\"duty\":\"store\",\"node\":\"east\"}\n");
+    const char *answers = child_check(
+            .arguments = STRINGS("socat", "-t", "60", "-", socket), .as_postgres = true,
+            .input =
+                "backup /nowhere\nqueue get secrets\n{\"duty\":\"store\",\"node\":\"east\"}\n");
     assert_contains(answers, "may not give `backup`");
     assert_contains(answers, "may not get from secrets");
     assert_contains(answers, "may not give `switchover`");
@@ -111,4 +112,27 @@ Test(access, a_node_is_held_to_its_grants_by_the_others)
     cr_assert_str_eq(cluster_command(cluster, 0, "-n", "west", "queue", "get", "secrets"),
                      "hidden\n");
     cluster_stop(cluster, NULL);
+}
+
+Test(access, a_node_that_claims_to_host_a_queue_gets_none_of_its_groups)
+{
+    struct cluster *cluster = mailroom_new(2, QUEUES);
+    for (unsigned index = 0; index < 2; index++) {
+        struct cluster_node *host = &cluster->nodes[index];
+        struct cluster_node *rogue = &cluster->nodes[1 - index];
+        const char *queue = index == 0 ? "one" : "other";
+        cluster->subscriptions = text_of("[queue %s]\nnodes = %s\n", queue, host->name);
+        cluster_write(cluster);
+        host->overrides[0] = NULL;
+        rogue->overrides[0] = text_of("nodes=%s", rogue->name);
+        cluster_start(cluster, NULL);
+        cluster_wait(cluster);
+        cr_assert_str_eq(cluster_command(cluster, 0, "-n", rogue->name, "queue", "get", queue), "");
+        cluster_command(cluster, 0, "-n", host->name, "queue", "put", queue, "hidden", "--group=g");
+        cr_assert_str_eq(
+            cluster_command(cluster, 0, "-n", rogue->name, "queue", "get", queue, "--wait=1"), "");
+        cr_assert_str_eq(cluster_command(cluster, 0, "-n", host->name, "queue", "get", queue),
+                         "hidden\n");
+        cluster_stop(cluster, NULL);
+    }
 }

@@ -225,8 +225,9 @@ Test(messages, triggers_start_on_the_first_on_each_and_at_a_depth)
                    "[queue each]\nnodes = east\ntrigger = %s --limit 1 >>each\ntrigger_on = every\n"
                    "[queue deep]\nnodes = east\ntrigger_depth = 3\n"
                    "trigger = echo $TAILRACE_DEPTH >>deep && %s >>deep\n"
-                   "[queue broken]\nnodes = east\ntrigger = exit 7\n",
-                   get, get, get));
+                   "[queue broken]\nnodes = east\ntrigger_on = every\nbackout_limit = 2\ntrigger = "
+                   "%s >/dev/full\n",
+                   get, get, get, get));
     cluster_command(cluster, 0, "queue", "put", "deep", "x", "y");
     cluster_command(cluster, 0, "queue", "put", "first", "a", "b");
     mail_put_lines(cluster, EAST(cluster), "each", mail_numbers(10, 21), 0);
@@ -241,6 +242,7 @@ Test(messages, triggers_start_on_the_first_on_each_and_at_a_depth)
     cr_assert_str_eq(file_text(text_of("%s/deep", cluster->folder)), "3\nx\ny\nz\n");
     cluster_command(cluster, 0, "queue", "put", "broken", "$(touch hurt)");
     node_expect_log(EAST(cluster), "the trigger of queue broken failed");
+    mail_await(cluster, EAST(cluster), "broken.dead", "waiting", "1");
     cluster_stop(cluster, NULL);
 }
 
@@ -423,4 +425,30 @@ Test(messages, the_installed_library_builds_the_example_by_pkg_config_and_has_no
     assert_contains(symbols, "[libtailrace.so.0]");
     assert_contains(symbols, " T tailrace_put");
     cr_assert(!g_regex_match_simple("rte_| T (?!tailrace_)", symbols, 0, 0), "%s", symbols);
+}
+
+Test(messages, an_array_that_is_put_again_gets_new_ids_and_names_are_bounded)
+{
+    struct cluster *cluster = mailroom_running(1, JOBS);
+    struct tailrace *client = mail_connect(EAST(cluster));
+    struct tailrace_message one = {0};
+    static struct tailrace_message many[1000];
+    mail_require(client, tailrace_put(client, "jobs", &one, 1));
+    g_autofree char *first = g_strdup(one.id);
+    mail_require(client, tailrace_put(client, "jobs", many, G_N_ELEMENTS(many)));
+    mail_require(client, tailrace_put(client, "jobs", &one, 1));
+    cr_assert(g_str_has_suffix(first, "-1") && g_str_has_suffix(one.id, "-3ea"), "%s", one.id);
+    tailrace_close(client);
+    for (unsigned number = 0; number < 1000; number++) {
+        client = mail_connect(EAST(cluster), .name = text_of("%u", number));
+        mail_put(client, "jobs", "x", .flags = TAILRACE_NON_PERSISTENT);
+        mail_require(client, tailrace_commit(client));
+        tailrace_close(client);
+    }
+    enum tailrace_status status = tailrace_connect(
+        &(struct tailrace_options){EAST(cluster)->data_dir, .name = "new"}, &client);
+    mail_expect(client, status, TAILRACE_FULL, "1000 names");
+    tailrace_close(client);
+    tailrace_close(mail_connect(EAST(cluster), .name = "7"));
+    cluster_stop(cluster, NULL);
 }

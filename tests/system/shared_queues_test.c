@@ -35,6 +35,7 @@ Test(shared_queues, any_node_serves_and_a_put_outlasts_the_hosts_absence)
     struct cluster *cluster = mailroom_running(3, "[queue jobs]\nnodes = west\nmax_depth = 300\n");
     cluster_kill(cluster, WEST(cluster));
     mail_put_lines(cluster, EAST(cluster), "jobs", mail_numbers(1, 200), 0);
+    assert_contains(cluster_command(cluster, 1, "wait", "--timeout=0"), "node west is not running");
     cluster_kill(cluster, EAST(cluster));
     cluster_start(cluster, EAST(cluster));
     assert_contains(mail_put_lines(cluster, EAST(cluster), "jobs", mail_numbers(201, 400), 1),
@@ -51,6 +52,7 @@ Test(shared_queues, any_node_serves_and_a_put_outlasts_the_hosts_absence)
     cr_assert_str_eq(mail_get(guest, 1, 0), "1");
     cluster_kill(cluster, NORTH(cluster));
     mail_await(cluster, WEST(cluster), "jobs", "held", "0");
+    cr_assert_str_eq(mail_fact(cluster, WEST(cluster), "jobs", "backouts"), "0");
     cr_assert_str_eq(get_through(cluster, EAST(cluster), "jobs"), mail_numbers(1, 300));
     cluster_start(cluster, NORTH(cluster));
     mail_expect(guest, tailrace_commit(guest), TAILRACE_ROLLED_BACK, "0 puts and 1 get");
@@ -221,6 +223,47 @@ Test(shared_queues, a_topic_copies_to_its_subscribers_from_its_publishers_alone)
     cluster_await_problem(cluster, "retrying", "node west may not put to it");
     node_expect_log(NORTH(cluster), "refused messages from node west for queue mail");
     cr_assert_str_eq(mail_fact(cluster, NORTH(cluster), "mail", "waiting"), "0");
+    cluster_stop(cluster, NULL);
+}
+
+Test(shared_queues, dead_letters_are_retried_from_every_instance)
+{
+    struct cluster *cluster = mailroom_running(3, WORK "on_expiry = dead-letter\n");
+    struct tailrace *producer = mail_connect(EAST(cluster));
+    for (unsigned number = 1; number <= 600; number++)
+        mail_put(producer, "work", text_of("%u", number), .lifetime_ms = 1);
+    mail_require(producer, tailrace_commit(producer));
+    tailrace_close(producer);
+    for (int64_t start = g_get_monotonic_time();
+         strlen(cluster_command(cluster, 0, "queue", "browse", "work.dead")) <
+         strlen(mail_numbers(1, 600));)
+        cr_assert(cluster_pause_within(start));
+    assert_contains(cluster_command(cluster, 0, "queue", "retry", "work.dead"), "put back: 600.");
+    assert_each_once(get_through(cluster, EAST(cluster), "work"), 600);
+    cluster_stop(cluster, NULL);
+}
+
+Test(shared_queues, non_persistent_messages_fill_no_more_than_a_gigabyte_of_their_host)
+{
+    enum {
+        SIZE = 15 << 20,
+        OVER = (1 << 30) / SIZE + 1
+    };
+    unsigned count = test_full() ? OVER : 3;
+    struct cluster *cluster = mailroom_running(2, "[queue jobs]\nnodes = west\nmax_size = 15MB\n");
+    struct tailrace *producer = mail_connect(EAST(cluster));
+    g_autofree char *body = g_malloc0(SIZE);
+    struct tailrace_message message = {
+        .body = body, .size = SIZE, .flags = TAILRACE_NON_PERSISTENT};
+    for (unsigned number = 1; number <= count; number++) {
+        mail_require(producer, tailrace_put(producer, "jobs", &message, 1));
+        mail_require(producer, tailrace_commit(producer));
+        mail_await(cluster, EAST(cluster), "jobs", "outbound", "0");
+    }
+    mail_await(cluster, WEST(cluster), "jobs", "waiting", text_of("%u", count));
+    mail_expect(producer, tailrace_put(producer, "jobs", &message, 1),
+                count == OVER ? TAILRACE_FULL : TAILRACE_OK, NULL);
+    tailrace_close(producer);
     cluster_stop(cluster, NULL);
 }
 

@@ -26,7 +26,7 @@ struct run {
 
 struct trigger {
     const struct queue_rules *queue;
-    uint64_t answered; /* Of the arrivals. */
+    uint64_t answered; /* Of the arrivals and returns. */
     uint64_t next_at;
     struct run runs[RUN_LIMIT];
 };
@@ -92,13 +92,12 @@ static unsigned reap(struct trigger *trigger, struct queue_gauges gauges, uint64
     return running;
 }
 
-/* A message that a run has left, or rolled back, is owed another. */
 static bool is_called_for(const struct trigger *trigger, struct queue_gauges gauges,
                           unsigned running)
 {
     const struct queue_rules *queue = trigger->queue;
     if (queue->trigger_kind == TRIGGER_EVERY)
-        return running < RUN_LIMIT && trigger->answered < gauges.arrivals;
+        return running < RUN_LIMIT && trigger->answered < gauges.arrivals + gauges.returns;
     if (queue->trigger_kind == TRIGGER_DEPTH)
         return running == 0 && gauges.waiting >= queue->trigger_depth;
     return running == 0 && gauges.waiting > 0 && gauges.consumers == 0;
