@@ -74,7 +74,7 @@ static enum tailrace_status say_hello(struct tailrace *self, const char *queue, 
     put_text(&hello, queue);
     put_text(&hello, host);
     frame_end(&hello);
-    struct reader answer;
+    struct reader answer = {0};
     enum tailrace_status status = line_open(&self->line, &hello, deadline, &answer);
     buffer_free(&hello);
     if (status != TAILRACE_OK)
@@ -318,7 +318,7 @@ enum tailrace_status tailrace_put(struct tailrace *connection, const char *queue
     put_string(&connection->request, queue);
     for (size_t index = 0; index < count; index++)
         put_letter(&connection->request, &messages[index]);
-    struct reader answer;
+    struct reader answer = {0};
     status = call(connection, 0, NULL, &answer);
     connection->unit.puts += status == TAILRACE_OK ? count : 0;
     return status;
@@ -395,7 +395,7 @@ enum tailrace_status tailrace_get(struct tailrace *connection,
     put_text(&connection->request, chosen.correlation);
     uint64_t span = (uint64_t)(wait_ms >= 0 ? wait_ms : COMING_PATIENCE_MS) * MILLISECOND;
     uint64_t busy_until = wait_ms == TAILRACE_FOREVER ? NEVER : clock_now() + span;
-    struct reader answer;
+    struct reader answer = {0};
     status = call(connection, busy_until, wait_ms > 0 ? renew_wait : NULL, &answer);
     if (status != TAILRACE_OK)
         return status;
@@ -423,7 +423,7 @@ enum tailrace_status tailrace_browse(struct tailrace *connection, struct tailrac
     frame_begin(&connection->request, REQUEST_BROWSE);
     put_u64(&connection->request, 0);
     put_u32(&connection->request, (uint32_t)capacity);
-    struct reader answer;
+    struct reader answer = {0};
     if ((status = call(connection, 0, renew_place, &answer)) != TAILRACE_OK)
         return status;
     size_t taken = take_letters(connection, &answer, sizeof(uint64_t), messages, capacity);
@@ -449,7 +449,7 @@ static enum tailrace_status send_commit(struct tailrace *self, const char *bookm
     put_u64(&self->request, ++self->unit_number);
     put_string(&self->request, bookmark);
     frame_end(&self->request);
-    struct reader answer;
+    struct reader answer = {0};
     status = line_ask(&self->line, &self->request, deadline_after(self, clock_now()), &answer);
     if (status == TAILRACE_OK && bookmark[0] != '\0') {
         g_autofree char *earlier = self->bookmark;
@@ -491,7 +491,7 @@ enum tailrace_status tailrace_rollback(struct tailrace *connection)
     if (connection->doubted_at == 0 && !has_unit(connection))
         return TAILRACE_OK;
     frame_begin(&connection->request, REQUEST_ROLLBACK);
-    struct reader answer;
+    struct reader answer = {0};
     if (call(connection, 0, NULL, &answer) == TAILRACE_IN_DOUBT)
         return TAILRACE_IN_DOUBT;
     connection->unit = (struct tailrace_counts){0};

@@ -105,7 +105,7 @@ enum tailrace_status line_ask(struct line *line, const struct buffer *request, u
 
 static enum tailrace_status dial(struct line *line, const char *data_dir)
 {
-    if (data_dir == NULL)
+    if (line->dialer.dial != NULL)
         line->descriptor = line->dialer.dial(line->dialer.context);
     else
         line->descriptor = socket_at(data_dir, QUEUE_SOCKET_FILE, connect);

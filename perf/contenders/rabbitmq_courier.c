@@ -83,8 +83,8 @@ static pid_t start(void)
                         setting("RABBITMQ_LOG_BASE", scratch_path("rabbitmq-logs")),
                         setting("RABBITMQ_DIST_PORT", port_text(1)),
                         setting("ERL_EPMD_PORT", port_text(2)),
-                        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-start_epmd false -kernel "
-                        "inet_dist_use_interface {127,0,0,1}"));
+                        setting("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
+                                "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}")));
     if (!child_await_text(server, "Server startup complete", 2 * TEST_PATIENCE_SECONDS))
         test_abort("RabbitMQ did not start:\n%s%s", child_output(server), child_errors(server));
     return child_pid(server);

@@ -206,7 +206,7 @@ static struct peer *choose_home(struct visit *visit, const struct depot *depot, 
     struct peer *home = broker->self;
     if (visit->owner != NULL && (host[0] != '\0' || depot != NULL))
         home = host[0] != '\0' ? peer_find(broker, host) : choose_host(depot);
-    if (home == NULL && host[0] != '\0')
+    if (home == NULL && (host[0] != '\0' || depot == NULL))
         visit_refuse(visit, TAILRACE_INVALID, "there is no node %s", host);
     else if (home == NULL)
         visit_refuse(
