@@ -143,6 +143,25 @@ static void judge_publication(struct judge judge, const json_t *publication, con
                                : "events are being published"));
 }
 
+static void judge_queue(struct judge judge, const json_t *queue)
+{
+    const struct alerts_config *alerts = judge.alerts;
+    g_autofree char *subject =
+        g_strconcat(member_text(queue, "name"), " at ", member_text(queue, "node"), NULL);
+    judge.subject = subject;
+    double limit = member_number(queue, "max_depth");
+    double depth = member_number(queue, "waiting") + member_number(queue, "held") +
+                   member_number(queue, "outbound");
+    if (json_is_true(json_object_get(queue, "for_dead_letters")))
+        add(&judge, "exceptions", reaches(depth, alerts->exceptions, 0),
+            json_sprintf("dead letters: %.0f", depth));
+    else
+        add(&judge, "queue_depth",
+            limit > 0 && alerts->queue_depth.percent != 0 &&
+                reaches(depth, alerts->queue_depth, limit),
+            json_sprintf("the queue holds %.0f messages of %.0f", depth, limit));
+}
+
 json_t *conditions_judge(const struct alerts_config *alerts, const json_t *status)
 {
     const struct judge judge = {alerts, json_object(), NULL};
@@ -153,11 +172,14 @@ json_t *conditions_judge(const struct alerts_config *alerts, const json_t *statu
         judge_flow(judge, item, status);
     json_array_foreach(json_object_get(status, "publications"), index, item)
         judge_publication(judge, item, status);
+    json_array_foreach(json_object_get(status, "queues"), index, item) judge_queue(judge, item);
     return judge.conditions;
 }
 
 static bool has_subject(const json_t *status, char **words)
 {
+    if (strcmp(words[2], "at") == 0)
+        return find_by_member(json_object_get(status, "queues"), "name", words[1]) != NULL;
     return strcmp(words[2], "on") == 0 ? status_find_publication(status, words[1], words[3]) != NULL
                                        : status_find_flow(status, words[1], words[3]) != NULL;
 }
@@ -168,7 +190,7 @@ void conditions_add_departed(json_t *conditions, const json_t *status, const jso
     json_t *key = NULL;
     json_array_foreach(keys, index, key)
     {
-        /* NAME NODE, NAME SUBSCRIPTION to NODE, or NAME PUBLICATION on NODE. */
+        /* NAME NODE, NAME SUBSCRIPTION to NODE, NAME PUBLICATION on NODE, or NAME QUEUE at NODE. */
         g_auto(GStrv) words = g_strsplit(json_string_value(key), " ", 4);
         unsigned count = g_strv_length(words);
         if ((count == 2 &&

@@ -151,6 +151,7 @@ char *overview_render(const json_t *overview, unsigned width, bool rich)
         draw_flow(&canvas, overview, flow);
     status_render_loads(overview, canvas.text);
     status_render_publications(overview, canvas.text);
+    status_render_queues(json_object_get(overview, "queues"), false, canvas.text);
     status_render_latencies(overview, canvas.text);
     status_render_tables(overview, canvas.text);
     draw_exceptions(overview, canvas.text);

@@ -214,6 +214,17 @@ function showPublications({ publications }) {
       [`${each.name} on ${each.node}`, badge(each.state), count(each.events), size(each.queue?.bytes), span(each.lag_seconds), each.sink])));
 }
 
+/** @param {Report} overview @returns {void} */
+function showQueues({ queues }) {
+  const shown = queues.filter((/** @type {Report} */ each) =>
+    each.waiting + each.held + each.outbound > 0 || (each.state !== "remote" && !each.for_dead_letters));
+  part("queues").hidden = shown.length === 0;
+  show("queues",
+    element("div", "heading", element("h2", "", "Application queues")),
+    table(["Name", "State", "Waiting", "Held", "Consumers", "Outbound"], shown.map((/** @type {Report} */ each) =>
+      [`${each.name} on ${each.node}`, each.state, count(each.waiting), count(each.held), count(each.consumers), count(each.outbound)])));
+}
+
 /** @returns {void} */
 function draw() {
   const overview = state.overview;
@@ -222,6 +233,7 @@ function draw() {
   show("troubles", ...troublesOf(overview));
   show("flows", ...overview.subscriptions.map((/** @type {Report} */ flow) => flowCard(overview, flow)));
   showPublications(overview);
+  showQueues(overview);
   showExceptions(overview);
   showTables(overview);
 }

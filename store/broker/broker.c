@@ -49,6 +49,11 @@ struct broker *broker_new(const struct broker_options *options)
     for (unsigned index = 0; index < options->rules->queues->len; index++)
         broker_require_depot(broker,
                              ((struct queue_rules *)options->rules->queues->pdata[index])->name);
+    for (unsigned index = 0; index < broker->depots->len; index++) {
+        const char *name = ((struct depot *)broker->depots->pdata[index])->rules->dead_letter;
+        if (name != NULL)
+            broker_depot(broker, name)->is_for_dead_letters = true;
+    }
     return broker;
 }
 

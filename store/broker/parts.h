@@ -138,6 +138,7 @@ struct depot {
     struct broker *broker;
     char *name;
     const struct queue_rules *rules; /* NULL if it is no longer configured. */
+    bool is_for_dead_letters;
     struct counter gauges[GAUGE_COUNT];
     uint64_t arrivals;
     uint64_t returns;

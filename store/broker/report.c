@@ -35,14 +35,16 @@ static json_t *report_depot(const struct depot *depot)
 {
     uint64_t outbound = depot_count(depot, PLACE_TRANSMIT) + depot_count(depot, PLACE_PARKED) +
                         depot_count(depot, PLACE_CONSIGNED);
-    return json_pack("{ss ss ss so so sI so so so so so so so}", "name", depot->name, "node",
+    return json_pack("{ss ss ss so so sI so so so so so so so sI sb}", "name", depot->name, "node",
                      depot->broker->self->name, "state", state_of(depot), "waiting",
                      count_of(depot, PLACE_WAITING), "held", count_of(depot, PLACE_HELD),
                      "outbound", (json_int_t)outbound, "consumers",
                      count_of(depot, GAUGE_CONSUMERS), "put", count_of(depot, GAUGE_PUT), "got",
                      count_of(depot, GAUGE_GOT), "backouts", count_of(depot, GAUGE_BACKOUTS),
                      "dead_letters", count_of(depot, GAUGE_BURIED), "expired",
-                     count_of(depot, GAUGE_EXPIRED), "transmit", report_transmit_queues(depot));
+                     count_of(depot, GAUGE_EXPIRED), "transmit", report_transmit_queues(depot),
+                     "max_depth", (json_int_t)(depot->rules != NULL ? depot->rules->max_depth : 0),
+                     "for_dead_letters", depot->is_for_dead_letters);
 }
 
 json_t *broker_report(const struct broker *broker)

@@ -452,3 +452,16 @@ Test(messages, an_array_that_is_put_again_gets_new_ids_and_names_are_bounded)
     tailrace_close(mail_connect(EAST(cluster), .name = "7"));
     cluster_stop(cluster, NULL);
 }
+
+Test(messages, a_deep_queue_and_dead_letters_raise_alerts)
+{
+    struct cluster *cluster =
+        mailroom_running(1, JOBS "max_depth = 5\non_expiry = dead-letter\n[alerts]\nfor = 0\n");
+    cluster_command(cluster, 0, "queue", "put", "jobs", "1", "2", "3", "4");
+    cluster_await(cluster, "alerts/0/message", "the queue holds 4 messages of 5");
+    assert_contains(cluster_command(cluster, 0, "top"), "APPLICATION QUEUE");
+    cluster_command(cluster, 0, "queue", "get", "jobs");
+    cluster_command(cluster, 0, "queue", "put", "jobs", "5", "--expiry", "1ms");
+    cluster_await(cluster, "alerts/0/subject", "jobs.dead at east");
+    cluster_stop(cluster, NULL);
+}
