@@ -139,12 +139,23 @@ static bool check_options(const struct invocation *invocation, struct error *err
     return true;
 }
 
+/* GLib leaves a -- in, if a word after it begins with a dash. */
+static void drop_separator(char **words)
+{
+    while (*words != NULL && strcmp(*words, "--") != 0)
+        words++;
+    g_free(*words);
+    for (; *words != NULL; words++)
+        words[0] = words[1];
+}
+
 bool invocation_parse(const char *const *words, struct invocation *invocation, struct error *error)
 {
     g_auto(GStrv) rest = g_strdupv((char **)words);
     *invocation = (struct invocation){0};
     if (!parse_options(&rest, invocation, error))
         return false;
+    drop_separator(rest);
     unsigned count = g_strv_length(rest);
     if (count < 2 && (invocation->help || invocation->version))
         return true;

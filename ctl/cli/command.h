@@ -68,6 +68,7 @@ struct invocation {
     char *priority;
     char *expiry;
     char *wait;
+    char *exec;
     char **overrides;
     char **accepted;
     char *accept;   /* Those, with commas between. */

@@ -138,7 +138,10 @@ static bool ask_through(const char *data_dir, const struct node_config *whom,
                         const struct errand *errand, struct error *error)
 {
     g_autofree char *line = compose_line(errand, whom);
-    json_auto_t *answer = socket_request(data_dir, line, NEVER, error);
+    /* An errand may take any time, so a frozen node is told by something that takes none. */
+    json_auto_t *sign =
+        socket_request(data_dir, "--version", clock_now() + SCOPE_ANSWER_PATIENCE, error);
+    json_auto_t *answer = sign != NULL ? socket_request(data_dir, line, NEVER, error) : NULL;
     if (answer == NULL)
         return false;
     json_array_extend(errand->items, json_object_get(answer, errand->kind->list));
@@ -150,8 +153,8 @@ static bool do_for_stopped(struct config *config, const struct node_config *whom
 {
     enum errand_need need = errand.kind->need;
     if (need == NEEDS_RUNNING_NODE)
-        return fail(error, ERROR_UNAVAILABLE,
-                    "node %s is not running; start it, or leave it out with -n", whom->name);
+        return fail(error, ERROR_UNAVAILABLE, "node %s is not running; start it%s", whom->name,
+                    errand.narrowed ? "" : ", or leave it out with -n");
     struct site *site = site_open(
         config, whom, need == NEEDS_DATA_DIR ? SITE_EXISTING : SITE_UNOPENED, NULL, error);
     errand.site = site;

@@ -19,7 +19,7 @@ static const struct verb {
 } verbs[] = {
     {"put", "data-dir timeout id correlation group reply-to priority expiry non-persistent ",
      delivery_put},
-    {"get", "data-dir timeout id correlation limit wait exclusive ", delivery_get},
+    {"get", "data-dir timeout id correlation limit wait exclusive exec ", delivery_get},
     {"browse", "data-dir timeout id correlation limit ", delivery_browse},
     {"retry", "data-dir timeout id correlation limit ", delivery_retry},
 };
@@ -196,6 +196,9 @@ bool serve_queue(struct node *node, const struct invocation *invocation, int cli
         return fail(
             &outcome->error, ERROR_USAGE,
             "messages go through the node whose socket this is; leave out -n and --data-dir");
+    if (invocation->exec != NULL)
+        return fail(&outcome->error, ERROR_USAGE,
+                    "a running node takes no --exec; give it on the command line");
     g_auto(caller_handle) caller = caller_identify(site->config, client);
     struct post_door door = {node_host(node)->post, &caller};
     return deliver(&(struct delivery){invocation, outcome, site->config,

@@ -26,6 +26,9 @@ bool delivery_fail(struct delivery *delivery, enum tailrace_status status);
 bool delivery_read_number(const struct delivery *delivery, const char *option, const char *text,
                           uint64_t limit, uint64_t *number);
 
+/* Runs --exec with the message, and fails unless that succeeds. */
+bool delivery_execute(const struct delivery *delivery, const struct tailrace_message *message);
+
 bool delivery_put(struct delivery *delivery);
 bool delivery_get(struct delivery *delivery);
 bool delivery_browse(struct delivery *delivery);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "ctl/cli/messages.h"
+#include "ctl/config/values.h"
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
 
@@ -21,6 +22,8 @@ struct taking {
     struct tailrace_message batch[BATCH_COUNT];
     size_t count;
     uint64_t shown;
+    GHashTable *absent; /* The hosts that could not be reached, and the first such failure. */
+    struct error absence;
     GPtrArray *ids; /* Of the dead letters that are yet to be put back. */
 };
 
@@ -39,7 +42,9 @@ static bool begin_taking(struct delivery *delivery, struct taking *taking)
 
 static size_t room_of(const struct taking *taking)
 {
-    return (size_t)MIN(taking->limit - taking->delivery->count, BATCH_COUNT);
+    const struct delivery *delivery = taking->delivery;
+    return (size_t)MIN(taking->limit - delivery->count,
+                       delivery->invocation->exec != NULL ? 1 : BATCH_COUNT);
 }
 
 /* ---- Showing ---- */
@@ -105,6 +110,9 @@ static bool read_wait(const struct delivery *delivery, uint64_t *span)
     char *end = NULL;
     double seconds = text != NULL ? g_ascii_strtod(text, &end) : 0;
     bool is_endless = text != NULL && g_ascii_strcasecmp(text, "forever") == 0;
+    struct error ignored;
+    if (text != NULL && parse_span(text, span, &ignored))
+        return true;
     if (text != NULL && !is_endless &&
         (end == text || *end != '\0' || isnan(seconds) || seconds < 0 || seconds > 1e9))
         return fail(&delivery->outcome->error, ERROR_USAGE,
@@ -139,20 +147,22 @@ bool delivery_get(struct delivery *delivery)
         !delivery_connect(delivery,
                           (struct tailrace_options){.queue = delivery->queue, .flags = flags}))
         return false;
-    begin_showing(delivery);
+    bool executes = delivery->invocation->exec != NULL;
+    if (!executes)
+        begin_showing(delivery);
     while (room_of(taking) > 0 && (delivery->client < 0 || taking->shown == 0)) {
         enum tailrace_status status = get_batch(taking, span);
         if (status != TAILRACE_OK)
             return status == TAILRACE_EMPTY || delivery_fail(delivery, status);
-        for (size_t index = 0; index < taking->count; index++)
+        for (size_t index = 0; index < taking->count && !executes; index++)
             show(taking, &taking->batch[index]);
-        if (!check_reader(delivery))
+        if (executes ? !delivery_execute(delivery, taking->batch) : !check_reader(delivery))
             return false;
         status = tailrace_commit(delivery->connection);
         if (status == TAILRACE_OK)
             delivery->count += taking->count;
         else if (status == TAILRACE_ROLLED_BACK && delivery->client < 0)
-            fprintf(stderr, "tailrace: %s, and will be printed again\n",
+            fprintf(stderr, "tailrace: %s, and will come again\n",
                     tailrace_error(delivery->connection));
         else
             return delivery_fail(delivery, status);
@@ -162,7 +172,8 @@ bool delivery_get(struct delivery *delivery)
 
 /* ---- Browsing and retrying ---- */
 
-/* Calls `act` with a connection to each instance in turn. Without a configuration, to one. */
+/* Calls `act` with a connection to each instance that can be reached. Without a configuration, to
+ * one. */
 static bool visit_instances(struct taking *taking, unsigned flags,
                             bool (*act)(struct taking *taking))
 {
@@ -170,18 +181,38 @@ static bool visit_instances(struct taking *taking, unsigned flags,
     const struct queue_rules *queue =
         delivery->config != NULL ? rules_find_queue(&delivery->config->broker, delivery->queue)
                                  : NULL;
-    struct error first = {0};
     for (unsigned index = 0; index < (queue != NULL ? queue->hosts->len : 1); index++) {
+        char *host =
+            queue != NULL ? g_array_index(queue->hosts, struct host_rules, index).node : NULL;
         const struct tailrace_options options = {
-            .queue = delivery->queue,
-            .host =
-                queue != NULL ? g_array_index(queue->hosts, struct host_rules, index).node : NULL,
-            .flags = flags};
-        if (!(delivery_connect(delivery, options) && act(taking)) && first.kind == ERROR_NONE)
-            first = delivery->outcome->error;
+            .queue = delivery->queue, .host = host, .flags = flags};
+        if (g_hash_table_contains(taking->absent, host) ||
+            (delivery_connect(delivery, options) && act(taking)))
+            continue;
+        if (delivery->outcome->error.kind != ERROR_UNAVAILABLE || queue == NULL ||
+            queue->hosts->len == 1)
+            return false;
+        g_hash_table_add(taking->absent, host);
+        fail(&taking->absence, ERROR_UNAVAILABLE,
+             "what node %s has is left out: %s. If it is gone for good, take it out of the queue's "
+             "`nodes`",
+             host, delivery->outcome->error.text);
     }
-    delivery->outcome->error = first;
-    return first.kind == ERROR_NONE;
+    return true;
+}
+
+/* Runs `work`, which visits instances, and fails at the end if any was absent. */
+static bool tour(struct delivery *delivery, bool (*work)(struct taking *taking))
+{
+    g_autofree struct taking *taking = g_new0(struct taking, 1);
+    taking->absent = g_hash_table_new(NULL, NULL);
+    taking->ids = g_ptr_array_new_with_free_func(g_free);
+    bool is_done = begin_taking(delivery, taking) && work(taking);
+    if (is_done)
+        delivery->outcome->error = taking->absence;
+    g_hash_table_unref(taking->absent);
+    g_ptr_array_unref(taking->ids);
+    return is_done && taking->absence.kind == ERROR_NONE;
 }
 
 static bool is_selected(const struct taking *taking, const struct tailrace_message *message)
@@ -212,13 +243,15 @@ static bool browse(struct taking *taking)
     return true;
 }
 
+static bool browse_all(struct taking *taking)
+{
+    begin_showing(taking->delivery);
+    return visit_instances(taking, TAILRACE_BROWSE_ONLY, browse);
+}
+
 bool delivery_browse(struct delivery *delivery)
 {
-    g_autofree struct taking *taking = g_new0(struct taking, 1);
-    if (!begin_taking(delivery, taking))
-        return false;
-    begin_showing(delivery);
-    return visit_instances(taking, TAILRACE_BROWSE_ONLY, browse);
+    return tour(delivery, browse_all);
 }
 
 /* Only those that are there at the start, since a poison message comes straight back. */
@@ -232,8 +265,13 @@ static bool list_dead_letters(struct taking *taking)
             return status == TAILRACE_EMPTY || delivery_fail(taking->delivery, status);
         for (size_t index = 0; index < taking->count; index++) {
             const struct tailrace_message *message = &taking->batch[index];
-            if (message->reason[0] != '\0' && is_selected(taking, message))
-                g_ptr_array_add(taking->ids, g_strdup(message->id));
+            if (message->reason[0] == '\0' || !is_selected(taking, message))
+                continue;
+            /* Of nothing, so that a refusal costs no message a backout. */
+            status = tailrace_put(taking->delivery->connection, message->origin, NULL, 0);
+            if (status != TAILRACE_OK)
+                return delivery_fail(taking->delivery, status);
+            g_ptr_array_add(taking->ids, g_strdup(message->id));
         }
     }
 }
@@ -287,7 +325,6 @@ static bool retry_all(struct taking *taking)
 
 bool delivery_retry(struct delivery *delivery)
 {
-    g_autofree struct taking *taking = g_new0(struct taking, 1);
     const struct queue_rules *queue =
         delivery->config != NULL ? rules_find_queue(&delivery->config->broker, delivery->queue)
                                  : NULL;
@@ -301,9 +338,7 @@ bool delivery_retry(struct delivery *delivery)
         return fail(&delivery->outcome->error, ERROR_USAGE,
                     "the dead letters of queue %s are in another; run: tailrace queue retry %s",
                     queue->name, queue->dead_letter);
-    taking->ids = g_ptr_array_new_with_free_func(g_free);
-    bool is_done = begin_taking(delivery, taking) && retry_all(taking);
-    g_ptr_array_unref(taking->ids);
+    bool is_done = tour(delivery, retry_all);
     g_string_printf(delivery->outcome->text, "Dead letters put back: %" PRIu64 ".\n",
                     delivery->count);
     return is_done;

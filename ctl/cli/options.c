@@ -57,6 +57,8 @@ const struct option_rule option_rules[] = {
      "Keep them off the disk"},
     {"wait", 0, OPTION_MESSAGES, "SECONDS", false, AT(wait),
      "Wait this long, or `forever`, for each next one"},
+    {"exec", 0, OPTION_MESSAGES, "COMMAND", false, AT(exec),
+     "Give each to this, and remove it only on success"},
     {"exclusive", 0, OPTION_MESSAGES, NULL, false, AT(exclusive), "Be the queue's only consumer"},
     {0},
 };

@@ -188,7 +188,7 @@ const struct key_rule *key_find(enum section_kind kind, const char *key, struct 
         else if (same && elsewhere == NULL)
             elsewhere = rule;
     }
-    if (elsewhere != NULL)
+    if (elsewhere != NULL && !(kind == SECTION_QUEUE && nearest.distance == 1))
         fail(error, ERROR_USAGE, "`%s` belongs in a [%s] section, not in [%s]; move it there", key,
              section_kind_names[elsewhere->kind], section_kind_names[kind]);
     else if (kind == SECTION_PUBLICATION && strcmp(key, "topic.prefix") == 0)

@@ -13,6 +13,7 @@ enum {
     USUAL_BACKOUT_LIMIT = 5,
     BACKOUT_LIMIT_LIMIT = 1000000,
     WEIGHT_LIMIT = 100,
+    NEAR_ENOUGH = 2, /* For a name to be a slip of another, and not one that is missing. */
 };
 
 const struct queue_rules *config_queue(const struct config *config, const char *name,
@@ -22,6 +23,7 @@ const struct queue_rules *config_queue(const struct config *config, const char *
     struct nearest nearest = {.typed = name};
     for (unsigned index = 0; queue == NULL && index < config->broker.queues->len; index++)
         nearest_offer(&nearest, ((struct queue_rules *)config->broker.queues->pdata[index])->name);
+    nearest.name = nearest.distance <= NEAR_ENOUGH ? nearest.name : NULL;
     if (queue == NULL)
         nearest_fail(&nearest, "queue", error);
     return queue;

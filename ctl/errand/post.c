@@ -41,7 +41,8 @@ bool errand_visit_application_queues(const struct errand *errand, bool purges, s
         rules_find_queue(&errand->site->config->broker, name) != NULL)
         return fail(error, ERROR_OPERATOR, "it is not running; start it, or leave it out with -n");
     json_auto_t *problems = json_array();
-    json_auto_t *reports = post_report(post_of(errand), problems);
+    json_auto_t *reports = errand->node != NULL || purges ? post_report(post_of(errand), problems)
+                                                          : post_survey(errand->site, error);
     for (size_t index = 0; index < json_array_size(reports); index++) {
         json_t *report = json_array_get(reports, index);
         struct order order = {errand, 0};
@@ -53,7 +54,7 @@ bool errand_visit_application_queues(const struct errand *errand, bool purges, s
             json_object_set_new(report, "purged", json_integer((json_int_t)order.count));
         errand_add(errand, json_incref(report));
     }
-    return true;
+    return reports != NULL;
 }
 
 /* ---- Draining ---- */
@@ -166,7 +167,7 @@ const struct errand_kind post_errands[] = {
      .check = check_drain, .perform = perform_drain, .render = render_drain},
     {POST_ERRAND("resume", WORK_RESUME, 1), .empty = "that node does not host the queue",
      .check = check_drain, .perform = perform_drain, .render = render_drain},
-    {POST_ERRAND("abandon", WORK_ABANDON, 1), .empty = "there are no application queues",
+    {POST_ERRAND("abandon", WORK_ABANDON, 1), .empty = "no other node has application queues",
      .spares_named_node = true, .plan = "Tailrace will give that node up:", .done = "Given up:",
      .perform = perform_mending, .render = render_abandon},
     {POST_ERRAND("salvage", WORK_SALVAGE, 0), .empty = "no journal is known to be damaged",

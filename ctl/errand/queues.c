@@ -214,6 +214,9 @@ static bool check_name(const struct errand *errand, const struct config *config,
 {
     enum work work = errand->kind->variant;
     const char *name = errand->words[0];
+    if (work == WORK_SHOW && g_ascii_strcasecmp(name, JOURNAL_QUEUE) == 0)
+        return fail(error, ERROR_USAGE,
+                    "to see applications' messages, run: tailrace queue browse NAME");
     if (work == WORK_LIST || work == WORK_PURGE || rules_find_queue(&config->broker, name) == NULL)
         return true;
     if (work == WORK_SHOW)

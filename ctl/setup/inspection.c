@@ -3,6 +3,7 @@
 #include "ctl/config/certificate.h"
 #include "ctl/ha/etcd.h"
 #include "ctl/setup/formats.h"
+#include "ctl/socket/caller.h"
 
 static void free_finding(void *item)
 {
@@ -169,6 +170,14 @@ struct inspection *inspect(const GPtrArray *sites)
         inspect_formats(inspection, inspection->sites->pdata[index]);
         inspect_etcd(inspection, inspection->sites->pdata[index]);
     }
+    const struct inspected_site *first =
+        inspection->sites->len > 0 ? inspection->sites->pdata[0] : NULL;
+    const char *stranger = first != NULL ? callers_find_unknown(first->site->config) : NULL;
+    if (stranger != NULL)
+        inspection_add(inspection, FINDING_WARNING, first,
+                       "[access] names %s, which is no user or group on this machine; correct it, "
+                       "unless it is meant for another",
+                       stranger);
     inspect_machines(inspection);
     return inspection;
 }

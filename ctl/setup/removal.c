@@ -9,12 +9,13 @@
 #include "ctl/config/courses.h"
 #include "ctl/ha/etcd.h"
 #include "ctl/ha/standby.h"
+#include "ctl/node/post/post.h"
+#include "ctl/node/report.h"
 #include "ctl/setup/wal_limit.h"
 #include "ctl/socket/socket.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/client/unix_socket.h"
-#include "store/broker/journal.h"
 #include "store/control/fence.h"
 #include "store/control/foreign_keys.h"
 #include "store/control/moves.h"
@@ -148,15 +149,29 @@ static bool plan_identities(struct inspection *plan, struct inspected_site *at, 
     return true;
 }
 
+static void warn_of_messages(struct inspection *plan, const struct inspected_site *at)
+{
+    struct error ignored;
+    json_auto_t *queues = post_survey(at->site, &ignored);
+    for (size_t index = 0; index < json_array_size(queues); index++) {
+        const json_t *queue = json_array_get(queues, index);
+        uint64_t count = member_count(queue, "waiting") + member_count(queue, "outbound");
+        if (count > 0)
+            inspection_add(plan, FINDING_WARNING, at,
+                           "its messages of queue %s will be lost: %" G_GUINT64_FORMAT,
+                           member_text(queue, "name"), count);
+    }
+}
+
 static void plan_files(struct inspection *plan, const struct inspected_site *at)
 {
-    g_autofree char *journal = site_queue_directory(at->site, JOURNAL_QUEUE);
-    if (at->site->database.state != NULL)
-        inspection_add(
-            plan, FINDING_CHANGE, at,
-            "delete the queues and the restart state in %s, with any changes not yet applied%s",
-            at->site->node->data_dir,
-            g_file_test(journal, G_FILE_TEST_EXISTS) ? ", and applications' messages" : "");
+    if (at->site->database.state == NULL)
+        return;
+    warn_of_messages(plan, at);
+    inspection_add(
+        plan, FINDING_CHANGE, at,
+        "delete the queues and the restart state in %s, with any changes not yet applied",
+        at->site->node->data_dir);
 }
 
 static bool plan_data_dir(struct inspection *plan, struct inspected_site *at, struct error *error)

@@ -133,6 +133,27 @@ bool caller_check_named(const struct caller *caller, const char *node, struct er
     return false;
 }
 
+const char *callers_find_unknown(const struct config *config)
+{
+    g_autofree char *space = g_malloc(ENTRY_SIZE);
+    for (unsigned index = 0; index < config->access->len; index++) {
+        const struct access_config *access = config->access->pdata[index];
+        for (char **name = access->users; *name != NULL; name++) {
+            struct passwd *found = NULL;
+            getpwnam_r(*name, &(struct passwd){0}, space, ENTRY_SIZE, &found);
+            if (found == NULL && !g_ascii_isdigit(**name))
+                return *name;
+        }
+        for (char **name = access->groups; *name != NULL; name++) {
+            struct group *found = NULL;
+            getgrnam_r(*name, &(struct group){0}, space, ENTRY_SIZE, &found);
+            if (found == NULL && !g_ascii_isdigit(**name))
+                return *name;
+        }
+    }
+    return NULL;
+}
+
 void caller_clear(struct caller *caller)
 {
     g_free(caller->user);

@@ -19,6 +19,11 @@ struct caller caller_of_node(void);
 /* Fails, and logs that, unless it is named. */
 bool caller_check_named(const struct caller *caller, const char *node, struct error *error);
 
+/* The first user or group of an [access] section that this machine does not know, borrowed; or
+ * NULL.
+ */
+const char *callers_find_unknown(const struct config *config);
+
 void caller_clear(struct caller *caller);
 
 typedef struct caller caller_handle;

@@ -66,7 +66,7 @@ struct tailrace_message {
     int64_t time;       /* Of its commit, in microseconds since 1970. */
     unsigned backouts;  /* How often it has been rolled back. */
     const char *origin; /* The topic that it was put to; for a dead letter, its queue. */
-    const char *reason; /* For a dead letter: "backouts" or "expired". */
+    const char *reason; /* For a dead letter: "backouts", "expired" or "in doubt". */
 };
 
 enum tailrace_flag {

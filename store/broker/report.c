@@ -94,6 +94,14 @@ static bool check_depot(const struct depot *depot, struct error *problem)
                     "it has messages of queue %s, which the configuration no longer has; put that "
                     "back, or run `tailrace queue purge %s`",
                     depot->name, depot->name);
+    bool has_instance = false;
+    for (unsigned index = 0; index < depot->broker->peers->len; index++)
+        has_instance |= depot->routes[index].is_candidate;
+    if (!has_instance && depot->rules->hosts->len > 1)
+        return fail(problem, ERROR_UNAVAILABLE,
+                    "messages of queue %s wait, since each of its `nodes` is away or drained; "
+                    "start one, or run `tailrace queue resume %s`",
+                    depot->name, depot->name);
     if (depot->table_version == 0)
         return fail(problem, ERROR_UNAVAILABLE,
                     "messages of queue %s wait until all of its `nodes` have once run together",

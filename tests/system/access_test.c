@@ -50,6 +50,7 @@ Test(access, users_and_groups_get_what_is_granted_and_no_more)
     assert_shut_out(cluster, "[access] section");
     grant(cluster, "[access others]\nusers = nobody\nput = *\nget = *\ncommands = *\n");
     assert_shut_out(cluster, "user postgres may not use node east");
+    assert_contains(cluster_command(cluster, 0, "check", "--set", "users=nobdy"), "names nobdy");
     node_expect_log(EAST(cluster), "user postgres may not use node east");
 
     grant(cluster, "[access producers]\nusers = postgres\nput = jobs\n"

@@ -275,8 +275,15 @@ Test(messages, lines_read_as_people_save_them_and_the_socket_takes_them_too)
         "stay on the queue");
     assert_contains(cluster_command(cluster, 0, "queue", "purge", "jobs", "--yes"), "1 messages");
     cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "jobs"), "");
+    cluster_command(cluster, 0, "queue", "put", "jobs", "--group=$(x)", "--", "-5", "--", "bad");
+    assert_contains(
+        cluster_command(cluster, 1, "queue", "get", "jobs", "--wait=1s", "--exec",
+                        "read -r line && echo \"$TAILRACE_GROUP $line\" && test $line != bad"),
+        "$(x) -5\n$(x) --\n$(x) bad\ntailrace: the command failed");
     cluster_stop(cluster, NULL);
-    assert_contains(cluster_command(cluster, 0, "remove", "--yes"), "applications' messages");
+    cr_assert_str_eq(
+        report_at(cluster_json(cluster, 0, "queue", "list", "jobs"), "queues/0/waiting"), "1");
+    assert_contains(cluster_command(cluster, 0, "remove", "--yes"), "queue jobs will be lost: 1");
     cr_assert(!g_file_test(data_dir, G_FILE_TEST_EXISTS));
 }
 

@@ -185,7 +185,12 @@ Test(shared_queues, a_stalled_host_blocks_no_other_and_can_be_abandoned)
     assert_contains(cluster_command(cluster, 1, "queue", "abandon", "west", "--yes"), "is running");
     cluster_command(cluster, 0, "queue", "abandon", "north", "--yes");
     mail_await(cluster, WEST(cluster), "work", "waiting", "20");
-    json_t *doubted = cluster_json(cluster, 0, "queue", "get", "work.dead");
+    mail_await(cluster, WEST(cluster), "work.dead", "waiting", "1");
+    json_t *doubted = cluster_json(cluster, 1, "queue", "browse", "work.dead", "--timeout=0.2");
+    const char *retried =
+        cluster_command(cluster, 1, "queue", "retry", "work.dead", "--timeout=0.2");
+    assert_contains(retried, "put back: 1.");
+    assert_contains(retried, "what node north has is left out");
     cr_assert_str_eq(report_at(doubted, "messages/0/reason"), "in doubt");
     assert_each_once(text_of("%s%s", rerouted, report_at(doubted, "messages/0/body")), 100);
     cluster_stop(cluster, EAST(cluster));

@@ -35,11 +35,42 @@ struct post {
     atomic_uint orders; /* That wait for the lock, which a busy thread would keep taking. */
 };
 
-bool post_is_needed(const struct site *site)
+static bool has_journal(const struct site *site)
 {
     g_autofree char *directory = site_queue_directory(site, JOURNAL_QUEUE);
     g_autofree char *file = g_build_filename(directory, FOLDER_DATA_FILE, NULL);
-    return site->config->broker.queues->len > 0 || g_file_test(file, G_FILE_TEST_EXISTS);
+    return g_file_test(file, G_FILE_TEST_EXISTS);
+}
+
+bool post_is_needed(const struct site *site)
+{
+    return site->config->broker.queues->len > 0 || has_journal(site);
+}
+
+/* A queue that is never started writes nothing. */
+json_t *post_survey(const struct site *site, struct error *error)
+{
+    if (!has_journal(site))
+        return json_array();
+    g_autofree char *directory = site_queue_directory(site, JOURNAL_QUEUE);
+    struct queue *journal =
+        queue_open(&(struct queue_options){directory, JOURNAL_QUEUE, UINT64_MAX, NULL}, error);
+    if (journal == NULL)
+        return NULL;
+    struct health *health = health_new("broker", site->node->name);
+    struct broker *broker = broker_new(
+        &(struct broker_options){&site->config->broker,
+                                 &(struct broker_node){site->node->name, &site->node->grants, NULL},
+                                 1,
+                                 {.queue = journal},
+                                 health});
+    broker_set_time(broker, clock_now(), clock_wall());
+    broker_open(broker);
+    json_t *report = broker_report(broker);
+    broker_free(broker);
+    queue_close(journal);
+    health_free(health);
+    return report;
 }
 
 static GArray *make_lanes(const struct host *host, struct waker *waker)

@@ -12,6 +12,9 @@ struct post;
 /* Whether the node has queues, or has had some. */
 bool post_is_needed(const struct site *site);
 
+/* For a stopped node, whose data_dir is open: as post_report, from its journal. Blocks. */
+json_t *post_survey(const struct site *site, struct error *error);
+
 /* The host is borrowed. */
 struct post *post_new(struct host *host, struct error *error);
 
