@@ -59,6 +59,9 @@ bool shell_run(const struct shell_job *job, struct error *error)
         return fail(error, ERROR_OPERATOR, "it did not end within %.0f seconds",
                     (double)job->patience / (double)SECOND);
     }
-    return g_spawn_check_wait_status(status, &problem) ||
-           fail(error, ERROR_OPERATOR, "%s", problem->message);
+    /* Not g_spawn_check_wait_status, whose errors take a lock of GLib's that TSan cannot follow. */
+    if (WIFSIGNALED(status))
+        return fail(error, ERROR_OPERATOR, "it was killed by signal %d", WTERMSIG(status));
+    return status == 0 ||
+           fail(error, ERROR_OPERATOR, "it exited with code %d", WEXITSTATUS(status));
 }
