@@ -4,6 +4,7 @@
 #include "store/broker/parts.h"
 
 #define ROUND_SPAN SECOND
+#define GATHER_SPAN (300 * MICROSECOND)
 #define SWEEP_SPAN (600 * SECOND)
 
 enum {
@@ -32,6 +33,7 @@ struct broker *broker_new(const struct broker_options *options)
 {
     struct broker *broker = g_new0(struct broker, 1);
     broker->rules = options->rules;
+    broker->gathering = 1;
     broker->health = options->health;
     broker->queue = options->journal.queue;
     broker->journal = journal_new(&options->journal);
@@ -233,6 +235,27 @@ static void do_round(struct broker *broker)
     }
 }
 
+/* Clients that were just answered are about to commit again. Were the first to have the disk alone,
+ * they would take turns at it for ever, each waiting for two commits. Returns when to look again.
+ */
+static uint64_t gather(struct broker *broker)
+{
+    if (!journal_awaits_hurry(broker->journal)) {
+        broker->gather_end = 0;
+        return NEVER;
+    }
+    if (broker->gather_end == 0)
+        broker->gather_end = broker->now + GATHER_SPAN;
+    bool expects = visits_have_answer(broker) ||
+                   (broker->expected > 0 && broker->now < broker->answered_at + GATHER_SPAN);
+    if (expects && broker->now < broker->gather_end)
+        return broker->gather_end;
+    journal_hurry(broker->journal);
+    broker->gathering++;
+    broker->gather_end = broker->expected = 0;
+    return NEVER;
+}
+
 void broker_set_time(struct broker *broker, uint64_t now, int64_t wall)
 {
     broker->now = now;
@@ -251,6 +274,8 @@ uint64_t broker_poll(struct broker *broker)
     due = rewrite_stragglers(broker) ? now : MIN(due, broker->is_damaged ? NEVER : alarm);
     bool was_crowded = broker_is_crowded(broker);
     uint64_t look = journal_seal(broker->journal, now);
+    uint64_t gather_end = gather(broker);
+    look = MIN(look, gather_end);
     peers_flush(broker);
     due = was_crowded && !broker_is_crowded(broker) ? now : due;
     return MIN(MIN(due, look), broker->next_round);

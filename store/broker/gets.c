@@ -78,6 +78,8 @@ static bool serve(struct visit *visit)
     if (entry == NULL)
         return false;
     struct buffer *answer = visit_begin_answer(visit);
+    uint64_t likely = MIN(ask->limit, depot_count(visit->depot, PLACE_WAITING)) * entry->size;
+    buffer_grow(answer, (size_t)MIN(likely + likely / 8, BATCH_SIZE));
     uint64_t mark = 0;
     struct tailrace_message letter;
     for (uint32_t count = 1; entry_read(entry, &letter); count++) {

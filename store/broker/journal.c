@@ -13,7 +13,7 @@ enum {
     RECORD_FIRST = 1,
     RECORD_LAST = 2,
 
-    SMALLEST_RECORD = 1 << 10,
+    SMALLEST_RECORD = 16 << 10,
     RECORD_SIZE = 256 << 10, /* Unless one operation is larger. */
     CACHE_SIZE = 64 << 20,
     CROWD_SIZE = 64 << 20,
@@ -46,6 +46,7 @@ struct journal {
     uint64_t floor;    /* As of the last seal. */
     uint64_t safe;
     uint64_t durable; /* At the last look. */
+    uint64_t hurried;
     bool is_damaged;
     struct message *open; /* Its size is its capacity. */
     size_t open_size;
@@ -209,7 +210,7 @@ static void close_record(struct journal *journal, bool is_last)
 
 static void open_record(struct journal *journal)
 {
-    journal->open = message_allocate(journal->is_within ? RECORD_SIZE : SMALLEST_RECORD);
+    journal->open = message_allocate(SMALLEST_RECORD);
     journal->open_size = RECORD_HEAD_SIZE;
 }
 
@@ -223,7 +224,7 @@ uint8_t *journal_append(struct journal *journal, uint8_t kind, size_t size,
         open_record(journal);
     size_t needed = journal->open_size + whole;
     if (needed > journal->open->size)
-        journal->open = message_resize(journal->open, MAX(needed, MIN(4 * needed, RECORD_SIZE)));
+        journal->open = message_resize(journal->open, MAX(needed, RECORD_SIZE));
     uint8_t *head = journal->open->bytes + journal->open_size;
     store_u8(head, kind);
     store_u32(head + 1, (uint32_t)size);
@@ -246,15 +247,24 @@ static void add_seal(struct journal *journal)
 static void send_records(struct journal *journal)
 {
     struct appender *appender = queue_appender(journal->queue);
-    bool has_sent = false;
-    for (; journal->unsent.length > 0 && appender_has_room(appender); has_sent = true)
+    while (journal->unsent.length > 0 && appender_has_room(appender))
         appender_append_log(appender, g_queue_pop_head(&journal->unsent));
-    /* A hurry during the commit that has it all would be spent on the next one, which only trims.
-     */
+    /* One commit may take only a part. */
     uint64_t durable = appender_durable_position(appender);
-    if (has_sent || (durable != journal->durable && durable < appender_position(appender)))
+    if (durable != journal->durable && durable < journal->hurried)
         queue_hurry(journal->queue);
     journal->durable = durable;
+}
+
+bool journal_awaits_hurry(const struct journal *journal)
+{
+    return journal->durable >= journal->hurried && journal->durable < journal->position;
+}
+
+void journal_hurry(struct journal *journal)
+{
+    journal->hurried = journal->position;
+    queue_hurry(journal->queue);
 }
 
 /* Returns whether it now waits for a mirror. */

@@ -70,6 +70,11 @@ bool journal_is_beginning_anew(const struct journal *journal);
  * again, unless the waker is woken sooner. */
 uint64_t journal_seal(struct journal *journal, uint64_t now);
 
+/* Whether something is sealed, and the disk has nothing to do. It is written within 50 ms, or at
+ * once after the second. */
+bool journal_awaits_hurry(const struct journal *journal);
+void journal_hurry(struct journal *journal);
+
 /* A mark is safe once all that was written before its taking is on disk, here and on the mirrors
  * that the node waits for. An item's `record` is one too. */
 uint64_t journal_mark(const struct journal *journal);

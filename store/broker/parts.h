@@ -354,6 +354,7 @@ struct visit {
     GList answer_link;
     struct buffer answer;
     uint64_t answer_mark;
+    uint64_t answered_in; /* A gathering, until its next request; else 0. */
 
     char *key; /* Of its note. */
     bool has_name;
@@ -391,6 +392,9 @@ void visit_dismiss(struct visit *visit);
 
 /* Has the owner take what is in `answer`. */
 void visit_post(struct visit *visit, uint64_t mark);
+
+/* Whether some client has an answer to take. */
+bool visits_have_answer(const struct broker *broker);
 void visits_forget_old_units(struct broker *broker);
 
 void unit_put(struct visit *visit, struct message *frame, struct reader *request);
@@ -437,6 +441,11 @@ struct broker {
     GHashTable *keyed;  /* Those that are served here, by key. */
     GQueue answers;     /* Of struct visit. */
     uint64_t last_visit;
+
+    uint64_t gathering;  /* Counts the journal's commits, from 1. */
+    uint64_t gather_end; /* 0 until something waits for this one. */
+    unsigned expected;   /* Visits that were answered in this one, and have yet to ask again. */
+    uint64_t answered_at;
 
     uint64_t next_round;
     uint64_t next_sweep;

@@ -97,20 +97,34 @@ void visit_post(struct visit *visit, uint64_t mark)
     }
 }
 
-void *broker_take_answer(struct broker *broker, struct buffer *frame)
+static struct visit *find_answered(const struct broker *broker)
 {
-    for (GList *link = broker->answers.head; link != NULL; link = link->next) {
-        struct visit *visit = link->data;
-        if (!journal_is_safe(broker->journal, visit->answer_mark))
-            continue;
-        g_queue_unlink(&broker->answers, link);
-        link->data = NULL;
-        *frame = visit->answer;
-        visit->answer = (struct buffer){0};
-        visit->is_busy = false;
-        return visit->owner;
+    for (const GList *link = broker->answers.head; link != NULL; link = link->next) {
+        if (journal_is_safe(broker->journal, ((struct visit *)link->data)->answer_mark))
+            return link->data;
     }
     return NULL;
+}
+
+bool visits_have_answer(const struct broker *broker)
+{
+    return find_answered(broker) != NULL;
+}
+
+void *broker_take_answer(struct broker *broker, struct buffer *frame)
+{
+    struct visit *visit = find_answered(broker);
+    if (visit == NULL)
+        return NULL;
+    g_queue_unlink(&broker->answers, &visit->answer_link);
+    visit->answer_link.data = NULL;
+    *frame = visit->answer;
+    visit->answer = (struct buffer){0};
+    visit->is_busy = false;
+    broker->expected += visit->answered_in != broker->gathering;
+    visit->answered_in = broker->gathering;
+    broker->answered_at = broker->now;
+    return visit->owner;
 }
 
 struct buffer *visit_begin_answer(struct visit *visit)
@@ -388,6 +402,8 @@ void visit_hear(struct visit *visit, struct message *request)
         return;
     }
     visit->is_busy = true;
+    broker->expected -= visit->answered_in == broker->gathering;
+    visit->answered_in = 0;
     if (is_relayed(visit))
         relay_send(visit, BROKER_REQUEST, 0, (struct slice){request->bytes, request->size});
     else if (kind == REQUEST_GOODBYE)

@@ -41,7 +41,8 @@ static struct book open_book(const char *name, const char *expected)
 static void settle(const struct book *book)
 {
     uint64_t mark = journal_mark(book->journal);
-    for (journal_seal(book->journal, 0); !journal_is_safe(book->journal, mark); g_usleep(100))
+    for (journal_seal(book->journal, 0); !journal_is_safe(book->journal, mark);
+         journal_hurry(book->journal), g_usleep(100))
         journal_seal(book->journal, 0);
 }
 
