@@ -45,11 +45,23 @@ static bool is_later(struct title one, struct title other)
     return one.owner != other.owner ? one.owner > other.owner : one.donor < other.donor;
 }
 
-/* One that is no longer a host still has to hand on what it holds. */
-static bool may_change(const struct route *teller, struct title title)
+static bool is_host(const struct depot *depot, uint64_t tag)
 {
-    return teller == NULL || teller->host != NULL || title.owner == teller->peer->tag ||
-           title.donor == teller->peer->tag;
+    for (unsigned place = 0; place < depot->broker->peers->len; place++) {
+        if (depot->routes[place].peer->tag == tag)
+            return depot->routes[place].host != NULL;
+    }
+    return false;
+}
+
+/* One that is no longer a host still has to hand on what it holds. And it may have the latest
+ * titles, which all must come to share: they are believed if they name none but hosts. */
+static bool may_change(const struct depot *depot, const struct route *teller, struct title held,
+                       struct title offered)
+{
+    return teller == NULL || teller->host != NULL || held.owner == teller->peer->tag ||
+           held.donor == teller->peer->tag ||
+           (is_host(depot, offered.owner) && (offered.donor == 0 || is_host(depot, offered.donor)));
 }
 
 void table_merge(struct depot *depot, struct reader *table, const struct route *teller)
@@ -61,7 +73,7 @@ void table_merge(struct depot *depot, struct reader *table, const struct route *
         title.owner = read_u64(table);
         title.donor = read_u64(table);
         if (is_later(title, depot->slots[index].title) &&
-            may_change(teller, depot->slots[index].title)) {
+            may_change(depot, teller, depot->slots[index].title, title)) {
             depot->slots[index].title = title;
             has_changed = true;
         }

@@ -185,10 +185,12 @@ void unit_roll_back(struct visit *visit)
     while (visit->held.length > 0) {
         struct entry *entry = g_queue_pop_tail_link(&visit->held)->data;
         entry_move(entry, PLACE_NONE, NULL);
-        if (visit->is_blameless)
+        if (visit->is_blameless) {
+            visit->depot->returns++;
             route_follow(entry, route_choose(entry));
-        else if (!visit->broker->is_damaged)
+        } else if (!visit->broker->is_damaged) {
             entry_back_out(entry);
+        }
         /* A transmit queue has it last, where it may not belong. */
         visit->depot->is_stale |= visit->depot->sheds || !visit->depot->are_slots_settled;
     }

@@ -107,9 +107,9 @@ Test(shared_queues, instances_share_by_weight_and_priority)
     cluster_stop(cluster, WEST(cluster));
 }
 
-static void put_in_groups(const struct cluster *cluster, unsigned first, unsigned last)
+static void put_in_groups(const struct cluster_node *node, unsigned first, unsigned last)
 {
-    struct tailrace *producer = mail_connect(EAST(cluster));
+    struct tailrace *producer = mail_connect(node);
     for (unsigned number = first; number <= last; number++)
         mail_put(producer, "work", text_of("%u", number), .group = text_of("g%u", number % 20));
     mail_require(producer, tailrace_commit(producer));
@@ -130,7 +130,7 @@ static void assert_groups_in_order(const char *text, unsigned last)
 Test(shared_queues, messages_follow_the_consumers_and_leave_a_drained_node)
 {
     struct cluster *cluster = mailroom_running(3, WORK);
-    put_in_groups(cluster, 1, 200);
+    put_in_groups(EAST(cluster), 1, 200);
     mail_await(cluster, EAST(cluster), "work", "outbound", "0");
     unsigned at_west = number_of(mail_fact(cluster, WEST(cluster), "work", "waiting"));
     cr_assert(at_west > 0 && at_west < 200 && at_west % 10 == 0, "west has %u", at_west);
@@ -144,7 +144,7 @@ Test(shared_queues, messages_follow_the_consumers_and_leave_a_drained_node)
 
     assert_contains(cluster_command(cluster, 2, "queue", "drain", "work"), "-n west");
     cluster_command(cluster, 0, "-n", "west", "queue", "drain", "work");
-    put_in_groups(cluster, 201, 300);
+    put_in_groups(EAST(cluster), 201, 300);
     mail_await(cluster, WEST(cluster), "work", "waiting", "0");
     mail_require(consumer, tailrace_commit(consumer));
     mail_await(cluster, NORTH(cluster), "work", "waiting", "274");
@@ -162,10 +162,38 @@ Test(shared_queues, messages_follow_the_consumers_and_leave_a_drained_node)
     cluster_stop(cluster, NULL);
 }
 
+static void move_work(struct cluster *cluster, const char *nodes)
+{
+    cluster->subscriptions = text_of("[queue work]\nnodes = %s\n", nodes);
+    cluster_write(cluster);
+}
+
+/* The others have never heard its titles, and begin with their own. */
+Test(shared_queues, groups_follow_a_queue_that_leaves_its_only_node_and_then_spreads)
+{
+    struct cluster *cluster = mailroom_new(3, "[queue work]\nnodes = west\n");
+    cluster_start(cluster, WEST(cluster));
+    put_in_groups(WEST(cluster), 1, 100);
+    cluster_stop(cluster, WEST(cluster));
+    move_work(cluster, "east");
+    cluster_start(cluster, NULL);
+    mail_await(cluster, EAST(cluster), "work", "waiting", "100");
+    assert_groups_in_order(get_through(cluster, EAST(cluster), "work"), 100);
+    move_work(cluster, "east, north");
+    cluster_command(cluster, 0, "reconfigure", "--yes");
+    cluster_command(cluster, 0, "-n", "east", "queue", "drain", "work");
+    put_in_groups(EAST(cluster), 1, 1);
+    mail_await(cluster, NORTH(cluster), "work", "waiting", "1");
+    put_in_groups(WEST(cluster), 2, 100);
+    mail_await(cluster, NORTH(cluster), "work", "waiting", "100");
+    assert_groups_in_order(get_through(cluster, NORTH(cluster), "work"), 100);
+    cluster_stop(cluster, NULL);
+}
+
 Test(shared_queues, a_stalled_host_blocks_no_other_and_can_be_abandoned)
 {
     struct cluster *cluster = mailroom_running(3, WORK);
-    put_in_groups(cluster, 1, 20);
+    put_in_groups(EAST(cluster), 1, 20);
     mail_await(cluster, EAST(cluster), "work", "outbound", "0");
     cluster_command(cluster, 0, "queue", "purge", "work", "--yes");
     struct tailrace *producer = mail_connect(EAST(cluster));
@@ -180,7 +208,7 @@ Test(shared_queues, a_stalled_host_blocks_no_other_and_can_be_abandoned)
     cr_assert_str_eq(mail_fact(cluster, EAST(cluster), "work", "transmit/0/in_doubt"), "1");
     const char *rerouted = get_through(cluster, WEST(cluster), "work");
 
-    put_in_groups(cluster, 1, 20);
+    put_in_groups(EAST(cluster), 1, 20);
     cr_assert_gt(number_of(mail_fact(cluster, EAST(cluster), "work", "outbound")), 1);
     assert_contains(cluster_command(cluster, 1, "queue", "abandon", "west", "--yes"), "is running");
     cluster_command(cluster, 0, "queue", "abandon", "north", "--yes");
