@@ -22,9 +22,9 @@ struct taking {
     struct tailrace_message batch[BATCH_COUNT];
     size_t count;
     uint64_t shown;
-    GHashTable *absent; /* The hosts that could not be reached, and the first such failure. */
-    struct error absence;
-    GPtrArray *ids; /* Of the dead letters that are yet to be put back. */
+    GHashTable *absent;    /* The hosts that could not be reached. */
+    struct error omission; /* Why some messages are left out, which is told at the end. */
+    GPtrArray *ids;        /* Of the dead letters that are yet to be put back. */
 };
 
 static bool begin_taking(struct delivery *delivery, struct taking *taking)
@@ -193,7 +193,7 @@ static bool visit_instances(struct taking *taking, unsigned flags,
             queue->hosts->len == 1)
             return false;
         g_hash_table_add(taking->absent, host);
-        fail(&taking->absence, ERROR_UNAVAILABLE,
+        fail(&taking->omission, ERROR_UNAVAILABLE,
              "what node %s has is left out: %s. If it is gone for good, take it out of the queue's "
              "`nodes`",
              host, delivery->outcome->error.text);
@@ -201,7 +201,7 @@ static bool visit_instances(struct taking *taking, unsigned flags,
     return true;
 }
 
-/* Runs `work`, which visits instances, and fails at the end if any was absent. */
+/* Runs `work`, which visits instances, and fails at the end if it left any message out. */
 static bool tour(struct delivery *delivery, bool (*work)(struct taking *taking))
 {
     g_autofree struct taking *taking = g_new0(struct taking, 1);
@@ -209,10 +209,10 @@ static bool tour(struct delivery *delivery, bool (*work)(struct taking *taking))
     taking->ids = g_ptr_array_new_with_free_func(g_free);
     bool is_done = begin_taking(delivery, taking) && work(taking);
     if (is_done)
-        delivery->outcome->error = taking->absence;
+        delivery->outcome->error = taking->omission;
     g_hash_table_unref(taking->absent);
     g_ptr_array_unref(taking->ids);
-    return is_done && taking->absence.kind == ERROR_NONE;
+    return is_done && taking->omission.kind == ERROR_NONE;
 }
 
 static bool is_selected(const struct taking *taking, const struct tailrace_message *message)
@@ -269,9 +269,13 @@ static bool list_dead_letters(struct taking *taking)
                 continue;
             /* Of nothing, so that a refusal costs no message a backout. */
             status = tailrace_put(taking->delivery->connection, message->origin, NULL, 0);
-            if (status != TAILRACE_OK)
+            if (status == TAILRACE_OK)
+                g_ptr_array_add(taking->ids, g_strdup(message->id));
+            else if (status == TAILRACE_UNAVAILABLE || status == TAILRACE_ROLLED_BACK)
                 return delivery_fail(taking->delivery, status);
-            g_ptr_array_add(taking->ids, g_strdup(message->id));
+            else
+                fail(&taking->omission, ERROR_OPERATOR, "the dead letters of %s stay: %s",
+                     message->origin, tailrace_error(taking->delivery->connection));
         }
     }
 }

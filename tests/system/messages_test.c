@@ -417,6 +417,31 @@ Test(messages, one_that_stays_keeps_no_waste_and_outlasts_its_queue)
     cluster_stop(cluster, NULL);
 }
 
+Test(messages, a_dead_letter_whose_queue_is_gone_keeps_no_other_from_being_retried)
+{
+    const char *kept = JOBS "on_expiry = dead-letter\n";
+    struct cluster *cluster = mailroom_running(
+        1,
+        text_of("%s[queue old]\nnodes = east\non_expiry = dead-letter\ndead_letter = jobs.dead\n",
+                kept));
+    struct tailrace *producer = mail_connect(EAST(cluster));
+    mail_put(producer, "old", "orphan", .lifetime_ms = 1);
+    mail_require(producer, tailrace_commit(producer));
+    mail_await(cluster, EAST(cluster), "jobs.dead", "waiting", "1");
+    mail_put(producer, "jobs", "wanted", .lifetime_ms = 1);
+    mail_require(producer, tailrace_commit(producer));
+    mail_await(cluster, EAST(cluster), "jobs.dead", "waiting", "2");
+    tailrace_close(producer);
+    cluster->subscriptions = kept;
+    cluster_write(cluster);
+    cluster_command(cluster, 0, "reconfigure", "--yes");
+    assert_contains(cluster_command(cluster, 1, "queue", "retry", "jobs.dead"),
+                    "the dead letters of old stay");
+    cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "jobs"), "wanted\n");
+    cr_assert_str_eq(cluster_command(cluster, 0, "queue", "browse", "jobs.dead"), "orphan\n");
+    cluster_stop(cluster, NULL);
+}
+
 Test(messages, the_installed_library_builds_the_example_by_pkg_config_and_has_no_dpdk)
 {
     g_autofree char *build = g_path_get_dirname(TAILRACE_PROGRAM);
