@@ -433,20 +433,25 @@ bool node_start(struct node *node, struct error *error)
     return true;
 }
 
-/* It would go on using the database, and a target would keep the first process from applying. */
+/* It would go on using the database, and a target would keep the first process from applying. One
+ * that some peer has taken stays: where the peers disagree, both processes would otherwise end. */
 static bool check_is_first(const struct node *node, struct error *error)
 {
     const struct site *site = node->host.site;
+    const char *objector = NULL;
     for (unsigned index = 0; index < site->config->nodes->len; index++) {
         const struct node_config *peer = site->config->nodes->pdata[index];
         const struct link *link = network_link(node->host.network, peer);
+        if (link != NULL && counter_read(&link_counters(link)->was_taken) != 0)
+            return true;
         if (link != NULL && counter_read(&link_counters(link)->is_second) != 0)
-            return fail(error, ERROR_USAGE,
-                        "node %s is linked with another process that runs as node %s; stop that "
-                        "first, or give this one a name of its own",
-                        peer->name, site->node->name);
+            objector = peer->name;
     }
-    return true;
+    return objector == NULL ||
+           fail(error, ERROR_USAGE,
+                "node %s is linked with another process that runs as node %s; stop that first, or "
+                "give this one a name of its own",
+                objector, site->node->name);
 }
 
 bool node_tend(struct node *node, struct error *error)

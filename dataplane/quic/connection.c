@@ -406,6 +406,7 @@ void connection_receive(struct connection *connection, const struct datagram *da
         state->protocol = tls_agreed_protocol(connection->tls);
         state->peer_epoch = tls_peer_epoch(connection->tls);
         state->authenticated = state->protocol != 0;
+        state->is_private = state->authenticated && connection->server;
         state->peer_id = load_u64(ngtcp2_conn_get_dcid(connection->quic)->data);
         if (!state->authenticated)
             end(connection, NGTCP2_ERR_CRYPTO);
@@ -484,6 +485,7 @@ static bool write_packet(struct connection *connection, bool alone, uint64_t now
         return false;
     memcpy(&connection->state.peer, storage.path.remote.addr, storage.path.remote.addrlen);
     connection->state.bytes_sent += (size_t)size;
+    connection->state.is_private = connection->state.authenticated;
     outbox_post(outbox, (size_t)size, &connection->state.peer, alone, now);
     return true;
 }

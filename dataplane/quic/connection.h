@@ -81,6 +81,7 @@ struct connection_state {
     uint32_t protocol;
     uint32_t peer_epoch; /* As `tls_peer_epoch`. */
     bool authenticated;
+    bool is_private; /* The first packets' keys, which an onlooker can work out, are gone. */
     bool ended;
     struct error cause;       /* Of the end. */
     struct slice refusal;     /* The card that the peer refused the call with, if it did. */

@@ -107,7 +107,7 @@ static void route(struct endpoint *endpoint, const struct datagram *datagram, ui
     }
     for (unsigned index = 0; index < endpoint->links->len; index++)
         link_receive_stray(endpoint->links->pdata[index], &packet, now);
-    if (spend(&endpoint->resets, now))
+    if (!link_host_awaits_id(&endpoint->host, packet.id) && spend(&endpoint->resets, now))
         packet_reset(&endpoint->host.connections, &packet, now);
 }
 

@@ -35,7 +35,8 @@ struct link_counters {
     struct counter up;       /* 1 or 0. */
     struct counter protocol; /* The version agreed with the peer; 0 while it is down. */
     struct counter connections;
-    struct counter is_second; /* 1 once the peer, which never took it, has another of its name. */
+    struct counter was_taken; /* 1 once the peer has used some connection. */
+    struct counter is_second; /* 1 once the peer has preferred another process of this name. */
     struct counter bytes_sent;
     struct counter bytes_received;
     struct counter round_trip; /* Smoothed, in nanoseconds. */

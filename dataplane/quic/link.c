@@ -66,7 +66,6 @@ struct link {
     unsigned candidate_count;
     uint64_t lost; /* The peer's id for the last connection that was in use. */
     uint64_t earlier_bytes_sent;
-    bool was_taken;    /* The peer has used some connection. */
     uint64_t heard_at; /* On the current connection. */
     uint64_t rival;    /* As in struct holder. */
     bool is_up;        /* It can have a connection, and wait to hear that the peer accepts it. */
@@ -279,8 +278,7 @@ static bool report_objection(struct link *link, const struct connection_state *s
         objection_heard(state->peer_objection, link->peer, &cause);
         complain(link, &cause, now);
         link->was_refused |= state->authenticated && !link->is_up;
-        if (state->authenticated && state->peer_objection == OBJECTION_SECOND_PROCESS &&
-            !link->was_taken)
+        if (state->is_private && state->peer_objection == OBJECTION_SECOND_PROCESS)
             counter_set(&link->counters.is_second, 1);
     }
     return is_complaint(state->objection) || is_complaint(state->peer_objection);
@@ -514,7 +512,8 @@ void link_receive_stray(struct link *link, const struct packet *packet, uint64_t
 static unsigned poll_current(struct link *link, uint64_t now)
 {
     const struct connection_state *state = connection_state(link->current.connection);
-    link->was_taken = link->was_taken || streams_heard(state->streams);
+    if (streams_heard(state->streams))
+        counter_set(&link->counters.was_taken, 1);
     if (!link->is_up && !state->ended && streams_heard(state->streams))
         announce(link, now);
     unsigned work = connection_poll(link->current.connection, state->peer_id & ID_ALONE, now);

@@ -62,6 +62,11 @@ uint64_t link_host_next_id(struct link_host *host)
     return host->last_id;
 }
 
+bool link_host_awaits_id(const struct link_host *host, uint64_t id)
+{
+    return (id & ~ID_SERIAL) == (host->last_id & ~ID_SERIAL) && id > host->last_id;
+}
+
 struct slice link_host_card(struct link_host *host, struct card card)
 {
     card.protocols = host->protocols;

@@ -40,6 +40,9 @@ static inline const struct key *link_host_key(const struct link_host *host)
 
 uint64_t link_host_next_id(struct link_host *host);
 
+/* Whether a later connection will have that id. A reset for it would give its token away. */
+bool link_host_awaits_id(const struct link_host *host, uint64_t id);
+
 /* Completes the card. Valid until the next call. */
 struct slice link_host_card(struct link_host *host, struct card card);
 
