@@ -47,11 +47,8 @@ static bool is_later(struct title one, struct title other)
 
 static bool is_host(const struct depot *depot, uint64_t tag)
 {
-    for (unsigned place = 0; place < depot->broker->peers->len; place++) {
-        if (depot->routes[place].peer->tag == tag)
-            return depot->routes[place].host != NULL;
-    }
-    return false;
+    const struct route *route = depot_route(depot, tag);
+    return route != NULL && route->host != NULL;
 }
 
 /* One that is no longer a host still has to hand on what it holds. And it may have the latest
