@@ -265,8 +265,15 @@ static bool list_dead_letters(struct taking *taking)
             return status == TAILRACE_EMPTY || delivery_fail(taking->delivery, status);
         for (size_t index = 0; index < taking->count; index++) {
             const struct tailrace_message *message = &taking->batch[index];
-            if (message->reason[0] == '\0' || !is_selected(taking, message))
+            if (!is_selected(taking, message))
                 continue;
+            if (message->reason[0] == '\0') {
+                fail(&taking->omission, ERROR_OPERATOR,
+                     "messages that were put straight on %s stay, since they have no queue to go "
+                     "back to; get or purge them",
+                     taking->delivery->queue);
+                continue;
+            }
             /* Of nothing, so that a refusal costs no message a backout. */
             status = tailrace_put(taking->delivery->connection, message->origin, NULL, 0);
             if (status == TAILRACE_OK)

@@ -79,7 +79,7 @@ static json_t *ask(const struct scope *scope, const struct invocation *invocatio
 }
 
 /* Each sentence once. Returns whether there are any. */
-static bool render_changes(const json_t *plan, GString *text)
+static bool render_changes(const struct config *config, const json_t *plan, GString *text)
 {
     const json_t *nodes = json_object_get(plan, "nodes");
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
@@ -93,10 +93,13 @@ static bool render_changes(const json_t *plan, GString *text)
         }
     }
     const json_t *absent = json_object_get(plan, "absent");
-    for (size_t index = 0; index < json_array_size(absent); index++)
-        g_string_append_printf(text,
-                               "  - node %s cannot be reached, and reads its file when it starts\n",
-                               json_string_value(json_array_get(absent, index)));
+    for (size_t index = 0; index < json_array_size(absent); index++) {
+        const char *name = json_string_value(json_array_get(absent, index));
+        struct error ignored;
+        if (config_node(config, name, &ignored) != NULL)
+            g_string_append_printf(
+                text, "  - node %s cannot be reached, and reads its file when it starts\n", name);
+    }
     return g_hash_table_size(seen) > 0;
 }
 
@@ -165,7 +168,7 @@ bool run_reconfigure(const struct invocation *invocation, struct outcome *outcom
         return false;
     json_object_update(outcome->report, plan);
     g_autoptr(GString) changes = g_string_new("In the configuration:\n");
-    if (!render_changes(plan, changes)) {
+    if (!render_changes(scope.config, plan, changes)) {
         g_string_append(outcome->text, "The running nodes have this configuration already.\n");
         return true;
     }

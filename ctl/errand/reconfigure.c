@@ -6,7 +6,9 @@
 #include "ctl/errand/errand.h"
 #include "ctl/ha/instance.h"
 #include "ctl/node/move/steward.h"
+#include "ctl/node/post/post.h"
 #include "ctl/node/publisher/publisher.h"
+#include "ctl/node/report.h"
 #include "ctl/setup/retirement.h"
 #include "dataplane/base/log.h"
 #include "store/mirror/adoption.h"
@@ -47,6 +49,24 @@ static bool check_instances(const struct errand *errand, const struct node_confi
                "by its name");
 }
 
+/* Of a node that the file no longer has. */
+static bool check_messages(const struct errand *errand, struct error *error)
+{
+    json_auto_t *problems = json_array();
+    json_auto_t *queues = post_report(node_host(errand->node)->post, problems);
+    for (size_t index = 0; index < json_array_size(queues); index++) {
+        const json_t *queue = json_array_get(queues, index);
+        if (member_count(queue, "waiting") + member_count(queue, "held") +
+                member_count(queue, "outbound") >
+            0)
+            return fail(error, ERROR_OPERATOR,
+                        "the file no longer has it, but it has messages of queue %s; put it back, "
+                        "and get, drain or purge them first",
+                        member_text(queue, "name"));
+    }
+    return true;
+}
+
 static bool check_node(const struct errand *errand, struct config *config, struct error *error)
 {
     const struct site *site = errand->site;
@@ -64,7 +84,7 @@ static bool check_node(const struct errand *errand, struct config *config, struc
             "old file first",
             was_source ? " as a source, and its slot would go on keeping WAL" : "", name);
     if (node == NULL)
-        return true;
+        return check_messages(errand, error);
     if (!check_instances(errand, node, alone, error))
         return false;
     if (strcmp(config->cluster, site->config->cluster) != 0 ||
@@ -134,6 +154,16 @@ static bool retire_publications(const struct errand *errand, const struct config
     return true;
 }
 
+static void tell_of_leavers(const struct site *site, const struct config *config, json_t *changes)
+{
+    struct error ignored;
+    for (unsigned index = 0; index < site->config->nodes->len; index++) {
+        const char *name = ((const struct node_config *)site->config->nodes->pdata[index])->name;
+        if (site->config->broker.queues->len > 0 && config_node(config, name, &ignored) == NULL)
+            json_array_append_new(changes, json_sprintf(POST_LEAVER_FORMAT, name, name));
+    }
+}
+
 static bool perform(const struct errand *errand, struct error *error)
 {
     const struct site *site = errand->site;
@@ -144,6 +174,7 @@ static bool perform(const struct errand *errand, struct error *error)
         return false;
     json_t *changes = config_changes(site->config, config);
     errand_add(errand, json_pack("{so so}", "changes", changes, "digests", config_digests(config)));
+    tell_of_leavers(site, config, changes);
     if (!retire_subscriptions(errand, config, changes, error) ||
         !retire_publications(errand, config, changes, error))
         return false;

@@ -190,6 +190,49 @@ Test(shared_queues, groups_follow_a_queue_that_leaves_its_only_node_and_then_spr
     cluster_stop(cluster, NULL);
 }
 
+Test(shared_queues, a_node_does_not_leave_the_file_with_its_messages_in_silence)
+{
+    struct cluster *cluster = mailroom_running(3, "[queue jobs]\nnodes = west\n");
+    cluster_stop(cluster, WEST(cluster));
+    mail_put_lines(cluster, NORTH(cluster), "jobs", mail_numbers(1, 3), 0);
+    cluster_stop(cluster, NORTH(cluster));
+    assert_contains(cluster_command(cluster, 0, "--json", "-n", "north", "queue", "list", "jobs"),
+                    "\"outbound\": 3");
+    cluster->node_count = 2;
+    cluster_write(cluster);
+    assert_contains(cluster_command(cluster, 0, "reconfigure", "--yes"),
+                    "`tailrace -n north queue list` counts them");
+    cluster_start(cluster, WEST(cluster));
+    cr_assert(child_await_text(WEST(cluster)->process, "node north leaves the file", 120));
+    cluster_stop(cluster, NULL);
+    cluster->node_count = 3;
+    cluster_write(cluster);
+    cluster_start(cluster, NULL);
+    mail_await(cluster, WEST(cluster), "jobs", "waiting", "3");
+    cr_assert_null(strstr(child_errors(WEST(cluster)->process), "leaves the file"));
+    cluster_stop(cluster, NULL);
+}
+
+Test(shared_queues, a_running_node_with_messages_is_not_dropped)
+{
+    struct cluster *cluster = mailroom_new(2, "[queue work]\nnodes = west\n");
+    cluster->layout = ONE_PROCESS;
+    cluster_write(cluster);
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    mail_put_lines(cluster, WEST(cluster), "work", "one\n", 0);
+    cluster->node_count = 1;
+    move_work(cluster, "east");
+    assert_contains(cluster_command(cluster, 1, "reconfigure", "--yes"), "messages of queue work");
+    cluster->node_count = 2;
+    move_work(cluster, "west");
+    cr_assert_str_eq(get_through(cluster, WEST(cluster), "work"), "one\n");
+    cluster->node_count = 1;
+    move_work(cluster, "east");
+    cluster_command(cluster, 0, "reconfigure", "--yes");
+    cluster_stop(cluster, NULL);
+}
+
 Test(shared_queues, a_stalled_host_blocks_no_other_and_can_be_abandoned)
 {
     struct cluster *cluster = mailroom_running(3, WORK);
@@ -273,6 +316,9 @@ Test(shared_queues, dead_letters_are_retried_from_every_instance)
         cr_assert(cluster_pause_within(start));
     assert_contains(cluster_command(cluster, 0, "queue", "retry", "work.dead"), "put back: 600.");
     assert_each_once(get_through(cluster, EAST(cluster), "work"), 600);
+    mail_put_lines(cluster, WEST(cluster), "work.dead", "stray\n", 0);
+    cluster_wait(cluster);
+    assert_contains(cluster_command(cluster, 1, "queue", "retry", "work.dead"), "put straight on");
     cluster_stop(cluster, NULL);
 }
 

@@ -14,6 +14,8 @@
 
 /* In the restart state, once the journal has had anything. */
 #define JOURNAL_MARK "has-journal"
+/* There too: the nodes of the file as it last ran with queues, a line each. */
+#define FELLOWS "queue-nodes"
 
 #define ORDER_PATIENCE (60 * SECOND)
 #define ORDER_PAUSE MILLISECOND
@@ -135,6 +137,28 @@ static void check_for_loss(const struct post *post)
                   "its journal is gone, with any messages that it had, and a new one is begun");
 }
 
+/* Only a node that has left knows whether it still has messages, and it can no longer be asked. */
+static void check_for_leavers(const struct post *post)
+{
+    const struct config *config = post->site->config;
+    struct state *state = post->site->database.state;
+    struct error ignored;
+    g_autofree char *before = NULL;
+    state_get_text(state, FELLOWS, &before, &ignored);
+    g_auto(GStrv) names = g_strsplit(before != NULL ? before : "", "\n", -1);
+    for (char **name = names; *name != NULL; name++) {
+        if (**name != '\0' && config_node(config, *name, &ignored) == NULL)
+            log_warning("queue_node_left", health_subject(post->health), POST_LEAVER_FORMAT, *name,
+                        *name);
+    }
+    g_autoptr(GString) now = g_string_new("");
+    for (unsigned index = 0; config->broker.queues->len > 0 && index < config->nodes->len; index++)
+        g_string_append_printf(now, "%s\n",
+                               ((const struct node_config *)config->nodes->pdata[index])->name);
+    if (g_strcmp0(before, now->str) != 0)
+        state_put_text(state, FELLOWS, now->str, &ignored);
+}
+
 static void mark_journal(struct post *post)
 {
     struct error ignored;
@@ -150,6 +174,7 @@ static void *run_post(void *argument)
     const struct halt *halt = post->site->database.halt;
     broker_set_time(post->broker, clock_now(), clock_wall());
     check_for_loss(post);
+    check_for_leavers(post);
     broker_open(post->broker);
     while (!halt_raised(halt)) {
         waker_arm(post->waker);

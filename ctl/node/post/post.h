@@ -7,6 +7,11 @@
 #include "dataplane/client/client.h"
 #include "store/broker/broker.h"
 
+/* Takes a node's name twice. */
+#define POST_LEAVER_FORMAT                                                                     \
+    "node %s leaves the file, and any messages that it has or has yet to pass on stay in its " \
+    "data_dir; `tailrace -n %s queue list` counts them, on its machine and with the old file"
+
 struct post;
 
 /* Whether the node has queues, or has had some. */
