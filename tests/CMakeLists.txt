@@ -42,6 +42,12 @@ target_link_libraries(queue_writer PRIVATE store)
 target_compile_definitions(store_tests PRIVATE QUEUE_WRITER="$<TARGET_FILE:queue_writer>")
 add_dependencies(store_tests queue_writer)
 
+add_executable(kafka_gate apply/sink/gate/main.c)
+target_link_libraries(kafka_gate PRIVATE dataplane)
+set_source_files_properties(apply/sink/mock_kafka.c PROPERTIES
+                            COMPILE_DEFINITIONS KAFKA_GATE="${CMAKE_BINARY_DIR}/kafka_gate")
+add_dependencies(apply_tests kafka_gate)
+
 # These drive the program as a user does. They link `ctl` for its JSON and SQL libraries.
 file(GLOB sources CONFIGURE_DEPENDS system/*.c)
 if(sources)
@@ -52,7 +58,7 @@ if(sources)
     target_link_libraries(queue_worker PRIVATE libtailrace)
     target_compile_definitions(system_tests PRIVATE QUEUE_WORKER="$<TARGET_FILE:queue_worker>"
                                EXAMPLE_CONSUMER="$<TARGET_FILE:example_consumer>")
-    add_dependencies(system_tests tailrace queue_worker example_consumer)
+    add_dependencies(system_tests tailrace kafka_gate queue_worker example_consumer)
 endif()
 
 add_subdirectory(dataplane/port)

@@ -105,6 +105,15 @@ bool kafka_explain_fatal(rd_kafka_resp_err_t code, const char *reason, struct er
                 fix != NULL ? fix : "see the broker's log");
 }
 
+/* Before 2.6.1, librdkafka has its nonce twice in SCRAM's last message. Kafka 3 lets that pass. */
+static const char *warn_of_scram(const char *cause)
+{
+    return rd_kafka_version() < 0x020601ff && strstr(cause, "SCRAM") != NULL
+               ? ". Kafka 4 refuses this librdkafka's SCRAM whatever the password, so there use "
+                 "PLAIN over TLS, a certificate, or librdkafka 2.6.1 or later"
+               : "";
+}
+
 bool kafka_explain_connection(rd_kafka_resp_err_t code, const char *reason, struct error *error)
 {
     /* The time that it took would make news of every attempt. */
@@ -118,8 +127,8 @@ bool kafka_explain_connection(rd_kafka_resp_err_t code, const char *reason, stru
     if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && !cut_off)
         return fail(error, ERROR_OPERATOR,
                     "authentication with Kafka failed (%s); check kafka.security.protocol, "
-                    "kafka.sasl.mechanism and the credentials",
-                    cause);
+                    "kafka.sasl.mechanism and the credentials%s",
+                    cause, warn_of_scram(cause));
     if (strstr(cause, " certificate") != NULL || strstr(cause, " alert ") != NULL ||
         strstr(cause, "wrong version number") != NULL)
         return fail(

@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <unistd.h>
 
+#include "dataplane/base/error.h"
 #include "tests/support/child.h"
 #include "tests/support/scratch.h"
 #include "tests/support/server.h"
@@ -41,4 +42,13 @@ static inline void require_root(void)
 static inline void assert_contains(const char *text, const char *part)
 {
     cr_assert(strstr(text, part) != NULL, "\"%s\" is not in \"%s\"", part, text);
+}
+
+/* Requires an error of that kind, whose text has each of the parts. */
+static inline void assert_failure(const struct error *error, enum error_kind kind,
+                                  const char *const *parts)
+{
+    cr_assert_eq(error->kind, kind, "%s", error->text);
+    for (; *parts != NULL; parts++)
+        assert_contains(error->text, *parts);
 }

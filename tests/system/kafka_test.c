@@ -151,6 +151,66 @@ Test(to_kafka, an_outage_repeats_nothing_and_a_kill_loses_nothing)
     mock_kafka_free(mock);
 }
 
+/* The gates pass nothing before a login, and hide the brokers' own ports. */
+static struct shop deliver_through(struct mock_kafka *mock, struct mock_guard guard,
+                                   const char *settings, const char *who)
+{
+    mock_kafka_create_topic(mock, ORDERS, 4);
+    const char *gates = mock_kafka_guard(mock, guard);
+    struct shop shop =
+        events_shop(text_of(FEED "sink = kafka:%s\nwrapper = no\nkafka.ssl.ca.location = %s\n%s",
+                            gates, scratch_path("certificate.pem"), settings));
+    sql_run(shop.source, "UPDATE orders SET amount = 0");
+    events_start(&shop);
+    sql_run(shop.source, "UPDATE orders SET amount = 1");
+    cluster_wait(shop.cluster);
+    cluster_stop(shop.cluster, NULL);
+    require_in_order(mock, 1, false);
+    g_auto(GStrv) brokers = g_strsplit(mock_kafka_brokers(mock), ",", -1);
+    for (char **broker = brokers; *broker != NULL; broker++)
+        assert_contains(mock_kafka_guard_log(),
+                        text_of("%s: %s produces", strchr(*broker, ':') + 1, who));
+    return shop;
+}
+
+Test(to_kafka, events_arrive_over_tls_after_a_login_and_wait_while_that_is_refused)
+{
+    struct mock_kafka *mock = mock_kafka_new(2);
+    const struct mock_guard guard = {"sword fish", 3};
+    g_setenv("KAFKA_PASSWORD", guard.password, TRUE);
+    struct shop shop =
+        deliver_through(mock, guard,
+                        "kafka.security.protocol = SASL_SSL\nkafka.sasl.mechanism = SCRAM-SHA-512\n"
+                        "kafka.sasl.username = ann\nkafka.sasl.password = ${KAFKA_PASSWORD}\n",
+                        "ann SCRAM-SHA-512");
+    mock_kafka_guard(mock, (struct mock_guard){"another", guard.release});
+    assert_contains(cluster_command(shop.cluster, 0, "check"), "authentication with Kafka failed");
+    mock_kafka_guard(mock, guard);
+    events_start(&shop);
+    mock_kafka_guard(mock, (struct mock_guard){"another", guard.release});
+    mock_kafka_take_down(mock, MOCK_ALL_BROKERS);
+    mock_kafka_bring_up(mock, MOCK_ALL_BROKERS);
+    sql_run(shop.source, "UPDATE orders SET amount = 2");
+    cluster_await_problem(shop.cluster, "needs_operator", "authentication with Kafka failed");
+    mock_kafka_guard(mock, guard);
+    cluster_await(shop.cluster, "problems", "[]");
+    cluster_wait(shop.cluster);
+    cluster_stop(shop.cluster, NULL);
+    require_in_order(mock, 2, false);
+    mock_kafka_free(mock);
+}
+
+Test(to_kafka, events_arrive_over_tls_with_a_clients_certificate)
+{
+    struct mock_kafka *mock = mock_kafka_new(2);
+    deliver_through(mock, (struct mock_guard){0},
+                    text_of("kafka.security.protocol = SSL\nkafka.ssl.certificate.location = %s\n"
+                            "kafka.ssl.key.location = %s\n",
+                            scratch_path("certificate.pem"), scratch_path("key.pem")),
+                    "nobody -");
+    mock_kafka_free(mock);
+}
+
 Test(to_kafka, a_message_that_is_too_large_stops_it_until_that_is_mended)
 {
     struct mock_kafka *mock = mock_kafka_new(1);

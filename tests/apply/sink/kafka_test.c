@@ -1,12 +1,9 @@
 /* The Kafka sink on librdkafka's mock cluster, read back by kcat. */
 #include "apply/sink/kafka.h"
 
-#include <arpa/inet.h>
 #include <signal.h>
-#include <sys/socket.h>
 
 #include "dataplane/base/clock.h"
-#include "dataplane/base/log.h"
 #include "dataplane/runtime/thread.h"
 #include "tests/apply/sink/mock_kafka.h"
 #include "tests/support/test.h"
@@ -14,27 +11,15 @@
 /* Nothing is sent before `settle`, so a test knows what a batch holds. */
 #define HELD_BACK "linger.ms", "600000"
 #define LONG_ENOUGH (120 * SECOND)
-#define PASSWORD "correct-horse-battery"
-#define WITH_PASSWORD                                                                         \
-    "security.protocol", "sasl_plaintext", "sasl.mechanism", "PLAIN", "sasl.username", "ann", \
-        "sasl.password", PASSWORD
 
 static struct mock_kafka *mock;
 static struct halt *halt;
 static struct health *health;
 static struct sink *sink;
 static struct error error;
-static GString *logged;
-
-static void keep_entry(const struct log_entry *entry)
-{
-    g_string_append_printf(logged, "%s [%s]\n", entry->text, entry->code);
-}
 
 static void set_up(void)
 {
-    logged = g_string_new("");
-    log_divert(keep_entry);
     mock = mock_kafka_new(3);
     mock_kafka_create_topic(mock, "items", 1);
     halt = halt_new();
@@ -51,12 +36,6 @@ static void tear_down(void)
 
 TestSuite(kafka, .init = set_up, .fini = tear_down);
 
-static struct kafka_options options_for(const char *brokers, const char *const *settings)
-{
-    return (struct kafka_options){
-        .brokers = brokers, .settings = settings, .client = "test", .halt = halt, .health = health};
-}
-
 static void open_sink(const char *const *settings)
 {
     /* The sink borrows them until the test's end, which is after the caller's. */
@@ -66,15 +45,13 @@ static void open_sink(const char *const *settings)
     cr_assert_lt(count, G_N_ELEMENTS(kept));
     for (size_t i = 0; i <= count; i++)
         kept[i] = i < count ? settings[i] : NULL;
-    struct kafka_options options = options_for(mock_kafka_brokers(mock), kept);
+    struct kafka_options options = {.brokers = mock_kafka_brokers(mock),
+                                    .settings = kept,
+                                    .client = "test",
+                                    .halt = halt,
+                                    .health = health};
     sink = kafka_sink_open(&options, &error);
     cr_assert_not_null(sink, "%s", error.text);
-}
-
-static bool probe(const char *brokers, const char *const *settings, uint64_t span)
-{
-    struct kafka_options options = options_for(brokers, settings);
-    return kafka_probe(&options, clock_now() + span, &error);
 }
 
 static struct slice slice_of(const char *text)
@@ -98,20 +75,13 @@ static void settle(void)
     cr_assert(sink_settle(sink, &error), "%s", error.text);
 }
 
-static void assert_error(enum error_kind kind, const char *const *parts)
-{
-    cr_assert_eq(error.kind, kind, "%s", error.text);
-    for (; *parts != NULL; parts++)
-        assert_contains(error.text, *parts);
-}
-
 static void assert_settle_fails(enum error_kind kind, const char *const *parts)
 {
     /* The publisher asks once more after a failure. */
     for (int i = 0; i < 2; i++) {
         error = (struct error){0};
         cr_assert_not(sink_settle(sink, &error));
-        assert_error(kind, parts);
+        assert_failure(&error, kind, parts);
     }
 }
 
@@ -280,7 +250,7 @@ Test(kafka, an_idle_sink_shows_an_outage_and_its_end)
     settle();
     mock_kafka_take_down(mock, MOCK_ALL_BROKERS);
     idle_until_health(true);
-    assert_error(ERROR_UNAVAILABLE, STRINGS("Kafka cannot be reached"));
+    assert_failure(&error, ERROR_UNAVAILABLE, STRINGS("Kafka cannot be reached"));
     settle();
     bring_all_up();
     idle_until_health(false);
@@ -292,7 +262,7 @@ Test(kafka, a_partition_without_a_leader_is_shown_by_its_topic)
     open_sink(NULL);
     write_one("items", "a", "1");
     idle_until_health(true);
-    assert_error(ERROR_UNAVAILABLE, STRINGS("does not acknowledge", "topic items"));
+    assert_failure(&error, ERROR_UNAVAILABLE, STRINGS("does not acknowledge", "topic items"));
     mock_kafka_set_leader(mock, "items", 0, 1);
     idle_until_health(false);
     assert_topic("items", "0 a 1\n");
@@ -424,15 +394,15 @@ Test(kafka, a_message_too_large_for_the_producer_stops_just_before_it)
         g_strdup_printf("{\"schema\":\"%s\",\"payload\":{\"id\":7}}", filler(300));
     const char *value = filler(2000000 - strlen(key));
     cr_assert_not(try_write("items", key, value));
-    assert_error(ERROR_OPERATOR,
-                 STRINGS("2000000 bytes", "topic items", "{\"id\":7}", "`kafka.message.max.bytes`",
-                         "max.message.bytes", "`omit`"));
+    assert_failure(&error, ERROR_OPERATOR,
+                   STRINGS("2000000 bytes", "topic items", "{\"id\":7}",
+                           "`kafka.message.max.bytes`", "max.message.bytes", "`omit`"));
     settle();
     assert_topic("items", "0 a 1\n");
 
     open_sink(STRINGS("message.max.bytes", "3000000", "queue.buffering.max.kbytes", "1000"));
     cr_assert_not(try_write("items", key, value));
-    assert_error(ERROR_OPERATOR, STRINGS("`kafka.queue.buffering.max.kbytes`"));
+    assert_failure(&error, ERROR_OPERATOR, STRINGS("`kafka.queue.buffering.max.kbytes`"));
 
     open_sink(STRINGS("message.max.bytes", "3000000"));
     write_one("items", key, value);
@@ -485,18 +455,18 @@ Test(kafka, a_topic_that_is_forbidden_unknown_or_invalid_needs_an_operator)
     open_sink(NULL);
     /* The refusal may be known by the time of the write. */
     cr_assert_not(try_write("forbidden", "a", "1") && sink_settle(sink, &error));
-    assert_error(ERROR_OPERATOR, STRINGS("topic forbidden", "Write and Describe"));
+    assert_failure(&error, ERROR_OPERATOR, STRINGS("topic forbidden", "Write and Describe"));
 
     mock_kafka_fail_topic(mock, "absent", RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART);
     open_sink(STRINGS("topic.metadata.propagation.max.ms", "100"));
     cr_assert_not(try_write("absent", "a", "1") && sink_settle(sink, &error));
-    assert_error(ERROR_OPERATOR, STRINGS("topic absent", "create the topic"));
+    assert_failure(&error, ERROR_OPERATOR, STRINGS("topic absent", "create the topic"));
 
     open_sink(NULL);
     write_one("items", "a", "1");
     for (const char *const *name = STRINGS("my items", "", "..", filler(250)); *name; name++) {
         cr_assert_not(try_write(*name, "a", "2"));
-        assert_error(ERROR_OPERATOR, STRINGS("another name"));
+        assert_failure(&error, ERROR_OPERATOR, STRINGS("another name"));
     }
     settle();
 }
@@ -507,7 +477,8 @@ Test(kafka, a_service_that_refuses_idempotence_works_without_it)
                              RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED, 2);
     open_sink(NULL);
     cr_assert_not(try_write("items", "a", "1") && sink_settle(sink, &error));
-    assert_error(ERROR_OPERATOR, STRINGS("IdempotentWrite", "kafka.enable.idempotence = false"));
+    assert_failure(&error, ERROR_OPERATOR,
+                   STRINGS("IdempotentWrite", "kafka.enable.idempotence = false"));
     open_sink(STRINGS("enable.idempotence", "false"));
     write_numbers("items", 0, 1000);
     settle();
@@ -531,49 +502,6 @@ Test(kafka, without_idempotence_a_message_that_was_overtaken_is_not_settled)
         assert_settle_fails(ERROR_UNAVAILABLE, STRINGS("overtaken"));
 }
 
-Test(kafka, settings_that_would_break_the_guarantee_are_refused_with_the_reason)
-{
-    static const char *const cases[][3] = {
-        {"acks", "1", "loses messages"},
-        {"request.required.acks", "0", "loses messages"},
-        {"topic.acks", "1", "loses messages"},
-        {"delivery.timeout.ms", "120000", "waited out"},
-        {"message.send.max.retries", "3", "waited out"},
-        {"enable.gapless.guarantee", "f", "would pass"},
-        {"queuing.strategy", "lifo", "out of order"},
-        {"partitioner", "random", "lose their order"},
-        {"max.in.flight.requests.per.connection", "6", "at most 5"},
-        {"transactional.id", "t", "transactions"},
-        {"delivery.report.only.error", "true", "reports of delivery"},
-        {"dr_msg_cb", "f", "needs code"},
-        {"ut_handle_ProduceResponse", "f", "needs code"},
-        {"plugin.library.paths", "nothing", "plugin"},
-        {"test.mock.num.brokers", "1", "be lost"},
-        {"bootstrap.servers", "127.0.0.1", "the sink names"},
-        {"group.id", "g", "for consumers"},
-        {"auto.offset.reset", "earliest", "for consumers"},
-        {"max.request.size", "5000000", "kafka.message.max.bytes"},
-        {"sasl.jaas.config", "x", "kafka.sasl.username"},
-        {"ssl.truststore.location", "a.jks", "kafka.ssl.ca.location"},
-        {"ssl.endpoint.identification.algorithm", "", "`none`"},
-        {"producer.override.linger.ms", "5", "own name"},
-        {"lingre.ms", "5", "not a setting"},
-        {"compression.type", "zip", "\"zip\""},
-        {"batch.size", "1MB", "plain number"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        cr_assert_not(kafka_check_setting(cases[i][0], cases[i][1], &error), "%s", cases[i][0]);
-        assert_error(ERROR_USAGE, STRINGS(cases[i][0], cases[i][2]));
-    }
-    cr_assert_not(probe(mock_kafka_brokers(mock), STRINGS("acks", "1"), LONG_ENOUGH));
-    assert_error(ERROR_USAGE, STRINGS("kafka.acks"));
-    cr_assert_not(probe(mock_kafka_brokers(mock), STRINGS("sasl.username", "ann"), LONG_ENOUGH));
-    assert_error(ERROR_USAGE, STRINGS("kafka.sasl.mechanism"));
-    cr_assert_not(
-        probe(mock_kafka_brokers(mock), STRINGS("sasl.mechanism", "OAUTHBEARER"), LONG_ENOUGH));
-    assert_error(ERROR_USAGE, STRINGS("oidc"));
-}
-
 Test(kafka, other_settings_are_taken_and_override_the_defaults)
 {
     const char *const *settings =
@@ -590,43 +518,6 @@ Test(kafka, other_settings_are_taken_and_override_the_defaults)
     /* That partitioner takes the CRC-32, which for this key is the standard's check value. */
     g_autofree char *line = g_strdup_printf("%u 123456789 v\n", 0xCBF43926 % 7);
     assert_topic("orders", line);
-}
-
-Test(kafka, failed_authentication_is_shown_and_no_secret_with_it)
-{
-    /* The mock has no SASL, so the client gives up at the handshake. */
-    cr_assert_not(probe(mock_kafka_brokers(mock), STRINGS(WITH_PASSWORD), LONG_ENOUGH));
-    assert_error(ERROR_OPERATOR, STRINGS("authentication with Kafka failed", "credentials"));
-
-    open_sink(STRINGS(WITH_PASSWORD, "debug", "all"));
-    write_one("items", "a", "1");
-    idle_until_health(true);
-    assert_error(ERROR_OPERATOR, STRINGS("authentication with Kafka failed"));
-    assert_contains(logged->str, "[kafka_client]");
-    cr_assert_null(strstr(logged->str, PASSWORD));
-}
-
-Test(kafka, a_secret_that_librdkafka_quotes_is_masked)
-{
-    static const char claims[] = "principal=ann token=" PASSWORD;
-    cr_assert_not(probe(mock_kafka_brokers(mock),
-                        STRINGS("security.protocol", "sasl_plaintext", "sasl.mechanism",
-                                "OAUTHBEARER", "enable.sasl.oauthbearer.unsecure.jwt", "true",
-                                "sasl.oauthbearer.config", claims),
-                        LONG_ENOUGH));
-    assert_error(ERROR_OPERATOR, STRINGS("beginning at: ***"));
-    cr_assert_null(strstr(logged->str, PASSWORD));
-
-    for (const char *const *name =
-             STRINGS("sasl.password", "ssl.key.password", "ssl.key.pem", "ssl.keystore.password",
-                     "sasl.jaas.config", "sasl.oauthbearer.client.secret", "sasl.Password");
-         *name != NULL; name++) {
-        cr_assert(kafka_is_secret(*name), "%s", *name);
-        kafka_check_setting(*name, PASSWORD, &error);
-        cr_assert_null(strstr(error.text, PASSWORD), "%s", error.text);
-    }
-    cr_assert_not(kafka_is_secret("ssl.key.location"));
-    cr_assert_not(kafka_is_secret("sasl.mechanism"));
 }
 
 Test(kafka, the_producers_threads_take_no_signals)
@@ -648,55 +539,4 @@ Test(kafka, the_producers_threads_take_no_signals)
         count++;
     }
     cr_assert_gt(count, 3);
-}
-
-Test(kafka, the_probe_tells_a_live_cluster_from_a_closed_port)
-{
-    cr_assert(probe(mock_kafka_brokers(mock), NULL, LONG_ENOUGH), "%s", error.text);
-    /* Bound, so that it stays ours, and not listening. */
-    int closed = socket(AF_INET, SOCK_STREAM, 0);
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t size = sizeof address;
-    cr_assert_eq(bind(closed, (struct sockaddr *)&address, size), 0);
-    cr_assert_eq(getsockname(closed, (struct sockaddr *)&address, &size), 0);
-    g_autofree char *brokers = g_strdup_printf("127.0.0.1:%u", ntohs(address.sin_port));
-    cr_assert_not(probe(brokers, NULL, SECOND));
-    assert_error(ERROR_UNAVAILABLE, STRINGS("Kafka cannot be reached", brokers));
-    close(closed);
-}
-
-/* Returns the address of a TLS listener before the first broker. It wants the same certificate of
- * its clients. The mock advertises its own ports, so only a probe can work through it. */
-static const char *start_tls_front(void)
-{
-    child_check(.arguments = STRINGS("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                                     "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=127.0.0.1",
-                                     "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem",
-                                     "-out", "certificate.pem"));
-    const char *brokers = mock_kafka_brokers(mock);
-    g_autofree char *first = g_strdup_printf("TCP:%.*s", (int)strcspn(brokers, ","), brokers);
-    static const char listener[] = "OPENSSL-LISTEN:0,bind=127.0.0.1,fork,cert=certificate.pem,"
-                                   "key=key.pem,cafile=certificate.pem";
-    struct child *front = child_start(.arguments = STRINGS("socat", "-d", "-d", listener, first));
-    cr_assert(child_await_text(front, "listening on", 120), "%s", child_errors(front));
-    const char *address = strstr(strstr(child_errors(front), "listening on"), "127.0.0.1:");
-    return scratch_keep(g_strndup(address, strcspn(address, "\n")));
-}
-
-Test(kafka, tls_verifies_the_broker_and_presents_a_certificate)
-{
-    const char *front = start_tls_front();
-    const char *certificate = scratch_path("certificate.pem");
-    cr_assert(probe(front,
-                    STRINGS("security.protocol", "SSL", "ssl.ca.location", certificate,
-                            "ssl.certificate.location", certificate, "ssl.key.location",
-                            scratch_path("key.pem")),
-                    LONG_ENOUGH),
-              "%s", error.text);
-    cr_assert_not(probe(front, STRINGS("security.protocol", "SSL"), LONG_ENOUGH));
-    assert_error(ERROR_OPERATOR, STRINGS("certificate verify failed", "kafka.ssl.ca.location"));
-    cr_assert_not(
-        probe(front, STRINGS("security.protocol", "SSL", "ssl.ca.location", scratch_path("none")),
-              LONG_ENOUGH));
-    assert_error(ERROR_OPERATOR, STRINGS("cannot start", "ssl.ca.location"));
 }

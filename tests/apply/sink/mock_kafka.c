@@ -10,6 +10,8 @@ struct mock_kafka {
     rd_kafka_t *host; /* The cluster lives in a client, which is given no brokers. */
     rd_kafka_mock_cluster_t *cluster;
     int broker_count;
+    const char *gates; /* These two last as long as the process. */
+    const char *gate_ports;
 };
 
 static void check(rd_kafka_resp_err_t code)
@@ -44,6 +46,61 @@ void mock_kafka_free(struct mock_kafka *mock)
 const char *mock_kafka_brokers(const struct mock_kafka *mock)
 {
     return rd_kafka_mock_cluster_bootstraps(mock->cluster);
+}
+
+/* Returns its port. */
+static const char *start_gate(const char *broker_port, bool wants_certificate)
+{
+    g_autofree char *listener =
+        g_strconcat("OPENSSL-LISTEN:0,bind=127.0.0.1,fork,cert=certificate.pem,key=key.pem,",
+                    wants_certificate ? "cafile=certificate.pem" : "verify=0", NULL);
+    g_autofree char *program = g_strconcat("EXEC:./kafka_gate ", broker_port, NULL);
+    struct child *gate = child_start(.arguments = STRINGS("socat", "-d", "-d", listener, program));
+    if (!child_await_text(gate, "listening on", 120))
+        g_error("socat does not listen: %s", child_errors(gate));
+    const char *port = strchr(strstr(child_errors(gate), "listening on"), ':') + 1;
+    return scratch_keep(g_strndup(port, strcspn(port, "\n")));
+}
+
+static void start_gates(struct mock_kafka *mock, bool wants_certificate)
+{
+    child_check(.arguments = STRINGS("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                                     "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=127.0.0.1",
+                                     "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem",
+                                     "-out", "certificate.pem"));
+    /* socat would split the program's own path at any space. */
+    child_check(.arguments = STRINGS("ln", "-s", KAFKA_GATE, "kafka_gate"));
+    scratch_write("gate.log", "");
+    GString *gates = g_string_new("");
+    GString *ports = g_string_new("");
+    g_auto(GStrv) brokers = g_strsplit(mock_kafka_brokers(mock), ",", -1);
+    for (char **broker = brokers; *broker != NULL; broker++) {
+        const char *broker_port = strchr(*broker, ':') + 1;
+        const char *port = start_gate(broker_port, wants_certificate);
+        g_string_append_printf(gates, "%s127.0.0.1:%s", gates->len > 0 ? "," : "", port);
+        g_string_append_printf(ports, "%s=%s\n", broker_port, port);
+    }
+    mock->gates = scratch_keep(g_string_free(gates, false));
+    mock->gate_ports = scratch_keep(g_string_free(ports, false));
+}
+
+const char *mock_kafka_guard(struct mock_kafka *mock, struct mock_guard guard)
+{
+    if (mock->gates == NULL)
+        start_gates(mock, guard.password == NULL);
+    g_autofree char *text = g_strdup_printf("[gate]\nrelease=%d\n[ports]\n%s%s%s\n", guard.release,
+                                            mock->gate_ports, guard.password ? "[users]\nann=" : "",
+                                            guard.password ? guard.password : "");
+    scratch_write("gate.ini", text);
+    return mock->gates;
+}
+
+const char *mock_kafka_guard_log(void)
+{
+    char *text = NULL;
+    if (!g_file_get_contents(scratch_path("gate.log"), &text, NULL, NULL))
+        g_error("the mock Kafka cluster has no guard");
+    return scratch_keep(text);
 }
 
 void mock_kafka_create_topic(struct mock_kafka *mock, const char *topic, int partition_count)

@@ -2,7 +2,8 @@
  *
  * Where it is not like Kafka:
  * - It makes a topic of 4 partitions when one is asked for, and keeps a partition's last 5 MB.
- * - It has no TLS, SASL, limit on sizes or compaction. Inject their errors.
+ * - It has no limit on sizes, and no compaction. Inject their errors.
+ * - It has no TLS or SASL. mock_kafka_guard puts those before it.
  * - It does not check an idempotent producer's sequence numbers. So it stores a repeat whose first
  *   answer was lost, and a batch that was in flight behind one that got an injected error. With
  *   5 messages of a partition in flight, librdkafka sends no further batch of it. */
@@ -29,6 +30,19 @@ void mock_kafka_free(struct mock_kafka *mock);
 
 /* As "127.0.0.1:40001,127.0.0.1:40002". Borrowed. */
 const char *mock_kafka_brokers(const struct mock_kafka *mock);
+
+struct mock_guard {
+    const char *password; /* Of the user ann. With none, a client needs the certificate instead. */
+    int release;          /* Of Kafka, whose rule for SCRAM's nonce it follows. */
+};
+
+/* Puts a listener with TLS before each broker, and returns their addresses. Its certificate and key
+ * are certificate.pem and key.pem in the scratch folder. SASL is PLAIN or SCRAM. A later call
+ * changes the guard for new connections. */
+const char *mock_kafka_guard(struct mock_kafka *mock, struct mock_guard guard);
+
+/* Lines of "BROKER_PORT: USER MECHANISM", and then "logs in", "is refused" or "produces". */
+const char *mock_kafka_guard_log(void);
 
 /* The brokers lead its partitions in turn, from the first. */
 void mock_kafka_create_topic(struct mock_kafka *mock, const char *topic, int partition_count);
