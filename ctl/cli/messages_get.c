@@ -172,6 +172,17 @@ bool delivery_get(struct delivery *delivery)
 
 /* ---- Browsing and retrying ---- */
 
+/* Each cause is told once. */
+static void omit(struct taking *taking, enum error_kind kind, char *cause)
+{
+    struct error *told = &taking->omission;
+    if (told->kind == ERROR_NONE)
+        fail(told, kind, "%s", cause);
+    else if (strstr(told->text, cause) == NULL)
+        fail(told, MAX(kind, told->kind), "%s. Also, %s", told->text, cause);
+    g_free(cause);
+}
+
 /* Calls `act` with a connection to each instance that can be reached. Without a configuration, to
  * one. */
 static bool visit_instances(struct taking *taking, unsigned flags,
@@ -193,10 +204,11 @@ static bool visit_instances(struct taking *taking, unsigned flags,
             queue->hosts->len == 1)
             return false;
         g_hash_table_add(taking->absent, host);
-        fail(&taking->omission, ERROR_UNAVAILABLE,
-             "what node %s has is left out: %s. If it is gone for good, take it out of the queue's "
-             "`nodes`",
-             host, delivery->outcome->error.text);
+        omit(taking, ERROR_UNAVAILABLE,
+             g_strdup_printf("what node %s has is left out: %s. If it is gone for good, take it "
+                             "out of the queue's "
+                             "`nodes`",
+                             host, delivery->outcome->error.text));
     }
     return true;
 }
@@ -267,22 +279,14 @@ static bool list_dead_letters(struct taking *taking)
             const struct tailrace_message *message = &taking->batch[index];
             if (!is_selected(taking, message))
                 continue;
-            if (message->reason[0] == '\0') {
-                fail(&taking->omission, ERROR_OPERATOR,
-                     "messages that were put straight on %s stay, since they have no queue to go "
-                     "back to; get or purge them",
-                     taking->delivery->queue);
-                continue;
-            }
-            /* Of nothing, so that a refusal costs no message a backout. */
-            status = tailrace_put(taking->delivery->connection, message->origin, NULL, 0);
-            if (status == TAILRACE_OK)
+            if (message->reason[0] != '\0')
                 g_ptr_array_add(taking->ids, g_strdup(message->id));
-            else if (status == TAILRACE_UNAVAILABLE || status == TAILRACE_ROLLED_BACK)
-                return delivery_fail(taking->delivery, status);
             else
-                fail(&taking->omission, ERROR_OPERATOR, "the dead letters of %s stay: %s",
-                     message->origin, tailrace_error(taking->delivery->connection));
+                omit(
+                    taking, ERROR_OPERATOR,
+                    g_strdup_printf("messages that were put straight on %s stay, since they are no "
+                                    "dead letters; those of a queue are usually in NAME.dead",
+                                    taking->delivery->queue));
         }
     }
 }
@@ -294,9 +298,20 @@ static enum tailrace_status put_back(struct taking *taking, const char *id, int 
     struct tailrace_message *message = taking->batch;
     const struct tailrace_selector selector = {id, taking->selector.correlation};
     enum tailrace_status status = tailrace_get(connection, &selector, wait, message, &(size_t){1});
-    if (status == TAILRACE_OK)
-        status = tailrace_put(connection, message->origin, message, 1);
-    return status == TAILRACE_OK ? tailrace_commit(connection) : status;
+    if (status != TAILRACE_OK)
+        return status;
+    g_autofree char *origin = g_strdup(message->origin);
+    status = tailrace_put(connection, origin, message, 1);
+    if (status == TAILRACE_OK) {
+        status = tailrace_commit(connection);
+        taking->delivery->count += status == TAILRACE_OK;
+        return status;
+    }
+    if (status == TAILRACE_UNAVAILABLE || status == TAILRACE_ROLLED_BACK)
+        return status;
+    omit(taking, ERROR_OPERATOR,
+         g_strdup_printf("the dead letters of %s stay: %s", origin, tailrace_error(connection)));
+    return client_roll_back(connection, true);
 }
 
 /* Being a consumer draws the other instances' messages here, so the first that is missing is
@@ -313,14 +328,12 @@ static bool retry(struct taking *taking)
             g_ptr_array_add(taking->ids, g_steal_pointer(&ids->pdata[index]));
         else if (status != TAILRACE_OK)
             return delivery_fail(taking->delivery, status);
-        taking->delivery->count += status == TAILRACE_OK;
     }
     return true;
 }
 
 static bool retry_all(struct taking *taking)
 {
-    struct delivery *delivery = taking->delivery;
     if (!visit_instances(taking, TAILRACE_BROWSE_ONLY, list_dead_letters))
         return false;
     for (unsigned before = UINT_MAX; taking->ids->len > 0 && taking->ids->len < before;) {
@@ -328,10 +341,12 @@ static bool retry_all(struct taking *taking)
         if (!visit_instances(taking, 0, retry))
             return false;
     }
-    return taking->ids->len == 0 || fail(&delivery->outcome->error, ERROR_OPERATOR,
-                                         "%u others are on their way between nodes, or another "
-                                         "consumer has them; run this again",
-                                         taking->ids->len);
+    if (taking->ids->len > 0)
+        omit(taking, ERROR_OPERATOR,
+             g_strdup_printf("%u others are on their way between nodes, or another "
+                             "consumer has them; run this again",
+                             taking->ids->len));
+    return true;
 }
 
 bool delivery_retry(struct delivery *delivery)

@@ -54,6 +54,9 @@ static bool check_messages(const struct errand *errand, struct error *error)
 {
     json_auto_t *problems = json_array();
     json_auto_t *queues = post_report(node_host(errand->node)->post, problems);
+    if (json_array_size(queues) < errand->site->config->broker.queues->len)
+        return fail(error, ERROR_OPERATOR,
+                    "it is still reading its journal; try again in a moment");
     for (size_t index = 0; index < json_array_size(queues); index++) {
         const json_t *queue = json_array_get(queues, index);
         if (member_count(queue, "waiting") + member_count(queue, "held") +

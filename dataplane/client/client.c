@@ -486,16 +486,22 @@ enum tailrace_status tailrace_commit_at(struct tailrace *connection, const char 
 }
 
 /* Losing the line rolls back just as well. */
-enum tailrace_status tailrace_rollback(struct tailrace *connection)
+enum tailrace_status client_roll_back(struct tailrace *connection, bool is_blameless)
 {
     if (connection->doubted_at == 0 && !has_unit(connection))
         return TAILRACE_OK;
     frame_begin(&connection->request, REQUEST_ROLLBACK);
+    put_u8(&connection->request, is_blameless);
     struct reader answer = {0};
     if (call(connection, 0, NULL, &answer) == TAILRACE_IN_DOUBT)
         return TAILRACE_IN_DOUBT;
     connection->unit = (struct tailrace_counts){0};
     return TAILRACE_OK;
+}
+
+enum tailrace_status tailrace_rollback(struct tailrace *connection)
+{
+    return client_roll_back(connection, false);
 }
 
 const char *tailrace_bookmark(const struct tailrace *connection)

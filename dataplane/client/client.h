@@ -1,6 +1,8 @@
 /* The library as the node's own parts use it, with no socket file between. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "dataplane/client/tailrace.h"
 
 struct dialer {
@@ -17,3 +19,6 @@ enum tailrace_status client_connect(const struct tailrace_options *options, stru
  * is refused. */
 enum tailrace_status client_put_some(struct tailrace *connection, const char *queue,
                                      struct tailrace_message *messages, size_t *count);
+
+/* As tailrace_rollback. A blameless one adds to no message's backouts. */
+enum tailrace_status client_roll_back(struct tailrace *connection, bool is_blameless);

@@ -31,12 +31,12 @@ enum request {
      * that serves it, u64 nonce and u64 number of this client's last unit there, and the bookmark.
      */
     REQUEST_HELLO,
-    REQUEST_PUT,    /* The queue, then letters. */
-    REQUEST_GET,    /* u32 wait as an int, u32 how many, id, correlation. It gives letters. */
-    REQUEST_BROWSE, /* u64 place, u32 how many. It gives letters, then u64 the next place. */
-    REQUEST_COMMIT, /* u64 the unit's number, and a bookmark or "". */
-    REQUEST_ROLLBACK,
-    REQUEST_GOODBYE, /* The client has no commit in doubt. */
+    REQUEST_PUT,      /* The queue, then letters. */
+    REQUEST_GET,      /* u32 wait as an int, u32 how many, id, correlation. It gives letters. */
+    REQUEST_BROWSE,   /* u64 place, u32 how many. It gives letters, then u64 the next place. */
+    REQUEST_COMMIT,   /* u64 the unit's number, and a bookmark or "". */
+    REQUEST_ROLLBACK, /* u8 whether that is no fault of the messages. */
+    REQUEST_GOODBYE,  /* The client has no commit in doubt. */
 };
 
 /* Empties the buffer, and leaves room for the size, which `frame_end` fills in. */

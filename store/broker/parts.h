@@ -269,6 +269,7 @@ void table_write(const struct depot *depot, struct buffer *buffer);
 
 /* Takes each title that is later than its own. With no teller, they are from the journal. */
 void table_merge(struct depot *depot, struct reader *table, const struct route *teller);
+bool slots_are_founded(const struct depot *depot);
 void slots_tend(struct depot *depot);
 void slots_abandon(struct depot *depot, uint64_t tag);
 bool slots_accept(const struct depot *depot, uint64_t group, const struct peer *sender);
@@ -349,7 +350,7 @@ struct visit {
     struct peer *home; /* NULL until the hello. If that is another node, all is passed on to it. */
     bool is_busy;      /* A request has not been answered. */
     bool is_over;
-    bool is_blameless; /* Its link was lost, which is no fault of a message. */
+    bool is_blameless; /* Its rollback is no fault of a message, as when its link is lost. */
 
     GList answer_link;
     struct buffer answer;

@@ -102,7 +102,7 @@ static bool check_depot(const struct depot *depot, struct error *problem)
                     "messages of queue %s wait, since each of its `nodes` is away or drained; "
                     "start one, or run `tailrace queue resume %s`",
                     depot->name, depot->name);
-    if (depot->table_version == 0)
+    if (!slots_are_founded(depot))
         return fail(problem, ERROR_UNAVAILABLE,
                     "messages of queue %s wait until all of its `nodes` have once run together",
                     depot->name);

@@ -160,7 +160,7 @@ static struct route *choose_by_slot(const struct entry *entry)
     struct depot *depot = entry->depot;
     const struct slot *slot = entry_slot(entry);
     struct route *owner = depot_route(depot, slot->title.owner);
-    if (entry->has_landed && (owner == depot->own || depot->table_version == 0))
+    if (entry->has_landed && (owner == depot->own || slot->title.epoch == 0))
         return depot->own;
     if (owner == NULL || (owner->host == NULL && owner != depot->own))
         return NULL;

@@ -52,13 +52,18 @@ static bool is_host(const struct depot *depot, uint64_t tag)
 }
 
 /* One that is no longer a host still has to hand on what it holds. And it may have the latest
- * titles, which all must come to share: they are believed if they name none but hosts. */
+ * titles, which all must come to share: they are believed if they name none but hosts, or itself as
+ * a donor that may put. */
 static bool may_change(const struct depot *depot, const struct route *teller, struct title held,
                        struct title offered)
 {
-    return teller == NULL || teller->host != NULL || held.owner == teller->peer->tag ||
-           held.donor == teller->peer->tag ||
-           (is_host(depot, offered.owner) && (offered.donor == 0 || is_host(depot, offered.donor)));
+    if (teller == NULL || teller->host != NULL || held.owner == teller->peer->tag ||
+        held.donor == teller->peer->tag)
+        return true;
+    bool donates = offered.donor == teller->peer->tag && teller->peer->grants != NULL &&
+                   grants_cover(teller->peer->grants->puts, depot->name);
+    return is_host(depot, offered.owner) &&
+           (offered.donor == 0 || donates || is_host(depot, offered.donor));
 }
 
 void table_merge(struct depot *depot, struct reader *table, const struct route *teller)
@@ -108,7 +113,16 @@ static const struct route *find_heir(const struct depot *depot, unsigned index, 
     return best;
 }
 
-/* Any host that had titles would have told them. */
+bool slots_are_founded(const struct depot *depot)
+{
+    for (unsigned index = 0; index < SLOT_COUNT; index++) {
+        if (depot->slots[index].title.epoch == 0)
+            return false;
+    }
+    return true;
+}
+
+/* Any host that had titles would have told them. A former host may have told only some. */
 static void found(struct depot *depot)
 {
     if (depot->own->host != &g_array_index(depot->rules->hosts, struct host_rules, 0))
@@ -118,9 +132,11 @@ static void found(struct depot *depot)
         if (route->host != NULL && route != depot->own && !route->has_heard)
             return;
     }
-    for (unsigned index = 0; index < SLOT_COUNT; index++)
-        depot->slots[index].title =
-            (struct title){.epoch = 1, .owner = find_heir(depot, index, false, 0)->peer->tag};
+    for (unsigned index = 0; index < SLOT_COUNT; index++) {
+        if (depot->slots[index].title.epoch == 0)
+            depot->slots[index].title =
+                (struct title){.epoch = 1, .owner = find_heir(depot, index, false, 0)->peer->tag};
+    }
     note_change(depot, true);
 }
 
@@ -144,13 +160,11 @@ void slots_tend(struct depot *depot)
 {
     if (depot->rules == NULL || depot->are_slots_settled)
         return;
-    if (depot->table_version == 0) {
+    if (!slots_are_founded(depot))
         found(depot);
-        return;
-    }
     uint64_t self = depot->own->peer->tag;
     bool has_changed = false;
-    depot->are_slots_settled = true;
+    depot->are_slots_settled = slots_are_founded(depot);
     for (unsigned index = 0; index < SLOT_COUNT; index++) {
         struct slot *slot = &depot->slots[index];
         if (slot->title.donor == self && slot->landed == 0) {

@@ -380,7 +380,9 @@ static void obey(struct visit *visit, enum request kind, struct message *frame,
     } else if (visit->home != NULL && kind == REQUEST_COMMIT) {
         unit_commit(visit, request);
     } else if (visit->home != NULL && kind == REQUEST_ROLLBACK) {
+        visit->is_blameless = read_u8(request) != 0;
         unit_roll_back(visit);
+        visit->is_blameless = false;
         visit_begin_answer(visit);
         visit_give_answer(visit, 0);
     } else {

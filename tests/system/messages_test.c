@@ -442,6 +442,32 @@ Test(messages, a_dead_letter_whose_queue_is_gone_keeps_no_other_from_being_retri
     cluster_stop(cluster, NULL);
 }
 
+Test(messages, a_full_queue_keeps_its_dead_letters_as_they_are_and_holds_back_no_others)
+{
+    struct cluster *cluster = mailroom_running(
+        1, JOBS "on_expiry = dead-letter\n[queue small]\nnodes = east\n"
+                "max_depth = 1\non_expiry = dead-letter\ndead_letter = jobs.dead\n");
+    struct tailrace *producer = mail_connect(EAST(cluster));
+    mail_put(producer, "small", "crowded", .lifetime_ms = 1);
+    mail_require(producer, tailrace_commit(producer));
+    mail_await(cluster, EAST(cluster), "jobs.dead", "waiting", "1");
+    mail_put(producer, "small", "other");
+    mail_put(producer, "jobs", "wanted", .lifetime_ms = 1);
+    mail_put(producer, "jobs.dead", "stray");
+    mail_require(producer, tailrace_commit(producer));
+    mail_await(cluster, EAST(cluster), "jobs.dead", "waiting", "3");
+    tailrace_close(producer);
+    const char *said = cluster_command(cluster, 1, "queue", "retry", "jobs.dead");
+    assert_contains(said, "put back: 1.");
+    assert_contains(said, "the dead letters of small stay: queue small is full");
+    assert_contains(said, "put straight on jobs.dead");
+    json_t *left = cluster_json(cluster, 0, "queue", "browse", "jobs.dead");
+    cr_assert_str_eq(report_at(left, "messages/0/body"), "crowded");
+    cr_assert_str_eq(report_at(left, "messages/0/backouts"), "0");
+    cr_assert_str_eq(cluster_command(cluster, 0, "queue", "get", "jobs"), "wanted\n");
+    cluster_stop(cluster, NULL);
+}
+
 Test(messages, the_installed_library_builds_the_example_by_pkg_config_and_has_no_dpdk)
 {
     g_autofree char *build = g_path_get_dirname(TAILRACE_PROGRAM);

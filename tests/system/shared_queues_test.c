@@ -190,6 +190,25 @@ Test(shared_queues, groups_follow_a_queue_that_leaves_its_only_node_and_then_spr
     cluster_stop(cluster, NULL);
 }
 
+/* West hands them to east before the new hosts have met, and so before they have any titles. */
+Test(shared_queues, groups_follow_a_queue_to_hosts_that_start_one_by_one)
+{
+    struct cluster *cluster = mailroom_new(3, "[queue work]\nnodes = west\n");
+    cluster_start(cluster, WEST(cluster));
+    put_in_groups(WEST(cluster), 1, 100);
+    cluster_stop(cluster, WEST(cluster));
+    move_work(cluster, "east, north");
+    cluster_start(cluster, WEST(cluster));
+    cluster_start(cluster, EAST(cluster));
+    mail_await(cluster, EAST(cluster), "work", "waiting", "100");
+    cluster_start(cluster, NORTH(cluster));
+    put_in_groups(NORTH(cluster), 101, 200);
+    cluster_command(cluster, 0, "-n", "north", "queue", "drain", "work");
+    mail_await(cluster, EAST(cluster), "work", "waiting", "200");
+    assert_groups_in_order(get_through(cluster, EAST(cluster), "work"), 200);
+    cluster_stop(cluster, NULL);
+}
+
 Test(shared_queues, a_node_does_not_leave_the_file_with_its_messages_in_silence)
 {
     struct cluster *cluster = mailroom_running(3, "[queue jobs]\nnodes = west\n");
@@ -317,7 +336,7 @@ Test(shared_queues, dead_letters_are_retried_from_every_instance)
     assert_contains(cluster_command(cluster, 0, "queue", "retry", "work.dead"), "put back: 600.");
     assert_each_once(get_through(cluster, EAST(cluster), "work"), 600);
     mail_put_lines(cluster, WEST(cluster), "work.dead", "stray\n", 0);
-    cluster_wait(cluster);
+    mail_await(cluster, WEST(cluster), "work.dead", "outbound", "0");
     assert_contains(cluster_command(cluster, 1, "queue", "retry", "work.dead"), "put straight on");
     cluster_stop(cluster, NULL);
 }

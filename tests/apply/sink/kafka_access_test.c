@@ -138,6 +138,10 @@ Test(kafka_access, tls_verifies_the_broker_and_presents_a_certificate)
                                    "ssl.certificate.location", certificate, "ssl.key.location",
                                    scratch_path("key.pem"))),
               "%s", error.text);
+    cr_assert_not(
+        probe(gates, STRINGS("security.protocol", "SSL", "ssl.ca.location", certificate)));
+    assert_failure(&error, ERROR_OPERATOR,
+                   STRINGS("TLS with Kafka failed", "any certificate of ours"));
     cr_assert_not(probe(gates, STRINGS("security.protocol", "SSL")));
     assert_failure(&error, ERROR_OPERATOR,
                    STRINGS("certificate verify failed", "kafka.ssl.ca.location"));
