@@ -2,6 +2,7 @@
  * keygen. */
 #include <inttypes.h>
 
+#include "ctl/cli/links.h"
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
 #include "ctl/monitor/grid.h"
@@ -79,8 +80,11 @@ static bool check_sites(const struct config *config, const GPtrArray *sites, boo
     g_autoptr(inspection_handle) inspection = inspect(sites);
     inspect_credentials(config, inspection, named);
     inspect_data_dirs(inspection, named);
+    g_autoptr(GString) links = g_string_new(NULL);
+    bool may_link = inspect_links(inspection, named, outcome->report, links);
     plan_report(inspection, outcome->report);
     plan_render_sources(inspection, outcome->text);
+    g_string_append(outcome->text, links->str);
     plan_render(inspection, FINDING_PROBLEM, "Problems", outcome->text);
     plan_render(inspection, FINDING_WARNING, "Warnings", outcome->text);
     plan_render(inspection, FINDING_CHANGE, "Set-up would", outcome->text);
@@ -89,7 +93,8 @@ static bool check_sites(const struct config *config, const GPtrArray *sites, boo
     if (count > 0)
         return fail(&outcome->error, ERROR_OPERATOR, "%u problem%s would stop replication", count,
                     count == 1 ? "" : "s");
-    g_string_append(outcome->text, "Nothing stands in the way of replication.\n");
+    g_string_append(outcome->text, may_link ? "Nothing stands in the way of replication.\n"
+                                            : "Nothing else stands in the way of replication.\n");
     return true;
 }
 

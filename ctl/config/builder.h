@@ -64,6 +64,10 @@ void add_returns(struct config *config);
 struct node_config *build_node_settings(struct builder *builder, const char *name);
 void node_config_free(void *item);
 
+/* What concerns the links: in [cluster], and in one of those. */
+void build_links(struct builder *builder);
+void build_network(struct builder *builder, struct node_config *node);
+
 /* For the section that is being read. Takes over `settings`, which is NULL for the node's own. */
 void add_instance(struct builder *builder, struct node_config *node, struct node_config *settings);
 

@@ -34,6 +34,7 @@ void node_config_free(void *item)
     g_free(node->database);
     g_free(node->data_dir);
     g_free(node->address);
+    g_free(node->listen);
     g_free(node->device);
     g_free(node->gateway);
     g_free(node->netmask);
@@ -106,17 +107,7 @@ static void build_cluster(struct builder *builder)
     if (name != NULL && !config_check_name(name, builder->error))
         builder_blame(builder, "name");
     builder->config->cluster = g_strdup(name);
-    builder->config->key_file =
-        builder_path(builder, "key_file", builder_optional(builder, "key_file"));
-    builder->config->authority =
-        builder_path(builder, "authority", builder_optional(builder, "authority"));
-    builder->config->revoked =
-        builder_path(builder, "revoked", builder_optional(builder, "revoked"));
-    builder_require(builder,
-                    builder->config->key_file == NULL || builder->config->authority == NULL,
-                    "authority", "stands in for `key_file`; remove one of them");
-    builder_require(builder, builder->config->revoked == NULL || builder->config->authority != NULL,
-                    "revoked", "is only for certificates; add `authority`");
+    build_links(builder);
     build_monitoring(builder);
     build_etcd(builder);
 }
@@ -165,17 +156,6 @@ static void build_log(struct builder *builder, struct node_config *node)
         builder_blame(builder, key);
 }
 
-static void build_credentials(struct builder *builder, struct node_config *node)
-{
-    node->certificate =
-        builder_path(builder, "certificate", builder_optional(builder, "certificate"));
-    node->private_key =
-        builder_path(builder, "private_key", builder_optional(builder, "private_key"));
-    if (builder->config->authority == NULL)
-        builder_forbid(builder, (const char *const[]){"certificate", "private_key", NULL},
-                       "needs `authority` under [cluster], in place of `key_file`");
-}
-
 struct node_config *build_node_settings(struct builder *builder, const char *name)
 {
     struct node_config *node = g_new0(struct node_config, 1);
@@ -183,13 +163,8 @@ struct node_config *build_node_settings(struct builder *builder, const char *nam
     node->cores = g_array_new(FALSE, FALSE, sizeof(int));
     build_database(builder, node);
     node->data_dir = builder_path(builder, "data_dir", builder_required(builder, "data_dir"));
-    node->address = g_strdup(builder_optional(builder, "address"));
+    build_network(builder, node);
     build_log(builder, node);
-    node->device = g_strdup(builder_optional(builder, "device"));
-    node->gateway = g_strdup(builder_optional(builder, "gateway"));
-    node->netmask = g_strdup(builder_optional(builder, "netmask"));
-    const char *compression = builder_optional(builder, "compression");
-    node->compression = compression_parse(compression != NULL ? compression : "");
     const char *cores = builder_optional(builder, "cores");
     if (cores != NULL && !parse_cores(cores, node->cores, builder->error))
         builder_blame(builder, "cores");
@@ -201,7 +176,6 @@ struct node_config *build_node_settings(struct builder *builder, const char *nam
     node->max_retained_wal =
         builder_amount(builder, "max_retained_wal", DEFAULT_MAX_RETAINED_WAL, parse_limit);
     build_http(builder, &node->http);
-    build_credentials(builder, node);
     return node;
 }
 

@@ -11,6 +11,7 @@
 #include "ctl/config/instances.h"
 #include "ctl/config/monitoring.h"
 #include "dataplane/message/packer.h"
+#include "dataplane/port/kernel.h"
 #include "store/topology/course.h"
 #include "store/topology/topology.h"
 
@@ -24,7 +25,8 @@ struct node_config {
     char *database;                /* NULL also for one that only has queues. */
     struct error database_problem; /* Why `database` cannot be used on this machine, if so. */
     char *data_dir;                /* Absolute. */
-    char *address;                 /* This and the next three may be NULL. */
+    char *address;                 /* This and the next four may be NULL. */
+    char *listen;                  /* With a port. */
     char *device;
     char *gateway;
     char *netmask;
@@ -124,6 +126,7 @@ struct config {
     char *path;
     char *text;
     char *cluster;
+    enum transport transport;
     char *key_file; /* These three: absolute, or NULL. */
     char *authority;
     char *revoked;

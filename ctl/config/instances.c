@@ -24,7 +24,7 @@ char *node_addresses(const struct node_config *node)
     GString *text = g_string_new(node_instance(node, 0)->address);
     for (unsigned index = 1; index < node->instances->len; index++)
         g_string_append_printf(text, ", %s", node_instance(node, index)->address);
-    return g_string_free(text, FALSE);
+    return g_string_free(text, text->len == 0);
 }
 
 /* In place, since the subscriptions point at the node. */

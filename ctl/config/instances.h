@@ -36,7 +36,7 @@ const struct instance_config *node_instance(const struct node_config *node, unsi
 /* INSTANCE_LIMIT if it has none of that name. */
 unsigned node_find_instance(const struct node_config *node, const char *name);
 
-/* Those of all its instances, with commas between, for g_free. */
+/* Those of all its instances, with commas between, for g_free. NULL if it only dials. */
 char *node_addresses(const struct node_config *node);
 
 /* Gives the node the settings of that instance, once at most. */

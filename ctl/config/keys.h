@@ -22,12 +22,10 @@ enum section_kind {
 
 extern const char *const section_kind_names[];
 
-/* `choices` lists the values that work, and `planned` those that the interface reserves. */
 struct key_rule {
     enum section_kind kind;
     const char *key;
-    const char *choices;
-    const char *planned;
+    const char *choices; /* With commas between, or NULL. */
 };
 
 bool section_kind_read(const char *word, enum section_kind *kind, struct error *error);

@@ -1,14 +1,12 @@
 #include "ctl/node/network.h"
 
-#include <unistd.h>
-
 struct network {
     GHashTable *lanes; /* By "NODE PEER NAME", and a sibling's by a number. */
     GHashTable *links; /* By struct node_config. */
     const struct config *config;
     const struct node_config *node;
-    struct key key;
-    struct credentials *credentials; /* In place of the key, or NULL. */
+    struct key_watch *keys;
+    struct credentials *credentials; /* In place of those, or NULL. */
     struct port *port;
     struct endpoint *endpoint;
 };
@@ -34,14 +32,21 @@ bool network_check_addresses(const struct config *config, struct error *error)
                     "file to every machine, and name it as `key_file` under [cluster] in %s, or "
                     "name an `authority` there and give each node a certificate",
                     config->path);
+    const struct node_config *hidden = NULL;
     for (unsigned index = 0; index < config->nodes->len; index++) {
         const struct node_config *node = config->nodes->pdata[index];
-        if (node->address == NULL)
+        if (node->address == NULL && node->listen == NULL)
             return fail(
                 error, ERROR_USAGE,
                 "nodes in separate processes need addresses; add `address = HOST:PORT` under "
                 "[node %s] in %s, or run them all in one with `tailrace run`",
                 node->name, config->path);
+        if (node->address == NULL && hidden != NULL)
+            return fail(
+                error, ERROR_USAGE,
+                "nodes %s and %s cannot dial each other; give one of them an `address` in %s",
+                hidden->name, node->name, config->path);
+        hidden = node->address == NULL ? node : hidden;
     }
     return true;
 }
@@ -60,9 +65,9 @@ static bool find_files(const struct config *config, const struct node_config *no
 
 bool network_check_cluster_files(const struct config *config, struct error *error)
 {
-    struct key key;
+    struct keyring keys;
     if (config->authority == NULL)
-        return config->key_file == NULL || key_load(config->key_file, &key, error);
+        return config->key_file == NULL || keyring_load(config->key_file, &keys, error);
     return credentials_check(&(struct credential_files){.node = config->cluster,
                                                         .authority = config->authority,
                                                         .revoked = config->revoked},
@@ -83,61 +88,70 @@ bool network_check(const struct config *config, const struct node_config *node, 
                                       : network_check_cluster_files(config, error));
 }
 
-/* On any port, since the node may be running on its own. */
-static bool can_bind(union address address)
+static bool find_host(const char *addresses, union address *address)
 {
-    if (address.any.sa_family == AF_INET6)
-        address.v6.sin6_port = 0;
-    else
-        address.v4.sin_port = 0;
-    int descriptor = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (descriptor < 0)
-        return false;
-    bool is_bound = bind(descriptor, &address.any, address_size(&address)) == 0;
-    close(descriptor);
-    return is_bound;
-}
-
-bool network_has_address(const struct node_config *node)
-{
-    g_auto(GStrv) texts = g_strsplit(node->address != NULL ? node->address : "", ",", -1);
+    g_auto(GStrv) texts = g_strsplit(addresses != NULL ? addresses : "", ",", -1);
     for (char **text = texts; *text != NULL; text++) {
-        union address address;
         struct error ignored;
-        if (address_resolve(g_strstrip(*text), AF_UNSPEC, &address, &ignored) && can_bind(address))
+        if (address_resolve(g_strstrip(*text), AF_UNSPEC, address, &ignored) &&
+            kernel_has_host(address))
             return true;
     }
     return false;
 }
 
+bool network_has_address(const struct node_config *node)
+{
+    return find_host(node->address, &(union address){0});
+}
+
+static const char *listening_addresses(const struct node_config *node)
+{
+    return node->listen != NULL ? node->listen : node->address;
+}
+
+bool network_find_own(const struct node_config *node, union address *own, struct error *error)
+{
+    return find_host(listening_addresses(node), own) ||
+           fail(error, ERROR_OPERATOR,
+                "it cannot listen on %s, which is not this machine's; run it where that is, or "
+                "behind NAT or in a container set `listen = 0.0.0.0`",
+                listening_addresses(node));
+}
+
 static bool open_credentials(struct network *network, struct error *error)
 {
     const struct config *config = network->config;
-    if (config->authority == NULL)
-        return key_load(config->key_file, &network->key, error);
     struct credential_files files;
-    if (!find_files(config, network->node, &files, error) ||
-        (network->credentials = credentials_open(&files, error)) == NULL)
-        return false;
-    credentials_watch(network->credentials);
-    return true;
+    if (config->authority == NULL)
+        network->keys = key_watch_open(config->key_file, network->node->name, error);
+    else if (find_files(config, network->node, &files, error))
+        network->credentials = credentials_open(&files, error);
+    if (network->keys != NULL)
+        key_watch_start(network->keys);
+    if (network->credentials != NULL)
+        credentials_watch(network->credentials);
+    return network->keys != NULL || network->credentials != NULL;
 }
 
 /* Of several addresses, which are those of the machines that share its disk, it takes the first
  * that it can. A DPDK port can take any. */
-static struct port *open_port(const struct node_config *node, struct error *error)
+static struct port *open_port(const struct config *config, const struct node_config *node,
+                              struct error *error)
 {
-    g_auto(GStrv) addresses = g_strsplit(node->address, ",", -1);
+    g_auto(GStrv) addresses = g_strsplit(listening_addresses(node), ",", -1);
     if (node->device != NULL)
         return port_open_dpdk(&(struct dpdk_options){.device = node->device,
                                                      .address = g_strstrip(addresses[0]),
                                                      .gateway = node->gateway,
                                                      .netmask = node->netmask},
                               error);
-    struct port *port = port_open_socket(g_strstrip(addresses[0]), error);
+    struct port *(*open_one)(const char *, struct error *) =
+        config->transport == TRANSPORT_TCP ? port_open_tcp : port_open_udp;
+    struct port *port = open_one(g_strstrip(addresses[0]), error);
     struct error ignored;
     for (char **address = addresses + 1; port == NULL && *address != NULL; address++)
-        port = port_open_socket(g_strstrip(*address), &ignored);
+        port = open_one(g_strstrip(*address), &ignored);
     return port;
 }
 
@@ -148,7 +162,7 @@ struct network *network_open(const struct config *config, const struct node_conf
     network->config = config;
     network->node = node;
     if (network_check_addresses(config, error) && open_credentials(network, error) &&
-        (network->port = open_port(node, error)) != NULL)
+        (network->port = open_port(config, node, error)) != NULL)
         return network;
     network_free(network);
     return NULL;
@@ -160,6 +174,7 @@ void network_free(struct network *network)
         return;
     if (network->endpoint != NULL)
         endpoint_free(network->endpoint);
+    key_watch_free(network->keys);
     credentials_free(network->credentials);
     port_close(network->port);
     g_hash_table_unref(network->lanes);
@@ -175,15 +190,18 @@ bool network_is_remote(const struct network *network)
 static bool open_endpoint(struct network *network, struct runner *runner, uint32_t epoch,
                           bool is_passive, struct error *error)
 {
-    network->endpoint = endpoint_new(&(struct endpoint_options){.cluster = network->config->cluster,
-                                                                .node = network->node->name,
-                                                                .key = &network->key,
-                                                                .credentials = network->credentials,
-                                                                .port = network->port,
-                                                                .waker = runner_waker(runner),
-                                                                .epoch = epoch,
-                                                                .is_passive = is_passive},
-                                     error);
+    network->endpoint = endpoint_new(
+        &(struct endpoint_options){.cluster = network->config->cluster,
+                                   .node = network->node->name,
+                                   .instance =
+                                       node_instance(network->node, network->node->instance)->name,
+                                   .key_watch = network->keys,
+                                   .credentials = network->credentials,
+                                   .port = network->port,
+                                   .waker = runner_waker(runner),
+                                   .epoch = epoch,
+                                   .is_passive = is_passive},
+        error);
     if (network->endpoint != NULL)
         runner_add(runner, endpoint_stage(network->endpoint));
     return network->endpoint != NULL;

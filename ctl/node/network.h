@@ -27,6 +27,9 @@ bool network_check_certificate(const struct config *config, const struct node_co
 /* Whether one of the node's addresses is this machine's. May block on the name service. */
 bool network_has_address(const struct node_config *node);
 
+/* Where it would listen, on the kernel's sockets. Fails unless it can. May block likewise. */
+bool network_find_own(const struct node_config *node, union address *own, struct error *error);
+
 /* Opens the node's port. The config is borrowed. */
 struct network *network_open(const struct config *config, const struct node_config *node,
                              struct error *error);

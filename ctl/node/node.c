@@ -44,7 +44,8 @@ struct node {
 
 static json_t *report_link(struct node *node, const struct node_config *peer, json_t *problems)
 {
-    json_t *report = json_pack("{ss ss}", "node", node->host.site->node->name, "peer", peer->name);
+    const struct site *site = node->host.site;
+    json_t *report = json_pack("{ss ss}", "node", site->node->name, "peer", peer->name);
     struct link *link = network_link(node->host.network, peer);
     if (link == NULL) {
         json_object_set_new(report, "state", json_string("local"));
@@ -55,8 +56,10 @@ static json_t *report_link(struct node *node, const struct node_config *peer, js
     json_object_update_new(
         report, json_pack("{ss ss so so so so sf}", "state",
                           counter_read(&counters->up) != 0 ? "up" : "down", "port",
-                          node->host.site->node->device != NULL ? "dpdk" : "socket", "connections",
-                          report_count(&counters->connections), "bytes_sent",
+                          site->node->device != NULL                 ? "dpdk"
+                          : site->config->transport == TRANSPORT_TCP ? "tcp"
+                                                                     : "socket",
+                          "connections", report_count(&counters->connections), "bytes_sent",
                           report_count(&counters->bytes_sent), "bytes_received",
                           report_count(&counters->bytes_received), "packet_size",
                           report_count(&counters->packet_size), "round_trip_seconds",

@@ -267,7 +267,7 @@ static const char *pci_address_of(struct machine *machine, const char *device)
 /* It was named, or it has no address and so shares a process with the rest, or it has run here. */
 static bool is_on_this_machine(const struct inspection *inspection, const struct node_config *node)
 {
-    return inspection->sites->len == 1 || node->address == NULL ||
+    return inspection->sites->len == 1 || (node->address == NULL && node->listen == NULL) ||
            g_file_test(node->data_dir, G_FILE_TEST_IS_DIR);
 }
 

@@ -1,6 +1,5 @@
 #include "dataplane/port/address.h"
 
-#include <assert.h>
 #include <glib.h>
 #include <netdb.h>
 #include <stdint.h>
@@ -20,6 +19,29 @@ bool address_equal(const union address *left, const union address *right)
                IN6_ARE_ADDR_EQUAL(&left->v6.sin6_addr, &right->v6.sin6_addr);
     return left->v4.sin_port == right->v4.sin_port &&
            left->v4.sin_addr.s_addr == right->v4.sin_addr.s_addr;
+}
+
+bool address_is_any(const union address *address)
+{
+    return address->any.sa_family == AF_INET6 ? IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)
+                                              : address->v4.sin_addr.s_addr == INADDR_ANY;
+}
+
+void address_unmap(union address *address)
+{
+    if (address->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+        *address = (union address){.v4 = {.sin_family = AF_INET,
+                                          .sin_port = address->v6.sin6_port,
+                                          .sin_addr = {address->v6.sin6_addr.s6_addr32[3]}}};
+}
+
+char *address_text(const union address *address)
+{
+    char host[NI_MAXHOST] = "";
+    char port[NI_MAXSERV] = "";
+    getnameinfo(&address->any, address_size(address), host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    return g_strdup_printf(address->any.sa_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
 }
 
 /* Returns the host, for the caller to free, or NULL if the text is malformed. */
@@ -44,8 +66,16 @@ bool address_check(const char *text, struct error *error)
                 text);
 }
 
+static void add_answers(struct address_list *list, const struct addrinfo *answer, int family)
+{
+    for (; answer != NULL && list->count < ADDRESS_LIST_LIMIT; answer = answer->ai_next) {
+        if (answer->ai_family == family)
+            memcpy(&list->items[list->count++], answer->ai_addr, answer->ai_addrlen);
+    }
+}
+
 /* Returns a code of getaddrinfo. */
-static int look_up(const char *text, int family, int flags, union address *address)
+static int look_up(const char *text, int family, int flags, struct address_list *list)
 {
     g_autofree char *host = host_of(text);
     if (host == NULL)
@@ -56,31 +86,38 @@ static int look_up(const char *text, int family, int flags, union address *addre
     int code = getaddrinfo(host, strrchr(text, ':') + 1, &hints, &answers);
     if (code != 0)
         return code;
-    assert(answers != NULL);
-    const struct addrinfo *best = answers;
-    for (const struct addrinfo *answer = answers; answer != NULL; answer = answer->ai_next) {
-        if (best->ai_family != AF_INET && answer->ai_family == AF_INET)
-            best = answer;
-    }
-    memset(address, 0, sizeof *address);
-    memcpy(address, best->ai_addr, MIN(best->ai_addrlen, sizeof *address));
+    memset(list, 0, sizeof *list);
+    add_answers(list, answers, AF_INET);
+    add_answers(list, answers, AF_INET6);
     freeaddrinfo(answers);
     return 0;
 }
 
 bool address_parse(const char *text, union address *address)
 {
-    return look_up(text, AF_UNSPEC, AI_NUMERICHOST, address) == 0;
+    struct address_list list = {0};
+    bool is_number = look_up(text, AF_UNSPEC, AI_NUMERICHOST, &list) == 0;
+    *address = list.items[0];
+    return is_number;
 }
 
-bool address_resolve(const char *text, int family, union address *address, struct error *error)
+bool address_resolve_all(const char *text, int family, struct address_list *list,
+                         struct error *error)
 {
     if (!address_check(text, error))
         return false;
-    int code = look_up(text, family, 0, address);
+    int code = look_up(text, family, 0, list);
     const char *kind = family == AF_INET ? "IPv4" : family == AF_INET6 ? "IPv6" : "IP";
     return code == 0 || fail(error, ERROR_UNAVAILABLE,
                              "cannot resolve %s to an %s address: %s; check the name in `address`, "
                              "and this machine's name service",
                              text, kind, gai_strerror(code));
+}
+
+bool address_resolve(const char *text, int family, union address *address, struct error *error)
+{
+    struct address_list list = {0};
+    bool is_found = address_resolve_all(text, family, &list, error);
+    *address = list.items[0];
+    return is_found;
 }

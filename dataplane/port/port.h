@@ -1,4 +1,4 @@
-/* A port moves UDP datagrams, and knows nothing of what they hold. */
+/* A port moves datagrams, and knows nothing of what they hold. */
 #pragma once
 
 #include <stddef.h>
@@ -27,8 +27,9 @@ struct port {
     /* It taps a kernel interface. A virtual one hands it a sender's train of datagrams (GSO) still
      * joined, with nothing to say where to cut. */
     bool needs_single_datagrams;
-    bool is_local;    /* No network lies between it and its peers. */
-    bool was_routine; /* Set by its user: the last burst is no reason to expect another. */
+    bool has_both_families; /* It reaches IPv4 and IPv6, and not only that of its address. */
+    bool is_local;          /* No network lies between it and its peers. */
+    bool was_routine;       /* Set by its user: the last burst is no reason to expect another. */
 };
 
 /* None but `close` may block. */
@@ -40,10 +41,19 @@ struct port_operations {
     /* Before a sleep: adds what tells it that `receive` may have something. */
     void (*rest)(struct port *port, uint64_t now, struct rest *rest);
     void (*close)(struct port *port);
+    /* Before each call to a peer. NULL if it can send to any address as it is. */
+    void (*dial)(struct port *port, uint64_t now, const union address *peer);
 };
 
-/* `address` is this node's own "host:port". */
-struct port *port_open_socket(const char *address, struct error *error);
+/* Of the peers that it can reach. */
+static inline int port_family(const struct port *port)
+{
+    return port->has_both_families ? AF_UNSPEC : port->address.any.sa_family;
+}
+
+/* On the kernel's sockets. `address` is the "host:port" to listen on. */
+struct port *port_open_udp(const char *address, struct error *error);
+struct port *port_open_tcp(const char *address, struct error *error);
 
 struct dpdk_options {
     const char *device;  /* A PCI address or a vdev string. */

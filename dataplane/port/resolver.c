@@ -18,9 +18,9 @@ struct resolver {
     bool busy; /* A look-up is wanted or under way. */
     bool stopping;
     bool abandoned; /* The thread frees the resolver. */
-    bool known;
     uint64_t answered_at;
-    union address address;
+    struct address_list known;
+    unsigned turn;
     struct error error;
 };
 
@@ -35,14 +35,13 @@ static void destroy(struct resolver *resolver)
 /* Called with the lock, which it lets go meanwhile. */
 static void look_up(struct resolver *resolver)
 {
-    union address address;
+    struct address_list list;
     struct error error = {0};
     pthread_mutex_unlock(&resolver->lock);
-    bool found = address_resolve(resolver->text, resolver->family, &address, &error);
+    bool found = address_resolve_all(resolver->text, resolver->family, &list, &error);
     pthread_mutex_lock(&resolver->lock);
     if (found)
-        resolver->address = address;
-    resolver->known |= found;
+        resolver->known = list;
     resolver->error = error;
     resolver->answered_at = clock_now();
     resolver->busy = false;
@@ -71,10 +70,10 @@ struct resolver *resolver_new(const char *text, int family, struct error *error)
         return NULL;
     union address address = {0};
     bool numeric = address_parse(text, &address);
-    if (numeric && address.any.sa_family != family) {
+    if (numeric && family != AF_UNSPEC && address.any.sa_family != family) {
         fail(error, ERROR_USAGE,
              "%s and this node's own address are of different IP versions; give all nodes IPv4 "
-             "addresses, or all IPv6",
+             "addresses, or all IPv6, or give this node both with `listen = [::]`",
              text);
         return NULL;
     }
@@ -82,8 +81,7 @@ struct resolver *resolver_new(const char *text, int family, struct error *error)
     *resolver = (struct resolver){.text = g_strdup(text),
                                   .family = family,
                                   .busy = !numeric,
-                                  .known = numeric,
-                                  .address = address};
+                                  .known = {numeric ? 1 : 0, {address}}};
     pthread_mutex_init(&resolver->lock, NULL);
     pthread_cond_init(&resolver->changed, NULL);
     if (!numeric)
@@ -116,9 +114,10 @@ bool resolver_read(struct resolver *resolver, union address *address, struct err
         resolver->busy = true;
         pthread_cond_signal(&resolver->changed);
     }
-    bool known = resolver->known;
-    *address = resolver->address;
-    if (!known)
+    bool known = resolver->known.count > 0;
+    if (known)
+        *address = resolver->known.items[resolver->turn++ % resolver->known.count];
+    else
         *error = resolver->error;
     pthread_mutex_unlock(&resolver->lock);
     return known;

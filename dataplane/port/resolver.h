@@ -11,6 +11,7 @@ struct resolver *resolver_new(const char *text, int family, struct error *error)
 /* Does not wait for a look-up that is under way. NULL is allowed. */
 void resolver_free(struct resolver *resolver);
 
-/* Gives the last good answer, and has the name looked up afresh, at most once a second. Without an
- * answer it fails, with ERROR_NONE if the first look-up is still under way. */
+/* Gives the addresses of the last good answer in turn, and has the name looked up afresh, at most
+ * once a second. Without an answer it fails, with ERROR_NONE if the first look-up is still under
+ * way. */
 bool resolver_read(struct resolver *resolver, union address *address, struct error *error);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "dataplane/port/kernel.h"
 #include "dataplane/port/port.h"
 
 enum {
@@ -27,7 +28,7 @@ struct inbox {
     struct control control;
 };
 
-struct socket_port {
+struct udp_port {
     struct port port;
     int descriptor;
     bool sends_trains;
@@ -37,7 +38,7 @@ struct socket_port {
     struct datagram received[RECEIVE_BURST * TRAIN_LENGTH_LIMIT];
 };
 
-static void prepare_inbox(struct socket_port *self, size_t index)
+static void prepare_inbox(struct udp_port *self, size_t index)
 {
     struct inbox *inbox = &self->inboxes[index];
     inbox->vector = (struct iovec){self->space + index * TRAIN_SIZE_LIMIT, TRAIN_SIZE_LIMIT};
@@ -60,14 +61,15 @@ static size_t segment_size(const struct mmsghdr *header)
     return size > 0 ? (size_t)size : header->msg_len;
 }
 
-static unsigned socket_receive(struct port *port, uint64_t now, const struct datagram **datagrams)
+static unsigned udp_receive(struct port *port, uint64_t now, const struct datagram **datagrams)
 {
     (void)now;
-    struct socket_port *self = (struct socket_port *)port;
+    struct udp_port *self = (struct udp_port *)port;
     int trains = recvmmsg(self->descriptor, self->headers, RECEIVE_BURST, 0, NULL);
     unsigned count = 0;
     for (int index = 0; index < trains; index++) {
-        const struct inbox *inbox = &self->inboxes[index];
+        struct inbox *inbox = &self->inboxes[index];
+        address_unmap(&inbox->peer);
         const uint8_t *bytes = inbox->vector.iov_base;
         size_t size = self->headers[index].msg_len;
         size_t step = segment_size(&self->headers[index]);
@@ -105,7 +107,7 @@ static void ask_for_segments(struct msghdr *header, struct control *space, uint1
     memcpy(CMSG_DATA(control), &size, sizeof size);
 }
 
-static void transmit(struct socket_port *self, struct mmsghdr *headers, unsigned count)
+static void transmit(struct udp_port *self, struct mmsghdr *headers, unsigned count)
 {
     for (unsigned done = 0; done < count;) {
         int sent = sendmmsg(self->descriptor, headers + done, count - done, 0);
@@ -116,12 +118,12 @@ static void transmit(struct socket_port *self, struct mmsghdr *headers, unsigned
     }
 }
 
-static void socket_send(struct port *port, uint64_t now, const struct datagram *datagrams,
-                        unsigned count)
+static void udp_send(struct port *port, uint64_t now, const struct datagram *datagrams,
+                     unsigned count)
 {
     (void)now;
     assert(count <= PORT_BURST_LIMIT);
-    struct socket_port *self = (struct socket_port *)port;
+    struct udp_port *self = (struct udp_port *)port;
     struct iovec vectors[PORT_BURST_LIMIT];
     struct mmsghdr headers[PORT_BURST_LIMIT];
     struct control controls[PORT_BURST_LIMIT];
@@ -142,75 +144,44 @@ static void socket_send(struct port *port, uint64_t now, const struct datagram *
     transmit(self, headers, trains);
 }
 
-static void socket_rest(struct port *port, uint64_t now, struct rest *rest)
+static void udp_rest(struct port *port, uint64_t now, struct rest *rest)
 {
     (void)now;
-    rest_watch(rest, ((struct socket_port *)port)->descriptor, POLLIN);
+    rest_watch(rest, ((struct udp_port *)port)->descriptor, POLLIN);
 }
 
-static void socket_close(struct port *port)
+static void udp_close(struct port *port)
 {
-    struct socket_port *self = (struct socket_port *)port;
+    struct udp_port *self = (struct udp_port *)port;
     close(self->descriptor);
     g_free(self->space);
     g_free(self);
 }
 
-static bool set_option(int descriptor, int level, int name, int value)
-{
-    return setsockopt(descriptor, level, name, &value, sizeof value) == 0;
-}
-
 /* All of these are optional: without them the socket is only slower. */
-static void tune(struct socket_port *self)
+static void tune(struct udp_port *self)
 {
     int descriptor = self->descriptor;
-    if (!set_option(descriptor, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER_SIZE))
-        set_option(descriptor, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_SIZE);
-    if (!set_option(descriptor, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER_SIZE))
-        set_option(descriptor, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_SIZE);
-    /* Never fragment, and leave the size of packets to QUIC's own probes. */
-    if (self->port.address.any.sa_family == AF_INET6)
-        set_option(descriptor, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
-    else
-        set_option(descriptor, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-    set_option(descriptor, SOL_UDP, UDP_GRO, 1);
-    self->sends_trains = set_option(descriptor, SOL_UDP, UDP_SEGMENT, 0);
+    if (!kernel_set_option(descriptor, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER_SIZE))
+        kernel_set_option(descriptor, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_SIZE);
+    if (!kernel_set_option(descriptor, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER_SIZE))
+        kernel_set_option(descriptor, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_SIZE);
+    kernel_set_option(descriptor, SOL_UDP, UDP_GRO, 1);
+    self->sends_trains = kernel_set_option(descriptor, SOL_UDP, UDP_SEGMENT, 0);
 }
 
-static const char *fix_for(int code)
+struct port *port_open_udp(const char *address, struct error *error)
 {
-    switch (code) {
-    case EADDRINUSE:
-        return "stop the program that `ss -ulpn` shows on that port, or change `address`";
-    case EADDRNOTAVAIL:
-        return "run the node on the machine that has this address, or change `address` to one "
-               "that `ip address` lists";
-    case EACCES:
-        return "choose a port above 1023 in `address`";
-    default:
-        return "check the node's `address`";
-    }
-}
-
-struct port *port_open_socket(const char *address, struct error *error)
-{
-    static const struct port_operations operations = {socket_receive, socket_send, socket_rest,
-                                                      socket_close};
+    static const struct port_operations operations = {udp_receive, udp_send, udp_rest, udp_close,
+                                                      NULL};
     union address own;
-    if (!address_resolve(address, AF_UNSPEC, &own, error))
+    int descriptor = kernel_listen(TRANSPORT_UDP, address, &own, error);
+    if (descriptor < 0)
         return NULL;
-    int descriptor = socket(own.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (descriptor < 0 || bind(descriptor, &own.any, address_size(&own)) != 0) {
-        int code = errno;
-        fail(error, ERROR_OPERATOR, "cannot listen on UDP %s: %s; %s", address, strerror(code),
-             fix_for(code));
-        if (descriptor >= 0)
-            close(descriptor);
-        return NULL;
-    }
-    struct socket_port *self = g_new0(struct socket_port, 1);
-    self->port = (struct port){.operations = &operations, .address = own};
+    struct udp_port *self = g_new0(struct udp_port, 1);
+    self->port = (struct port){.operations = &operations,
+                               .address = own,
+                               .has_both_families = kernel_reaches_both(TRANSPORT_UDP, &own)};
     self->descriptor = descriptor;
     self->space = g_malloc_n(RECEIVE_BURST, TRAIN_SIZE_LIMIT);
     for (size_t index = 0; index < RECEIVE_BURST; index++)

@@ -17,7 +17,14 @@ bool card_check_name(const char *kind, const char *name, struct error *error)
                 name, CARD_NAME_LIMIT);
 }
 
-void card_write(const struct card *card, const struct key *key, struct buffer *buffer)
+static void put_proof(struct buffer *buffer, const struct key *key)
+{
+    struct key proof =
+        key != NULL ? key_derive(key, "card", buffer_slice(buffer)) : (struct key){0};
+    put_bytes(buffer, proof.bytes, PROOF_SIZE);
+}
+
+void card_write(const struct card *card, const struct keyring *keys, struct buffer *buffer)
 {
     buffer->size = 0;
     put_slice(buffer, magic);
@@ -29,12 +36,13 @@ void card_write(const struct card *card, const struct key *key, struct buffer *b
     put_u64(buffer, card->lost);
     put_u32(buffer, card->epoch);
     put_u32(buffer, card->peer_epoch);
-    if (key == NULL) {
+    put_proof(buffer, keys != NULL && keys->count > 1 ? &keys->keys[1] : NULL);
+    while (buffer->size + PROOF_SIZE < card->least_size)
+        put_u8(buffer, 0);
+    if (keys == NULL)
         put_slice(buffer, no_proof);
-        return;
-    }
-    struct key proof = key_derive(key, "card", buffer_slice(buffer));
-    put_bytes(buffer, proof.bytes, PROOF_SIZE);
+    else
+        put_proof(buffer, &keys->keys[0]);
 }
 
 bool card_read(struct slice bytes, struct card *card)
@@ -54,31 +62,44 @@ bool card_read(struct slice bytes, struct card *card)
     card->lost = read_u64(&reader);
     card->epoch = read_u32(&reader);
     card->peer_epoch = read_u32(&reader);
+    card->spare_at = bytes.size - reader.left;
+    read_slice(&reader, PROOF_SIZE);
     return !reader.failed && reader.left >= PROOF_SIZE;
 }
 
-static bool proves(const struct card *card, const struct key *key)
+static bool has_proof_at(const struct card *card, size_t place, const struct key *key)
 {
-    struct slice proven = {card->bytes.bytes, card->bytes.size - PROOF_SIZE};
+    struct slice proven = {card->bytes.bytes, place};
     struct key proof = key_derive(key, "card", proven);
     return gnutls_memcmp(proof.bytes, proven.bytes + proven.size, PROOF_SIZE) == 0;
 }
 
-static bool check_proof(const struct card *card, const struct key *key, struct error *error)
+bool card_uses_key(const struct card *card, const struct key *key)
+{
+    return has_proof_at(card, card->bytes.size - PROOF_SIZE, key);
+}
+
+bool card_shows_key(const struct card *card, const struct key *key)
+{
+    return card_uses_key(card, key) || has_proof_at(card, card->spare_at, key);
+}
+
+static bool check_proof(const struct card *card, const struct keyring *keys, struct error *error)
 {
     struct slice proof = {card->bytes.bytes + card->bytes.size - PROOF_SIZE, PROOF_SIZE};
     bool has_key = !slice_equal(proof, no_proof);
-    if (has_key != (key != NULL))
+    if (has_key != (keys != NULL))
         return fail(error, ERROR_OPERATOR,
                     "node %s uses %s, and this node %s; give every node `authority`, or every node "
                     "`key_file`, and restart the node whose file changed",
                     card->from, has_key ? "a shared key" : "certificates",
                     has_key ? "certificates" : "a shared key");
-    return key == NULL || proves(card, key) ||
+    bool is_proved = keys == NULL;
+    for (unsigned index = 0; !is_proved && index < keys->count; index++)
+        is_proved = card_shows_key(card, &keys->keys[index]);
+    return is_proved ||
            fail(error, ERROR_OPERATOR,
-                "node %s has a different key; copy one `key_file` to both machines, and restart "
-                "the node whose file changed",
-                card->from);
+                "node %s has a different key; copy one `key_file` to both machines", card->from);
 }
 
 static bool check_protocols(const struct card *card, struct version_range own, struct error *error)
@@ -92,7 +113,7 @@ static bool check_protocols(const struct card *card, struct version_range own, s
                 card->protocols.newest < own.newest ? card->from : card->to);
 }
 
-bool card_check(const struct card *card, const struct card *expected, const struct key *key,
+bool card_check(const struct card *card, const struct card *expected, const struct keyring *keys,
                 struct error *error)
 {
     if (strcmp(card->cluster, expected->cluster) != 0)
@@ -106,7 +127,7 @@ bool card_check(const struct card *card, const struct card *expected, const stru
                     "node %s answers at the address of node %s; correct `address` in the "
                     "configuration file",
                     card->from, expected->from);
-    return check_proof(card, key, error) && check_protocols(card, expected->protocols, error);
+    return check_proof(card, keys, error) && check_protocols(card, expected->protocols, error);
 }
 
 struct key card_handshake_key(struct slice bytes, const struct key *key)

@@ -8,9 +8,12 @@
  * The caller signs its digest in the handshake, so it is to be believed only once that is over.
  *
  *     "tailrace", u32 oldest and u32 newest protocol version, cluster, NUL, from, NUL, to, NUL,
- *     u64 the connection last lost, u32 epoch, u32 the peer's epoch, 16 bytes of proof of the key
+ *     u64 the connection last lost, u32 epoch, u32 the peer's epoch, 16 bytes of proof of a spare
+ *     key or else zeros, 16 bytes of proof of the key
  *
- * It is read before a version is agreed, so a later one may only add members before the proof.
+ * Each proof is of all that precedes it. The spare is the sender's other key during a rotation, by
+ * which two nodes find the one that they share. A card is read before a version is agreed, so a
+ * later one may only add members before the last proof.
  */
 #pragma once
 
@@ -31,20 +34,27 @@ struct card {
     struct slice bytes;  /* Set by card_read. */
     uint32_t epoch;      /* As in endpoint_options. */
     uint32_t peer_epoch; /* The latest that `from` has seen of `to`. */
+    size_t spare_at;     /* Set by card_read. */
+    size_t least_size;   /* For card_write, which pads it. */
 };
 
 /* Fails if the name of that `kind` of thing does not fit on a card. */
 bool card_check_name(const char *kind, const char *name, struct error *error);
 
-/* Here and in `card_check`, `key` is NULL on a node that has a certificate. */
-void card_write(const struct card *card, const struct key *key, struct buffer *buffer);
+/* The first key is the one in use. Here and in `card_check`, `keys` is NULL on a node that has a
+ * certificate. */
+void card_write(const struct card *card, const struct keyring *keys, struct buffer *buffer);
 
 /* False if the bytes are no card at all. The card borrows them. */
 bool card_read(struct slice bytes, struct card *card);
 
-/* Whether a card that was read agrees with the names in `expected` and with the key, and shares a
+/* Whether it is made with that key; and whether its sender has that key at all. */
+bool card_uses_key(const struct card *card, const struct key *key);
+bool card_shows_key(const struct card *card, const struct key *key);
+
+/* Whether a card that was read agrees with the names in `expected`, and shares a key and a
  * protocol version with it. The error is for the operator of the node that reads it. */
-bool card_check(const struct card *card, const struct card *expected, const struct key *key,
+bool card_check(const struct card *card, const struct card *expected, const struct keyring *keys,
                 struct error *error);
 
 /* The pre-shared key of the handshake that follows a card. `key` is not NULL. */

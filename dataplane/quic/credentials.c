@@ -3,12 +3,8 @@
 #include <glib.h>
 #include <stdatomic.h>
 
-#include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
-#include "dataplane/runtime/halt.h"
-#include "dataplane/runtime/thread.h"
-
-#define LOOK_INTERVAL (500 * MILLISECOND)
+#include "dataplane/runtime/lookout.h"
 
 enum {
     DAY_SECONDS = 24 * 60 * 60,
@@ -30,8 +26,7 @@ struct credentials {
     struct pair identity_files;
     struct identity *successor; /* It was read, and peers would refuse it so far. Or NULL. */
     time_t review_after;
-    struct halt *halt;
-    struct thread thread;
+    struct lookout lookout;
 
     pthread_mutex_t lock; /* Held only to copy these. The thread that looks reads them without. */
     _Atomic uint64_t edition;
@@ -91,11 +86,7 @@ void credentials_free(struct credentials *credentials)
 {
     if (credentials == NULL)
         return;
-    if (credentials->halt != NULL) {
-        halt_raise(credentials->halt);
-        thread_join(&credentials->thread);
-        halt_free(credentials->halt);
-    }
+    lookout_stop(&credentials->lookout);
     identity_release(credentials->successor);
     identity_release(credentials->identity);
     trust_release(credentials->trust);
@@ -243,18 +234,14 @@ void credentials_look(struct credentials *credentials)
         review(credentials);
 }
 
-static void *watch(void *argument)
+static void look(void *credentials)
 {
-    struct credentials *credentials = argument;
-    while (halt_pause(credentials->halt, LOOK_INTERVAL))
-        credentials_look(credentials);
-    return NULL;
+    credentials_look(credentials);
 }
 
 void credentials_watch(struct credentials *credentials)
 {
-    credentials->halt = halt_new();
-    thread_start(&credentials->thread, "certificates", watch, credentials);
+    lookout_start(&credentials->lookout, "certificates", look, credentials);
 }
 
 /* ---- Views ---- */

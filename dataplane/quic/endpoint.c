@@ -101,6 +101,11 @@ static void route(struct endpoint *endpoint, const struct datagram *datagram, ui
         if (link_receive(endpoint->links->pdata[index], &packet, now))
             return;
     }
+    if (link_host_is_probe(datagram)) {
+        if (spend(&endpoint->resets, now))
+            link_host_answer_probe(&endpoint->host, datagram, now);
+        return;
+    }
     if (!packet.established) {
         take_call(endpoint, &packet, now);
         return;

@@ -9,18 +9,20 @@
 #include "dataplane/message/packer.h"
 #include "dataplane/port/port.h"
 #include "dataplane/quic/credentials.h"
-#include "dataplane/quic/key.h"
+#include "dataplane/quic/key_watch.h"
 #include "dataplane/quic/protocol.h"
 #include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/runner.h"
 
-/* The strings and the key are copied. The credentials, the port and the waker are borrowed for the
- * endpoint's life. */
+/* The strings and the key are copied. The rest is borrowed for the endpoint's life. */
 struct endpoint_options {
     const char *cluster;
     const char *node;
-    const struct key *key; /* Unused if there are credentials. */
+    const char *instance; /* Tells a node's instances apart. May be NULL. */
+    /* One of these three. */
+    const struct key *key;
+    struct key_watch *key_watch;
     struct credentials *credentials;
     struct port *port;
     struct waker *waker; /* Of the thread that runs the stage. */

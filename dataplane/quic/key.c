@@ -1,5 +1,5 @@
-/* A key file is text: one line of 64 hexadecimal digits. Blank lines and lines that start with #
- * are skipped, and each further line is kept for a further key. */
+/* A key file is text: a line of 64 hexadecimal digits for each key. Blank lines and lines that
+ * start with # are skipped. */
 #include "dataplane/quic/key.h"
 
 #include <assert.h>
@@ -68,30 +68,33 @@ static bool parse_digits(const char *digits, struct key *key)
 }
 
 /* Errors never quote the text, which may be most of a key. */
-static bool parse(char *text, size_t size, struct key *key, struct error *error)
+static bool parse(char *text, size_t size, struct keyring *ring, struct error *error)
 {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
     if (size > FILE_SIZE_LIMIT || strlen(text) != size)
         return fail(error, ERROR_OPERATOR, "it is not a short ASCII or UTF-8 text; %s", copy_fix);
-    if (g_str_has_prefix(text, byte_order_mark))
-        text += strlen(byte_order_mark);
-    unsigned count = 0;
+    *ring = (struct keyring){0};
     for (char *line; (line = strsep(&text, "\r\n")) != NULL;) {
+        struct key key;
         line = g_strstrip(line);
+        if (g_str_has_prefix(line, byte_order_mark))
+            line = g_strstrip(line + strlen(byte_order_mark));
         if (*line == '\0' || *line == '#')
             continue;
-        if (!parse_digits(line, key))
+        if (!parse_digits(line, &key))
             return fail(error, ERROR_OPERATOR,
-                        "a line of %zu characters is not a key, which is %d hexadecimal digits; %s",
+                        "a line of %zu characters is not a key, which is %d hexadecimal digits on "
+                        "a line of its own; %s",
                         strlen(line), KEY_DIGITS, copy_fix);
-        count++;
+        if (keyring_has(ring, &key))
+            continue;
+        if (ring->count == KEYRING_LIMIT)
+            return fail(error, ERROR_OPERATOR,
+                        "it holds more than two keys; keep the one that the other nodes have, and "
+                        "during a rotation the new one");
+        ring->keys[ring->count++] = key;
     }
-    if (count > 1)
-        return fail(error, ERROR_OPERATOR,
-                    "it holds %u keys, and this release takes one; keep the one that the other "
-                    "nodes have",
-                    count);
-    return count == 1 || fail(error, ERROR_OPERATOR, "it holds no key; %s", copy_fix);
+    return ring->count > 0 || fail(error, ERROR_OPERATOR, "it holds no key; %s", copy_fix);
 }
 
 /* Returns the size read, or -1 with errno set. */
@@ -110,7 +113,7 @@ static ssize_t read_file(const char *path, char *text, size_t capacity)
     return step < 0 ? -1 : (ssize_t)size;
 }
 
-bool key_load(const char *path, struct key *key, struct error *error)
+bool keyring_load(const char *path, struct keyring *ring, struct error *error)
 {
     char text[FILE_SIZE_LIMIT + 2] = {0};
     ssize_t size = read_file(path, text, FILE_SIZE_LIMIT + 1);
@@ -120,9 +123,18 @@ bool key_load(const char *path, struct key *key, struct error *error)
                     strerror(code),
                     code == EACCES ? "give it to the user who runs Tailrace" : copy_fix);
     }
-    bool parsed = parse(text, (size_t)size, key, error);
+    bool parsed = parse(text, (size_t)size, ring, error);
     explicit_bzero(text, sizeof text);
     return parsed || fail_within(error, "key file %s", path);
+}
+
+bool keyring_has(const struct keyring *ring, const struct key *key)
+{
+    for (unsigned index = 0; index < ring->count; index++) {
+        if (memcmp(ring->keys[index].bytes, key->bytes, KEY_SIZE) == 0)
+            return true;
+    }
+    return false;
 }
 
 struct key key_derive(const struct key *key, const char *purpose, struct slice context)

@@ -39,7 +39,8 @@ struct candidate {
     struct connection *connection;
     uint64_t id;
     uint64_t began;
-    bool is_call; /* From the peer, so the next two are from its card. */
+    struct key key; /* The cluster's, that it is made with. */
+    bool is_call;   /* From the peer, so the next two are from its card. */
     uint64_t peer_lost;
     uint32_t epoch;
     bool is_proved; /* The handshake is over, and the epoch has been taken up. */
@@ -70,6 +71,8 @@ struct link {
     uint64_t rival;    /* As in struct holder. */
     bool is_up;        /* It can have a connection, and wait to hear that the peer accepts it. */
     bool was_refused;  /* Since it was last up. */
+    struct key key;    /* To dial with. */
+    uint64_t key_edition;
     struct allowance signatures;
     struct refusals refusals;
 
@@ -81,11 +84,13 @@ struct link {
 
 static struct slice link_card(struct link *link)
 {
-    return link_host_card(link->host, (struct card){.from = link->self,
-                                                    .to = link->peer,
-                                                    .lost = link->lost,
-                                                    .epoch = link->epoch,
-                                                    .peer_epoch = link->peer_epoch});
+    return link_host_card(link->host,
+                          (struct card){.from = link->self,
+                                        .to = link->peer,
+                                        .lost = link->lost,
+                                        .epoch = link->epoch,
+                                        .peer_epoch = link->peer_epoch},
+                          &link->key);
 }
 
 static void free_resolver(void *resolver)
@@ -112,7 +117,7 @@ struct link *link_new(struct link_host *host, const char *self, const char *peer
     if (!card_check_name("node", peer, error))
         return NULL;
     GPtrArray *resolvers =
-        make_resolvers(address, host->connections.outbox.port->address.any.sa_family, error);
+        make_resolvers(address, port_family(host->connections.outbox.port), error);
     if (resolvers == NULL) {
         fail_within(error, "node %s", peer);
         return NULL;
@@ -127,6 +132,7 @@ struct link *link_new(struct link_host *host, const char *self, const char *peer
     link->resolvers = resolvers;
     link->epoch = strcmp(self, host->node) == 0 ? host->epoch : 0;
     link->chooses = strcmp(self, peer) < 0;
+    link->key = host->keys.keys[0];
     link->lanes = g_ptr_array_new();
     link->packer = packer_new();
     link->health = health_new("link", subject);
@@ -165,6 +171,7 @@ void link_free(struct link *link, uint64_t now)
     g_free(link->peer);
     g_free(link->peer_node);
     g_free(link->address);
+    explicit_bzero(link, sizeof *link);
     g_free(link);
 }
 
@@ -227,7 +234,8 @@ static void report_absence(struct link *link, const struct error *cause, uint64_
              link->peer);
     else
         fail(&error, ERROR_UNAVAILABLE,
-             "node %s does not answer at %s; check that it is running, and that UDP can reach it",
+             "node %s does not answer at %s; start it, or if it runs, `tailrace check` tells what "
+             "blocks the link",
              link->peer, link->address);
     health_set(link->health, &error);
 }
@@ -238,16 +246,34 @@ static bool check_card(const struct link *link, const struct card *card, struct 
                             .cluster = link->host->cluster,
                             .from = link->peer,
                             .to = link->self};
-    return card_check(card, &expected, link_host_key(link->host), error);
+    return card_check(card, &expected, link_host_keys(link->host), error);
 }
 
-static void hear_refusal(struct link *link, struct slice refusal, uint64_t now)
+/* The one of this node's keys that passes the test on the card, or NULL. */
+static const struct key *find_key(const struct link *link, const struct card *card,
+                                  bool (*test)(const struct card *, const struct key *))
+{
+    const struct keyring *ring = &link->host->keys;
+    for (unsigned index = 0; index < ring->count; index++) {
+        if (test(card, &ring->keys[index]))
+            return &ring->keys[index];
+    }
+    return NULL;
+}
+
+static void hear_refusal(struct link *link, const struct candidate *refused, uint64_t now)
 {
     struct card card;
     struct error error;
-    if (!card_read(refusal, &card))
+    if (!card_read(connection_state(refused->connection)->refusal, &card))
         return;
-    if (check_card(link, &card, &error))
+    bool fits = check_card(link, &card, &error);
+    if (fits && !link->host->has_certificates && !card_shows_key(&card, &refused->key)) {
+        link->key = *find_key(link, &card, card_shows_key);
+        link->quiet_until = MAX(link->quiet_until, now + START_GRACE);
+        return;
+    }
+    if (fits)
         fail(&error, ERROR_OPERATOR,
              "node %s expects no link from this node; give both the same configuration file, and "
              "restart the node whose file changed",
@@ -286,13 +312,14 @@ static bool report_objection(struct link *link, const struct connection_state *s
 
 /* ---- Making connections ---- */
 
-static struct connection_options next_options(struct link *link, struct slice card)
+static struct connection_options next_options(struct link *link, struct slice card,
+                                              const struct key *key)
 {
     struct link_host *host = link->host;
     struct tls_terms terms = {
         .card_digest = card_digest(card), .peer = link->peer_node, .epoch = link->epoch};
     if (!host->has_certificates)
-        terms.key = card_handshake_key(card, &host->key);
+        terms.key = card_handshake_key(card, key);
     return (struct connection_options){&host->connections, link->lanes, link->packer,
                                        link_host_next_id(host), terms};
 }
@@ -306,6 +333,17 @@ static void add_candidate(struct link *link, struct candidate candidate)
     link->candidates[link->candidate_count++] = candidate;
 }
 
+static void place_call(struct link *link, const union address *address, uint64_t now)
+{
+    struct port *port = link->host->connections.outbox.port;
+    if (port->operations->dial != NULL)
+        port->operations->dial(port, now, address);
+    struct slice card = link_card(link);
+    struct connection_options options = next_options(link, card, &link->key);
+    add_candidate(link, (struct candidate){connection_dial(&options, address, card, now),
+                                           options.id, now, .key = link->key});
+}
+
 /* Each dial is a new connection, and earlier ones live on, since the path may just be slow. */
 static void dial(struct link *link, uint64_t now)
 {
@@ -316,11 +354,7 @@ static void dial(struct link *link, uint64_t now)
         union address address;
         struct error error = {0};
         if (resolver_read(link->resolvers->pdata[index], &address, &error)) {
-            struct slice card = link_card(link);
-            struct connection_options options = next_options(link, card);
-            struct connection *connection = connection_dial(&options, &address, card, now);
-            add_candidate(
-                link, (struct candidate){.connection = connection, .id = options.id, .began = now});
+            place_call(link, &address, now);
         } else if (++unresolved == link->resolvers->len) {
             cause = error;
             link->next_dial = error.kind == ERROR_NONE ? now + RESOLVE_INTERVAL : link->next_dial;
@@ -339,8 +373,13 @@ void link_answer(struct link *link, const struct packet *call, const struct card
                  uint64_t now)
 {
     struct error error;
-    if (!check_card(link, card, &error)) {
+    bool fits = check_card(link, card, &error);
+    const struct key *key =
+        link->host->has_certificates ? &link->key : find_key(link, card, card_uses_key);
+    if (!fits)
         refuse(link, &call->datagram->peer, &error, now);
+    /* If only its spare key is ours, the caller sees that by this card, and changes over. */
+    if (!fits || key == NULL) {
         packet_refuse(&link->host->connections, call, link_card(link), now);
         return;
     }
@@ -350,13 +389,14 @@ void link_answer(struct link *link, const struct packet *call, const struct card
         link->peer_epoch = card->epoch; /* The key has proved it. */
     else if (!allowance_spend(&link->signatures, SIGNING_LIMIT, SIGNING_PERIOD, now))
         return;
-    struct connection_options options = next_options(link, card->bytes);
+    struct connection_options options = next_options(link, card->bytes, key);
     struct connection *connection = connection_answer(&options, call, now);
     if (connection != NULL)
         connection_receive(connection, call->datagram, now);
     add_candidate(link, (struct candidate){.connection = connection,
                                            .id = options.id,
                                            .began = now,
+                                           .key = *key,
                                            .is_call = true,
                                            .peer_lost = card->lost,
                                            .epoch = card->epoch});
@@ -445,7 +485,7 @@ static bool judge(struct link *link, unsigned index, uint64_t now)
         outcome = weigh(link, candidate, now);
     if (outcome == CONTEST_OPEN && now - candidate->began < 2 * CONNECTION_TIMEOUT)
         return false;
-    hear_refusal(link, state->refusal, now);
+    hear_refusal(link, candidate, now);
     report_objection(link, state, now);
     if (outcome == CONTEST_NEWCOMER)
         adopt(link, take_candidate(link, index), now);
@@ -462,8 +502,11 @@ static void lose_current(struct link *link, uint64_t now)
     link->is_up = false;
     bool is_refused = report_objection(link, state, now);
     if (state->objection == OBJECTION_LAPSED || state->peer_objection == OBJECTION_LAPSED) {
-        fail(&cause, ERROR_UNAVAILABLE, "the certificate that %s showed for it is no longer good",
-             state->objection == OBJECTION_LAPSED ? "the peer" : "this node");
+        fail(&cause, ERROR_UNAVAILABLE, "%s",
+             !link->host->has_certificates ? "its key has left a `key_file`"
+             : state->objection == OBJECTION_LAPSED
+                 ? "the certificate that the peer showed for it is no longer good"
+                 : "the certificate that this node showed for it is no longer good");
         link->quiet_until = now + START_GRACE;
     }
     close_current(link, now);
@@ -526,8 +569,24 @@ static unsigned poll_current(struct link *link, uint64_t now)
     return work + 1;
 }
 
+/* A key is taken out because somebody else may have it, so nothing that rests on it goes on. */
+static void review_keys(struct link *link)
+{
+    const struct keyring *ring = &link->host->keys;
+    link->key_edition = link->host->key_edition;
+    link->key = ring->keys[0];
+    for (unsigned index = 0; index <= link->candidate_count; index++) {
+        struct candidate *each =
+            index < link->candidate_count ? &link->candidates[index] : &link->current;
+        if (each->connection != NULL && !keyring_has(ring, &each->key))
+            connection_object(each->connection, OBJECTION_LAPSED);
+    }
+}
+
 unsigned link_poll(struct link *link, uint64_t now)
 {
+    if (link->key_edition != link->host->key_edition)
+        review_keys(link);
     if (link->quiet_until == 0)
         link->quiet_until = now + START_GRACE;
     unsigned work = 0;

@@ -22,7 +22,7 @@ static const char *const faults[OBJECTION_COUNT] = {
                         "and clientAuth",
     [OBJECTION_AUTHORITY] = "is a CA's, which could make one for any node; revoke it, and issue "
                             "one with basicConstraints CA:FALSE",
-    [OBJECTION_ALTERED_CARD] = "came in a call that was altered on its way; find what rewrites UDP "
+    [OBJECTION_ALTERED_CARD] = "came in a call that was altered on its way; find what rewrites "
                                "packets between the machines",
     [OBJECTION_LAPSED] = "is no longer accepted; issue a new one",
 };

@@ -18,8 +18,8 @@ enum objection {
     OBJECTION_AUTHORITY,
     OBJECTION_ALTERED_CARD,
     OBJECTION_SECOND_PROCESS,
-    /* The certificate was good when the connection was made. The peer may have a better one by now,
-     * so this is no complaint: the next handshake tells. */
+    /* The certificate or the key was good when the connection was made. The peer may have a better
+     * one by now, so this is no complaint: the next handshake tells. */
     OBJECTION_LAPSED,
     OBJECTION_COUNT
 };

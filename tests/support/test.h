@@ -10,6 +10,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/server.h"
 #include "tests/support/settings.h"
+#include "tests/support/space.h"
 #include "tests/support/sql.h"
 
 /* Skips the test, giving the reason as for printf. Under CI=true it fails instead. */
@@ -37,6 +38,15 @@ static inline void require_root(void)
 {
     if (geteuid() != 0)
         skip_test("this test needs root; tests/run gets it through sudo");
+}
+
+static inline struct child *space_new(void)
+{
+    require_root();
+    struct child *space = space_try();
+    if (space == NULL)
+        skip_test("this machine does not allow network namespaces");
+    return space;
 }
 
 static inline void assert_contains(const char *text, const char *part)

@@ -119,8 +119,8 @@ Test(certificates, commands_check_the_files_that_this_machine_needs)
     assert_contains(cluster_command(cluster, 1, "run", "west", "--yes"), "west.key");
     assert_contains(cluster_command(cluster, 1, "run", "west", "--standby"), "west.key");
     cluster_command(cluster, 0, "-n", "east", "check");
-    /* An address for documentation, which no machine has. Nothing is sent to it. */
-    cluster_command(cluster, 0, "check", "--set", "west.address=192.0.2.1:7400");
+    /* No machine has this address, and nothing can be sent to it from the loopback's. */
+    cluster_command(cluster, 0, "check", "--set", "west.address=240.0.0.1:7400");
 
     issue(cluster, "ca", "west", "365");
     cluster_start(cluster, NULL);

@@ -11,6 +11,7 @@
 
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
+#include "tests/support/space.h"
 #include "tests/support/sql.h"
 
 enum {
@@ -99,7 +100,7 @@ void cluster_write(const struct cluster *cluster)
             node->mirrored != NULL ? "[mirror %s]\nnode = %s\n" : "[node %s]\ndatabase = %s\n",
             node->name, node->mirrored != NULL ? node->mirrored : node->database);
         g_string_append_printf(text, "data_dir = %s\n%s\n", node->data_dir, node->settings);
-        if (cluster->layout != ONE_PROCESS)
+        if (cluster->layout != ONE_PROCESS && node->host != NULL)
             g_string_append_printf(text, "address = %s:%u\n", node->host, node->port);
         if (cluster->layout == OVER_MEMIF)
             g_string_append_printf(
@@ -114,9 +115,12 @@ void cluster_write(const struct cluster *cluster)
 
 /* ---- Processes ---- */
 
-struct child *cluster_spawn_with(const struct cluster *cluster, const char *const *words)
+struct child *cluster_spawn_in(const struct cluster *cluster, const struct child *space,
+                               const char *const *words)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    if (space != NULL)
+        space_enter(builder, space);
     g_strv_builder_add(builder, TAILRACE_PROGRAM);
     g_strv_builder_addv(builder, (const char **)words);
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
@@ -168,10 +172,12 @@ void cluster_start(struct cluster *cluster, struct cluster_node *node)
             continue;
         g_assert(each->process == NULL);
         const char *const *sets = each->overrides;
-        each->process = shared ? shared
-                               : cluster_spawn(cluster, "run", each->name, "--yes",
-                                               sets[0] != NULL ? "--set" : NULL, sets[0],
-                                               sets[1] != NULL ? "--set" : NULL, sets[1]);
+        each->process = shared
+                            ? shared
+                            : cluster_spawn_in(cluster, each->space,
+                                               STRINGS("run", each->name, "--yes",
+                                                       sets[0] != NULL ? "--set" : NULL, sets[0],
+                                                       sets[1] != NULL ? "--set" : NULL, sets[1]));
     }
 }
 

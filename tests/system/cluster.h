@@ -25,9 +25,10 @@ struct cluster_node {
     const char *settings; /* More lines for its section. */
     const char *host;     /* An address of the loopback interface, unless changed. */
     unsigned port;
-    const char *mirrored;     /* The node that it is a mirror of, or NULL. */
-    const char *overrides[2]; /* For --set in its own process, or NULL. */
-    struct child *process;    /* NULL while stopped. In ONE_PROCESS, the nodes have the same. */
+    const char *mirrored;      /* The node that it is a mirror of, or NULL. */
+    const char *overrides[2];  /* For --set in its own process, or NULL. */
+    const struct child *space; /* The namespace that it runs in, or NULL. */
+    struct child *process;     /* NULL while stopped. In ONE_PROCESS, the nodes have the same. */
 };
 
 /* Change any field, and then call cluster_write. */
@@ -63,7 +64,9 @@ void cluster_kill(struct cluster *cluster, struct cluster_node *node);
 
 /* Starts `tailrace` with those words, in the cluster's folder. */
 #define cluster_spawn(cluster, ...) cluster_spawn_with(cluster, STRINGS(__VA_ARGS__))
-struct child *cluster_spawn_with(const struct cluster *cluster, const char *const *words);
+#define cluster_spawn_with(cluster, words) cluster_spawn_in(cluster, NULL, words)
+struct child *cluster_spawn_in(const struct cluster *cluster, const struct child *space,
+                               const char *const *words);
 
 /* Waits for its end, and requires that exit status. Returns its output, followed by its errors. */
 const char *cluster_collect(const struct cluster *cluster, struct child *command, int status);

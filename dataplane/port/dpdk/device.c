@@ -309,7 +309,7 @@ static bool open_device(struct dpdk_port *self, const char *device, struct error
 struct port *port_open_dpdk(const struct dpdk_options *options, struct error *error)
 {
     static const struct port_operations operations = {dpdk_receive, dpdk_send, dpdk_rest,
-                                                      dpdk_close};
+                                                      dpdk_close, NULL};
     struct ethernet_route route;
     if (!ethernet_route_parse(options, &route, error))
         return NULL;

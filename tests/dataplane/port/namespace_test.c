@@ -38,4 +38,22 @@ Test(namespace, kernel_sockets_speak_ipv6)
     space_run(space, "ip link set lo up");
     peers_exercise(&(struct peer){"send", "[::1]:7400", "[::1]:7401", .space = space},
                    &(struct peer){"receive", "[::1]:7401", "[::1]:7400", .space = space});
+    peers_exercise(&(struct peer){"send", "[::1]:7400", "[::1]:7401", "tcp", .space = space},
+                   &(struct peer){"receive", "[::1]:7401", NULL, "tcp", .space = space});
+}
+
+Test(namespace, a_socket_on_all_of_ipv6_dials_and_answers_ipv4_too)
+{
+    struct child *space = space_new();
+    if (access("/proc/net/if_inet6", F_OK) != 0)
+        skip_test("this kernel has no IPv6");
+    space_run(space, "ip link set lo up");
+    for (unsigned way = 0; way < 4; way++) {
+        const char *kind = way < 2 ? NULL : "tcp";
+        bool dials = way % 2 == 0;
+        peers_exercise(&(struct peer){"send", "[::]:7400", dials ? "127.0.0.1:7401" : NULL, kind,
+                                      .space = space},
+                       &(struct peer){"receive", "127.0.0.1:7401", dials ? NULL : "127.0.0.1:7400",
+                                      kind, .space = space});
+    }
 }

@@ -10,12 +10,6 @@ static const char *position_path(void)
     return scratch_path("position");
 }
 
-static void add_entry(GStrvBuilder *builder, const struct child *space)
-{
-    g_autofree char *target = g_strdup_printf("--target=%d", child_pid(space));
-    g_strv_builder_add_many(builder, "nsenter", target, "--net", "--mount", NULL);
-}
-
 /* The build folder may be closed to other users. */
 static const char *open_to_everyone(void)
 {
@@ -31,7 +25,7 @@ void peer_start(struct peer *peer)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     if (peer->space != NULL)
-        add_entry(builder, peer->space);
+        space_enter(builder, peer->space);
     /* The list ends at the first of the optional ones that is NULL. */
     g_strv_builder_add_many(builder, peer->unprivileged ? open_to_everyone() : CHANNEL_PEER,
                             peer->role, position_path(), peer->address,
@@ -99,37 +93,6 @@ void peers_exercise(struct peer *one, struct peer *other)
     peer_await(other, "flowing");
     peer_stop(one);
     peer_stop(other);
-}
-
-struct child *space_new(void)
-{
-    require_root();
-    if (child_run(.arguments = STRINGS("unshare", "--net", "--mount", "true")).status != 0)
-        skip_test("this machine does not allow network namespaces");
-    struct child *space = child_start(.arguments = STRINGS("unshare", "--net", "--mount", "sh",
-                                                           "-c", "echo inside; exec sleep 3600"));
-    cr_assert(child_await_text(space, "inside", TEST_PATIENCE_SECONDS));
-    return space;
-}
-
-void space_run(const struct child *space, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    g_autofree char *command = g_strdup_vprintf(format, values);
-    va_end(values);
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    add_entry(builder, space);
-    g_strv_builder_add_many(builder, "sh", "-c", command, NULL);
-    g_auto(GStrv) arguments = g_strv_builder_end(builder);
-    child_check(.arguments = (const char *const *)arguments);
-}
-
-void space_connect(const struct child *one, const struct child *other, const char *name)
-{
-    space_run(one, "ip link add %s type veth peer name %s netns %d", name, name, child_pid(other));
-    space_run(one, "ip link set %s up", name);
-    space_run(other, "ip link set %s up", name);
 }
 
 void peers_exercise_over_veth(const char *device, bool kernel_dials)

@@ -1,4 +1,4 @@
-/* The two ends of a channel as processes (peer/main.c), and network namespaces to put them in. */
+/* The two ends of a channel as processes (peer/main.c). */
 #pragma once
 
 #include "tests/support/test.h"
@@ -6,8 +6,8 @@
 struct peer {
     const char *role; /* "send" or "receive". */
     const char *address;
-    const char *calls; /* NULL if it never dials. */
-    const char *device;
+    const char *calls;  /* NULL if it never dials. */
+    const char *device; /* Or "tcp". */
     const char *gateway;
     const char *netmask;
     struct child *space; /* NULL for our own. */
@@ -27,16 +27,6 @@ void peers_await_messages(uint64_t count);
 
 /* Starts both, sees data flow, through a kill of each too, and stops them. */
 void peers_exercise(struct peer *one, struct peer *other);
-
-/* An empty network namespace with private mounts, which lasts as long as the process returned. */
-struct child *space_new(void);
-
-/* Runs a shell command in it. */
-void space_run(const struct child *space, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-
-/* A veth pair, up, with the same name at both ends. */
-void space_connect(const struct child *one, const struct child *other, const char *name);
 
 /* peers_exercise between a DPDK device on the interface "wire" and a kernel socket at its other
  * end. One of them dials and sends. */

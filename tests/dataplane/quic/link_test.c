@@ -189,11 +189,11 @@ static struct card card_of_west(struct version_range protocols)
 Test(link, a_good_card_gets_no_handshake_without_the_key_or_a_common_version)
 {
     struct buffer bytes = {0};
-    struct key key = {0};
+    const struct keyring keys = {.count = 1};
     const struct card card = card_of_west(PROTOCOL_RANGE);
     const struct version_range later = {PROTOCOL_VERSION + 1, PROTOCOL_VERSION + 1};
-    card_write(&card, &key, &bytes);
-    struct key right = card_handshake_key(buffer_slice(&bytes), &key);
+    card_write(&card, &keys, &bytes);
+    struct key right = card_handshake_key(buffer_slice(&bytes), keys.keys);
     cr_assert_gt(answers_to_call(buffer_slice(&bytes), PROTOCOL_RANGE, right), 0);
     cr_assert_eq(answers_to_call(buffer_slice(&bytes), PROTOCOL_RANGE, (struct key){{1}}), 0);
     cr_assert_eq(answers_to_call(buffer_slice(&bytes), later, right), 0);
@@ -207,17 +207,17 @@ Test(link, a_card_proves_its_versions_and_a_later_one_may_have_more_members)
         PROOF_SIZE = 16
     };
     struct buffer bytes = {0};
-    struct key key = {0};
+    const struct keyring keys = {.count = 1};
     struct error error;
     struct card read;
     const struct card card = card_of_west((struct version_range){2, 3});
-    card_write(&card, &key, &bytes);
+    card_write(&card, &keys, &bytes);
     bytes.size -= PROOF_SIZE;
     put_string(&bytes, "a later member");
-    put_bytes(&bytes, key_derive(&key, "card", buffer_slice(&bytes)).bytes, PROOF_SIZE);
-    cr_assert(card_read(buffer_slice(&bytes), &read) && card_check(&read, &card, &key, &error));
+    put_bytes(&bytes, key_derive(keys.keys, "card", buffer_slice(&bytes)).bytes, PROOF_SIZE);
+    cr_assert(card_read(buffer_slice(&bytes), &read) && card_check(&read, &card, &keys, &error));
     store_u32(bytes.bytes + OLDEST_OFFSET, 1);
-    cr_assert(card_read(buffer_slice(&bytes), &read) && !card_check(&read, &card, &key, &error));
+    cr_assert(card_read(buffer_slice(&bytes), &read) && !card_check(&read, &card, &keys, &error));
     buffer_free(&bytes);
 }
 

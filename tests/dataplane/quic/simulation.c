@@ -102,7 +102,7 @@ static void simulated_rest(struct port *port, uint64_t now, struct rest *rest)
 struct simulation *simulation_new(uint32_t seed)
 {
     static const struct port_operations operations = {simulated_receive, simulated_send,
-                                                      simulated_rest, NULL};
+                                                      simulated_rest, NULL, NULL};
     struct simulation *simulation = g_new0(struct simulation, 1);
     simulation->now = 1000 * SECOND;
     simulation->random = g_rand_new_with_seed(seed);
@@ -137,6 +137,7 @@ struct node *simulation_start(struct simulation *simulation, unsigned index,
     node->endpoint = endpoint_new(&(struct endpoint_options){.cluster = cluster,
                                                              .node = options.name,
                                                              .key = &key,
+                                                             .key_watch = options.key_watch,
                                                              .credentials = options.credentials,
                                                              .port = &node->port,
                                                              .protocols = options.protocols,

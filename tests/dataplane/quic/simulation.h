@@ -21,6 +21,7 @@ struct node_options {
     struct version_range protocols;
     uint32_t epoch;
     struct credentials *credentials; /* In place of the key. */
+    struct key_watch *key_watch;     /* Likewise. */
     const char *sibling_name;        /* Its own, if the peer is another instance of it. */
 };
 

@@ -4,7 +4,7 @@
  *
  * It carries the synthetic log until SIGTERM, and prints "flowing" once a message that this very
  * process handled has been taken. The receiver keeps its position in the file, which outlasts a
- * kill. A PEER-ADDRESS of "-" never dials. */
+ * kill. A PEER-ADDRESS of "-" never dials, and a DEVICE of "tcp" is that port. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -124,8 +124,10 @@ int main(int count, char **arguments)
     struct error error;
     struct dpdk_options options = {arguments[5], arguments[3], count > 6 ? arguments[6] : NULL,
                                    count > 7 ? arguments[7] : NULL};
-    struct port *port = options.device != NULL ? port_open_dpdk(&options, &error)
-                                               : port_open_socket(options.address, &error);
+    struct port *port = options.device == NULL ? port_open_udp(options.address, &error)
+                        : strcmp(options.device, "tcp") == 0
+                            ? port_open_tcp(options.address, &error)
+                            : port_open_dpdk(&options, &error);
     if (port == NULL) {
         puts(error.text);
         return 1;

@@ -1,0 +1,225 @@
+/* pgbench between two machines with a router between them, each a network namespace. */
+#include "tests/support/seccomp.h"
+#include "tests/system/bank.h"
+
+#define EAST_HOST "10.1.0.2"
+#define WEST_HOST "10.2.0.2"
+#define WEST_PORT "7400"
+#define TCP "transport = tcp"
+
+static struct child *router;
+
+static void join_router(struct cluster_node *node, unsigned net)
+{
+    node->space = space_new();
+    node->host = net == 1 ? EAST_HOST : WEST_HOST;
+    node->port = 7400;
+    space_connect(node->space, router, node->name);
+    space_run(router,
+              "ip address add 10.%u.0.1/24 dev %s && ip address add fd0%u::1/64 dev %s nodad", net,
+              node->name, net, node->name);
+    /* A veth would pass a train of segments whole, whatever its MTU. */
+    space_run(node->space,
+              "ip link set lo up && ip link set %s gso_max_segs 1 && "
+              "ip address add %s/24 dev %s && ip route add default via 10.%u.0.1 && "
+              "ip address add fd0%u::2/64 dev %s nodad && ip route add default via fd0%u::1",
+              node->name, node->host, node->name, net, net, node->name, net);
+}
+
+static void lay_out(struct cluster *cluster, const char *settings)
+{
+    router = space_new();
+    space_run(router, "echo 1 > /proc/sys/net/ipv4/ip_forward && "
+                      "echo 1 > /proc/sys/net/ipv6/conf/all/forwarding && "
+                      "echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad");
+    join_router(EAST(cluster), 1);
+    join_router(WEST(cluster), 2);
+    cluster->settings = settings;
+    cluster_write(cluster);
+}
+
+static struct cluster *open_bank(struct bank *bank, const char *settings)
+{
+    require_root();
+    bank_open(bank, OVER_SOCKETS, SERVER_OLDEST_VERSION);
+    lay_out(bank->cluster, settings);
+    return bank->cluster;
+}
+
+/* Both ways, and with no word of it to the sender. */
+static void drop_packets_over(unsigned size)
+{
+    space_run(router,
+              "ip rule add iif lo ipproto icmp blackhole; "
+              "ip route replace 10.1.0.0/24 dev east mtu lock %u && "
+              "ip route replace 10.2.0.0/24 dev west mtu lock %u",
+              size, size);
+}
+
+static void drop(const char *selector)
+{
+    space_run(router, "ip rule add %s blackhole", selector);
+}
+
+static const char *check_at(const struct cluster *cluster, const struct cluster_node *node,
+                            int status)
+{
+    return cluster_collect(
+        cluster, cluster_spawn_in(cluster, node->space, STRINGS("-n", node->name, "check")),
+        status);
+}
+
+static void start_flowing(struct bank *bank)
+{
+    cluster_start(bank->cluster, NULL);
+    cluster_wait(bank->cluster);
+    bank_await_new_sums(bank);
+}
+
+static long packet_size(const struct cluster *cluster)
+{
+    return strtol(report_at(cluster_poll_status(cluster), "links/0/packet_size"), NULL, 10);
+}
+
+Test(networks, ipv6_with_an_mtu_of_1280_and_no_io_uring)
+{
+    struct bank bank;
+    struct cluster *cluster = open_bank(&bank, NULL);
+    refuse_system_call(SYS_io_uring_setup);
+    space_run(router, "ip link set west mtu 1280");
+    space_run(WEST(cluster)->space, "ip link set west mtu 1280");
+    EAST(cluster)->host = "[fd01::2]";
+    WEST(cluster)->host = "[fd02::2]";
+    cluster_write(cluster);
+    start_flowing(&bank);
+    assert_contains(check_at(cluster, EAST(cluster), 0), "east to west: answers by UDP");
+    cr_assert_str_eq(report_at(cluster_poll_status(cluster), "nodes/0/capture/log"), "stream");
+    cr_assert(packet_size(cluster) >= 1200 && packet_size(cluster) <= 1232);
+    bank_close(&bank, SUMS_BETWEEN_KILLS);
+}
+
+static void replicate_through_a_black_hole(const char *settings)
+{
+    struct bank bank;
+    struct cluster *cluster = open_bank(&bank, settings);
+    start_flowing(&bank);
+    cr_assert_gt(packet_size(cluster), 1280);
+    drop_packets_over(1280);
+    sql_run(bank.source,
+            "CREATE TABLE wide AS SELECT n, md5(n::text) FROM generate_series(1, 9999) n");
+    cluster_wait(cluster);
+    if (settings == NULL)
+        cr_assert_leq(packet_size(cluster), 1252);
+    cluster_kill(cluster, WEST(cluster));
+    cluster_start(cluster, WEST(cluster));
+    bank_await_new_sums(&bank);
+    bank_close(&bank, 2 * SUMS_BETWEEN_KILLS);
+}
+
+Test(networks, large_packets_are_dropped_in_silence)
+{
+    replicate_through_a_black_hole(NULL);
+}
+
+Test(networks, large_packets_are_dropped_in_silence_under_tcp)
+{
+    replicate_through_a_black_hole(TCP);
+}
+
+Test(networks, check_names_blocked_udp_and_tcp_gets_through)
+{
+    struct bank bank;
+    struct cluster *cluster = open_bank(&bank, NULL);
+    drop("ipproto udp");
+    const char *said = check_at(cluster, EAST(cluster), 0);
+    assert_contains(said, "UDP to " WEST_HOST ":" WEST_PORT " is blocked, though TCP reaches");
+    assert_contains(said, "Nothing else stands");
+    cluster_start(cluster, NULL);
+    cluster_await_problem(cluster, "retrying", "`tailrace check` tells what blocks");
+    assert_contains(check_at(cluster, EAST(cluster), 1), "set `transport = tcp`");
+
+    cluster_stop(cluster, NULL);
+    cluster->settings = TCP;
+    cluster_write(cluster);
+    start_flowing(&bank);
+    assert_contains(check_at(cluster, WEST(cluster), 0), "west to east: answers by TCP");
+    cr_assert_str_eq(report_at(cluster_poll_status(cluster), "links/0/port"), "tcp");
+
+    /* As when a firewall forgets its connections, and says nothing. */
+    drop("ipproto tcp");
+    cluster_await(cluster, "links/0/state", "down");
+    space_run(router, "ip rule del ipproto tcp blackhole");
+    cluster_wait(cluster);
+    bank_await_new_sums(&bank);
+    bank_close(&bank, 2 * SUMS_BETWEEN_KILLS);
+}
+
+/* West is behind NAT, so to say: its address leads nowhere, and it listens on another port. */
+static void replicate_with_west_dialling(const char *settings, const char *west_host)
+{
+    struct bank bank;
+    struct cluster *cluster = open_bank(&bank, settings);
+    space_run(router, "ip route add blackhole 10.9.0.0/24");
+    WEST(cluster)->host = west_host;
+    WEST(cluster)->settings = "listen = 0.0.0.0:7500";
+    EAST(cluster)->settings = "listen = [::]";
+    cluster_write(cluster);
+    start_flowing(&bank);
+    assert_contains(check_at(cluster, EAST(cluster), 0), "east to west: is up");
+    for (unsigned index = 0; index < 2; index++) {
+        cluster_kill(cluster, &cluster->nodes[index]);
+        cluster_start(cluster, &cluster->nodes[index]);
+        cluster_wait(cluster);
+        bank_await_new_sums(&bank);
+    }
+    bank_close(&bank, 3 * SUMS_BETWEEN_KILLS);
+}
+
+Test(networks, only_one_side_can_dial)
+{
+    replicate_with_west_dialling(NULL, "10.9.0.2");
+}
+
+Test(networks, only_one_side_has_an_address_under_tcp)
+{
+    replicate_with_west_dialling(TCP, NULL);
+}
+
+static void assert_check_says(const struct cluster *cluster, int status, const char *part)
+{
+    cluster_write(cluster);
+    assert_contains(check_at(cluster, EAST(cluster), status), part);
+}
+
+Test(networks, check_names_what_else_stands_between_two_nodes)
+{
+    struct cluster *cluster = shop_new(OVER_SOCKETS).cluster;
+    lay_out(cluster, NULL);
+    assert_check_says(cluster, 0, "nothing listens on UDP " WEST_HOST);
+    cluster_start(cluster, WEST(cluster));
+    node_expect_log(WEST(cluster), "link to east");
+    assert_check_says(cluster, 0, "east to west: answers by UDP");
+    cr_assert_null(strstr(child_errors(WEST(cluster)->process), "link_refused"));
+
+    cluster->settings = TCP;
+    assert_check_says(cluster, 1, "uses UDP, and this file says TCP");
+    cluster->settings = NULL;
+    const char *key = cluster->key_file;
+    cluster->key_file = scratch_path("other.key");
+    cluster_command(cluster, 0, "keygen", cluster->key_file);
+    assert_check_says(cluster, 1, "node west has a different key");
+    cluster->key_file = key;
+
+    EAST(cluster)->host = "10.9.0.1";
+    assert_check_says(cluster, 1, "cannot listen on 10.9.0.1:7400");
+    EAST(cluster)->host = EAST_HOST;
+    WEST(cluster)->host = "10.9.0.2";
+    assert_check_says(cluster, 0, "UDP cannot reach 10.9.0.2:7400: Network is unreachable");
+    WEST(cluster)->host = WEST_HOST;
+
+    drop_packets_over(1000);
+    assert_check_says(cluster, 0, "does not pass packets of 1280 bytes");
+    drop("to " WEST_HOST);
+    assert_check_says(cluster, 0, "nothing comes back from " WEST_HOST);
+    cluster_stop(cluster, WEST(cluster));
+}
