@@ -157,12 +157,12 @@ static void compare_filters(const char *log, int count, guint32 round)
 Test(filters, select_what_the_server_does)
 {
     /* In rounds, so that each load is well within the patience of `wait`. */
-    for (guint32 round = 0; round < (test_full() ? 5 : 1); round++)
-        compare_filters("files", test_full() ? 300 : 120, round);
+    for (guint32 round = 0; round < (test_full() ? 12 : 1); round++)
+        compare_filters("files", 120, round);
 }
 
 Test(filters, select_the_same_under_pgoutput)
 {
-    for (guint32 round = 0; round < (test_full() ? 2 : 1); round++)
-        compare_filters("pgoutput", test_full() ? 250 : 40, round);
+    for (guint32 round = 0; round < (test_full() ? 4 : 1); round++)
+        compare_filters("pgoutput", test_full() ? 120 : 40, round);
 }

@@ -238,6 +238,9 @@ static bool conclude(const struct sitting *sitting, bool is_deferred, struct err
     if (!store_cover(sitting->clerk, json_array_size(notes) == 0 && !is_deferred, has_begun, error))
         return false;
     publish_notes(tailor, notes);
+    /* What a table has failed for may just have been made. */
+    if (book_count(sitting->clerk->book, PHASE_FAILED) > 0)
+        porter_hurry(tailor->options.porter);
     atomic_store(&tailor->has_begun, has_begun);
     atomic_store(&tailor->has_failures, has_failures);
     atomic_store(&tailor->has_deferred, is_deferred);
