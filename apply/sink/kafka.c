@@ -16,6 +16,7 @@
 #include "apply/sink/kafka_settings.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "dataplane/runtime/secret.h"
 #include "dataplane/runtime/thread.h"
 
 #define HALT_GRACE (2 * SECOND)
@@ -38,7 +39,9 @@ struct topic {
 
 struct kafka {
     struct sink sink;
-    struct kafka_options options;
+    struct kafka_options options; /* With the settings as they were fetched. */
+    const char *const *forms;
+    uint64_t next_fetch;
     rd_kafka_t *producer;
     bool idempotent;
     GHashTable *topics; /* By name. librdkafka would search a list for each message. */
@@ -203,6 +206,47 @@ static void complain(struct kafka *kafka)
     kafka->complained = true;
 }
 
+/* For g_strfreev; NULL on failure. */
+static char **fetch_settings(const char *const *forms, const struct halt *halt, struct error *error)
+{
+    g_autoptr(GStrvBuilder) settings = g_strv_builder_new();
+    for (; forms != NULL && forms[0] != NULL; forms += 2) {
+        g_autofree char *value = secret_fetch(forms[1], halt, error);
+        if (value == NULL) {
+            fail_within(error, "`kafka.%s`", forms[0]);
+            return NULL;
+        }
+        g_strv_builder_add_many(settings, forms[0], value, NULL);
+    }
+    return g_strv_builder_end(settings);
+}
+
+static const char *value_of(const char *const *settings, const char *name)
+{
+    for (; settings[0] != NULL; settings += 2) {
+        if (strcmp(settings[0], name) == 0)
+            return settings[1];
+    }
+    return NULL;
+}
+
+/* librdkafka connects by itself, so a refusal is the first that we hear of a connection. */
+static void renew_login(struct kafka *kafka)
+{
+    struct error ignored; /* The refusal is on show. */
+    char **settings = fetch_settings(kafka->forms, kafka->options.halt, &ignored);
+    kafka->next_fetch = clock_now() + SECOND;
+    if (settings == NULL)
+        return;
+    bool is_new = !g_strv_equal((const char *const *)settings, kafka->options.settings);
+    g_strfreev((char **)kafka->options.settings);
+    kafka->options.settings = (const char *const *)settings;
+    const char *user = value_of(kafka->options.settings, "sasl.username");
+    const char *password = value_of(kafka->options.settings, "sasl.password");
+    if (user != NULL && password != NULL && is_new)
+        rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(kafka->producer, user, password));
+}
+
 /* Takes in librdkafka's reports, and brings the health up to date. */
 static void review(struct kafka *kafka)
 {
@@ -213,6 +257,8 @@ static void review(struct kafka *kafka)
     bool alive = kafka->acknowledged != kafka->acknowledged_at_review;
     kafka->acknowledged_at_review = kafka->acknowledged;
     bool troubled = kafka->trouble.kind != ERROR_NONE;
+    if (kafka->trouble.kind == ERROR_OPERATOR && now >= kafka->next_fetch)
+        renew_login(kafka);
     /* librdkafka does not say when a broker is back, and with nothing to send we would not see it.
      */
     if (!alive && troubled && is_settled(kafka) && now >= kafka->next_question) {
@@ -377,6 +423,7 @@ static void kafka_close(struct sink *sink)
     if (pthread_timedjoin_np(closer.handle, NULL, &limit) != 0)
         pthread_detach(closer.handle);
     buffer_free(&kafka->refused_key);
+    g_strfreev((char **)kafka->options.settings);
     g_free(kafka);
 }
 
@@ -389,12 +436,16 @@ static const struct sink_operations operations = {
 
 struct sink *kafka_sink_open(const struct kafka_options *options, struct error *error)
 {
-    rd_kafka_conf_t *configuration = kafka_configure(options, error);
+    g_auto(GStrv) settings = fetch_settings(options->settings, options->halt, error);
+    struct kafka_options fetched = *options;
+    fetched.settings = (const char *const *)settings;
+    rd_kafka_conf_t *configuration = settings != NULL ? kafka_configure(&fetched, error) : NULL;
     if (configuration == NULL)
         return NULL;
     struct kafka *kafka = g_new0(struct kafka, 1);
     kafka->sink.operations = &operations;
-    kafka->options = *options;
+    kafka->options = fetched;
+    kafka->forms = options->settings;
     kafka->idempotent = kafka_is_idempotent(configuration);
     rd_kafka_conf_set_opaque(configuration, kafka);
     rd_kafka_conf_set_dr_msg_cb(configuration, on_delivery);
@@ -404,7 +455,7 @@ struct sink *kafka_sink_open(const struct kafka_options *options, struct error *
     /* It blocks every signal in the threads that it starts. */
     kafka->producer = rd_kafka_new(RD_KAFKA_PRODUCER, configuration, reason, sizeof reason);
     if (kafka->producer == NULL) {
-        g_autofree char *masked = kafka_mask_secrets(options->settings, reason);
+        g_autofree char *masked = kafka_mask_secrets(fetched.settings, reason);
         fail(error, ERROR_OPERATOR,
              "the Kafka producer cannot start (%s); check the publication's kafka.* settings and "
              "the files that they name",
@@ -413,6 +464,7 @@ struct sink *kafka_sink_open(const struct kafka_options *options, struct error *
         g_free(kafka);
         return NULL;
     }
+    settings = NULL; /* They are the sink's now. */
     rd_kafka_set_log_queue(kafka->producer, NULL);
     kafka->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_topic);
     return &kafka->sink;

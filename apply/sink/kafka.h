@@ -8,7 +8,8 @@
 /* All borrowed, for the sink's life. */
 struct kafka_options {
     const char *brokers;
-    /* The user's producer settings: a name, its value, and so on, ending with NULL. */
+    /* The user's producer settings: a name, its value as a secret's form, and so on, ending with
+     * NULL. */
     const char *const *settings;
     const char *client; /* Its client.id, unless the settings have one. */
     const struct halt *halt;

@@ -5,6 +5,7 @@
 #include "ctl/alert/shell.h"
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/runtime/secret.h"
 
 #define PATIENCE (30 * SECOND)
 
@@ -77,6 +78,7 @@ static bool post(const char *url, const json_t *notification, const struct halt 
     g_autoptr(CURL) curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     return perform(curl, url, halt, error);
 }
 
@@ -87,7 +89,7 @@ static curl_list *add_header(curl_list *headers, const char *name, const char *v
 }
 
 /* A password never goes unencrypted. Without one, the mail goes as it would between servers. */
-static bool mail(const struct alerts_config *alerts, const json_t *notification,
+static bool mail(const struct alerts_config *alerts, const char *url, const json_t *notification,
                  const struct halt *halt, struct error *error)
 {
     g_autofree char *sender = alerts->sender != NULL
@@ -109,24 +111,35 @@ static bool mail(const struct alerts_config *alerts, const json_t *notification,
     g_autoptr(CURL) curl = curl_easy_init();
     g_autoptr(curl_mime) body = curl_mime_init(curl);
     curl_mime_data(curl_mime_addpart(body), text, CURL_ZERO_TERMINATED);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "smtp,smtps");
     curl_easy_setopt(curl, CURLOPT_MAIL_FROM, sender);
     curl_easy_setopt(curl, CURLOPT_MAIL_RCPT, recipients);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_MIMEPOST, body);
     curl_easy_setopt(curl, CURLOPT_USE_SSL,
-                     (long)(strchr(alerts->smtp, '@') != NULL ? CURLUSESSL_ALL : CURLUSESSL_NONE));
-    return perform(curl, alerts->smtp, halt, error);
+                     (long)(strchr(url, '@') != NULL ? CURLUSESSL_ALL : CURLUSESSL_NONE));
+    return perform(curl, url, halt, error);
+}
+
+static bool send_to_url(const struct alerts_config *alerts, bool is_webhook,
+                        const json_t *notification, const struct halt *halt, struct error *error)
+{
+    *error = is_webhook ? alerts->webhook_problem : alerts->smtp_problem;
+    g_autofree char *url =
+        error->kind == ERROR_NONE
+            ? secret_fetch(is_webhook ? alerts->webhook : alerts->smtp, halt, error)
+            : NULL;
+    return url != NULL && (is_webhook ? post(url, notification, halt, error)
+                                      : mail(alerts, url, notification, halt, error));
 }
 
 bool channel_send(const struct alerts_config *alerts, enum channel channel,
                   const json_t *notification, const struct halt *halt, struct error *error)
 {
-    *error = channel == CHANNEL_WEBHOOK ? alerts->webhook_problem : alerts->smtp_problem;
     const struct shell_job job = {alerts->command, notification, "TAILRACE_ALERT_", PATIENCE, halt};
-    bool sent = channel == CHANNEL_COMMAND   ? shell_run(&job, error)
-                : error->kind != ERROR_NONE  ? false
-                : channel == CHANNEL_WEBHOOK ? post(alerts->webhook, notification, halt, error)
-                                             : mail(alerts, notification, halt, error);
+    bool sent = channel == CHANNEL_COMMAND
+                    ? shell_run(&job, error)
+                    : send_to_url(alerts, channel == CHANNEL_WEBHOOK, notification, halt, error);
     return sent || fail(error, ERROR_OPERATOR,
                         "`%s` under [alerts] has failed (%s); mend it, and try it with `tailrace "
                         "alerts test`",

@@ -1,4 +1,4 @@
-/* Running the operator's own commands. */
+/* Telling one of the operator's commands about something. */
 #pragma once
 
 #include <jansson.h>
@@ -19,6 +19,3 @@ struct shell_job {
 
 /* Blocks, and fails unless its exit status is 0. Its standard output is dropped. */
 bool shell_run(const struct shell_job *job, struct error *error);
-
-/* A GSpawnChildSetupFunc. The program's own threads block and ignore signals that others need. */
-void shell_prepare_child(void *unused);

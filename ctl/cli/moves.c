@@ -1,9 +1,9 @@
 /* The commands that ctl/conduct/ carries out, on either side of the command socket. */
-#include "ctl/alert/shell.h"
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
 #include "ctl/conduct/conductor.h"
 #include "ctl/node/report.h"
+#include "dataplane/runtime/subprocess.h"
 
 static bool is_command(const struct invocation *invocation, const char *name)
 {
@@ -90,7 +90,7 @@ bool serve_move(struct node *node, const struct invocation *invocation, int clie
     g_auto(GStrv) words = compose_words(node_site(node), invocation, "--yes");
     g_autofree char *output = NULL;
     g_autoptr(GError) problem = NULL;
-    if (!g_spawn_sync(NULL, rehearsal, NULL, G_SPAWN_STDERR_TO_DEV_NULL, shell_prepare_child, NULL,
+    if (!g_spawn_sync(NULL, rehearsal, NULL, G_SPAWN_STDERR_TO_DEV_NULL, subprocess_prepare, NULL,
                       &output, NULL, NULL, &problem))
         return fail(&outcome->error, ERROR_OPERATOR, "%s", problem->message);
     json_auto_t *answer = json_loads(output, 0, NULL);
@@ -99,7 +99,7 @@ bool serve_move(struct node *node, const struct invocation *invocation, int clie
     bool is_sound = scope_take_verdict(answer, &outcome->error) &&
                     (!orders ||
                      g_spawn_async(NULL, words, NULL, G_SPAWN_STDOUT_TO_DEV_NULL,
-                                   shell_prepare_child, NULL, NULL, &problem) ||
+                                   subprocess_prepare, NULL, NULL, &problem) ||
                      fail(&outcome->error, ERROR_OPERATOR, "%s", problem->message));
     json_object_set_new(outcome->report, "ordered", json_boolean(is_sound && orders));
     return is_sound;

@@ -1,5 +1,7 @@
 #include "ctl/config/builder.h"
 
+#include "dataplane/runtime/secret.h"
+
 void builder_blame(struct builder *builder, const char *key)
 {
     const struct setting *setting = section_get(builder->section, key);
@@ -25,7 +27,13 @@ void builder_forbid(struct builder *builder, const char *const *keys, const char
         builder_require(builder, section_get(builder->section, *keys) == NULL, *keys, complaint);
 }
 
-const char *builder_optional(struct builder *builder, const char *key)
+static bool is_for_shell(const struct builder *builder, const char *key)
+{
+    return strcmp(key, "command") == 0 || strcmp(key, "trigger") == 0 ||
+           builder->section->kind == SECTION_HOOKS;
+}
+
+static const char *expanded_value(struct builder *builder, const char *key)
 {
     const struct setting *setting = section_get(builder->section, key);
     if (builder->failed || setting == NULL)
@@ -34,12 +42,21 @@ const char *builder_optional(struct builder *builder, const char *key)
         return setting->value;
     fail(builder->error, ERROR_USAGE, "`%s` uses ${%s}, which is not set; %s", key,
          setting->missing_variable,
-         strcmp(key, "command") == 0 || strcmp(key, "trigger") == 0 ||
-                 builder->section->kind == SECTION_HOOKS
+         is_for_shell(builder, key)
              ? "export it, or leave out the braces for the shell to expand it"
              : "export that variable");
     builder_blame(builder, key);
     return NULL;
+}
+
+const char *builder_optional(struct builder *builder, const char *key)
+{
+    const char *value = expanded_value(builder, key);
+    builder_require(
+        builder, value == NULL || is_for_shell(builder, key) || !secret_varies(value), key,
+        "takes no ${file:...} or ${command:...}, which are for `database`, `http_token`, "
+        "`webhook`, `smtp` and Kafka's settings; write the value, or ${NAME}");
+    return builder->failed ? NULL : value;
 }
 
 char *builder_deferred(struct builder *builder, const char *key, struct error *problem)
@@ -52,7 +69,23 @@ char *builder_deferred(struct builder *builder, const char *key, struct error *p
              setting->typed);
         builder_blame(&deferred, key);
     }
-    return g_strdup(builder_optional(&deferred, key));
+    return g_strdup(expanded_value(&deferred, key));
+}
+
+static char *folder_of(const struct config *config)
+{
+    g_autofree char *file = g_canonicalize_filename(config->path, NULL);
+    return g_path_get_dirname(file);
+}
+
+char *builder_secret(struct builder *builder, const char *key, struct error *problem)
+{
+    g_autofree char *value = builder_deferred(builder, key, problem);
+    g_autofree char *folder = folder_of(builder->config);
+    const struct setting *setting = section_get(builder->section, key);
+    return value != NULL
+               ? secret_anchor(setting->line != 0 ? setting->typed : setting->value, folder)
+               : NULL;
 }
 
 char *builder_path(struct builder *builder, const char *key, const char *path)
@@ -62,8 +95,7 @@ char *builder_path(struct builder *builder, const char *key, const char *path)
              "~ is not expanded here; write ${HOME} or the whole path");
         builder_blame(builder, key);
     }
-    g_autofree char *file = g_canonicalize_filename(builder->config->path, NULL);
-    g_autofree char *folder = g_path_get_dirname(file);
+    g_autofree char *folder = folder_of(builder->config);
     return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
 }
 

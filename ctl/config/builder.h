@@ -21,9 +21,12 @@ void builder_blame(struct builder *builder, const char *key);
 const char *builder_optional(struct builder *builder, const char *key);
 const char *builder_required(struct builder *builder, const char *key);
 
-/* For a secret that only some machines have, for g_free. A variable that is not set fills in
+/* For what only some machines use, for g_free. A variable that is not set fills in
  * `problem` instead of failing. */
 char *builder_deferred(struct builder *builder, const char *key, struct error *problem);
+
+/* The same, but as a form (dataplane/runtime/secret.h), to be fetched at each use. */
+char *builder_secret(struct builder *builder, const char *key, struct error *problem);
 
 /* That value of the key as an absolute path, for g_free; NULL for NULL. */
 char *builder_path(struct builder *builder, const char *key, const char *path);

@@ -2,6 +2,8 @@
 
 #include <gnutls/gnutls.h>
 
+#include "dataplane/runtime/secret.h"
+
 static bool read_pem(const char *path, char **text, struct error *error)
 {
     g_autoptr(GError) problem = NULL;
@@ -23,6 +25,16 @@ static bool check_pair(char *certificate, char *key, struct error *error)
                              "together, and the key must have no passphrase");
 }
 
+char *http_fetch_token(const struct http_config *http, const struct halt *halt, struct error *error)
+{
+    g_autofree char *token = secret_fetch(http->token, halt, error);
+    if (token != NULL && strlen(token) >= LEAST_TOKEN_LENGTH)
+        return g_steal_pointer(&token);
+    fail(error, ERROR_USAGE, "`http_token`: %s",
+         token != NULL ? "it is too easy to guess; give it 16 characters or more" : error->text);
+    return NULL;
+}
+
 bool http_read_secrets(const struct http_config *http, char **certificate, char **key,
                        struct error *error)
 {
@@ -30,6 +42,9 @@ bool http_read_secrets(const struct http_config *http, char **certificate, char 
         *error = http->token_problem;
         return false;
     }
+    g_autofree char *token = http->token != NULL ? http_fetch_token(http, NULL, error) : NULL;
+    if (http->token != NULL && token == NULL)
+        return false;
     return http->key == NULL ||
            (read_pem(http->certificate, certificate, error) && read_pem(http->key, key, error) &&
             check_pair(*certificate, *key, error));

@@ -2,6 +2,11 @@
 #pragma once
 
 #include "ctl/config/monitoring.h"
+#include "dataplane/runtime/halt.h"
+
+/* For g_free; NULL on failure. Blocks. */
+char *http_fetch_token(const struct http_config *http, const struct halt *halt,
+                       struct error *error);
 
 /* Checks that the token can be had, and reads the two PEM files, for g_free even on failure. Both
  * stay NULL without TLS. */

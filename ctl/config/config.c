@@ -9,6 +9,8 @@
 #include "ctl/config/nearest.h"
 #include "ctl/config/publications.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/runtime/secret.h"
+#include "store/pg/hosts.h"
 
 #define DEFAULT_QUEUE_LIMIT (UINT64_C(32) << 30)
 #define DEFAULT_MAX_RETAINED_WAL (UINT64_C(32) << 30)
@@ -114,8 +116,9 @@ static void build_cluster(struct builder *builder)
 
 static void build_database(struct builder *builder, struct node_config *node)
 {
-    node->database = builder_deferred(builder, "database", &node->database_problem);
-    if (node->database != NULL && !check_connection_string(node->database, builder->error))
+    node->database = builder_secret(builder, "database", &node->database_problem);
+    g_autofree char *preview = secret_preview(node->database);
+    if (preview != NULL && !check_connection_string(preview, builder->error))
         builder_blame(builder, "database");
     const char *promotable = builder_optional(builder, "promotable");
     if (promotable != NULL && g_ascii_strcasecmp(promotable, "all") != 0)

@@ -22,7 +22,7 @@ enum {
 
 struct node_config {
     char *name;
-    char *database;                /* NULL also for one that only has queues. */
+    char *database;                /* A secret's form. NULL also for one that only has queues. */
     struct error database_problem; /* Why `database` cannot be used on this machine, if so. */
     char *data_dir;                /* Absolute. */
     char *address;                 /* This and the next four may be NULL. */

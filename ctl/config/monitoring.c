@@ -2,11 +2,11 @@
 
 #include "ctl/config/builder.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/runtime/secret.h"
 
 enum {
     DAY_MINUTES = 24 * 60,
     WEEK_MINUTES = 7 * DAY_MINUTES,
-    LEAST_TOKEN_LENGTH = 16,
     COUNT_LIMIT = 10000
 };
 
@@ -69,7 +69,7 @@ bool host_is_loopback(const char *host)
 void build_http(struct builder *builder, struct http_config *http)
 {
     const char *address = builder_optional(builder, "http");
-    http->token = builder_deferred(builder, "http_token", &http->token_problem);
+    http->token = builder_secret(builder, "http_token", &http->token_problem);
     http->certificate =
         builder_path(builder, "http_certificate", builder_optional(builder, "http_certificate"));
     http->key = builder_path(builder, "http_key", builder_optional(builder, "http_key"));
@@ -90,7 +90,8 @@ void build_http(struct builder *builder, struct http_config *http)
         refuse(builder, "http",
                "can be reached from other machines, and so needs an `http_token`; add one, or use "
                "127.0.0.1");
-    if (http->token != NULL && strlen(http->token) < LEAST_TOKEN_LENGTH)
+    g_autofree char *token = secret_preview(http->token);
+    if (token != NULL && strlen(token) < LEAST_TOKEN_LENGTH)
         refuse(
             builder, "http_token",
             "is too easy to guess; give it 16 characters or more, as from `openssl rand -hex 16`");
@@ -196,7 +197,7 @@ static bool is_address(const char *text)
 static void build_mail(struct builder *builder, struct alerts_config *alerts)
 {
     const char *recipients = builder_optional(builder, "email");
-    alerts->smtp = builder_deferred(builder, "smtp", &alerts->smtp_problem);
+    alerts->smtp = builder_secret(builder, "smtp", &alerts->smtp_problem);
     alerts->sender = g_strdup(builder_optional(builder, "email_from"));
     alerts->recipients = recipients != NULL ? parse_names(recipients) : NULL;
     bool are_addresses = recipients == NULL || alerts->recipients[0] != NULL;
@@ -209,8 +210,8 @@ static void build_mail(struct builder *builder, struct alerts_config *alerts)
         refuse(builder, "email_from", "is not an address; write it as tailrace@example.org");
     if (recipients != NULL && alerts->smtp == NULL && alerts->smtp_problem.kind == ERROR_NONE)
         refuse(builder, "email", "needs a mail server; add one, as smtp = smtp://localhost");
-    if (alerts->smtp != NULL &&
-        !g_regex_match_simple("^smtps?://\\S+$", alerts->smtp, G_REGEX_RAW, 0))
+    g_autofree char *server = secret_preview(alerts->smtp);
+    if (server != NULL && !g_regex_match_simple("^smtps?://\\S+$", server, G_REGEX_RAW, 0))
         refuse(builder, "smtp",
                "is not a mail server's URL; write it as smtp://HOST:PORT or "
                "smtps://USER:PASSWORD@HOST");
@@ -229,9 +230,9 @@ void build_alerts(struct builder *builder)
     alerts->hold = builder_amount(builder, "for", alerts->hold, parse_span);
     build_windows(builder, alerts);
     alerts->command = g_strdup(builder_optional(builder, "command"));
-    alerts->webhook = builder_deferred(builder, "webhook", &alerts->webhook_problem);
-    if (alerts->webhook != NULL &&
-        !g_regex_match_simple("^https?://\\S+$", alerts->webhook, G_REGEX_RAW, 0))
+    alerts->webhook = builder_secret(builder, "webhook", &alerts->webhook_problem);
+    g_autofree char *webhook = secret_preview(alerts->webhook);
+    if (webhook != NULL && !g_regex_match_simple("^https?://\\S+$", webhook, G_REGEX_RAW, 0))
         refuse(builder, "webhook",
                "is not a URL; start it with https:// or http://, or write a variable as ${NAME}");
     build_mail(builder, alerts);

@@ -15,6 +15,11 @@ struct monitoring_config {
     uint64_t retention;
 };
 
+enum {
+    LEAST_TOKEN_LENGTH = 16
+};
+
+/* The token, like the webhook and the mail server below, is a secret's form. */
 struct http_config {
     char *host; /* NULL for no server. */
     char *port;

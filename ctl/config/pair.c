@@ -2,6 +2,7 @@
 
 #include "ctl/config/files.h"
 #include "ctl/config/values.h"
+#include "store/pg/hosts.h"
 
 /* The cluster's name is random, so that two pairs never share a slot or a progress row. */
 static const char template[] =
@@ -42,7 +43,8 @@ struct config *pair_config(const char *from, const char *to, char **text, struct
 
     g_autofree char *written = g_strdup_printf(template, g_random_int() >> 8, from, to);
     g_autoptr(config_handle) config = config_parse(PAIR_CONFIG_PATH, written, error);
-    if (!describes(config, from, to) || !g_utf8_validate(written, -1, NULL)) {
+    if (!describes(config, from, to) || strstr(written, "${") != NULL ||
+        !g_utf8_validate(written, -1, NULL)) {
         fail(error, ERROR_USAGE,
              "--from or --to is empty, or holds what a configuration file would read otherwise (a "
              "line break, ${, or a space before ; or #); write it as a URI, with such characters "

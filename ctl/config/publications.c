@@ -6,6 +6,7 @@
 #include "ctl/config/nearest.h"
 #include "ctl/config/queues.h"
 #include "ctl/procedure/move.h"
+#include "dataplane/runtime/secret.h"
 
 #define USUAL_ROTATION_SIZE (UINT64_C(1) << 30)
 
@@ -120,9 +121,10 @@ static void build_kafka_settings(struct builder *builder, struct sink_config *si
             continue;
         builder_require(builder, sink->kind == SINK_KAFKA, key,
                         "is only for `sink = kafka:`; remove it");
-        g_autofree char *value = builder_deferred(builder, key, &sink->problem);
+        g_autofree char *value = builder_secret(builder, key, &sink->problem);
+        g_autofree char *preview = secret_preview(value);
         const char *name = key + strlen(KAFKA_KEY_PREFIX);
-        if (value != NULL && !kafka_check_setting(name, value, builder->error))
+        if (preview != NULL && !kafka_check_setting(name, preview, builder->error))
             builder_blame(builder, key);
         else if (value != NULL)
             g_strv_builder_add_many(settings, name, value, NULL);

@@ -1,7 +1,6 @@
 #include "ctl/config/values.h"
 
 #include <inttypes.h>
-#include <libpq-fe.h>
 #include <sched.h>
 #include <string.h>
 
@@ -158,21 +157,6 @@ char **parse_sqlstates(const char *text, struct error *error)
     return g_strv_builder_end(codes);
 }
 
-/* libpq ends a URI's password at its first @ or /, and would print the rest in its messages. */
-static bool has_split_password(const char *text, const PQconninfoOption *options)
-{
-    for (; strstr(text, "://") != NULL && options->keyword != NULL; options++) {
-        const char *value = options->val != NULL && options->val[0] != '\0' ? options->val : "0";
-        if ((strcmp(options->keyword, "host") == 0 && strchr(value + 1, '@') != NULL) ||
-            (strcmp(options->keyword, "port") == 0 &&
-             value[strspn(value, "0123456789,")] != '\0') ||
-            (strcmp(options->keyword, "dbname") == 0 &&
-             g_regex_match_simple("^\\w+://[^/@]*:[^/@]*/[^?]*@", text, G_REGEX_RAW, 0)))
-            return true;
-    }
-    return false;
-}
-
 json_t *owners_invert(const json_t *owners)
 {
     json_t *inverse = json_object();
@@ -181,30 +165,6 @@ json_t *owners_invert(const json_t *owners)
     json_object_foreach((json_t *)owners, name, other)
         json_object_set_new(inverse, json_string_value(other), json_string(name));
     return inverse;
-}
-
-bool check_connection_string(const char *text, struct error *error)
-{
-    /* As in psql, a bare word is the name of a database. */
-    if (strpbrk(text, "=:") == NULL)
-        return true;
-    char *complaint = NULL;
-    PQconninfoOption *options = PQconninfoParse(text, &complaint);
-    bool may_hold_password = strstr(text, "password") != NULL || strchr(text, '@') != NULL;
-    if (options == NULL)
-        fail(error, ERROR_USAGE,
-             "libpq cannot read this connection string%s%s; write it as host=HOST dbname=NAME or "
-             "postgresql://HOST/NAME, with single quotes around a value that holds a space",
-             may_hold_password ? "" : ": ",
-             may_hold_password || complaint == NULL ? "" : g_strchomp(complaint));
-    bool is_sound = options != NULL &&
-                    (!has_split_password(text, options) ||
-                     fail(error, ERROR_USAGE,
-                          "this URI has a port that is no number, or a stray @ or /; in a password "
-                          "or a name, write those as %%40 and %%2F"));
-    PQfreemem(complaint);
-    PQconninfoFree(options);
-    return is_sound;
 }
 
 bool parse_rate(const char *text, uint64_t *rate, struct error *error)

@@ -47,6 +47,3 @@ json_t *parse_owners(const char *text, struct error *error);
 
 /* The other way round, as a new object. */
 json_t *owners_invert(const json_t *owners);
-
-/* Whether libpq would take it. The message never repeats a password. */
-bool check_connection_string(const char *text, struct error *error);

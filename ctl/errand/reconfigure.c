@@ -104,7 +104,7 @@ static bool check_node(const struct errand *errand, struct config *config, struc
     struct site later = *site;
     later.config = config;
     later.node = node;
-    later.database.connection_string = node->database;
+    later.database.connection_string = later.database.login = node->database;
     bool moves = node->database != NULL && g_strcmp0(node->database, site->node->database) != 0;
     g_autoptr(pg_handle) pg =
         moves ? pg_connect(&later.database, PG_MODE_SQL, "check", error) : NULL;

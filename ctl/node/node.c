@@ -565,6 +565,11 @@ struct watch *node_watch(const struct node *node)
     return node->watch;
 }
 
+bool node_has_started(const struct node *node)
+{
+    return atomic_load(&node->started);
+}
+
 bool node_has_turned(const struct node *node, uint64_t since)
 {
     bool has_turned = true;

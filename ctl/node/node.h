@@ -59,6 +59,9 @@ const struct site *node_site(const struct node *node);
 
 struct watch *node_watch(const struct node *node);
 
+/* Any thread. */
+bool node_has_started(const struct node *node);
+
 /* Any thread: wakes its stages, and says whether they have all run since that time. */
 bool node_has_turned(const struct node *node, uint64_t since);
 

@@ -32,7 +32,7 @@ bool inspection_finds_standbys(const struct inspected_site *at, bool *found, str
 {
     g_autoptr(PGresult) standbys = read_standbys(at, error);
     *found = standbys != NULL && (pg_number(standbys, 0, STANDBY_COUNT) > 0 ||
-                                  hosts_count(at->site->node->database) > 1);
+                                  hosts_count(at->site->database.connection_string) > 1);
     return standbys != NULL;
 }
 
@@ -71,7 +71,7 @@ static void inspect_slots(struct inspection *inspection, struct inspected_site *
 {
     const char *warning = NULL;
     if (at->site->plan.source != LOG_SOURCE_PGOUTPUT)
-        warning = hosts_count(at->site->node->database) > 1
+        warning = hosts_count(at->site->database.connection_string) > 1
                       ? NULL
                       : "its slot is kept only on the standbys that `database` names, so a "
                         "promotion may cost a reload; list them all, as in host=db1,db2";

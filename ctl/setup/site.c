@@ -4,6 +4,7 @@
 
 #include "ctl/setup/formats.h"
 #include "dataplane/base/log.h"
+#include "dataplane/runtime/secret.h"
 #include "store/control/progress.h"
 #include "store/lmdb/format.h"
 #include "store/queue/queue.h"
@@ -102,11 +103,18 @@ struct site *site_open(struct config *config, const struct node_config *node,
         *error = node->database_problem;
         return NULL;
     }
+    char *outline = node->database != NULL ? secret_outline(node->database, halt, error) : NULL;
+    if (node->database != NULL && outline == NULL) {
+        fail(error, ERROR_OPERATOR, "the `database` of node %s: %s", node->name, error->text);
+        return NULL;
+    }
     struct site *site = g_new0(struct site, 1);
+    site->outline = outline;
     site->config = config;
     site->node = node;
     site->database = (struct database){.node = node->name,
-                                       .connection_string = node->database,
+                                       .connection_string = outline,
+                                       .login = node->database,
                                        .halt = halt,
                                        .favourite = &site->favourite,
                                        .promotable = node->promotable,
@@ -123,6 +131,7 @@ struct site *site_open(struct config *config, const struct node_config *node,
 void site_close(void *site)
 {
     state_close(((struct site *)site)->database.state);
+    g_free(((struct site *)site)->outline);
     g_free(site);
 }
 

@@ -9,7 +9,8 @@ struct site {
     const struct config *config;
     const struct node_config *node;
     struct database database; /* Its state is NULL where the data_dir was not opened. */
-    atomic_uint favourite;    /* These two are the database's. */
+    char *outline;            /* These three are the database's. */
+    atomic_uint favourite;
     _Atomic uint32_t successor;
     unsigned approved;    /* The roles that it has been set up for. */
     struct log_plan plan; /* Its slot is "" until set-up, or `site_name_slot`. */

@@ -8,6 +8,7 @@
 /* However many clients ask, a report is made no more often than this. */
 #define REPORT_LIFE (500 * MILLISECOND)
 #define FIRST_LOOK_PATIENCE (2 * SECOND)
+#define TURN_PATIENCE (5 * SECOND)
 #define FIRST_LOOK_PAUSE (20 * MILLISECOND)
 
 EMBED_TEXT(dashboard_html, "ctl/web/dashboard.html");
@@ -155,6 +156,43 @@ static struct page answer_from_watch(const struct routes *routes, bool with_metr
     return with_metrics ? (struct page){200, "text/plain; version=0.0.4; charset=utf-8",
                                         metrics_render(status)}
                         : answer_on_health(status);
+}
+
+/* Only what a restart could mend counts. One that waits for its database has no stages yet. */
+static bool is_live(const struct node *node)
+{
+    uint64_t since = clock_now();
+    while (node_has_started(node) && !node_has_turned(node, since)) {
+        if (clock_now() - since > TURN_PATIENCE)
+            return false;
+        if (!halt_pause(node_site(node)->database.halt, FIRST_LOOK_PAUSE))
+            break;
+    }
+    return true;
+}
+
+/* A peer that is away does not count, or one node's fault would hold up the update of all. */
+static bool is_ready(struct node *node)
+{
+    const struct site *site = node_site(node);
+    json_auto_t *report = node_ask(node, site->node, NODE_BRIEF_REPORT);
+    const json_t *problems = json_object_get(report, "problems");
+    for (size_t index = 0; index < json_array_size(problems); index++) {
+        if (strcmp(member_text(json_array_get(problems, index), "code"), "link_retrying") != 0)
+            return false;
+    }
+    return node_has_started(node) && !halt_raised(site->database.halt);
+}
+
+bool routes_has_probe(const char *path)
+{
+    return strcmp(path, "/livez") == 0 || strcmp(path, "/readyz") == 0;
+}
+
+struct page routes_answer_probe(const struct routes *routes, const char *path)
+{
+    bool holds = strcmp(path, "/livez") == 0 ? is_live(routes->node) : is_ready(routes->node);
+    return page_of_text(holds ? 200 : 503, holds ? "yes" : "no");
 }
 
 struct page routes_answer(struct routes *routes, const char *path, GHashTable *query)

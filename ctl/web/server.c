@@ -1,13 +1,13 @@
 #include "ctl/web/server.h"
 
 #include <errno.h>
-#include <gnutls/gnutls.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "ctl/config/certificate.h"
+#include "ctl/web/token.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/thread.h"
 
@@ -25,6 +25,7 @@ struct web_server {
     const struct halt *halt;
     struct watch *watch;
     struct routes *routes;
+    struct token *token; /* Or NULL. */
     struct thread retries;
     struct MHD_Daemon *daemon;
     char *certificate;
@@ -33,24 +34,17 @@ struct web_server {
 
 /* ---- Requests ---- */
 
-static bool is_token(const char *token, const char *given)
-{
-    g_autofree char *expected = g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
-    g_autofree char *found = g_compute_checksum_for_string(G_CHECKSUM_SHA256, given, -1);
-    return gnutls_memcmp(expected, found, strlen(expected)) == 0;
-}
-
 /* A browser asks for a name and a password, of which only the second counts. */
-static bool has_token(struct MHD_Connection *connection, const char *token)
+static bool has_token(struct MHD_Connection *connection, struct token *token)
 {
     static const char bearer[] = "Bearer ";
     const char *header =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
     if (header != NULL && g_ascii_strncasecmp(header, bearer, strlen(bearer)) == 0)
-        return is_token(token, header + strlen(bearer));
+        return token_is(token, header + strlen(bearer));
     char *password = NULL;
     MHD_free(MHD_basic_auth_get_username_password(connection, &password));
-    bool has = password != NULL && is_token(token, password);
+    bool has = password != NULL && token_is(token, password);
     MHD_free(password);
     return has;
 }
@@ -78,7 +72,9 @@ static enum MHD_Result add_argument(void *query, enum MHD_ValueKind kind, const 
 static struct page find_page(const struct web_server *server, struct MHD_Connection *connection,
                              const char *method, const char *path)
 {
-    const char *token = server->node->http.token;
+    struct token *token = server->token;
+    if (routes_has_probe(path))
+        return routes_answer_probe(server->routes, path);
     if (token != NULL && !has_token(connection, token))
         return page_of_text(
             401, "This needs the node's http_token, as a bearer token or as the password.");
@@ -202,6 +198,8 @@ struct web_server *web_serve(struct node *node, socket_handler handler)
                                   .halt = node_site(node)->database.halt,
                                   .watch = node_watch(node),
                                   .routes = routes_new(node, handler)};
+    if (server->node->http.token != NULL)
+        server->token = token_new(&server->node->http, server->halt);
     if (try_to_start(server))
         thread_start(&server->retries, "web", keep_trying, server);
     return server;
@@ -213,6 +211,7 @@ void web_server_close(void *server)
     thread_join(&self->retries);
     g_clear_pointer(&self->daemon, MHD_stop_daemon);
     routes_free(self->routes);
+    token_free(self->token);
     g_free(self->certificate);
     g_free(self->key);
     g_free(self);

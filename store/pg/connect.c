@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
+#include "dataplane/runtime/secret.h"
 #include "store/pg/hosts.h"
 #include "store/pg/session.h"
 #include "store/state/state.h"
@@ -237,16 +238,18 @@ static struct pg *follow_route(const struct database *database, const struct rou
 }
 
 /* Of the hosts' failures, one that needs the operator is worth the most. */
-static struct pg *find_primary(const struct database *database, unsigned count, enum pg_mode mode,
-                               const char *purpose, struct error *error)
+static struct pg *find_primary(const struct database *database, const struct route *all,
+                               struct error *error)
 {
+    unsigned count = hosts_count(all->connection_string);
     unsigned first = database->favourite != NULL ? atomic_load(database->favourite) : 0;
     struct error gravest = {0};
     for (unsigned tried = 0; tried < count; tried++) {
         unsigned host = (first + tried) % count;
-        g_autofree char *chosen = hosts_choose(database->connection_string, host, true);
+        g_autofree char *chosen = hosts_choose(all->connection_string, host, true);
         struct pg *pg = follow_route(
-            database, &(struct route){chosen, HOST_TIMEOUT_MILLISECONDS, mode, purpose}, error);
+            database, &(struct route){chosen, HOST_TIMEOUT_MILLISECONDS, all->mode, all->purpose},
+            error);
         if (pg != NULL && database->favourite != NULL)
             atomic_store(database->favourite, host);
         if (pg != NULL)
@@ -258,24 +261,41 @@ static struct pg *find_primary(const struct database *database, unsigned count, 
     return NULL;
 }
 
-struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
-                      struct error *error)
+/* For g_free. libpq's complaint about a string could quote the password in it. */
+static char *fetch_login(const struct database *database, struct error *error)
 {
     if (database->connection_string == NULL) {
         fail(error, ERROR_UNAVAILABLE, "node %s has no `database`", database->node);
         return NULL;
     }
-    const struct route only = {database->connection_string, CONNECT_TIMEOUT_MILLISECONDS, mode,
-                               purpose};
-    unsigned count = hosts_count(database->connection_string);
-    return count > 1 ? find_primary(database, count, mode, purpose, error)
-                     : follow_route(database, &only, error);
+    if (database->login == NULL)
+        return g_strdup(database->connection_string);
+    g_autofree char *login = secret_fetch(database->login, database->halt, error);
+    if (login != NULL && check_connection_string(login, error))
+        return g_steal_pointer(&login);
+    fail(error, login == NULL ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "the `database` of node %s: %s",
+         database->node, error->text);
+    return NULL;
+}
+
+struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
+                      struct error *error)
+{
+    g_autofree char *login = fetch_login(database, error);
+    if (login == NULL)
+        return NULL;
+    const struct route route = {login, CONNECT_TIMEOUT_MILLISECONDS, mode, purpose};
+    return hosts_count(login) > 1 ? find_primary(database, &route, error)
+                                  : follow_route(database, &route, error);
 }
 
 struct pg *pg_connect_host(const struct database *database, unsigned host, const char *purpose,
                            struct error *error)
 {
-    g_autofree char *chosen = hosts_choose(database->connection_string, host, false);
+    g_autofree char *login = fetch_login(database, error);
+    if (login == NULL)
+        return NULL;
+    g_autofree char *chosen = hosts_choose(login, host, false);
     return follow_route(
         database, &(struct route){chosen, HOST_TIMEOUT_MILLISECONDS, PG_MODE_SQL, purpose}, error);
 }

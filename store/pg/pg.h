@@ -22,6 +22,8 @@ struct pg;
 struct database {
     const char *node;
     const char *connection_string;
+    /* If set, a secret's form, which each connection fetches and uses in place of that. */
+    const char *login;
     /* If set, each connection is checked against the database that has claimed the data_dir. */
     struct state *state;
     const struct halt *halt; /* May be NULL. */

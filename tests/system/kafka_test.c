@@ -173,15 +173,15 @@ static struct shop deliver_through(struct mock_kafka *mock, struct mock_guard gu
     return shop;
 }
 
-Test(to_kafka, events_arrive_over_tls_after_a_login_and_wait_while_that_is_refused)
+Test(to_kafka, events_arrive_over_tls_after_a_login_and_wait_for_a_changed_password)
 {
     struct mock_kafka *mock = mock_kafka_new(2);
     const struct mock_guard guard = {"sword fish", 3};
-    g_setenv("KAFKA_PASSWORD", guard.password, TRUE);
+    scratch_write("password", guard.password);
     struct shop shop =
         deliver_through(mock, guard,
                         "kafka.security.protocol = SASL_SSL\nkafka.sasl.mechanism = SCRAM-SHA-512\n"
-                        "kafka.sasl.username = ann\nkafka.sasl.password = ${KAFKA_PASSWORD}\n",
+                        "kafka.sasl.username = ann\nkafka.sasl.password = ${file:../password}\n",
                         "ann SCRAM-SHA-512");
     mock_kafka_guard(mock, (struct mock_guard){"another", guard.release});
     assert_contains(cluster_command(shop.cluster, 0, "check"), "authentication with Kafka failed");
@@ -192,7 +192,7 @@ Test(to_kafka, events_arrive_over_tls_after_a_login_and_wait_while_that_is_refus
     mock_kafka_bring_up(mock, MOCK_ALL_BROKERS);
     sql_run(shop.source, "UPDATE orders SET amount = 2");
     cluster_await_problem(shop.cluster, "needs_operator", "authentication with Kafka failed");
-    mock_kafka_guard(mock, guard);
+    scratch_write("password", "another");
     cluster_await(shop.cluster, "problems", "[]");
     cluster_wait(shop.cluster);
     cluster_stop(shop.cluster, NULL);

@@ -185,6 +185,80 @@ Test(networks, only_one_side_has_an_address_under_tcp)
     replicate_with_west_dialling(TCP, NULL);
 }
 
+static void set_password(const char *database, const char *password)
+{
+    sql_run(database, "ALTER ROLE copier PASSWORD $$%s$$", password);
+    sql_run(database, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+                      " WHERE usename = 'copier'");
+}
+
+static const char *demand_password(const struct server *server, const char *database,
+                                   const char *source)
+{
+    const char *rules = text_of("%s/pg_hba.conf", server_data_folder(server));
+    file_write(rules, text_of("local all,replication copier scram-sha-256\n%s", file_text(rules)));
+    sql_run(database,
+            "CREATE ROLE copier SUPERUSER LOGIN PASSWORD 'first'; SELECT pg_reload_conf()");
+    return text_of("%s user=copier password=%s", database, source);
+}
+
+static void write_key_file(const struct cluster_node *node, const char *keys, const char *heard)
+{
+    scratch_write(text_of("%s.key", node->name), keys);
+    node_expect_log(node, heard);
+}
+
+Test(networks, passwords_and_the_key_are_rotated_with_no_restart)
+{
+    static const char second[] = "it's \\ @ new";
+    struct bank bank;
+    struct cluster *cluster = open_bank(&bank, NULL);
+    const char *old = file_text(cluster->key_file);
+    const char *file = scratch_write("password", "first\n");
+    EAST(cluster)->database =
+        demand_password(bank.source_server, bank.source, "${file:../password}");
+    WEST(cluster)->database =
+        demand_password(bank.target_server, bank.target, text_of("${command:cat %s}", file));
+    for (struct cluster_node *node = cluster->nodes; node <= WEST(cluster); node++)
+        node->overrides[0] =
+            text_of("key_file=%s", scratch_write(text_of("%s.key", node->name), old));
+    cluster_write(cluster);
+    start_flowing(&bank);
+
+    /* The servers change first, so the nodes are refused for a while. */
+    set_password(bank.source, second);
+    set_password(bank.target, second);
+    node_expect_log(EAST(cluster), "password authentication failed");
+    node_expect_log(WEST(cluster), "password authentication failed");
+    cr_assert_eq(unlink(file), 0);
+    node_expect_log(WEST(cluster), "it exited with code 1, and said: cat:");
+    scratch_write("password", text_of("%s\r\n", second));
+    bank_await_new_sums(&bank);
+    cluster_await(cluster, "problems", "[]");
+
+    cluster_command(cluster, 0, "keygen", "new.key");
+    const char *new = file_text(text_of("%s/new.key", cluster->folder));
+    write_key_file(EAST(cluster), text_of("%s%s", old, new), "the two keys");
+    const char *const check[] = {"-n", "east", "check", "--set", EAST(cluster)->overrides[0], NULL};
+    assert_contains(
+        cluster_collect(cluster, cluster_spawn_in(cluster, EAST(cluster)->space, check), 0),
+        "has only one of the two keys");
+    write_key_file(WEST(cluster), text_of("%s%s", old, new), "the two keys");
+    assert_contains(
+        cluster_collect(cluster, cluster_spawn_in(cluster, EAST(cluster)->space, check), 0),
+        "has both keys");
+    for (const struct cluster_node *node = cluster->nodes; node <= WEST(cluster); node++) {
+        write_key_file(node, new, "the one key");
+        cluster_wait(cluster);
+        bank_await_new_sums(&bank);
+        cr_assert_null(strstr(child_errors(node->process), "link_refused"));
+        cr_assert_null(strstr(child_errors(node->process), second));
+    }
+    EAST(cluster)->database = bank.source;
+    WEST(cluster)->database = bank.target;
+    bank_close(&bank, 4 * SUMS_BETWEEN_KILLS);
+}
+
 static void assert_check_says(const struct cluster *cluster, int status, const char *part)
 {
     cluster_write(cluster);

@@ -76,6 +76,42 @@ Test(web, serves_metrics_that_promtool_accepts_and_health_that_follows_the_nodes
     cluster_stop(shop.cluster, NULL);
 }
 
+static void await_token(unsigned port, const char *token)
+{
+    const char *url = text_of("http://ann:%s@127.0.0.1:%u/dashboard.css", token, port);
+    for (int64_t start = g_get_monotonic_time();
+         child_run(.arguments = STRINGS("curl", "--silent", "--fail", url)).status != 0;)
+        cr_assert(cluster_pause_within(start));
+}
+
+Test(web, tells_liveness_from_readiness_with_no_token_and_takes_a_changed_one)
+{
+    struct shop shop = shop_between(OVER_SOCKETS, server_new(), server_new());
+    scratch_write("token", "0123456789abcdef\n");
+    unsigned port = web_enable(shop.cluster, EAST(shop.cluster), "http_token = ${file:../token}");
+    server_stop(shop.server);
+    cluster_start(shop.cluster, EAST(shop.cluster));
+    web_await(port, "/livez", 200);
+    cr_assert_str_eq(web_get(port, "/readyz", 503), "no\n");
+    web_get(port, "/healthz", 401);
+    server_start(shop.server);
+    web_await(port, "/readyz", 200);
+    cluster_start(shop.cluster, WEST(shop.cluster));
+    cluster_wait(shop.cluster);
+    cluster_stop(shop.cluster, WEST(shop.cluster));
+    cluster_await(shop.cluster, "links/0/state", "down");
+    web_get(port, "/readyz", 200);
+    server_stop(shop.server);
+    web_await(port, "/readyz", 503);
+    web_get(port, "/livez", 200);
+
+    await_token(port, "0123456789abcdef");
+    scratch_write("token", "fedcba9876543210\n");
+    await_token(port, "fedcba9876543210");
+    web_fetch(401, text_of("http://ann:0123456789abcdef@127.0.0.1:%u/", port));
+    cluster_stop(shop.cluster, NULL);
+}
+
 Test(web, takes_a_token_and_tls_and_needs_the_token_off_loopback)
 {
     struct shop shop = shop_new(ONE_PROCESS);

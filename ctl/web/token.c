@@ -1,0 +1,55 @@
+#include "ctl/web/token.h"
+
+#include <gnutls/gnutls.h>
+#include <pthread.h>
+
+#include "ctl/config/certificate.h"
+#include "dataplane/base/clock.h"
+
+/* Anybody can send a request, and must not get a command run for each. */
+#define TOKEN_LIFE SECOND
+
+struct token {
+    const struct http_config *http;
+    const struct halt *halt;
+    pthread_mutex_t lock;
+    uint64_t good_until;
+    char *digest; /* NULL until it has been fetched. */
+};
+
+struct token *token_new(const struct http_config *http, const struct halt *halt)
+{
+    struct token *token = g_new(struct token, 1);
+    *token = (struct token){http, halt, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return token;
+}
+
+void token_free(struct token *token)
+{
+    if (token != NULL)
+        g_free(token->digest);
+    g_free(token);
+}
+
+static void renew(struct token *token)
+{
+    struct error ignored; /* The server's start tells of it. */
+    g_autofree char *text = http_fetch_token(token->http, token->halt, &ignored);
+    token->good_until = clock_now() + TOKEN_LIFE;
+    if (text == NULL)
+        return;
+    g_free(token->digest);
+    token->digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+}
+
+bool token_is(struct token *token, const char *given)
+{
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, given, -1);
+    pthread_mutex_lock(&token->lock);
+    if (clock_now() >= token->good_until)
+        renew(token);
+    bool is_right =
+        token->digest != NULL && gnutls_memcmp(token->digest, digest, strlen(digest)) == 0;
+    pthread_mutex_unlock(&token->lock);
+    return is_right;
+}

@@ -1,0 +1,16 @@
+/* The web server's http_token, which may change while it runs. */
+#pragma once
+
+#include "ctl/config/monitoring.h"
+#include "dataplane/runtime/halt.h"
+
+struct token;
+
+/* Both are borrowed. The configuration must have a token. */
+struct token *token_new(const struct http_config *http, const struct halt *halt);
+
+/* NULL is allowed. */
+void token_free(struct token *token);
+
+/* Any thread that may block. While the token cannot be fetched, the last one stands. */
+bool token_is(struct token *token, const char *given);
