@@ -67,15 +67,31 @@ const char *const *log_source_limits(enum log_source source)
 }
 
 /* u8 source, u8 slot supplied, u8 publication supplied, then slot, publication and reason. */
+void log_plan_write(const struct log_plan *plan, struct buffer *bytes)
+{
+    put_u8(bytes, (uint8_t)plan->source);
+    put_u8(bytes, plan->slot_supplied);
+    put_u8(bytes, plan->publication_supplied);
+    put_string(bytes, plan->slot);
+    put_string(bytes, plan->publication);
+    put_string(bytes, plan->reason);
+}
+
+bool log_plan_read(struct reader *reader, struct log_plan *plan)
+{
+    plan->source = read_u8(reader);
+    plan->slot_supplied = read_u8(reader) != 0;
+    plan->publication_supplied = read_u8(reader) != 0;
+    g_strlcpy(plan->slot, read_string(reader), sizeof plan->slot);
+    g_strlcpy(plan->publication, read_string(reader), sizeof plan->publication);
+    g_strlcpy(plan->reason, read_string(reader), sizeof plan->reason);
+    return !reader->failed && plan->source < LOG_SOURCE_COUNT;
+}
+
 bool log_plan_save(struct state *state, const struct log_plan *plan, struct error *error)
 {
     struct buffer bytes = {0};
-    put_u8(&bytes, (uint8_t)plan->source);
-    put_u8(&bytes, plan->slot_supplied);
-    put_u8(&bytes, plan->publication_supplied);
-    put_string(&bytes, plan->slot);
-    put_string(&bytes, plan->publication);
-    put_string(&bytes, plan->reason);
+    log_plan_write(plan, &bytes);
     bool saved = state_put(state, state_name, buffer_slice(&bytes), error);
     buffer_free(&bytes);
     return saved;
@@ -89,13 +105,7 @@ bool log_plan_load(struct state *state, struct log_plan *plan, struct error *err
     if (bytes == NULL)
         return true;
     struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
-    plan->source = read_u8(&reader);
-    plan->slot_supplied = read_u8(&reader) != 0;
-    plan->publication_supplied = read_u8(&reader) != 0;
-    g_strlcpy(plan->slot, read_string(&reader), sizeof plan->slot);
-    g_strlcpy(plan->publication, read_string(&reader), sizeof plan->publication);
-    g_strlcpy(plan->reason, read_string(&reader), sizeof plan->reason);
-    return (reader_finished(&reader) && plan->source < LOG_SOURCE_COUNT) ||
+    return (log_plan_read(&reader, plan) && reader_finished(&reader)) ||
            fail(error, ERROR_OPERATOR,
                 "the data_dir %s names a log source that this release does not know; run the "
                 "release that set it up",

@@ -15,6 +15,15 @@ enum {
     LOG_PLAN_NAME_SIZE = 64
 };
 
+/* After a slot's name, that of the one which is made for a changeover. */
+#define LOG_PLAN_SPARE_MARK "_next"
+
+/* `files` and `stream` have the same slot and checkpoint. */
+static inline bool log_sources_share_slot(enum log_source one, enum log_source other)
+{
+    return (one == LOG_SOURCE_PGOUTPUT) == (other == LOG_SOURCE_PGOUTPUT);
+}
+
 struct log_plan {
     enum log_source source;
     char slot[LOG_PLAN_NAME_SIZE];        /* Physical, except for pgoutput. */
@@ -43,6 +52,9 @@ enum log_source log_source_parse(const char *name);
 
 /* What it cannot do, as sentences that follow "It", ending with NULL. */
 const char *const *log_source_limits(enum log_source source);
+
+void log_plan_write(const struct log_plan *plan, struct buffer *bytes);
+bool log_plan_read(struct reader *reader, struct log_plan *plan);
 
 /* Leaves the plan as it is if none is stored. */
 bool log_plan_load(struct state *state, struct log_plan *plan, struct error *error);

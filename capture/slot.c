@@ -45,7 +45,7 @@ static bool make_fail_over(struct pg *pg, const struct log_plan *plan, struct er
            (pg_run(own, alter, NULL, error) || strcmp(pg_sqlstate(own), "42704") == 0);
 }
 
-static bool drop_slot(struct pg *pg, const char *slot, struct error *error)
+bool slot_drop(struct pg *pg, const char *slot, struct error *error)
 {
     g_autofree char *end = g_strdup_printf(
         "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = '%s'",
@@ -60,7 +60,7 @@ static bool drop_slot(struct pg *pg, const char *slot, struct error *error)
             !halt_pause(pg_database(pg)->halt, tries * MILLISECOND))
             break;
     }
-    return fail_within(error, "cannot drop the replication slot %s of an earlier epoch", slot);
+    return fail_within(error, "cannot drop the replication slot %s", slot);
 }
 
 bool slot_succeed(struct pg *pg, const struct log_plan *plan, struct error *error)
@@ -81,21 +81,44 @@ bool slot_succeed(struct pg *pg, const struct log_plan *plan, struct error *erro
     bool is_done = (pg_flag(others, 0, 1) || copy_slot(pg, plan, latest, error)) &&
                    make_fail_over(pg, plan, error);
     for (int row = 0; is_done && row < PQntuples(others); row++)
-        is_done = drop_slot(pg, PQgetvalue(others, row, 0), error);
+        is_done = slot_drop(pg, PQgetvalue(others, row, 0), error);
     return is_done;
+}
+
+/* One row if it exists, which says whether it is lost. By JSON, since other causes of invalidation
+ * than lost WAL show only from version 17. */
+static PGresult *ask_of_slot(struct pg *pg, const char *slot, struct error *error)
+{
+    g_autofree char *query =
+        g_strdup_printf("SELECT wal_status = 'lost' OR (restart_lsn IS NULL AND NOT active)"
+                        " OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL"
+                        " FROM pg_replication_slots s WHERE slot_name = '%s'",
+                        slot);
+    return pg_query(pg, query, NULL, error);
+}
+
+bool slot_require_sound(struct pg *pg, const char *slot, struct error *error)
+{
+    g_autoptr(PGresult) found = ask_of_slot(pg, slot, error);
+    return found != NULL && ((PQntuples(found) > 0 && !pg_flag(found, 0, 0)) ||
+                             fail(error, ERROR_OPERATOR, "the replication slot %s was lost", slot));
+}
+
+bool slot_replace(struct pg *pg, const struct log_plan *plan, const char *spare,
+                  struct error *error)
+{
+    g_autoptr(PGresult) found = ask_of_slot(pg, spare, error);
+    return found != NULL &&
+           (PQntuples(found) == 0 ||
+            (slot_drop(pg, plan->slot, error) && copy_slot(pg, plan, spare, error) &&
+             make_fail_over(pg, plan, error) && slot_drop(pg, spare, error)));
 }
 
 bool slot_restore(struct pg *pg, const struct log_plan *plan, struct error *error)
 {
     if (!slot_succeed(pg, plan, error))
         return false;
-    /* By JSON, since other causes of invalidation than lost WAL show only from version 17. */
-    g_autofree char *query =
-        g_strdup_printf("SELECT wal_status = 'lost' OR (restart_lsn IS NULL AND NOT active)"
-                        " OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL"
-                        " FROM pg_replication_slots s WHERE slot_name = '%s'",
-                        plan->slot);
-    g_autoptr(PGresult) slot = pg_query(pg, query, NULL, error);
+    g_autoptr(PGresult) slot = ask_of_slot(pg, plan->slot, error);
     bool exists = PQntuples(slot) > 0;
     if (slot == NULL || (exists && !pg_flag(slot, 0, 0)))
         return slot != NULL;

@@ -19,3 +19,13 @@ bool slot_succeed(struct pg *pg, const struct log_plan *plan, struct error *erro
 /* Does that. Then it makes the slot again, with a warning, if it is missing or was invalidated.
  * Fails for one that is the user's own. Works on a replication connection too. */
 bool slot_restore(struct pg *pg, const struct log_plan *plan, struct error *error);
+
+/* Fails unless it exists, and has its WAL. */
+bool slot_require_sound(struct pg *pg, const char *slot, struct error *error);
+
+/* Ends whoever reads it. It need not exist. */
+bool slot_drop(struct pg *pg, const char *slot, struct error *error);
+
+/* Gives the plan's name to the slot `spare`, unless that is done already. */
+bool slot_replace(struct pg *pg, const struct log_plan *plan, const char *spare,
+                  struct error *error);

@@ -1,5 +1,6 @@
 #include "capture/history/rebuild.h"
 
+#include "capture/changeover.h"
 #include "capture/history/fork.h"
 #include "capture/history/proof.h"
 #include "capture/physical/checkpoint.h"
@@ -200,8 +201,14 @@ static enum rebuilt run_job(struct job *job, struct error *error)
 {
     const struct rebuild *rebuild = job->rebuild;
     enum log_source source = rebuild->options->plan->source;
-    if (source == LOG_SOURCE_PGOUTPUT) {
-        fail(error, ERROR_OPERATOR, "a logical slot cannot go back");
+    bool is_inherited = false;
+    if (!changeover_has_inherited(rebuild->options->database->state, rebuild->from, &is_inherited,
+                                  error))
+        return REBUILT_NOT_YET;
+    /* The place to read from in an anchor of pgoutput's is no record's. */
+    if (source == LOG_SOURCE_PGOUTPUT || is_inherited ||
+        rebuild->from.restart % RECORD_ALIGNMENT != 0) {
+        fail(error, ERROR_OPERATOR, "pgoutput has read them, and a logical slot cannot go back");
         return give_up(job, error);
     }
     if (!source_facts_read(job->pg, source, false, &job->facts, error))

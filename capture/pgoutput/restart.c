@@ -4,7 +4,7 @@
 #include "dataplane/base/version_range.h"
 
 /* u8 version, u64 incarnation, u64 start, u32 timeline, the view. */
-static const char state_name[] = "capture/pgoutput";
+static const char state_name[] = RESTART_STATE_NAME;
 
 enum {
     FORMAT_VERSION = 1

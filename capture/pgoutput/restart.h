@@ -4,6 +4,8 @@
 
 #include "capture/capture.h"
 
+#define RESTART_STATE_NAME "capture/pgoutput"
+
 struct restart {
     uint64_t
         start; /* The stream cannot be made again from before here; 0 before the first start. */

@@ -12,8 +12,8 @@ enum {
     PACKING_LEVEL = 1,
 };
 
-static const char record_name[] = "capture/checkpoint";
-static const char part_prefix[] = "capture/mirror/";
+static const char record_name[] = CHECKPOINT_STATE_NAME;
+static const char part_prefix[] = CHECKPOINT_PART_PREFIX;
 
 static char *part_name(uint64_t number)
 {

@@ -7,6 +7,9 @@
 #include "capture/assemble/decoder.h"
 #include "store/state/state.h"
 
+#define CHECKPOINT_STATE_NAME "capture/checkpoint"
+#define CHECKPOINT_PART_PREFIX "capture/mirror/"
+
 struct checkpoint {
     struct wal_identity identity;
     uint32_t tablespace;

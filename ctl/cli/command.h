@@ -177,6 +177,7 @@ bool run_alerts(const struct invocation *invocation, struct outcome *outcome);
 bool run_migrate(const struct invocation *invocation, struct outcome *outcome);
 bool run_manual(const struct invocation *invocation, struct outcome *outcome);
 bool run_reconfigure(const struct invocation *invocation, struct outcome *outcome);
+bool run_switch_log(const struct invocation *invocation, struct outcome *outcome);
 bool run_order(const struct invocation *invocation, struct outcome *outcome);
 bool run_errand(const struct invocation *invocation, struct outcome *outcome);
 bool run_queue(const struct invocation *invocation, struct outcome *outcome);

@@ -23,10 +23,9 @@ const struct command commands[] = {
      OPTION_ANSWERS, ARGUMENT_NONE, run_init, NULL},
     {"check", "[--from DSN --to DSN]",
      "List what would stop replication, and what set-up would change",
-     "Changes nothing. Each problem comes with its fix, and makes the exit status 1. It connects "
-     "to\n"
-     "the database of every node, or with -n to one. With --from and --to it checks those two\n"
-     "databases, and needs no configuration file.",
+     "Changes nothing. Each problem comes with its fix, and makes the exit status 1. It tries\n"
+     "the database of every node, or with -n of one, and the links of those on this machine.\n"
+     "With --from and --to it checks those two databases, and needs no configuration file.",
      OPTION_DATABASES, ARGUMENT_NONE, run_check, serve_check},
     {"setup", "[--sql] [--limit-wal SIZE]",
      "Make the slot, the replica identities and the control schema",
@@ -160,6 +159,12 @@ const struct command commands[] = {
      "has changed then starts again in place, and goes on where it was. Copy the file to every\n"
      "machine first. With -n it is for that node alone.",
      0, ARGUMENT_NONE, run_reconfigure, serve_reconfigure},
+    {"switch-log", "files | stream | pgoutput", "Have a source read its log in another way",
+     "Shows its plan and asks first. It prepares while replication goes on, waits for the "
+     "targets,\n"
+     "and starts the node again in place. No table is reloaded. With several sources, name one\n"
+     "with -n.",
+     0, ARGUMENT_MANY, run_switch_log, serve_errand},
     {"ignore", "XID | list | cancel XID", "Have capture leave out a transaction of the source",
      "For a purge or a runaway batch job that is still open, or that capture has not read yet.\n"
      "XID is as in pg_stat_activity.backend_xid. The targets never get its rows, and record that\n"

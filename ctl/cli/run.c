@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "capture/changeover.h"
 #include "ctl/cli/gate.h"
 #include "ctl/cli/plan.h"
 #include "ctl/cli/process.h"
@@ -15,6 +16,7 @@
 #include "ctl/monitor/logbook.h"
 #include "ctl/monitor/wait.h"
 #include "ctl/node/move/steward.h"
+#include "ctl/node/source.h"
 #include "ctl/setup/epoch.h"
 #include "ctl/setup/removal.h"
 #include "ctl/setup/setup.h"
@@ -216,10 +218,32 @@ static bool check_databases(const struct process *process, struct error *error)
     return true;
 }
 
-static bool keep_plans(const GPtrArray *sites, struct error *error)
+static bool conclude_changeover(const struct process *process, struct node *node, struct site *site,
+                                struct error *error)
 {
-    for (unsigned index = 0; index < sites->len; index++) {
-        struct site *site = sites->pdata[index];
+    const struct source *source = node_source(node);
+    const struct capture_options *options =
+        source != NULL ? capture_own_options(source_capture(source)) : NULL;
+    while (!changeover_conclude(&site->database, options, &site->plan, error)) {
+        if (error->kind != ERROR_UNAVAILABLE)
+            return false;
+        health_set(node_health(node), error);
+        if (!halt_pause(process->halt, RETRY_PAUSE))
+            break;
+    }
+    health_clear(node_health(node));
+    return true;
+}
+
+static bool keep_plans(const struct process *process, struct error *error)
+{
+    for (unsigned index = 0; index < process->scope.sites->len; index++) {
+        struct site *site = process->scope.sites->pdata[index];
+        struct error warning;
+        if (!conclude_changeover(process, process->nodes->pdata[index], site, error))
+            return false;
+        if (!site_check_log(site, &warning))
+            log_warning("log_kept", site->node->name, "%s", warning.text);
         enum log_source stored = site->plan.source;
         if (site->has_chosen && !site_follow_config(site, error))
             return false;
@@ -235,7 +259,7 @@ static bool start_nodes(struct process *process, bool yes, struct error *error)
     bool approved = true;
     for (unsigned index = 0; index < sites->len; index++)
         approved &= site_is_approved(sites->pdata[index]);
-    if (!keep_plans(sites, error))
+    if (!keep_plans(process, error))
         return false;
     if (!approved && !set_up(process, yes, error))
         return false;

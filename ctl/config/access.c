@@ -4,43 +4,14 @@
 #include "ctl/config/nearest.h"
 #include "ctl/config/queues.h"
 
-const char *const grantable_commands[] = {"backup",
-                                          "check",
-                                          "diff",
-                                          "exceptions",
-                                          "handover",
-                                          "history",
-                                          "ignore",
-                                          "loaded",
-                                          "migrate",
-                                          "pause",
-                                          "queue abandon",
-                                          "queue drain",
-                                          "queue list",
-                                          "queue move",
-                                          "queue purge",
-                                          "queue resume",
-                                          "queue salvage",
-                                          "queue show",
-                                          "queue verify",
-                                          "realign",
-                                          "reconfigure",
-                                          "reload",
-                                          "remove",
-                                          "repair",
-                                          "resume",
-                                          "set",
-                                          "skip",
-                                          "snapshot",
-                                          "start",
-                                          "status",
-                                          "stop",
-                                          "stranded",
-                                          "support-bundle",
-                                          "switchover",
-                                          "top",
-                                          "wait",
-                                          NULL};
+const char *const grantable_commands[] = {
+    "backup",       "check",      "diff",           "exceptions",   "handover",      "history",
+    "ignore",       "loaded",     "migrate",        "pause",        "queue abandon", "queue drain",
+    "queue list",   "queue move", "queue purge",    "queue resume", "queue salvage", "queue show",
+    "queue verify", "realign",    "reconfigure",    "reload",       "remove",        "repair",
+    "resume",       "set",        "skip",           "snapshot",     "start",         "status",
+    "stop",         "stranded",   "support-bundle", "switch-log",   "switchover",    "top",
+    "wait",         NULL};
 
 void access_config_free(void *access)
 {

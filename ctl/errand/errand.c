@@ -12,9 +12,9 @@
 static const struct errand_kind *find_kind(const char *command, const char *verb)
 {
     const struct errand_kind *const lists[] = {
-        dial_errands,    queue_errands,    exception_errands,   skip_errands,    compare_errands,
-        schema_errands,  log_errands,      reconfigure_errands, history_errands, bundle_errands,
-        realign_errands, snapshot_errands, post_errands};
+        dial_errands,    queue_errands,    exception_errands,   skip_errands,      compare_errands,
+        schema_errands,  log_errands,      reconfigure_errands, history_errands,   bundle_errands,
+        realign_errands, snapshot_errands, post_errands,        switch_log_errands};
     for (size_t index = 0; index < G_N_ELEMENTS(lists); index++) {
         for (const struct errand_kind *kind = lists[index]; kind->command != NULL; kind++) {
             if (strcmp(kind->command, command) == 0 && strcmp(kind->verb, verb) == 0)
@@ -124,6 +124,16 @@ bool errand_check_matched(const json_t *items, struct error *error)
                         json_string_value(pattern));
     }
     return true;
+}
+
+bool errand_require_one_source(const struct errand *errand, const struct config *config,
+                               struct error *error)
+{
+    unsigned sources = 0;
+    for (unsigned index = 0; index < config->nodes->len; index++)
+        sources += (config_roles(config, config->nodes->pdata[index]) & ROLE_SOURCE) != 0;
+    return sources == 1 || errand->narrowed ||
+           fail(error, ERROR_USAGE, "there are several sources; name one with -n");
 }
 
 json_t *errand_serve(void *node, const json_t *request)

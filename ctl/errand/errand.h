@@ -62,7 +62,8 @@ struct errand_kind {
 /* Each list ends with a zeroed kind. */
 extern const struct errand_kind dial_errands[], queue_errands[], exception_errands[],
     skip_errands[], compare_errands[], schema_errands[], log_errands[], reconfigure_errands[],
-    history_errands[], bundle_errands[], realign_errands[], snapshot_errands[], post_errands[];
+    history_errands[], bundle_errands[], realign_errands[], snapshot_errands[], post_errands[],
+    switch_log_errands[];
 
 /* `words` follow the command, and end with NULL. Fills in the kind and the words. */
 bool errand_parse(const char *command, const char *const *words, struct errand *errand,
@@ -84,6 +85,10 @@ enum {
 
 /* Of items that each list the patterns that they found "unmatched": fails if one is in them all. */
 bool errand_check_matched(const json_t *items, struct error *error);
+
+/* For `check`: fails if there are several sources, and -n names none. */
+bool errand_require_one_source(const struct errand *errand, const struct config *config,
+                               struct error *error);
 
 /* An errand_runner. The outcome has "items", and "error" if it failed. */
 json_t *errand_serve(void *node, const json_t *request);

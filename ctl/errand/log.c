@@ -33,16 +33,12 @@ static bool parse_xid(const char *text, uint32_t *xid)
 static bool check_xid(const struct errand *errand, const struct config *config, struct error *error)
 {
     uint32_t xid = 0;
-    unsigned sources = 0;
-    for (unsigned index = 0; index < config->nodes->len; index++)
-        sources += (config_roles(config, config->nodes->pdata[index]) & ROLE_SOURCE) != 0;
     if (!parse_xid(errand->words[0], &xid))
         return fail(
             error, ERROR_USAGE,
             "\"%s\" is not a transaction's id; give it as pg_stat_activity.backend_xid does",
             errand->words[0]);
-    return sources == 1 || errand->narrowed ||
-           fail(error, ERROR_USAGE, "there are several sources; name the transaction's with -n");
+    return errand_require_one_source(errand, config, error);
 }
 
 /* Its status, the log's end after that, and what its session is doing. */

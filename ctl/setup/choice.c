@@ -71,7 +71,7 @@ static bool respect_slot(struct inspection *inspection, struct inspected_site *a
     else
         inspection_add(inspection, FINDING_PROBLEM, at,
                        "the node's slot %s is a %s one, which `log = %s` cannot use; put `log` "
-                       "back, or " FIX_START_AFRESH,
+                       "back, and run `tailrace switch-log` once the node runs",
                        plan->slot, kind, log_source_name(plan->source));
     return true;
 }
@@ -79,11 +79,15 @@ static bool respect_slot(struct inspection *inspection, struct inspected_site *a
 bool choice_settle(struct inspection *inspection, struct inspected_site *at, struct error *error)
 {
     struct site *site = at->site;
+    if (site->tries_plan)
+        return true;
     site_name_slot(site, at->pg);
     if (site->has_chosen) {
         struct error problem;
         if (!site_follow_config(site, &problem))
             inspection_add(inspection, FINDING_PROBLEM, at, "%s", problem.text);
+        else if (!site_check_log(site, &problem))
+            inspection_add(inspection, FINDING_WARNING, at, "%s", problem.text);
         return true;
     }
     if (site->node->log != LOG_SOURCE_AUTO)

@@ -1,5 +1,6 @@
 #include "ctl/setup/inspection.h"
 
+#include "capture/wal/format.h"
 #include "ctl/config/certificate.h"
 #include "ctl/ha/etcd.h"
 #include "ctl/setup/formats.h"
@@ -146,6 +147,16 @@ struct inspection *inspection_begin(const GPtrArray *sites)
     return inspection;
 }
 
+static void inspect_version(struct inspection *inspection, const struct inspected_site *at)
+{
+    int version = at->pg != NULL ? PQserverVersion(pg_connection(at->pg)) / 10000 : 0;
+    if (version > WAL_NEWEST_VERSION)
+        inspection_add(inspection, FINDING_WARNING, at,
+                       "its server is PostgreSQL %d, and this release was tested with none after "
+                       "%d; upgrade Tailrace, or try it on a copy first, and use `tailrace diff`",
+                       version, WAL_NEWEST_VERSION);
+}
+
 /* Only a warning, since the loss of etcd stops no node. */
 static void inspect_etcd(struct inspection *inspection, struct inspected_site *at)
 {
@@ -163,6 +174,8 @@ static void inspect_etcd(struct inspection *inspection, struct inspected_site *a
 struct inspection *inspect(const GPtrArray *sites)
 {
     struct inspection *inspection = inspection_begin(sites);
+    for (unsigned index = 0; index < inspection->sites->len; index++)
+        inspect_version(inspection, inspection->sites->pdata[index]);
     /* Sources first: their tables are what the targets are held against. */
     inspect_role(inspection, ROLE_SOURCE);
     inspect_role(inspection, ROLE_TARGET);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "capture/changeover.h"
 #include "capture/snapshot/identity.h"
 #include "capture/standby/twins.h"
 #include "ctl/config/courses.h"
@@ -44,14 +45,15 @@ static bool check_stopped(struct inspected_site *at, struct error *error)
 
 static bool plan_slot(struct inspection *plan, struct inspected_site *at, struct error *error)
 {
-    if (at->site->plan.slot_supplied)
-        return true;
-    g_autofree char *family = log_plan_family(&at->site->plan);
+    const struct log_plan own = site_plan_for(at->site, LOG_SOURCE_FILES, at->pg);
+    const struct log_plan spare = changeover_spare_plan(&own);
+    g_autofree char *family =
+        log_plan_family(at->site->plan.slot_supplied ? &own : &at->site->plan);
     g_autoptr(PGresult) slots =
         pg_query(at->pg,
                  "SELECT slot_name, format('SELECT pg_drop_replication_slot(%L);', slot_name)"
-                 " FROM pg_replication_slots WHERE slot_name ~ $1",
-                 PG_ARGUMENTS(family), error);
+                 " FROM pg_replication_slots WHERE slot_name ~ $1 OR slot_name = $2",
+                 PG_ARGUMENTS(family, spare.slot), error);
     for (int row = 0; row < PQntuples(slots); row++)
         inspection_add(plan, FINDING_CHANGE, at, "drop the replication slot %s",
                        PQgetvalue(slots, row, 0))

@@ -73,7 +73,7 @@ static bool ensure_slot(const struct inspected_site *at, struct error *error)
 
 /* The slot comes last: it is the one change that costs something if set-up fails and is given up.
  */
-static bool set_up_source(const struct inspected_site *at, struct error *error)
+bool setup_source(const struct inspected_site *at, struct error *error)
 {
     const struct log_plan *plan = &at->site->plan;
     g_autoptr(publication_handle) publication = NULL;
@@ -100,7 +100,7 @@ static bool set_up_role(const struct inspection *inspection, enum role role, str
     for (unsigned index = 0; index < inspection->sites->len; index++) {
         const struct inspected_site *at = inspection->sites->pdata[index];
         if ((config_roles(at->site->config, at->site->node) & role) != 0 &&
-            !(role == ROLE_SOURCE ? set_up_source(at, error) : setup_control_schema(at->pg, error)))
+            !(role == ROLE_SOURCE ? setup_source(at, error) : setup_control_schema(at->pg, error)))
             return fail_within(error, "cannot set up node %s", at->site->node->name);
     }
     return true;

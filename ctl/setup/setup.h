@@ -7,6 +7,9 @@
 /* The statement that makes a source's slot, for g_free; "" if it exists or is the user's. */
 char *setup_slot_sql(const struct log_plan *plan, struct pg *pg, struct error *error);
 
+/* All that a source needs under its plan. */
+bool setup_source(const struct inspected_site *at, struct error *error);
+
 /* All that a target needs. */
 bool setup_control_schema(struct pg *pg, struct error *error);
 

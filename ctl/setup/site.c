@@ -200,16 +200,27 @@ bool site_approve(struct site *site, struct pg *pg, struct error *error)
     return true;
 }
 
+bool site_check_log(const struct site *site, struct error *error)
+{
+    const struct node_config *node = site->node;
+    enum log_source named = node->publication != NULL ? LOG_SOURCE_PGOUTPUT : node->log;
+    return !site->has_chosen || named == LOG_SOURCE_AUTO ||
+           log_sources_share_slot(named, site->plan.source) ||
+           fail(error, ERROR_USAGE,
+                "it keeps the log source %s, though its file asks for %s; run `tailrace -n %s "
+                "switch-log %s`, or change the file",
+                log_source_name(site->plan.source), log_source_name(named), node->name,
+                log_source_name(named));
+}
+
 bool site_follow_config(struct site *site, struct error *error)
 {
     const struct node_config *node = site->node;
     struct log_plan *plan = &site->plan;
     bool changed = node->log != LOG_SOURCE_AUTO && node->log != plan->source;
-    if (changed && (node->log == LOG_SOURCE_PGOUTPUT || plan->source == LOG_SOURCE_PGOUTPUT))
-        return fail(error, ERROR_USAGE,
-                    "node %s was set up with `log = %s`, whose slot %s cannot use; put that back, "
-                    "or " FIX_START_AFRESH,
-                    node->name, log_source_name(plan->source), log_source_name(node->log));
+    struct error warning;
+    if (!site_check_log(site, &warning))
+        return true;
     if (g_strcmp0(node->slot, plan->slot_supplied ? plan->slot : NULL) != 0 ||
         g_strcmp0(node->publication, plan->publication_supplied ? plan->publication : NULL) != 0)
         return fail(error, ERROR_USAGE,
@@ -231,21 +242,30 @@ bool site_follow_config(struct site *site, struct error *error)
 /* Slots belong to the whole server, and their names have 63 lower-case letters at most, with an
  * epoch. The hash keeps apart what those cannot, such as two databases whose nodes are named alike.
  */
+struct log_plan site_plan_for(const struct site *site, enum log_source source, const struct pg *pg)
+{
+    const struct node_config *node = site->node;
+    g_autofree char *names = g_strconcat(site->config->cluster, " ", node->name, NULL);
+    g_autofree char *lower = g_strdelimit(g_ascii_strdown(names, -1), " -", '_');
+    struct log_plan plan = {source, .publication_supplied =
+                                        source == LOG_SOURCE_PGOUTPUT && node->publication != NULL};
+    g_snprintf(plan.slot, sizeof plan.slot, "tailrace_%.35s_%08x", lower,
+               XXH32(names, strlen(names), pg_identity(pg)->database_oid));
+    g_strlcpy(plan.publication, plan.publication_supplied ? node->publication : plan.slot,
+              sizeof plan.publication);
+    return plan;
+}
+
 void site_name_slot(struct site *site, const struct pg *pg)
 {
     if (site->plan.slot[0] != '\0')
         return;
-    g_autofree char *names = g_strconcat(site->config->cluster, " ", site->node->name, NULL);
-    g_autofree char *lower = g_strdelimit(g_ascii_strdown(names, -1), " -", '_');
-    g_autofree char *own = g_strdup_printf(
-        "tailrace_%.35s_%08x", lower, XXH32(names, strlen(names), pg_identity(pg)->database_oid));
-    const struct node_config *node = site->node;
+    const struct log_plan own = site_plan_for(site, LOG_SOURCE_PGOUTPUT, pg);
     struct log_plan *plan = &site->plan;
-    plan->slot_supplied = node->slot != NULL;
-    plan->publication_supplied = node->publication != NULL;
-    g_strlcpy(plan->slot, node->slot != NULL ? node->slot : own, sizeof plan->slot);
-    g_strlcpy(plan->publication, node->publication != NULL ? node->publication : own,
-              sizeof plan->publication);
+    plan->slot_supplied = site->node->slot != NULL;
+    plan->publication_supplied = own.publication_supplied;
+    g_strlcpy(plan->slot, plan->slot_supplied ? site->node->slot : own.slot, sizeof plan->slot);
+    g_strlcpy(plan->publication, own.publication, sizeof plan->publication);
     log_plan_enter(plan, site->database.epoch);
 }
 

@@ -15,6 +15,7 @@ struct site {
     unsigned approved;    /* The roles that it has been set up for. */
     struct log_plan plan; /* Its slot is "" until set-up, or `site_name_slot`. */
     bool has_chosen;      /* The plan is the one that set-up stored. */
+    bool tries_plan;      /* It is one that `switch-log` would have it take. */
     bool found_slot;      /* Set-up had none to make. */
     unsigned wal_limit;   /* The max_slot_wal_keep_size that set-up is to set, in MB; or 0. */
 };
@@ -49,8 +50,14 @@ bool site_begin_again(struct site *site, enum beginning beginning, uint64_t posi
 bool site_fix_directions(const struct site *site, struct error *error);
 
 /* Moves a stored plan between `files` and `stream` if the configuration says so, since they share a
- * slot and a checkpoint. Fails on any other difference. */
+ * slot and a checkpoint. Fails for another `publication` or `slot` under pgoutput. */
 bool site_follow_config(struct site *site, struct error *error);
+
+/* Fails, with words for a warning, if the file asks for a log source that takes `switch-log`. */
+bool site_check_log(const struct site *site, struct error *error);
+
+/* With a slot of its own, and under pgoutput the file's publication if that names one. */
+struct log_plan site_plan_for(const struct site *site, enum log_source source, const struct pg *pg);
 
 /* Fills in the plan's slot and publication, unless they are known. */
 void site_name_slot(struct site *site, const struct pg *pg);

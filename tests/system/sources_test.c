@@ -76,8 +76,8 @@ Test(sources, auto_takes_the_first_that_works_and_keeps_it)
     expect_choice(&shop, "stream", "files would not work");
 
     configure(&shop, "log = pgoutput");
-    assert_contains(cluster_command(shop.cluster, 1, "check"), "was set up with `log = stream`");
-    assert_contains(cluster_command(shop.cluster, 2, "run"), "put that back");
+    assert_contains(cluster_command(shop.cluster, 0, "check"), "-n east switch-log pgoutput");
+    replicate_by(&shop, "stream", "files would not work");
     configure(&shop, "log = files");
     replicate_by(&shop, "files", "the configuration names it");
     configure(&shop, "log = pgoutput");
@@ -93,6 +93,33 @@ Test(sources, auto_passes_over_files_where_io_uring_is_refused)
     assert_contains(cluster_command(shop.cluster, 1, "check"), "the kernel refuses io_uring");
     configure(&shop, "");
     replicate_by(&shop, "stream", "files would not work: the kernel refuses io_uring");
+}
+
+/* No such server exists, so a relay changes the version that the newest one announces. */
+Test(sources, check_warns_of_a_server_that_is_newer_than_any_tested)
+{
+    require_postgresql(SERVER_NEWEST_VERSION);
+    struct server *server = server_new(.version = SERVER_NEWEST_VERSION);
+    struct shop shop = shop_between(ONE_PROCESS, server, server);
+    cr_assert_null(strstr(cluster_command(shop.cluster, 0, "check"), "was tested with"));
+    scratch_write("relay",
+                  text_of("socat - UNIX:%s/.s.PGSQL.5432 | perl -e '$| = 1;"
+                          " s/(server_version\\0)%d/${1}%d/, print while sysread STDIN, $_, 65536'",
+                          server_socket_folder(server), SERVER_NEWEST_VERSION,
+                          SERVER_NEWEST_VERSION + 1));
+    struct child *relay =
+        child_start(.arguments = STRINGS("socat", "-d", "-d", "UNIX-LISTEN:.s.PGSQL.5432,fork",
+                                         "EXEC:sh relay"));
+    cr_assert(child_await_text(relay, "listening on", TEST_PATIENCE_SECONDS));
+    EAST(shop.cluster)->database = text_of("%s host=%s", shop.source, scratch_folder());
+    WEST(shop.cluster)->database = text_of("%s host=%s", shop.target, scratch_folder());
+    cluster_write(shop.cluster);
+    const char *said = cluster_command(shop.cluster, 0, "check");
+    assert_contains(said, "has the log source pgoutput");
+    for (const char *const *node = STRINGS("east", "west"); *node != NULL; node++)
+        assert_contains(said,
+                        text_of("%s: its server is PostgreSQL %d, and this release was tested",
+                                *node, SERVER_NEWEST_VERSION + 1));
 }
 
 static const char limit_sql[] = "SELECT current_setting('max_slot_wal_keep_size') = '%s'";

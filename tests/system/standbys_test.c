@@ -106,6 +106,21 @@ static void fail_over(struct pair *pair)
     pair->standby = old;
 }
 
+Test(standbys, lose_and_regain_their_slot_as_the_log_is_switched)
+{
+    struct pair pair = pair_new(16, true, "");
+    start(&pair);
+    await_slot_on(pair.standby);
+    cluster_command(pair.shop.cluster, 0, "switch-log", "pgoutput", "--yes");
+    assert_value(server_connection_string(pair.standby, "postgres"), "0",
+                 "SELECT count(*) FROM pg_replication_slots");
+    cluster_command(pair.shop.cluster, 0, "switch-log", "stream", "--yes");
+    converge(&pair);
+    await_slot_on(pair.standby);
+    fail_over(&pair);
+    finish_without_reload(&pair);
+}
+
 Test(standbys, get_the_slot_of_each_new_epoch_in_place_of_the_old)
 {
     struct pair pair = pair_new(16, true, "");
