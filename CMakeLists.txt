@@ -13,6 +13,7 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 option(TAILRACE_TESTS "Build the tests and benchmarks" ON)
+option(TAILRACE_DPDK "Build the DPDK ports, beside the kernel's sockets" ON)
 option(TAILRACE_WERROR "Treat warnings as errors" OFF)
 set(TAILRACE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 

@@ -178,7 +178,8 @@ static void survey_node(struct survey *survey, bool named, const struct keyring 
     survey->status = status;
     if (!named && status == NULL && !network_has_address(site->node))
         return;
-    if (site->node->device != NULL || network_find_own(site->node, &model.own, &error))
+    if (site->node->device != NULL ? port_check_dpdk(&error)
+                                   : network_find_own(site->node, &model.own, &error))
         try_peers(survey, model);
     else if (status == NULL)
         inspection_add(survey->inspection, FINDING_PROBLEM, survey->at, "%s", error.text);

@@ -62,6 +62,9 @@ struct dpdk_options {
     const char *netmask; /* Dotted. With NULL and a gateway, everything goes through the gateway. */
 };
 
+/* Fails in a build without DPDK, as opening does. */
+bool port_check_dpdk(struct error *error);
+
 struct port *port_open_dpdk(const struct dpdk_options *options, struct error *error);
 
 /* NULL is allowed. */

@@ -306,6 +306,12 @@ static bool open_device(struct dpdk_port *self, const char *device, struct error
                                : bring_up(self, description, error);
 }
 
+bool port_check_dpdk(struct error *error)
+{
+    (void)error;
+    return true;
+}
+
 struct port *port_open_dpdk(const struct dpdk_options *options, struct error *error)
 {
     static const struct port_operations operations = {dpdk_receive, dpdk_send, dpdk_rest,
