@@ -248,7 +248,7 @@ static bool finish(const struct database *database, const struct record *record,
     g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "changeover", error);
     struct error leftover;
     if (pg != NULL && !twins_drop(database, &record->former, &leftover))
-        log_warning("slot_left", database->node, "%s", leftover.text);
+        log_warning("standby_slot", database->node, "%s", leftover.text);
     if (pg == NULL || !slot_replace(pg, &record->next, spare.slot, error) ||
         !log_plan_save(database->state, &record->next, error) ||
         !remove_remains(pg, &record->former, error))
