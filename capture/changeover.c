@@ -15,6 +15,7 @@ static const char seam_name[] = "capture/seam";
 
 enum phase {
     PHASE_NONE,
+    PHASE_UNDOING,
     PHASE_BEGUN,
     PHASE_ORDERED,
     PHASE_DECIDED /* There is no way back. */
@@ -98,12 +99,13 @@ static bool remove_remains(struct pg *pg, const struct log_plan *loser, struct e
 
 static bool undo(const struct database *database, struct record *record, struct error *error)
 {
-    if (!save_record(database->state, record, PHASE_BEGUN, error))
+    if (!save_record(database->state, record, PHASE_UNDOING, error))
         return false;
     g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "changeover", error);
     const struct log_plan spare = changeover_spare_plan(&record->next);
-    return pg != NULL && slot_drop(pg, spare.slot, error) &&
-           remove_remains(pg, &record->next, error);
+    return (pg != NULL && slot_drop(pg, spare.slot, error) &&
+            remove_remains(pg, &record->next, error)) ||
+           fail_within(error, "the slot %s keeps WAL until this node can drop it", spare.slot);
 }
 
 bool changeover_abandon(const struct database *database, struct error *error)
@@ -113,19 +115,36 @@ bool changeover_abandon(const struct database *database, struct error *error)
            (record.phase == PHASE_NONE || undo(database, &record, error));
 }
 
+static bool keep_others_out(struct pg *pg, const struct log_plan *next, struct error *error)
+{
+    g_autofree char *is_alone =
+        pg_value(pg, "SELECT pg_try_advisory_lock(hashtext($1))", PG_ARGUMENTS(next->slot), error);
+    return is_alone != NULL &&
+           (is_alone[0] == 't' ||
+            fail(error, ERROR_OPERATOR, "another `switch-log` is under way; wait for that"));
+}
+
+void changeover_sweep(const struct database *database)
+{
+    struct error later;
+    g_auto(record_handle) seen = {0};
+    g_auto(record_handle) locked = {0};
+    if (!load_record(database->state, &seen, &later) || seen.phase != PHASE_UNDOING)
+        return;
+    g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "changeover", &later);
+    if (pg != NULL && keep_others_out(pg, &seen.next, &later) &&
+        load_record(database->state, &locked, &later) && locked.phase == PHASE_UNDOING)
+        undo(database, &locked, &later);
+}
+
 /* ---- While the old engine runs ---- */
 
 bool changeover_begin(const struct capture_options *options, struct pg *pg,
                       const struct log_plan *next, struct error *error)
 {
-    g_autofree char *is_alone =
-        pg_value(pg, "SELECT pg_try_advisory_lock(hashtext($1))", PG_ARGUMENTS(next->slot), error);
-    if (is_alone == NULL || is_alone[0] != 't')
-        return is_alone != NULL &&
-               fail(error, ERROR_OPERATOR, "another `switch-log` is under way; wait for that");
     struct record record = {
         .incarnation = options->incarnation, .former = *options->plan, .next = *next};
-    return changeover_abandon(options->database, error) &&
+    return keep_others_out(pg, next, error) && changeover_abandon(options->database, error) &&
            save_record(options->database->state, &record, PHASE_BEGUN, error);
 }
 
@@ -204,18 +223,27 @@ static bool require_same_tables(const struct capture_options *options, struct pg
             fail(error, ERROR_OPERATOR, "a table was altered or truncated meanwhile"));
 }
 
-/* The slot is moved up, or the follower might look in it for a commit that pgoutput leaves out. */
+/* Or the follower might look in it for a commit that pgoutput leaves out. A crash of the server
+ * undoes this, until the slot has been copied. */
+static bool move_spare_up(struct pg *pg, const struct record *record, struct error *error)
+{
+    const struct log_plan spare = changeover_spare_plan(&record->next);
+    return record->next.source != LOG_SOURCE_PGOUTPUT ||
+           pg_run(pg,
+                  "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots"
+                  " WHERE slot_name = $1 AND confirmed_flush_lsn < $2 AND wal_status <> 'lost'",
+                  PG_ARGUMENTS(spare.slot, lsn_text(record->reached).text), error);
+}
+
 static bool ready_pgoutput(const struct capture_options *options, struct pg *pg,
                            const struct record *record, struct error *error)
 {
     struct checkpoint checkpoint;
     bool is_found = false;
-    const struct log_plan spare = changeover_spare_plan(&record->next);
-    uint64_t end = options->last.position;
+    uint64_t end = record->reached;
     return checkpoint_load(options->database->state, &checkpoint, &is_found, error) &&
            (is_found || fail(error, ERROR_OPERATOR, "capture has lost its checkpoint")) &&
-           pg_run(pg, "SELECT pg_replication_slot_advance($1, $2)",
-                  PG_ARGUMENTS(spare.slot, lsn_text(end).text), error) &&
+           move_spare_up(pg, record, error) &&
            restart_save(options, &(struct restart){end, checkpoint.identity.timeline}, record->view,
                         error);
 }
@@ -228,6 +256,7 @@ static bool decide(const struct capture_options *options, struct record *record,
         return fail(error, ERROR_OPERATOR, "it was cut short");
     struct state *state = options->database->state;
     const struct log_plan spare = changeover_spare_plan(&record->next);
+    record->reached = options->last.position;
     uint8_t seam[2 * sizeof(uint64_t)];
     store_u64(seam, options->last.position);
     store_u64(seam + sizeof(uint64_t), (uint64_t)options->last.time);
@@ -249,11 +278,14 @@ static bool finish(const struct database *database, const struct record *record,
     struct error leftover;
     if (pg != NULL && !twins_drop(database, &record->former, &leftover))
         log_warning("standby_slot", database->node, "%s", leftover.text);
-    if (pg == NULL || !slot_replace(pg, &record->next, spare.slot, error) ||
+    if (pg == NULL || !move_spare_up(pg, record, error) ||
+        !slot_replace(pg, &record->next, spare.slot, error) ||
         !log_plan_save(database->state, &record->next, error) ||
         !remove_remains(pg, &record->former, error))
         return fail_within(error, "cannot finish the switch to %s",
                            log_source_name(record->next.source));
+    if (record->former.slot_supplied)
+        log_warning("slot_left", database->node, CHANGEOVER_OWN_SLOT, record->former.slot);
     *plan = record->next;
     log_info("log_switched", database->node, "now has the log source %s",
              log_source_name(plan->source));
@@ -275,9 +307,7 @@ bool changeover_conclude(const struct database *database, const struct capture_o
                 log_source_name(record.next.source), cause.text);
     /* The send queue may have much to deliver, with the database gone for good. */
     if (!undo(database, &record, &cause))
-        log_warning("slot_left", database->node,
-                    "the slot %s keeps WAL until this node next starts, or you drop it: %s",
-                    changeover_spare_plan(&record.next).slot, cause.text);
+        log_warning("slot_left", database->node, "%s", cause.text);
     return true;
 }
 

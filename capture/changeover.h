@@ -12,6 +12,11 @@
 
 #include "capture/capture.h"
 
+/* A format, for the name of a slot that the user supplied. */
+#define CHANGEOVER_OWN_SLOT                                                     \
+    "your own slot is left with no reader, and keeps WAL until you run SELECT " \
+    "pg_drop_replication_slot('%s');"
+
 /* The plan under which the new slot and publication are set up. */
 struct log_plan changeover_spare_plan(const struct log_plan *next);
 
@@ -27,6 +32,9 @@ bool changeover_order(const struct capture_options *options, uint64_t reached, s
 
 /* Removes all that was made for one. */
 bool changeover_abandon(const struct database *database, struct error *error);
+
+/* Tries that again, if it has failed. Cheap otherwise. */
+void changeover_sweep(const struct database *database);
 
 /* At each start, before capture's. `options` is NULL on a node that is no source, and `plan` is the
  * node's own. After ERROR_UNAVAILABLE it must be called again. */

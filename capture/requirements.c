@@ -184,14 +184,15 @@ static bool check_server(struct inquiry *inquiry, struct error *error)
                                          !inquiry->sees_directory || check_files(inquiry, error));
 }
 
-/* What Tailrace itself holds counts as free, so that a running node passes. */
+/* What Tailrace itself holds counts as free, so that a running node passes. During a changeover it
+ * does not. */
 static bool check_room(struct inquiry *inquiry, const char *slot, struct error *error)
 {
     g_autoptr(PGresult) result = pg_query(
         inquiry->pg,
         "SELECT current_setting('max_replication_slots'),"
-        " (SELECT 2 + count(*) - least(1, count(*) FILTER (WHERE slot_name LIKE 'tailrace%'"
-        " OR slot_name = $1))"
+        " (SELECT 2 + count(*) - least(1, count(*) FILTER (WHERE slot_name = $1"
+        " OR slot_name LIKE 'tailrace%' AND $1 !~ '" LOG_PLAN_SPARE_MARK "$'))"
         " FROM pg_replication_slots WHERE NOT (temporary AND slot_name LIKE 'tailrace%')),"
         " current_setting('max_wal_senders'),"
         " (SELECT count(*) FROM pg_stat_replication WHERE application_name NOT LIKE 'tailrace %')",

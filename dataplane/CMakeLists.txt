@@ -1,8 +1,6 @@
 add_floor(dataplane ABOVE Threads::Threads
     PACKAGES glib-2.0 liblz4 libzstd libisal libxxhash gmp gnutls libngtcp2 libngtcp2_crypto_gnutls)
 
-target_link_libraries(dataplane PUBLIC m)
-
 file(GLOB dpdk_sources CONFIGURE_DEPENDS port/dpdk/*.c)
 if(TAILRACE_DPDK)
     include(port/dpdk/dpdk.cmake)
@@ -10,6 +8,7 @@ else()
     set_source_files_properties(${dpdk_sources} PROPERTIES HEADER_FILE_ONLY ON)
     set_source_files_properties(port/no_dpdk.c PROPERTIES COMPILE_DEFINITIONS TAILRACE_WITHOUT_DPDK)
 endif()
+target_link_libraries(dataplane PUBLIC m)
 
 # libtailrace, for applications. It shares a few sources with the floor, and none of its libraries
 # but GLib.

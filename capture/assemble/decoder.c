@@ -64,6 +64,7 @@ struct decoder *decoder_new(const struct decoder_options *options, struct error 
         decoder->emitter = emitter_new(decoder->mirror, decoder->relations, options->log,
                                        options->describes_alterations, options->published);
         decoder->unchecked = log_writer_anchor(options->log);
+        decoder->unchecked.time = options->has_inherited_end ? 0 : decoder->unchecked.time;
     }
     decoder->last_time = options->time;
     decoder->position = options->place.position;

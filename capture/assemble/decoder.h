@@ -35,6 +35,8 @@ struct decoder_options {
     struct ignore_list *ignored; /* May be NULL. */
     const char *encoding;        /* The database's; NULL for UTF8. */
     bool describes_alterations;
+    /* Pgoutput wrote the log's end. It skips some commits, and dates others by their origin. */
+    bool has_inherited_end;
 };
 
 struct decoder;

@@ -1,5 +1,7 @@
 #include "capture/physical/pipeline.h"
 
+#include "capture/changeover.h"
+
 /* A queue that ends before the checkpoint has lost something, and is left with a gap for its
  * senders to fill. A gap before a new mirror is the keeper's to bridge. */
 static struct log_writer *continue_log(const struct capture_options *options,
@@ -46,6 +48,9 @@ static bool assemble(struct pipeline *pipeline, const struct capture_options *op
         .encoding = facts->encoding,
         .describes_alterations = options->describes_alterations,
     };
+    if (!changeover_has_inherited(options->database->state, log_writer_anchor(pipeline->log),
+                                  &decoder_options.has_inherited_end, error))
+        return false;
     pipeline->decoder = decoder_new(&decoder_options, error);
     return pipeline->decoder != NULL;
 }

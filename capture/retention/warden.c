@@ -1,5 +1,6 @@
 #include "capture/retention/warden.h"
 
+#include "capture/changeover.h"
 #include "capture/retention/forfeit.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
@@ -146,6 +147,7 @@ static bool look(struct warden *warden, struct error *error)
         warden->pg = pg_connect(warden->context.options->database, PG_MODE_SQL, "warden", error);
     if (warden->pg == NULL || !measure(warden, error) || !name_holder(warden, &report, error))
         return false;
+    changeover_sweep(warden->context.options->database);
     report.bytes = warden->current - warden->held;
     if (!add_load_slots(warden, &report, error))
         return false;

@@ -144,6 +144,8 @@ json_t *backup_take(const struct site *site, struct node *node, const char *fold
                     struct copy_interest interest, struct error *error)
 {
     json_auto_t *manifest = manifest_new(site->config->cluster, site->node->name);
+    if (site->has_chosen)
+        json_object_set_new(manifest, "log", json_string(log_source_name(site->plan.source)));
     const struct taking taking = {site, node, folder, interest, manifest};
     bool taken = backup_make_folder(folder, error) && take_state(&taking, error) &&
                  take_config(&taking, error) && take_queues(&taking, error) &&

@@ -32,7 +32,7 @@ static void tell_of_queues(const struct restoration *restoration, json_t *senten
     }
     if (find_by_member(queues, "name", SITE_SEND_QUEUE) != NULL)
         say(sentences, "%s",
-            restoration->site->node->log == LOG_SOURCE_PGOUTPUT
+            log_source_parse(member_text(restoration->manifest, "log")) == LOG_SOURCE_PGOUTPUT
                 ? "The source's slot has moved on since the backup, and pgoutput cannot go back. "
                   "A target that lacks any change made since then has its tables reloaded."
                 : "The source's slot has moved on since the backup. Changes made since then are "

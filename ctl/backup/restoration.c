@@ -175,9 +175,28 @@ static bool check_room(const struct restoration *restoration, struct error *erro
     return true;
 }
 
-/* The configuration has those of every data_dir on this machine. A node that is set up does not
- * look in its database when it starts, so that is done here. */
-static bool gather_courses(struct restoration *restoration, struct error *error)
+/* After `switch-log`, the backup's restart state is of an engine that has no slot any more. */
+static bool check_slot(const struct restoration *restoration, struct pg *pg, struct error *error)
+{
+    enum log_source log = log_source_parse(member_text(restoration->manifest, "log"));
+    if (log == LOG_SOURCE_AUTO)
+        return true;
+    const struct log_plan own = site_plan_for(restoration->site, LOG_SOURCE_STREAM, pg);
+    g_autofree char *family = log_plan_family(&own);
+    g_autofree char *other = pg_value(
+        pg, "SELECT slot_name FROM pg_replication_slots WHERE slot_name ~ $1 AND slot_type = $2",
+        PG_ARGUMENTS(family, log == LOG_SOURCE_PGOUTPUT ? "physical" : "logical"), error);
+    return other != NULL &&
+           (other[0] == '\0' ||
+            fail(error, ERROR_OPERATOR,
+                 "%s was taken under the log source %s, and the slot %s has been switched since; "
+                 "use a later backup, or start with an empty data_dir, which reloads the tables",
+                 restoration->folder, log_source_name(log), other));
+}
+
+/* The configuration has the courses of every data_dir on this machine. A node that is set up does
+ * not look in its database when it starts, so that is done here. */
+static bool consult_database(struct restoration *restoration, struct error *error)
 {
     const struct site *site = restoration->site;
     restoration->old_courses = json_object();
@@ -193,7 +212,7 @@ static bool gather_courses(struct restoration *restoration, struct error *error)
     if (pg == NULL ||
         !moves_read_courses(pg, site->config->cluster, restoration->courses, &problem))
         restoration->silence = problem;
-    return true;
+    return restoration->silence.kind != ERROR_NONE || check_slot(restoration, pg, error);
 }
 
 struct restoration *restoration_open(struct config *config, const struct node_config *node,
@@ -208,7 +227,7 @@ struct restoration *restoration_open(struct config *config, const struct node_co
         (restoration->manifest = manifest_read(folder, error)) != NULL &&
         check_place(restoration, error) && check_backup(restoration, error) &&
         (!was_used || lock_data_dir(restoration, error)) && check_room(restoration, error) &&
-        gather_courses(restoration, error))
+        consult_database(restoration, error))
         return restoration;
     restoration_close(restoration);
     return NULL;

@@ -23,6 +23,7 @@ struct survey {
     json_t *reports;
     GString *text;
     bool may_be_blocked;
+    unsigned elsewhere; /* Nodes that seem to be of another machine. */
 };
 
 /* Of the machines that share a disk, only one runs the node. */
@@ -116,7 +117,11 @@ static void judge_trial(struct survey *survey, const struct trial *trial)
         judge_answer(survey, trial, strcmp(state, "down") == 0);
         break;
     case PROBE_ABSENT:
-        add_line(survey, name, "absent", trial->result.cause.text);
+        /* A firewall that rejects looks the same, so it counts once the node needs the link. */
+        if (state[0] != '\0')
+            judge_block(survey, trial, state);
+        else
+            add_line(survey, name, "absent", trial->result.cause.text);
         break;
     case PROBE_BLOCKED:
         judge_block(survey, trial, state);
@@ -176,12 +181,14 @@ static void survey_node(struct survey *survey, bool named, const struct keyring 
     json_auto_t *status =
         socket_request(site->node->data_dir, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &error);
     survey->status = status;
-    if (!named && status == NULL && !network_has_address(site->node))
+    if (!named && status == NULL && !network_has_address(site->node)) {
+        survey->elsewhere++;
         return;
+    }
     if (site->node->device != NULL ? port_check_dpdk(&error)
                                    : network_find_own(site->node, &model.own, &error))
         try_peers(survey, model);
-    else if (status == NULL)
+    else if (status == NULL || site->node->device != NULL)
         inspection_add(survey->inspection, FINDING_PROBLEM, survey->at, "%s", error.text);
 }
 
@@ -198,5 +205,8 @@ bool inspect_links(struct inspection *inspection, bool named, json_t *report, GS
             (config->key_file == NULL || keyring_load(config->key_file, &keys, &ignored)))
             survey_node(&survey, named, config->key_file != NULL ? &keys : NULL);
     }
+    if (survey.elsewhere > 0 && survey.elsewhere == inspection->sites->len)
+        g_string_append(text, "No link was tried, since no node has an address of this machine; "
+                              "run `tailrace -n NODE check`.\n");
     return !survey.may_be_blocked;
 }

@@ -25,6 +25,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/runtime/memory.h"
+#include "dataplane/runtime/secret.h"
 #include "dataplane/runtime/thread.h"
 #include "store/control/moves.h"
 
@@ -206,11 +207,13 @@ static bool set_up(struct process *process, bool yes, struct error *error)
 }
 
 /* The parts would say the same through `status`, but a wrong `database` is better met at the start.
- * One that is merely away is left to them. */
+ * One that is merely away is left to them, as is one whose password may be in rotation. */
 static bool check_databases(const struct process *process, struct error *error)
 {
     for (unsigned index = 0; index < process->scope.sites->len; index++) {
         const struct site *site = process->scope.sites->pdata[index];
+        if (site->node->database != NULL && secret_varies(site->node->database))
+            continue;
         g_autoptr(pg_handle) pg = pg_connect(&site->database, PG_MODE_SQL, "check", error);
         if (pg == NULL && error->kind != ERROR_UNAVAILABLE)
             return false;

@@ -1,4 +1,5 @@
 /* The command line's half of switch-log: after the errand, it sees how the node starts again. */
+#include "capture/changeover.h"
 #include "ctl/cli/scope.h"
 #include "ctl/node/report.h"
 
@@ -15,6 +16,20 @@ static char *ask_for_log(const struct scope *scope, const json_t *order)
     const char *log = member_text(json_object_get(node, "capture"), "log");
     bool is_back = strcmp(member_text(node, "started"), member_text(order, "started")) != 0;
     return is_back && log[0] != '\0' ? g_strdup(log) : NULL;
+}
+
+static void advise(const struct node_config *node, const json_t *order, GString *text)
+{
+    enum log_source log = log_source_parse(member_text(order, "to"));
+    g_string_printf(text, "Node %s now has the log source %s.\n", node->name, log_source_name(log));
+    if (node->log != LOG_SOURCE_AUTO && node->log != log)
+        g_string_append(text, "Change `log` in its file to match.\n");
+    if (node->publication != NULL && log != LOG_SOURCE_PGOUTPUT)
+        g_string_append(text, "Take `publication` and any `slot` out of its file.\n");
+    if (node->slot != NULL)
+        g_string_append_printf(text, "Note that " CHANGEOVER_OWN_SLOT "\n", node->slot);
+    if (!log_sources_share_slot(log_source_parse(member_text(order, "from")), log))
+        g_string_append(text, "Take a new backup of it: earlier ones cannot be restored.\n");
 }
 
 bool run_switch_log(const struct invocation *invocation, struct outcome *outcome)
@@ -44,9 +59,6 @@ bool run_switch_log(const struct invocation *invocation, struct outcome *outcome
                     "node %s keeps %s, as when a table is altered or truncated during the switch; "
                     "its log has the cause. Run this again",
                     name, log);
-    enum log_source named = config_node(scope.config, name, error)->log;
-    g_string_printf(outcome->text, "Node %s now has the log source %s.\n", name, log);
-    if (named != LOG_SOURCE_AUTO && named != log_source_parse(log))
-        g_string_append_printf(outcome->text, "Change `log` in its file to match.\n");
+    advise(config_node(scope.config, name, error), order, outcome->text);
     return true;
 }

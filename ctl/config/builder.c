@@ -83,9 +83,13 @@ char *builder_secret(struct builder *builder, const char *key, struct error *pro
     g_autofree char *value = builder_deferred(builder, key, problem);
     g_autofree char *folder = folder_of(builder->config);
     const struct setting *setting = section_get(builder->section, key);
-    return value != NULL
-               ? secret_anchor(setting->line != 0 ? setting->typed : setting->value, folder)
-               : NULL;
+    if (value == NULL)
+        return NULL;
+    const char *form = setting->line != 0 ? setting->typed : setting->value;
+    builder_require(builder, secret_is_well_formed(form), key,
+                    "has a ${ that begins none of ${NAME}, ${file:PATH} and ${command:COMMAND}; "
+                    "correct it, or keep a value that has those characters in a file");
+    return secret_anchor(form, folder);
 }
 
 char *builder_path(struct builder *builder, const char *key, const char *path)

@@ -51,6 +51,8 @@ static char *build_listen(struct builder *builder, const char *address)
     builder_require(
         builder, text[0] != '*' && strchr(text, ',') == NULL, "listen",
         "takes one host; for all of the machine's, write 0.0.0.0, or [::] for IPv6 too");
+    builder_require(builder, text[strspn(text, G_CSET_DIGITS)] != '\0', "listen",
+                    "needs a host before the port; write it as 0.0.0.0:7400");
     if (!builder->failed && !address_check(whole, builder->error))
         builder_blame(builder, "listen");
     return whole;

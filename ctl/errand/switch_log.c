@@ -44,15 +44,34 @@ static bool check_node(const struct site *site, enum log_source wanted, struct e
 static bool list_findings(const struct inspection *inspection, json_t *item, struct error *error)
 {
     json_t *lines = json_array();
+    json_t *warnings = json_array();
     json_object_set_new(item, "changes", lines);
+    json_object_set_new(item, "warnings", warnings);
     for (unsigned index = 0; index < inspection->findings->len; index++) {
         const struct finding *finding = inspection->findings->pdata[index];
         if (finding->kind == FINDING_PROBLEM)
             return fail(error, ERROR_OPERATOR, "%s", finding->text);
-        if (finding->kind == FINDING_CHANGE)
-            json_array_append_new(lines, report_text(finding->text));
+        json_array_append_new(finding->kind == FINDING_CHANGE ? lines : warnings,
+                              report_text(finding->text));
     }
     return true;
+}
+
+/* The WAL has them, so a target may have been doing without their expressions. */
+static void warn_of_withheld_columns(struct inspection *inspection, const struct inspected_site *at)
+{
+    g_autoptr(GPtrArray) tables = inspected_tables(at);
+    for (unsigned index = 0; index < tables->len; index++) {
+        const struct source_table *source = tables->pdata[index];
+        const struct table_shape *shape = &source->table->shape;
+        for (size_t place = 0; place < shape->column_count; place++) {
+            if ((shape->columns[place].flags & COLUMN_VIRTUAL) != 0)
+                inspection_add(inspection, FINDING_WARNING, at,
+                               "pgoutput does not carry column \"%s\" of %s, so events lack it, "
+                               "and a target stops unless it generates it too",
+                               shape->columns[place].name, source->label);
+        }
+    }
 }
 
 static bool await_targets(const struct errand *errand, uint64_t *reached, struct error *error)
@@ -75,8 +94,9 @@ static bool change_over(const struct errand *errand, const struct inspected_site
     if (setup_source(at, error) && changeover_prepare(options, at->pg, error) &&
         await_targets(errand, &reached, error) && changeover_order(options, reached, error))
         return true;
-    struct error later; /* The next start tries again. */
-    changeover_abandon(options->database, &later);
+    struct error leftover;
+    if (!changeover_abandon(options->database, &leftover))
+        log_warning("slot_left", errand->site->node->name, "%s", leftover.text);
     return fail_within(error, "it keeps %s", log_source_name(options->plan->source));
 }
 
@@ -98,7 +118,13 @@ static bool try_log(const struct errand *errand, enum log_source wanted, json_t 
     next.source = wanted;
     g_strlcpy(next.reason, "`tailrace switch-log` has chosen it", sizeof next.reason);
     trial.plan = keeps_slot ? next : changeover_spare_plan(&next);
-    if (!inspect_source(inspection, at, error) || !list_findings(inspection, item, error))
+    if (!inspect_source(inspection, at, error))
+        return false;
+    if (wanted == LOG_SOURCE_PGOUTPUT)
+        warn_of_withheld_columns(inspection, at);
+    if (site->plan.slot_supplied)
+        inspection_add(inspection, FINDING_WARNING, at, CHANGEOVER_OWN_SLOT, site->plan.slot);
+    if (!list_findings(inspection, item, error))
         return false;
     return !errand->confirmed || (keeps_slot ? log_plan_save(site->database.state, &next, error)
                                              : change_over(errand, at, &next, error));
@@ -131,17 +157,22 @@ static bool has_work(const json_t *items)
     return json_array_size(items) > 0;
 }
 
+static void render_lines(const json_t *lines, const char *mark, GString *text)
+{
+    for (size_t index = 0; index < json_array_size(lines); index++) {
+        g_autofree char *line = printable_text(json_string_value(json_array_get(lines, index)));
+        g_string_append_printf(text, "  %s %s\n", mark, line);
+    }
+}
+
 static void render(const json_t *items, GString *text)
 {
     const json_t *item = json_array_get(items, 0);
-    const json_t *changes = json_object_get(item, "changes");
     const char *wanted = member_text(item, "to");
     g_string_append_printf(text, "  node %s, from %s to %s\n", member_text(item, "node"),
                            member_text(item, "from"), wanted);
-    for (size_t index = 0; index < json_array_size(changes); index++) {
-        g_autofree char *line = printable_text(json_string_value(json_array_get(changes, index)));
-        g_string_append_printf(text, "  - %s\n", line);
-    }
+    render_lines(json_object_get(item, "changes"), "-", text);
+    render_lines(json_object_get(item, "warnings"), "Warning:", text);
     for (const char *const *limit = log_source_limits(log_source_parse(wanted)); *limit != NULL;
          limit++)
         g_string_append_printf(text, "  The log source %s %s.\n", wanted, *limit);

@@ -171,14 +171,23 @@ static bool is_live(const struct node *node)
     return true;
 }
 
+static bool is_own_problem(const json_t *problem, bool lacks_peer)
+{
+    static const char *const needing_no_peer[] = {"node_retrying", "capture_retrying",
+                                                  "apply_retrying", NULL};
+    return !lacks_peer || strcmp(member_text(problem, "kind"), "retrying") != 0 ||
+           g_strv_contains(needing_no_peer, member_text(problem, "code"));
+}
+
 /* A peer that is away does not count, or one node's fault would hold up the update of all. */
 static bool is_ready(struct node *node)
 {
     const struct site *site = node_site(node);
     json_auto_t *report = node_ask(node, site->node, NODE_BRIEF_REPORT);
     const json_t *problems = json_object_get(report, "problems");
+    bool lacks_peer = find_by_member(problems, "code", "link_retrying") != NULL;
     for (size_t index = 0; index < json_array_size(problems); index++) {
-        if (strcmp(member_text(json_array_get(problems, index), "code"), "link_retrying") != 0)
+        if (is_own_problem(json_array_get(problems, index), lacks_peer))
             return false;
     }
     return node_has_started(node) && !halt_raised(site->database.halt);

@@ -199,7 +199,7 @@ struct web_server *web_serve(struct node *node, socket_handler handler)
                                   .watch = node_watch(node),
                                   .routes = routes_new(node, handler)};
     if (server->node->http.token != NULL)
-        server->token = token_new(&server->node->http, server->halt);
+        server->token = token_new(server->node, server->halt);
     if (try_to_start(server))
         thread_start(&server->retries, "web", keep_trying, server);
     return server;

@@ -5,22 +5,24 @@
 
 #include "ctl/config/certificate.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 
 /* Anybody can send a request, and must not get a command run for each. */
 #define TOKEN_LIFE SECOND
 
 struct token {
-    const struct http_config *http;
+    const struct node_config *node;
     const struct halt *halt;
     pthread_mutex_t lock;
     uint64_t good_until;
     char *digest; /* NULL until it has been fetched. */
+    struct error told;
 };
 
-struct token *token_new(const struct http_config *http, const struct halt *halt)
+struct token *token_new(const struct node_config *node, const struct halt *halt)
 {
     struct token *token = g_new(struct token, 1);
-    *token = (struct token){http, halt, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *token = (struct token){node, halt, .lock = PTHREAD_MUTEX_INITIALIZER};
     return token;
 }
 
@@ -33,9 +35,12 @@ void token_free(struct token *token)
 
 static void renew(struct token *token)
 {
-    struct error ignored; /* The server's start tells of it. */
-    g_autofree char *text = http_fetch_token(token->http, token->halt, &ignored);
+    struct error problem = {0};
+    g_autofree char *text = http_fetch_token(&token->node->http, token->halt, &problem);
     token->good_until = clock_now() + TOKEN_LIFE;
+    if (text == NULL && strcmp(problem.text, token->told.text) != 0)
+        log_warning("token_kept", token->node->name, "keeps its earlier token: %s", problem.text);
+    token->told = problem;
     if (text == NULL)
         return;
     g_free(token->digest);

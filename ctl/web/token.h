@@ -1,13 +1,13 @@
 /* The web server's http_token, which may change while it runs. */
 #pragma once
 
-#include "ctl/config/monitoring.h"
+#include "ctl/config/config.h"
 #include "dataplane/runtime/halt.h"
 
 struct token;
 
 /* Both are borrowed. The configuration must have a token. */
-struct token *token_new(const struct http_config *http, const struct halt *halt);
+struct token *token_new(const struct node_config *node, const struct halt *halt);
 
 /* NULL is allowed. */
 void token_free(struct token *token);

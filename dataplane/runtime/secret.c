@@ -52,6 +52,17 @@ bool secret_varies(const char *form)
     return strstr(form, "${" FILE_WORD) != NULL || strstr(form, "${" COMMAND_WORD) != NULL;
 }
 
+bool secret_is_well_formed(const char *form)
+{
+    for (const char *start; (start = strstr(form, "${")) != NULL;) {
+        struct reference next = find_reference(start);
+        if (next.start != start)
+            return false;
+        form = next.end;
+    }
+    return true;
+}
+
 char *secret_anchor(const char *form, const char *folder)
 {
     GString *anchored = g_string_new(NULL);

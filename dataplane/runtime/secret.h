@@ -11,6 +11,9 @@
 /* Whether it names a file or a command. */
 bool secret_varies(const char *form);
 
+/* False if a ${ begins none of the three, and so would be taken for the secret itself. */
+bool secret_is_well_formed(const char *form);
+
 /* The same form, with relative paths starting from that folder. For g_free, as are the next. */
 char *secret_anchor(const char *form, const char *folder);
 

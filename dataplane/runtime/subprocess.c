@@ -18,8 +18,15 @@ enum {
     OUTPUT,
     ERRORS,
     STREAM_COUNT,
-    /* More than the limit, so that an output which is over it can be told. */
-    FILE_SIZE = 2 * SUBPROCESS_OUTPUT_LIMIT,
+    /* More than a pipe holds, and than the limit, so that an output which is over it can be told.
+     */
+    READ_SIZE = 2 * SUBPROCESS_OUTPUT_LIMIT,
+};
+
+struct streams {
+    int theirs[STREAM_COUNT];
+    int ours[STREAM_COUNT];
+    struct buffer errors;
 };
 
 void subprocess_prepare(void *unused)
@@ -32,33 +39,48 @@ void subprocess_prepare(void *unused)
     setpgid(0, 0);
 }
 
-/* Files in memory, since nobody then has to keep up with the other. Those for output cannot grow.
- */
-static bool open_streams(const struct subprocess *job, int *streams)
+/* The input is a file in memory, which nobody has to feed. The outputs are pipes, since a command
+ * may open them again as /dev/stdout, and that would empty a file. */
+static bool open_streams(const struct subprocess *job, struct streams *streams)
 {
     const char *input = job->input != NULL ? job->input : "";
-    streams[INPUT] = memfd_create("input", MFD_CLOEXEC);
-    bool is_open = pwrite(streams[INPUT], input, strlen(input), 0) == (ssize_t)strlen(input);
-    for (int stream = OUTPUT; is_open && job->output != NULL && stream < STREAM_COUNT; stream++) {
-        streams[stream] = memfd_create("output", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-        is_open = ftruncate(streams[stream], FILE_SIZE) == 0 &&
-                  fcntl(streams[stream], F_ADD_SEALS, F_SEAL_GROW) == 0;
+    streams->theirs[INPUT] = memfd_create("input", MFD_CLOEXEC);
+    if (pwrite(streams->theirs[INPUT], input, strlen(input), 0) != (ssize_t)strlen(input))
+        return false;
+    for (int stream = OUTPUT; job->output != NULL && stream < STREAM_COUNT; stream++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) != 0)
+            return false;
+        streams->ours[stream] = ends[0];
+        streams->theirs[stream] = ends[1];
+        fcntl(ends[0], F_SETFL, O_NONBLOCK);
     }
-    return is_open;
+    return true;
 }
 
-static void read_written(int stream, struct buffer *bytes)
+static void drain(int stream, struct buffer *bytes)
 {
-    size_t size = (size_t)CLAMP(lseek(stream, 0, SEEK_CUR), 0, FILE_SIZE);
-    if (size > 0 && pread(stream, buffer_extend(bytes, size), size, 0) != (ssize_t)size)
-        bytes->size -= size;
+    size_t kept = bytes->size;
+    ssize_t size = read(stream, buffer_extend(bytes, READ_SIZE), READ_SIZE);
+    bytes->size = MIN(kept + (size_t)MAX(size, 0), READ_SIZE);
 }
 
-static bool await_end(const struct subprocess *job, GPid process, struct error *error)
+/* False once it has printed too much. */
+static bool collect(const struct subprocess *job, struct streams *streams)
+{
+    if (job->output == NULL)
+        return true;
+    drain(streams->ours[OUTPUT], job->output);
+    drain(streams->ours[ERRORS], &streams->errors);
+    return job->output->size <= SUBPROCESS_OUTPUT_LIMIT;
+}
+
+static bool await_end(const struct subprocess *job, struct streams *streams, GPid process,
+                      struct error *error)
 {
     int status = 0;
     for (uint64_t start = clock_now(); waitpid(process, &status, WNOHANG) == 0;) {
-        if (clock_now() - start < job->patience &&
+        if (collect(job, streams) && clock_now() - start < job->patience &&
             halt_pause(job->halt, CLAMP((clock_now() - start) / 16, FIRST_PAUSE, LAST_PAUSE)))
             continue;
         kill(-process, SIGKILL);
@@ -73,48 +95,46 @@ static bool await_end(const struct subprocess *job, GPid process, struct error *
            fail(error, ERROR_OPERATOR, "it exited with code %d", WEXITSTATUS(status));
 }
 
-static void quote_errors(int stream, struct error *error)
+static void quote_errors(struct buffer *errors, struct error *error)
 {
-    struct buffer errors = {0};
-    read_written(stream, &errors);
-    put_u8(&errors, '\0');
-    g_autofree char *text = g_strstrip(g_utf8_make_valid((const char *)errors.bytes, -1));
+    put_u8(errors, '\0');
+    g_autofree char *text = g_strstrip(g_utf8_make_valid((const char *)errors->bytes, -1));
     if (text[0] != '\0')
         fail(error, error->kind, "%s, and said: %.300s", error->text, text);
-    buffer_free(&errors);
 }
 
-static bool run_with(const struct subprocess *job, const int *streams, struct error *error)
+static bool run_with(const struct subprocess *job, struct streams *streams, struct error *error)
 {
     const char *words[] = {"/bin/sh", "-c", job->command, NULL};
+    const int *theirs = streams->theirs;
     g_autoptr(GError) problem = NULL;
     GPid process = 0;
     if (!g_spawn_async_with_fds(NULL, (char **)words, job->environment,
                                 G_SPAWN_DO_NOT_REAP_CHILD |
                                     (job->output == NULL ? G_SPAWN_STDOUT_TO_DEV_NULL : 0),
-                                subprocess_prepare, NULL, &process, streams[INPUT], streams[OUTPUT],
-                                streams[ERRORS], &problem))
+                                subprocess_prepare, NULL, &process, theirs[INPUT], theirs[OUTPUT],
+                                theirs[ERRORS], &problem))
         return fail(error, ERROR_OPERATOR, "%s", problem->message);
-    bool has_succeeded = await_end(job, process, error);
-    if (job->output == NULL)
-        return has_succeeded;
-    read_written(streams[OUTPUT], job->output);
-    if (job->output->size > SUBPROCESS_OUTPUT_LIMIT)
+    bool has_succeeded = await_end(job, streams, process, error);
+    if (!collect(job, streams))
         return fail(error, ERROR_OPERATOR, "it printed more than 64 kB");
     if (!has_succeeded)
-        quote_errors(streams[ERRORS], error);
+        quote_errors(&streams->errors, error);
     return has_succeeded;
 }
 
 bool subprocess_run(const struct subprocess *job, struct error *error)
 {
-    int streams[STREAM_COUNT] = {-1, -1, -1};
-    bool has_succeeded = open_streams(job, streams)
-                             ? run_with(job, streams, error)
+    struct streams streams = {.theirs = {-1, -1, -1}, .ours = {-1, -1, -1}};
+    bool has_succeeded = open_streams(job, &streams)
+                             ? run_with(job, &streams, error)
                              : fail(error, ERROR_OPERATOR, "it cannot start: %s", strerror(errno));
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        if (streams[stream] >= 0)
-            close(streams[stream]);
+        if (streams.theirs[stream] >= 0)
+            close(streams.theirs[stream]);
+        if (streams.ours[stream] >= 0)
+            close(streams.ours[stream]);
     }
+    buffer_free(&streams.errors);
     return has_succeeded;
 }

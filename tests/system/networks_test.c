@@ -210,7 +210,7 @@ static void write_key_file(const struct cluster_node *node, const char *keys, co
 
 Test(networks, passwords_and_the_key_are_rotated_with_no_restart)
 {
-    static const char second[] = "it's \\ @ new";
+    static const char second[] = "it's \\ @ swordfish";
     struct bank bank;
     struct cluster *cluster = open_bank(&bank, NULL);
     const char *old = file_text(cluster->key_file);
@@ -252,7 +252,7 @@ Test(networks, passwords_and_the_key_are_rotated_with_no_restart)
         cluster_wait(cluster);
         bank_await_new_sums(&bank);
         cr_assert_null(strstr(child_errors(node->process), "link_refused"));
-        cr_assert_null(strstr(child_errors(node->process), second));
+        cr_assert_null(strstr(child_errors(node->process), "swordfish"));
     }
     EAST(cluster)->database = bank.source;
     WEST(cluster)->database = bank.target;
@@ -270,6 +270,10 @@ Test(networks, check_names_what_else_stands_between_two_nodes)
     struct cluster *cluster = shop_new(OVER_SOCKETS).cluster;
     lay_out(cluster, NULL);
     assert_check_says(cluster, 0, "nothing listens on UDP " WEST_HOST);
+    cluster_start(cluster, EAST(cluster));
+    node_expect_log(EAST(cluster), "link to west");
+    assert_check_says(cluster, 1, "it has no link to west: nothing listens on UDP");
+    cluster_stop(cluster, EAST(cluster));
     cluster_start(cluster, WEST(cluster));
     node_expect_log(WEST(cluster), "link to east");
     assert_check_says(cluster, 0, "east to west: answers by UDP");

@@ -95,6 +95,17 @@ static struct held hold_switch(const struct shop *shop, const char *log)
     return held;
 }
 
+/* Lets one from pgoutput go on, until just before the new engine starts. */
+static PGconn *hold_at_last_step(const struct shop *shop, struct held held)
+{
+    PGconn *keeper = sql_connect(shop->source);
+    sql_session_run(keeper, "BEGIN; COMMENT ON PUBLICATION %s IS 'held'",
+                    sql_value(shop->source, "SELECT pubname FROM pg_publication"));
+    PQfinish(held.lock);
+    sql_await(shop->source, "SELECT true FROM pg_stat_activity WHERE query ~ '^DROP PUBLICATION'");
+    return keeper;
+}
+
 static void finish_without_reload(const struct shop *shop, const char *copy, const char *log)
 {
     write_sundry(shop);
@@ -160,16 +171,67 @@ Test(switch_log, is_undone_by_a_schema_change_or_a_kill)
     }
 }
 
+/* Pgoutput dates such a commit by its origin, and the WAL's reader by the server's clock. */
+Test(switch_log, a_commit_that_was_replicated_to_the_source_is_no_fork)
+{
+    struct shop shop = shop_of_sundries("pgoutput");
+    const char *copy = shop_copy_number(&shop);
+    const char *backup = scratch_path("backup");
+    cluster_command(shop.cluster, 0, "backup", backup);
+    struct held held = hold_switch(&shop, "files");
+    sql_run(shop.source, "SELECT pg_replication_origin_create('upstream')");
+    PGconn *worker = sql_connect(shop.source);
+    sql_session_run(worker, "SELECT pg_replication_origin_session_setup('upstream')");
+    PQfinish(held.lock);
+    while (strstr(child_errors(EAST(shop.cluster)->process), "[log_switched]") == NULL)
+        sql_session_run(worker, "SELECT pg_replication_origin_xact_setup('0/1', now() - interval"
+                                " '1 hour'); UPDATE orders SET amount = amount + 1 WHERE id = 2;"
+                                " SELECT pg_sleep(0.005)");
+    PQfinish(worker);
+    assert_contains(cluster_collect(shop.cluster, held.command, 0), "Take a new backup");
+    finish_without_reload(&shop, copy, "files");
+    assert_contains(cluster_command(shop.cluster, 1, "-n", "east", "restore", backup, "--yes"),
+                    "has been switched since");
+}
+
+Test(switch_log, a_slot_that_could_not_be_dropped_goes_once_the_source_is_back)
+{
+    struct shop shop = shop_of_sundries("files");
+    const char *copy = shop_copy_number(&shop);
+    struct held held = hold_switch(&shop, "pgoutput");
+    cluster_kill(shop.cluster, NULL);
+    child_kill(held.command);
+    PQfinish(held.lock);
+    server_stop(shop.server);
+    cluster_start(shop.cluster, NULL);
+    node_expect_log(EAST(shop.cluster), "[slot_left]");
+    server_start(shop.server);
+    finish_without_reload(&shop, copy, "files");
+}
+
+Test(switch_log, names_the_users_own_slot_that_it_leaves)
+{
+    struct shop shop = shop_between(ONE_PROCESS, server_new(), server_new());
+    sql_run(shop.source, "CREATE PUBLICATION mine FOR ALL TABLES");
+    sql_run(shop.source, "SELECT pg_create_logical_replication_slot('mine', 'pgoutput')");
+    EAST(shop.cluster)->settings = "publication = mine\nslot = mine";
+    cluster_write(shop.cluster);
+    cluster_start(shop.cluster, NULL);
+    cluster_wait(shop.cluster);
+    const char *advice = "pg_drop_replication_slot('mine')";
+    assert_contains(cluster_command(shop.cluster, 2, "switch-log", "stream"), advice);
+    assert_contains(cluster_command(shop.cluster, 0, "switch-log", "stream", "--yes"), advice);
+    node_expect_log(EAST(shop.cluster), advice);
+    sql_run(shop.source, "SELECT %s; UPDATE orders SET amount = 3", advice);
+    cluster_finish(shop.cluster);
+}
+
 Test(switch_log, is_finished_after_a_kill_past_the_point_of_no_return)
 {
     struct shop shop = shop_of_sundries("pgoutput");
     const char *copy = shop_copy_number(&shop);
     struct held held = hold_switch(&shop, "stream");
-    PGconn *keeper = sql_connect(shop.source);
-    sql_session_run(keeper, "BEGIN; COMMENT ON PUBLICATION %s IS 'held'",
-                    sql_value(shop.source, "SELECT pubname FROM pg_publication"));
-    PQfinish(held.lock);
-    sql_await(shop.source, "SELECT true FROM pg_stat_activity WHERE query ~ '^DROP PUBLICATION'");
+    PGconn *keeper = hold_at_last_step(&shop, held);
     cluster_kill(shop.cluster, NULL);
     child_kill(held.command);
     PQfinish(keeper);
@@ -203,9 +265,10 @@ Test(switch_log, a_target_that_needs_what_pgoutput_has_read_is_reloaded)
     struct held held = hold_switch(&shop, "files");
     PGconn *spanning = sql_connect(shop.source);
     sql_session_run(spanning, "BEGIN; INSERT INTO orders VALUES (7001)");
-    PQfinish(held.lock);
-    cluster_collect(shop.cluster, held.command, 0);
+    PGconn *keeper = hold_at_last_step(&shop, held);
     cluster_stop(shop.cluster, WEST(shop.cluster));
+    PQfinish(keeper);
+    cluster_collect(shop.cluster, held.command, 0);
     sql_session_run(spanning, "COMMIT");
     PQfinish(spanning);
     sql_await(shop.source, "SELECT bool_and(restart_lsn > '%s') FROM pg_replication_slots",

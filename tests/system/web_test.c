@@ -106,9 +106,28 @@ Test(web, tells_liveness_from_readiness_with_no_token_and_takes_a_changed_one)
     web_get(port, "/livez", 200);
 
     await_token(port, "0123456789abcdef");
+    scratch_write("token", "short\n");
+    while (strstr(child_errors(EAST(shop.cluster)->process), "[token_kept]") == NULL)
+        await_token(port, "0123456789abcdef");
     scratch_write("token", "fedcba9876543210\n");
     await_token(port, "fedcba9876543210");
     web_fetch(401, text_of("http://ann:0123456789abcdef@127.0.0.1:%u/", port));
+    cluster_stop(shop.cluster, NULL);
+}
+
+Test(web, a_target_stays_ready_while_it_waits_for_its_source_node)
+{
+    struct shop shop = shop_new(OVER_SOCKETS);
+    unsigned port = web_enable(shop.cluster, WEST(shop.cluster), "");
+    cluster_start(shop.cluster, NULL);
+    cluster_wait(shop.cluster);
+    sql_run(shop.source, "UPDATE orders SET amount = amount + 1");
+    cluster_wait(shop.cluster);
+    cluster_stop(shop.cluster, EAST(shop.cluster));
+    cluster_stop(shop.cluster, WEST(shop.cluster));
+    cluster_start(shop.cluster, WEST(shop.cluster));
+    node_expect_log(WEST(shop.cluster), "does not answer for this subscription");
+    web_await(port, "/readyz", 200);
     cluster_stop(shop.cluster, NULL);
 }
 

@@ -41,7 +41,18 @@ Test(secret, comes_from_a_variable_a_file_or_a_command_each_time_anew)
              *form != NULL; form++)
             assert_gives(*form, *value);
     }
-    assert_gives("$5 ${} ${a-b} $ {X}", "$5 ${} ${a-b} $ {X}");
+    assert_gives("$5 $ {X}", "$5 $ {X}");
+    assert_gives("${command:set -e; printf a; echo b >/dev/stderr; echo c >/dev/stdout}", "ac");
+    assert_gives("${command:head -c 300000 /dev/zero >&2; echo word}", "word");
+}
+
+Test(secret, a_mistyped_reference_is_told_from_a_value)
+{
+    for (const char *const *form =
+             STRINGS("${FILE:/a}", "${cmd:a}", "${env:A}", "${A:-}", "${}", "${A} ${a-b}");
+         *form != NULL; form++)
+        cr_assert_not(secret_is_well_formed(*form), "%s", *form);
+    cr_assert(secret_is_well_formed("$5 {} ${A} ${file:${A}/b} ${command:echo ${A:-b}}"));
 }
 
 Test(secret, a_file_reads_the_same_however_it_was_saved)
