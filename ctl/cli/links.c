@@ -101,11 +101,14 @@ static void judge_block(struct survey *survey, const struct trial *trial, const 
         return;
     }
     bool is_certain = state[0] != '\0' || survey->at->site->node->address == NULL;
+    /* A kernel says that nothing listens only once a second, and the running node hears it. */
+    bool may_be_absent = state[0] != '\0' && trial->result.outcome == PROBE_BLOCKED;
     add_line(survey, name, "blocked", "blocked");
     survey->may_be_blocked = true;
     inspection_add(survey->inspection, is_certain ? FINDING_PROBLEM : FINDING_WARNING, survey->at,
-                   "%s link to %s: %s",
-                   is_certain ? "it has no" : "unless it is dialled, it will have no", name, cause);
+                   "%s link to %s: %s%s",
+                   is_certain ? "it has no" : "unless it is dialled, it will have no", name, cause,
+                   may_be_absent ? ". First see that the node there is running" : "");
 }
 
 static void judge_trial(struct survey *survey, const struct trial *trial)

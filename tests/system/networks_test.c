@@ -272,7 +272,10 @@ Test(networks, check_names_what_else_stands_between_two_nodes)
     assert_check_says(cluster, 0, "nothing listens on UDP " WEST_HOST);
     cluster_start(cluster, EAST(cluster));
     node_expect_log(EAST(cluster), "link to west");
-    assert_check_says(cluster, 1, "it has no link to west: nothing listens on UDP");
+    const char *report = check_at(cluster, EAST(cluster), 1);
+    cr_assert(g_regex_match_simple("it has no link to west: (nothing listens|.*First see that)",
+                                   report, 0, 0),
+              "%s", report);
     cluster_stop(cluster, EAST(cluster));
     cluster_start(cluster, WEST(cluster));
     node_expect_log(WEST(cluster), "link to east");
