@@ -12,7 +12,8 @@ struct anchor progress_anchor(const struct progress *progress, uint64_t position
                                                        : (struct anchor){.position = position};
 }
 
-struct anchor progress_parse_anchor(const char *text)
+/* From the text of its column; zeros if that is empty. */
+static struct anchor parse_anchor(const char *text)
 {
     size_t size = 0;
     uint8_t *bytes = PQunescapeBytea((const uint8_t *)text, &size);
@@ -109,8 +110,8 @@ bool progress_claim(struct pg *pg, const struct progress_key *key, struct progre
         .holds = {pg_flag(row, 0, 9), (uint64_t)pg_number(row, 0, 10)},
         .seal = (uint64_t)pg_number(row, 0, 11),
         .ticket = (uint64_t)pg_number(row, 0, 12),
-        .anchor = progress_parse_anchor(PQgetvalue(row, 0, 7)),
-        .spill_anchor = progress_parse_anchor(PQgetvalue(row, 0, 8)),
+        .anchor = parse_anchor(PQgetvalue(row, 0, 7)),
+        .spill_anchor = parse_anchor(PQgetvalue(row, 0, 8)),
     };
     g_strlcpy(progress->source_identity, PQgetvalue(row, 0, 6), sizeof progress->source_identity);
     return pg_run(pg, "COMMIT", NULL, error);
@@ -177,7 +178,7 @@ bool progress_flush(struct pg *pg, const struct progress_key *key, struct progre
                     "the subscription's row in tailrace.progress is gone");
     flushed->position = lsn_parse(PQgetvalue(row, 0, 0));
     flushed->spill_position = lsn_parse(PQgetvalue(row, 0, 1));
-    flushed->anchor = progress_parse_anchor(PQgetvalue(row, 0, 2));
+    flushed->anchor = parse_anchor(PQgetvalue(row, 0, 2));
     flushed->incarnation = (uint64_t)pg_number(row, 0, 3);
     flushed->ticket = (uint64_t)pg_number(row, 0, 4);
     return true;

@@ -41,9 +41,6 @@ struct progress {
 /* As much as is known about that position. */
 struct anchor progress_anchor(const struct progress *progress, uint64_t position);
 
-/* From the text of its column; zeros if that is empty. */
-struct anchor progress_parse_anchor(const char *text);
-
 /* Moves a position, or fails on the server, by way of the column's NOT NULL, if the row is not as
  * expected. Takes cluster, subscription, epoch, expected position, new position and its anchor. */
 #define PROGRESS_ADVANCE_SQL(prefix)                                                     \
