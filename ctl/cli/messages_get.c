@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "ctl/cli/messages.h"
@@ -121,6 +122,24 @@ static bool read_wait(const struct delivery *delivery, uint64_t *span)
     return true;
 }
 
+/* Ctrl-C is how an endless wait ends, and must not leave the messages taken in half a document. */
+static void defer_interruption(const struct delivery *delivery)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    if (delivery->client < 0 && delivery->invocation->json && delivery->invocation->exec == NULL)
+        pthread_sigmask(SIG_BLOCK, &signals, NULL);
+}
+
+static bool is_interrupted(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
+}
+
 static enum tailrace_status get_batch(struct taking *taking, uint64_t span)
 {
     uint64_t start = clock_now();
@@ -133,7 +152,8 @@ static enum tailrace_status get_batch(struct taking *taking, uint64_t span)
             tailrace_get(taking->delivery->connection, &taking->selector,
                          span == 0 ? TAILRACE_WHILE_COMING : wait, taking->batch, &taking->count);
         waited = clock_now() - start;
-    } while (status == TAILRACE_EMPTY && waited < span && check_reader(taking->delivery));
+    } while (status == TAILRACE_EMPTY && waited < span && !is_interrupted() &&
+             check_reader(taking->delivery));
     return status;
 }
 
@@ -143,6 +163,7 @@ bool delivery_get(struct delivery *delivery)
     g_autofree struct taking *taking = g_new0(struct taking, 1);
     unsigned flags = delivery->invocation->exclusive ? TAILRACE_EXCLUSIVE : 0;
     uint64_t span = 0;
+    defer_interruption(delivery);
     if (!begin_taking(delivery, taking) || !read_wait(delivery, &span) ||
         !delivery_connect(delivery,
                           (struct tailrace_options){.queue = delivery->queue, .flags = flags}))
@@ -150,7 +171,8 @@ bool delivery_get(struct delivery *delivery)
     bool executes = delivery->invocation->exec != NULL;
     if (!executes)
         begin_showing(delivery);
-    while (room_of(taking) > 0 && (delivery->client < 0 || taking->shown == 0)) {
+    while (room_of(taking) > 0 && (delivery->client < 0 || taking->shown == 0) &&
+           !is_interrupted()) {
         enum tailrace_status status = get_batch(taking, span);
         if (status != TAILRACE_OK)
             return status == TAILRACE_EMPTY || delivery_fail(delivery, status);
