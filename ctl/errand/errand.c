@@ -26,15 +26,18 @@ static const struct errand_kind *find_kind(const char *command, const char *verb
 
 static bool fail_for_key(const char *key, struct error *error)
 {
+    if (strchr(key, '=') != NULL)
+        return fail(error, ERROR_USAGE,
+                    "give the key and its value as two words, as `tailrace set queue_limit 4GB`");
     g_autoptr(GString) keys = g_string_new(NULL);
     for (const struct errand_kind *kind = dial_errands; kind->command != NULL; kind++) {
         if (strcmp(kind->command, "set") == 0 && kind->verb[0] != '\0')
             g_string_append_printf(keys, "%s%s", keys->len > 0 ? ", " : "", kind->verb);
     }
     return fail(error, ERROR_USAGE,
-                "`set` has no key `%.*s`, but only %s; any other is changed in the file, with "
+                "`set` has no key `%s`, but only %s; any other is changed in the file, with "
                 "`tailrace reconfigure`",
-                (int)strcspn(key, "=") + (strchr(key, '=') != NULL), key, keys->str);
+                key, keys->str);
 }
 
 bool errand_parse(const char *command, const char *const *words, struct errand *errand,

@@ -22,6 +22,7 @@ Test(queues, a_full_one_pushes_back_and_a_transaction_above_its_limit_gets_throu
 {
     struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
     struct cluster *cluster = shop.cluster;
+    assert_contains(cluster_command(cluster, 2, "set", "queue_limit=1MB"), "as two words");
     assert_contains(cluster_command(cluster, 0, "set", "queue_limit", "1MB"), "32GB");
     add_bulk(&shop, 5000);
     cluster_converge(cluster);
