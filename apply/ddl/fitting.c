@@ -119,7 +119,7 @@ static void run_pass(struct fitter *fitter, const GPtrArray *window)
     struct fitting *fitting = fitter->fitting;
     for (unsigned index = 0; index < window->len; index++) {
         struct revision *revision = window->pdata[index];
-        revision->has_acted = revision->is_deferred = false;
+        revision->has_acted = revision->is_deferred = revision->lacks_finder = false;
         json_array_clear(revision->notes);
         g_ptr_array_set_size(revision->chores, 0);
     }

@@ -23,14 +23,16 @@ struct revision {
     bool is_leaving;   /* The roster forgets it afterwards. */
     bool is_dry;       /* Any statement fails the fitting instead. */
     bool is_loading;   /* A table whose rows are not, or not yet, those of the wanted facts. */
+    bool catches_up;   /* Such a table that has its copy, and still needs the changes since. */
     bool holds_copy;   /* A table that has been loaded at some time. */
     bool is_unclaimed; /* A table in which any rows would be the user's own. */
 
     /* The outcome. */
     bool is_finished;
-    bool is_deferred; /* Some of it awaits a load or a chore. */
-    bool is_unfit;    /* Its names or columns are not as wanted, or its older rows are not. */
-    json_t *notes;    /* Each has a "name", a "kind" and a "reason". */
+    bool is_deferred;  /* Some of it awaits a load or a chore. */
+    bool is_unfit;     /* Its names or columns are not as wanted, or its older rows are not. */
+    bool lacks_finder; /* A loading table, without the index by which changes find its rows. */
+    json_t *notes;     /* Each has a "name", a "kind" and a "reason". */
     GPtrArray *chores;
 
     /* The fitting's own. */

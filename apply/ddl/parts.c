@@ -334,12 +334,28 @@ static void add_reference_chore(const struct visit *visit, const json_t *part)
                     in_steps ? statements_of(visit, part, gentle, "NOT VALID") : NULL);
 }
 
-/* A new table gets what finds its rows, and what costs its load nothing. */
+/* The table's key; or if it has none, any index. */
+static bool is_finder(const struct visit *visit, const json_t *part)
+{
+    if (!is_index(part) || fact_has(visit->have, "partitioned"))
+        return false;
+    const char *key = NULL;
+    json_t *other = NULL;
+    json_object_foreach(fact_parts(visit->revision->want), key, other)
+    {
+        if (fact_has(other, "identifies"))
+            return fact_has(part, "identifies");
+    }
+    return true;
+}
+
+/* A new table gets its key, and what costs its load nothing. One that had to read all its rows for
+ * each change might never catch up. */
 static bool must_wait(const struct visit *visit, const json_t *part)
 {
     const struct revision *revision = visit->revision;
     bool any_is_loading = visit->fitter->fitting->is_loading;
-    if (!phrases_of_part(part)->restricts)
+    if (!phrases_of_part(part)->restricts || (revision->catches_up && is_finder(visit, part)))
         return false;
     if (revision->is_new && (fact_has(part, "identifies") || fact_is(part, "partition") ||
                              (!fact_is(part, "foreign key") && is_valid(part))))
@@ -357,6 +373,7 @@ static void leave_pending(const struct visit *visit, const char *key, const json
     json_object_set_new(part, "pending", json_true());
     json_object_set_new(fact_parts(visit->revision->base), key, part);
     visit->revision->is_deferred = true;
+    visit->revision->lacks_finder |= visit->revision->is_loading && is_finder(visit, wanted);
 }
 
 static void create_part(const struct visit *visit, const char *key, const json_t *wanted)

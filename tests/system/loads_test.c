@@ -104,6 +104,57 @@ Test(loads, one_halt_serves_all_the_tables_that_a_transaction_drops_or_rewrites)
     cluster_stop(shop.cluster, NULL);
 }
 
+/* Returns once the target has seen the changes, and then lets the copy run at full speed. */
+static struct shop change_during_copy(const char *before, const char *during)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    cluster_command(shop.cluster, 0, "set", "load_rate", "1MB/s");
+    sql_run(shop.source,
+            "CREATE TABLE stock AS SELECT id, 0 AS amount, repeat('x', 500) AS filler"
+            " FROM generate_series(1, 20000) id; %s",
+            before);
+    cluster_await(shop.cluster, "subscriptions/0/tables/details/public.stock", "being copied");
+    sql_run(shop.source, "%s; ALTER TABLE orders ADD CONSTRAINT marker CHECK (true)", during);
+    sql_await(shop.target, "SELECT count(*) = 1 FROM pg_constraint WHERE conname = 'marker'");
+    sql_run(shop.source, "UPDATE stock SET amount = 1 WHERE id > 19800");
+    sql_await(shop.target, "SELECT position >= '%s' FROM tailrace.progress",
+              sql_value(shop.source, "WITH trade AS (UPDATE orders SET amount = 1 WHERE id = 1)"
+                                     " SELECT pg_current_wal_lsn()"));
+    cluster_command(shop.cluster, 0, "set", "load_rate", "unlimited");
+    return shop;
+}
+
+/* With no index, each of the 200 updates would read the whole table. */
+static void require_no_searches(struct shop shop)
+{
+    static const char statistics[] = "SELECT %s FROM pg_stat_user_tables WHERE relname = 'stock'";
+    cluster_wait(shop.cluster);
+    cluster_stop(shop.cluster, NULL);
+    sql_await(shop.target, statistics, "n_tup_upd >= 200");
+    assert_value(shop.target, "t", statistics, "seq_scan < 20");
+    cluster_require_equal(shop.cluster, shop.source, shop.target);
+}
+
+Test(loads, a_key_that_comes_during_the_copy_serves_the_catching_up)
+{
+    require_no_searches(change_during_copy("", "ALTER TABLE stock ADD PRIMARY KEY (id)"));
+}
+
+Test(loads, a_table_with_no_key_catches_up_by_its_indexes)
+{
+    require_no_searches(change_during_copy("CREATE INDEX ON stock (id)", ""));
+}
+
+Test(loads, a_key_that_the_copy_is_too_old_for_comes_afterwards)
+{
+    struct shop shop = change_during_copy(
+        "INSERT INTO stock VALUES (1, 1)",
+        "DELETE FROM stock WHERE id = 1 AND amount = 1; ALTER TABLE stock ADD PRIMARY KEY (id)");
+    sql_await(shop.target, "SELECT to_regclass('stock_pkey') IS NOT NULL");
+    node_expect_log(WEST(shop.cluster), "could not create unique index");
+    cluster_finish(shop.cluster);
+}
+
 Test(loads, says_which_transaction_it_waits_for_and_fails_steadily_without_a_slot)
 {
     struct shop shop = shop_running(ONE_PROCESS);

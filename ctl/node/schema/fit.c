@@ -192,11 +192,13 @@ static void hand_out_chores(struct tailor *tailor, const GPtrArray *revisions, j
     pthread_mutex_lock(&tailor->lock);
     bool is_busy = mason_is_busy(tailor->mason) || tailor->fillings->len > 0;
     for (unsigned index = 0; index < revisions->len; index++) {
-        GPtrArray *own = ((struct revision *)revisions->pdata[index])->chores;
+        struct revision *revision = revisions->pdata[index];
+        GPtrArray *own = revision->chores;
         while (own->len > 0) {
             const struct chore *chore = own->pdata[0];
             json_t *failure = json_object_get(tailor->failures, fact_text(chore->note, "name"));
             json_array_append(notes, failure);
+            revision->lacks_finder &= failure == NULL;
             if (failure != NULL || is_busy)
                 g_ptr_array_remove_index(own, 0);
             else
@@ -208,6 +210,16 @@ static void hand_out_chores(struct tailor *tailor, const GPtrArray *revisions, j
     pthread_mutex_unlock(&tailor->lock);
     if (chores->len > 0)
         mason_start(tailor->mason, g_steal_pointer(&chores));
+}
+
+static void note_blind_tables(struct tailor *tailor, const GPtrArray *revisions)
+{
+    g_ptr_array_set_size(tailor->blind, 0);
+    for (unsigned index = 0; index < revisions->len; index++) {
+        const struct revision *revision = revisions->pdata[index];
+        if (revision->lacks_finder)
+            g_ptr_array_add(tailor->blind, fact_label(revision->base, NULL));
+    }
 }
 
 /* With nothing left to do or to report, the next start need not fetch it again. */
@@ -232,6 +244,7 @@ static bool conclude(const struct sitting *sitting, bool is_deferred, struct err
         is_deferred |= revision->is_deferred;
     }
     hand_out_chores(tailor, fitting->revisions, notes);
+    note_blind_tables(tailor, fitting->revisions);
     bool has_failures = json_array_size(notes) > 0;
     bool has_begun = atomic_load(&tailor->has_begun) || tailor->image->fault == NULL;
     add_standing_notes(tailor->image->facts, notes);

@@ -63,6 +63,7 @@ struct tailor {
     GArray *unseen;   /* The xids of the alterations since the last image that was of use. */
     json_t *failures; /* The notes of chores that are not to be tried again just now, by name. */
     uint64_t failures_ticket;
+    GPtrArray *blind; /* The labels of the loading tables that are still to get their finders. */
     uint64_t incarnation;
     uint64_t last_position;
     unsigned halted_count;

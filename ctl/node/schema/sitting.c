@@ -171,6 +171,7 @@ bool sitting_admit(struct sitting *sitting, struct revision *revision)
         return false;
     }
     revision->is_loading = holds_rows && life.phase != PHASE_ACTIVE;
+    revision->catches_up = life.phase == PHASE_CATCHING_UP;
     revision->holds_copy |= life.contents == CONTENTS_OURS;
     revision->is_unclaimed = holds_rows && life.contents < CONTENTS_PARTIAL &&
                              revision->base != NULL && !fact_has(revision->base, "made");

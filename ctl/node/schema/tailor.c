@@ -51,6 +51,7 @@ struct tailor *tailor_new(const struct tailor_options *options)
     tailor->filling_failures = json_array();
     tailor->unseen = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     tailor->failures = json_object();
+    tailor->blind = g_ptr_array_new_with_free_func(g_free);
     return tailor;
 }
 
@@ -75,6 +76,7 @@ void tailor_free(struct tailor *tailor)
     g_array_unref(tailor->unseen);
     json_decref(tailor->filling_failures);
     json_decref(tailor->failures);
+    g_ptr_array_unref(tailor->blind);
     json_decref(tailor->notes);
     json_decref(tailor->sequence_notes);
     waker_free(tailor->waker);
@@ -164,6 +166,26 @@ static bool is_loading(const struct book *book)
 }
 
 /* An image that is kept for what it has left undone is of use only while it is the source's. */
+static bool keeps_image(const struct tailor *tailor)
+{
+    return tailor->image != NULL && tailor->is_image_fitted &&
+           tailor->image->digest == atomic_load(&tailor->latest) &&
+           !atomic_load(&tailor->is_fetching);
+}
+
+bool tailor_holds_spill(const struct clerk *clerk)
+{
+    const struct tailor *tailor = clerk->tailor;
+    if (porter_is_busy(tailor->options.porter) ||
+        !(keeps_image(tailor) || mason_is_busy(tailor->mason)))
+        return false;
+    for (unsigned index = 0; index < tailor->blind->len; index++) {
+        if (clerk_phase_of(clerk, tailor->blind->pdata[index]) == PHASE_CATCHING_UP)
+            return true;
+    }
+    return false;
+}
+
 static bool is_image_due(const struct clerk *clerk, uint64_t position)
 {
     struct tailor *tailor = clerk->tailor;
@@ -173,11 +195,12 @@ static bool is_image_due(const struct clerk *clerk, uint64_t position)
         return false;
     if (!tailor->is_image_fitted)
         return position == 0 || position >= tailor->image->position;
-    return tailor->image->digest == atomic_load(&tailor->latest) &&
-           !atomic_load(&tailor->is_fetching) &&
-           (tailor->chores_ended ||
-            (atomic_load(&tailor->has_arrivals) && !is_loading(clerk->book) &&
-             !atomic_load(&tailor->has_chores)));
+    if (!keeps_image(tailor))
+        return false;
+    if (atomic_load(&tailor->has_chores))
+        return tailor->chores_ended;
+    return (atomic_load(&tailor->has_arrivals) && !is_loading(clerk->book)) ||
+           tailor_holds_spill(clerk);
 }
 
 bool tailor_tend(const struct clerk *clerk, uint64_t position, bool *is_due, struct error *error)
@@ -281,8 +304,10 @@ uint64_t tailor_next_load(const struct clerk *clerk)
     return MIN(tailor->awaited_until, clock_now() + FIRST_LOOK_PAUSE);
 }
 
+/* A key that a copy was too old for may fit the rows now. */
 void tailor_note_arrival(struct tailor *tailor)
 {
+    json_object_clear(tailor->failures);
     atomic_store(&tailor->has_arrivals, true);
     if (tailor->options.subscription->stripes > 1)
         tailor_nudge(tailor);

@@ -47,6 +47,9 @@ bool tailor_awaits_stream(const struct tailor *tailor);
 uint64_t tailor_next_load(const struct clerk *clerk);
 struct schema_standing tailor_standing(const struct tailor *tailor);
 
+/* Whether the tables that have their copies are to wait for an index before they catch up. */
+bool tailor_holds_spill(const struct clerk *clerk);
+
 /* Just before tables turn active, and so may be ready for their indexes. */
 void tailor_note_arrival(struct tailor *tailor);
 

@@ -60,6 +60,7 @@ static bool settle_spill(struct attempt *attempt, struct error *error)
 {
     const struct clerk *clerk = &attempt->clerk;
     struct progress *progress = &attempt->progress;
+    attempt->awaits_index = tailor_holds_spill(clerk);
     if (!attempt_has_spill(attempt) || progress->position == 0)
         return true;
     progress->spill_position =

@@ -82,7 +82,8 @@ struct attempt {
     struct progress progress; /* The positions are as flushed. */
     bool over;                /* The writers are to stop. */
     bool held;
-    bool paused; /* These four: the dials, as it began. */
+    bool awaits_index; /* The spill did, as it began. */
+    bool paused;       /* These four: the dials, as it began. */
     uint64_t delay;
     uint64_t agents;
     uint64_t memory;
@@ -97,7 +98,7 @@ struct attempt {
     uint64_t closing; /* As the last attempt left it. */
 };
 
-/* Not while a round is on, which may add tables to it. */
+/* Not while a round is on, which may add tables to it, nor while it waits for an index. */
 bool attempt_has_spill(const struct attempt *attempt);
 /* All up to here is visible on the target; 0 before the first load. */
 uint64_t attempt_position(const struct attempt *attempt);

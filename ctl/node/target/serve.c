@@ -22,7 +22,7 @@
 bool attempt_has_spill(const struct attempt *attempt)
 {
     return book_count(attempt->clerk.book, PHASE_CATCHING_UP) > 0 &&
-           !porter_is_busy(attempt->subscriber->porter);
+           !porter_is_busy(attempt->subscriber->porter) && !attempt->awaits_index;
 }
 
 uint64_t attempt_position(const struct attempt *attempt)
@@ -289,6 +289,7 @@ static bool tend(struct attempt *attempt, struct error *error)
     if (!attempt->paused &&
         !tailor_tend(&attempt->clerk, attempt_position(attempt), &attempt->over, error))
         return false;
+    attempt->over |= tailor_holds_spill(&attempt->clerk) != attempt->awaits_index;
     if (clock_now() < attempt->next_flush)
         return true;
     attempt->next_flush = clock_now() + FLUSH_SPAN;
