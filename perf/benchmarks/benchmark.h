@@ -28,6 +28,7 @@ void benchmark_restart(const struct run *run);
 void benchmark_switchover(const struct run *run);
 void benchmark_takeover(const struct run *run);
 void benchmark_mirroring(const struct run *run);
+void benchmark_tcp(const struct run *run);
 void benchmark_idle(const struct run *run);
 void benchmark_large_transaction(const struct run *run);
 void benchmark_large_value(const struct run *run);

@@ -18,6 +18,7 @@ const struct benchmark whole_benchmarks[] = {
     {"takeover", "By a standby and by a mirror, after a kill and in a handover",
      benchmark_takeover},
     {"mirroring", "A backlog with synchronous mirrors, and without", benchmark_mirroring},
+    {"tcp", "A backlog over TCP, and over UDP", benchmark_tcp},
     {"idle", "Processor time and memory with nothing to do", benchmark_idle},
     {"large-transaction", "Time and heap for 1 and 10 million rows", benchmark_large_transaction},
     {"large-value", "One value of 600 MB", benchmark_large_value},

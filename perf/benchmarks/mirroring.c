@@ -3,12 +3,11 @@
 #include <glib.h>
 
 #include "perf/benchmarks/benchmark.h"
-#include "perf/contenders/backlog.h"
+#include "perf/benchmarks/variant.h"
 #include "tests/support/settings.h"
 #include "tests/system/instances.h"
 
 enum {
-    QUICK_DIVISOR = 50,
     GOAL_PERCENT = 60
 };
 
@@ -58,41 +57,12 @@ static double time_mirrors(const struct cluster *cluster)
     return (double)(g_get_monotonic_time() - began) / G_USEC_PER_SEC;
 }
 
-static void race(const struct run *run, const struct workload *workload)
-{
-    unsigned size =
-        run->backlog != 0 ? run->backlog : workload->size / (run->quick ? QUICK_DIVISOR : 1);
-    report_progress("mirroring, %s (%u)", workload->name, size);
-    struct run both = *run;
-    both.alone = false;
-    struct field *field =
-        field_new(&both, .workload = workload, .size = size, .layout = OVER_SOCKETS,
-                  .kinds = {&mirrored_kind, &tailrace_kind});
-    struct samples rates[FIELD_LIMIT] = {0};
-    for (unsigned round = 0; round < run->rounds; round++) {
-        struct backlog backlog = backlog_write(field, size);
-        for (unsigned turn = 0; turn < field->count; turn++) {
-            unsigned index = field_order(round, turn, field->count);
-            struct contender *contender = &field->contenders[index];
-            double seconds = backlog_time(&backlog, contender);
-            samples_add(&rates[index], size / (seconds + time_mirrors(contender->cluster)));
-            backlog_finish(&backlog, contender);
-        }
-    }
-    for (unsigned index = 0; index < field->count; index++)
-        report_add(run->report, median_figure(&rates[index], workload->unit, 0),
-                   "mirroring, %s (%u): %s", workload->name, size,
-                   index == 0 ? "both nodes mirrored" : "no mirror");
-    const struct figure share = {
-        .unit = "%", .value = 100 * samples_median(&rates[0]) / samples_median(&rates[1])};
-    report_add(run->report, with_goal(share, GOAL_OVER, GOAL_PERCENT),
-               "mirroring, %s (%u): share kept", workload->name, size);
-    field_free(field);
-}
-
 void benchmark_mirroring(const struct run *run)
 {
-    race(run, run->workload != NULL ? run->workload : &tpcb_workload);
-    if (run->workload == NULL && !run->quick)
-        race(run, &inserts_workload);
+    variant_race(run, &(struct variant){.benchmark = "mirroring",
+                                        .kind = &mirrored_kind,
+                                        .with = "both nodes mirrored",
+                                        .without = "no mirror",
+                                        .goal_percent = GOAL_PERCENT,
+                                        .time_rest = time_mirrors});
 }
