@@ -13,8 +13,6 @@
 #include "store/control/exceptions.h"
 #include "store/control/moves.h"
 
-#define MERGE_RULE "secondary"
-
 struct merger {
     struct merger_options options;
     struct retry *retry;
@@ -43,7 +41,7 @@ struct merger *merger_new(const struct merger_options *options, struct error *er
     g_autoptr(PGresult) rows =
         pg_query(options->pg,
                  "SELECT source_position || ' ' || encode(sha256(change), 'hex')"
-                 " FROM tailrace.exceptions" OUR_ROWS " AND rule = '" MERGE_RULE "'",
+                 " FROM tailrace.exceptions" OUR_ROWS " AND rule = '" EXCEPTION_MERGE_RULE "'",
                  PG_ARGUMENTS(options->key->cluster, options->key->subscription), error);
     /* The wait for a row is shorter than the server's for a deadlock, so ours is what gives way. */
     if (rows == NULL || !pg_run(options->pg, "SET lock_timeout = '300ms'", NULL, error))
@@ -208,7 +206,7 @@ static bool record(const struct merger *merger, const struct source_change *chan
            record_within(merger->options.pg,
                          &(struct exception){merger->options.key, change, binding, verdict->reason,
                                              EXCEPTION_KEPT, verdict->sqlstate, verdict->cause.text,
-                                             MERGE_RULE, NULL},
+                                             EXCEPTION_MERGE_RULE, NULL},
                          error);
 }
 

@@ -104,7 +104,7 @@ bool retry_change(struct retry *retry, struct slice change, struct error *error)
     return table != NULL && write_change(retry, table, &entry, &is_missing, error);
 }
 
-bool retry_among_peers(struct retry *retry, struct slice change, counter_test is_counter,
+bool retry_overwriting(struct retry *retry, struct slice change, counter_test is_counter,
                        const void *context, struct error *error)
 {
     struct change entry;

@@ -15,9 +15,10 @@ bool retry_change(struct retry *retry, struct slice change, struct error *error)
 /* Whether a column is a counter. */
 typedef bool (*counter_test)(const void *context, const struct table *table, const char *column);
 
-/* The same among peers, where the row may have come or gone since. One that is there keeps its
- * counters, since it has had the change's deltas already, or is another by now. */
-bool retry_among_peers(struct retry *retry, struct slice change, counter_test is_counter,
+/* The same where the row may have come or gone since, for an insert or a change with its whole old
+ * row. One that is there keeps its counters, since it has had the change's deltas already, or is
+ * another by now. */
+bool retry_overwriting(struct retry *retry, struct slice change, counter_test is_counter,
                        const void *context, struct error *error);
 
 typedef struct retry retry_handle;

@@ -16,22 +16,26 @@ bool binding_has_rows(struct pg *pg, const struct binding *binding, bool *occupi
     return has_row(pg, binding, "true", occupied, error);
 }
 
+/* Advice to delete rows names the node, since one that is called `target` may have the writes. */
 bool binding_require_empty(struct pg *pg, const struct binding *binding, struct error *error)
 {
     bool occupied = false;
     if (!binding_has_rows(pg, binding, &occupied, error))
         return false;
     if (occupied && binding_destination(binding)->share[0] != '\0')
-        return fail(error, ERROR_OPERATOR,
-                    "the shared table %s already holds rows that meet the filter of %s, and a load "
-                    "never overwrites them; delete them, or adopt them with `tailrace loaded`",
-                    binding->target_label, binding->label);
+        return fail(
+            error, ERROR_OPERATOR,
+            "the shared table %s already holds rows on node %s that meet the filter of %s, "
+            "and a load never overwrites them; delete them, or adopt them with `tailrace loaded`",
+            binding->target_label, pg_database(pg)->node, binding->label);
     return !occupied ||
            fail(error, ERROR_OPERATOR,
-                "the table %s already holds rows on the target, and a load never overwrites them; "
-                "if they are not needed, run TRUNCATE %s there, naming with it any tables that "
-                "refer to it; or adopt them with `tailrace loaded`, or add the table to `exclude`",
-                binding->target_label, binding->target_label);
+                "the table %s already holds rows on node %s, and a load never overwrites them; "
+                "adopt them with `tailrace loaded`, or add the table to `exclude`; or if they are "
+                "not "
+                "needed, run TRUNCATE %s on that node, naming with it any tables that refer to it "
+                "(behind a fence, after SET session_replication_role = replica)",
+                binding->target_label, pg_database(pg)->node, binding->target_label);
 }
 
 bool binding_has_values(struct pg *pg, const struct binding *binding, const char *sql_name,
@@ -64,9 +68,9 @@ bool binding_require_no_own_values(struct pg *pg, const struct binding *binding,
         if (filled)
             return fail(error, ERROR_OPERATOR,
                         "%s must be reloaded, which would lose the values of column %s, since only "
-                        "the target has it; save them if they are needed, and then drop the column "
+                        "node %s has it; save them if they are needed, and then drop the column "
                         "or empty the table there. `tailrace repair` keeps them",
-                        binding->target_label, column);
+                        binding->target_label, column, pg_database(pg)->node);
     }
     return true;
 }

@@ -71,7 +71,7 @@ static bool rehearse(const struct briefing *briefing, const char *node, const ch
     for (size_t index = 0; index < G_N_ELEMENTS(lists); index++) {
         const json_t *found = json_object_get(outcome, lists[index][0]);
         for (size_t place = 0; place < json_array_size(found); place++)
-            note(briefing, lists[index][1], "%s, as the %s: %s", node,
+            note(briefing, lists[index][1], "node %s, once it is the %s: %s", node,
                  strcmp(node, source) == 0 ? "source" : "target",
                  json_string_value(json_array_get(found, place)));
     }
@@ -136,7 +136,8 @@ static void require_flowing(const struct briefing *briefing, const struct member
         return;
     if (member->membership != MEMBER_FOLLOWS)
         note(briefing, PROBLEMS,
-             "%s has failed over from node %s; run `tailrace switchback`, or `tailrace forget %s`",
+             "subscription %s has failed over from node %s; run `tailrace switchback`, or "
+             "`tailrace forget %s`",
              name_of(briefing), member->node, member->node);
     else if (require_present(briefing, member->node) && member_number(flow, "delay_seconds") > 0)
         note(briefing, PROBLEMS, "%s has a delay on node %s; run `tailrace set delay 0 %s`",

@@ -492,7 +492,7 @@ static const struct {
     [STEP_OPEN] = {open_source, false, "open <heir> to writes"},
     [STEP_RESUME] = {run_hook, true, "run the hook `resume`"},
     [STEP_AUDIT] = {audit, false, "check that nothing has got past the fence of <donor>"},
-    [STEP_REVERSE] = {reverse, true, "make <heir> the source"},
+    [STEP_REVERSE] = {reverse, true, "make node <heir> the source"},
     [STEP_TIDY] = {spread, false, "take away the slots, queues and triggers that are left over"},
     [STEP_UNPOINT] = {run_hook, true, "run the hook `point`, back to <donor>"},
     [STEP_UNFENCE] = {open_source, false, "open <donor> to writes again"},
@@ -505,8 +505,10 @@ char *step_describe(const struct course *course, enum move_step step)
     bool refreshes = move->kind == MOVE_MERGE_SECONDARY || move->kind == MOVE_DISCARD;
     const char *description =
         step == STEP_REJOIN && refreshes ? "replace the rows of <heir> by those of <donor>"
+        : step == STEP_FENCE && move_is_failover(move->kind)
+            ? "fence <donor> if it can be reached, or else once it is back"
         : step == STEP_REVERSE && move->kind == MOVE_MERGE_PRIMARY
-            ? "make <heir> the source, and replace the rows of <donor> by its own"
+            ? "make node <heir> the source, and replace the rows of <donor> by its own"
             : steps[step].description;
     GString *text = g_string_new(description);
     g_string_replace(text, "<donor>", move->donor, 0);

@@ -124,8 +124,9 @@ static bool retry_chunk(const struct casebook *book, struct retry *retry,
     for (int row = 0; row < PQntuples(rows); row++) {
         const struct slice change = {(const uint8_t *)PQgetvalue(rows, row, 1),
                                      (size_t)PQgetlength(rows, row, 1)};
-        if (!(is_among_peers(subscription)
-                  ? retry_among_peers(retry, change, is_counter, &subscription->mappings, error)
+        bool is_stranded_insert = subscription != NULL && !PQgetisnull(rows, row, 2);
+        if (!(is_among_peers(subscription) || is_stranded_insert
+                  ? retry_overwriting(retry, change, is_counter, &subscription->mappings, error)
                   : retry_change(retry, change, error)))
             return fail_within(error, "exception %s", PQgetvalue(rows, row, 0));
     }

@@ -158,7 +158,9 @@ static void render_change(const json_t *change, GString *text)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     const char *reason = member_text(change, "reason");
-    g_string_printf(line, "%s %s%s%s", member_text(change, "operation"),
+    const char *operation = member_text(change, "operation");
+    g_string_printf(line, "%s %s%s%s",
+                    strcmp(operation, "reload") == 0 ? "no rows describe" : operation,
                     member_text(change, "table"), reason[0] != '\0' ? ": it " : "", reason);
     render_row(" where ", json_object_get(change, "old"), line);
     render_row(": ", json_object_get(change, "new"), line);

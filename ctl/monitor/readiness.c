@@ -125,7 +125,8 @@ static json_t *describe_member(const char *name, const struct course *course,
             "`tailrace switchback --to %1$s --discard --stay`",
             member->node, name);
     return json_sprintf(
-        "%1$s has failed over from node %2$s to node %3$s; `tailrace switchback` returns, "
+        "subscription %1$s has failed over from node %2$s to node %3$s; `tailrace switchback` "
+        "returns, "
         "with --stay only to make a standby of it, and `tailrace forget %2$s` gives "
         "it up",
         name, member->node, course->source);

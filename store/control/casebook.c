@@ -118,8 +118,11 @@ PGresult *casebook_take(const struct casebook *book, const struct kept_range *ra
         "WITH taken AS (UPDATE tailrace.exceptions SET applied = NOT " IS_MOOT ","
         " state = CASE WHEN " IS_MOOT " THEN 'dismissed' ELSE 'retried' END"
         " WHERE" CHOSEN " AND id BETWEEN $4 AND $5 AND subscription = $6"
-        " AND source_position = $7 AND state = '" EXCEPTION_KEPT "' RETURNING id, change, applied)"
-        " SELECT id::pg_catalog.text, change FROM taken WHERE applied ORDER BY taken.id",
+        " AND source_position = $7 AND state = '" EXCEPTION_KEPT "' "
+        " RETURNING id, change, applied, operation, rule)"
+        " SELECT id::pg_catalog.text, change, CASE WHEN operation = 'insert' THEN"
+        "  nullif(rule = '" EXCEPTION_MERGE_RULE
+        "', false) END FROM taken WHERE applied ORDER BY taken.id",
         PG_ARGUMENTS(CHOICE_OF(book), number_text(range->first).text, number_text(range->last).text,
                      range->subscription, range->position),
         error);

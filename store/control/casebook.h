@@ -49,6 +49,7 @@ struct kept_range {
 };
 
 /* In the caller's transaction: marks those as retried, and gives binary rows of (id as text,
- * change), in order. A delete of a missing row is dismissed instead. */
+ * change, null unless it is a stranded insert), in order. A delete of a missing row is dismissed
+ * instead. */
 PGresult *casebook_take(const struct casebook *book, const struct kept_range *range,
                         struct error *error);

@@ -8,6 +8,7 @@
 #define EXCEPTION_STOPPED "stopped" /* Apply stands before it, and keeps trying. */
 #define EXCEPTION_KEPT "kept"       /* It was left out, and can be retried. */
 #define EXCEPTION_FORCED "forced"
+#define EXCEPTION_MERGE_RULE "secondary" /* The rule of those that were stranded. */
 #define EXCEPTION_IS_OPEN "state IN ('stopped', 'kept', 'forced')"
 
 /* Whether an open one is on record for that table, transaction and reason. */

@@ -252,6 +252,35 @@ Test(switchback, stops_at_a_stranded_row_whose_parent_is_gone)
     journey_finish(journey, EAST(cluster));
 }
 
+Test(switchback, a_stranded_insert_can_win_and_a_stranded_table_be_saved)
+{
+    static const char create[] = "CREATE TABLE fresh (id int PRIMARY KEY)";
+    struct journey *journey = strand_east("auto");
+    struct cluster *cluster = journey->cluster;
+    assert_contains(cluster_command(cluster, 0, TO_WEST), "fence east if it can be reached");
+    sql_run(journey->west, "INSERT INTO orders VALUES (900, 1, 'west')");
+    server_start(journey->servers[0]);
+    sql_run(journey->east, "INSERT INTO orders VALUES (900, 2, 'east')");
+    sql_run(journey->east, "%s", create);
+    sql_run(journey->east, "INSERT INTO fresh VALUES (1), (2)");
+    server_stop(journey->servers[0]);
+    regain_east(journey);
+    assert_contains(cluster_command(cluster, 0, "stranded"),
+                    "no rows describe public.fresh: it was created");
+    assert_contains(cluster_command(cluster, 1, "switchback", "--force", "--yes"),
+                    "open exceptions");
+    sql_run(journey->west, "%s", create);
+    cluster_command(cluster, 0, "-n", "west", "exceptions", "retry", "all", "--yes");
+    cluster_command(cluster, 0, "exceptions", "dismiss", "all", "--yes");
+    cluster_await_problem(cluster, "needs_operator", "already holds rows on node east");
+    cluster_command(cluster, 0, "loaded", "fresh", "--yes");
+    cluster_command(cluster, 0, "switchback", "--yes");
+    assert_value(journey->east, "2 east",
+                 "SELECT amount || ' ' || note FROM orders WHERE id = 900");
+    assert_value(journey->east, "2", "SELECT count(*) FROM fresh");
+    journey_finish(journey, EAST(cluster));
+}
+
 Test(switchback, is_aborted_and_then_discards)
 {
     struct journey *journey = fail_over("auto");

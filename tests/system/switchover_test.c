@@ -138,6 +138,10 @@ Test(switchover, open_and_prepared_transactions_are_waited_for)
     sql_run(journey->east, "BEGIN; INSERT INTO orders VALUES (502); PREPARE TRANSACTION 'late'");
     struct child *command = cluster_spawn(cluster, TO_WEST);
     cr_assert(child_await_text(command, "COMMIT PREPARED 'late'", TEST_PATIENCE_SECONDS));
+    PGconn *latecomer = sql_connect(journey->east);
+    PQclear(PQexec(latecomer, "DELETE FROM orders"));
+    assert_contains(PQerrorMessage(latecomer), "takes them on node west");
+    PQfinish(latecomer);
     sql_run(journey->east, "COMMIT PREPARED 'late'");
     sql_session_run(writer, "COMMIT");
     cluster_collect(cluster, command, 0);

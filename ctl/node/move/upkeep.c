@@ -161,6 +161,13 @@ static uint64_t digest_tables(GHashTable *tables)
     return sum;
 }
 
+/* Where a fence sends the writers. A source is only fenced while the writes leave it. */
+static const char *next_writer(const struct course *course, const struct site *site)
+{
+    bool is_leaving = strcmp(course->source, site->node->name) == 0 && course->move.heir[0] != '\0';
+    return is_leaving ? course->move.heir : course->source;
+}
+
 /* The function is closed first, so that each table is fenced as soon as it has its trigger. */
 static bool put_up(struct upkeep *upkeep, struct pg *pg,
                    const struct subscription_config *subscription, const struct course *course,
@@ -177,7 +184,7 @@ static bool put_up(struct upkeep *upkeep, struct pg *pg,
     bool was_closed = false;
     if ((!was_ours && !store_closed(upkeep, name, error)) ||
         (!was_ours && !setup_control_schema(pg, error)) ||
-        !fence_set(pg, &key, closes ? course->source : NULL, &was_closed, error))
+        !fence_set(pg, &key, closes ? next_writer(course, site) : NULL, &was_closed, error))
         return false;
     g_autoptr(GHashTable) covered =
         was_ours ? g_hash_table_ref(g_hash_table_lookup(upkeep->closed, name))
