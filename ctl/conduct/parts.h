@@ -28,7 +28,7 @@ struct conductor {
 
 #define UNMERGED_TEXT                                                                          \
     "the stranded transactions have changes that rows do not describe, as to the schema, and " \
-    "those are not merged; `tailrace stranded` lists them"
+    "neither those nor the rows that came with them are merged; `tailrace stranded` lists them"
 
 static inline struct leg *leg_at(const struct conductor *conductor, unsigned index)
 {
