@@ -37,7 +37,7 @@ json_t *alarms_report(const json_t *alarms)
     json_t *alarm = NULL;
     json_object_foreach((json_t *)alarms, key, alarm)
     {
-        if (json_is_true(json_object_get(alarm, "firing")))
+        if (member_flag(alarm, "firing"))
             json_array_append_new(report,
                                   json_pack("{ss ss ss ss}", "name", member_text(alarm, "name"),
                                             "subject", member_text(alarm, "subject"), "message",

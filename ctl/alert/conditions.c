@@ -129,8 +129,7 @@ static void judge_publication(struct judge judge, const json_t *publication, con
     g_autofree char *shown = brief_span_text(lag);
     if (isnan(lag))
         return;
-    const json_t *node =
-        find_by_member(json_object_get(status, "nodes"), "name", member_text(publication, "node"));
+    const json_t *node = status_find_node(status, member_text(publication, "node"));
     const json_t *capture = json_object_get(node, "capture");
     bool is_stopped =
         is_either(publication, capture, "stopped") || is_either(publication, capture, "retrying");
@@ -152,7 +151,7 @@ static void judge_queue(struct judge judge, const json_t *queue)
     double limit = member_number(queue, "max_depth");
     double depth = member_number(queue, "waiting") + member_number(queue, "held") +
                    member_number(queue, "outbound");
-    if (json_is_true(json_object_get(queue, "for_dead_letters")))
+    if (member_flag(queue, "for_dead_letters"))
         add(&judge, "exceptions", reaches(depth, alerts->exceptions, 0),
             json_sprintf("dead letters: %.0f", depth));
     else
@@ -193,8 +192,7 @@ void conditions_add_departed(json_t *conditions, const json_t *status, const jso
         /* NAME NODE, NAME SUBSCRIPTION to NODE, NAME PUBLICATION on NODE, or NAME QUEUE at NODE. */
         g_auto(GStrv) words = g_strsplit(json_string_value(key), " ", 4);
         unsigned count = g_strv_length(words);
-        if ((count == 2 &&
-             find_by_member(json_object_get(status, "nodes"), "name", words[1]) == NULL) ||
+        if ((count == 2 && status_find_node(status, words[1]) == NULL) ||
             (count == 4 && !has_subject(status, words)))
             add(&(struct judge){NULL, conditions, strchr(json_string_value(key), ' ') + 1},
                 words[0], false, json_string("it is no longer in the configuration"));

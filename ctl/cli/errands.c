@@ -145,7 +145,7 @@ static bool ask_through(const char *data_dir, const struct node_config *whom,
     if (answer == NULL)
         return false;
     json_array_extend(errand->items, json_object_get(answer, errand->kind->list));
-    return json_is_true(json_object_get(answer, "none")) || scope_take_verdict(answer, error);
+    return member_flag(answer, "none") || scope_take_verdict(answer, error);
 }
 
 static bool do_for_stopped(struct config *config, const struct node_config *whom,

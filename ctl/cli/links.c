@@ -1,6 +1,7 @@
 #include "ctl/cli/links.h"
 
 #include "ctl/cli/scope.h"
+#include "ctl/monitor/status.h"
 #include "ctl/node/network.h"
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
@@ -43,14 +44,8 @@ static void *run_trial(void *argument)
 /* "up", "down" or "local"; or "" if the node does not run, and for one of its own mirrors. */
 static const char *state_of_link(const struct survey *survey, const struct node_config *peer)
 {
-    const json_t *links = json_object_get(survey->status, "links");
-    for (size_t index = 0; index < json_array_size(links); index++) {
-        const json_t *link = json_array_get(links, index);
-        if (strcmp(member_text(link, "node"), survey->at->site->node->name) == 0 &&
-            strcmp(member_text(link, "peer"), peer->name) == 0)
-            return member_text(link, "state");
-    }
-    return "";
+    return member_text(status_find_link(survey->status, survey->at->site->node->name, peer->name),
+                       "state");
 }
 
 static void add_line(struct survey *survey, const char *peer, const char *result, const char *words)

@@ -52,7 +52,7 @@ static json_t *ask_running(const struct migration *migration, const struct node_
         g_autofree char *line = json_dumps(request, JSON_COMPACT);
         outcome = socket_request(data_dir, line, clock_now() + ANSWER_PATIENCE, error);
     }
-    return json_is_true(json_object_get(outcome, "passes")) ? NULL : json_incref(outcome);
+    return member_flag(outcome, "passes") ? NULL : json_incref(outcome);
 }
 
 typedef bool (*site_work)(const struct site *site, json_t *steps, struct error *error);
@@ -170,15 +170,6 @@ static bool plan_node(const struct migration *migration, const struct node_confi
     return true;
 }
 
-static bool is_unasked(const struct migration *migration, const struct node_config *node)
-{
-    for (size_t index = 0; index < json_array_size(migration->unasked); index++) {
-        if (strcmp(json_string_value(json_array_get(migration->unasked, index)), node->name) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool make_plan(const struct migration *migration, struct error *error)
 {
     const GPtrArray *nodes = migration->config->nodes;
@@ -187,7 +178,7 @@ static bool make_plan(const struct migration *migration, struct error *error)
         if (!plan_node(migration, whom, error))
             return fail_within(error, "nothing was changed: node %s", whom->name);
     }
-    if (migration->only != NULL && is_unasked(migration, migration->only))
+    if (migration->only != NULL && list_has_text(migration->unasked, migration->only->name))
         return fail(error, ERROR_UNAVAILABLE,
                     "node %s cannot be reached; start it, or run this on the command line of the "
                     "machine that has its data_dir",

@@ -93,7 +93,7 @@ static bool order_target(const struct pass *pass, json_t *order, const struct no
     json_t *tables = json_object_get(reply, "tables");
     if (json_array_size(tables) == 0 && pass->invocation->argument != NULL)
         return true;
-    if (goes_by_log(pass->invocation) && json_is_true(json_object_get(reply, "stuck")))
+    if (goes_by_log(pass->invocation) && member_flag(reply, "stuck"))
         return fail(error, ERROR_OPERATOR,
                     "apply on node %s is stopped by an error, so a signal through the log would "
                     "not reach it; add --now to have it take effect where that target stands",

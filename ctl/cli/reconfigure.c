@@ -6,6 +6,7 @@
 #include "ctl/config/differences.h"
 #include "ctl/errand/errand.h"
 #include "ctl/monitor/grid.h"
+#include "ctl/monitor/status.h"
 #include "ctl/node/report.h"
 
 #define RESTART_PATIENCE (60 * SECOND)
@@ -136,7 +137,7 @@ static const char *find_laggard(const struct scope *scope, const json_t *plan,
     const json_t *nodes = json_object_get(plan, "nodes");
     for (size_t index = 0; index < json_array_size(nodes); index++) {
         const char *name = member_text(json_array_get(nodes, index), "node");
-        const json_t *report = find_by_member(json_object_get(status, "nodes"), "name", name);
+        const json_t *report = status_find_node(status, name);
         if (config_node(scope->config, name, &ignored) != NULL &&
             !(json_equal(json_object_get(report, "configuration"), digests) &&
               strcmp(member_text(report, "state"), "running") == 0))

@@ -2,6 +2,7 @@
 
 #include "ctl/config/courses.h"
 #include "ctl/config/pair.h"
+#include "ctl/monitor/status.h"
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
 #include "dataplane/base/log.h"
@@ -192,8 +193,7 @@ bool scope_open_sites(struct scope *scope, enum site_access access, const struct
         if (site == NULL)
             return false;
         if (running)
-            scope_adopt_log(site,
-                            find_by_member(json_object_get(status, "nodes"), "name", node->name));
+            scope_adopt_log(site, status_find_node(status, node->name));
         g_ptr_array_add(scope->sites, site);
     }
     return true;
@@ -240,9 +240,8 @@ static json_t *ask_any(const struct scope *scope, const char *line, uint64_t dea
 bool scope_take_verdict(const json_t *answer, struct error *error)
 {
     bool passing = strcmp(member_text(answer, "error_kind"), "unavailable") == 0;
-    return json_is_true(json_object_get(answer, "ok")) ||
-           fail(error, passing ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s",
-                member_text(answer, "error"));
+    return member_flag(answer, "ok") || fail(error, passing ? ERROR_UNAVAILABLE : ERROR_OPERATOR,
+                                             "%s", member_text(answer, "error"));
 }
 
 json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline,

@@ -152,7 +152,7 @@ void succession_warn(const struct config *config, json_t *status)
 {
     for (unsigned index = 0; index < config->nodes->len; index++) {
         const struct node_config *node = config->nodes->pdata[index];
-        const json_t *report = find_by_member(json_object_get(status, "nodes"), "name", node->name);
+        const json_t *report = status_find_node(status, node->name);
         if (node_has_mirrors(node) && strcmp(member_text(report, "state"), "unreachable") == 0)
             json_array_append_new(
                 json_object_get(status, "warnings"),
@@ -178,7 +178,7 @@ static bool has_successor(const struct node_config *node, const char *data_dir, 
     struct error ignored;
     g_autofree char *folder = mirror_socket_folder(data_dir);
     json_auto_t *status = ask_at(socket_is_served(folder) ? folder : data_dir, "status", &ignored);
-    const json_t *report = find_by_member(json_object_get(status, "nodes"), "name", node->name);
+    const json_t *report = status_find_node(status, node->name);
     if (strcmp(member_text(report, "state"), "mirror") == 0)
         return started[0] != '\0' &&
                find_by_member(member_at(report, "mirroring/instances"), "state", "active") != NULL;
@@ -241,7 +241,7 @@ bool run_handover(const struct invocation *invocation, struct outcome *outcome)
         g_strconcat("handover", invocation->to != NULL ? " --to=" : NULL, invocation->to, NULL);
     json_auto_t *before = ask_at(node->data_dir, "status", error);
     json_auto_t *answer = before != NULL ? ask_at(node->data_dir, line, error) : NULL;
-    const json_t *report = find_by_member(json_object_get(before, "nodes"), "name", node->name);
+    const json_t *report = status_find_node(before, node->name);
     if (answer == NULL ||
         !await_successor(node, node->data_dir, member_text(report, "started"), error))
         return false;

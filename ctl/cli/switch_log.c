@@ -1,6 +1,7 @@
 /* The command line's half of switch-log: after the errand, it sees how the node starts again. */
 #include "capture/changeover.h"
 #include "ctl/cli/scope.h"
+#include "ctl/monitor/status.h"
 #include "ctl/node/report.h"
 
 #define RESTART_PATIENCE (120 * SECOND)
@@ -11,8 +12,7 @@ static char *ask_for_log(const struct scope *scope, const json_t *order)
 {
     struct error ignored;
     json_auto_t *status = scope_ask(scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &ignored);
-    const json_t *node =
-        find_by_member(json_object_get(status, "nodes"), "name", member_text(order, "node"));
+    const json_t *node = status_find_node(status, member_text(order, "node"));
     const char *log = member_text(json_object_get(node, "capture"), "log");
     bool is_back = strcmp(member_text(node, "started"), member_text(order, "started")) != 0;
     return is_back && log[0] != '\0' ? g_strdup(log) : NULL;

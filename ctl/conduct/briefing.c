@@ -5,6 +5,7 @@
 #include "ctl/config/courses.h"
 #include "ctl/monitor/grid.h"
 #include "ctl/monitor/status.h"
+#include "ctl/node/report.h"
 
 /* For a node that has only just started, or a database that has. */
 #define ANSWER_PATIENCE (5 * SECOND)
@@ -88,7 +89,7 @@ bool briefing_compare_schemas(const struct conductor *conductor, const struct le
                         leg->subscription->name, leg->course.move.heir,
                         accept != NULL ? " --accept=" : "", accept != NULL ? quoted : "");
     json_auto_t *answer = envoy_command(conductor, line, error);
-    if (answer == NULL || json_is_true(json_object_get(answer, "ok")))
+    if (answer == NULL || member_flag(answer, "ok"))
         return answer != NULL;
     const json_t *differences =
         json_object_get(json_array_get(json_object_get(answer, "comparisons"), 0), "differences");
@@ -179,8 +180,7 @@ static void check_failover(const struct briefing *briefing)
     struct move *move = briefing->move;
     if (!require_present(briefing, move->heir))
         return;
-    const json_t *donor =
-        find_by_member(json_object_get(briefing->status, "nodes"), "name", move->donor);
+    const json_t *donor = status_find_node(briefing->status, move->donor);
     if (strcmp(member_text(json_object_get(donor, "capture"), "state"), "capturing") == 0)
         note(briefing, OBJECTIONS,
              "node %s and its database are still at work, and `tailrace switchover` loses nothing",

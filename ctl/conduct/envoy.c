@@ -4,6 +4,7 @@
 #include "ctl/conduct/parts.h"
 #include "ctl/config/courses.h"
 #include "ctl/monitor/grid.h"
+#include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
 
 #define FIRST_PAUSE (2 * MILLISECOND)
@@ -49,9 +50,8 @@ static json_t *ask_by(const struct conductor *conductor, const struct request *r
         data_dir != NULL ? socket_request(data_dir, line, deadline, error) : NULL;
     if (outcome == NULL || json_object_get(outcome, "done") != NULL)
         return json_incref(outcome);
-    fail(error,
-         json_is_true(json_object_get(outcome, "passes")) ? ERROR_UNAVAILABLE : ERROR_OPERATOR,
-         "%s", member_text(outcome, "error"));
+    fail(error, member_flag(outcome, "passes") ? ERROR_UNAVAILABLE : ERROR_OPERATOR, "%s",
+         member_text(outcome, "error"));
     return NULL;
 }
 

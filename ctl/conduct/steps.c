@@ -3,6 +3,7 @@
 
 #include "ctl/alert/shell.h"
 #include "ctl/conduct/parts.h"
+#include "ctl/node/report.h"
 
 #define USUAL_PAUSE_LIMIT (30 * SECOND)
 #define HOOK_PATIENCE (30 * SECOND)
@@ -212,7 +213,7 @@ static bool compare(const struct stepping *at, const char *command, struct error
         g_strdup_printf("%s --limit 1 --subscription=%s --to=%s", command,
                         at->leg->subscription->name, has_turned ? at->move->donor : at->move->heir);
     json_auto_t *answer = envoy_command(at->conductor, line, error);
-    return answer != NULL && (json_is_true(json_object_get(answer, "ok")) ||
+    return answer != NULL && (member_flag(answer, "ok") ||
                               fail(error, ERROR_OPERATOR, "%s", member_text(answer, "error")));
 }
 
@@ -401,7 +402,7 @@ static bool cut(const struct stepping *at, struct error *error)
                           parting != 0 ? member_count(outcome, "incarnation") : 0,
                           member_position(outcome, "opening"),
                           member_count(outcome, "first_xid"),
-                          json_is_true(json_object_get(outcome, "is_short_of_rows"))};
+                          member_flag(outcome, "is_short_of_rows")};
     return outcome != NULL;
 }
 

@@ -5,6 +5,7 @@
 #include "ctl/duty/duties.h"
 #include "ctl/errand/transcript.h"
 #include "ctl/monitor/grid.h"
+#include "ctl/node/report.h"
 #include "ctl/node/source.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/value/text.h"
@@ -159,8 +160,7 @@ bool duty_read_backlog(const struct duty *duty, struct error *error)
         g_hash_table_lookup(node_host(duty->node)->queues, SITE_SEND_QUEUE),
         duty->subscription->selection, duty->course.source, handover->incarnation,
         MAX(handover->parting, member_position(duty->request, "after"))};
-    return (json_is_true(json_object_get(duty->request, "sql"))
-                ? give_script(duty, &backlog, error)
-                : give_list(duty, &backlog, error)) ||
+    return (member_flag(duty->request, "sql") ? give_script(duty, &backlog, error)
+                                              : give_list(duty, &backlog, error)) ||
            fail_within(error, "node %s", node);
 }

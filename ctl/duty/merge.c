@@ -5,6 +5,7 @@
 #include "capture/history/backlog.h"
 #include "ctl/duty/duties.h"
 #include "ctl/node/move/upkeep.h"
+#include "ctl/node/report.h"
 #include "ctl/node/schema/image.h"
 #include "store/control/marker.h"
 #include "store/control/moves.h"
@@ -76,7 +77,7 @@ bool duty_merge(const struct duty *duty, struct error *error)
     if (surveyor == NULL)
         return fail(error, ERROR_UNAVAILABLE, "node %s is still at an earlier merge",
                     duty->site->node->name);
-    bool only_judges = json_is_true(json_object_get(duty->request, "judges"));
+    bool only_judges = member_flag(duty->request, "judges");
     g_autoptr(pg_handle) pg = pg_connect(&duty->site->database, PG_MODE_SQL, "merge", error);
     bool is_merged = pg != NULL && session_become_replica(pg, error) &&
                      pour(duty, pg, surveyor, only_judges, error) &&

@@ -4,6 +4,7 @@
 #include "ctl/config/publications.h"
 #include "ctl/duty/duties.h"
 #include "ctl/node/move/upkeep.h"
+#include "ctl/node/report.h"
 #include "ctl/setup/setup.h"
 #include "store/control/fence.h"
 #include "store/control/schema.h"
@@ -166,7 +167,7 @@ bool duty_rehearse(const struct duty *duty, struct error *error)
         add_finding(duty, lists[finding->kind], finding->text);
     }
     const struct inspected_site *at = trial.inspection->sites->pdata[0];
-    if (at->pg != NULL && json_is_true(json_object_get(duty->request, "fences")))
+    if (at->pg != NULL && member_flag(duty->request, "fences"))
         check_fence(duty, at->pg);
     if (at->pg != NULL && !would_lead(duty))
         check_publications(duty, at->pg);

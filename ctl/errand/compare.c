@@ -207,7 +207,7 @@ static void render_table(const json_t *difference, GString *text)
     add_line(text, "  %s%s%s: %" PRIu64 " missing, %" PRIu64 " extra, %" PRIu64 " changed%s", table,
              renamed ? " -> " : "", renamed ? target : "", member_count(difference, "missing"),
              member_count(difference, "extra"), member_count(difference, "changed"),
-             json_is_true(json_object_get(difference, "behind"))
+             member_flag(difference, "behind")
                  ? " (it is not taking changes, so those that wait count too)"
                  : "");
     const json_t *rows = json_object_get(difference, "rows");
@@ -234,10 +234,10 @@ static void render_comparison(const json_t *item, GString *text)
     add_line(text, "%s on %s, at %s: compared %" PRIu64 " table%s with %" PRIu64 " row%s%s",
              member_text(item, "subscription"), member_text(item, "node"),
              member_text(item, "position"), tables, plural(tables), rows, plural(rows),
-             tables == 0                                       ? ""
-             : json_array_size(differences) == 0               ? ", and found no difference"
-             : json_is_true(json_object_get(item, "repaired")) ? ", and repaired these"
-                                                               : ", and these differ");
+             tables == 0                         ? ""
+             : json_array_size(differences) == 0 ? ", and found no difference"
+             : member_flag(item, "repaired")     ? ", and repaired these"
+                                                 : ", and these differ");
     for (size_t index = 0; index < json_array_size(differences); index++)
         render_table(json_array_get(differences, index), text);
 }

@@ -104,27 +104,19 @@ bool errand_send(struct node *node, const struct node_config *whom, const struct
            fail(error, ERROR_OPERATOR, "node %s: %s", whom->name, member_text(outcome, "error"));
 }
 
-static bool array_has(const json_t *array, const json_t *item)
-{
-    for (size_t index = 0; index < json_array_size(array); index++) {
-        if (json_equal(json_array_get(array, index), item))
-            return true;
-    }
-    return false;
-}
-
 bool errand_check_matched(const json_t *items, struct error *error)
 {
     const json_t *first = json_object_get(json_array_get(items, 0), "unmatched");
     for (size_t index = 0; index < json_array_size(first); index++) {
-        const json_t *pattern = json_array_get(first, index);
+        const char *pattern = json_string_value(json_array_get(first, index));
         size_t count = 0;
         for (size_t item = 0; item < json_array_size(items); item++)
-            count += array_has(json_object_get(json_array_get(items, item), "unmatched"), pattern);
+            count +=
+                list_has_text(json_object_get(json_array_get(items, item), "unmatched"), pattern);
         if (count == json_array_size(items))
             return fail(error, ERROR_OPERATOR,
                         "no subscribed table matches %s; `tailrace status --json` lists them",
-                        json_string_value(pattern));
+                        pattern);
     }
     return true;
 }
@@ -147,9 +139,9 @@ json_t *errand_serve(void *node, const json_t *request)
         .after = member_position(request, "after"),
         .limit = member_count(request, "limit"),
         .subscription = member_text(request, "subscription"),
-        .all = json_is_true(json_object_get(request, "all")),
-        .sql = json_is_true(json_object_get(request, "sql")),
-        .confirmed = json_is_true(json_object_get(request, "confirmed")),
+        .all = member_flag(request, "all"),
+        .sql = member_flag(request, "sql"),
+        .confirmed = member_flag(request, "confirmed"),
         .site = node_site(node),
         .node = node,
         .items = json_array()};

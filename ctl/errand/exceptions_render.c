@@ -25,7 +25,7 @@ static void render_columns(const json_t *columns, GString *text)
     struct grid grid = grid_new(" |COLUMN|OLD|NEW|TARGET");
     for (size_t index = 0; index < json_array_size(columns); index++) {
         const json_t *column = json_array_get(columns, index);
-        grid_add(&grid, g_strdup(json_is_true(json_object_get(column, "differs")) ? "*" : ""));
+        grid_add(&grid, g_strdup(member_flag(column, "differs") ? "*" : ""));
         grid_add_member(&grid, column, "name");
         add_value(&grid, column, "old");
         add_value(&grid, column, "new");

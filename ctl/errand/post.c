@@ -103,7 +103,7 @@ static void render_drain(const json_t *items, GString *text)
         const json_t *item = json_array_get(items, index);
         g_string_append_printf(
             text, "Queue %s on node %s %s.\n", member_text(item, "name"), member_text(item, "node"),
-            json_is_true(json_object_get(item, "drained"))
+            member_flag(item, "drained")
                 ? "is drained, until `tailrace queue resume`. `tailrace queue list` shows what has "
                   "yet to leave it"
                 : "takes messages");

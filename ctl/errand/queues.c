@@ -271,15 +271,13 @@ static void render_list(const json_t *items, GString *text)
         grid_add_size(&grid, json_object_get(item, "bytes"));
         grid_add_size(&grid, json_object_get(item, "retained_bytes"));
         grid_add_size(&grid, json_object_get(item, "file_bytes"));
-        grid_add(
-            &grid,
-            g_strconcat(limit, json_is_true(json_object_get(item, "full")) ? " (full)" : "", NULL));
+        grid_add(&grid, g_strconcat(limit, member_flag(item, "full") ? " (full)" : "", NULL));
         grid_add_member(&grid, item, "start");
         grid_add_member(&grid, item, "position");
     }
     grid_finish(&grid, text);
     for (size_t index = 0; index < json_array_size(items); index++) {
-        if (json_is_true(json_object_get(json_array_get(items, index), "moved")))
+        if (member_flag(json_array_get(items, index), "moved"))
             render_place(json_array_get(items, index), text);
     }
     status_render_queues(items, true, text);
@@ -318,9 +316,7 @@ static void render_verify(const json_t *items, GString *text)
                                             json_array_size(damaged) == 1 ? "" : "s",
                                             json_string_value(json_array_get(damaged, 0))));
         else
-            grid_add(&grid,
-                     g_strdup(json_is_true(json_object_get(item, "sound")) ? "sound"
-                                                                           : "DAMAGED as a whole"));
+            grid_add(&grid, g_strdup(member_flag(item, "sound") ? "sound" : "DAMAGED as a whole"));
     }
     grid_finish(&grid, text);
 }

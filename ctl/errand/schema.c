@@ -21,7 +21,7 @@ static void complete(json_t *item, uint64_t limit)
                         (json_int_t)json_array_size(json_object_get(item, "accepted"))));
     cut_short(json_object_get(item, "differences"), limit);
     cut_short(json_object_get(item, "accepted"), limit);
-    if (!json_is_true(json_object_get(item, "settled")))
+    if (!member_flag(item, "settled"))
         json_object_set_new(
             item, "problem",
             json_string("its schema and sequences have not caught up; run `tailrace wait` first"));

@@ -168,7 +168,7 @@ static bool swap_charter(struct registry *registry, const struct charter *charte
         "key", encode(etcd->prefix, "lease"), "value",
         encode(node_instance(etcd->node, charter->active)->name, ""), "lease", etcd->lease);
     json_auto_t *answer = call(etcd, "kv/txn", request, error);
-    return answer != NULL && (json_is_true(json_object_get(answer, "succeeded")) ||
+    return answer != NULL && (member_flag(answer, "succeeded") ||
                               fail(error, ERROR_UNAVAILABLE,
                                    "another instance has just changed the charter in etcd"));
 }

@@ -81,11 +81,11 @@ void greetings_read(struct instance *instance, struct sibling *siblings, uint64_
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct contact *contact = &instance->contacts[index];
         struct sibling *sibling = &siblings[index];
-        *sibling = (struct sibling){
-            .is_heard = contact->heard_at != 0 && now < contact->heard_at + SILENCE_SPAN,
-            .is_active = json_is_true(json_object_get(contact->greeting, "active")),
-            .epoch = (uint32_t)member_count(contact->greeting, "epoch"),
-            .hands_over = json_is_true(json_object_get(contact->greeting, "hands_over"))};
+        *sibling = (struct sibling){.is_heard = contact->heard_at != 0 &&
+                                                now < contact->heard_at + SILENCE_SPAN,
+                                    .is_active = member_flag(contact->greeting, "active"),
+                                    .epoch = (uint32_t)member_count(contact->greeting, "epoch"),
+                                    .hands_over = member_flag(contact->greeting, "hands_over")};
         if (contact->feeder == NULL)
             continue;
         const struct feeder_counters *counters = feeder_counters(contact->feeder);

@@ -61,7 +61,7 @@ char *outlook_text(const json_t *store)
 {
     double seconds = member_number(store, "seconds_until_full");
     g_autofree char *span = rough_span_text(seconds);
-    if (json_is_true(json_object_get(store, "full")))
+    if (member_flag(store, "full"))
         return g_strdup("full");
     return seconds < OUTLOOK_SECONDS ? g_strconcat("full in ", span, NULL) : g_strdup("");
 }

@@ -92,12 +92,8 @@ static void draw_flow(const struct canvas *canvas, const json_t *overview, const
     const json_t *series = json_object_get(flow, "series");
     const json_t *capture = flow_capture(overview, flow);
     const json_t *tables = json_object_get(flow, "tables");
-    const json_t *link = NULL;
-    for (size_t index = 0;
-         (link = json_array_get(json_object_get(overview, "links"), index)) != NULL &&
-         (strcmp(member_text(link, "node"), member_text(flow, "source")) != 0 ||
-          strcmp(member_text(link, "peer"), member_text(flow, "target")) != 0);)
-        index++;
+    const json_t *link =
+        status_find_link(overview, member_text(flow, "source"), member_text(flow, "target"));
     g_autofree char *count =
         json_object_get(flow, "lead") == NULL
             ? g_strdup_printf(", %" PRIu64 " tables active", member_count(tables, "active"))

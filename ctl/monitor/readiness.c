@@ -28,14 +28,8 @@ static json_t *describe_unready(const json_t *unready)
 
 static bool is_breached(const json_t *status, const json_t *flow)
 {
-    const json_t *breaches = json_object_get(
-        find_by_member(json_object_get(status, "nodes"), "name", member_text(flow, "target")),
-        "breaches");
-    for (size_t index = 0; index < json_array_size(breaches); index++) {
-        if (json_equal(json_array_get(breaches, index), json_object_get(flow, "name")))
-            return true;
-    }
-    return false;
+    const json_t *target = status_find_node(status, member_text(flow, "target"));
+    return list_has_text(json_object_get(target, "breaches"), member_text(flow, "name"));
 }
 
 /* All of it is the target's own knowledge, so it holds with the source gone. */
@@ -137,7 +131,7 @@ static void add_apart(json_t *status, const struct subscription_config *subscrip
                       const struct course *course, const struct member *member)
 {
     bool is_forgotten = member->membership == MEMBER_FORGOTTEN;
-    json_t *node = find_by_member(json_object_get(status, "nodes"), "name", member->node);
+    json_t *node = status_find_node(status, member->node);
     if (node == NULL || (!is_forgotten && member->membership != MEMBER_STRANDED))
         return;
     if (status_find_flow(status, subscription->name, member->node) == NULL)

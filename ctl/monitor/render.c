@@ -47,7 +47,7 @@ void status_render_instances(const json_t *status, GString *text)
         const json_t *node = json_array_get(nodes, index);
         json_auto_t *instances = json_array();
         json_array_extend(instances, member_at(node, "mirroring/instances"));
-        if (json_is_true(json_object_get(node, "standby")))
+        if (member_flag(node, "standby"))
             json_array_append_new(instances,
                                   json_pack("{ss ss}", "name", "(standby)", "state", "waiting"));
         for (size_t place = 0; place < json_array_size(instances); place++) {
@@ -312,10 +312,10 @@ static void render_pauses(const json_t *pauses, GString *text)
 void status_render_verdict(const json_t *status, GString *text)
 {
     size_t alerts = json_array_size(json_object_get(status, "alerts"));
-    g_string_append_printf(
-        text, "Cluster %s %s%s", member_text(status, "cluster"),
-        json_is_true(json_object_get(status, "healthy")) ? "is healthy" : "is NOT healthy",
-        json_array_size(json_object_get(status, "paused")) > 0 ? ", and PAUSED" : "");
+    g_string_append_printf(text, "Cluster %s %s%s", member_text(status, "cluster"),
+                           member_flag(status, "healthy") ? "is healthy" : "is NOT healthy",
+                           json_array_size(json_object_get(status, "paused")) > 0 ? ", and PAUSED"
+                                                                                  : "");
     if (alerts > 0)
         g_string_append_printf(text, ", with %zu ALERT%s", alerts, alerts == 1 ? "" : "S");
     g_string_append_c(text, '\n');
@@ -329,7 +329,7 @@ static void render_alerts(const json_t *status, GString *text)
         text, "%sAlert %s for %s, since %.19sZ: %s\n", index == 0 ? "\n" : "",
         member_text(alert, "name"), member_text(alert, "subject"), member_text(alert, "since"),
         member_text(alert, "message"));
-    if (json_is_true(json_object_get(status, "muted")))
+    if (member_flag(status, "muted"))
         g_string_append(text, "\nAlerts are muted, by `maintenance` or `tailrace set mute`\n");
 }
 

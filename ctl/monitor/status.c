@@ -62,25 +62,25 @@ static void add_node(json_t *status, struct node *asker, const struct node_confi
     json_array_append_new(json_object_get(status, "nodes"), report);
 }
 
-static json_t *find_part(const json_t *list, const char *name, const char *member, const char *node)
+json_t *status_find_node(const json_t *status, const char *name)
 {
-    for (size_t index = 0; index < json_array_size(list); index++) {
-        json_t *report = json_array_get(list, index);
-        if (strcmp(member_text(report, "name"), name) == 0 &&
-            strcmp(member_text(report, member), node) == 0)
-            return report;
-    }
-    return NULL;
+    return find_by_member(json_object_get(status, "nodes"), "name", name);
+}
+
+json_t *status_find_link(const json_t *status, const char *node, const char *peer)
+{
+    return find_by_members(json_object_get(status, "links"), "node", node, "peer", peer);
 }
 
 json_t *status_find_flow(const json_t *status, const char *name, const char *target)
 {
-    return find_part(json_object_get(status, "subscriptions"), name, "target", target);
+    return find_by_members(json_object_get(status, "subscriptions"), "name", name, "target",
+                           target);
 }
 
 json_t *status_find_publication(const json_t *status, const char *name, const char *node)
 {
-    return find_part(json_object_get(status, "publications"), name, "node", node);
+    return find_by_members(json_object_get(status, "publications"), "name", name, "node", node);
 }
 
 /* A target knows the age only of changes that have reached it. That it lacks none takes the
@@ -134,8 +134,7 @@ static void note_sender(json_t *report, const json_t *capture)
 /* Peers agree whatever their clocks say, but the one that is ahead wins more than its share. */
 static void add_skew(json_t *status, json_t *report)
 {
-    const json_t *target =
-        find_by_member(json_object_get(status, "nodes"), "name", member_text(report, "target"));
+    const json_t *target = status_find_node(status, member_text(report, "target"));
     double skew = member_number(report, "clock_offset_seconds") -
                   member_number(target, "capture/database_clock_offset_seconds");
     json_object_set_new(report, "clock_skew_seconds", report_number(skew));
@@ -150,8 +149,7 @@ static void add_skew(json_t *status, json_t *report)
 static bool complete_subscription(json_t *status, const struct subscription_config *subscription)
 {
     const char *source = subscription->source->name;
-    const json_t *capture = json_object_get(
-        find_by_member(json_object_get(status, "nodes"), "name", source), "capture");
+    const json_t *capture = json_object_get(status_find_node(status, source), "capture");
     bool healthy = json_is_object(capture) || subscription->targets->len == 0;
     for (unsigned index = 0; index < subscription->targets->len; index++) {
         const char *target =
@@ -190,7 +188,7 @@ static bool complete_publication(json_t *status, const struct publication_config
 static void compare_files(json_t *status, const struct node_config *own)
 {
     const json_t *nodes = json_object_get(status, "nodes");
-    const json_t *ours = json_object_get(find_by_member(nodes, "name", own->name), "configuration");
+    const json_t *ours = json_object_get(status_find_node(status, own->name), "configuration");
     for (size_t index = 0; index < json_array_size(nodes); index++) {
         const json_t *node = json_array_get(nodes, index);
         const json_t *theirs = json_object_get(node, "configuration");

@@ -95,9 +95,8 @@ double flow_gain(const json_t *earlier, const json_t *subscription, const char *
 
 json_t *flow_capture(const json_t *status, const json_t *subscription)
 {
-    json_t *capture = json_object_get(find_by_member(json_object_get(status, "nodes"), "name",
-                                                     member_text(subscription, "source")),
-                                      "capture");
+    json_t *capture =
+        json_object_get(status_find_node(status, member_text(subscription, "source")), "capture");
     return json_is_object(capture) ? capture : NULL;
 }
 

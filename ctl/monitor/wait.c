@@ -147,7 +147,7 @@ static bool leaves_tables_behind(const json_t *subscription)
 static bool is_settled(const json_t *subscription)
 {
     return strcmp(member_text(subscription, "state"), "replicating") == 0 &&
-           !json_is_true(json_object_get(json_object_get(subscription, "schema"), "pending"));
+           !member_flag(json_object_get(subscription, "schema"), "pending");
 }
 
 static bool check_arrived(const struct vigil *vigil, const struct subscription_config *subscription,
@@ -225,8 +225,7 @@ static bool check_published(const struct vigil *vigil, const struct publication_
     const json_t *report =
         find_by_member(json_object_get(source->report, "publications"), "name", flow->name);
     const char *phase = member_text(report, "phase");
-    bool is_done =
-        strcmp(phase, "publishing") == 0 && !json_is_true(json_object_get(report, "pending"));
+    bool is_done = strcmp(phase, "publishing") == 0 && !member_flag(report, "pending");
     bool suffices = is_done || (vigil->marks != NULL && (strcmp(phase, "publishing") == 0 ||
                                                          strcmp(phase, "snapshotting") == 0));
     uint64_t position = MIN(member_position(report, vigil->marks != NULL ? "queued" : "position"),

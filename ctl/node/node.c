@@ -191,11 +191,11 @@ static json_t *answer(void *context, const json_t *request)
         return take_order(node, json_object_get(request, "order"));
     if (json_object_get(request, "errand") != NULL)
         return couriers_ask(node->couriers, json_object_get(request, "errand"));
-    if (json_is_true(json_object_get(request, "table_names")))
+    if (member_flag(request, "table_names"))
         return report_in_depth(node, NODE_FULL_REPORT);
-    if (json_is_true(json_object_get(request, "watch")))
+    if (member_flag(request, "watch"))
         return report_in_depth(node, NODE_WATCH_REPORT);
-    bool marks = json_is_true(json_object_get(request, "mark"));
+    bool marks = member_flag(request, "mark");
     for (unsigned index = 0; marks && index < node->subscribers->len; index++)
         subscriber_hurry(node->subscribers->pdata[index]);
     for (unsigned index = 0; marks && index < node->publishers->len; index++)

@@ -121,6 +121,11 @@ const char *member_text(const json_t *object, const char *name)
     return text != NULL ? text : "";
 }
 
+bool member_flag(const json_t *object, const char *name)
+{
+    return json_is_true(json_object_get(object, name));
+}
+
 uint64_t member_count(const json_t *object, const char *name)
 {
     return (uint64_t)json_integer_value(json_object_get(object, name));
@@ -140,16 +145,31 @@ json_t *find_by_member(const json_t *array, const char *name, const char *value)
     return NULL;
 }
 
-const json_t *find_sending(const json_t *capture, const char *subscription, const char *target)
+json_t *find_by_members(const json_t *array, const char *name, const char *value,
+                        const char *other_name, const char *other_value)
 {
-    const json_t *all = json_object_get(capture, "sending");
-    for (size_t index = 0; index < json_array_size(all); index++) {
-        const json_t *sending = json_array_get(all, index);
-        if (strcmp(member_text(sending, "subscription"), subscription) == 0 &&
-            strcmp(member_text(sending, "target"), target) == 0)
-            return sending;
+    for (size_t index = 0; index < json_array_size(array); index++) {
+        json_t *element = json_array_get(array, index);
+        if (strcmp(member_text(element, name), value) == 0 &&
+            strcmp(member_text(element, other_name), other_value) == 0)
+            return element;
     }
     return NULL;
+}
+
+bool list_has_text(const json_t *array, const char *text)
+{
+    for (size_t index = 0; index < json_array_size(array); index++) {
+        if (g_strcmp0(json_string_value(json_array_get(array, index)), text) == 0)
+            return true;
+    }
+    return false;
+}
+
+const json_t *find_sending(const json_t *capture, const char *subscription, const char *target)
+{
+    return find_by_members(json_object_get(capture, "sending"), "subscription", subscription,
+                           "target", target);
 }
 
 char *report_delay_text(const json_t *subscription)

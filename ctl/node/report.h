@@ -39,9 +39,10 @@ void render_log_plan(const char *node, const json_t *report, GString *text);
  * "needs_operator") and its message. */
 void report_problem(json_t *problems, struct health *health);
 
-/* For reading reports. A missing member gives NAN, "", 0 and 0. */
+/* For reading reports. A missing member gives NAN, "", false, 0 and 0. */
 double member_number(const json_t *object, const char *name);
 const char *member_text(const json_t *object, const char *name);
+bool member_flag(const json_t *object, const char *name);
 uint64_t member_count(const json_t *object, const char *name);
 uint64_t member_position(const json_t *object, const char *name);
 
@@ -53,6 +54,10 @@ json_t *report_number(double number);
 
 /* The first element of `array` whose member `name` is `value`, borrowed; or NULL. */
 json_t *find_by_member(const json_t *array, const char *name, const char *value);
+/* The same, by two members. */
+json_t *find_by_members(const json_t *array, const char *name, const char *value,
+                        const char *other_name, const char *other_value);
+bool list_has_text(const json_t *array, const char *text);
 
 /* What a source's "capture" says of one of its senders, borrowed; or NULL. */
 const json_t *find_sending(const json_t *capture, const char *subscription, const char *target);

@@ -104,8 +104,7 @@ static struct page make_report(const struct routes *routes, const char *line)
 {
     json_auto_t *report = routes->handler(routes->node, line, -1);
     unsigned failure = strcmp(member_text(report, "error_kind"), "usage") == 0 ? 400 : 503;
-    return (struct page){json_is_true(json_object_get(report, "ok")) ? 200 : failure,
-                         "application/json",
+    return (struct page){member_flag(report, "ok") ? 200 : failure, "application/json",
                          json_dumps(report, JSON_COMPACT | JSON_REAL_PRECISION(12))};
 }
 
@@ -128,7 +127,7 @@ static struct page answer_with_report(struct routes *routes, size_t index, GHash
 
 static struct page answer_on_health(const json_t *status)
 {
-    if (json_is_true(json_object_get(status, "healthy")))
+    if (member_flag(status, "healthy"))
         return page_of_text(200, "healthy");
     g_autoptr(GString) text = g_string_new("not healthy");
     size_t index = 0;

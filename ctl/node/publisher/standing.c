@@ -88,10 +88,10 @@ bool standing_load(struct state *state, const char *name, struct standing *stand
         memcpy((char *)standing + numbers[index].offset, &number, sizeof number);
     }
     standing->database = g_strdup(member_text(record, "database"));
-    standing->opens_with_stream = json_object_get(record, "opens_with_stream") == json_true();
-    standing->follows_gap = json_object_get(record, "follows_gap") == json_true();
-    standing->is_redefined = json_object_get(record, "is_redefined") == json_true();
-    standing->is_reading = json_object_get(record, "is_reading") == json_true();
+    standing->opens_with_stream = member_flag(record, "opens_with_stream");
+    standing->follows_gap = member_flag(record, "follows_gap");
+    standing->is_redefined = member_flag(record, "is_redefined");
+    standing->is_reading = member_flag(record, "is_reading");
     standing->agenda =
         record != NULL ? json_incref(json_object_get(record, "agenda")) : agenda_new();
     return true;

@@ -10,7 +10,7 @@ static bool is_outdated(const json_t *entry, const json_t *object)
     if (entry == NULL || object == NULL || fact_has(object, "outside"))
         return entry != NULL || (!fact_has(object, "outside") && !fact_has(object, "unreadable"));
     bool has_contents = fact_is(object, "MATERIALIZED VIEW") || fact_is(object, "LARGE OBJECT");
-    return (uint64_t)json_integer_value(json_object_get(entry, "digest")) != fact_digest(object) ||
+    return member_count(entry, "digest") != fact_digest(object) ||
            (has_contents &&
             strcmp(member_text(entry, "contents"), member_text(object, "contents")) != 0);
 }
@@ -157,7 +157,7 @@ static void add_standing_notes(const json_t *facts, json_t *notes)
         json_object_foreach(fact_parts(object), part_key, part) note_firing(object, part, notes);
         if (fact_text(object, "note") != NULL)
             json_array_append_new(notes, fitting_note(object, NULL, fact_text(object, "note")));
-        if (json_is_true(json_object_get(object, "runs")))
+        if (member_flag(object, "runs"))
             add_reminder(
                 object, NULL,
                 "is kept off on the target; at the cut-over, turn it on there with cron.alter_job",

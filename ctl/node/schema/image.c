@@ -49,7 +49,7 @@ json_t *image_poll(struct surveyor *surveyor, bool with_sequences, struct error 
 uint64_t image_ask_digest(struct surveyor *surveyor, struct error *error)
 {
     json_auto_t *answer = image_poll(surveyor, false, error);
-    return (uint64_t)json_integer_value(json_object_get(answer, "digest"));
+    return member_count(answer, "digest");
 }
 
 void image_free(struct image *image)
@@ -102,7 +102,7 @@ struct image *image_fetch(struct surveyor *surveyor, struct pg *pg, const struct
                                    error)) == NULL)
         return NULL;
     image->facts = json_object_get(image->answer, "facts");
-    image->digest = (uint64_t)json_integer_value(json_object_get(image->answer, "digest"));
+    image->digest = member_count(image->answer, "digest");
     json_auto_t *lacking = json_object();
     if (!check_answer(image, subscription, error) ||
         (creates && !list_lacking(image, pg, key, kind == IMAGE_TO_APPLY, lacking, error)))
@@ -120,6 +120,6 @@ struct image *image_fetch(struct surveyor *surveyor, struct pg *pg, const struct
     image->snapshot = member_text(image->answer, "snapshot");
     image->database = member_text(image->answer, "database");
     image->version = (int)member_count(image->answer, "version");
-    image->has_exact_log = json_is_true(json_object_get(image->answer, "has_exact_log"));
+    image->has_exact_log = member_flag(image->answer, "has_exact_log");
     return g_steal_pointer(&image);
 }

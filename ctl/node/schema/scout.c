@@ -3,6 +3,7 @@
 #include "apply/ddl/sequences.h"
 #include "apply/ddl/stripes.h"
 #include "apply/session.h"
+#include "ctl/node/report.h"
 #include "ctl/node/schema/parts.h"
 #include "dataplane/base/clock.h"
 
@@ -227,7 +228,7 @@ static bool look(struct scout *scout, struct error *error)
     if (answer == NULL || !follow_sequences(scout, answer, error))
         return false;
     scout->next_look = clock_now() + MAX(LOOK_SPAN, LOOK_COST_FACTOR * (clock_now() - began));
-    uint64_t digest = (uint64_t)json_integer_value(json_object_get(answer, "digest"));
+    uint64_t digest = member_count(answer, "digest");
     atomic_store(&tailor->latest, digest);
     bool differs = digest != atomic_load(&tailor->digest) || atomic_load(&tailor->wants_image) ||
                    retries_failures(scout, start.ticket);

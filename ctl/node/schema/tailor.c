@@ -235,7 +235,7 @@ static bool read_cover(const struct clerk *clerk, struct error *error)
         return false;
     give_up_image(tailor);
     atomic_store(&tailor->has_begun,
-                 json_is_true(json_object_get(json_object_get(covers, ROSTER_COVER), "has_begun")));
+                 member_flag(json_object_get(covers, ROSTER_COVER), "has_begun"));
     atomic_store(&tailor->digest, digest != 0 ? digest ^ tailor->salt : 0);
     atomic_store(&tailor->wants_image, digest == 0);
     atomic_store(&tailor->fitted_position, 0);

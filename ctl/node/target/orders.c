@@ -173,8 +173,8 @@ json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
     g_autoptr(GPtrArray) unmatched =
         selection != NULL ? selection_unmatched(selection, survey->tables) : NULL;
     json_auto_t *caveats = list_caveats(clerk, survey, signal.verb, labels);
-    bool obeys = json_is_true(json_object_get(request, "confirmed")) &&
-                 (!json_is_true(json_object_get(request, "by_log")) || standing->position == 0);
+    bool obeys = member_flag(request, "confirmed") &&
+                 (!member_flag(request, "by_log") || standing->position == 0);
     if (labels->len > 0 && !check_verb(clerk, signal.verb, error))
         return json_pack("{ss}", "error", error->text);
     if (obeys && !(book_begin(clerk->book, clerk->pg, error) &&
@@ -234,7 +234,7 @@ json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
                    const json_t *request, struct error *error)
 {
     struct search search = {.position = member_position(request, "skip")};
-    if (json_is_true(json_object_get(request, "reviews")))
+    if (member_flag(request, "reviews"))
         return review_skips(clerk, standing, search.position, error);
     if (search.position == 0)
         search.position = standing->stuck_at;
@@ -247,7 +247,7 @@ json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
         !queue_browse(standing->queue, search.position - 1, &visitor, error))
         return json_pack("{ss}", "error", error->text);
     json_auto_t *found = search.found;
-    if (found != NULL && json_is_true(json_object_get(request, "confirmed"))) {
+    if (found != NULL && member_flag(request, "confirmed")) {
         if (!skips_add(clerk->pg, clerk->key, search.position, error))
             return NULL;
         log_warning("ordered", clerk->subject,
