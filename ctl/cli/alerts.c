@@ -6,8 +6,7 @@
 
 static bool list_alerts(const struct scope *scope, struct outcome *outcome)
 {
-    json_auto_t *status =
-        scope_ask(scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &outcome->error);
+    json_auto_t *status = scope_ask_status(scope, &outcome->error);
     if (status == NULL)
         return false;
     json_object_set(outcome->report, "alerts", json_object_get(status, "alerts"));

@@ -173,12 +173,9 @@ static bool do_for(struct config *config, const struct node_config *whom,
                    const struct errand *errand, struct error *error)
 {
     /* One that this user may not reach is asked too, for the refusal. */
-    const char *data_dir =
-        socket_is_served(whom->data_dir) || errno == EACCES ? whom->data_dir : NULL;
-    for (unsigned index = 0; data_dir == NULL && index < config->nodes->len; index++) {
-        const struct node_config *other = config->nodes->pdata[index];
-        data_dir = socket_is_served(other->data_dir) ? other->data_dir : NULL;
-    }
+    const char *data_dir = socket_is_served(whom->data_dir) || errno == EACCES
+                               ? whom->data_dir
+                               : socket_find_way(config, whom->name);
     if (data_dir != NULL && ask_through(data_dir, whom, errand, error))
         return true;
     return (data_dir == NULL || (error->kind == ERROR_UNAVAILABLE && data_dir != whom->data_dir)) &&

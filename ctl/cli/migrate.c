@@ -26,17 +26,6 @@ struct migration {
 
 /* ---- Asking a node ---- */
 
-/* The node's own, if it runs on this machine. */
-static const char *find_socket(const struct config *config, const struct node_config *whom)
-{
-    const char *data_dir = socket_is_served(whom->data_dir) ? whom->data_dir : NULL;
-    for (unsigned index = 0; data_dir == NULL && index < config->nodes->len; index++) {
-        const struct node_config *other = config->nodes->pdata[index];
-        data_dir = socket_is_served(other->data_dir) ? other->data_dir : NULL;
-    }
-    return data_dir;
-}
-
 /* Returns the outcome as a new reference. ERROR_UNAVAILABLE means that the node was not reached. */
 static json_t *ask_running(const struct migration *migration, const struct node_config *whom,
                            const char *duty, struct error *error)
@@ -48,7 +37,7 @@ static json_t *ask_running(const struct migration *migration, const struct node_
     fail(error, ERROR_UNAVAILABLE, "node %s cannot be reached", whom->name);
     if (migration->node != NULL) {
         outcome = duty_relay(migration->node, request);
-    } else if ((data_dir = find_socket(migration->config, whom)) != NULL) {
+    } else if ((data_dir = socket_find_way(migration->config, whom->name)) != NULL) {
         g_autofree char *line = json_dumps(request, JSON_COMPACT);
         outcome = socket_request(data_dir, line, clock_now() + ANSWER_PATIENCE, error);
     }

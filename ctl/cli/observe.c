@@ -18,8 +18,7 @@ bool run_status(const struct invocation *invocation, struct outcome *outcome)
     g_auto(scope_handle) scope;
     if (!scope_load(invocation, &scope, &outcome->error))
         return false;
-    json_auto_t *answer =
-        scope_ask(&scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &outcome->error);
+    json_auto_t *answer = scope_ask_status(&scope, &outcome->error);
     if (answer == NULL)
         return succession_show_mirror(&scope, outcome);
     status_compare_file(answer, scope.config);

@@ -37,14 +37,11 @@ void plan_render_sources(const struct inspection *plan, GString *text)
 void plan_report(const struct inspection *plan, json_t *report)
 {
     json_object_set_new(report, "sources", report_sources(plan));
-    static const char *const lists[] = {[FINDING_PROBLEM] = "problems",
-                                        [FINDING_WARNING] = "warnings",
-                                        [FINDING_CHANGE] = "changes"};
-    for (size_t index = 0; index < G_N_ELEMENTS(lists); index++)
-        json_object_set_new(report, lists[index], json_array());
+    for (size_t index = 0; index < FINDING_KIND_COUNT; index++)
+        json_object_set_new(report, finding_lists[index], json_array());
     for (unsigned index = 0; index < plan->findings->len; index++) {
         const struct finding *finding = plan->findings->pdata[index];
-        json_array_append_new(json_object_get(report, lists[finding->kind]),
+        json_array_append_new(json_object_get(report, finding_lists[finding->kind]),
                               json_pack("{ss ss so*}", "node", finding->node->name, "message",
                                         finding->text, "sql",
                                         finding->sql != NULL ? report_text(finding->sql) : NULL));

@@ -133,7 +133,7 @@ static const char *find_laggard(const struct scope *scope, const json_t *plan,
                                 const json_t *digests)
 {
     struct error ignored;
-    json_auto_t *status = scope_ask(scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &ignored);
+    json_auto_t *status = scope_ask_status(scope, &ignored);
     const json_t *nodes = json_object_get(plan, "nodes");
     for (size_t index = 0; index < json_array_size(nodes); index++) {
         const char *name = member_text(json_array_get(nodes, index), "node");

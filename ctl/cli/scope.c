@@ -110,8 +110,8 @@ bool scope_load(const struct invocation *invocation, struct scope *scope, struct
 {
     *scope = (struct scope){.nodes = g_ptr_array_new(),
                             .sites = g_ptr_array_new_with_free_func(site_close)};
-    const char *argument =
-        invocation->command->argument == ARGUMENT_NODE ? invocation->argument : NULL;
+    bool runs = invocation->command->argument == ARGUMENT_NODE;
+    const char *argument = runs ? invocation->argument : NULL;
     const char *name = argument != NULL ? argument : invocation->node;
     if (invocation->node != NULL && g_ascii_strcasecmp(name, invocation->node) != 0)
         return fail(error, ERROR_USAGE, "two nodes are named, %s and %s; name one",
@@ -121,7 +121,6 @@ bool scope_load(const struct invocation *invocation, struct scope *scope, struct
         return false;
     scope->name = name;
     scope->whole = name == NULL;
-    bool runs = invocation->command->argument == ARGUMENT_NODE;
     const struct node_config *node = NULL;
     if (!scope->whole && (node = config_node(scope->config, name, error)) == NULL)
         return false;
@@ -249,6 +248,11 @@ json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline
 {
     json_auto_t *answer = ask_any(scope, line, deadline, error);
     return answer != NULL && scope_take_verdict(answer, error) ? json_incref(answer) : NULL;
+}
+
+json_t *scope_ask_status(const struct scope *scope, struct error *error)
+{
+    return scope_ask(scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, error);
 }
 
 static bool check_patterns(const char *tables, struct error *error)

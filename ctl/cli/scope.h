@@ -37,6 +37,7 @@ void scope_adopt_log(struct site *site, const json_t *node_report);
  * reference, or NULL if there is none or the command failed. */
 json_t *scope_ask(const struct scope *scope, const char *line, uint64_t deadline,
                   struct error *error);
+json_t *scope_ask_status(const struct scope *scope, struct error *error);
 
 /* Fails unless TABLES, --subscription and --to, as far as they are given, make sense together. */
 bool scope_check_tables(const struct config *config, const struct invocation *invocation,

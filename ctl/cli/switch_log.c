@@ -11,7 +11,7 @@
 static char *ask_for_log(const struct scope *scope, const json_t *order)
 {
     struct error ignored;
-    json_auto_t *status = scope_ask(scope, "status", clock_now() + SCOPE_ANSWER_PATIENCE, &ignored);
+    json_auto_t *status = scope_ask_status(scope, &ignored);
     const json_t *node = status_find_node(status, member_text(order, "node"));
     const char *log = member_text(json_object_get(node, "capture"), "log");
     bool is_back = strcmp(member_text(node, "started"), member_text(order, "started")) != 0;

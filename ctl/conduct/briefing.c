@@ -31,9 +31,8 @@ static void G_GNUC_PRINTF(3, 4)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    g_autofree char *shown = printable_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *shown = printable_text(text);
     json_array_append_new(json_object_get(briefing->conductor->report, list), json_string(shown));
 }
 
@@ -44,12 +43,12 @@ static const char *name_of(const struct briefing *briefing)
 
 static bool require_present(const struct briefing *briefing, const char *node)
 {
-    if (g_hash_table_contains(briefing->conductor->absent, node))
+    if (conductor_lacks(briefing->conductor, node))
         note(briefing, PROBLEMS, "node %s cannot be reached; start it%s", node,
              strcmp(node, briefing->move->donor) == 0 && !move_is_switchback(briefing->move->kind)
                  ? ", or if it is lost, use `tailrace failover`"
                  : "");
-    return !g_hash_table_contains(briefing->conductor->absent, node);
+    return !conductor_lacks(briefing->conductor, node);
 }
 
 /* Returns whether the node could take its role if `source` were the source. What it could not do

@@ -14,15 +14,9 @@
 /* For nodes that are starting again, as a move makes them. */
 #define GATHERING_PATIENCE (2 * SECOND)
 
-/* The node's own, if it runs on this machine. */
 static const char *find_data_dir(const struct config *config, const char *node, struct error *error)
 {
-    const char *found = NULL;
-    for (unsigned index = 0; index < config->nodes->len; index++) {
-        const struct node_config *each = config->nodes->pdata[index];
-        if ((found == NULL || strcmp(each->name, node) == 0) && socket_is_served(each->data_dir))
-            found = each->data_dir;
-    }
+    const char *found = socket_find_way(config, node);
     if (found == NULL)
         fail(error, ERROR_UNAVAILABLE,
              "no node of %s answers on this machine; start one, and run this as its user",
@@ -128,9 +122,8 @@ void conductor_warn(const struct conductor *conductor, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    g_autofree char *shown = printable_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *shown = printable_text(text);
     fprintf(stderr, "Warning: %s\n", shown);
     json_array_append_new(json_object_get(conductor->report, "warnings"), json_string(shown));
 }

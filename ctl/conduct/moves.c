@@ -271,7 +271,7 @@ static bool require_undoable(const struct conductor *conductor, struct error *er
             return fail(error, ERROR_OPERATOR,
                         "it is past the point of no return; run `%s` to finish it", command);
         if (move_is_failover(course->move.kind) && !conductor->wishes->forces &&
-            g_hash_table_contains(conductor->absent, course->move.heir))
+            conductor_lacks(conductor, course->move.heir))
             return fail(
                 error, ERROR_OPERATOR,
                 "node %s cannot be reached, and may have been opened to writes; start it, or "

@@ -30,6 +30,11 @@ struct conductor {
     "the stranded transactions have changes that rows do not describe, as to the schema, and " \
     "neither those nor the rows that came with them are merged; `tailrace stranded` lists them"
 
+static inline bool conductor_lacks(const struct conductor *conductor, const char *node)
+{
+    return g_hash_table_contains(conductor->absent, node);
+}
+
 static inline struct leg *leg_at(const struct conductor *conductor, unsigned index)
 {
     return &g_array_index(conductor->legs, struct leg, index);

@@ -7,16 +7,11 @@
 /* For one that can as well catch up by itself. */
 #define BYSTANDER_PATIENCE (5 * SECOND)
 
-static bool is_absent(const struct conductor *conductor, const char *node)
-{
-    return g_hash_table_contains(conductor->absent, node);
-}
-
 /* A failover is taken back without its donor, or with --force, without its heir. */
 static bool rests_on_heir(const struct conductor *conductor, const struct move *move)
 {
-    return move_is_failover(move->kind) &&
-           !(move->is_undone && conductor->wishes->forces && is_absent(conductor, move->heir));
+    return move_is_failover(move->kind) && !(move->is_undone && conductor->wishes->forces &&
+                                             conductor_lacks(conductor, move->heir));
 }
 
 /* The first to store each course, and so the one whose word counts. */
@@ -40,7 +35,7 @@ static bool publish(const struct conductor *conductor, const struct leg *leg,
     if (second == move->heir && !leg->course.move.is_undone && !move->is_undone)
         return envoy_store(conductor, leg, second, MIN(deadline, step_deadline(conductor)), error);
     struct error ignored;
-    if (!is_absent(conductor, second))
+    if (!conductor_lacks(conductor, second))
         envoy_store(conductor, leg, second, clock_now(), &ignored);
     return true;
 }
@@ -66,7 +61,7 @@ bool performance_spread(const struct conductor *conductor, const struct leg *leg
     struct error fault;
     for (unsigned index = 0; index < nodes->len; index++) {
         const char *node = ((const struct node_config *)nodes->pdata[index])->name;
-        if (!is_absent(conductor, node))
+        if (!conductor_lacks(conductor, node))
             envoy_store(conductor, leg, node, clock_now(), &fault);
     }
     bool lacks_source = course->move.is_undone && rests_on_heir(conductor, &course->move);
@@ -80,7 +75,7 @@ bool performance_spread(const struct conductor *conductor, const struct leg *leg
                                      : member != NULL && member->has_led &&
                                            (member->membership == MEMBER_STRANDED ||
                                             member->membership == MEMBER_FORGOTTEN);
-        if (is_absent(conductor, node) ||
+        if (conductor_lacks(conductor, node) ||
             tell_and_await(conductor, leg, node, is_apart ? "await" : duty,
                            clock_now() + BYSTANDER_PATIENCE, &fault))
             continue;

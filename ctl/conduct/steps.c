@@ -304,7 +304,7 @@ static bool fence(const struct stepping *at, struct error *error)
                have(at, donor, "keep_up", NULL, error) && have(at, donor, "quieten", NULL, error);
     try_to_fence_heir(at);
     json_auto_t *outcome =
-        g_hash_table_contains(at->conductor->absent, donor)
+        conductor_lacks(at->conductor, donor)
             ? NULL
             : envoy_insist(at->conductor,
                            &(struct request){donor, at->leg->subscription->name, "keep_up", NULL},

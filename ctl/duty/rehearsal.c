@@ -154,9 +154,6 @@ static void check_publications(const struct duty *duty, struct pg *pg)
 
 bool duty_rehearse(const struct duty *duty, struct error *error)
 {
-    static const char *const lists[] = {[FINDING_PROBLEM] = "problems",
-                                        [FINDING_WARNING] = "warnings",
-                                        [FINDING_CHANGE] = "changes"};
     g_auto(trial_handle) trial = {0};
     if (!try_out(duty, &trial, error))
         return false;
@@ -164,7 +161,7 @@ bool duty_rehearse(const struct duty *duty, struct error *error)
                                                     "warnings", "changes"));
     for (unsigned index = 0; index < trial.inspection->findings->len; index++) {
         const struct finding *finding = trial.inspection->findings->pdata[index];
-        add_finding(duty, lists[finding->kind], finding->text);
+        add_finding(duty, finding_lists[finding->kind], finding->text);
     }
     const struct inspected_site *at = trial.inspection->sites->pdata[0];
     if (at->pg != NULL && member_flag(duty->request, "fences"))

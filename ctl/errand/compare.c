@@ -183,9 +183,8 @@ static void G_GNUC_PRINTF(2, 3) add_line(GString *text, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *line = g_strdup_vprintf(format, arguments);
+    g_autofree char *shown = printable_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *shown = printable_text(line);
     g_string_append_printf(text, "%s\n", shown);
 }
 

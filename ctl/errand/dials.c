@@ -8,7 +8,6 @@
 #define REST_PATIENCE (15 * SECOND)
 #define REST_PAUSE (2 * MILLISECOND)
 
-#define ANY_ROLE (ROLE_SOURCE | ROLE_TARGET)
 #define ANY_DIAL DIAL_KIND_COUNT
 
 static bool is_setting(const struct errand *errand)

@@ -171,7 +171,7 @@ bool errand_concerns(const struct errand_kind *kind, const struct config *config
                      const struct node_config *node)
 {
     bool concerns = (config_roles(config, node) & kind->roles) != 0 ||
-                    (kind->roles == (ROLE_SOURCE | ROLE_TARGET) && config->broker.queues->len > 0);
+                    (kind->roles == ANY_ROLE && config->broker.queues->len > 0);
     for (unsigned index = 0; kind->of_merges && index < config->subscriptions->len; index++) {
         const struct subscription_config *subscription = config->subscriptions->pdata[index];
         concerns |= has_merged(&subscription->course, node->name);

@@ -21,6 +21,8 @@ struct errand {
     json_t *items;
 };
 
+#define ANY_ROLE (ROLE_SOURCE | ROLE_TARGET)
+
 enum errand_need {
     NEEDS_DATABASE,
     NEEDS_DATA_DIR,
@@ -33,7 +35,7 @@ struct errand_kind {
     const char *list; /* The report's member. */
     unsigned least_words;
     unsigned most_words;
-    unsigned roles; /* Of the nodes that it is for. With both, also for any that has queues. */
+    unsigned roles; /* Of the nodes that it is for. ANY_ROLE includes any that has queues. */
     bool spares_named_node; /* Its first word is one that it is about, and not for. */
     bool of_merges;         /* It is also for both ends of a switchback, whatever their roles. */
     enum errand_need need;

@@ -157,10 +157,10 @@ static void render_salvage(const json_t *items, GString *text)
     g_string_append(text, "Others may be lost, and some that were delivered may come again.\n");
 }
 
-#define POST_ERRAND(word, work, count)                                                     \
-    .command = "queue", .verb = (word), .list = "queues", .least_words = (count),          \
-    .most_words = (count), .roles = ROLE_SOURCE | ROLE_TARGET, .need = NEEDS_RUNNING_NODE, \
-    .variant = (work), .needs_items = true
+#define POST_ERRAND(word, work, count)                                                       \
+    .command = "queue", .verb = (word), .list = "queues", .least_words = (count),            \
+    .most_words = (count), .roles = ANY_ROLE, .need = NEEDS_RUNNING_NODE, .variant = (work), \
+    .needs_items = true
 
 const struct errand_kind post_errands[] = {
     {POST_ERRAND("drain", WORK_DRAIN, 1), .empty = "that node does not host the queue",

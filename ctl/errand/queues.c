@@ -348,11 +348,11 @@ static void render_purge(const json_t *items, GString *text)
     }
 }
 
-#define QUEUE_ERRAND(word, work, least, renderer)                                              \
-    .command = "queue", .verb = (word), .list = "queues", .least_words = (least),              \
-    .most_words = MAX((least), 1), .roles = ROLE_SOURCE | ROLE_TARGET, .need = NEEDS_DATA_DIR, \
-    .variant = (work), .empty = "there is no such queue; `tailrace queue list` names them",    \
-    .needs_items = true, .check = check_name, .perform = visit_queues, .render = (renderer)
+#define QUEUE_ERRAND(word, work, least, renderer)                                                \
+    .command = "queue", .verb = (word), .list = "queues", .least_words = (least),                \
+    .most_words = MAX((least), 1), .roles = ANY_ROLE, .need = NEEDS_DATA_DIR, .variant = (work), \
+    .empty = "there is no such queue; `tailrace queue list` names them", .needs_items = true,    \
+    .check = check_name, .perform = visit_queues, .render = (renderer)
 
 const struct errand_kind queue_errands[] = {
     {QUEUE_ERRAND("list", WORK_LIST, 0, render_list)},

@@ -100,6 +100,12 @@ char *printable_text(const char *text)
     return g_string_free(shown, FALSE);
 }
 
+char *printable_vprintf(const char *format, va_list arguments)
+{
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    return printable_text(text);
+}
+
 char *rough_span_text(double seconds)
 {
     if (seconds < 100)

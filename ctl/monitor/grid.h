@@ -28,6 +28,7 @@ void grid_finish(struct grid *grid, GString *text);
 
 /* Valid UTF-8, with escapes for its control characters. For g_free. */
 char *printable_text(const char *text);
+char *printable_vprintf(const char *format, va_list arguments) G_GNUC_PRINTF(1, 0);
 
 /* "0.8 ms", "4.2 s" or "12 min", and a dash for NAN. For g_free. */
 char *brief_span_text(double seconds);

@@ -6,6 +6,8 @@
 #include "ctl/setup/formats.h"
 #include "ctl/socket/caller.h"
 
+const char *const finding_lists[FINDING_KIND_COUNT] = {"problems", "warnings", "changes"};
+
 static void free_finding(void *item)
 {
     struct finding *finding = item;

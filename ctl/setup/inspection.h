@@ -8,8 +8,12 @@
 enum finding_kind {
     FINDING_PROBLEM,
     FINDING_WARNING,
-    FINDING_CHANGE
+    FINDING_CHANGE,
+    FINDING_KIND_COUNT
 };
+
+/* The member of a report that lists each kind. */
+extern const char *const finding_lists[FINDING_KIND_COUNT];
 
 struct finding {
     enum finding_kind kind;

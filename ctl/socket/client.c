@@ -42,6 +42,17 @@ bool socket_is_served(const char *data_dir)
     return descriptor >= 0;
 }
 
+const char *socket_find_way(const struct config *config, const char *node)
+{
+    const char *found = NULL;
+    for (unsigned index = 0; index < config->nodes->len; index++) {
+        const struct node_config *each = config->nodes->pdata[index];
+        if ((found == NULL || strcmp(each->name, node) == 0) && socket_is_served(each->data_dir))
+            found = each->data_dir;
+    }
+    return found;
+}
+
 char *mirror_socket_folder(const char *data_dir)
 {
     return g_build_filename(data_dir, MIRROR_SOCKET_FOLDER, NULL);

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "ctl/config/config.h"
 #include "dataplane/base/error.h"
 #include "dataplane/runtime/halt.h"
 
@@ -39,6 +40,9 @@ json_t *socket_request(const char *data_dir, const char *line, uint64_t deadline
 
 /* If not, errno says why. */
 bool socket_is_served(const char *data_dir);
+/* The data_dir through which to reach that node, borrowed: its own if it runs on this machine, or
+ * else that of any node that does; or NULL. */
+const char *socket_find_way(const struct config *config, const char *node);
 
 /* A mirror's socket is in this folder of its data_dir, so that it is never taken for the node's. */
 #define MIRROR_SOCKET_FOLDER "mirror"
