@@ -11,6 +11,7 @@
 #include "ctl/node/report.h"
 #include "store/lmdb/folder.h"
 #include "store/queue/files.h"
+#include "store/state/state.h"
 
 struct taking {
     const struct site *site;
@@ -68,7 +69,7 @@ static bool age_state(const struct taking *taking, struct error *error)
         topology_check_owner(copy, site->config->cluster, site->node->name, &roles, error) &&
         ((roles & ROLE_SOURCE) == 0 || age_stream(copy, error));
     state_close(copy);
-    g_autofree char *lock = g_build_filename(taking->folder, "lock", NULL);
+    g_autofree char *lock = g_build_filename(taking->folder, STATE_LOCK_FILE, NULL);
     g_autofree char *readers =
         g_build_filename(taking->folder, BACKUP_STATE, FOLDER_LOCK_FILE, NULL);
     unlink(lock);

@@ -17,6 +17,7 @@
 #include "store/lmdb/folder.h"
 #include "store/mirror/adoption.h"
 #include "store/mirror/tenure.h"
+#include "store/state/state.h"
 
 /* For the lock files, the courses and a first commit. */
 #define SPARE_ROOM (UINT64_C(1) << 20)
@@ -219,7 +220,7 @@ struct restoration *restoration_open(struct config *config, const struct node_co
                                      const char *folder, struct error *error)
 {
     struct restoration *restoration = g_new0(struct restoration, 1);
-    g_autofree char *lock = g_build_filename(node->data_dir, "lock", NULL);
+    g_autofree char *lock = g_build_filename(node->data_dir, STATE_LOCK_FILE, NULL);
     g_autofree char *state = g_build_filename(node->data_dir, BACKUP_STATE, NULL);
     bool was_used = g_file_test(lock, G_FILE_TEST_EXISTS) || g_file_test(state, G_FILE_TEST_EXISTS);
     restoration->folder = g_strdup(folder);
@@ -237,8 +238,7 @@ void restoration_close(void *item)
 {
     struct restoration *restoration = item;
     state_close(restoration->state);
-    if (restoration->site != NULL)
-        site_close(restoration->site);
+    site_close(restoration->site);
     json_decref(restoration->manifest);
     json_decref(restoration->old_courses);
     json_decref(restoration->courses);

@@ -10,6 +10,7 @@
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
 #include "dataplane/base/log.h"
+#include "store/state/state.h"
 
 /* The whole path, for g_free. */
 static char *read_folder(const struct invocation *invocation, struct error *error)
@@ -65,7 +66,7 @@ static GPtrArray *list_present(const struct scope *scope, struct error *error)
     g_autoptr(GPtrArray) nodes = g_ptr_array_new();
     for (unsigned index = 0; index < scope->nodes->len; index++) {
         struct node_config *node = scope->nodes->pdata[index];
-        g_autofree char *lock = g_build_filename(node->data_dir, "lock", NULL);
+        g_autofree char *lock = g_build_filename(node->data_dir, STATE_LOCK_FILE, NULL);
         if (access(lock, F_OK) == 0) {
             g_ptr_array_add(nodes, node);
         } else if (errno == EACCES) {

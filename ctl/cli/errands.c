@@ -164,8 +164,7 @@ static bool do_for_stopped(struct config *config, const struct node_config *whom
                       "it cannot be reached, and has no data_dir on this machine; start it, or "
                       "choose another with -n")) &&
                 errand.kind->perform(&errand, error);
-    if (site != NULL)
-        site_close(site);
+    site_close(site);
     return done || fail_within(error, "node %s", whom->name);
 }
 

@@ -67,8 +67,7 @@ static bool work_for_stopped(const struct migration *migration, const struct nod
         return true;
     struct site *site = site_open(migration->own_config, whom, SITE_EXISTING, NULL, error);
     bool done = site != NULL && work(site, steps, error);
-    if (site != NULL)
-        site_close(site);
+    site_close(site);
     return done;
 }
 

@@ -7,11 +7,6 @@
 #include "ctl/config/publications.h"
 #include "dataplane/base/lsn.h"
 
-static bool is_source(const struct site *site)
-{
-    return (config_roles(site->config, site->node) & ROLE_SOURCE) != 0;
-}
-
 /* A source's order reaches its targets by itself. A lead has no copy to start its returns from. */
 static bool is_cold_here(const struct scope *scope, const struct site *site,
                          const struct subscription_config *subscription)
@@ -77,7 +72,7 @@ static bool start_from(const struct scope *scope, uint64_t position, bool yes,
     struct site *source = NULL;
     unsigned count = 0;
     for (unsigned index = 0; index < scope->sites->len; index++) {
-        if (is_source(scope->sites->pdata[index]) && count++ == 0)
+        if (site_is_source(scope->sites->pdata[index]) && count++ == 0)
             source = scope->sites->pdata[index];
     }
     if (count != 1)
@@ -105,7 +100,7 @@ static bool start_cold(const struct scope *scope, struct site *site, struct erro
             !topology_set_mark(site->database.state, MARK_COLD, subscription->name, true, error))
             return false;
     }
-    return !is_source(site) || site_begin_again(site, BEGINNING_COLD, 0, error);
+    return !site_is_source(site) || site_begin_again(site, BEGINNING_COLD, 0, error);
 }
 
 static bool realign_if_ordered(const struct scope *scope, struct error *error)

@@ -357,7 +357,7 @@ static bool takes_part(const struct config *config, const struct node_config *no
 {
     for (unsigned index = 0; index < config->subscriptions->len; index++) {
         const struct subscription_config *subscription = config->subscriptions->pdata[index];
-        if (subscription->source == node || subscription_has_target(subscription, node))
+        if (subscription_has_node(subscription, node))
             return true;
     }
     for (unsigned index = 0; index < config->publications->len; index++) {
@@ -568,6 +568,12 @@ bool subscription_has_target(const struct subscription_config *subscription,
                              const struct node_config *node)
 {
     return g_ptr_array_find(subscription->targets, node, NULL);
+}
+
+bool subscription_has_node(const struct subscription_config *subscription,
+                           const struct node_config *node)
+{
+    return subscription->source == node || subscription_has_target(subscription, node);
 }
 
 GPtrArray *subscription_receivers(const struct subscription_config *subscription)

@@ -184,6 +184,9 @@ unsigned config_roles(const struct config *config, const struct node_config *nod
 
 bool subscription_has_target(const struct subscription_config *subscription,
                              const struct node_config *node);
+/* As its source or as a target. */
+bool subscription_has_node(const struct subscription_config *subscription,
+                           const struct node_config *node);
 
 static inline const struct subscription_config *
 subscription_lead(const struct subscription_config *subscription)

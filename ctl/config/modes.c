@@ -25,10 +25,7 @@ static void build_winner(struct builder *builder, struct subscription_config *su
     subscription->winner = config_node(builder->config, name, builder->error);
     if (subscription->winner == NULL)
         builder_blame(builder, "winner");
-    builder_require(builder,
-                    subscription->winner == subscription->source ||
-                        subscription_has_target(subscription, subscription->winner),
-                    "winner",
+    builder_require(builder, subscription_has_node(subscription, subscription->winner), "winner",
                     "must be the subscription's `source` or its `target`; name one of them");
 }
 
@@ -137,7 +134,7 @@ static void keep_for_slow_targets(struct config *config, const struct subscripti
 {
     for (unsigned index = 0; index < config->nodes->len; index++) {
         struct node_config *node = config->nodes->pdata[index];
-        node->waits_for_slow_targets |= node == lead->source || subscription_has_target(lead, node);
+        node->waits_for_slow_targets |= subscription_has_node(lead, node);
     }
 }
 

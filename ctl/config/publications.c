@@ -227,11 +227,6 @@ static void build_style(struct builder *builder, struct publication_config *publ
 
 /* ---- Its source ---- */
 
-static bool has_node(const struct subscription_config *subscription, const struct node_config *node)
-{
-    return subscription->source == node || subscription_has_target(subscription, node);
-}
-
 static void build_following(struct builder *builder, struct publication_config *publication)
 {
     const char *name = builder_optional(builder, "follows");
@@ -246,7 +241,7 @@ static void build_following(struct builder *builder, struct publication_config *
     }
     builder_require(builder,
                     subscription->policy.mode == MODE_ONE_WAY &&
-                        has_node(subscription, publication->flow->source),
+                        subscription_has_node(subscription, publication->flow->source),
                     "follows", "must name a one-way subscription that its `source` is in");
     publication->named_follows = subscription;
 }

@@ -86,7 +86,7 @@ static bool perform(const struct duty_kind *kind, struct duty *duty, struct erro
         return fail(error, ERROR_OPERATOR, "node %s has another configuration file: %s", name,
                     error->text);
     duty->key = (struct progress_key){duty->site->config->cluster, duty->subscription->name};
-    if (kind->need != NEEDS_NOTHING && !node_is_started(duty->node))
+    if (kind->need != NEEDS_NOTHING && !node_has_started(duty->node))
         return fail(error, ERROR_UNAVAILABLE, "node %s is still starting", name);
     if (kind->need == NEEDS_PARTS && !steward_is_current(duty->steward))
         return fail(error, ERROR_UNAVAILABLE, "node %s is about to start again", name);

@@ -13,20 +13,6 @@
 #include "dataplane/base/log.h"
 #include "store/mirror/adoption.h"
 
-static bool check_directions(const struct site *site, struct config *config,
-                             const struct node_config *node, struct error *error)
-{
-    for (unsigned index = 0; index < config->subscriptions->len; index++) {
-        struct subscription_config *subscription = config->subscriptions->pdata[index];
-        g_autofree char *source = NULL;
-        if ((subscription->source == node || subscription_has_target(subscription, node)) &&
-            !(topology_source(site->database.state, subscription->name, &source, error) &&
-              (source == NULL || site_impose_source(config, node, subscription, source, error))))
-            return false;
-    }
-    return true;
-}
-
 static bool check_instances(const struct errand *errand, const struct node_config *node, bool alone,
                             struct error *error)
 {
@@ -75,9 +61,9 @@ static bool check_node(const struct errand *errand, struct config *config, struc
     const struct site *site = errand->site;
     const char *name = site->node->name;
     bool alone = network_is_remote(node_host(errand->node)->network);
-    bool was_source = (config_roles(site->config, site->node) & ROLE_SOURCE) != 0;
+    bool was_source = site_is_source(site);
     const struct node_config *node = config_node(config, name, error);
-    if (node != NULL && !check_directions(site, config, node, error))
+    if (node != NULL && !site_impose_directions(site, config, node, error))
         return false;
     if (node != NULL ? was_source && (config_roles(config, node) & ROLE_SOURCE) == 0
                      : was_source || alone)

@@ -76,7 +76,7 @@ json_t *exposure_describe(struct instance *instance, const struct site *site,
                           const struct appraisal *appraisal)
 {
     json_t *sentences = json_pack("[o]", describe_copy(appraisal));
-    if ((config_roles(site->config, site->node) & ROLE_SOURCE) != 0)
+    if (site_is_source(site))
         json_array_append_new(sentences, describe_capture(instance, site));
     for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
         const struct subscription_config *subscription = site->config->subscriptions->pdata[index];

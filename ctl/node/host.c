@@ -85,8 +85,8 @@ struct queue *host_queue(struct host *host, const char *name, uint64_t incarnati
 
 void host_tune_queue(const GPtrArray *dials, struct queue *queue)
 {
-    queue_set_quota(queue, atomic_load(&dials_find(dials, DIAL_QUEUE_LIMIT, "")->value));
-    queue_set_retain(queue, atomic_load(&dials_find(dials, DIAL_RETAIN, "")->value));
+    queue_set_quota(queue, dials_read(dials, DIAL_QUEUE_LIMIT, ""));
+    queue_set_retain(queue, dials_read(dials, DIAL_RETAIN, ""));
 }
 
 struct health *host_health(const struct host *host, const char *part, const char *name)

@@ -342,7 +342,7 @@ static bool add_parts(struct node *node, struct error *error)
     if (network_is_remote(host->network) &&
         !network_attach(host->network, host_next_runner(host), site->database.epoch, error))
         return false;
-    if ((config_roles(site->config, site->node) & ROLE_SOURCE) != 0 &&
+    if (site_is_source(site) &&
         ((node->source = source_new(host, error)) == NULL || !add_circles(node, error)))
         return false;
     for (unsigned index = 0; index < site->config->subscriptions->len; index++) {
@@ -538,11 +538,6 @@ uint64_t node_wants_restart(const struct node *node)
 {
     bool is_replaced = node->mirroring != NULL && instance_wants_restart(node->mirroring);
     return is_replaced ? MOVE_GRACE : atomic_load(&node->restart_grace);
-}
-
-bool node_is_started(const struct node *node)
-{
-    return atomic_load(&node->started);
 }
 
 struct steward *node_steward(const struct node *node)

@@ -46,8 +46,6 @@ bool node_hands_over(const struct node *node);
 /* 0 if it has not. Otherwise the span to wait first. */
 uint64_t node_wants_restart(const struct node *node);
 
-bool node_is_started(const struct node *node);
-
 /* Borrowed. The second is NULL unless it captures. */
 struct steward *node_steward(const struct node *node);
 struct source *node_source(const struct node *node);

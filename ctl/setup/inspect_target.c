@@ -314,7 +314,7 @@ bool inspect_target(struct inspection *inspection, struct inspected_site *at, st
             error, ERROR_OPERATOR,
             "the target is a standby, which takes no writes; point `database` at a primary");
     bool has_schema = false;
-    bool is_source = (config_roles(at->site->config, at->site->node) & ROLE_SOURCE) != 0;
+    bool is_source = site_is_source(at->site);
     if (!require_apart(at, feeds, error) ||
         (!is_source && !inspect_standbys(inspection, at, false, error)) ||
         !side_effects_on_target(inspection, at, error) ||

@@ -141,6 +141,6 @@ bool side_effects_on_target(struct inspection *inspection, struct inspected_site
                        "tailrace, and a subscriber that lacks them stops; create them there, or "
                        "publish by schema",
                        PQgetvalue(rows, row, 0));
-    bool is_source = (config_roles(at->site->config, at->site->node) & ROLE_SOURCE) != 0;
+    bool is_source = site_is_source(at->site);
     return rows != NULL && (is_source || warn_of_messages(inspection, at, error));
 }

@@ -9,12 +9,6 @@
 #include "store/lmdb/format.h"
 #include "store/queue/queue.h"
 
-static bool takes_part(const struct subscription_config *subscription,
-                       const struct node_config *node)
-{
-    return subscription->source == node || subscription_has_target(subscription, node);
-}
-
 bool site_impose_source(const struct config *config, const struct node_config *node,
                         struct subscription_config *subscription, const char *source,
                         struct error *error)
@@ -39,13 +33,18 @@ bool site_impose_source(const struct config *config, const struct node_config *n
     return true;
 }
 
-static bool apply_direction(const struct site *site, struct subscription_config *subscription,
-                            struct error *error)
+bool site_impose_directions(const struct site *site, struct config *config,
+                            const struct node_config *node, struct error *error)
 {
-    g_autofree char *source = NULL;
-    return topology_source(site->database.state, subscription->name, &source, error) &&
-           (source == NULL ||
-            site_impose_source(site->config, site->node, subscription, source, error));
+    for (unsigned index = 0; index < config->subscriptions->len; index++) {
+        struct subscription_config *subscription = config->subscriptions->pdata[index];
+        g_autofree char *source = NULL;
+        if (subscription_has_node(subscription, node) &&
+            !(topology_source(site->database.state, subscription->name, &source, error) &&
+              (source == NULL || site_impose_source(config, node, subscription, source, error))))
+            return false;
+    }
+    return true;
 }
 
 /* Nothing in it can be trusted, and all of it can be made again. */
@@ -88,12 +87,7 @@ static bool open_data_dir(struct site *site, struct config *config, enum site_ac
         return false;
     log_plan_enter(&site->plan, 0);
     site->has_chosen = site->plan.source != LOG_SOURCE_AUTO;
-    for (unsigned index = 0; index < config->subscriptions->len; index++) {
-        struct subscription_config *subscription = config->subscriptions->pdata[index];
-        if (takes_part(subscription, site->node) && !apply_direction(site, subscription, error))
-            return false;
-    }
-    return true;
+    return site_impose_directions(site, config, site->node, error);
 }
 
 struct site *site_open(struct config *config, const struct node_config *node,
@@ -130,9 +124,17 @@ struct site *site_open(struct config *config, const struct node_config *node,
 
 void site_close(void *site)
 {
-    state_close(((struct site *)site)->database.state);
-    g_free(((struct site *)site)->outline);
-    g_free(site);
+    struct site *self = site;
+    if (self == NULL)
+        return;
+    state_close(self->database.state);
+    g_free(self->outline);
+    g_free(self);
+}
+
+bool site_is_source(const struct site *site)
+{
+    return (config_roles(site->config, site->node) & ROLE_SOURCE) != 0;
 }
 
 /* A move has set up the old source as a target, and no load is to check that it is empty. */
@@ -167,7 +169,7 @@ bool site_fix_directions(const struct site *site, struct error *error)
         g_autofree char *stored = NULL;
         if (!topology_source(site->database.state, subscription->name, &stored, error))
             return false;
-        if (stored == NULL && takes_part(subscription, site->node) &&
+        if (stored == NULL && subscription_has_node(subscription, site->node) &&
             !topology_set_source(site->database.state, subscription->name,
                                  subscription->source->name, error))
             return false;

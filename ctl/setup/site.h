@@ -33,8 +33,11 @@ enum site_access {
 struct site *site_open(struct config *config, const struct node_config *node,
                        enum site_access access, const struct halt *halt, struct error *error);
 
-/* Untyped, to serve as the release function of GLib containers. */
+/* Untyped, to serve as the release function of GLib containers. NULL is allowed. */
 void site_close(void *site);
+
+/* Whether its node captures, for a subscription, a publication or a move. */
+bool site_is_source(const struct site *site);
 
 /* Whether it has been set up for all that the configuration asks of it. */
 bool site_is_approved(const struct site *site);
@@ -67,6 +70,9 @@ void site_name_slot(struct site *site, const struct pg *pg);
 bool site_impose_source(const struct config *config, const struct node_config *node,
                         struct subscription_config *subscription, const char *source,
                         struct error *error);
+/* That, with all that the open data_dir has stored. `node` is the site's, as `config` has it. */
+bool site_impose_directions(const struct site *site, struct config *config,
+                            const struct node_config *node, struct error *error);
 
 #define SITE_SEND_QUEUE "send"
 #define SITE_RECEIVE_QUEUE "receive-" /* And the subscription's name. */

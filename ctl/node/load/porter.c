@@ -34,18 +34,6 @@ struct porter {
     uint64_t next_recheck;
 };
 
-static struct surveyor open_lane(const struct porter *porter, struct host *host, const char *kind,
-                                 struct waker *waker)
-{
-    const struct subscription_config *subscription = porter->load.subscription;
-    struct lane *lane = host_flow_lane(host, subscription->source, kind, subscription);
-    lane_set_user(lane, waker);
-    return (struct surveyor){.lane = lane,
-                             .halt = porter->load.database->halt,
-                             .health = porter->load.health,
-                             .source = subscription->source->name};
-}
-
 static void free_waker(void *waker)
 {
     waker_free(waker);
@@ -70,12 +58,13 @@ struct porter *porter_new(struct host *host, const struct subscription_config *s
                       .health = host_health(host, "load", subscription->name),
                       .counters = &porter->counters,
                       .owner = owner};
-    porter->surveyor = open_lane(porter, host, LANE_LOAD, porter->waker);
+    porter->surveyor =
+        surveyor_open(host, subscription, LANE_LOAD, porter->load.health, porter->waker);
     for (unsigned index = 0; index < subscription->load_lanes; index++) {
         g_autofree char *kind = g_strdup_printf(LANE_HAUL, index);
         g_ptr_array_add(porter->hauling_wakers, waker_new());
-        porter->load.haulers[index] =
-            open_lane(porter, host, kind, porter->hauling_wakers->pdata[index]);
+        porter->load.haulers[index] = surveyor_open(host, subscription, kind, porter->load.health,
+                                                    porter->hauling_wakers->pdata[index]);
     }
     return porter;
 }

@@ -338,10 +338,8 @@ static void add_surveyors(struct steward *steward, const struct subscription_con
         if (strcmp(reserve->source->name, absentee->node) != 0)
             continue;
         struct surveyor *surveyor = g_new(struct surveyor, 1);
-        *surveyor = (struct surveyor){
-            host_flow_lane(steward->options.host, reserve->source, LANE_COMPARE, reserve),
-            steward->site->database.halt, reserve->source->name, .health = steward->health};
-        lane_set_user(surveyor->lane, steward->surveyor_waker);
+        *surveyor = surveyor_open(steward->options.host, reserve, LANE_COMPARE, steward->health,
+                                  steward->surveyor_waker);
         g_hash_table_insert(steward->surveyors, subscription->name, surveyor);
     }
 }

@@ -325,7 +325,7 @@ bool upkeep_tidy(const struct upkeep *upkeep, struct pg *pg, const json_t *cours
             !tidy_source(site, pg, subscription->name, &course, error))
             return false;
     }
-    bool captures = (config_roles(site->config, site->node) & ROLE_SOURCE) != 0;
+    bool captures = site_is_source(site);
     return moves_store_courses(pg, site->config->cluster, lasting, error) &&
            (!has_moved || is_moving || captures || removal_end_capture(site, pg, error));
 }

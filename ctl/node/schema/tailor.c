@@ -39,12 +39,8 @@ struct tailor *tailor_new(const struct tailor_options *options)
                               health_subject(tailor->health), options->owner);
     tailor->salt = salt_of(subscription);
     tailor->waker = waker_new();
-    tailor->surveyor = (struct surveyor){
-        .lane = host_flow_lane(options->host, subscription->source, LANE_SCHEMA, subscription),
-        .halt = tailor->database->halt,
-        .health = tailor->health,
-        .source = subscription->source->name};
-    lane_set_user(tailor->surveyor.lane, tailor->waker);
+    tailor->surveyor =
+        surveyor_open(options->host, subscription, LANE_SCHEMA, tailor->health, tailor->waker);
     atomic_init(&tailor->requested, 1);
     pthread_mutex_init(&tailor->lock, NULL);
     tailor->fillings = g_ptr_array_new_with_free_func(chore_free);

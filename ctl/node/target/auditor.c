@@ -51,14 +51,10 @@ struct auditor *auditor_new(struct host *host, struct subscriber *subscriber)
     const struct subscription_config *subscription = subscriber->subscription;
     struct auditor *auditor = g_new(struct auditor, 1);
     *auditor = (struct auditor){
-        subscriber,
-        {.lane = host_flow_lane(host, subscription->source, LANE_COMPARE, subscription),
-         .halt = subscriber->database->halt,
-         .source = subscription->source->name,
-         .health = host_health(host, "diff", subscription->name)},
-        waker_new(),
-        PTHREAD_MUTEX_INITIALIZER};
-    lane_set_user(auditor->surveyor.lane, auditor->waker);
+        .subscriber = subscriber, .waker = waker_new(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    auditor->surveyor =
+        surveyor_open(host, subscription, LANE_COMPARE,
+                      host_health(host, "diff", subscription->name), auditor->waker);
     return auditor;
 }
 

@@ -9,7 +9,6 @@
 static void assemble(struct subscriber *subscriber, struct host *host, struct runner *runner)
 {
     const struct subscription_config *subscription = subscriber->subscription;
-    const char *source = subscription->source->name;
     struct waker *stages = runner_waker(runner);
     struct lane *log_lane = host_flow_lane(host, subscription->source, LANE_LOG, subscription);
     lane_set_user(log_lane, stages);
@@ -35,12 +34,8 @@ static void assemble(struct subscriber *subscriber, struct host *host, struct ru
     if (subscriber->inflow != NULL)
         subscriber->inflow->position = &apply_counters(subscriber->stream.apply)->position;
     subscriber->porter = porter_new(host, subscription, &subscriber->key, subscriber->waker);
-    subscriber->surveyor = (struct surveyor){
-        .lane = host_flow_lane(host, subscription->source, LANE_SURVEY, subscription),
-        .halt = subscriber->database->halt,
-        .health = subscriber->health,
-        .source = source};
-    lane_set_user(subscriber->surveyor.lane, subscriber->waker);
+    subscriber->surveyor =
+        surveyor_open(host, subscription, LANE_SURVEY, subscriber->health, subscriber->waker);
     subscriber->tailor = tailor_new(&(struct tailor_options){
         host, subscription, &subscriber->key, subscriber->waker, subscriber->porter,
         apply_counters(subscriber->stream.apply), &subscriber->loads_epoch});

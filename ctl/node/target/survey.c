@@ -4,6 +4,18 @@
 
 #define OPEN_PATIENCE SECOND
 
+struct surveyor surveyor_open(const struct host *host,
+                              const struct subscription_config *subscription, const char *kind,
+                              struct health *health, struct waker *waker)
+{
+    struct lane *lane = host_flow_lane(host, subscription->source, kind, subscription);
+    lane_set_user(lane, waker);
+    return (struct surveyor){.lane = lane,
+                             .halt = host->site->database.halt,
+                             .source = subscription->source->name,
+                             .health = health};
+}
+
 static bool fail_unreachable(const struct surveyor *surveyor, struct error *error)
 {
     return fail(error, ERROR_UNAVAILABLE,

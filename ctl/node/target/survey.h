@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "ctl/node/host.h"
 #include "dataplane/channel/lane.h"
 #include "dataplane/message/load_format.h"
 #include "dataplane/message/table.h"
@@ -24,6 +25,12 @@ struct surveyor {
     bool source_failed;
     uint32_t culprit;
 };
+
+/* On the subscription's lane of that kind to its source. All is borrowed, and the waker is that of
+ * the thread which is to use it. */
+struct surveyor surveyor_open(const struct host *host,
+                              const struct subscription_config *subscription, const char *kind,
+                              struct health *health, struct waker *waker);
 
 /* What a source says that it has. */
 struct survey {
