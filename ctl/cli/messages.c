@@ -90,8 +90,8 @@ static bool deliver(struct delivery *delivery)
 {
     const struct config *config = delivery->config;
     delivery->queue = delivery->invocation->arguments[1];
-    bool is_done = (config == NULL || rules_find_topic(&config->broker, delivery->queue) != NULL ||
-                    config_queue(config, delivery->queue, &delivery->outcome->error) != NULL) &&
+    bool is_done = (config == NULL ||
+                    config_check_destination(config, delivery->queue, &delivery->outcome->error)) &&
                    find_verb(delivery->invocation)->perform(delivery);
     json_object_set_new(delivery->outcome->report, "count",
                         json_integer((json_int_t)delivery->count));
@@ -150,8 +150,7 @@ static bool run_by_config(struct delivery *delivery, const char *path)
     struct error *error = &delivery->outcome->error;
     g_autoptr(config_handle) config =
         config_override(config_load(path, error), invocation->overrides, error);
-    if (config == NULL || (rules_find_topic(&config->broker, invocation->arguments[1]) == NULL &&
-                           config_queue(config, invocation->arguments[1], error) == NULL))
+    if (config == NULL || !config_check_destination(config, invocation->arguments[1], error))
         return false;
     const struct node_config *door = find_door(config, invocation, error);
     delivery->config = config;

@@ -4,7 +4,8 @@
 #include "ctl/config/nearest.h"
 #include "ctl/config/queues.h"
 
-const char *const grantable_commands[] = {
+/* Putting and getting are not among them, since they go by the queue. */
+static const char *const grantable_commands[] = {
     "backup",       "check",      "diff",           "exceptions",   "handover",      "history",
     "ignore",       "loaded",     "migrate",        "pause",        "queue abandon", "queue drain",
     "queue list",   "queue move", "queue purge",    "queue resume", "queue salvage", "queue show",
@@ -41,8 +42,7 @@ static bool check_command(const char *pattern, struct error *error)
 
 static bool check_queue(const struct config *config, const char *pattern, struct error *error)
 {
-    return strchr(pattern, '*') != NULL || rules_find_topic(&config->broker, pattern) != NULL ||
-           config_queue(config, pattern, error) != NULL;
+    return strchr(pattern, '*') != NULL || config_check_destination(config, pattern, error);
 }
 
 static char **split_commands(struct builder *builder)

@@ -9,8 +9,5 @@ struct access_config {
     struct grants grants;
 };
 
-/* The commands that a grant can name, which end with NULL. Putting and getting go by the queue. */
-extern const char *const grantable_commands[];
-
 /* Untyped, to serve as the release function of GLib containers. */
 void access_config_free(void *access);

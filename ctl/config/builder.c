@@ -13,12 +13,18 @@ void builder_blame(struct builder *builder, const char *key)
     builder->failed = true;
 }
 
-void builder_require(struct builder *builder, bool holds, const char *key, const char *complaint)
+void builder_refuse(struct builder *builder, const char *key, const char *complaint)
 {
-    if (holds || builder->failed)
+    if (builder->failed)
         return;
     fail(builder->error, ERROR_USAGE, "`%s` %s", key, complaint);
     builder_blame(builder, key);
+}
+
+void builder_require(struct builder *builder, bool holds, const char *key, const char *complaint)
+{
+    if (!holds)
+        builder_refuse(builder, key, complaint);
 }
 
 void builder_forbid(struct builder *builder, const char *const *keys, const char *complaint)
@@ -101,6 +107,11 @@ char *builder_path(struct builder *builder, const char *key, const char *path)
     }
     g_autofree char *folder = folder_of(builder->config);
     return path != NULL ? g_canonicalize_filename(path, folder) : NULL;
+}
+
+char *builder_optional_path(struct builder *builder, const char *key)
+{
+    return builder_path(builder, key, builder_optional(builder, key));
 }
 
 const char *builder_required(struct builder *builder, const char *key)

@@ -30,6 +30,8 @@ char *builder_secret(struct builder *builder, const char *key, struct error *pro
 
 /* That value of the key as an absolute path, for g_free; NULL for NULL. */
 char *builder_path(struct builder *builder, const char *key, const char *path);
+/* The same, for the key's whole value. */
+char *builder_optional_path(struct builder *builder, const char *key);
 
 uint64_t builder_amount(struct builder *builder, const char *key, uint64_t usual,
                         amount_parser parse);
@@ -48,7 +50,9 @@ bool builder_says(struct builder *builder, const char *key, const char *choice);
 /* For the text of a key, or of a heading. */
 bool check_patterns(const char *key, const char *patterns, struct error *error);
 
-/* Fails the key unless it `holds`. The complaint follows the key's name. */
+/* Fails the key. The complaint follows the key's name. */
+void builder_refuse(struct builder *builder, const char *key, const char *complaint);
+/* The same, unless it `holds`. */
 void builder_require(struct builder *builder, bool holds, const char *key, const char *complaint);
 
 /* Likewise for any of those keys that it has. They end with NULL. */

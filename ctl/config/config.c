@@ -12,19 +12,19 @@
 #include "dataplane/runtime/secret.h"
 #include "store/pg/hosts.h"
 
-#define DEFAULT_QUEUE_LIMIT (UINT64_C(32) << 30)
-#define DEFAULT_MAX_RETAINED_WAL (UINT64_C(32) << 30)
-#define DEFAULT_SNAPSHOT_LIFE (600 * SECOND)
+#define USUAL_QUEUE_LIMIT (UINT64_C(32) << 30)
+#define USUAL_MAX_RETAINED_WAL (UINT64_C(32) << 30)
+#define USUAL_SNAPSHOT_LIFE (600 * SECOND)
 
 enum {
     /* Each has a connection for its runner to watch, of REST_DESCRIPTOR_LIMIT in all. */
     SUBSCRIPTION_LIMIT = 200,
-    FEWEST_DEFAULT_AGENTS = 2,
-    MOST_DEFAULT_AGENTS = 4,
+    FEWEST_USUAL_AGENTS = 2,
+    MOST_USUAL_AGENTS = 4,
     LOAD_WORKER_LIMIT = 16,
     USUAL_SEQUENCE_MARGIN = 10000,
     SEQUENCE_MARGIN_LIMIT = 1000000000,
-    DEFAULT_APPLY_MEMORY = 256 << 20,
+    USUAL_APPLY_MEMORY = 256 << 20,
 };
 
 const char *const hook_names[HOOK_COUNT] = {"pause", "point", "resume"};
@@ -152,7 +152,7 @@ static void build_log(struct builder *builder, struct node_config *node)
     node->log = log_source_parse(log != NULL ? log : "");
     node->publication = g_strdup(builder_optional(builder, "publication"));
     node->slot = g_strdup(builder_optional(builder, "slot"));
-    node->pg_dump = builder_path(builder, "pg_dump", builder_optional(builder, "pg_dump"));
+    node->pg_dump = builder_optional_path(builder, "pg_dump");
     const char *key = NULL;
     if (!builder->failed && (node->publication != NULL || node->slot != NULL) &&
         !check_supplied(node, &key, builder->error))
@@ -171,13 +171,13 @@ struct node_config *build_node_settings(struct builder *builder, const char *nam
     const char *cores = builder_optional(builder, "cores");
     if (cores != NULL && !parse_cores(cores, node->cores, builder->error))
         builder_blame(builder, "cores");
-    node->queue_limit = builder_amount(builder, "queue_limit", DEFAULT_QUEUE_LIMIT, parse_size);
+    node->queue_limit = builder_amount(builder, "queue_limit", USUAL_QUEUE_LIMIT, parse_size);
     node->capture_memory =
         builder_amount(builder, "capture_memory", CAPTURE_USUAL_MEMORY, parse_size);
     node->retain = builder_amount(builder, "retain", 0, parse_span);
     node->waits_for_slow_targets = builder_says(builder, "slow_target", "wait");
     node->max_retained_wal =
-        builder_amount(builder, "max_retained_wal", DEFAULT_MAX_RETAINED_WAL, parse_limit);
+        builder_amount(builder, "max_retained_wal", USUAL_MAX_RETAINED_WAL, parse_limit);
     build_http(builder, &node->http);
     return node;
 }
@@ -204,16 +204,13 @@ static bool add_target(const struct config *config, struct subscription_config *
 
 static void build_targets(struct builder *builder, struct subscription_config *subscription)
 {
-    const char *list = builder_required(builder, "target");
-    g_auto(GStrv) names = g_strsplit_set(list != NULL ? list : "", ", \t", -1);
+    builder_required(builder, "target");
+    g_auto(GStrv) names = builder_list(builder, "target");
     for (char **name = names; *name != NULL && !builder->failed; name++) {
-        if (**name != '\0' && !add_target(builder->config, subscription, *name, builder->error))
+        if (!add_target(builder->config, subscription, *name, builder->error))
             builder_blame(builder, "target");
     }
-    if (!builder->failed && subscription->targets->len == 0) {
-        fail(builder->error, ERROR_USAGE, "`target` names no node; add one");
-        builder_blame(builder, "target");
-    }
+    builder_require(builder, subscription->targets->len > 0, "target", "names no node; add one");
 }
 
 static void build_selection(struct builder *builder, struct subscription_config *subscription)
@@ -234,7 +231,7 @@ static void build_selection(struct builder *builder, struct subscription_config 
  * pages from the processor's cache. */
 static unsigned usual_connections(void)
 {
-    return (unsigned)CLAMP(get_nprocs(), FEWEST_DEFAULT_AGENTS, MOST_DEFAULT_AGENTS);
+    return (unsigned)CLAMP(get_nprocs(), FEWEST_USUAL_AGENTS, MOST_USUAL_AGENTS);
 }
 
 static void build_loading(struct builder *builder, struct subscription_config *subscription)
@@ -243,7 +240,7 @@ static void build_loading(struct builder *builder, struct subscription_config *s
     unsigned workers = builder_count(builder, "load_workers", LOAD_WORKER_LIMIT);
     subscription->load = builder_choice(builder, "load", methods);
     subscription->load_workers = workers != 0 ? workers : usual_connections();
-    subscription->load_lanes = workers != 0 ? workers : MOST_DEFAULT_AGENTS;
+    subscription->load_lanes = workers != 0 ? workers : MOST_USUAL_AGENTS;
     subscription->load_rate = builder_amount(builder, "load_rate", 0, parse_rate);
 }
 
@@ -252,7 +249,7 @@ static void build_apply_limits(struct builder *builder, struct subscription_conf
     unsigned agents = builder_count(builder, "agents", AGENT_LIMIT);
     subscription->agents = agents != 0 ? agents : usual_connections();
     subscription->apply_memory =
-        builder_amount(builder, "apply_memory", DEFAULT_APPLY_MEMORY, parse_size);
+        builder_amount(builder, "apply_memory", USUAL_APPLY_MEMORY, parse_size);
     if (subscription->apply_memory < LEAST_APPLY_MEMORY) {
         fail(builder->error, ERROR_USAGE, "`apply_memory` is too small; give it at least %dMB",
              LEAST_APPLY_MEMORY >> 20);
@@ -315,7 +312,7 @@ struct subscription_config *build_flow(struct builder *builder)
         build_targets(builder, subscription);
     build_selection(builder, subscription);
     subscription->snapshot_life =
-        builder_amount(builder, "snapshot_life", DEFAULT_SNAPSHOT_LIFE, parse_span);
+        builder_amount(builder, "snapshot_life", USUAL_SNAPSHOT_LIFE, parse_span);
     subscription->manual_reload = builder_says(builder, "reload", "manual");
     return subscription;
 }

@@ -159,8 +159,7 @@ void build_etcd(struct builder *builder)
                         "takes URLs such as http://etcd1:2379, with commas between; correct it");
     builder_require(builder, etcd->endpoints == NULL || etcd->endpoints[0] != NULL, "etcd",
                     "names no server; add one");
-    etcd->authority = builder_path(builder, "etcd_ca", builder_optional(builder, "etcd_ca"));
-    etcd->certificate =
-        builder_path(builder, "etcd_certificate", builder_optional(builder, "etcd_certificate"));
-    etcd->key = builder_path(builder, "etcd_key", builder_optional(builder, "etcd_key"));
+    etcd->authority = builder_optional_path(builder, "etcd_ca");
+    etcd->certificate = builder_optional_path(builder, "etcd_certificate");
+    etcd->key = builder_optional_path(builder, "etcd_key");
 }

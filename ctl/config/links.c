@@ -5,9 +5,9 @@ void build_links(struct builder *builder)
 {
     struct config *config = builder->config;
     config->transport = builder_says(builder, "transport", "tcp") ? TRANSPORT_TCP : TRANSPORT_UDP;
-    config->key_file = builder_path(builder, "key_file", builder_optional(builder, "key_file"));
-    config->authority = builder_path(builder, "authority", builder_optional(builder, "authority"));
-    config->revoked = builder_path(builder, "revoked", builder_optional(builder, "revoked"));
+    config->key_file = builder_optional_path(builder, "key_file");
+    config->authority = builder_optional_path(builder, "authority");
+    config->revoked = builder_optional_path(builder, "revoked");
     builder_require(builder, config->key_file == NULL || config->authority == NULL, "authority",
                     "stands in for `key_file`; remove one of them");
     builder_require(builder, config->revoked == NULL || config->authority != NULL, "revoked",
@@ -16,10 +16,8 @@ void build_links(struct builder *builder)
 
 static void build_credentials(struct builder *builder, struct node_config *node)
 {
-    node->certificate =
-        builder_path(builder, "certificate", builder_optional(builder, "certificate"));
-    node->private_key =
-        builder_path(builder, "private_key", builder_optional(builder, "private_key"));
+    node->certificate = builder_optional_path(builder, "certificate");
+    node->private_key = builder_optional_path(builder, "private_key");
     if (builder->config->authority == NULL)
         builder_forbid(builder, (const char *const[]){"certificate", "private_key", NULL},
                        "needs `authority` under [cluster], in place of `key_file`");

@@ -24,14 +24,6 @@ const struct alerts_config usual_alerts = {.latency = {.amount = 60 * SECOND},
                                            .stopped_table = true,
                                            .hold = 30 * SECOND};
 
-static void refuse(struct builder *builder, const char *key, const char *fix)
-{
-    if (builder->failed)
-        return;
-    fail(builder->error, ERROR_USAGE, "`%s` %s", key, fix);
-    builder_blame(builder, key);
-}
-
 static bool is_off(const char *text)
 {
     return text != NULL && g_ascii_strcasecmp(text, "off") == 0;
@@ -70,9 +62,8 @@ void build_http(struct builder *builder, struct http_config *http)
 {
     const char *address = builder_optional(builder, "http");
     http->token = builder_secret(builder, "http_token", &http->token_problem);
-    http->certificate =
-        builder_path(builder, "http_certificate", builder_optional(builder, "http_certificate"));
-    http->key = builder_path(builder, "http_key", builder_optional(builder, "http_key"));
+    http->certificate = builder_optional_path(builder, "http_certificate");
+    http->key = builder_optional_path(builder, "http_key");
     if (address == NULL || is_off(address))
         return;
     g_autoptr(GRegex) form =
@@ -80,23 +71,25 @@ void build_http(struct builder *builder, struct http_config *http)
     g_auto(GStrv) parts = g_regex_split(form, address, 0);
     if (g_strv_length(parts) != 4 ||
         !g_ascii_string_to_unsigned(parts[2], 10, 1, 65535, NULL, NULL)) {
-        refuse(builder, "http", "is not HOST:PORT; write it as 127.0.0.1:9400 or [::1]:9400");
+        builder_refuse(builder, "http",
+                       "is not HOST:PORT; write it as 127.0.0.1:9400 or [::1]:9400");
         return;
     }
     http->host = g_strdup(parts[1]);
     http->port = g_strdup(parts[2]);
     if (!host_is_loopback(http->host) && http->token == NULL &&
         http->token_problem.kind == ERROR_NONE)
-        refuse(builder, "http",
-               "can be reached from other machines, and so needs an `http_token`; add one, or use "
-               "127.0.0.1");
+        builder_refuse(
+            builder, "http",
+            "can be reached from other machines, and so needs an `http_token`; add one, or use "
+            "127.0.0.1");
     g_autofree char *token = secret_preview(http->token);
     if (token != NULL && strlen(token) < LEAST_TOKEN_LENGTH)
-        refuse(
+        builder_refuse(
             builder, "http_token",
             "is too easy to guess; give it 16 characters or more, as from `openssl rand -hex 16`");
     if ((http->certificate == NULL) != (http->key == NULL))
-        refuse(builder, "http_certificate", "and `http_key` go together; name both files");
+        builder_refuse(builder, "http_certificate", "and `http_key` go together; name both files");
 }
 
 void http_config_clear(struct http_config *http)
@@ -184,8 +177,9 @@ static void build_windows(struct builder *builder, struct alerts_config *alerts)
     alerts->windows = g_array_new(FALSE, FALSE, sizeof(struct window));
     for (char **window = each; *window != NULL; window++) {
         if (!add_window(alerts->windows, *window))
-            refuse(builder, "maintenance",
-                   "is not a list of times in UTC; write it as Sun 02:00-04:00, daily 23:30-00:15");
+            builder_refuse(
+                builder, "maintenance",
+                "is not a list of times in UTC; write it as Sun 02:00-04:00, daily 23:30-00:15");
     }
 }
 
@@ -204,17 +198,19 @@ static void build_mail(struct builder *builder, struct alerts_config *alerts)
     for (char **each = alerts->recipients; each != NULL && *each != NULL; each++)
         are_addresses &= is_address(*each);
     if (!are_addresses)
-        refuse(builder, "email",
-               "is not a list of addresses; write it as dba@example.org, ops@example.org");
+        builder_refuse(builder, "email",
+                       "is not a list of addresses; write it as dba@example.org, ops@example.org");
     if (alerts->sender != NULL && !is_address(alerts->sender))
-        refuse(builder, "email_from", "is not an address; write it as tailrace@example.org");
+        builder_refuse(builder, "email_from",
+                       "is not an address; write it as tailrace@example.org");
     if (recipients != NULL && alerts->smtp == NULL && alerts->smtp_problem.kind == ERROR_NONE)
-        refuse(builder, "email", "needs a mail server; add one, as smtp = smtp://localhost");
+        builder_refuse(builder, "email",
+                       "needs a mail server; add one, as smtp = smtp://localhost");
     g_autofree char *server = secret_preview(alerts->smtp);
     if (server != NULL && !g_regex_match_simple("^smtps?://\\S+$", server, G_REGEX_RAW, 0))
-        refuse(builder, "smtp",
-               "is not a mail server's URL; write it as smtp://HOST:PORT or "
-               "smtps://USER:PASSWORD@HOST");
+        builder_refuse(builder, "smtp",
+                       "is not a mail server's URL; write it as smtp://HOST:PORT or "
+                       "smtps://USER:PASSWORD@HOST");
 }
 
 void build_alerts(struct builder *builder)
@@ -233,8 +229,9 @@ void build_alerts(struct builder *builder)
     alerts->webhook = builder_secret(builder, "webhook", &alerts->webhook_problem);
     g_autofree char *webhook = secret_preview(alerts->webhook);
     if (webhook != NULL && !g_regex_match_simple("^https?://\\S+$", webhook, G_REGEX_RAW, 0))
-        refuse(builder, "webhook",
-               "is not a URL; start it with https:// or http://, or write a variable as ${NAME}");
+        builder_refuse(
+            builder, "webhook",
+            "is not a URL; start it with https:// or http://, or write a variable as ${NAME}");
     build_mail(builder, alerts);
 }
 

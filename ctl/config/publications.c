@@ -85,8 +85,7 @@ static void build_place(struct builder *builder, struct sink_config *sink)
         sink->kind = SINK_QUEUE;
         sink->place = g_ascii_strdown(place, -1);
         sink->text = g_strconcat("queue:", sink->place, NULL);
-        if (rules_find_topic(&builder->config->broker, place) == NULL &&
-            config_queue(builder->config, place, builder->error) == NULL)
+        if (!config_check_destination(builder->config, place, builder->error))
             builder_blame(builder, "sink");
     } else {
         sink->kind = SINK_OUTPUT;

@@ -29,6 +29,12 @@ const struct queue_rules *config_queue(const struct config *config, const char *
     return queue;
 }
 
+bool config_check_destination(const struct config *config, const char *name, struct error *error)
+{
+    return rules_find_topic(&config->broker, name) != NULL ||
+           config_queue(config, name, error) != NULL;
+}
+
 /* The names of those that the key lists, as their own sections spell them. For g_strfreev. */
 static char **build_names(struct builder *builder, const char *key, bool of_nodes)
 {
