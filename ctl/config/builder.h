@@ -67,6 +67,7 @@ void define_mode(const struct subscription_config *subscription, GString *defini
 /* Once all is defined. */
 void add_returns(struct config *config);
 
+void build_node(struct builder *builder);
 /* What a [node] or [mirror] section says, for node_config_free. */
 struct node_config *build_node_settings(struct builder *builder, const char *name);
 void node_config_free(void *item);
@@ -86,20 +87,25 @@ void build_etcd(struct builder *builder);
 void build_queue(struct builder *builder);
 void build_topic(struct builder *builder);
 
-/* Once all those are: the rest of a [queue], an [access], and the rest of a [node] or [mirror]. */
+/* Once all those are: the rest of a [queue], an [access], and the rest of a [node] and of a
+ * [mirror]. */
 void build_dead_letter(struct builder *builder);
 void build_access(struct builder *builder);
+void finish_node(struct builder *builder);
 void build_node_grants(struct builder *builder);
 
 /* What [subscription] and [publication] sections have in common, for subscription_config_free. */
 struct subscription_config *build_flow(struct builder *builder);
 void subscription_config_free(void *item);
 
+void build_subscription(struct builder *builder);
 /* A [publication] section, once the subscriptions are built. */
 void build_publication(struct builder *builder);
 
 /* A [table] section, once both of those are. */
 void build_mapping(struct builder *builder);
+/* Sets its definition, once it has its mappings. */
+void define_flow(struct subscription_config *subscription);
 
 /* The keys of ctl/config/monitoring.h. */
 void build_monitoring(struct builder *builder);
