@@ -228,8 +228,7 @@ static bool visit_instances(struct taking *taking, unsigned flags,
         g_hash_table_add(taking->absent, host);
         omit(taking, ERROR_UNAVAILABLE,
              g_strdup_printf("what node %s has is left out: %s. If it is gone for good, take it "
-                             "out of the queue's "
-                             "`nodes`",
+                             "out of the queue's `nodes`",
                              host, delivery->outcome->error.text));
     }
     return true;

@@ -145,11 +145,11 @@ static bool choose_forgotten(struct conductor *conductor, const char *node, stru
         move_forget(&leg.course);
         g_array_append_val(conductor->legs, leg);
     }
-    return conductor->legs->len > 0 || fail(error, ERROR_OPERATOR,
-                                            "no failover has left node %s stranded; to give up a "
-                                            "target, take it out of the file "
-                                            "and run `tailrace reconfigure`",
-                                            node);
+    return conductor->legs->len > 0 ||
+           fail(error, ERROR_OPERATOR,
+                "no failover has left node %s stranded; to give up a "
+                "target, take it out of the file and run `tailrace reconfigure`",
+                node);
 }
 
 bool conduct_forget(const struct config *config, const struct wishes *wishes, json_t *report,

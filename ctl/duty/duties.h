@@ -51,7 +51,7 @@ bool duty_empty(const struct duty *duty, struct error *error);
 /* And then: moves the sequences, and gives the members of struct handover, and "notes". */
 bool duty_cut(const struct duty *duty, struct error *error);
 
-/* For those and the next but one. It gives "notes". */
+/* Not a duty, but a part of that one and of a merge. It gives "notes". */
 bool duty_leap_sequences(const struct duty *duty, struct pg *pg, bool only_if_behind,
                          struct error *error);
 

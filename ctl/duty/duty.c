@@ -2,6 +2,7 @@
 
 #include "ctl/duty/duties.h"
 #include "ctl/errand/errand.h"
+#include "ctl/node/report.h"
 
 static bool give_courses(const struct duty *duty, struct error *error)
 {
@@ -15,7 +16,8 @@ static bool store_course(const struct duty *duty, struct error *error)
     struct course course;
     return course_decode(json_object_get(duty->request, "course"), &course)
                ? steward_store(duty->steward, duty->subscription->name, &course, error)
-               : fail(error, ERROR_OPERATOR, "run the same release of Tailrace on every machine");
+               : fail(error, ERROR_OPERATOR, "node %s cannot read that course; " FIX_SAME_RELEASE,
+                      duty->site->node->name);
 }
 
 static bool keep_up(const struct duty *duty, struct error *error)
@@ -109,7 +111,8 @@ static json_t *find_and_perform(struct node *node, const json_t *request)
     struct error error;
     json_auto_t *outcome = json_pack("{sb}", "done", true);
     struct duty duty = {node, site, node_steward(node), .request = request, .outcome = outcome};
-    fail(&error, ERROR_OPERATOR, "run the same release of Tailrace on every machine");
+    fail(&error, ERROR_OPERATOR, "node %s does not know that duty; " FIX_SAME_RELEASE,
+         site->node->name);
     for (size_t index = 0; index < G_N_ELEMENTS(kinds); index++) {
         if (strcmp(kinds[index].name, member_text(request, "duty")) == 0 &&
             perform(&kinds[index], &duty, &error))

@@ -9,11 +9,10 @@
 
 static const char database_sql[] =
     "SELECT json_build_object('version', version(), 'in_recovery', pg_is_in_recovery(),"
-    " 'encoding', getdatabaseencoding(), 'settings', (SELECT json_object_agg(name, setting) FROM "
-    "pg_settings"
-    "  WHERE name ~ "
-    "'^(wal_(level|compression|segment_size)|max_(conn|wal_|repl|slot|locks_per_t|prep)|shared_"
-    "buffers$|synchronous_commit$|fsync$)'),"
+    " 'encoding', getdatabaseencoding(),"
+    " 'settings', (SELECT json_object_agg(name, setting) FROM pg_settings"
+    " WHERE name ~ '^(wal_(level|compression|segment_size)"
+    "|max_(conn|wal_|repl|slot|locks_per_t|prep)|shared_buffers$|synchronous_commit$|fsync$)'),"
     " 'extensions', (SELECT json_object_agg(extname, extversion) FROM pg_extension),"
     " 'slots', (SELECT json_agg(slot) FROM pg_replication_slots slot))";
 

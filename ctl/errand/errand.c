@@ -148,8 +148,7 @@ json_t *errand_serve(void *node, const json_t *request)
     struct error error;
     bool done = errand.kind != NULL ? errand.kind->perform(&errand, &error)
                                     : fail(&error, ERROR_OPERATOR,
-                                           "it does not know that command; run the same release of "
-                                           "Tailrace on every node");
+                                           "it does not know that command; " FIX_SAME_RELEASE);
     if (json_dumpb(errand.items, NULL, 0, JSON_COMPACT) > OUTCOME_SIZE_LIMIT) {
         json_array_clear(errand.items);
         done = fail(&error, ERROR_OPERATOR, "its answer is over %d MB; ask for less with --limit",

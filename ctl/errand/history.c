@@ -95,10 +95,8 @@ static void render(const json_t *items, GString *text)
                                         "queue_seconds",     "apply_seconds",
                                         "total_seconds",     "total_99_seconds",
                                         "heartbeat_seconds", "peak_lag_seconds"};
-    struct grid grid =
-        grid_new("UNTIL "
-                 "(UTC)|SUBSCRIPTION|TO|STATE|ROWS/"
-                 "S|CAPTURE|TRANSACTION|QUEUE|APPLY|TOTAL|99%|HEARTBEAT|PEAK LAG|PEAK QUEUE");
+    struct grid grid = grid_new("UNTIL (UTC)|SUBSCRIPTION|TO|STATE|ROWS/S|CAPTURE|TRANSACTION|"
+                                "QUEUE|APPLY|TOTAL|99%|HEARTBEAT|PEAK LAG|PEAK QUEUE");
     size_t index = 0;
     json_t *item = NULL;
     json_array_foreach(items, index, item)

@@ -1,4 +1,6 @@
 /* `snapshot`, which reaches the publisher as a signal in the source's log. */
+#include <inttypes.h>
+
 #include "capture/snapshot/inventory.h"
 #include "ctl/config/builder.h"
 #include "ctl/config/publications.h"
@@ -67,7 +69,7 @@ static void render(const json_t *items, GString *text)
     const json_t *item = json_array_get(items, 0);
     uint64_t count = member_count(item, "tables");
     g_string_append_printf(text,
-                           "Publication %s is to publish the rows of %" G_GUINT64_FORMAT
+                           "Publication %s is to publish the rows of %" PRIu64
                            " table%s. `tailrace wait` returns once it has.\n",
                            member_text(item, "publication"), count, count == 1 ? "" : "s");
 }

@@ -1,5 +1,6 @@
 #include "ctl/monitor/grid.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "ctl/node/report.h"
@@ -125,6 +126,5 @@ void render_notes(const json_t *notes, uint64_t count, GString *text)
         g_string_append_printf(text, "  %s\n", shown);
     }
     if (count > json_array_size(notes))
-        g_string_append_printf(text, "  and %" G_GUINT64_FORMAT " more\n",
-                               count - json_array_size(notes));
+        g_string_append_printf(text, "  and %" PRIu64 " more\n", count - json_array_size(notes));
 }

@@ -57,7 +57,7 @@ const struct site *node_site(const struct node *node);
 
 struct watch *node_watch(const struct node *node);
 
-/* Any thread. */
+/* Any thread: whether node_start has succeeded. */
 bool node_has_started(const struct node *node);
 
 /* Any thread: wakes its stages, and says whether they have all run since that time. */

@@ -2,6 +2,7 @@
 
 #include "apply/ddl/sequences.h"
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "capture/changeover.h"
@@ -160,7 +161,7 @@ static void warn_of_messages(struct inspection *plan, const struct inspected_sit
         uint64_t count = member_count(queue, "waiting") + member_count(queue, "outbound");
         if (count > 0)
             inspection_add(plan, FINDING_WARNING, at,
-                           "its messages of queue %s will be lost: %" G_GUINT64_FORMAT,
+                           "its messages of queue %s will be lost: %" PRIu64,
                            member_text(queue, "name"), count);
     }
 }

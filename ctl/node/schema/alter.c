@@ -1,5 +1,6 @@
 /* Changes that cannot wait for an image: the log's alterations, and what a row needs at once. */
 #include "apply/ddl/patches.h"
+#include "ctl/node/report.h"
 #include "ctl/node/schema/parts.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
@@ -239,8 +240,7 @@ bool tailor_alter(const struct clerk *clerk, const struct apply_outcome *halt,
         json_auto_t *alterations = json_loads(notice->reason, 0, NULL);
         if (!json_is_object(alterations))
             return fail(error, ERROR_OPERATOR,
-                        "the alteration at " LSN_FORMAT " is malformed; run the same release of "
-                        "Tailrace on every node",
+                        "the alteration at " LSN_FORMAT " is malformed; " FIX_SAME_RELEASE,
                         LSN_PARTS(halt->position));
         return settle_image(clerk, halt, error) &&
                make_alterations(clerk, halt->position, alterations, verdicts, error);

@@ -1,5 +1,7 @@
 /* The scout: looks at the source while the stream moves, follows its sequences, and fetches an
  * image when its schema has changed. It also copies large objects. */
+#include <inttypes.h>
+
 #include "apply/ddl/sequences.h"
 #include "apply/ddl/stripes.h"
 #include "apply/session.h"
@@ -65,8 +67,8 @@ static bool write_piece(void *context, struct slice bytes, struct error *error)
     struct buffer field = {0};
     put_be32(&field, (uint32_t)bytes.size);
     put_slice(&field, bytes);
-    g_autofree char *sql = g_strdup_printf("SELECT lo_put(%s, %" G_GUINT64_FORMAT ", $1)",
-                                           filling->oid, filling->offset);
+    g_autofree char *sql =
+        g_strdup_printf("SELECT lo_put(%s, %" PRIu64 ", $1)", filling->oid, filling->offset);
     g_autoptr(PGresult) written =
         pg_query_fields(filling->pg, sql, types, buffer_slice(&field), NULL, error);
     buffer_free(&field);

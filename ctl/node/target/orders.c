@@ -160,8 +160,7 @@ json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
         .verb = signal_find_verb(member_text(request, "verb")),
         .tables = (char *)json_string_value(json_object_get(request, "tables"))};
     if (signal.verb == NULL)
-        return json_pack("{ss}", "error",
-                         "it knows no such order; run the same release on every node");
+        return json_pack("{ss}", "error", "it does not know that order; " FIX_SAME_RELEASE);
     g_autoptr(selection_handle) selection =
         signal.tables != NULL ? selection_new(signal.tables, NULL, error) : NULL;
     g_autoptr(survey_handle) survey = signal.tables == NULL || selection != NULL
