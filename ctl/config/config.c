@@ -228,14 +228,6 @@ const struct node_config *config_node(const struct config *config, const char *n
     return NULL;
 }
 
-GPtrArray *subscription_receivers(const struct subscription_config *subscription)
-{
-    GPtrArray *receivers = g_ptr_array_copy(subscription->targets, NULL, NULL);
-    if (subscription->kept_for != NULL)
-        g_ptr_array_add(receivers, (void *)subscription->kept_for);
-    return receivers;
-}
-
 GPtrArray *config_captures(const struct config *config, const struct node_config *node)
 {
     GPtrArray *captures = g_ptr_array_new();

@@ -1,4 +1,4 @@
-/* The configuration file as sections of settings, each with its line. config.c knows what they
+/* The configuration file as sections of settings, each with its line. The builders know what they
  * mean. */
 #pragma once
 

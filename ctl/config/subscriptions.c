@@ -48,6 +48,14 @@ bool subscription_has_node(const struct subscription_config *subscription,
     return subscription->source == node || subscription_has_target(subscription, node);
 }
 
+GPtrArray *subscription_receivers(const struct subscription_config *subscription)
+{
+    GPtrArray *receivers = g_ptr_array_copy(subscription->targets, NULL, NULL);
+    if (subscription->kept_for != NULL)
+        g_ptr_array_add(receivers, (void *)subscription->kept_for);
+    return receivers;
+}
+
 bool subscription_turn(struct subscription_config *subscription, const char *source)
 {
     for (unsigned index = 0; index < subscription->targets->len; index++) {
