@@ -4,7 +4,6 @@
 
 #include "ctl/cli/command.h"
 #include "ctl/config/files.h"
-#include "ctl/config/sections.h"
 #include "ctl/node/report.h"
 #include "dataplane/quic/key.h"
 

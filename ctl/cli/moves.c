@@ -2,7 +2,6 @@
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
 #include "ctl/conduct/conductor.h"
-#include "ctl/node/report.h"
 #include "dataplane/runtime/subprocess.h"
 
 static bool is_command(const struct invocation *invocation, const char *name)

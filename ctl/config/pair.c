@@ -1,7 +1,6 @@
 #include "ctl/config/pair.h"
 
 #include "ctl/config/files.h"
-#include "ctl/config/values.h"
 #include "store/pg/hosts.h"
 
 /* The cluster's name is random, so that two pairs never share a slot or a progress row. */

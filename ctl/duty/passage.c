@@ -7,7 +7,6 @@
 #include "ctl/node/move/portrait.h"
 #include "ctl/node/source.h"
 #include "ctl/node/target/subscriber.h"
-#include "ctl/procedure/move.h"
 #include "dataplane/base/lsn.h"
 #include "store/control/exceptions.h"
 #include "store/control/fence.h"

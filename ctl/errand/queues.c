@@ -9,7 +9,6 @@
 #include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
-#include "dataplane/base/lsn.h"
 #include "store/broker/journal.h"
 #include "store/lmdb/folder.h"
 #include "store/queue/files.h"

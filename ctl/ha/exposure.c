@@ -1,6 +1,5 @@
 #include "ctl/ha/exposure.h"
 
-#include "ctl/node/report.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"

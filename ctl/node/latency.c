@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "ctl/node/report.h"
-
 const char *const latency_names[LATENCY_COUNT] = {
     "capture", "capture_transaction", "queue", "apply", "end_to_end", "total", "heartbeat"};
 

@@ -2,7 +2,6 @@
 #include "ctl/node/publisher/parts.h"
 #include "ctl/procedure/signal.h"
 #include "dataplane/base/log.h"
-#include "dataplane/base/lsn.h"
 
 bool intake_mend(struct session *session, struct error *error)
 {

@@ -1,5 +1,4 @@
 /* Publishes the rows of a sitting's snapshot (sitting.c). */
-#include "capture/snapshot/mapped.h"
 #include "capture/snapshot/walk.h"
 #include "ctl/node/publisher/parts.h"
 #include "dataplane/base/log.h"

@@ -1,7 +1,6 @@
 /* What an attempt does because other streams, and the users, write the same tables. */
 #include "apply/peer/plea.h"
 #include "ctl/node/target/attempt.h"
-#include "ctl/procedure/signal.h"
 #include "dataplane/base/clock.h"
 #include "store/control/cuts.h"
 
