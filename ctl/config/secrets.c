@@ -10,8 +10,8 @@
 
 bool key_is_secret(const char *key)
 {
-    static const char *const keys[] = {"database", "http_token", "webhook", "smtp", "command",
-                                       "pause",    "point",      "resume",  NULL};
+    static const char *const keys[] = {"database", "http_token", "webhook", "smtp",    "command",
+                                       "pause",    "point",      "resume",  "trigger", NULL};
     return g_strv_contains(keys, key) || (g_str_has_prefix(key, KAFKA_KEY_PREFIX) &&
                                           kafka_is_secret(key + strlen(KAFKA_KEY_PREFIX)));
 }
@@ -44,8 +44,8 @@ void secrets_hide_arguments(char **words)
 {
     for (char **word = words + 1; *word != NULL; word++) {
         if (g_regex_match_simple(
-                "password *=|://[^/]*:.*@|\\b(http_token|webhook|smtp|command|pause|point|resume) "
-                "*=",
+                "password *=|://[^/]*:.*@|\\b(http_token|webhook|smtp|command|pause|point|resume"
+                "|trigger) *=",
                 *word, G_REGEX_RAW | G_REGEX_CASELESS, 0))
             memset(*word, '*', strlen(*word));
     }
