@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "dataplane/message/log_format.h"
+#include "dataplane/runtime/counter.h"
 
 enum {
     BURST_LIMIT = 32
@@ -10,7 +11,6 @@ enum {
 
 struct receiver {
     struct receiver_options options;
-    struct receiver_counters counters;
 
     pthread_mutex_t order_lock;
     struct receiver_order latest_order;
@@ -46,11 +46,6 @@ void receiver_free(struct receiver *receiver)
         return;
     pthread_mutex_destroy(&receiver->order_lock);
     g_free(receiver);
-}
-
-const struct receiver_counters *receiver_counters(const struct receiver *receiver)
-{
-    return &receiver->counters;
 }
 
 void receiver_start(struct receiver *receiver, const struct receiver_order *order)
@@ -198,8 +193,6 @@ static bool accept_message(struct receiver *receiver, struct message *message, s
         receiver->last = header;
         receiver->anchor = log_header_anchor(&header);
     }
-    counter_add(&receiver->counters.messages, 1);
-    counter_add(&receiver->counters.bytes, message->size);
     appender_append_log(receiver->options.queue, message_retain(message));
     health_clear(receiver->options.health);
     return true;

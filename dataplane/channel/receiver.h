@@ -6,7 +6,6 @@
 #include "dataplane/channel/cursor.h"
 #include "dataplane/channel/lane.h"
 #include "dataplane/message/log_format.h"
-#include "dataplane/runtime/counter.h"
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/runner.h"
 
@@ -20,17 +19,11 @@ struct receiver_options {
     struct log_header last; /* Of the queue's last whole message, or zeroed. */
 };
 
-struct receiver_counters {
-    struct counter messages;
-    struct counter bytes;
-};
-
 struct receiver;
 
 struct receiver *receiver_new(const struct receiver_options *options);
 void receiver_free(struct receiver *receiver);
 struct stage receiver_stage(struct receiver *receiver);
-const struct receiver_counters *receiver_counters(const struct receiver *receiver);
 
 /* The rest are for the owner, on any one thread. */
 

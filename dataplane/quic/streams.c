@@ -73,7 +73,8 @@ struct streams *streams_new(const GPtrArray *lanes, struct packer *packer)
 
 void streams_free(struct streams *streams)
 {
-    streams_stop(streams);
+    for (unsigned index = 0; streams->started && index < streams->lanes->len; index++)
+        lane_end_session(streams->lanes->pdata[index]);
     for (size_t index = 0; index < streams->outflow_count; index++) {
         struct outflow *outflow = &streams->outflows[index];
         for (size_t number = outflow->acknowledged; number < outflow->collected; number++)
@@ -101,13 +102,6 @@ void streams_start(struct streams *streams)
         memcpy(opening->bytes + 1, name, opening->size - 1);
         enqueue(outflow, opening);
     }
-}
-
-void streams_stop(struct streams *streams)
-{
-    for (unsigned index = 0; streams->started && index < streams->lanes->len; index++)
-        lane_end_session(streams->lanes->pdata[index]);
-    streams->started = false;
 }
 
 /* Moves bytes to `into` until `*filled` reaches `size`, and returns whether it has. */

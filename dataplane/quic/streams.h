@@ -22,13 +22,12 @@ struct streams;
 
 /* Both are borrowed. No lane is touched before `streams_start`. */
 struct streams *streams_new(const GPtrArray *lanes, struct packer *packer);
+
+/* Ends the lanes' sessions, if it had started. */
 void streams_free(struct streams *streams);
 
 /* Takes the lanes over. At most one `streams` of a link is started at a time. */
 void streams_start(struct streams *streams);
-
-/* Ends the lanes' sessions, if it had started, and never touches them again. */
-void streams_stop(struct streams *streams);
 
 /* ---- Receiving ---- */
 
