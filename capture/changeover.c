@@ -5,6 +5,7 @@
 #include "capture/physical/seed.h"
 #include "capture/slot.h"
 #include "capture/standby/twins.h"
+#include "dataplane/base/counted_bytes.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 
@@ -46,7 +47,7 @@ static bool load_record(struct state *state, struct record *record, struct error
         return false;
     if (bytes == NULL)
         return true;
-    struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
+    struct reader reader = reader_of(slice_of_bytes(bytes));
     record->phase = read_u8(&reader);
     record->incarnation = read_u64(&reader);
     record->reached = read_u64(&reader);
@@ -69,7 +70,7 @@ static bool save_record(struct state *state, struct record *record, enum phase p
     log_plan_write(&record->former, &bytes);
     log_plan_write(&record->next, &bytes);
     if (record->view != NULL)
-        put_bytes(&bytes, g_bytes_get_data(record->view, NULL), g_bytes_get_size(record->view));
+        put_slice(&bytes, slice_of_bytes(record->view));
     bool is_saved = state_put(state, record_name, buffer_slice(&bytes), error);
     record->phase = is_saved ? phase : record->phase;
     buffer_free(&bytes);
@@ -320,7 +321,7 @@ bool changeover_has_inherited(struct state *state, struct anchor anchor, bool *i
     *is_inherited = false;
     if (seam == NULL)
         return true;
-    struct reader reader = {g_bytes_get_data(seam, NULL), g_bytes_get_size(seam), false};
+    struct reader reader = reader_of(slice_of_bytes(seam));
     uint64_t position = read_u64(&reader);
     *is_inherited = anchor.position <= position || anchor.time == (int64_t)read_u64(&reader);
     return true;

@@ -1,5 +1,7 @@
 #include "capture/log_plan.h"
 
+#include "dataplane/base/counted_bytes.h"
+
 static const char state_name[] = "log plan";
 
 static const char *const names[LOG_SOURCE_COUNT] = {"auto", "files", "stream", "pgoutput"};
@@ -104,7 +106,7 @@ bool log_plan_load(struct state *state, struct log_plan *plan, struct error *err
         return false;
     if (bytes == NULL)
         return true;
-    struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
+    struct reader reader = reader_of(slice_of_bytes(bytes));
     return (log_plan_read(&reader, plan) && reader_finished(&reader)) ||
            fail(error, ERROR_OPERATOR,
                 "the data_dir %s names a log source that this release does not know; run the "

@@ -30,7 +30,7 @@ struct new_files *new_files_new(const struct catalog *catalog, const struct rela
     files->catalog = catalog;
     files->relations = relations;
     files->publishes = publishes;
-    files->verdicts = g_hash_table_new_full(catalog_hash_key, g_int64_equal, g_free, NULL);
+    files->verdicts = catalog_key_set_new();
     files->keys = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     return files;
 }

@@ -41,6 +41,11 @@ unsigned catalog_hash_key(const void *key)
     return (unsigned)(*(const uint64_t *)key * UINT64_C(0x9E3779B97F4A7C15) >> 32);
 }
 
+GHashTable *catalog_key_set_new(void)
+{
+    return g_hash_table_new_full(catalog_hash_key, g_int64_equal, g_free, NULL);
+}
+
 static int compare_links(const void *left_link, const void *right_link, void *unused)
 {
     const struct stored_link *left = left_link;
@@ -154,7 +159,7 @@ struct catalog *catalog_new(uint32_t tablespace)
     struct catalog *catalog = g_new0(struct catalog, 1);
     catalog->tablespace = tablespace;
     for (size_t kind = 0; kind < CATALOG_COUNT; kind++)
-        catalog->rows[kind] = g_hash_table_new_full(catalog_hash_key, g_int64_equal, g_free, NULL);
+        catalog->rows[kind] = catalog_key_set_new();
     catalog->links = g_tree_new_full(compare_links, NULL, g_free, NULL);
     catalog->converted_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     catalog->types = (struct type_catalog){

@@ -74,3 +74,6 @@ void catalog_dump(const struct catalog *catalog, struct buffer *journal);
 
 /* For tables keyed by a uint64_t. GLib's own takes only the low half in some versions. */
 unsigned catalog_hash_key(const void *key);
+
+/* Its members start with such a key, and are freed with g_free. */
+GHashTable *catalog_key_set_new(void);

@@ -238,8 +238,7 @@ enum rebuilt rebuild_run(const struct rebuild *rebuild, struct error *error)
     if (!fork_require_none(database->state, rebuild->from.position, error))
         return REBUILT_FORKED;
     g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "history", error);
-    g_autoptr(GHashTable) files =
-        g_hash_table_new_full(catalog_hash_key, g_int64_equal, g_free, NULL);
+    g_autoptr(GHashTable) files = catalog_key_set_new();
     g_autofree struct job *job = g_memdup2(&(struct job){rebuild, pg, .files = files}, sizeof *job);
     enum rebuilt rebuilt = pg != NULL ? run_job(job, error) : REBUILT_NOT_YET;
     mirror_free(job->mirror);

@@ -1,6 +1,7 @@
 #include "capture/pgoutput/restart.h"
 
 #include "capture/history/fork.h"
+#include "dataplane/base/counted_bytes.h"
 #include "dataplane/base/version_range.h"
 
 /* u8 version, u64 incarnation, u64 start, u32 timeline, the view. */
@@ -27,7 +28,7 @@ bool restart_check_format(struct state *state, struct error *error)
         return false;
     if (bytes == NULL)
         return true;
-    struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
+    struct reader reader = reader_of(slice_of_bytes(bytes));
     unsigned version = read_u8(&reader);
     return version <= FORMAT_VERSION || fail_version(state, version, error);
 }
@@ -45,7 +46,7 @@ bool restart_load(const struct capture_options *options, struct restart *restart
                     "the send queue in the data_dir %s has content, but capture has no state to "
                     "continue it from; " FIX_START_COLD,
                     state_directory(state));
-    struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
+    struct reader reader = reader_of(slice_of_bytes(bytes));
     unsigned version = read_u8(&reader);
     if (version != FORMAT_VERSION)
         return fail_version(state, version, error);
@@ -68,7 +69,7 @@ bool restart_save(const struct capture_options *options, const struct restart *r
     put_u64(&bytes, options->incarnation);
     put_u64(&bytes, restart->start);
     put_u32(&bytes, restart->timeline);
-    put_bytes(&bytes, g_bytes_get_data(view, NULL), g_bytes_get_size(view));
+    put_slice(&bytes, slice_of_bytes(view));
     bool saved = state_put(options->database->state, state_name, buffer_slice(&bytes), error);
     buffer_free(&bytes);
     return saved;

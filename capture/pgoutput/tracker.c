@@ -2,6 +2,7 @@
 
 #include "capture/filter/aside.h"
 #include "capture/pgoutput/verdicts.h"
+#include "dataplane/base/counted_bytes.h"
 
 #define REASON_JUST_ALTERED REASON_LOSS " changes that were made just after it was altered"
 
@@ -227,9 +228,7 @@ static void resolve(const struct tracker *tracker, struct route *route)
 {
     struct pgoutput_message message;
     struct error ignored;
-    pgoutput_parse(
-        (struct slice){g_bytes_get_data(route->message, NULL), g_bytes_get_size(route->message)},
-        &message, &ignored);
+    pgoutput_parse(slice_of_bytes(route->message), &message, &ignored);
     const struct pgoutput_relation *relation = &message.relation;
     route->generation = tracker->generation;
     route->table = NULL;

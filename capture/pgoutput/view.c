@@ -1,5 +1,7 @@
 #include "capture/pgoutput/view.h"
 
+#include "dataplane/base/counted_bytes.h"
+
 enum {
     TRAIT_SIZE = 12,
     /* Types below this are built in, and never change. */
@@ -152,7 +154,7 @@ struct view *view_open(GBytes *bytes)
     view->bytes = g_bytes_ref(bytes);
     view->tables = g_ptr_array_new_with_free_func(seen_table_release);
     view->by_oid = g_hash_table_new(NULL, NULL);
-    struct reader reader = {g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), false};
+    struct reader reader = reader_of(slice_of_bytes(bytes));
     for (uint32_t left = read_u32(&reader); left > 0 && !reader.failed; left--) {
         struct seen_table *seen = read_table(&reader);
         reader.failed |= seen == NULL;

@@ -25,7 +25,7 @@ struct audit *audit_begin(struct pg *pg, const struct checkpoint *checkpoint, st
 {
     struct audit *audit = g_new0(struct audit, 1);
     for (size_t kind = 0; kind < CATALOG_COUNT; kind++)
-        audit->changed[kind] = g_hash_table_new_full(catalog_hash_key, g_int64_equal, g_free, NULL);
+        audit->changed[kind] = catalog_key_set_new();
     audit->horizon = pg_value(pg, "SELECT pg_current_xact_id()", NULL, error);
     if (audit->horizon != NULL &&
         (audit->layouts = load_layouts(pg_database(pg)->state, checkpoint, error)) != NULL)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <zstd.h>
 
+#include "dataplane/base/counted_bytes.h"
 #include "store/lmdb/format.h"
 
 enum {
@@ -18,11 +19,6 @@ static const char part_prefix[] = CHECKPOINT_PART_PREFIX;
 static char *part_name(uint64_t number)
 {
     return g_strdup_printf("%s%016" PRIx64, part_prefix, number);
-}
-
-static struct slice slice_of_bytes(GBytes *bytes)
-{
-    return (struct slice){g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)};
 }
 
 static void encode(const struct checkpoint *checkpoint, struct buffer *record)

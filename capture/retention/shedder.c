@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "capture/retention/loss.h"
+#include "dataplane/base/counted_bytes.h"
 #include "dataplane/message/log_reader.h"
 
 enum {
@@ -32,16 +33,6 @@ struct shedder {
     struct log_writer *notices; /* While the debt is being paid. */
 };
 
-static GHashTable *descriptors_new(void)
-{
-    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-}
-
-static void descriptors_add(GHashTable *descriptors, struct slice encoded)
-{
-    g_hash_table_add(descriptors, g_bytes_new(encoded.bytes, encoded.size));
-}
-
 /* By its entries, since a message may also describe tables that it does not change. */
 static void note_tables(GHashTable *descriptors, struct message *message)
 {
@@ -55,7 +46,7 @@ static void note_tables(GHashTable *descriptors, struct message *message)
         if (change.kind == CHANGE_BEGIN || seen[change.table])
             continue;
         seen[change.table] = true;
-        descriptors_add(descriptors, log_reader_table(&reader, change.table));
+        bytes_set_add(descriptors, log_reader_table(&reader, change.table));
     }
     log_reader_clear(&reader);
 }
@@ -140,8 +131,8 @@ struct shedder *shedder_new(const struct capture_options *options,
     shedder->options = options;
     shedder->counters = counters;
     pthread_mutex_init(&shedder->lock, NULL);
-    shedder->debt = descriptors_new();
-    shedder->unit = descriptors_new();
+    shedder->debt = bytes_set_new();
+    shedder->unit = bytes_set_new();
     return shedder;
 }
 
@@ -168,8 +159,7 @@ static GPtrArray *read_debt(struct shedder *shedder, uint64_t *owed)
     *owed = atomic_load(&shedder->owed);
     g_hash_table_iter_init(&descriptors, shedder->debt);
     while (g_hash_table_iter_next(&descriptors, &bytes, NULL))
-        g_ptr_array_add(tables, table_decode((struct slice){g_bytes_get_data(bytes, NULL),
-                                                            g_bytes_get_size(bytes)}));
+        g_ptr_array_add(tables, table_decode(slice_of_bytes(bytes)));
     pthread_mutex_unlock(&shedder->lock);
     return tables;
 }
@@ -233,7 +223,7 @@ void shedder_owe(struct shedder *shedder, const GPtrArray *tables, uint64_t posi
 {
     pthread_mutex_lock(&shedder->lock);
     for (unsigned index = 0; index < tables->len; index++)
-        descriptors_add(shedder->debt, ((const struct table *)tables->pdata[index])->encoded);
+        bytes_set_add(shedder->debt, ((const struct table *)tables->pdata[index])->encoded);
     atomic_store(&shedder->owed, position);
     pthread_mutex_unlock(&shedder->lock);
 }
@@ -273,8 +263,7 @@ bool shedder_load(struct shedder *shedder, struct error *error)
         return false;
     if (value == NULL)
         return true;
-    struct reader record =
-        reader_of((struct slice){g_bytes_get_data(value, NULL), g_bytes_get_size(value)});
+    struct reader record = reader_of(slice_of_bytes(value));
     bool known = read_u32(&record) == DEBT_VERSION;
     uint64_t owed = read_u64(&record);
     g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func(table_release);

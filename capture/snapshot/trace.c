@@ -1,6 +1,7 @@
 #include "capture/snapshot/trace.h"
 
 #include "capture/filter/transform.h"
+#include "dataplane/base/counted_bytes.h"
 #include "dataplane/message/load_format.h"
 
 enum {
@@ -74,7 +75,7 @@ static bool write_key(struct tracer *tracer, const struct projection *projection
     store_u32(tracer->key.bytes, (uint32_t)(tracer->key.size - sizeof(uint32_t)));
     if (g_hash_table_size(tracer->written) >= REMEMBERED_KEYS)
         g_hash_table_remove_all(tracer->written);
-    if (g_hash_table_add(tracer->written, g_bytes_new(tracer->key.bytes, tracer->key.size)))
+    if (bytes_set_add(tracer->written, buffer_slice(&tracer->key)))
         fwrite(tracer->key.bytes, 1, tracer->key.size, tracer->trace->keys);
     return true;
 }
@@ -142,8 +143,7 @@ const char *trace_keys(const struct trace *trace)
 {
     g_autoptr(GHashTable) projections =
         g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_projection);
-    g_autoptr(GHashTable) written =
-        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    g_autoptr(GHashTable) written = bytes_set_new();
     g_autofree struct tracer *tracer = g_new0(struct tracer, 1);
     tracer->trace = trace;
     tracer->place = (struct log_place){.incarnation = trace->incarnation, .position = trace->since};

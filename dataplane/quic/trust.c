@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "dataplane/base/counted_bytes.h"
+
 enum {
     KEY_ID_SIZE = 32,
     SERIAL_SIZE_LIMIT = 64,
@@ -27,16 +29,11 @@ struct trust {
 
 /* ---- Making one ---- */
 
-static void free_bytes(void *bytes)
-{
-    g_bytes_unref(bytes);
-}
-
 static struct trust *allocate(void)
 {
     struct trust *trust = g_new0(struct trust, 1);
     atomic_init(&trust->references, 1);
-    trust->revoked = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, free_bytes, NULL);
+    trust->revoked = bytes_set_new();
     if (gnutls_x509_trust_list_init(&trust->list, 0) != 0)
         g_error("out of memory");
     return trust;
