@@ -61,23 +61,8 @@ void redraft_copy(struct redraft *redraft, struct slice entry)
 struct buffer *redraft_open(struct redraft *redraft, enum change_kind kind, uint32_t table)
 {
     write_begin(redraft);
-    redraft->entry_start = redraft->entries.size;
-    put_u8(&redraft->entries, (uint8_t)kind);
-    put_u32(&redraft->entries, table);
-    put_u32(&redraft->entries, 0);
+    redraft->entry_start = log_open_entry(&redraft->entries, kind, table);
     return &redraft->entries;
-}
-
-static size_t content_size(const struct redraft *redraft)
-{
-    return redraft->entries.size - redraft->entry_start - LOG_ENTRY_HEAD_SIZE;
-}
-
-static void store_size(struct redraft *redraft)
-{
-    store_u32(redraft->entries.bytes + redraft->entry_start + LOG_ENTRY_HEAD_SIZE -
-                  sizeof(uint32_t),
-              (uint32_t)content_size(redraft));
 }
 
 struct buffer *redraft_open_row(struct redraft *redraft, enum change_kind kind, uint32_t table,
@@ -90,20 +75,16 @@ struct buffer *redraft_open_row(struct redraft *redraft, enum change_kind kind, 
 
 void redraft_new_row(struct redraft *redraft)
 {
-    store_u32(redraft->entries.bytes + redraft->entry_start + LOG_ENTRY_HEAD_SIZE + 1,
-              (uint32_t)(content_size(redraft) - LOG_ROW_HEAD_SIZE));
+    log_end_old_row(&redraft->entries, redraft->entry_start);
 }
 
 static void seal(struct redraft *redraft, uint8_t more_flags)
 {
-    uint8_t head[LOG_HEADER_SIZE + sizeof(uint32_t)];
     struct log_header header = redraft->header;
     header.flags |= more_flags;
-    log_header_write(&header, head);
-    store_u32(head + LOG_HEADER_SIZE, redraft->table_count);
-    const struct slice parts[] = {
-        {head, sizeof head}, buffer_slice(&redraft->descriptors), buffer_slice(&redraft->entries)};
-    g_queue_push_tail(&redraft->finished, message_new(MESSAGE_LOG, parts, G_N_ELEMENTS(parts)));
+    g_queue_push_tail(&redraft->finished, log_message_new(&header, redraft->table_count,
+                                                          buffer_slice(&redraft->descriptors),
+                                                          buffer_slice(&redraft->entries)));
     redraft->header.piece++;
     redraft->entries.size = 0;
     redraft->begun = false;
@@ -113,7 +94,7 @@ static void fragment_entry(struct redraft *redraft)
 {
     struct buffer whole = redraft->entries;
     const uint8_t *entry = whole.bytes + redraft->entry_start;
-    size_t size = content_size(redraft);
+    size_t size = log_content_size(&redraft->entries, redraft->entry_start);
     redraft->entries = (struct buffer){0};
     put_bytes(&redraft->entries, whole.bytes, redraft->entry_start);
     for (struct reader content = {entry + LOG_ENTRY_HEAD_SIZE, size, false}; content.left > 0;) {
@@ -122,7 +103,7 @@ static void fragment_entry(struct redraft *redraft)
         put_u32(fragment, (uint32_t)size);
         put_slice(fragment,
                   read_slice(&content, MIN(content.left, (size_t)LOG_MESSAGE_TARGET_SIZE)));
-        store_size(redraft);
+        log_close_entry(&redraft->entries, redraft->entry_start);
         if (content.left > 0)
             seal(redraft, LOG_MORE);
     }
@@ -131,13 +112,14 @@ static void fragment_entry(struct redraft *redraft)
 
 bool redraft_close(struct redraft *redraft)
 {
-    bool fits = content_size(redraft) <= LOG_CHANGE_SIZE_LIMIT;
+    size_t size = log_content_size(&redraft->entries, redraft->entry_start);
+    bool fits = size <= LOG_CHANGE_SIZE_LIMIT;
     if (!fits)
         redraft->entries.size = redraft->entry_start;
-    else if (content_size(redraft) > WHOLE_CHANGE_LIMIT && redraft->header.piece > 0)
+    else if (size > WHOLE_CHANGE_LIMIT && redraft->header.piece > 0)
         fragment_entry(redraft);
     else
-        store_size(redraft);
+        log_close_entry(&redraft->entries, redraft->entry_start);
     return fits;
 }
 

@@ -34,6 +34,16 @@ void log_header_write(const struct log_header *header, uint8_t bytes[LOG_HEADER_
     store_u64(bytes + 69, header->clock);
 }
 
+struct message *log_message_new(const struct log_header *header, uint32_t table_count,
+                                struct slice descriptors, struct slice entries)
+{
+    uint8_t head[LOG_HEADER_SIZE + sizeof table_count];
+    log_header_write(header, head);
+    store_u32(head + LOG_HEADER_SIZE, table_count);
+    const struct slice parts[] = {{head, sizeof head}, descriptors, entries};
+    return message_new(MESSAGE_LOG, parts, G_N_ELEMENTS(parts));
+}
+
 static bool read_header(struct slice body, struct log_header *header)
 {
     struct reader reader = reader_of(body);

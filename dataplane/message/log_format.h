@@ -145,6 +145,38 @@ struct transaction {
 
 void log_header_write(const struct log_header *header, uint8_t bytes[LOG_HEADER_SIZE]);
 
+/* A sealed message. `descriptors` is `table_count` of them, each after its size. */
+struct message *log_message_new(const struct log_header *header, uint32_t table_count,
+                                struct slice descriptors, struct slice entries);
+
+/* Appends an entry's head, all but its size, and returns where it starts. */
+static inline size_t log_open_entry(struct buffer *entries, enum change_kind kind, uint32_t table)
+{
+    size_t start = entries->size;
+    uint8_t *head = buffer_extend(entries, LOG_ENTRY_HEAD_SIZE);
+    store_u8(head, (uint8_t)kind);
+    store_u32(head + 1, table);
+    return start;
+}
+
+/* These three are for the last entry, which starts there. */
+static inline size_t log_content_size(const struct buffer *entries, size_t start)
+{
+    return entries->size - start - LOG_ENTRY_HEAD_SIZE;
+}
+
+static inline void log_end_old_row(struct buffer *entries, size_t start)
+{
+    store_u32(entries->bytes + start + LOG_ENTRY_HEAD_SIZE + 1,
+              (uint32_t)(log_content_size(entries, start) - LOG_ROW_HEAD_SIZE));
+}
+
+static inline void log_close_entry(struct buffer *entries, size_t start)
+{
+    store_u32(entries->bytes + start + LOG_ENTRY_HEAD_SIZE - sizeof(uint32_t),
+              (uint32_t)log_content_size(entries, start));
+}
+
 /* For a sealed or verified message. Fails if it is not a well-formed start of a log message. */
 bool log_header_read(const struct message *message, struct log_header *header, struct error *error);
 

@@ -118,16 +118,11 @@ static uint32_t table_index(struct log_writer *writer, struct table *table)
 
 static void seal(struct log_writer *writer, struct log_header header, size_t entries_size)
 {
-    uint8_t head[LOG_HEADER_SIZE + sizeof(uint32_t)];
     header.sealed_at = clock_wall();
-    log_header_write(&header, head);
-    store_u32(head + LOG_HEADER_SIZE, writer->table_count);
-    const struct slice parts[] = {
-        {head, sizeof head},
-        buffer_slice(&writer->descriptors),
-        {writer->entries.bytes, entries_size},
-    };
-    g_queue_push_tail(&writer->finished, message_new(MESSAGE_LOG, parts, G_N_ELEMENTS(parts)));
+    struct slice entries = {writer->entries.bytes, entries_size};
+    g_queue_push_tail(
+        &writer->finished,
+        log_message_new(&header, writer->table_count, buffer_slice(&writer->descriptors), entries));
 }
 
 static void start_message(struct log_writer *writer)
@@ -184,20 +179,17 @@ static void seal_piece(struct log_writer *writer)
 
 static void open_entry(struct log_writer *writer, enum change_kind kind, uint32_t table)
 {
-    writer->entry_start = writer->entries.size;
-    uint8_t *head = buffer_extend(&writer->entries, LOG_ENTRY_HEAD_SIZE);
-    store_u8(head, (uint8_t)kind);
-    store_u32(head + 1, table);
+    writer->entry_start = log_open_entry(&writer->entries, kind, table);
 }
 
 static size_t content_size(const struct log_writer *writer)
 {
-    return writer->entries.size - writer->entry_start - LOG_ENTRY_HEAD_SIZE;
+    return log_content_size(&writer->entries, writer->entry_start);
 }
 
 static void close_entry(struct log_writer *writer)
 {
-    store_u32(writer->entries.bytes + writer->entry_start + 5, (uint32_t)content_size(writer));
+    log_close_entry(&writer->entries, writer->entry_start);
 }
 
 static void write_begin(struct log_writer *writer)
@@ -286,8 +278,7 @@ struct buffer *log_writer_begin_row(struct log_writer *writer, enum change_kind 
 
 void log_writer_new_row(struct log_writer *writer)
 {
-    store_u32(writer->entries.bytes + writer->entry_start + LOG_ENTRY_HEAD_SIZE + 1,
-              (uint32_t)(content_size(writer) - LOG_ROW_HEAD_SIZE));
+    log_end_old_row(&writer->entries, writer->entry_start);
 }
 
 /* Takes the open entry out of the message, and writes it again in parts. */
