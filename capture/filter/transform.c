@@ -1,8 +1,7 @@
 #include "capture/filter/transform.h"
 
 #include "dataplane/message/row.h"
-
-#define MICROSECONDS_FROM_1970_TO_2000 UINT64_C(946684800000000)
+#include "dataplane/value/calendar.h"
 
 static const char lacks_old_values[] = "had a change without the old values that its mapping needs";
 static const char too_large[] = "had a change that its mapping makes larger than 1 GB";

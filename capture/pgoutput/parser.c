@@ -1,9 +1,7 @@
 #include "capture/pgoutput/parser.h"
 
 #include "dataplane/message/table.h"
-
-/* PostgreSQL counts from the year 2000. */
-#define EPOCH_OFFSET UINT64_C(946684800000000)
+#include "dataplane/value/calendar.h"
 
 static bool fail_malformed(struct slice bytes, struct error *error)
 {
@@ -30,7 +28,7 @@ bool pgoutput_parse_frame(struct slice bytes, struct pgoutput_frame *frame, stru
 
 static int64_t read_time(struct reader *reader)
 {
-    return (int64_t)(read_be64(reader) + EPOCH_OFFSET);
+    return (int64_t)(read_be64(reader) + MICROSECONDS_FROM_1970_TO_2000);
 }
 
 static void read_begin(struct reader *reader, struct pgoutput_transaction *begin)

@@ -1,7 +1,6 @@
 #include "capture/wal/outcome.h"
 
-/* From 1970 to 2000, where PostgreSQL's clock starts. */
-#define EPOCH_MICROSECONDS UINT64_C(946684800000000)
+#include "dataplane/value/calendar.h"
 
 enum {
     OPERATION_MASK = 0x70,
@@ -40,7 +39,7 @@ bool outcome_read(const struct wal_record *record, struct slice main, uint32_t v
         return operation != FIRST_UNKNOWN;
 
     struct reader reader = reader_of(main);
-    outcome->time = (int64_t)(read_u64(&reader) + EPOCH_MICROSECONDS);
+    outcome->time = (int64_t)(read_u64(&reader) + MICROSECONDS_FROM_1970_TO_2000);
     uint32_t sections = (record->info & HAS_SECTIONS) != 0 ? read_u32(&reader) : 0;
     /* The sections do not come in the order of their flags. */
     if ((sections & SECTION_DATABASE) != 0) {

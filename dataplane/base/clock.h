@@ -24,3 +24,9 @@ static inline int64_t clock_wall(void)
     clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
+
+/* Those nanoseconds, as system calls take them. */
+static inline struct timespec clock_timespec(uint64_t span)
+{
+    return (struct timespec){(time_t)(span / SECOND), (long)(span % SECOND)};
+}

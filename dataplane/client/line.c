@@ -32,8 +32,7 @@ static bool await(const struct line *line, int descriptor, short events, uint64_
 {
     struct pollfd watched[] = {{descriptor, events, 0}, {line->dialer.cancel, POLLIN, 0}};
     for (uint64_t now = clock_now(); now < deadline; now = clock_now()) {
-        struct timespec span = {(time_t)((deadline - now) / SECOND),
-                                (long)((deadline - now) % SECOND)};
+        struct timespec span = clock_timespec(deadline - now);
         if (ppoll(watched, G_N_ELEMENTS(watched), deadline == NEVER ? NULL : &span, NULL) > 0)
             return watched[0].revents != 0;
     }

@@ -50,7 +50,7 @@ int halt_descriptor(const struct halt *halt)
 bool halt_pause(const struct halt *halt, uint64_t span)
 {
     struct pollfd watched = {.fd = halt_descriptor(halt), .events = POLLIN};
-    struct timespec timeout = {(time_t)(span / SECOND), (long)(span % SECOND)};
+    struct timespec timeout = clock_timespec(span);
     ppoll(&watched, 1, &timeout, NULL);
     return !halt_raised(halt);
 }

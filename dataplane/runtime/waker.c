@@ -72,7 +72,7 @@ void waker_sleep(struct waker *waker, struct rest *rest)
     rest->descriptors[rest->count++] = (struct pollfd){.fd = waker->descriptor, .events = POLLIN};
     uint64_t now = clock_now();
     uint64_t span = rest->deadline > now ? rest->deadline - now : 0;
-    struct timespec timeout = {(time_t)(span / SECOND), (long)(span % SECOND)};
+    struct timespec timeout = clock_timespec(span);
     ppoll(rest->descriptors, rest->count, rest->deadline == NEVER ? NULL : &timeout, NULL);
     waker_disarm(waker);
     eventfd_t ignored;

@@ -69,6 +69,16 @@ void calendar_put_clock(struct buffer *text, uint64_t seconds)
     put_two_digits(text, ':', (unsigned)(seconds % 60));
 }
 
+void calendar_put_fraction(struct buffer *text, uint64_t microseconds)
+{
+    if (microseconds == 0)
+        return;
+    put_u8(text, '.');
+    put_padded(text, microseconds, FRACTION_DIGITS);
+    while (text->bytes[text->size - 1] == '0')
+        text->size--;
+}
+
 struct calendar_text calendar_text_of(struct slice text)
 {
     struct calendar_text copy = {""};

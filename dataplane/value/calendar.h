@@ -6,6 +6,8 @@
 
 #define MICROSECONDS_A_SECOND INT64_C(1000000)
 #define MICROSECONDS_A_DAY (86400 * MICROSECONDS_A_SECOND)
+/* Our times count from the first, and PostgreSQL's from the second. */
+#define MICROSECONDS_FROM_1970_TO_2000 (DAYS_FROM_1970_TO_2000 * MICROSECONDS_A_DAY)
 
 enum {
     DAYS_FROM_1970_TO_2000 = 10957,
@@ -29,6 +31,9 @@ void calendar_put_month_and_day(struct buffer *text, struct calendar_day day);
 
 /* As 23:59:59, with as many hours as there are. */
 void calendar_put_clock(struct buffer *text, uint64_t seconds);
+
+/* As .25, of less than a second. Nothing for 0. */
+void calendar_put_fraction(struct buffer *text, uint64_t microseconds);
 
 struct calendar_text {
     char text[48];

@@ -50,8 +50,7 @@ char *value_text(const struct table *table, size_t column, struct slice field)
 char *value_time_text(int64_t time)
 {
     struct buffer text = {0};
-    print_instant((int64_t)((uint64_t)time - DAYS_FROM_1970_TO_2000 * MICROSECONDS_A_DAY), "+00",
-                  &text);
+    print_instant((int64_t)((uint64_t)time - MICROSECONDS_FROM_1970_TO_2000), "+00", &text);
     put_u8(&text, 0);
     return (char *)text.bytes;
 }

@@ -79,7 +79,7 @@ static bool put_time(const struct event_value *value, int64_t time, struct buffe
     if (time != INT64_MAX && time != INT64_MIN)
         return kind == KIND_TIMESTAMPTZ
                    ? put_zoned_timestamp(value, time, json)
-                   : put_count(value, time, DAYS_FROM_1970_TO_2000 * MICROSECONDS_A_DAY, json);
+                   : put_count(value, time, MICROSECONDS_FROM_1970_TO_2000, json);
     if (kind == KIND_TIMESTAMPTZ)
         put_text(json, time > 0 ? "\"infinity\"" : "\"-infinity\"");
     else
@@ -146,16 +146,6 @@ static __int128 read_minutes(struct reader *text)
     return seconds * MICROSECONDS_A_SECOND + fraction;
 }
 
-static void put_fraction(struct buffer *json, uint64_t microseconds)
-{
-    if (microseconds == 0)
-        return;
-    put_u8(json, '.');
-    put_padded(json, microseconds, FRACTION_DIGITS);
-    while (json->bytes[json->size - 1] == '0')
-        json->size--;
-}
-
 static bool write_universal_time(struct event_value *value, struct slice bytes, struct buffer *json)
 {
     (void)value;
@@ -170,7 +160,7 @@ static bool write_universal_time(struct event_value *value, struct slice bytes, 
         (uint64_t)((time % MICROSECONDS_A_DAY + MICROSECONDS_A_DAY) % MICROSECONDS_A_DAY);
     put_u8(json, '"');
     calendar_put_clock(json, within / MICROSECONDS_A_SECOND);
-    put_fraction(json, within % MICROSECONDS_A_SECOND);
+    calendar_put_fraction(json, within % MICROSECONDS_A_SECOND);
     put_text(json, "Z\"");
     return reader_finished(&text);
 }
@@ -249,7 +239,7 @@ static bool write_interval(struct event_value *value, struct slice bytes, struct
     int64_t rest = (int64_t)(parts[MICROSECONDS] % (60 * MICROSECONDS_A_SECOND));
     put_text(json, rest < 0 ? "-" : "");
     put_decimal(json, ABS(rest) / MICROSECONDS_A_SECOND);
-    put_fraction(json, (uint64_t)(ABS(rest) % MICROSECONDS_A_SECOND));
+    calendar_put_fraction(json, (uint64_t)(ABS(rest) % MICROSECONDS_A_SECOND));
     put_text(json, "S\"");
     return true;
 }

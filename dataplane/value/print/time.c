@@ -11,12 +11,7 @@ enum {
 static void put_clock(struct buffer *text, uint64_t microseconds)
 {
     calendar_put_clock(text, microseconds / MICROSECONDS_A_SECOND);
-    if (microseconds % MICROSECONDS_A_SECOND == 0)
-        return;
-    put_u8(text, '.');
-    put_padded(text, microseconds % MICROSECONDS_A_SECOND, FRACTION_DIGITS);
-    while (text->bytes[text->size - 1] == '0')
-        text->size--;
+    calendar_put_fraction(text, microseconds % MICROSECONDS_A_SECOND);
 }
 
 /* Returns what must end the whole text. */
