@@ -4,11 +4,6 @@
 
 #include "capture/assemble/alterations.h"
 
-enum {
-    TEXT_TYPE = 25,
-    VARCHAR_TYPE = 1043
-};
-
 static const char another_name[] = "was written under another name";
 static const char swapped[] = "had its file exchanged for another";
 
@@ -273,7 +268,7 @@ static void observe_class(struct notices *notices, const struct class_row *old,
 
 static bool is_text_type(uint32_t type)
 {
-    return type == TEXT_TYPE || type == VARCHAR_TYPE;
+    return type == BASE_TYPE_TEXT || type == BASE_TYPE_VARCHAR;
 }
 
 static void observe_attribute(struct notices *notices, const struct attribute_row *old,

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "capture/assemble/spill.h"
+#include "capture/wal/format.h"
 
 enum {
     /* Ended transactions are kept for reuse, so that small ones allocate nothing. */
@@ -154,8 +155,7 @@ void pendings_purge(struct pendings *pendings, uint32_t oldest_running,
     for (GList *link = pendings->open.head; link != NULL;) {
         struct pending *pending = link->data;
         link = link->next;
-        /* Xids wrap around. */
-        if ((int32_t)(pending->xid - oldest_running) >= 0)
+        if (!xid_precedes(pending->xid, oldest_running))
             continue;
         ended(context, pending->xid);
         pendings_drop(pendings, pending);

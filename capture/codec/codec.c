@@ -6,9 +6,9 @@
 #include "capture/codec/encoder.h"
 #include "dataplane/message/encoding.h"
 #include "dataplane/message/row.h"
+#include "dataplane/message/table.h"
 
 enum {
-    FIELD_LIMIT = 1600,
     INT2VECTOR_TYPE = 22,
     OIDVECTOR_TYPE = 30,
     XML_TYPE = 142,
@@ -103,7 +103,8 @@ static bool build_fields(struct codec *codec, struct nesting nesting, struct err
     codec->encode_container = encode_composite;
     struct field_facts facts;
     size_t count = 0;
-    while (count < FIELD_LIMIT && catalog->find_field(catalog->self, codec->type, count, &facts))
+    while (count < TABLE_COLUMN_LIMIT &&
+           catalog->find_field(catalog->self, codec->type, count, &facts))
         count++;
     codec->fields = g_new0(struct codec_field, count);
     codec->field_count = count;

@@ -6,10 +6,10 @@
  * by the source's OIDs, which a receiver checks only for built-in types. */
 #include "capture/codec/encoder.h"
 #include "dataplane/message/row.h"
+#include "dataplane/value/array.h"
 
 enum {
     WIDEST_ALIGNMENT = 8,
-    ARRAY_DIMENSION_LIMIT = 6,
     ARRAY_ELEMENT_LIMIT = 0x7FFFFFF,
 
     RANGE_EMPTY = 0x01,

@@ -250,7 +250,8 @@ static bool map_table(const struct plan *plan, struct projection *projection)
 
 static bool check_counter(const struct plan *plan, const struct table *source, const char *name)
 {
-    static const uint32_t exact_types[] = {20, 21, 23, 1700};
+    static const uint32_t exact_types[] = {BASE_TYPE_INT2, BASE_TYPE_INT4, BASE_TYPE_INT8,
+                                           BASE_TYPE_NUMERIC};
     size_t place = 0;
     if (!find_column(plan, "counters", name, &place))
         return false;

@@ -5,7 +5,6 @@
 #include "dataplane/base/lsn.h"
 
 enum {
-    STANDBY_RUNNING_TRANSACTIONS = 0x10,
     RUNNING_NEXT_XID_OFFSET = 12,
     LOG_SHUTDOWN_CHECKPOINT = 0x00,
     CHECKPOINT_NEXT_XID_OFFSET = 24,
@@ -19,11 +18,6 @@ struct evidence {
     int64_t last_time; /* Of the last commit up to there, or 0. */
     uint32_t oldest;   /* Of the xids that commit in the stretch, or 0. */
 };
-
-static bool precedes(uint32_t one, uint32_t other)
-{
-    return (int32_t)(one - other) < 0;
-}
 
 static uint64_t segment_start(const struct claim *claim, uint64_t position)
 {
@@ -41,7 +35,7 @@ static void note_commit(struct evidence *evidence, const struct outcome *commit,
     if (position <= claim->from.position)
         evidence->last_time = commit->time;
     else if (position <= claim->through &&
-             (evidence->oldest == 0 || precedes(commit->xid, evidence->oldest)))
+             (evidence->oldest == 0 || xid_precedes(commit->xid, evidence->oldest)))
         evidence->oldest = commit->xid;
 }
 
@@ -107,7 +101,7 @@ static bool search_segment(struct evidence *evidence, uint64_t start, uint64_t *
     enum wal_step step = WAL_FAILED;
     while (scan != NULL && (step = scan_next(scan, end, &record, error)) == WAL_RECORD) {
         uint32_t next = logged_next_xid(&record, &evidence->parts);
-        if (next != 0 && !precedes(evidence->oldest, next))
+        if (next != 0 && !xid_precedes(evidence->oldest, next))
             *restart = record.start;
     }
     return step == WAL_CAUGHT_UP;

@@ -3,6 +3,7 @@
 #include "capture/pgoutput/connection.h"
 #include "capture/pgoutput/view.h"
 #include "capture/snapshot/identity.h"
+#include "capture/wal/format.h"
 #include "dataplane/base/log.h"
 
 #define DIGEST_OF(rows) " (SELECT count(*) || ' ' || sum(hashtext(x.xmin::text)) FROM " rows ")"
@@ -209,7 +210,7 @@ void look_clear(struct look *look)
 bool snapshot_text_sees(const char *snapshot, uint32_t xid)
 {
     char *rest = strchr(snapshot, ':');
-    if (rest == NULL || (int32_t)(xid - (uint32_t)g_ascii_strtoull(rest + 1, &rest, 10)) >= 0)
+    if (rest == NULL || !xid_precedes(xid, (uint32_t)g_ascii_strtoull(rest + 1, &rest, 10)))
         return false;
     while (rest[0] != '\0' && rest[1] != '\0') {
         if ((uint32_t)g_ascii_strtoull(rest + 1, &rest, 10) == xid)

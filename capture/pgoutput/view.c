@@ -3,9 +3,7 @@
 #include "dataplane/base/counted_bytes.h"
 
 enum {
-    TRAIT_SIZE = 12,
-    /* Types below this are built in, and never change. */
-    FIRST_USER_OID = 16384,
+    TRAIT_SIZE = 12
 };
 
 enum {
@@ -59,7 +57,8 @@ static void list_oids(const GPtrArray *tables, GString *oids, GString *types)
         append_oid(oids, source->oid);
         for (size_t at = 0; at < source->table->shape.column_count; at++) {
             uint32_t type = source->column_types[at];
-            if (type >= FIRST_USER_OID && g_hash_table_add(listed, GUINT_TO_POINTER(type)))
+            /* Built-in types never change. */
+            if (type >= FIRST_USER_TYPE && g_hash_table_add(listed, GUINT_TO_POINTER(type)))
                 append_oid(types, type);
         }
     }

@@ -1,6 +1,7 @@
 /* The facts of PostgreSQL's WAL that more than one file needs. Little-endian, 8-byte aligned. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -22,6 +23,11 @@ enum resource_manager {
     MANAGER_HEAP2 = 9,
     MANAGER_HEAP = 10,
     MANAGER_MESSAGE = 21,
+};
+
+/* The kind of MANAGER_STANDBY record that lists the open transactions. */
+enum {
+    STANDBY_RUNNING_TRANSACTIONS = 0x10
 };
 
 enum {
@@ -58,4 +64,10 @@ static inline struct wal_timeline wal_timeline_at(const struct wal_identity *ide
 static inline uint64_t file_key(uint32_t tablespace, uint32_t number)
 {
     return (uint64_t)tablespace << 32 | number;
+}
+
+/* Xids wrap around. */
+static inline bool xid_precedes(uint32_t one, uint32_t other)
+{
+    return (int32_t)(one - other) < 0;
 }

@@ -35,7 +35,8 @@ struct column {
     struct qualified_name type; /* As declared, in pg_type's spelling: pg_catalog.int4. */
     int32_t type_modifier;
     uint8_t flags;
-    /* Below any domains: a built-in type's OID, which every server shares, or one of these. */
+    /* Below any domains: a built-in type's OID, which every server shares, or BASE_TYPE_OTHER,
+     * BASE_TYPE_COMPOSITE or BASE_TYPE_ENUM. */
     uint32_t base_type;
     /* How to read its values (dataplane/value/type.h). NULL where the above say all that is known.
      */
@@ -47,6 +48,15 @@ struct column {
 
 enum {
     BASE_TYPE_OTHER = 0,
+    BASE_TYPE_INT8 = 20,
+    BASE_TYPE_INT2 = 21,
+    BASE_TYPE_INT4 = 23,
+    BASE_TYPE_TEXT = 25,
+    BASE_TYPE_FLOAT4 = 700,
+    BASE_TYPE_FLOAT8 = 701,
+    BASE_TYPE_BPCHAR = 1042,
+    BASE_TYPE_VARCHAR = 1043,
+    BASE_TYPE_NUMERIC = 1700,
     BASE_TYPE_COMPOSITE = 2249,
     BASE_TYPE_ENUM = 3500,
     FIRST_USER_TYPE = 16384,

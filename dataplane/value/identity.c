@@ -9,14 +9,6 @@
 #include "dataplane/value/print/print.h"
 #include "dataplane/value/spelling.h"
 
-enum {
-    BIGINT_TYPE = 20,
-    SMALLINT_TYPE = 21,
-    INTEGER_TYPE = 23,
-    CHARACTER_TYPE = 1042,
-    NUMERIC_TYPE = 1700,
-};
-
 bool identity_can_have(const struct column *column)
 {
     static const enum value_kind kinds[] = {
@@ -57,9 +49,9 @@ char *identity_spell_value(const struct table *table, size_t column, struct slic
     enum value_kind kind = is_printed ? value_kind_of(type) : KIND_TEXT;
     struct buffer text = {0};
     print_scalar(kind, field_value(field), PRINT_SIZE_LIMIT, &text);
-    if (type == CHARACTER_TYPE)
+    if (type == BASE_TYPE_BPCHAR)
         drop_trailing(&text, ' ');
-    if (type == NUMERIC_TYPE && text.size > 0 && memchr(text.bytes, '.', text.size) != NULL) {
+    if (type == BASE_TYPE_NUMERIC && text.size > 0 && memchr(text.bytes, '.', text.size) != NULL) {
         drop_trailing(&text, '0');
         drop_trailing(&text, '.');
     }
@@ -88,7 +80,7 @@ static struct identity hash_value(const struct table *table, size_t index, struc
                                   uint64_t seed)
 {
     uint32_t type = table->shape.columns[index].base_type;
-    if (type == BIGINT_TYPE || type == INTEGER_TYPE || type == SMALLINT_TYPE) {
+    if (type == BASE_TYPE_INT8 || type == BASE_TYPE_INT4 || type == BASE_TYPE_INT2) {
         uint64_t number = GUINT64_TO_LE(read_integer(field));
         return hash(&number, sizeof number, seed);
     }

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "dataplane/message/row.h"
-#include "dataplane/message/table.h"
 #include "dataplane/value/calendar.h"
 #include "dataplane/value/print/print.h"
 

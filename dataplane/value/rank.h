@@ -4,7 +4,7 @@
 
 #include <glib.h>
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/message/table.h"
 
 /* The ranks of one family can be compared with each other. */
 enum family {
@@ -20,11 +20,6 @@ enum family {
     FAMILY_TIMESTAMP,
     FAMILY_INSTANT,
     FAMILY_UUID,
-};
-
-enum {
-    BASE_TYPE_FLOAT4 = 700,
-    BASE_TYPE_FLOAT8 = 701
 };
 
 /* By a column's base_type. */
