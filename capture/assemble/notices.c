@@ -338,8 +338,7 @@ void notices_observe(struct notices *notices, enum catalog_kind kind, const unio
 
 static bool same_name(const struct relation *left, const struct relation *right)
 {
-    return strcmp(left->table->shape.name.name, right->table->shape.name.name) == 0 &&
-           strcmp(left->table->shape.name.schema, right->table->shape.name.schema) == 0;
+    return qualified_name_equal(left->table->shape.name, right->table->shape.name);
 }
 
 static bool keeps_ancestors(const struct relation *before, const struct relation *after)
@@ -481,8 +480,7 @@ static bool were_rows_astray(const struct touched *touched)
     const struct table_shape *now = &touched->after->table->shape;
     const struct table_shape *then = touched->first != NULL ? &touched->first->shape : now;
     return touched->has_hidden_rows || then->ancestor_count != now->ancestor_count ||
-           strcmp(then->name.name, now->name.name) != 0 ||
-           strcmp(then->name.schema, now->name.schema) != 0;
+           !qualified_name_equal(then->name, now->name);
 }
 
 bool notices_write_next(struct notices *notices, bool *done, struct error *error)

@@ -107,13 +107,8 @@ static bool is_selected(const struct relations *relations, const struct class_ro
 bool relations_selected_apart(const struct relations *relations, const struct table *inside,
                               const struct table *outside)
 {
-    for (size_t index = 0; index < relations->selection_count; index++) {
-        const struct selection *selection = relations->selections[index];
-        if (selection_matches(selection, &inside->shape) &&
-            !selection_matches(selection, &outside->shape))
-            return true;
-    }
-    return false;
+    return selections_tell_apart(relations->selections, relations->selection_count, inside,
+                                 outside);
 }
 
 static bool find_key_index(const struct catalog *catalog, const struct class_row *class,

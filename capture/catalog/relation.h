@@ -50,7 +50,7 @@ void relations_free(struct relations *relations);
 /* Borrowed until the catalog changes. NULL if it knows no relation in that file. */
 const struct relation *relations_in_file(struct relations *relations, uint64_t file);
 
-/* Whether some selection matches the table `inside` and not `outside`. */
+/* As selections_tell_apart, for its own. */
 bool relations_selected_apart(const struct relations *relations, const struct table *inside,
                               const struct table *outside);
 

@@ -138,17 +138,21 @@ static bool add_constant(struct predicate *predicate, struct bound_term *bound,
            fail(error, ERROR_OPERATOR, "a pattern of LIKE ends with a backslash; double that");
 }
 
+static bool is_ordering(const struct term *term)
+{
+    return term->outcomes != IF_EQUAL && term->outcomes != (IF_LESS | IF_GREATER);
+}
+
 static bool check_operation(const struct term *term, const struct column *column,
                             struct error *error)
 {
     enum family family = family_of(column->base_type);
-    bool orders = term->outcomes != IF_EQUAL && term->outcomes != (IF_LESS | IF_GREATER);
     const char *allowed = NULL;
     if (column->base_type == BASE_TYPE_COMPOSITE)
         allowed = "nothing";
     else if (family == FAMILY_NONE && term->kind != TERM_IS_NULL)
         allowed = "only IS NULL";
-    else if (family == FAMILY_LABEL && (orders || term->kind == TERM_LIKE))
+    else if (family == FAMILY_LABEL && (is_ordering(term) || term->kind == TERM_LIKE))
         allowed = "only =, <>, IN and IS NULL";
     else if ((term->kind == TERM_LIKE || term->bytewise) && !is_textual(family))
         allowed = "neither LIKE nor COLLATE";
@@ -160,9 +164,8 @@ static bool check_operation(const struct term *term, const struct column *column
 
 static void note_collation(struct predicate *predicate, const struct term *term, size_t column)
 {
-    bool orders = term->outcomes != IF_EQUAL && term->outcomes != (IF_LESS | IF_GREATER);
     if (!term->bytewise && term->kind != TERM_IS_NULL && is_textual(family_at(predicate, column)))
-        predicate->uses[column] |= orders ? USE_ORDERED : USE_EQUATED;
+        predicate->uses[column] |= is_ordering(term) ? USE_ORDERED : USE_EQUATED;
 }
 
 static bool bind_other_column(struct predicate *predicate, struct bound_term *bound,

@@ -226,6 +226,17 @@ bool selection_matches(const struct selection *selection, const struct table_sha
     return any_matches(selection->included, shape) && !any_matches(selection->excluded, shape);
 }
 
+bool selections_tell_apart(const struct selection *const *selections, size_t count,
+                           const struct table *inside, const struct table *outside)
+{
+    for (size_t index = 0; index < count; index++) {
+        if (selection_matches(selections[index], &inside->shape) &&
+            !selection_matches(selections[index], &outside->shape))
+            return true;
+    }
+    return false;
+}
+
 bool selection_makes_names(const struct selection *selection)
 {
     return selection->included->len == 1 &&

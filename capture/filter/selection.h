@@ -23,6 +23,10 @@ void selection_exclude(struct selection *selection, const struct selection *othe
 /* Reads only the shape's name and ancestors. */
 bool selection_matches(const struct selection *selection, const struct table_shape *shape);
 
+/* Whether any of them matches the table `inside` and not `outside`. */
+bool selections_tell_apart(const struct selection *const *selections, size_t count,
+                           const struct table *inside, const struct table *outside);
+
 /* Whether it is the whole database, but for any exclusions. */
 bool selection_is_whole(const struct selection *selection);
 

@@ -3,12 +3,8 @@
 static bool loses_selection(const struct capture_options *options, const struct seen_table *from,
                             const struct seen_table *to)
 {
-    for (size_t index = 0; index < options->selection_count; index++) {
-        if (selection_matches(options->selections[index], &from->table->shape) &&
-            !selection_matches(options->selections[index], &to->table->shape))
-            return true;
-    }
-    return false;
+    return selections_tell_apart(options->selections, options->selection_count, from->table,
+                                 to->table);
 }
 
 const char *verdict_gone(const struct capture_options *options, const struct seen_table *before,
@@ -20,8 +16,7 @@ const char *verdict_gone(const struct capture_options *options, const struct see
         return NULL;
     const struct table_shape *old = &before->table->shape;
     const struct table_shape *new = &after->table->shape;
-    if (strcmp(old->name.name, new->name.name) != 0 ||
-        strcmp(old->name.schema, new->name.schema) != 0)
+    if (!qualified_name_equal(old->name, new->name))
         return REASON_RENAMED;
     if (before->parent != 0 &&
         (before->parent != after->parent || new->ancestor_count < old->ancestor_count))

@@ -287,8 +287,7 @@ bool type_is_text(struct qualified_name type)
 
 bool types_are_alike(struct qualified_name one, struct qualified_name other)
 {
-    return (strcmp(one.schema, other.schema) == 0 && strcmp(one.name, other.name) == 0) ||
-           (type_is_text(one) && type_is_text(other));
+    return qualified_name_equal(one, other) || (type_is_text(one) && type_is_text(other));
 }
 
 uint64_t table_fingerprint(struct slice encoded)

@@ -18,6 +18,11 @@ struct qualified_name {
     const char *name;
 };
 
+static inline bool qualified_name_equal(struct qualified_name one, struct qualified_name other)
+{
+    return strcmp(one.name, other.name) == 0 && strcmp(one.schema, other.schema) == 0;
+}
+
 enum column_flag {
     /* Part of the columns that tell rows apart. A table may have none. */
     COLUMN_KEY = 1,
