@@ -9,8 +9,8 @@ struct lineage {
 /* Rows of (table, xmin). VACUUM and ANALYZE write in place, which leaves xmin alone. An index that
  * was dropped leaves no row, but the decoder sees by itself that the key is missing. */
 static const char writers_sql[] =
-    "WITH RECURSIVE chosen AS (SELECT oid, reltoastrelid FROM pg_class WHERE oid = ANY "
-    "($1::oid[])),"
+    "WITH RECURSIVE chosen AS"
+    " (SELECT oid, reltoastrelid FROM pg_class WHERE oid = ANY ($1::oid[])),"
     " family (root, member) AS (SELECT oid, oid FROM chosen"
     "  UNION SELECT root, inhparent FROM family JOIN pg_inherits ON inhrelid = member),"
     " held (root, type) AS (SELECT attrelid, atttypid FROM chosen"
@@ -25,14 +25,13 @@ static const char writers_sql[] =
     "  SELECT root, unnest(ARRAY[c.xmin, n.xmin]) FROM family JOIN pg_class c ON c.oid = member"
     "   JOIN pg_namespace n ON n.oid = relnamespace"
     "  UNION ALL SELECT root, i.xmin FROM family JOIN pg_inherits i ON inhrelid = member"
-    "  UNION ALL SELECT chosen.oid, c.xmin FROM chosen JOIN pg_class c ON c.oid = "
-    "chosen.reltoastrelid"
+    "  UNION ALL SELECT chosen.oid, c.xmin FROM chosen"
+    " JOIN pg_class c ON c.oid = chosen.reltoastrelid"
     "  UNION ALL SELECT attrelid, a.xmin FROM chosen JOIN pg_attribute a ON attrelid = chosen.oid"
     "  UNION ALL SELECT indrelid, i.xmin FROM chosen JOIN pg_index i ON indrelid = chosen.oid"
     "   WHERE indisprimary OR indisreplident"
-    "  UNION ALL SELECT root, unnest(ARRAY[t.xmin, n.xmin]) FROM held JOIN pg_type t ON t.oid = "
-    "type"
-    "   JOIN pg_namespace n ON n.oid = typnamespace"
+    "  UNION ALL SELECT root, unnest(ARRAY[t.xmin, n.xmin]) FROM held"
+    " JOIN pg_type t ON t.oid = type JOIN pg_namespace n ON n.oid = typnamespace"
     "  UNION ALL SELECT root, e.xmin FROM held JOIN pg_enum e ON enumtypid = type"
     "  UNION ALL SELECT root, a.xmin FROM held JOIN pg_type t ON t.oid = type"
     "   JOIN pg_attribute a ON attrelid = t.typrelid"
@@ -40,13 +39,8 @@ static const char writers_sql[] =
 
 static bool read_writers(struct lineage *lineage, struct pg *pg, struct error *error)
 {
-    g_autoptr(GString) oids = g_string_new("{0");
-    const GPtrArray *tables = lineage->inventory->tables;
-    for (unsigned index = 0; index < tables->len; index++)
-        g_string_append_printf(oids, ",%u",
-                               ((const struct source_table *)tables->pdata[index])->oid);
-    g_string_append_c(oids, '}');
-    g_autoptr(PGresult) rows = pg_query(pg, writers_sql, PG_ARGUMENTS(oids->str), error);
+    g_autofree char *oids = source_tables_oids(lineage->inventory->tables);
+    g_autoptr(PGresult) rows = pg_query(pg, writers_sql, PG_ARGUMENTS(oids), error);
     for (int row = 0; row < PQntuples(rows); row++) {
         void *xid = GUINT_TO_POINTER((uint32_t)pg_number(rows, row, 1));
         GPtrArray *written = g_hash_table_lookup(lineage->written, xid);
@@ -62,7 +56,7 @@ struct lineage *lineage_read(struct pg *pg, const struct selection *selection, s
     g_autoptr(lineage_handle) lineage = g_new0(struct lineage, 1);
     lineage->written = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     lineage->altered = g_hash_table_new(NULL, NULL);
-    bool read = pg_run(pg, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", NULL, error) &&
+    bool read = pg_run(pg, SQL_BEGIN_SNAPSHOT, NULL, error) &&
                 (lineage->inventory = inventory_take(pg, selection, error)) != NULL &&
                 read_writers(lineage, pg, error) && pg_run(pg, "COMMIT", NULL, error);
     return read ? g_steal_pointer(&lineage) : NULL;

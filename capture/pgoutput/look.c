@@ -93,17 +93,13 @@ static char *unpublish_sql(struct pg *pg, const struct survey *survey, struct er
     const struct log_plan *plan = survey->publication->plan;
     if (plan->publication_supplied)
         return g_strdup("");
-    g_autoptr(GString) oids = g_string_new("{0");
-    for (unsigned index = 0; index < survey->tables->len; index++)
-        g_string_append_printf(oids, ",%u",
-                               ((const struct source_table *)survey->tables->pdata[index])->oid);
-    g_string_append_c(oids, '}');
+    g_autofree char *oids = source_tables_oids(survey->tables);
     return pg_value(pg,
                     "SELECT format('ALTER PUBLICATION %I DROP TABLE %s', pubname,"
                     " string_agg('ONLY ' || prrelid::regclass, ', ')) FROM pg_publication p"
                     " JOIN pg_publication_rel ON prpubid = p.oid WHERE pubname = $1"
                     " AND prrelid NOT IN (SELECT unnest($2::oid[])) GROUP BY pubname",
-                    PG_ARGUMENTS(plan->publication, oids->str), error);
+                    PG_ARGUMENTS(plan->publication, oids), error);
 }
 
 /* One table's failure does not hold up the others. The last is left in `*failure`. */
@@ -156,9 +152,8 @@ static bool look_closely(struct look *look, struct pg *pg, const struct capture_
 static bool look_once(struct look *look, struct pg *pg, const struct capture_options *options,
                       bool insist, struct survey *survey, struct error *error)
 {
-    g_autofree char *snapshot = pg_value(
-        pg, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_snapshot()", NULL,
-        error);
+    g_autofree char *snapshot =
+        pg_value(pg, SQL_BEGIN_SNAPSHOT "; SELECT pg_current_snapshot()", NULL, error);
     if (snapshot == NULL)
         return false;
     g_autofree char *digest = g_strcmp0(snapshot, look->snapshot) == 0

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "capture/physical/scan.h"
+#include "capture/snapshot/reading.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/lsn.h"
 
@@ -193,7 +194,7 @@ static bool take_snapshot(struct seed *seed, struct pg *snapshot, struct error *
     g_autofree char *command = g_strdup_printf(
         "CREATE_REPLICATION_SLOT tailrace_seed_%d TEMPORARY LOGICAL pgoutput (SNAPSHOT 'use')",
         PQbackendPID(pg_connection(snapshot)));
-    if (!pg_run(snapshot, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", NULL, error))
+    if (!pg_run(snapshot, SQL_BEGIN_SNAPSHOT, NULL, error))
         return false;
     if (PQsendQuery(pg_connection(snapshot), command) != 1)
         return pg_fail(snapshot, NULL, error);
@@ -266,11 +267,10 @@ static bool follow_log(struct seed *seed, struct decoder_place *place, struct er
 static bool fill_catalog(struct seed *seed, enum catalog_kind kind, struct error *error)
 {
     for (int row = 0; row < PQntuples(seed->places[kind]); row++) {
-        const char *text = PQgetvalue(seed->places[kind], row, 0); /* As in (12,3). */
-        char *comma = NULL;
-        struct tuple_place place = {.file = seed->files[kind]};
-        place.block = (uint32_t)g_ascii_strtoull(text + 1, &comma, 10);
-        place.offset = (uint16_t)g_ascii_strtoull(comma + 1, NULL, 10);
+        const char *text = PQgetvalue(seed->places[kind], row, 0);
+        uint64_t packed = place_parse(text, NULL);
+        struct tuple_place place = {seed->files[kind], (uint32_t)(packed >> PLACE_ITEM_BITS),
+                                    (uint16_t)packed};
         struct slice tuple = pages_tuple(seed->mirror->pages, place);
         if (tuple.size == 0 ||
             !catalog_change(seed->mirror->catalog, kind, (struct slice){0}, tuple))

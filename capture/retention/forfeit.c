@@ -44,8 +44,7 @@ bool forfeit_log(struct pg *pg, const struct capture_options *options, struct sh
 {
     shedder_close(shedder);
     /* A commit, so that the position lies past any message that was on its way to the queue. */
-    if (!pg_run(pg, "SELECT pg_logical_emit_message(true, $1, $2)",
-                PG_ARGUMENTS(MARKER_PREFIX, MARKER_WAIT), error))
+    if (!pg_run(pg, MARKER_EMIT_SQL, PG_ARGUMENTS(MARKER_WAIT), error))
         return false;
     g_autofree char *text = pg_value(pg, "SELECT pg_current_wal_flush_lsn()", NULL, error);
     g_autoptr(GPtrArray) tables = text != NULL ? forfeit_tables(pg, options, error) : NULL;

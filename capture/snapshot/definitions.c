@@ -41,12 +41,11 @@ static void define_table(struct source_table *source, const PGresult *rows, int 
 bool definitions_add(struct pg *pg, struct inventory *inventory, bool patient, struct error *error)
 {
     const GPtrArray *tables = inventory->tables;
-    g_autoptr(GString) sql = g_string_new(definitions_sql);
-    g_string_append_printf(sql, "%s AND a.attrelid = ANY ('{0", patient ? "" : unlocked_sql);
-    for (unsigned index = 0; index < tables->len; index++)
-        g_string_append_printf(sql, ",%u", ((struct source_table *)tables->pdata[index])->oid);
-    g_string_append(sql, "}') ORDER BY a.attrelid, a.attnum");
-    g_autoptr(PGresult) rows = pg_query(pg, sql->str, NULL, error);
+    g_autofree char *oids = source_tables_oids(tables);
+    g_autofree char *sql =
+        g_strdup_printf("%s%s AND a.attrelid = ANY ('%s') ORDER BY a.attrelid, a.attnum",
+                        definitions_sql, patient ? "" : unlocked_sql, oids);
+    g_autoptr(PGresult) rows = pg_query(pg, sql, NULL, error);
     int end = 0;
     for (unsigned index = 0; index < tables->len; index++) {
         struct source_table *source = tables->pdata[index];

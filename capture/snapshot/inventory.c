@@ -241,7 +241,7 @@ struct inventory *inventory_take(struct pg *pg, const struct selection *selectio
                                  struct error *error)
 {
     bool own_snapshot = PQtransactionStatus(pg_connection(pg)) == PQTRANS_IDLE;
-    if (own_snapshot && !pg_run(pg, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", NULL, error))
+    if (own_snapshot && !pg_run(pg, SQL_BEGIN_SNAPSHOT, NULL, error))
         return NULL;
     g_autoptr(inventory_handle) inventory = g_new0(struct inventory, 1);
     inventory->tables = g_ptr_array_new_with_free_func(free_source_table);
@@ -270,4 +270,13 @@ struct inventory *inventory_take(struct pg *pg, const struct selection *selectio
     if (!read || (own_snapshot && !pg_run(pg, "COMMIT", NULL, error)))
         return NULL;
     return g_steal_pointer(&inventory);
+}
+
+char *source_tables_oids(const GPtrArray *tables)
+{
+    GString *oids = g_string_new("{0");
+    for (unsigned index = 0; index < tables->len; index++)
+        g_string_append_printf(oids, ",%u",
+                               ((const struct source_table *)tables->pdata[index])->oid);
+    return g_string_free(g_string_append_c(oids, '}'), FALSE);
 }

@@ -5,6 +5,9 @@
 #include "capture/filter/projection.h"
 #include "store/pg/pg.h"
 
+/* All that the transaction reads is then of one snapshot. */
+#define SQL_BEGIN_SNAPSHOT "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ"
+
 struct source_table {
     struct table *table;
     char *label; /* As qualified_name_text gives it. */
@@ -35,6 +38,10 @@ struct inventory *inventory_take(struct pg *pg, const struct selection *selectio
 
 /* NULL is allowed. */
 void inventory_free(struct inventory *inventory);
+
+/* The text of an array of their OIDs, and a 0 that no table has. `tables` is of struct
+ * source_table. For g_free. */
+char *source_tables_oids(const GPtrArray *tables);
 
 typedef struct inventory inventory_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(inventory_handle, inventory_free)

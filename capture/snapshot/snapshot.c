@@ -12,7 +12,7 @@ bool snapshot_begin(struct pg *pg, uint64_t *position, struct error *error)
         "CREATE_REPLICATION_SLOT tailrace_load_%d TEMPORARY LOGICAL pgoutput (SNAPSHOT 'use')",
         process);
     g_autofree char *drop = g_strdup_printf("DROP_REPLICATION_SLOT tailrace_load_%d", process);
-    if (!pg_run(pg, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", NULL, error))
+    if (!pg_run(pg, SQL_BEGIN_SNAPSHOT, NULL, error))
         return false;
     g_autoptr(PGresult) slot = pg_query(pg, create, NULL, error);
     if (slot == NULL)
@@ -53,7 +53,7 @@ struct pg *snapshot_join(const struct database *database, const char *name, cons
                          struct error *error)
 {
     g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, purpose, error);
-    g_autoptr(GString) sql = g_string_new("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; ");
+    g_autoptr(GString) sql = g_string_new(SQL_BEGIN_SNAPSHOT "; ");
     if (name != NULL) {
         g_string_append(sql, "SET TRANSACTION SNAPSHOT ");
         sql_append_literal(sql, name);

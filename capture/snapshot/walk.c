@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "capture/snapshot/snapshot.h"
+#include "dataplane/value/spelling.h"
 
 enum {
     CHUNK_ROWS = 16384,
@@ -185,11 +186,10 @@ static void note_last_key(struct walk *walk, struct reader key)
     g_strfreev(walk->last);
     walk->last = g_new0(char *, walk->key_count + 1);
     for (size_t index = 0; index < walk->key_count; index++) {
-        struct slice value = field_value(read_field(&key));
-        GString *hex = g_string_new(NULL);
-        for (size_t place = 0; place < value.size; place++)
-            g_string_append_printf(hex, "%02x", value.bytes[place]);
-        walk->last[index] = g_string_free(hex, FALSE);
+        struct buffer hex = {0};
+        put_hex(&hex, field_value(read_field(&key)));
+        put_u8(&hex, 0);
+        walk->last[index] = (char *)hex.bytes;
     }
 }
 
