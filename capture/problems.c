@@ -2,6 +2,11 @@
 
 #include <glib.h>
 
+#include "dataplane/base/clock.h"
+
+#define ABSENT_PAUSE (200 * MILLISECOND)
+#define OPERATOR_PAUSE SECOND
+
 void problems_start(struct problems *problems, const char *node)
 {
     g_autofree char *subject = g_strconcat(node, " capture", NULL);
@@ -43,4 +48,9 @@ void problems_set(struct problems *problems, enum problem_owner owner, const str
     else
         health_set(problems->health, shown);
     pthread_mutex_unlock(&problems->lock);
+}
+
+uint64_t problem_pause(enum error_kind kind)
+{
+    return kind == ERROR_UNAVAILABLE ? ABSENT_PAUSE : OPERATOR_PAUSE;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdint.h>
 
 #include "dataplane/runtime/health.h"
 
@@ -29,3 +30,6 @@ void problems_set(struct problems *problems, enum problem_owner owner, const str
 
 /* The gravest of that owner's and the later ones'; of kind ERROR_NONE if they have none. */
 struct error problems_from(struct problems *problems, enum problem_owner first);
+
+/* How long a thread waits before it tries again, after a problem of that kind. */
+uint64_t problem_pause(enum error_kind kind);

@@ -11,8 +11,6 @@
 #include "dataplane/runtime/thread.h"
 #include "store/control/marker.h"
 
-#define ABSENT_PAUSE (200 * MILLISECOND)
-#define OPERATOR_PAUSE SECOND
 /* The send queue does not say when it has committed. */
 #define DURABLE_PAUSE (20 * MILLISECOND)
 #define REPLY_SPAN SECOND
@@ -621,7 +619,7 @@ static void *run(void *argument)
         if (halt_raised(halt))
             break;
         problems_set(follower->problems, PROBLEM_OF_STAGE, quiet ? NULL : &error);
-        uint64_t pause = quiet || error.kind == ERROR_UNAVAILABLE ? ABSENT_PAUSE : OPERATOR_PAUSE;
+        uint64_t pause = problem_pause(quiet ? ERROR_UNAVAILABLE : error.kind);
         if (follower->log != NULL)
             seal(follower, &error);
         if (quiet)

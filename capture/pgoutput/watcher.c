@@ -14,8 +14,6 @@
 /* For any other fault: well within the time that `wait` allows for one that was just mended. */
 #define FAULT_PAUSE (300 * MILLISECOND)
 #define FAULT_COST_FACTOR 4
-#define ABSENT_PAUSE (200 * MILLISECOND)
-#define OPERATOR_PAUSE SECOND
 /* A commit is flushed a moment before it is visible, or much longer with a synchronous standby. */
 #define REPEAT_PAUSE (2 * MILLISECOND)
 /* A smart shutdown waits for every SQL connection to end, so none is kept while the WAL stands
@@ -143,7 +141,7 @@ static void serve(struct watcher *watcher)
         return;
     }
     g_clear_pointer(&watcher->pg, pg_close);
-    halt_pause(halt, error.kind == ERROR_UNAVAILABLE ? ABSENT_PAUSE : OPERATOR_PAUSE);
+    halt_pause(halt, problem_pause(error.kind));
 }
 
 static void *watch(void *argument)

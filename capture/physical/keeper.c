@@ -13,8 +13,6 @@
 #include "dataplane/base/lsn.h"
 #include "dataplane/runtime/thread.h"
 
-#define ABSENT_PAUSE (200 * MILLISECOND)
-#define OPERATOR_PAUSE SECOND
 #define SUCCESSOR_PAUSE SECOND
 /* The send queue does not say when it has committed. */
 #define DURABLE_PAUSE (20 * MILLISECOND)
@@ -494,7 +492,7 @@ static void *run(void *argument)
             continue;
         }
         disconnect(keeper);
-        halt_pause(halt, error.kind == ERROR_UNAVAILABLE ? ABSENT_PAUSE : OPERATOR_PAUSE);
+        halt_pause(halt, problem_pause(error.kind));
     }
     disconnect(keeper);
     return NULL;
