@@ -1,8 +1,8 @@
-/* Transactions that capture leaves out: those that the operator names by id, and those that the
- * application marks. In place of its rows, each gets a notice for every table that it changed. */
+/* The transactions that the operator names by id, for capture to leave out. It does the same with
+ * those that the application marks, and omissions.h says what either kind leaves in the log. */
 #pragma once
 
-#include "dataplane/message/log_writer.h"
+#include "dataplane/message/log_format.h"
 #include "store/state/state.h"
 
 /* The ids, which are kept in the node's state. Any thread may use it. */
@@ -25,14 +25,3 @@ const char *ignore_list_meet(struct ignore_list *list, const struct transaction 
 
 /* Forgets those that capture met up to that position, which it will not read again. */
 bool ignore_list_tend(struct ignore_list *list, uint64_t position, struct error *error);
-
-/* What one ignored transaction has changed. Zeroed memory is nothing. */
-struct omissions {
-    GHashTable *counts;
-};
-
-void omissions_add(struct omissions *omissions, struct table *table);
-
-/* Writes the notices into the open transaction, and clears. */
-void omissions_write(struct omissions *omissions, const char *reason, struct log_writer *log);
-void omissions_clear(struct omissions *omissions);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture/assemble/emitter.h"
+#include "capture/ignore.h"
 
 /* Where a decoder stands, between transactions. */
 struct decoder_place {

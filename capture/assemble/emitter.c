@@ -3,6 +3,7 @@
 #include "capture/assemble/notices.h"
 #include "capture/assemble/row_writer.h"
 #include "capture/filter/aside.h"
+#include "capture/omissions.h"
 #include "capture/retention/loss.h"
 #include "dataplane/base/lsn.h"
 #include "store/control/marker.h"

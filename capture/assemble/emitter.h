@@ -6,7 +6,7 @@
 #include "capture/assemble/merge.h"
 #include "capture/catalog/mirror.h"
 #include "capture/catalog/relation.h"
-#include "capture/ignore.h"
+#include "dataplane/message/log_writer.h"
 
 struct emitter;
 

@@ -1,7 +1,7 @@
 /* From the messages inside one of pgoutput's transactions to changes in the log. */
 #pragma once
 
-#include "capture/ignore.h"
+#include "capture/omissions.h"
 #include "capture/pgoutput/tracker.h"
 
 /* Adds the rows that it writes to `*rows`. With `omissions`, they are only counted there. After a
