@@ -11,7 +11,7 @@
 #include "store/control/marker.h"
 
 #define REASON_LOST REASON_LOSS " queued changes that cannot be captured again"
-#define REASON_ALTERED "lost queued changes, and was since created, altered or dropped"
+#define REASON_ALTERED REASON_LOSS " queued changes, and was since created, altered or dropped"
 
 enum {
     RECORD_ALIGNMENT = 8

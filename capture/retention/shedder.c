@@ -274,7 +274,7 @@ bool shedder_load(struct shedder *shedder, struct error *error)
     if (!known || record.failed)
         return fail(error, ERROR_OPERATOR,
                     "the list of tables to reload in the data_dir %s has a format that this "
-                    "Tailrace does not know; run the release that wrote it",
+                    "release does not know; run the release that wrote it",
                     state_directory(state));
     if (owed > appender_position(shedder->options->queue)) {
         shedder_owe(shedder, tables, owed);

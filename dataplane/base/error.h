@@ -18,6 +18,9 @@
     "stop the nodes, run `tailrace remove`, empty the target's tables and run again (see " \
     "\"Starting again\" in the runbook)"
 
+/* For what one node has sent and another cannot read. */
+#define FIX_SAME_RELEASE "run the same release of Tailrace on every node"
+
 enum error_kind {
     ERROR_NONE,
     ERROR_UNAVAILABLE, /* A database or peer is away. Retrying will mend it. */

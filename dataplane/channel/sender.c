@@ -131,8 +131,7 @@ static bool obey(struct sender *sender, const struct message *request, struct er
         return true;
     }
     return fail(error, ERROR_OPERATOR,
-                "the receiver sent a request that this program does not know; run the same release "
-                "of Tailrace on every node");
+                "the receiver sent a request that this program does not know; " FIX_SAME_RELEASE);
 }
 
 static unsigned hear_receiver(struct sender *sender)

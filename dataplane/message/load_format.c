@@ -23,6 +23,5 @@ bool load_message_read(const struct message *message, struct load_message *load,
 
 bool load_fail_malformed(struct error *error)
 {
-    return fail(error, ERROR_OPERATOR,
-                "a load message is malformed; run the same release of Tailrace on every node");
+    return fail(error, ERROR_OPERATOR, "a load message is malformed; " FIX_SAME_RELEASE);
 }

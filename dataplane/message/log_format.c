@@ -74,8 +74,7 @@ bool log_header_read(const struct message *message, struct log_header *header, s
 {
     if (!read_header(message_body(message), header) || message_kind(message) != MESSAGE_LOG)
         return fail(error, ERROR_OPERATOR,
-                    "a log message has a malformed header; run the same release of Tailrace on "
-                    "every node");
+                    "a log message has a malformed header; " FIX_SAME_RELEASE);
     return true;
 }
 

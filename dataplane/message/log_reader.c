@@ -5,8 +5,7 @@
 static enum log_step malformed(const struct log_reader *reader, struct error *error)
 {
     fail(error, ERROR_OPERATOR,
-         "the log message that ends at " LSN_FORMAT
-         " is malformed; run the same release of Tailrace on every node",
+         "the log message that ends at " LSN_FORMAT " is malformed; " FIX_SAME_RELEASE,
          LSN_PARTS(reader->header.through));
     return LOG_STEP_MALFORMED;
 }

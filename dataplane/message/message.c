@@ -101,10 +101,10 @@ bool message_verify(const struct message *message, struct error *error)
                     "then restart this node to have it sent again",
                     message->size);
     if (message->bytes[VERSION_OFFSET] != MESSAGE_VERSION)
-        return fail(error, ERROR_OPERATOR,
-                    "a message has format version %u, and this program reads version %u; run the "
-                    "same release of Tailrace on every node",
-                    message->bytes[VERSION_OFFSET], MESSAGE_VERSION);
+        return fail(
+            error, ERROR_OPERATOR,
+            "a message has format version %u, and this program reads version %u; " FIX_SAME_RELEASE,
+            message->bytes[VERSION_OFFSET], MESSAGE_VERSION);
     return true;
 }
 

@@ -112,8 +112,8 @@ struct message *packer_unpack(struct packer *packer, struct message *message, st
         message_release(original);
     }
     fail(error, ERROR_OPERATOR,
-         "a compressed message (method %u) does not expand to its stated %zu bytes; run the same "
-         "release of Tailrace on every node",
+         "a compressed message (method %u) does not expand to its stated %zu "
+         "bytes; " FIX_SAME_RELEASE,
          method, size);
     return NULL;
 }

@@ -261,7 +261,7 @@ struct port *port_open_tcp(const char *address, struct error *error)
     self->conduits = g_ptr_array_new_with_free_func(free_conduit);
     self->received = g_array_new(FALSE, FALSE, sizeof(struct datagram));
     if (self->watch < 0)
-        g_error("cannot watch sockets: %s", strerror(errno));
+        g_error("cannot watch sockets: %s; raise ulimit -n", strerror(errno));
     set_watch(self, EPOLL_CTL_ADD, listener, EPOLLIN, NULL);
     return &self->port;
 }

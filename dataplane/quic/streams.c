@@ -159,7 +159,7 @@ static bool receive_message(const struct streams *streams, struct inflow *inflow
         if (size < MESSAGE_FRAME_SIZE || size > MESSAGE_SIZE_LIMIT)
             return fail(error, ERROR_OPERATOR,
                         "the peer sent a message of %u bytes on lane %s, where %d to %d are "
-                        "allowed; run the same release of Tailrace on every node",
+                        "allowed; " FIX_SAME_RELEASE,
                         size, lane_name(inflow->lane), MESSAGE_FRAME_SIZE, MESSAGE_SIZE_LIMIT);
         inflow->partial = message_allocate(size);
         store_u32(inflow->partial->bytes, size);

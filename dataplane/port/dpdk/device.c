@@ -199,8 +199,7 @@ static const char *fix_for(const struct dpdk_port *self)
                "pages are reserved";
     if (self->memif != NULL)
         return "write it as net_memif0,role=server,socket=PATH,socket-abstract=no, in a folder "
-               "that "
-               "exists, and with role=client at the other end";
+               "that exists, and with role=client at the other end";
     return "name an interface that exists with iface=NAME, and run as root";
 }
 
