@@ -60,47 +60,47 @@ static struct qualified_name qualify(const struct catalog *catalog, uint32_t sch
 }
 
 /* A table's name and ancestors: all that selections look at. */
-struct lineage {
+struct ancestry {
     struct table_shape shape;
     GArray *names;
     GArray *oids;
 };
 
-static void lineage_clear(struct lineage *lineage)
+static void ancestry_clear(struct ancestry *ancestry)
 {
-    g_array_unref(lineage->names);
-    g_array_unref(lineage->oids);
+    g_array_unref(ancestry->names);
+    g_array_unref(ancestry->oids);
 }
 
-static struct lineage trace_lineage(const struct catalog *catalog, const struct class_row *class)
+static struct ancestry trace_ancestry(const struct catalog *catalog, const struct class_row *class)
 {
-    struct lineage lineage = {
+    struct ancestry ancestry = {
         .shape.name = qualify(catalog, class->schema, class->name),
         .names = g_array_new(FALSE, FALSE, sizeof(struct qualified_name)),
         .oids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
     };
     union catalog_row row = {.class = *class};
-    while (row.class.is_partition && lineage.oids->len < ANCESTOR_LIMIT &&
+    while (row.class.is_partition && ancestry.oids->len < ANCESTOR_LIMIT &&
            catalog_find(catalog, CATALOG_INHERITS, row.class.oid, 1, &row) &&
            catalog_find(catalog, CATALOG_CLASS, row.inherits.parent, 0, &row)) {
         struct qualified_name name = qualify(catalog, row.class.schema, row.class.name);
-        g_array_append_val(lineage.names, name);
-        g_array_append_val(lineage.oids, row.class.oid);
+        g_array_append_val(ancestry.names, name);
+        g_array_append_val(ancestry.oids, row.class.oid);
     }
-    lineage.shape.ancestors = (const struct qualified_name *)(void *)lineage.names->data;
-    lineage.shape.ancestor_count = lineage.names->len;
-    return lineage;
+    ancestry.shape.ancestors = (const struct qualified_name *)(void *)ancestry.names->data;
+    ancestry.shape.ancestor_count = ancestry.names->len;
+    return ancestry;
 }
 
 static bool is_selected(const struct relations *relations, const struct class_row *class)
 {
     if (class->kind != 'r' || class->persistence != 'p' || class->rewrites != 0)
         return false;
-    struct lineage lineage = trace_lineage(relations->catalog, class);
+    struct ancestry ancestry = trace_ancestry(relations->catalog, class);
     bool selected = false;
     for (size_t index = 0; index < relations->selection_count && !selected; index++)
-        selected = selection_matches(relations->selections[index], &lineage.shape);
-    lineage_clear(&lineage);
+        selected = selection_matches(relations->selections[index], &ancestry.shape);
+    ancestry_clear(&ancestry);
     return selected;
 }
 
@@ -231,16 +231,16 @@ static void describe_table(const struct catalog *catalog, const struct class_row
     relation->attribute_count = (size_t)CLAMP(class->attribute_count, 0, TABLE_COLUMN_LIMIT);
     relation->attributes = g_new0(struct attribute, relation->attribute_count);
     mark_key(catalog, class, relation);
-    struct lineage lineage = trace_lineage(catalog, class);
+    struct ancestry ancestry = trace_ancestry(catalog, class);
     g_autofree struct column *columns = g_new(struct column, relation->attribute_count);
-    lineage.shape.columns = columns;
-    lineage.shape.encoding = catalog_types(catalog)->encoding;
-    lineage.shape.column_count = read_attributes(catalog, relation, columns);
-    relation->table = table_new(&lineage.shape);
-    for (size_t index = 0; index < lineage.shape.column_count; index++)
+    ancestry.shape.columns = columns;
+    ancestry.shape.encoding = catalog_types(catalog)->encoding;
+    ancestry.shape.column_count = read_attributes(catalog, relation, columns);
+    relation->table = table_new(&ancestry.shape);
+    for (size_t index = 0; index < ancestry.shape.column_count; index++)
         g_free((char *)columns[index].recipe);
-    relation->ancestors = g_array_ref(lineage.oids);
-    lineage_clear(&lineage);
+    relation->ancestors = g_array_ref(ancestry.oids);
+    ancestry_clear(&ancestry);
 }
 
 struct relation *relation_new(const struct relations *relations, uint32_t oid)

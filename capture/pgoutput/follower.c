@@ -269,8 +269,8 @@ static bool write_changes(struct follower *follower, const struct transaction *t
     return false;
 }
 
-static void count(struct capture_counters *counters, const struct transaction *transaction,
-                  uint64_t rows)
+static void count_transaction(struct capture_counters *counters,
+                              const struct transaction *transaction, uint64_t rows)
 {
     counter_add(&counters->transactions, rows > 0);
     counter_add(&counters->rows, rows);
@@ -309,7 +309,7 @@ static bool commit(struct follower *follower, uint64_t position, struct error *e
         log_writer_note_beat(follower->log);
     log_writer_commit(follower->log);
     follower->urgent |= arrival->awaited || log_writer_has_changes(follower->log);
-    count(follower->counters, &transaction, rows);
+    count_transaction(follower->counters, &transaction, rows);
     return deliver(follower, error);
 }
 

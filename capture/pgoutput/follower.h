@@ -12,7 +12,7 @@
 struct follower;
 
 /* Starts the thread, which sleeps on `waker` and is the ring's writer. All borrowed. It sets the
- * counters `ready` and `slot`, and those of transactions. */
+ * counters `ready`, `began_at` and `slot`, and those of transactions. */
 struct follower *follower_start(const struct engine_context *context, struct watcher *watcher,
                                 struct ring *messages, struct waker *waker);
 

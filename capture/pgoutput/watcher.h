@@ -1,6 +1,7 @@
 /* The thread that looks at the live catalogs: when asked, and about once a second while the log
  * moves. For each view that differs from the last it commits a marker, which gives the view its
- * position and the stream a transaction there. Its problems are the keeper's in problems.h. */
+ * position and the stream a transaction there. Its problems are the keeper's and the
+ * tables' in problems.h. */
 #pragma once
 
 #include "capture/engine.h"

@@ -10,7 +10,8 @@
 
 struct keeper;
 
-/* All borrowed. It sets the counters `ready` and `slot`. */
+/* All borrowed. It sets the counters `ready`, `began_at`, `slot` and `audits`, and after a
+ * promotion puts `flushed` and `read` back. */
 struct keeper *keeper_new(const struct capture_options *options, struct capture_counters *counters,
                           struct problems *problems);
 void keeper_start(struct keeper *keeper);

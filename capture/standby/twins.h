@@ -6,11 +6,13 @@
 
 #include "capture/capture.h"
 
-/* The body of a thread, which ends on the halt. It keeps them where the primary's is. */
+/* Both borrowed. */
 struct twins {
     const struct capture_options *options;
     const struct capture_counters *counters;
 };
+
+/* The body of a thread, which ends on the halt. It keeps them where the primary's is. */
 void *twins_keep(void *twins);
 
 /* Whether that plan has any. */

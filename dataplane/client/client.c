@@ -55,7 +55,7 @@ static bool is_too_long(const char *text)
     return text != NULL && strlen(text) > TAILRACE_TEXT_LIMIT;
 }
 
-static void put_text(struct buffer *buffer, const char *text)
+static void put_optional_string(struct buffer *buffer, const char *text)
 {
     put_string(buffer, text != NULL ? text : "");
 }
@@ -70,9 +70,9 @@ static enum tailrace_status say_hello(struct tailrace *self, const char *queue, 
     put_u32(&hello, WIRE_VERSION);
     put_u8(&hello, queue != NULL ? self->flags : 0);
     put_u64(&hello, self->nonce);
-    put_text(&hello, self->name);
-    put_text(&hello, queue);
-    put_text(&hello, host);
+    put_optional_string(&hello, self->name);
+    put_optional_string(&hello, queue);
+    put_optional_string(&hello, host);
     frame_end(&hello);
     struct reader answer = {0};
     enum tailrace_status status = line_open(&self->line, &hello, deadline, &answer);
@@ -391,8 +391,8 @@ enum tailrace_status tailrace_get(struct tailrace *connection,
     frame_begin(&connection->request, REQUEST_GET);
     put_u32(&connection->request, (uint32_t)wait_ms);
     put_u32(&connection->request, (uint32_t)capacity);
-    put_text(&connection->request, chosen.id);
-    put_text(&connection->request, chosen.correlation);
+    put_optional_string(&connection->request, chosen.id);
+    put_optional_string(&connection->request, chosen.correlation);
     uint64_t span = (uint64_t)(wait_ms >= 0 ? wait_ms : COMING_PATIENCE_MS) * MILLISECOND;
     uint64_t busy_until = wait_ms == TAILRACE_FOREVER ? NEVER : clock_now() + span;
     struct reader answer = {0};

@@ -151,7 +151,7 @@ static void renew_trust(struct credentials *credentials)
     const struct pem *texts = credentials->trust_files.texts;
     struct error error;
     publish(credentials, trust_renew(credentials->trust, &texts[0], &texts[1], &error),
-            identity_hold(credentials->identity));
+            identity_retain(credentials->identity));
     if (error.kind != ERROR_NONE)
         log_error("authority_faulty", credentials->subject,
                   "%s (what that file said before still counts)", error.text);
@@ -186,7 +186,8 @@ static void consider_successor(struct credentials *credentials)
         warn_of_keeping(credentials, &error);
         return;
     }
-    publish(credentials, trust_hold(credentials->trust), g_steal_pointer(&credentials->successor));
+    publish(credentials, trust_retain(credentials->trust),
+            g_steal_pointer(&credentials->successor));
     g_autofree char *expiry = expiry_text(credentials);
     log_info("certificate_changed", credentials->subject,
              "now uses the new certificate in %s, which expires at %s",
@@ -253,8 +254,8 @@ bool credentials_update_view(struct credentials *credentials, struct credentials
     credentials_clear_view(view);
     pthread_mutex_lock(&credentials->lock);
     *view = (struct credentials_view){atomic_load(&credentials->edition),
-                                      trust_hold(credentials->trust),
-                                      identity_hold(credentials->identity)};
+                                      trust_retain(credentials->trust),
+                                      identity_retain(credentials->identity)};
     pthread_mutex_unlock(&credentials->lock);
     return true;
 }

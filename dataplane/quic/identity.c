@@ -84,7 +84,7 @@ struct identity *identity_new(const struct pem *certificate, const struct pem *p
     return NULL;
 }
 
-struct identity *identity_hold(struct identity *identity)
+struct identity *identity_retain(struct identity *identity)
 {
     atomic_fetch_add(&identity->references, 1);
     return identity;

@@ -12,7 +12,7 @@ struct identity;
 struct identity *identity_new(const struct pem *certificate, const struct pem *private_key,
                               struct error *error);
 
-struct identity *identity_hold(struct identity *identity);
+struct identity *identity_retain(struct identity *identity);
 
 /* NULL is allowed. */
 void identity_release(struct identity *identity);

@@ -208,7 +208,7 @@ static int set_credentials(struct tls_session *session)
     if (tls->credentials == NULL)
         return gnutls_credentials_set(session->handle, GNUTLS_CRD_PSK,
                                       session->server ? (void *)tls->server : (void *)tls->client);
-    session->identity = identity_hold(tls->view.identity);
+    session->identity = identity_retain(tls->view.identity);
     gnutls_session_set_verify_function(session->handle, verify_peer);
     if (session->server)
         gnutls_certificate_server_set_request(session->handle, GNUTLS_CERT_REQUIRE);

@@ -39,7 +39,7 @@ static struct trust *allocate(void)
     return trust;
 }
 
-struct trust *trust_hold(struct trust *trust)
+struct trust *trust_retain(struct trust *trust)
 {
     atomic_fetch_add(&trust->references, 1);
     return trust;

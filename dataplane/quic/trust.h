@@ -35,7 +35,7 @@ struct trust *trust_new(const struct pem *authority, const struct pem *revoked,
 struct trust *trust_renew(const struct trust *earlier, const struct pem *authority,
                           const struct pem *revoked, struct error *error);
 
-struct trust *trust_hold(struct trust *trust);
+struct trust *trust_retain(struct trust *trust);
 
 /* NULL is allowed. */
 void trust_release(struct trust *trust);
