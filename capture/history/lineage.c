@@ -10,7 +10,7 @@ struct lineage {
  * was dropped leaves no row, but the decoder sees by itself that the key is missing. */
 static const char writers_sql[] =
     "WITH RECURSIVE chosen AS"
-    " (SELECT oid, reltoastrelid FROM pg_class WHERE oid = ANY ($1::oid[])),"
+    "  (SELECT oid, reltoastrelid FROM pg_class WHERE oid = ANY ($1::oid[])),"
     " family (root, member) AS (SELECT oid, oid FROM chosen"
     "  UNION SELECT root, inhparent FROM family JOIN pg_inherits ON inhrelid = member),"
     " held (root, type) AS (SELECT attrelid, atttypid FROM chosen"
@@ -26,12 +26,12 @@ static const char writers_sql[] =
     "   JOIN pg_namespace n ON n.oid = relnamespace"
     "  UNION ALL SELECT root, i.xmin FROM family JOIN pg_inherits i ON inhrelid = member"
     "  UNION ALL SELECT chosen.oid, c.xmin FROM chosen"
-    " JOIN pg_class c ON c.oid = chosen.reltoastrelid"
+    "   JOIN pg_class c ON c.oid = chosen.reltoastrelid"
     "  UNION ALL SELECT attrelid, a.xmin FROM chosen JOIN pg_attribute a ON attrelid = chosen.oid"
     "  UNION ALL SELECT indrelid, i.xmin FROM chosen JOIN pg_index i ON indrelid = chosen.oid"
     "   WHERE indisprimary OR indisreplident"
     "  UNION ALL SELECT root, unnest(ARRAY[t.xmin, n.xmin]) FROM held"
-    " JOIN pg_type t ON t.oid = type JOIN pg_namespace n ON n.oid = typnamespace"
+    "   JOIN pg_type t ON t.oid = type JOIN pg_namespace n ON n.oid = typnamespace"
     "  UNION ALL SELECT root, e.xmin FROM held JOIN pg_enum e ON enumtypid = type"
     "  UNION ALL SELECT root, a.xmin FROM held JOIN pg_type t ON t.oid = type"
     "   JOIN pg_attribute a ON attrelid = t.typrelid"
