@@ -40,13 +40,24 @@ char *secret_mask(const char *key, const char *value)
     return g_strdup(key_is_secret(key) ? MASK : value);
 }
 
+/* As [--set=][SECTION.]KEY=VALUE. A `database` stays in sight unless it has a password. */
+static bool sets_secret(const char *word)
+{
+    g_autofree char *name = g_ascii_strdown(word + (g_str_has_prefix(word, "--set=") ? 6 : 0), -1);
+    char *equals = strchr(name, '=');
+    if (equals == NULL)
+        return false;
+    *equals = '\0';
+    const char *dot = strchr(g_strstrip(name), '.');
+    const char *key = dot != NULL && !g_str_has_prefix(name, KAFKA_KEY_PREFIX) ? dot + 1 : name;
+    return key_is_secret(key) && strcmp(key, "database") != 0;
+}
+
 void secrets_hide_arguments(char **words)
 {
     for (char **word = words + 1; *word != NULL; word++) {
-        if (g_regex_match_simple(
-                "password *=|://[^/]*:.*@|\\b(http_token|webhook|smtp|command|pause|point|resume"
-                "|trigger) *=",
-                *word, G_REGEX_RAW | G_REGEX_CASELESS, 0))
+        if (sets_secret(*word) || g_regex_match_simple("password *=|://[^/]*:.*@", *word,
+                                                       G_REGEX_RAW | G_REGEX_CASELESS, 0))
             memset(*word, '*', strlen(*word));
     }
 }

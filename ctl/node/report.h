@@ -9,9 +9,6 @@
 #include "dataplane/runtime/health.h"
 #include "store/queue/queue.h"
 
-/* For a request from another node that makes no sense here. */
-#define FIX_SAME_RELEASE "run the same release of Tailrace on every node"
-
 /* Any bytes become valid text. */
 json_t *report_text(const char *text);
 

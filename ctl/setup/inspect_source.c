@@ -158,13 +158,10 @@ static void inspect_mode(struct inspection *inspection, struct inspected_site *a
                        "have the sequences of subscription %s step by %u on every node that "
                        "writes, so that each takes other numbers; they stay so after `remove`",
                        subscription->name, subscription->stripes);
-    g_autoptr(GString) oids = g_string_new("{0");
-    for (unsigned index = 0; index < inventory->tables->len; index++)
-        g_string_append_printf(oids, ",%u",
-                               ((const struct source_table *)inventory->tables->pdata[index])->oid);
+    g_autofree char *oids = source_tables_oids(inventory->tables);
     struct error fault;
     if (subscription->policy.mode == MODE_PEERS &&
-        !rules_require_immediate(at->pg, g_string_append_c(oids, '}')->str, &fault))
+        !rules_require_immediate(at->pg, oids, &fault))
         inspection_add(inspection, FINDING_PROBLEM, at, "%s", fault.text);
 }
 

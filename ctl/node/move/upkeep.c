@@ -90,13 +90,7 @@ char *upkeep_list_tables(struct pg *pg, const struct progress_key *key,
                         " AND phase NOT IN ('gone', 'removed', 'awaited')",
                         PG_ARGUMENTS(key->cluster, key->subscription), error);
     g_autoptr(inventory_handle) inventory = inventory_take(pg, subscription->selection, error);
-    if (inventory == NULL)
-        return NULL;
-    GString *oids = g_string_new("{0");
-    for (unsigned index = 0; index < inventory->tables->len; index++)
-        g_string_append_printf(oids, ",%u",
-                               ((const struct source_table *)inventory->tables->pdata[index])->oid);
-    return g_string_free(g_string_append_c(oids, '}'), FALSE);
+    return inventory != NULL ? source_tables_oids(inventory->tables) : NULL;
 }
 
 static bool note_breach(const struct site *site, const char *subscription, const char *what,
