@@ -9,7 +9,6 @@
 #include "apply/conflict/row_sql.h"
 #include "apply/load/loader.h"
 #include "dataplane/base/lsn.h"
-#include "store/control/claim.h"
 #include "store/control/exceptions.h"
 #include "store/control/moves.h"
 

@@ -184,7 +184,6 @@ static void add_facts(struct composer *composer)
     const struct source_change *change = exception->change;
     g_autofree char *table = qualified_name_text(composer->shape->name);
     g_autofree char *time = value_time_text(change->commit_time);
-    g_autofree char *xid = g_strdup_printf("%u", change->xid);
     add_text(composer, exception->key->cluster, "text");
     add_text(composer, exception->key->subscription, "text");
     /* A target that has the table can hold its name, by which the record is found again. */
@@ -192,7 +191,7 @@ static void add_facts(struct composer *composer)
                 composer->form == RECORD_AT_ALL_COST && exception->binding == NULL);
     add_text(composer, lsn_text(change->position).text, "pg_lsn");
     add_text(composer, time, "timestamptz");
-    add_text(composer, xid, "int8");
+    add_text(composer, number_text(change->xid).text, "int8");
     add_text(composer, change_kind_name(change->kind), "text");
     add_text(composer, exception->reason, "text");
     add_text(composer, strcmp(exception->state, EXCEPTION_FORCED) == 0 ? "t" : "f", "bool");

@@ -76,9 +76,9 @@ char *sequences_passing(struct pg *pg, const char *cluster, struct error *error)
 bool sequences_leap(struct pg *pg, const char *oids, unsigned margin, bool only_if_behind,
                     json_t *notes, struct error *error)
 {
-    g_autofree char *steps = g_strdup_printf("%u", margin);
-    g_autoptr(PGresult) rows = pg_query(
-        pg, leap_sequences_sql, PG_ARGUMENTS(oids, steps, only_if_behind ? "t" : "f"), error);
+    g_autoptr(PGresult) rows =
+        pg_query(pg, leap_sequences_sql,
+                 PG_ARGUMENTS(oids, number_text(margin).text, only_if_behind ? "t" : "f"), error);
     for (int row = 0; row < PQntuples(rows); row++) {
         g_autofree char *name = g_utf8_make_valid(PQgetvalue(rows, row, 0), -1);
         if (PQgetisnull(rows, row, 1))

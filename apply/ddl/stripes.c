@@ -2,7 +2,6 @@
 
 #include "dataplane/base/embed.h"
 #include "dataplane/base/lsn.h"
-#include "store/control/claim.h"
 #include "store/control/schema.h"
 
 EMBED_TEXT(stripe_sequences_sql, "apply/ddl/stripe_sequences.sql");

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "dataplane/base/lsn.h"
-#include "store/control/claim.h"
 
 /* Qualified in full, since a retry has the users' search path. */
 #define CHOSEN                                                      \

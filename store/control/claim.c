@@ -1,7 +1,5 @@
 #include "store/control/claim.h"
 
-#include <inttypes.h>
-
 bool claim_join(struct pg *pg, const struct progress_key *key, const char *claim,
                 struct error *error)
 {
@@ -15,11 +13,4 @@ bool claim_begin(struct pg *pg, const struct progress_key *key, const char *clai
     return pg_run(pg, "SELECT pg_terminate_backend(pid)" CLAIM_OTHER_HOLDERS,
                   PG_ARGUMENTS(key->cluster, key->subscription, claim), error) &&
            pg_run(pg, "BEGIN; SET LOCAL lock_timeout = '2s'", NULL, error);
-}
-
-struct number_text number_text(uint64_t number)
-{
-    struct number_text result;
-    g_snprintf(result.text, sizeof result.text, "%" PRId64, (int64_t)number);
-    return result;
 }

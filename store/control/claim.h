@@ -9,8 +9,6 @@
 #define CLAIM_STREAM "tailrace "
 #define CLAIM_LOADS "tailrace loads "
 
-#define OUR_ROWS " WHERE cluster = $1 AND subscription = $2"
-
 /* These take the cluster, the subscription and the claim. */
 #define CLAIM_LOCK_KEYS "hashtext($3 || $1), hashtext($2)"
 #define CLAIM_OTHER_HOLDERS                                                                   \
@@ -25,10 +23,3 @@ bool claim_join(struct pg *pg, const struct progress_key *key, const char *claim
 /* Ends the other connections of the claim, and begins the transaction that raises its epoch. */
 bool claim_begin(struct pg *pg, const struct progress_key *key, const char *claim,
                  struct error *error);
-
-struct number_text {
-    char text[24];
-};
-
-/* As a bigint. */
-struct number_text number_text(uint64_t number);

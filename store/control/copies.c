@@ -4,7 +4,6 @@
 #include <xxhash.h>
 
 #include "dataplane/base/lsn.h"
-#include "store/control/claim.h"
 
 #define OUR_COPY OUR_ROWS " AND table_name = $3"
 

@@ -1,7 +1,6 @@
 #include "store/control/cuts.h"
 
 #include "dataplane/base/lsn.h"
-#include "store/control/claim.h"
 #include "store/control/schema.h"
 
 bool cuts_store(struct pg *pg, const struct progress_key *key, const char *table, const json_t *cut,

@@ -1,7 +1,6 @@
 #include "store/control/exceptions.h"
 
 #include "dataplane/base/lsn.h"
-#include "store/control/claim.h"
 
 bool exceptions_have(struct pg *pg, const struct progress_key *key, const char *table,
                      uint64_t position, const char *reason, bool *found, struct error *error)
@@ -91,8 +90,6 @@ bool skips_forget(struct pg *pg, const struct progress_key *key, uint64_t positi
 bool exceptions_count(struct pg *pg, const struct progress_key *key,
                       struct exception_counts *counts, struct error *error)
 {
-    g_autofree char *last = g_strdup_printf("%" G_GINT64_FORMAT, counts->last_id);
-    g_autofree char *limit = g_strdup_printf("%d", EXCEPTIONS_COUNT_LIMIT);
     g_autoptr(PGresult) found = pg_query_often(
         pg,
         "SELECT (SELECT count(*) FROM (SELECT FROM tailrace.exceptions WHERE cluster = $1"
@@ -100,7 +97,9 @@ bool exceptions_count(struct pg *pg, const struct progress_key *key,
         " count(*) FILTER (WHERE NOT applied), count(*) FILTER (WHERE reason = 'oksqlstate'),"
         " (SELECT coalesce(max(id), 0) FROM tailrace.exceptions) FROM tailrace.exceptions"
         " WHERE id > nullif($3::bigint, -1) AND cluster = $1 AND subscription = $2",
-        PG_ARGUMENTS(key->cluster, key->subscription, last, limit), error);
+        PG_ARGUMENTS(key->cluster, key->subscription, number_text((uint64_t)counts->last_id).text,
+                     number_text(EXCEPTIONS_COUNT_LIMIT).text),
+        error);
     if (found == NULL)
         return false;
     counts->open = (uint64_t)pg_number(found, 0, 0);

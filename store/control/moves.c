@@ -1,7 +1,6 @@
 #include "store/control/moves.h"
 
 #include "dataplane/base/lsn.h"
-#include "store/control/claim.h"
 #include "store/control/schema.h"
 #include "store/topology/course.h"
 

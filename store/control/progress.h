@@ -12,6 +12,9 @@ struct progress_key {
     const char *subscription;
 };
 
+/* The condition for a key's rows, in a statement whose first two arguments are that key. */
+#define OUR_ROWS " WHERE cluster = $1 AND subscription = $2"
+
 enum {
     PROGRESS_IDENTITY_SIZE = 64
 };

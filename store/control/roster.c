@@ -1,7 +1,5 @@
 #include "store/control/roster.h"
 
-#include "store/control/claim.h"
-
 json_t *roster_read_index(struct pg *pg, const struct progress_key *key, struct error *error)
 {
     g_autoptr(PGresult) rows =

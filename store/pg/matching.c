@@ -30,10 +30,9 @@ struct matching *matching_new(struct pg *pg, uint32_t table, const GPtrArray *na
 {
     g_autoptr(matching_handle) matching = g_new(struct matching, 1);
     *matching = (struct matching){pg, g_array_new(FALSE, FALSE, sizeof(Oid)), g_string_new(NULL)};
-    g_autofree char *oid = g_strdup_printf("%u", table);
     for (unsigned index = 0; index < names->len; index++) {
-        g_autoptr(PGresult) column =
-            pg_query(pg, equality_sql, PG_ARGUMENTS(oid, names->pdata[index]), error);
+        g_autoptr(PGresult) column = pg_query(
+            pg, equality_sql, PG_ARGUMENTS(number_text(table).text, names->pdata[index]), error);
         if (column != NULL && PQntuples(column) == 0)
             fail(error, ERROR_UNAVAILABLE, "a column of the key has just been dropped or renamed");
         if (PQntuples(column) == 0)

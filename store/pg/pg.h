@@ -14,6 +14,7 @@
 #include "dataplane/message/row.h"
 #include "dataplane/message/table.h"
 #include "dataplane/runtime/halt.h"
+#include "store/pg/sql.h"
 
 struct state;
 struct pg;
@@ -197,14 +198,6 @@ static inline int64_t pg_number(const PGresult *result, int row, int column)
 {
     return g_ascii_strtoll(PQgetvalue(result, row, column), NULL, 10);
 }
-
-/* For building statements. Always quoted. */
-void sql_append_identifier(GString *sql, const char *identifier);
-void sql_append_literal(GString *sql, const char *text);
-void sql_append_name(GString *sql, struct qualified_name name);
-
-/* Adds an item to the text of an array, which starts as "" or "{}". */
-void pg_list_add(GString *literal, const char *item);
 
 typedef struct pg pg_handle;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pg_handle, pg_close)
