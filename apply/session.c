@@ -20,6 +20,11 @@ bool session_use_own_path(struct pg *pg, bool for_transaction, struct error *err
         PG_ARGUMENTS(pg_identity(pg)->search_path, for_transaction ? "true" : "false"), error);
 }
 
+bool session_use_narrow_path(struct pg *pg, struct error *error)
+{
+    return pg_run(pg, "SET LOCAL search_path = pg_catalog, pg_temp", NULL, error);
+}
+
 /* Unlike pg_stat_activity, pg_stat_database hides nothing from an ordinary role. */
 bool session_require_spare_connection(struct pg *pg, struct error *error)
 {

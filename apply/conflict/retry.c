@@ -41,7 +41,7 @@ static struct planned_table *find_table(struct retry *retry, struct table *table
     g_autoptr(binding_handle) binding = NULL;
     if (planned != NULL)
         return planned;
-    if (!pg_run(retry->pg, "SET LOCAL search_path = pg_catalog, pg_temp", NULL, error) ||
+    if (!session_use_narrow_path(retry->pg, error) ||
         binding_new(retry->pg, table, false, &binding, error) != FIT_GOOD ||
         !session_use_own_path(retry->pg, true, error))
         return NULL;
