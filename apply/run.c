@@ -162,7 +162,7 @@ static void set_back(struct run *run, struct apply_outcome *outcome)
 static void learn_of_hand_overs(struct run *run, const struct agent_event *cause, bool within)
 {
     if (cause->step.binding == NULL || !binding_has_hand_overs(cause->step.binding) ||
-        (strcmp(cause->sqlstate, "23505") != 0 && strcmp(cause->sqlstate, "23P01") != 0))
+        !pg_is_clash(cause->sqlstate))
         return;
     planner_take_care(run->planner, cause->step.binding, within);
     counter_add(&run->counters->unique_retries, 1);

@@ -65,12 +65,6 @@ static void send_last(struct pg_agent *agent, enum control control, int64_t expe
     agent->duty = DUTY_REPORT;
 }
 
-static void put_text(struct pg_agent *agent, const char *text)
-{
-    put_be32(&agent->scratch, (uint32_t)strlen(text));
-    put_bytes(&agent->scratch, text, strlen(text));
-}
-
 static void put_number(struct pg_agent *agent, uint64_t number)
 {
     put_be32(&agent->scratch, sizeof number);
@@ -80,13 +74,13 @@ static void put_number(struct pg_agent *agent, uint64_t number)
 static void put_marker(struct pg_agent *agent)
 {
     g_autofree char *marker = marker_origin(agent->key.cluster, agent->batch->origin);
-    put_text(agent, marker);
+    pg_put_text(&agent->scratch, marker);
 }
 
 static void put_advance(struct pg_agent *agent)
 {
-    put_text(agent, agent->key.cluster);
-    put_text(agent, agent->key.subscription);
+    pg_put_text(&agent->scratch, agent->key.cluster);
+    pg_put_text(&agent->scratch, agent->key.subscription);
     put_number(agent, agent->epoch);
     put_number(agent, agent->position);
     put_number(agent, agent->batch->span.through.position);

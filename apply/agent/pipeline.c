@@ -249,9 +249,8 @@ static void judge(struct pipeline *pipeline, const struct awaited *awaited, PGre
         g_hash_table_remove(pipeline->prepared, request->statement);
     if (ran && request->answer != NULL && PQntuples(result) > 0)
         *request->answer = PQcopyResult(result, PG_COPYRES_TUPLES);
-    if (pipeline->failed ||
-        (ran && (request->expected_rows == ANY_ROW_COUNT ||
-                 g_ascii_strtoll(PQcmdTuples(result), NULL, 10) == request->expected_rows)))
+    if (pipeline->failed || (ran && (request->expected_rows == ANY_ROW_COUNT ||
+                                     (int64_t)pg_row_count(result) == request->expected_rows)))
         return;
     struct pipeline_failure *failure = &pipeline->failure;
     pipeline->failed = true;

@@ -59,7 +59,7 @@ static bool run_step(struct pg *pg, const struct batch *batch, struct error *err
         pg_query_fields(pg, statement->sql, statement->types, batch_parameters(batch, 0),
                         statement->encoding, error);
     if (result == NULL || step->expected_rows == ANY_ROW_COUNT ||
-        g_ascii_strtoll(PQcmdTuples(result), NULL, 10) == step->expected_rows)
+        (int64_t)pg_row_count(result) == step->expected_rows)
         return result != NULL;
     const struct agent_event failure = {.step = *step, .wrong_count = true};
     return fail(error, ERROR_OPERATOR, "%s", agent_failure_cause(&failure));

@@ -29,7 +29,7 @@ bool loader_delete_rows(struct pg *pg, const struct binding *binding, const char
     g_autofree char *sql =
         g_strconcat("DELETE FROM ", binding->sql_rows, " WHERE ", condition, NULL);
     g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
-    *count = result != NULL ? g_ascii_strtoull(PQcmdTuples(result), NULL, 10) : 0;
+    *count = result != NULL ? pg_row_count(result) : 0;
     return result != NULL;
 }
 

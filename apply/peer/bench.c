@@ -171,10 +171,8 @@ bool bench_await_barrier(struct bench *bench)
 
 void bench_signal(struct bench *bench, const char *marker, const char *rest)
 {
-    struct buffer *parameters = add_control(bench, bench->signal);
-    put_be32(parameters, (uint32_t)(strlen(marker) + strlen(rest)));
-    put_bytes(parameters, marker, strlen(marker));
-    put_bytes(parameters, rest, strlen(rest));
+    g_autofree char *content = g_strconcat(marker, rest, NULL);
+    pg_put_text(add_control(bench, bench->signal), content);
 }
 
 bool bench_record(struct bench *bench, const struct source_change *change,

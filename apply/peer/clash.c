@@ -18,11 +18,6 @@ static void free_rival(void *item)
     g_free(rival);
 }
 
-bool clash_is_the_cause(const struct agent_event *failure)
-{
-    return strcmp(failure->sqlstate, "23505") == 0 || strcmp(failure->sqlstate, "23P01") == 0;
-}
-
 static void add_search(struct bench *bench, const struct merged_write *write)
 {
     const struct binding *binding = write->row->binding;

@@ -8,9 +8,7 @@
 
 #include "apply/peer/merge.h"
 
-bool clash_is_the_cause(const struct agent_event *failure);
-
-/* For a write that was refused for that. `rows` are the batch's (of struct merged_row). Unless it
- * sets `*is_lost`, the write is to be ruled on again. Blocks. */
+/* For a write that was refused for a clash. `rows` are the batch's (of struct merged_row). Unless
+ * it sets `*is_lost`, the write is to be ruled on again. Blocks. */
 bool clash_settle(struct bench *bench, const struct merged_write *write, GHashTable *rows,
                   bool *is_lost);

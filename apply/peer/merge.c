@@ -250,7 +250,7 @@ static bool merge_write(struct merge *merge, const struct merged_write *write)
             note_written(merge, write, ruling);
         if (trial != TRIAL_REFUSED)
             return trial == TRIAL_PASSED;
-        bool is_lost = tries == TRY_LIMIT || !clash_is_the_cause(&bench->event);
+        bool is_lost = tries == TRY_LIMIT || !pg_is_clash(bench->event.sqlstate);
         if (is_lost ? !bench_excuse(bench, write->change)
                     : !clash_settle(bench, write, merge->rows, &is_lost))
             return false;

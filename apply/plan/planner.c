@@ -184,9 +184,7 @@ static void write_truncate(struct planner *planner)
 {
     if (planner->truncated->len == 0)
         return;
-    struct buffer *parameters = batch_add(planner->batch, planner->truncate_step);
-    put_be32(parameters, (uint32_t)planner->truncated->len);
-    put_bytes(parameters, planner->truncated->str, planner->truncated->len);
+    pg_put_text(batch_add(planner->batch, planner->truncate_step), planner->truncated->str);
     g_string_truncate(planner->truncated, 0);
 }
 

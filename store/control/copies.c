@@ -43,14 +43,13 @@ bool copies_store(struct pg *pg, const struct progress_key *key, const char *tab
 bool copies_add_pages(struct pg *pg, const struct progress_key *key, const char *table,
                       struct page_range pages, uint64_t rows, struct error *error)
 {
-    g_autoptr(PGresult) result = pg_query_often(
+    return pg_run_often(
         pg,
         "UPDATE tailrace.copies SET pages = pages + int8multirange(int8range($4, $5)),"
         " row_count = row_count + $6" OUR_COPY,
         PG_ARGUMENTS(key->cluster, key->subscription, table, number_text(pages.first).text,
                      number_text(pages.end).text, number_text(rows).text),
         error);
-    return result != NULL;
 }
 
 static bool drop_stages(struct pg *pg, const PGresult *stages, struct error *error)

@@ -1,6 +1,5 @@
 #include "store/control/cuts.h"
 
-#include "dataplane/base/lsn.h"
 #include "store/control/schema.h"
 
 bool cuts_store(struct pg *pg, const struct progress_key *key, const char *table, const json_t *cut,
@@ -22,11 +21,8 @@ PGresult *cuts_find(struct pg *pg, const struct progress_key *key, const char *t
 bool cuts_highest(struct pg *pg, const struct progress_key *key, const char *node,
                   uint64_t *position, struct error *error)
 {
-    g_autofree char *highest =
-        pg_value(pg, "SELECT max((cut ->> $3)::pg_lsn) FROM tailrace.tables" OUR_ROWS,
-                 PG_ARGUMENTS(key->cluster, key->subscription, node), error);
-    *position = highest != NULL ? lsn_parse(highest) : 0;
-    return highest != NULL;
+    return pg_position(pg, "SELECT max((cut ->> $3)::pg_lsn) FROM tailrace.tables" OUR_ROWS,
+                       PG_ARGUMENTS(key->cluster, key->subscription, node), position, error);
 }
 
 bool cuts_forget(struct pg *pg, const struct progress_key *key, const char *node,

@@ -18,13 +18,11 @@ bool exceptions_have(struct pg *pg, const struct progress_key *key, const char *
 bool exceptions_first_stop(struct pg *pg, const struct progress_key *key, uint64_t after,
                            uint64_t *position, struct error *error)
 {
-    g_autofree char *first =
-        pg_value(pg,
-                 "SELECT min(source_position) FROM tailrace.exceptions" OUR_ROWS
-                 " AND state = '" EXCEPTION_STOPPED "' AND source_position > $3",
-                 PG_ARGUMENTS(key->cluster, key->subscription, lsn_text(after).text), error);
-    *position = first != NULL ? lsn_parse(first) : 0;
-    return first != NULL;
+    return pg_position(pg,
+                       "SELECT min(source_position) FROM tailrace.exceptions" OUR_ROWS
+                       " AND state = '" EXCEPTION_STOPPED "' AND source_position > $3",
+                       PG_ARGUMENTS(key->cluster, key->subscription, lsn_text(after).text),
+                       position, error);
 }
 
 bool exceptions_note_passed(struct pg *pg, const struct progress_key *key, bool *left,
@@ -45,12 +43,10 @@ bool exceptions_note_passed(struct pg *pg, const struct progress_key *key, bool 
 bool exceptions_note_reloaded(struct pg *pg, const struct progress_key *key, const char *table,
                               struct error *error)
 {
-    g_autoptr(PGresult) result =
-        pg_query_often(pg,
-                       "UPDATE tailrace.exceptions SET state = 'reloaded'" OUR_ROWS
-                       " AND table_name = $3 AND state IN ('stopped', 'kept')",
-                       PG_ARGUMENTS(key->cluster, key->subscription, table), error);
-    return result != NULL;
+    return pg_run_often(pg,
+                        "UPDATE tailrace.exceptions SET state = 'reloaded'" OUR_ROWS
+                        " AND table_name = $3 AND state IN ('stopped', 'kept')",
+                        PG_ARGUMENTS(key->cluster, key->subscription, table), error);
 }
 
 bool skips_add(struct pg *pg, const struct progress_key *key, uint64_t position,

@@ -35,13 +35,11 @@ bool moves_store_courses(struct pg *pg, const char *cluster, const json_t *cours
 bool moves_seal(struct pg *pg, const struct progress_key *key, uint64_t ticket, uint64_t *position,
                 struct error *error)
 {
-    g_autofree char *stored =
-        pg_value(pg,
-                 "INSERT INTO tailrace.progress (cluster, subscription, seal) VALUES ($1, $2, $3)"
-                 " ON CONFLICT (cluster, subscription) DO UPDATE SET seal = $3 RETURNING position",
-                 PG_ARGUMENTS(key->cluster, key->subscription, number_text(ticket).text), error);
-    *position = stored != NULL ? lsn_parse(stored) : 0;
-    return stored != NULL;
+    return pg_position(
+        pg,
+        "INSERT INTO tailrace.progress (cluster, subscription, seal) VALUES ($1, $2, $3)"
+        " ON CONFLICT (cluster, subscription) DO UPDATE SET seal = $3 RETURNING position",
+        PG_ARGUMENTS(key->cluster, key->subscription, number_text(ticket).text), position, error);
 }
 
 bool moves_spend_ticket(struct pg *pg, const struct progress_key *key, uint64_t ticket,
@@ -55,11 +53,8 @@ bool moves_spend_ticket(struct pg *pg, const struct progress_key *key, uint64_t 
 bool moves_read_merged(struct pg *pg, const struct progress_key *key, uint64_t *position,
                        struct error *error)
 {
-    g_autofree char *stored =
-        pg_value(pg, "SELECT position FROM tailrace.merged" OUR_ROWS " AND xid = 0",
-                 PG_ARGUMENTS(key->cluster, key->subscription), error);
-    *position = stored != NULL ? lsn_parse(stored) : 0;
-    return stored != NULL;
+    return pg_position(pg, "SELECT position FROM tailrace.merged" OUR_ROWS " AND xid = 0",
+                       PG_ARGUMENTS(key->cluster, key->subscription), position, error);
 }
 
 bool moves_note_merged(struct pg *pg, const struct progress_key *key, uint64_t position,

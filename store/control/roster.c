@@ -57,15 +57,13 @@ bool roster_store(struct pg *pg, const struct progress_key *key, const char *obj
     /* SQL cannot take the facts apart, since not every encoding has what their escapes stand for.
      */
     g_autofree char *schema = pg_storable_text(pg, fact_text(object, "schema"));
-    g_autoptr(PGresult) result =
-        pg_query_often(pg,
-                       "INSERT INTO tailrace.objects VALUES ($1, $2, $3, $4, $5, $6, DEFAULT, $7)"
-                       " ON CONFLICT (cluster, subscription, key)"
-                       " DO UPDATE SET (name, facts, digest, schema_name) = ($4, $5, $6, $7)",
-                       PG_ARGUMENTS(key->cluster, key->subscription, object_key, name, facts,
-                                    number_text(digest).text, schema),
-                       error);
-    return result != NULL;
+    return pg_run_often(pg,
+                        "INSERT INTO tailrace.objects VALUES ($1, $2, $3, $4, $5, $6, DEFAULT, $7)"
+                        " ON CONFLICT (cluster, subscription, key)"
+                        " DO UPDATE SET (name, facts, digest, schema_name) = ($4, $5, $6, $7)",
+                        PG_ARGUMENTS(key->cluster, key->subscription, object_key, name, facts,
+                                     number_text(digest).text, schema),
+                        error);
 }
 
 bool roster_store_contents(struct pg *pg, const struct progress_key *key, const char *object_key,

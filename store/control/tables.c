@@ -71,7 +71,7 @@ bool tables_store(struct pg *pg, const struct progress_key *key, const char *tab
         return pg_run(pg, "DELETE FROM tailrace.tables" OUR_ROWS " AND table_name = $3",
                       PG_ARGUMENTS(key->cluster, key->subscription, table), error);
     g_autofree char *detail = pg_storable_text(pg, stored->detail);
-    g_autoptr(PGresult) result = pg_query_often(
+    return pg_run_often(
         pg,
         "INSERT INTO tailrace.tables"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, to_timestamp($10::bigint / 1e6), $11)"
@@ -83,7 +83,6 @@ bool tables_store(struct pg *pg, const struct progress_key *key, const char *tab
                      number_text(stored->oid).text, number_text((uint64_t)stored->retry_after).text,
                      stored->method),
         error);
-    return result != NULL;
 }
 
 bool tables_rename(struct pg *pg, const struct progress_key *key, const char *table,
@@ -109,12 +108,11 @@ bool tables_rename_column(struct pg *pg, const struct progress_key *key, const c
 bool tables_store_columns(struct pg *pg, const struct progress_key *key, const char *table,
                           const char *names, bool more, struct error *error)
 {
-    g_autoptr(PGresult) result = pg_query_often(
+    return pg_run_often(
         pg,
         "UPDATE tailrace.tables SET columns = ARRAY(SELECT unnest($4::text[])"
         " UNION SELECT unnest(columns) WHERE $5)" OUR_ROWS " AND table_name = $3",
         PG_ARGUMENTS(key->cluster, key->subscription, table, names, more ? "t" : "f"), error);
-    return result != NULL;
 }
 
 PGresult *tables_new_columns(struct pg *pg, const struct progress_key *key, const char *table,
@@ -151,7 +149,7 @@ bool tables_store_destination(struct pg *pg, const struct progress_key *key,
     const char *share = NULL;
     g_autofree char *target = target_name(table, &share);
     g_autofree char *label = qualified_name_text(table->shape.name);
-    g_autoptr(PGresult) result = pg_query_often(
+    return pg_run_often(
         pg,
         "UPDATE tailrace.tables SET (target_name, share, mapping) = ($4, $5, $6)" OUR_ROWS
         " AND table_name = $3 AND ($7 OR contents <> 'ours')"
@@ -159,7 +157,6 @@ bool tables_store_destination(struct pg *pg, const struct progress_key *key,
         PG_ARGUMENTS(key->cluster, key->subscription, label, target, share,
                      number_text(table->shape.destination.mapping).text, loaded ? "t" : "f"),
         error);
-    return result != NULL;
 }
 
 static bool refuse_writer(const char *target, const PGresult *writers, int row, struct error *error)

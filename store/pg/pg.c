@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "dataplane/base/lsn.h"
 #include "store/pg/session.h"
 
 enum {
@@ -308,6 +309,12 @@ bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct
     return result != NULL;
 }
 
+bool pg_run_often(struct pg *pg, const char *sql, const char *const *arguments, struct error *error)
+{
+    g_autoptr(PGresult) result = pg_query_often(pg, sql, arguments, error);
+    return result != NULL;
+}
+
 bool pg_try(struct pg *pg, const char *sql, struct error *error)
 {
     if (PQtransactionStatus(pg->connection) == PQTRANS_IDLE)
@@ -343,6 +350,14 @@ char *pg_value(struct pg *pg, const char *sql, const char *const *arguments, str
     if (result == NULL)
         return NULL;
     return g_strdup(PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "");
+}
+
+bool pg_position(struct pg *pg, const char *sql, const char *const *arguments, uint64_t *position,
+                 struct error *error)
+{
+    g_autofree char *text = pg_value(pg, sql, arguments, error);
+    *position = text != NULL ? lsn_parse(text) : 0;
+    return text != NULL;
 }
 
 const char *pg_own_encoding(const struct pg *pg)
@@ -419,6 +434,6 @@ bool pg_copy_end(struct pg *pg, uint64_t *rows, struct error *error)
         return pg_fail(pg, NULL, error);
     g_autoptr(PGresult) result = finish_copy(pg, error);
     if (result != NULL)
-        *rows = g_ascii_strtoull(PQcmdTuples(result), NULL, 10);
+        *rows = pg_row_count(result);
     return result != NULL;
 }

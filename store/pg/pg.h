@@ -130,7 +130,15 @@ static inline void pg_put_parameter(struct buffer *parameters, struct slice fiel
         put_u8(parameters, 0);
 }
 
-/* The next such parameter, without the NUL. */
+/* Appends a text or a bytea as a parameter in binary. */
+static inline void pg_put_text(struct buffer *parameters, const char *text)
+{
+    size_t size = strlen(text);
+    put_be32(parameters, (uint32_t)size);
+    put_bytes(parameters, text, size);
+}
+
+/* The next parameter, without the NUL. */
 static inline struct slice pg_read_parameter(struct reader *parameters)
 {
     struct slice field = read_field(parameters);
@@ -151,7 +159,10 @@ void pg_point_at_fields(struct slice fields, size_t count, const char **values, 
 /* From now on, a wait for the server calls this every two seconds that it lasts. */
 void pg_watch_delays(struct pg *pg, void (*on_delay)(void *context), void *context);
 
+/* As pg_query and pg_query_often, where the result is of no interest. */
 bool pg_run(struct pg *pg, const char *sql, const char *const *arguments, struct error *error);
+bool pg_run_often(struct pg *pg, const char *sql, const char *const *arguments,
+                  struct error *error);
 
 /* Its failure leaves any transaction that it is in as it was. */
 bool pg_try(struct pg *pg, const char *sql, struct error *error);
@@ -162,6 +173,9 @@ bool pg_run_briefly(struct pg *pg, const char *sql, struct error *error);
 
 /* The first column of the first row, for g_free; "" if it is null or there is no row. */
 char *pg_value(struct pg *pg, const char *sql, const char *const *arguments, struct error *error);
+/* The same for a pg_lsn. It is 0 in those cases, and on failure. */
+bool pg_position(struct pg *pg, const char *sql, const char *const *arguments, uint64_t *position,
+                 struct error *error);
 
 /* The SQLSTATE of the last failed query; "" if the server sent none. */
 const char *pg_sqlstate(const struct pg *pg);
@@ -183,6 +197,12 @@ static inline bool pg_is_encoding_failure(const char *sqlstate)
     return strcmp(sqlstate, "22P05") == 0 || strcmp(sqlstate, "22021") == 0;
 }
 
+/* Whether it says that another row has a unique or exclusion value. */
+static inline bool pg_is_clash(const char *sqlstate)
+{
+    return strcmp(sqlstate, "23505") == 0 || strcmp(sqlstate, "23P01") == 0;
+}
+
 /* Describes a failed result, or with NULL the connection's own failure. Always returns false. */
 bool pg_fail(struct pg *pg, const PGresult *result, struct error *error);
 
@@ -192,6 +212,12 @@ bool pg_fail_in(struct pg *pg, const PGresult *result, const char *encoding, str
 static inline bool pg_flag(const PGresult *result, int row, int column)
 {
     return PQgetvalue(result, row, column)[0] == 't';
+}
+
+/* How many rows its statement has touched. */
+static inline uint64_t pg_row_count(PGresult *result)
+{
+    return g_ascii_strtoull(PQcmdTuples(result), NULL, 10);
 }
 
 static inline int64_t pg_number(const PGresult *result, int row, int column)
