@@ -68,12 +68,6 @@ static unsigned end_of_change(const struct arbiter *arbiter, unsigned end)
 
 /* ---- Parts ---- */
 
-static void add_control(struct arbiter *arbiter, const struct statement *statement)
-{
-    batch_add(arbiter->part,
-              (struct step){.statement = statement, .expected_rows = ANY_ROW_COUNT, .late = true});
-}
-
 static void new_part(struct arbiter *arbiter)
 {
     batch_free(arbiter->part);
@@ -86,9 +80,9 @@ static void begin_part(struct arbiter *arbiter)
 {
     new_part(arbiter);
     if (arbiter->saved && arbiter->written)
-        add_control(arbiter, arbiter->release);
+        batch_add_control(arbiter->part, arbiter->release);
     if (!arbiter->saved || arbiter->written)
-        add_control(arbiter, arbiter->save);
+        batch_add_control(arbiter->part, arbiter->save);
 }
 
 static void send_part(struct arbiter *arbiter, enum task task)

@@ -62,13 +62,6 @@ bool force_write(const struct source_change *change, const char *reason, enum mo
 
 void force_look_for(const struct source_change *change, struct batch *batch)
 {
-    struct route *route = change->route;
     g_autofree struct source_rows *rows = source_change_rows(change);
-    for (size_t index = 0; index < route->column_count; index++)
-        route_set_usage(route, index, false, route->binding->columns[index].key);
-    const struct step step = {.statement = route_statement(route, VERB_FIND, MANNER_ROW, batch),
-                              .expected_rows = ANY_ROW_COUNT,
-                              .late = true,
-                              .asks = true};
-    route_put_fields(route, USAGE_MATCH, rows->old_fields, batch_add(batch, step));
+    route_ask_for_row(change->route, VERB_FIND, rows->old_fields, batch);
 }

@@ -126,9 +126,7 @@ static void add_match(struct composer *composer, const GArray *columns, const st
         size_t index = g_array_index(columns, size_t, place);
         const struct bound_column *column = &composer->exception->binding->columns[index];
         g_string_append_printf(composer->sql, "%st.%s%s %s ", place > 0 ? " AND " : "",
-                               column->sql_name, column->base_cast,
-                               column->equality != NULL ? column->equality
-                                                        : "OPERATOR(pg_catalog.=)");
+                               column->sql_name, column->base_cast, bound_column_equality(column));
         add_field(composer, index, fields);
         g_string_append(composer->sql, column->base_cast);
     }

@@ -53,7 +53,7 @@ static struct planned_table *find_table(struct retry *retry, struct table *table
 
 static bool run_step(struct pg *pg, const struct batch *batch, struct error *error)
 {
-    const struct step *step = &g_array_index(batch->steps, struct step, 0);
+    const struct step *step = batch_step(batch, 0);
     const struct statement *statement = step->statement;
     g_autoptr(PGresult) result =
         pg_query_fields(pg, statement->sql, statement->types, batch_parameters(batch, 0),

@@ -2,11 +2,6 @@
 
 #include "dataplane/message/encoding.h"
 
-static const char *equality_of(const struct bound_column *column)
-{
-    return column->equality != NULL ? column->equality : "OPERATOR(pg_catalog.=)";
-}
-
 PGresult *row_query(struct pg *pg, const struct binding *binding, const char *head,
                     const struct slice *fields, const char *tail, struct error *error)
 {
@@ -20,8 +15,8 @@ PGresult *row_query(struct pg *pg, const struct binding *binding, const char *he
         g_array_append_val(types, column->type);
         pg_put_parameter(&parameters, fields[index]);
         g_string_append_printf(sql, " %s t.%s%s %s $%u%s", types->len == 1 ? "WHERE" : "AND",
-                               column->sql_name, column->base_cast, equality_of(column), types->len,
-                               column->base_cast);
+                               column->sql_name, column->base_cast, bound_column_equality(column),
+                               types->len, column->base_cast);
     }
     PGresult *result =
         pg_query_fields(pg, g_string_append(sql, tail)->str, types, buffer_slice(&parameters),

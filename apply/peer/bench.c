@@ -105,23 +105,16 @@ bool bench_run(struct bench *bench)
     return await_agent(bench);
 }
 
-static struct buffer *add_control(struct bench *bench, const struct statement *statement)
-{
-    return batch_add(
-        bench->part,
-        (struct step){.statement = statement, .expected_rows = ANY_ROW_COUNT, .late = true});
-}
-
 bool bench_save(struct bench *bench)
 {
     bool ran = bench_run(bench);
-    add_control(bench, bench->save);
+    batch_add_control(bench->part, bench->save);
     return ran;
 }
 
 enum trial bench_try(struct bench *bench)
 {
-    add_control(bench, bench->release);
+    batch_add_control(bench->part, bench->release);
     if (bench_run(bench))
         return TRIAL_PASSED;
     const struct agent_event failure = bench->event;
@@ -131,7 +124,7 @@ enum trial bench_try(struct bench *bench)
     bench->agent->operations->retreat(bench->agent);
     if (!await_agent(bench))
         return TRIAL_FAILED;
-    add_control(bench, bench->release);
+    batch_add_control(bench->part, bench->release);
     bench->event = failure;
     return TRIAL_REFUSED;
 }
@@ -172,7 +165,7 @@ bool bench_await_barrier(struct bench *bench)
 void bench_signal(struct bench *bench, const char *marker, const char *rest)
 {
     g_autofree char *content = g_strconcat(marker, rest, NULL);
-    pg_put_text(add_control(bench, bench->signal), content);
+    pg_put_text(batch_add_control(bench->part, bench->signal), content);
 }
 
 bool bench_record(struct bench *bench, const struct source_change *change,

@@ -69,15 +69,7 @@ static void list_rows(struct merge *merge)
 
 void merge_lock(struct bench *bench, const struct merged_row *row)
 {
-    struct route *route = bench_route(bench, row->binding);
-    for (size_t index = 0; index < route->column_count; index++)
-        route_set_usage(route, index, false, row->binding->columns[index].key);
-    const struct step step = {.statement =
-                                  route_statement(route, VERB_LOCK, MANNER_ROW, bench->part),
-                              .expected_rows = ANY_ROW_COUNT,
-                              .late = true,
-                              .asks = true};
-    route_put_fields(route, USAGE_MATCH, row->key, batch_add(bench->part, step));
+    route_ask_for_row(bench_route(bench, row->binding), VERB_LOCK, row->key, bench->part);
 }
 
 /* Table by table, as the application's own transactions most likely go. */

@@ -34,6 +34,12 @@ struct buffer *batch_add(struct batch *batch, struct step step)
     return &batch->parameters;
 }
 
+struct buffer *batch_add_control(struct batch *batch, const struct statement *statement)
+{
+    return batch_add(
+        batch, (struct step){.statement = statement, .expected_rows = ANY_ROW_COUNT, .late = true});
+}
+
 void batch_copy_step(struct batch *batch, const struct batch *from, unsigned step)
 {
     put_slice(batch_add(batch, *batch_step(from, step)), batch_parameters(from, step));

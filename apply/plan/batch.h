@@ -80,7 +80,9 @@ void batch_free(struct batch *batch);
 /* Adds a step, and returns the buffer to append its parameters to. */
 struct buffer *batch_add(struct batch *batch, struct step step);
 
-/* The same for a step of another batch, with its parameters. */
+/* The same for a late one that writes no row of the source's, such as a savepoint. */
+struct buffer *batch_add_control(struct batch *batch, const struct statement *statement);
+/* Adds a step of another batch, with its parameters. */
 void batch_copy_step(struct batch *batch, const struct batch *from, unsigned step);
 
 static inline struct step *batch_step(const struct batch *batch, unsigned step)

@@ -182,3 +182,15 @@ void route_write_change(struct route *route, const struct row_change *change, st
             route_write_key_check(route, index, values, step, batch);
     }
 }
+
+void route_ask_for_row(struct route *route, enum verb verb, const struct slice *fields,
+                       struct batch *batch)
+{
+    for (size_t index = 0; index < route->column_count; index++)
+        route_set_usage(route, index, false, route->binding->columns[index].key);
+    const struct step step = {.statement = route_statement(route, verb, MANNER_ROW, batch),
+                              .expected_rows = ANY_ROW_COUNT,
+                              .late = true,
+                              .asks = true};
+    route_put_fields(route, USAGE_MATCH, fields, batch_add(batch, step));
+}

@@ -36,6 +36,11 @@ struct row_change {
 
 void route_write_change(struct route *route, const struct row_change *change, struct batch *batch);
 
+/* Adds a late step that asks whether the row with the key of those fields is there. The verb is
+ * VERB_FIND or VERB_LOCK. */
+void route_ask_for_row(struct route *route, enum verb verb, const struct slice *fields,
+                       struct batch *batch);
+
 /* Fills in the values that could break the foreign key once the change is made. False if there are
  * none. An update that leaves a child's alone counts only if it is to be `thorough`. */
 bool route_find_reference(const struct reference *reference, const struct row_change *change,

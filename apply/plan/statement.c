@@ -102,8 +102,7 @@ static void write_equality(struct composer *composer, const struct bound_column 
 {
     bool by_any = is_for_set(composer) && !is_array(column);
     g_string_append_printf(composer->sql, "t.%s%s %s %s", column->sql_name, column->base_cast,
-                           column->equality != NULL ? column->equality : "OPERATOR(pg_catalog.=)",
-                           by_any ? "ANY (ARRAY[" : "");
+                           bound_column_equality(column), by_any ? "ANY (ARRAY[" : "");
     write_value(composer, column, parameter);
     g_string_append_printf(composer->sql, "%s%s", column->base_cast, by_any ? "])" : "");
 }

@@ -27,6 +27,12 @@ struct bound_column {
     bool counter;      /* Among peers, it merges by its deltas. */
 };
 
+/* The operator by which to match its value, as SQL. Borrowed. */
+static inline const char *bound_column_equality(const struct bound_column *column)
+{
+    return column->equality != NULL ? column->equality : "OPERATOR(pg_catalog.=)";
+}
+
 enum {
     REFERENCE_COLUMN_LIMIT = 32 /* PostgreSQL's own. */
 };
