@@ -13,8 +13,7 @@ bool part_is_column(const json_t *part)
 
 bool columns_are_alike(const json_t *one, const json_t *other)
 {
-    json_int_t types[] = {json_integer_value(json_object_get(one, "type_key")),
-                          json_integer_value(json_object_get(other, "type_key"))};
+    json_int_t types[] = {fact_number(one, "type_key"), fact_number(other, "type_key")};
     return types[0] == types[1] ||
            (MIN(types[0], types[1]) == TEXT_TYPE && MAX(types[0], types[1]) == VARCHAR_TYPE);
 }
@@ -48,8 +47,7 @@ static bool add_column(const struct visit *visit, const json_t *column)
 {
     g_autofree char *type = spell_type(visit, column);
     if (fact_is(column, "column") && !fact_has(column, "generation") &&
-        !fact_has(column, "filling") &&
-        json_integer_value(json_object_get(column, "type_key")) >= FIRST_USER_TYPE &&
+        !fact_has(column, "filling") && fact_number(column, "type_key") >= FIRST_USER_TYPE &&
         visit_say(visit,
                   "ALTER {object} ADD COLUMN {part} {value} DEFAULT NULL; ALTER {object} ALTER "
                   "{part} DROP DEFAULT",
@@ -79,7 +77,7 @@ static bool adopt_column(const struct visit *visit, const char *key, const json_
     struct revision *revision = visit->revision;
     bool is_first = fact_has(revision->base, "fresh") || fact_has(revision->base, "found");
     if (!is_first && is_name_held(visit, wanted))
-        return visit_note(visit, wanted, "is not carried over: another still has its name");
+        return visit_note(visit, wanted, NOTE_NAME_IS_HELD);
     bool is_ours = fact_has(have, "inherited") && !is_first;
     revision->is_unfit |= fact_has(wanted, "filling") && !is_ours;
     if (is_ours && fact_is(wanted, "column"))

@@ -106,8 +106,7 @@ static PGresult *list_victims(const struct visit *visit, const json_t *column, b
 {
     struct fitter *fitter = visit->fitter;
     g_auto(GStrv) address = g_strsplit(fact_text(visit->have, "key"), ":", 2);
-    g_autofree char *number =
-        g_strdup_printf("%d", (int)json_integer_value(json_object_get(column, "order")));
+    g_autofree char *number = g_strdup_printf("%d", (int)fact_number(column, "order"));
     PGresult *victims = pg_query_often(
         fitter->fitting->pg, dependents_sql,
         PG_ARGUMENTS(address[0], address[1], number, to_alter ? "t" : "f"), fitter->error);

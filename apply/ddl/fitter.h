@@ -7,6 +7,11 @@
 /* Starts the name of whatever has had to give up its own. */
 #define SET_ASIDE "set_aside_"
 
+/* The SQLSTATE of a drop that other objects are in the way of. */
+#define DEPENDED_ON "2BP01"
+
+#define NOTE_NAME_IS_HELD "is not carried over: another still has its name"
+
 struct fitter {
     struct fitting *fitting;
     json_t *target;      /* Its facts for the revisions at hand, by identity. Each has its "key". */
@@ -44,6 +49,8 @@ bool visit_was_refused(const struct visit *visit, const char *sqlstates);
 /* With NULL for `reason`, the last statement's refusal. Always returns false. */
 bool visit_note(const struct visit *visit, const json_t *part, const char *reason);
 
+/* The same, where the last statement was to drop it. */
+bool visit_note_undropped(const struct visit *visit, const json_t *part);
 /* For a table. The texts are copied. */
 void visit_tell(const struct visit *visit, enum fitting_event_kind kind, const char *other,
                 const char *text);

@@ -1,8 +1,6 @@
 /* The stages that drop, rename and create whole objects. */
 #include "apply/ddl/fitter.h"
 
-#define DEPENDED_ON "2BP01"
-
 static struct revision *holder_of(const struct visit *visit, const json_t *object)
 {
     g_autofree char *identity = fact_identity(object);
@@ -194,9 +192,7 @@ void fit_dropped_object(struct visit *visit)
         fitter_set_base(visit->fitter, revision, NULL);
         return;
     }
-    g_autofree char *reason = g_strconcat(
-        "was dropped on the source, but stays here: ", visit->fitter->refusal.text, NULL);
-    visit_note(visit, NULL, reason);
+    visit_note_undropped(visit, NULL);
     if (is_name_wanted(visit))
         step_aside(visit);
 }
@@ -302,13 +298,14 @@ void fit_object(struct visit *visit)
         return;
     }
     fitter_set_base(visit->fitter, revision, NULL);
+    bool is_missing = find_on_target(visit, revision->want) == NULL;
     if (holder_of(visit, revision->want) != NULL)
         visit_note(visit, NULL, "is not carried over: another object still has its name");
-    else if (find_on_target(visit, revision->want) == NULL && visit_is_accepted(visit, NULL))
+    else if (is_missing && visit_is_accepted(visit, NULL))
         return;
-    else if (find_on_target(visit, revision->want) == NULL && create_object(visit))
+    else if (is_missing && create_object(visit))
         begin_base(visit, true);
-    else if (find_on_target(visit, revision->want) == NULL)
+    else if (is_missing)
         note_missing(visit);
     else if (visit->fitter->fitting->only_creates && !fact_has(revision->want, "of_identity"))
         fitter_set_base(visit->fitter, revision, json_deep_copy(revision->want));

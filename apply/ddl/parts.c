@@ -76,7 +76,7 @@ static bool drop_column(const struct visit *visit, const json_t *have)
     g_autofree char *statement = visit_phrase(visit, phrase, have, NULL);
     g_autofree char *cascade = g_strconcat(statement, " CASCADE", NULL);
     if (visit_run(visit, statement) ||
-        (visit_was_refused(visit, "2BP01") && clear_dependents(visit, have, false, cascade)))
+        (visit_was_refused(visit, DEPENDED_ON) && clear_dependents(visit, have, false, cascade)))
         return true;
     struct error refusal = visit->fitter->refusal;
     if (fact_has(fact_properties(have), "not null") && !fact_has(have, "inherited"))
@@ -111,9 +111,7 @@ static bool drop_part(const struct visit *visit, const json_t *part)
     if (fact_is(have, "column") ? drop_column(visit, have)
                                 : visit_say(visit, phrases_of_part(have)->drop, have, NULL))
         return true;
-    g_autofree char *reason = g_strconcat(
-        "was dropped on the source, but stays here: ", visit->fitter->refusal.text, NULL);
-    return visit_note(visit, part, reason);
+    return visit_note_undropped(visit, part);
 }
 
 /* A table that leaves its parent keeps the columns that we gave to that ahead of the stream, though
@@ -255,7 +253,7 @@ static void rename_part(const struct visit *visit, const char *key, json_t *part
     g_autofree char *aside =
         g_strdelimit(g_strconcat(SET_ASIDE, visit->revision->key, "_", key, NULL), ":", '_');
     bool is_in_the_way = !is_free || (is_index(part) && visit_was_refused(visit, NAME_IS_TAKEN));
-    visit_note(visit, wanted, is_free ? NULL : "is not carried over: another still has its name");
+    visit_note(visit, wanted, is_free ? NULL : NOTE_NAME_IS_HELD);
     if (is_in_the_way && strcmp(fact_text(part, "name"), aside) != 0 &&
         (follows || say_name(visit, part, aside))) {
         note_part_name(visit, part, aside);
@@ -435,7 +433,7 @@ static bool review_part(const struct visit *visit, const char *key, const json_t
         if (have != NULL && (part != NULL || !is_held(visit->revision, wanted)))
             adopt_part(visit, key, have, part != NULL || fact_has(visit->revision->base, "fresh"));
         else if (have != NULL)
-            visit_note(visit, wanted, "is not carried over: another still has its name");
+            visit_note(visit, wanted, NOTE_NAME_IS_HELD);
         bool has_twins = is_index(wanted) || fact_is(wanted, "foreign key");
         return have == NULL && !(has_twins && rename_twin(visit, wanted));
     }

@@ -25,8 +25,7 @@ struct patcher {
 static PGresult *find_type(struct patcher *patcher, const json_t *column)
 {
     struct qualified_name name = fact_name(json_object_get(column, "type"));
-    g_autofree char *modifier =
-        g_strdup_printf("%d", (int)json_integer_value(json_object_get(column, "modifier")));
+    g_autofree char *modifier = g_strdup_printf("%d", (int)fact_number(column, "modifier"));
     PGresult *found =
         pg_query(patcher->pg,
                  "SELECT format_type(t.oid, $3), t.oid FROM pg_type t JOIN pg_namespace n"
@@ -266,8 +265,8 @@ bool patch_has_held(const struct revision *revision)
 
 static bool is_longer(const json_t *column, const json_t *wanted)
 {
-    json_int_t old = json_integer_value(json_object_get(column, "modifier"));
-    json_int_t new = json_integer_value(json_object_get(wanted, "modifier"));
+    json_int_t old = fact_number(column, "modifier");
+    json_int_t new = fact_number(wanted, "modifier");
     /* A numeric's scale is in the low half, and char(n) pads. */
     const char *type = fact_text(fact_properties(column), "type");
     bool is_text = g_str_has_prefix(type, "character varying") || strcmp(type, "text") == 0;

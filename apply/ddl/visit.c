@@ -102,6 +102,13 @@ bool visit_note(const struct visit *visit, const json_t *part, const char *reaso
     return false;
 }
 
+bool visit_note_undropped(const struct visit *visit, const json_t *part)
+{
+    g_autofree char *reason = g_strconcat(
+        "was dropped on the source, but stays here: ", visit->fitter->refusal.text, NULL);
+    return visit_note(visit, part, reason);
+}
+
 void visit_tell(const struct visit *visit, enum fitting_event_kind kind, const char *other,
                 const char *text)
 {

@@ -42,6 +42,12 @@ static inline const char *fact_text(const json_t *fact, const char *name)
     return json_string_value(json_object_get(fact, name));
 }
 
+/* A member that is a whole number, or 0. */
+static inline json_int_t fact_number(const json_t *fact, const char *name)
+{
+    return json_integer_value(json_object_get(fact, name));
+}
+
 static inline bool fact_has(const json_t *fact, const char *name)
 {
     return json_object_get(fact, name) != NULL;
