@@ -3,35 +3,24 @@
 #include "dataplane/base/log.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/encoding.h"
+#include "dataplane/value/spelling.h"
 #include "store/pg/pg.h"
 
 enum {
     ORIGIN_SIZE_LIMIT = 255
 };
 
-static bool skip_text(struct reader *reader, const char *text)
-{
-    struct slice expected = {(const uint8_t *)text, strlen(text)};
-    return slice_equal(read_slice(reader, expected.size), expected) && !reader->failed;
-}
-
-static bool marker_is_wait(struct slice content)
-{
-    struct reader reader = reader_of(content);
-    return skip_text(&reader, MARKER_WAIT) && reader_finished(&reader);
-}
-
 bool marker_is_awaited(struct slice content)
 {
     struct reader reader = reader_of(content);
-    return marker_is_wait(content) || skip_text(&reader, MARKER_FLOOR);
+    return slice_spells(content, MARKER_WAIT) || read_if(&reader, MARKER_FLOOR);
 }
 
 char *marker_read_origin(struct slice content, const char *cluster)
 {
     struct reader reader = reader_of(content);
-    if (!skip_text(&reader, MARKER_ORIGIN) || !skip_text(&reader, cluster) ||
-        !skip_text(&reader, " ") || reader.left == 0 || reader.left > ORIGIN_SIZE_LIMIT)
+    if (!read_if(&reader, MARKER_ORIGIN) || !read_if(&reader, cluster) || !read_if(&reader, " ") ||
+        reader.left == 0 || reader.left > ORIGIN_SIZE_LIMIT)
         return NULL;
     for (size_t index = 0; index < reader.left; index++) {
         if (!g_ascii_isgraph(reader.at[index]))
@@ -68,7 +57,7 @@ char *marker_read_ignore(struct slice content, const char *encoding)
 char *marker_read_signal(struct slice content, const char *encoding)
 {
     g_autofree char *text = g_strchug(read_text(content, encoding));
-    bool is_other = text[0] == '\0' || marker_is_wait(content) ||
+    bool is_other = text[0] == '\0' || slice_spells(content, MARKER_WAIT) ||
                     g_str_has_prefix(text, MARKER_ORIGIN) || is_ignore(text);
     return is_other ? NULL : g_steal_pointer(&text);
 }

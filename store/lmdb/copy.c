@@ -23,14 +23,9 @@ struct step {
     struct buffer copied_key; /* The copy's last. */
     struct buffer first_key;  /* These two: the ends of what the copy has and is to keep. */
     struct buffer last_key;
-    struct buffer entries[2]; /* By shelf. */
+    struct buffer entries[SHELF_COUNT];
     bool is_last;
 };
-
-static MDB_val value_of(struct slice slice)
-{
-    return (MDB_val){slice.size, (void *)slice.bytes};
-}
 
 static void keep_key(struct buffer *buffer, MDB_val key)
 {
@@ -40,7 +35,7 @@ static void keep_key(struct buffer *buffer, MDB_val key)
 
 static int compare_key(MDB_cursor *cursor, MDB_val key, const struct buffer *other)
 {
-    MDB_val known = value_of(buffer_slice(other));
+    MDB_val known = to_lmdb(buffer_slice(other));
     return mdb_cmp(mdb_cursor_txn(cursor), mdb_cursor_dbi(cursor), &key, &known);
 }
 
@@ -84,7 +79,7 @@ static int find_kept(MDB_cursor *cursor, struct step *step)
     if (code != 0)
         return code;
     keep_key(&step->first_key, key);
-    key = value_of(buffer_slice(&step->copied_key));
+    key = to_lmdb(buffer_slice(&step->copied_key));
     code = mdb_cursor_get(cursor, &key, &value, MDB_SET_RANGE);
     if (code == MDB_NOTFOUND)
         code = mdb_cursor_get(cursor, &key, &value, MDB_LAST);
@@ -175,8 +170,8 @@ static int put_entries(struct store_transaction *transaction, enum shelf shelf,
     int code = 0;
     for (struct reader reader = reader_of(buffer_slice(&step->entries[shelf]));
          code == 0 && reader.left > 0;) {
-        MDB_val key = value_of(read_slice(&reader, read_u32(&reader)));
-        MDB_val value = value_of(read_slice(&reader, read_u32(&reader)));
+        MDB_val key = to_lmdb(read_slice(&reader, read_u32(&reader)));
+        MDB_val value = to_lmdb(read_slice(&reader, read_u32(&reader)));
         code = mdb_put(transaction->handle, transaction->shelves[shelf], &key, &value, MDB_APPEND);
     }
     return code;

@@ -29,7 +29,7 @@ struct environment {
     /* LMDB can move its map only while no transaction is open. */
     pthread_rwlock_t map_lock;
     MDB_env *handle; /* NULL only if it is damaged. */
-    MDB_dbi shelves[2];
+    MDB_dbi shelves[SHELF_COUNT];
     int descriptor; /* Of the data file, or -1. */
     bool is_linked; /* The directory was a link when the file was opened. */
     /* A write was cut off, so the handle holds a lock that is never released. Closing it would
@@ -221,7 +221,7 @@ static int open_shelves(struct store_transaction *transaction, void *context)
     if (code == 0)
         code = mdb_stat(transaction->handle, all, &facts);
     /* A shelf whose name is damaged would otherwise be made again, empty. */
-    return code == 0 && facts.ms_entries != 2 ? MDB_CORRUPTED : code;
+    return code == 0 && facts.ms_entries != SHELF_COUNT ? MDB_CORRUPTED : code;
 }
 
 static int open_handle(struct environment *environment)

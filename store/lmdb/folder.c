@@ -53,6 +53,14 @@ int folder_flush(const char *directory)
     return 0;
 }
 
+bool folder_flush_parent(const char *directory, struct error *error)
+{
+    g_autofree char *parent = g_path_get_dirname(directory);
+    int code = folder_flush(parent);
+    return code == 0 || fail(error, ERROR_OPERATOR, "cannot flush %s: %s; check its disk", parent,
+                             strerror(code));
+}
+
 bool folder_is_link(const char *directory)
 {
     return g_file_test(directory, G_FILE_TEST_IS_SYMLINK);
@@ -78,6 +86,12 @@ bool folder_check_link(const char *directory, struct error *error)
                 directory, place, strerror(errno), directory);
 }
 
+static bool fail_to_delete(const char *path, struct error *error)
+{
+    return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
+                strerror(errno));
+}
+
 /* The format file is made first and deleted last, so it marks a folder as ours throughout. */
 static bool delete_files(const char *directory, struct error *error)
 {
@@ -89,8 +103,7 @@ static bool delete_files(const char *directory, struct error *error)
     for (size_t index = 0; index < G_N_ELEMENTS(files); index++) {
         g_autofree char *path = g_build_filename(directory, files[index], NULL);
         if (unlink(path) != 0 && errno != ENOENT)
-            return fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", path,
-                        strerror(errno));
+            return fail_to_delete(path, error);
     }
     rmdir(directory);
     return true;
@@ -102,9 +115,7 @@ static bool remove_entry(const char *entry, struct error *error)
     if (!delete_files(entry, error))
         return false;
     rmdir(place != NULL ? place : entry);
-    return place == NULL || unlink(entry) == 0 ||
-           fail(error, ERROR_OPERATOR, "cannot delete %s: %s; run as its owner", entry,
-                strerror(errno));
+    return place == NULL || unlink(entry) == 0 || fail_to_delete(entry, error);
 }
 
 char *folder_spare(const char *directory)
@@ -130,12 +141,8 @@ int folder_claim_spares(const char *directory)
  */
 bool folder_remove_spare(const char *directory, struct error *error)
 {
-    g_autofree char *parent = g_path_get_dirname(directory);
     g_autofree char *spare = folder_spare(directory);
-    int code = folder_flush(parent);
-    return code == 0 ? remove_entry(spare, error)
-                     : fail(error, ERROR_OPERATOR, "cannot flush %s: %s; check its disk", parent,
-                            strerror(code));
+    return folder_flush_parent(directory, error) && remove_entry(spare, error);
 }
 
 void folder_tidy(const char *directory)

@@ -9,13 +9,16 @@
 
 #define FOLDER_DATA_FILE "data.mdb"
 #define FOLDER_LOCK_FILE "lock.mdb"
-#define FOLDER_FORMAT_FILE "format"
+/* The name under which a data file is written before it replaces the one in use. */
+#define FOLDER_NEXT_DATA_FILE "next.mdb"
 
 /* Makes all but the data file, unless it is there. Returns 0 or an errno. */
 int folder_prepare(const char *directory);
 
 /* Flushes the entries that lead to its files, which LMDB does not. Returns 0 or an errno. */
 int folder_flush(const char *directory);
+/* The same for the folder that holds it, after an exchange with its spare. */
+bool folder_flush_parent(const char *directory, struct error *error);
 
 /* Deletes an environment's own files, and the folder if that leaves it empty. A folder that holds
  * no environment is left alone. One that has been moved keeps its link and its emptied place, so
@@ -45,6 +48,3 @@ bool folder_remove_spare(const char *directory, struct error *error);
 
 /* Removes a spare that no move is using, if it can. */
 void folder_tidy(const char *directory);
-
-/* The name under which a data file is written before it replaces the one in use. */
-#define FOLDER_NEXT_DATA_FILE "next.mdb"

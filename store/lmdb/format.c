@@ -24,7 +24,7 @@ const char *store_format_step(uint32_t version)
 /* 0 for a file that is missing, or that holds no number and so is damaged. */
 static uint32_t read_version(const char *directory)
 {
-    g_autofree char *path = g_build_filename(directory, "format", NULL);
+    g_autofree char *path = g_build_filename(directory, FOLDER_FORMAT_FILE, NULL);
     g_autofree char *text = NULL;
     guint64 version = 0;
     bool found = g_file_get_contents(path, &text, NULL, NULL) &&
@@ -36,7 +36,7 @@ static uint32_t read_version(const char *directory)
  * free space, and leaves no temporary file. */
 static int write_version(const char *directory, uint32_t version, int flags)
 {
-    g_autofree char *path = g_build_filename(directory, "format", NULL);
+    g_autofree char *path = g_build_filename(directory, FOLDER_FORMAT_FILE, NULL);
     int descriptor = open(path, O_WRONLY | O_CLOEXEC | flags, 0600);
     if (descriptor < 0)
         return errno;
@@ -63,8 +63,8 @@ bool folder_check_format(const char *directory, struct error *error)
 static GPtrArray *list_folders(const char *data_dir)
 {
     GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_add(folders, g_build_filename(data_dir, "state", NULL));
-    g_autofree char *parent = g_build_filename(data_dir, "queues", NULL);
+    g_ptr_array_add(folders, g_build_filename(data_dir, STATE_FOLDER, NULL));
+    g_autofree char *parent = g_build_filename(data_dir, QUEUES_FOLDER, NULL);
     g_autoptr(GDir) queues = g_dir_open(parent, 0, NULL);
     for (const char *name = NULL; queues != NULL && (name = g_dir_read_name(queues)) != NULL;)
         g_ptr_array_add(folders, g_build_filename(parent, name, NULL));
@@ -74,7 +74,7 @@ static GPtrArray *list_folders(const char *data_dir)
 /* It is the state's. If that is lost, a queue still knows it. */
 uint32_t data_dir_version(const char *data_dir)
 {
-    g_autofree char *state = g_build_filename(data_dir, "state", NULL);
+    g_autofree char *state = g_build_filename(data_dir, STATE_FOLDER, NULL);
     uint32_t version = read_version(state);
     g_autoptr(GPtrArray) folders = version == 0 ? list_folders(data_dir) : NULL;
     for (unsigned index = 0; version == 0 && index < folders->len; index++)
@@ -87,10 +87,10 @@ static uint32_t version_for_new(const char *directory)
     g_autofree char *path = g_canonicalize_filename(directory, NULL);
     g_autofree char *parent = g_path_get_dirname(path);
     g_autofree char *grandparent = g_path_get_dirname(parent);
-    if (g_str_has_suffix(path, "/state"))
+    if (g_str_has_suffix(path, "/" STATE_FOLDER))
         return data_dir_version(parent);
-    return g_str_has_suffix(parent, "/queues") ? data_dir_version(grandparent)
-                                               : STORE_FORMAT_VERSION;
+    return g_str_has_suffix(parent, "/" QUEUES_FOLDER) ? data_dir_version(grandparent)
+                                                       : STORE_FORMAT_VERSION;
 }
 
 int folder_mark_format(const char *directory)
@@ -130,7 +130,7 @@ bool data_dir_set_version(const char *data_dir, uint32_t version, struct error *
 {
     assert(version_range_has(STORE_FORMAT_RANGE, version));
     uint32_t lowest = 0;
-    g_autofree char *state = g_build_filename(data_dir, "state", NULL);
+    g_autofree char *state = g_build_filename(data_dir, STATE_FOLDER, NULL);
     if (!data_dir_check_format(data_dir, &lowest, error) || !change_version(state, version, error))
         return false;
     g_autoptr(GPtrArray) folders = list_folders(data_dir);

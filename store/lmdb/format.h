@@ -9,6 +9,12 @@
 #include "dataplane/base/error.h"
 #include "dataplane/base/version_range.h"
 
+/* In a data_dir. */
+#define STATE_FOLDER "state"
+#define QUEUES_FOLDER "queues"
+
+#define FOLDER_FORMAT_FILE "format"
+
 enum {
     STORE_FORMAT_OLDEST = 6,
     STORE_FORMAT_PACKED_MIRROR = 7,

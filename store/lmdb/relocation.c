@@ -78,10 +78,7 @@ static bool change_over(const struct relocation *move, struct environment *copy,
                     "exchange, stop the node, move the folder, and leave a symbolic link to it",
                     move->directory, strerror(errno));
     environment_swap_files(move->environment, copy);
-    g_autofree char *parent = g_path_get_dirname(move->directory);
-    int code = folder_flush(parent);
-    return code == 0 || fail(error, ERROR_OPERATOR, "cannot flush %s: %s; check its disk", parent,
-                             strerror(code));
+    return folder_flush_parent(move->directory, error);
 }
 
 static bool carry(const struct relocation *move, struct error *error)

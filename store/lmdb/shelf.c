@@ -8,11 +8,6 @@ enum {
     CHECKSUM_SIZE = sizeof(uint32_t)
 };
 
-static MDB_val to_lmdb(struct slice slice)
-{
-    return (MDB_val){slice.size, (void *)slice.bytes};
-}
-
 /* The key is covered too, so that a value cannot pass under the wrong one. */
 static uint32_t value_checksum(MDB_val key, MDB_val stored)
 {

@@ -9,6 +9,7 @@
 enum shelf {
     SHELF_NAMED, /* Keys are text. */
     SHELF_LOG,   /* Keys start with big-endian sequence numbers. */
+    SHELF_COUNT
 };
 
 /* Beside LMDB's own codes. */
@@ -20,7 +21,7 @@ enum {
 
 struct store_transaction {
     MDB_txn *handle;
-    MDB_dbi shelves[2];
+    MDB_dbi shelves[SHELF_COUNT];
 };
 
 /* Stores `head` followed by `body`. On SHELF_LOG, the key must be the highest. */
@@ -44,4 +45,9 @@ int shelf_verify(struct store_transaction *transaction, enum shelf shelf);
 static inline struct slice slice_of_text(const char *text)
 {
     return (struct slice){(const uint8_t *)text, strlen(text)};
+}
+
+static inline MDB_val to_lmdb(struct slice slice)
+{
+    return (MDB_val){slice.size, (void *)slice.bytes};
 }

@@ -13,8 +13,7 @@
 #include "dataplane/runtime/halt.h"
 #include "dataplane/runtime/health.h"
 #include "dataplane/runtime/waker.h"
-
-#define QUEUES_FOLDER "queues" /* In a data_dir. */
+#include "store/lmdb/format.h"
 
 enum {
     QUEUE_HEAD_SIZE = 96

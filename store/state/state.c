@@ -9,6 +9,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/halt.h"
+#include "store/lmdb/format.h"
 #include "store/state/parts.h"
 
 /* A process that was just killed holds the lock until the kernel has torn it down. */
@@ -82,7 +83,7 @@ struct state *state_open(const char *data_dir, struct error *error)
     state->directory = g_strdup(data_dir);
     state->lock = -1;
     revisions_open(&state->revisions);
-    g_autofree char *path = g_build_filename(data_dir, "state", NULL);
+    g_autofree char *path = g_build_filename(data_dir, STATE_FOLDER, NULL);
     if (lock_directory(state, error) &&
         (state->environment = environment_open(path, error)) != NULL &&
         (environment_read(state->environment, verify_values, NULL, error) ||

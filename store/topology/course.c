@@ -1,9 +1,11 @@
 #include "store/topology/course.h"
 
 #include <glib.h>
+#include <inttypes.h>
 
 #include "dataplane/base/checksum.h"
 #include "dataplane/base/version_range.h"
+#include "store/state/file.h"
 
 enum {
     FILE_VERSION = 1
@@ -223,9 +225,8 @@ bool courses_read(const char *data_dir, const char *cluster, json_t *courses, st
     uint64_t version = g_ascii_isdigit(text[0]) ? g_ascii_strtoull(text, NULL, 10) : 0;
     if (version > FILE_VERSION)
         return fail(error, ERROR_OPERATOR,
-                    "%s has format version %" G_GUINT64_FORMAT ", and this program reads %s; %s",
-                    path, version, version_range_text(range).text,
-                    version_range_fix(range, version));
+                    "%s has format version %" PRIu64 ", and this program reads %s; %s", path,
+                    version, version_range_text(range).text, version_range_fix(range, version));
     g_auto(GStrv) lines = g_strsplit(text, "\n", 3);
     g_autofree char *heading = g_strv_length(lines) == 3 ? heading_of(cluster, lines[1]) : NULL;
     if (heading == NULL || strcmp(heading, lines[0]) != 0)
@@ -246,9 +247,5 @@ bool courses_write(const char *data_dir, const char *cluster, const json_t *cour
     g_autofree char *body = json_dumps(courses, JSON_COMPACT);
     g_autofree char *heading = heading_of(cluster, body);
     g_autofree char *text = g_strconcat(heading, "\n", body, "\n", NULL);
-    return g_file_set_contents_full(path, text, -1,
-                                    G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
-                                    0600, NULL) ||
-           fail(error, ERROR_OPERATOR, "cannot write %s; check its disk, and the free space there",
-                path);
+    return file_replace(path, text, error);
 }

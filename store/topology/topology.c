@@ -4,6 +4,7 @@
 
 #define DEFINITION_PREFIX "definition/"
 #define OPENING_PREFIX "opening/"
+#define SOURCE_PREFIX "source/"
 
 static const char owner_name[] = "owner";
 static const char stream_name[] = "stream";
@@ -28,27 +29,32 @@ bool topology_check_owner(struct state *state, const char *cluster, const char *
     return true;
 }
 
+static bool store_owner(struct state *state, const char *cluster, const char *node, unsigned roles,
+                        struct error *error)
+{
+    g_autofree char *owner = g_strdup_printf("%u %s %s", roles, cluster, node);
+    return state_put_text(state, owner_name, owner, error);
+}
+
 bool topology_approve(struct state *state, const char *cluster, const char *node, unsigned roles,
                       struct error *error)
 {
     unsigned approved = 0;
-    if (!topology_check_owner(state, cluster, node, &approved, error))
-        return false;
-    g_autofree char *owner = g_strdup_printf("%u %s %s", approved | roles, cluster, node);
-    return state_put_text(state, owner_name, owner, error);
+    return topology_check_owner(state, cluster, node, &approved, error) &&
+           store_owner(state, cluster, node, approved | roles, error);
 }
 
 bool topology_source(struct state *state, const char *subscription, char **source,
                      struct error *error)
 {
-    g_autofree char *name = g_strconcat("source/", subscription, NULL);
+    g_autofree char *name = g_strconcat(SOURCE_PREFIX, subscription, NULL);
     return state_get_text(state, name, source, error);
 }
 
 bool topology_set_source(struct state *state, const char *subscription, const char *source,
                          struct error *error)
 {
-    g_autofree char *name = g_strconcat("source/", subscription, NULL);
+    g_autofree char *name = g_strconcat(SOURCE_PREFIX, subscription, NULL);
     return state_put_text(state, name, source, error);
 }
 
@@ -107,9 +113,8 @@ bool topology_end_stream(struct state *state, const char *cluster, const char *n
 {
     static const char *const forgotten[] = {"capture/", DEFINITION_PREFIX, MARK_SPENT,
                                             "log plan", stream_name,       NULL};
-    g_autofree char *owner = g_strdup_printf("%u %s %s", ROLE_TARGET, cluster, node);
     return state_delete_all(state, forgotten, error) &&
-           state_put_text(state, owner_name, owner, error);
+           store_owner(state, cluster, node, ROLE_TARGET, error);
 }
 
 bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
