@@ -119,7 +119,7 @@ static void restore_depot(struct depot *depot)
     g_autofree char *table_key = note_key(NOTE_TABLE, depot->name, NULL);
     g_autofree char *drained_key = note_key(NOTE_DRAINED, depot->name, NULL);
     struct reader table = note_read(depot->broker, table_key);
-    table_merge(depot, &table, NULL);
+    slots_merge_table(depot, &table, NULL);
     /* Alone, it has nobody to drain to. */
     counter_set(&depot->gauges[GAUGE_DRAINED], note_read(depot->broker, drained_key).left > 0 &&
                                                    depot->rules != NULL &&

@@ -12,8 +12,10 @@ enum {
 
 uint64_t text_hash(const char *text)
 {
-    uint64_t hash = text != NULL && text[0] != '\0' ? XXH3_64bits(text, strlen(text)) : 0;
-    return hash == 0 && text != NULL && text[0] != '\0' ? 1 : hash;
+    if (text == NULL || text[0] == '\0')
+        return 0;
+    uint64_t hash = XXH3_64bits(text, strlen(text));
+    return hash != 0 ? hash : 1;
 }
 
 static void count_landing(struct entry *entry, bool has_landed)

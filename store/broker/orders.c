@@ -44,7 +44,6 @@ bool broker_abandon(struct broker *broker, const char *node, bool confirmed, uin
                     struct error *error)
 {
     const struct peer *peer = peer_find(broker, node);
-    g_autofree char *lower = g_ascii_strdown(node, -1);
     if (peer != NULL && (peer == broker->self || peer_is_linked(peer)))
         return fail(error, ERROR_OPERATOR,
                     "node %s is running; to move its messages, use `tailrace -n %s queue drain`",
@@ -58,7 +57,7 @@ bool broker_abandon(struct broker *broker, const char *node, bool confirmed, uin
         bool is_in_doubt = route != NULL && route->consigned != NULL;
         *count += is_in_doubt ? route->consigned->len : 0;
         if (confirmed)
-            slots_abandon(depot, text_hash(lower));
+            slots_abandon(depot, peer_tag(node));
         if (confirmed && is_in_doubt)
             consignment_recall(depot, route, "in doubt");
     }

@@ -53,6 +53,7 @@ struct entry {
     bool has_landed; /* This node's instance of the queue has taken it. */
 };
 
+/* 0 only for NULL and "". */
 uint64_t text_hash(const char *text);
 
 /* Takes on a copy of the letter, and sends it on its way. */
@@ -82,7 +83,7 @@ uint64_t entries_keep_time(struct broker *broker);
 
 /* Keys are a kind, a space, and what each says. */
 #define NOTE_CLIENT "client"   /* USER/NAME: u64 time, u64 nonce, u64 unit, the bookmark, NUL. */
-#define NOTE_TABLE "table"     /* QUEUE: as from table_write. */
+#define NOTE_TABLE "table"     /* QUEUE: as from slots_write_table. */
 #define NOTE_DRAINED "drained" /* QUEUE: any byte. */
 #define NOTE_SENT "sent"       /* QUEUE NODE: u64 the last id taken, u64 id or 0, u64 serials. */
 #define NOTE_TAKEN "taken"     /* QUEUE NODE: u64 id. */
@@ -175,6 +176,13 @@ static inline uint64_t depot_count(const struct depot *depot, unsigned gauge)
     return counter_read(&depot->gauges[gauge]);
 }
 
+/* The entries that are not for this node's consumers. */
+static inline uint64_t depot_count_outbound(const struct depot *depot)
+{
+    return depot_count(depot, PLACE_TRANSMIT) + depot_count(depot, PLACE_PARKED) +
+           depot_count(depot, PLACE_CONSIGNED);
+}
+
 static inline struct slot *entry_slot(const struct entry *entry)
 {
     return &entry->depot->slots[entry->group % SLOT_COUNT];
@@ -265,10 +273,10 @@ bool routes_are_calm(struct depot *depot);
 
 /* ---- slots.c ---- */
 
-void table_write(const struct depot *depot, struct buffer *buffer);
+void slots_write_table(const struct depot *depot, struct buffer *buffer);
 
 /* Takes each title that is later than its own. With no teller, they are from the journal. */
-void table_merge(struct depot *depot, struct reader *table, const struct route *teller);
+void slots_merge_table(struct depot *depot, struct reader *table, const struct route *teller);
 bool slots_are_founded(const struct depot *depot);
 void slots_tend(struct depot *depot);
 void slots_abandon(struct depot *depot, uint64_t tag);
@@ -300,6 +308,8 @@ struct peer {
     GHashTable *guests; /* The visits that came through it, by their numbers there. */
 };
 
+/* The name may be in any case. */
+uint64_t peer_tag(const char *name);
 struct peer *peer_add(struct broker *broker, const struct broker_node *node);
 void peer_free(void *peer);
 struct peer *peer_find(const struct broker *broker, const char *name);

@@ -22,12 +22,17 @@ static void free_parcel(void *parcel)
     g_free(parcel);
 }
 
+uint64_t peer_tag(const char *name)
+{
+    g_autofree char *lower = g_ascii_strdown(name, -1);
+    return text_hash(lower);
+}
+
 struct peer *peer_add(struct broker *broker, const struct broker_node *node)
 {
-    g_autofree char *lower = g_ascii_strdown(node->name, -1);
     struct peer *peer = g_new(struct peer, 1);
     *peer = (struct peer){.name = g_strdup(node->name),
-                          .tag = text_hash(lower),
+                          .tag = peer_tag(node->name),
                           .index = broker->peers->len,
                           .grants = node->grants,
                           .lane = node->lane,
@@ -105,7 +110,7 @@ static void advertise(struct depot *depot, struct route *route, struct advert ad
     put_u64(&body, advert.echo);
     bool has_table = route->table_told != depot->table_version;
     if (has_table)
-        table_write(depot, &body);
+        slots_write_table(depot, &body);
     peer_send(route->peer, has_table ? journal_mark(depot->broker->journal) : 0,
               buffer_slice(&body), (struct slice){0});
     buffer_free(&body);
@@ -144,7 +149,7 @@ static bool hear_advert(struct broker *broker, const struct peer *sender, struct
     depot->routes[sender->index].has_heard = true;
     depot_touch(depot);
     if (body->left > 0)
-        table_merge(depot, body, &depot->routes[sender->index]);
+        slots_merge_table(depot, body, &depot->routes[sender->index]);
     return !body->failed;
 }
 
@@ -191,7 +196,8 @@ static bool hear_peer(struct broker *broker, struct peer *peer)
         forget_session(broker, peer);
     } else if (event == LANE_MESSAGE && !broker->is_damaged && !obey(broker, peer, message)) {
         g_autofree char *text = g_strdup_printf(
-            "node %s sent what cannot be read; run the same release on every node", peer->name);
+            "node %s sent what cannot be read; run the same release of Tailrace on every node",
+            peer->name);
         log_refusal(health_subject(broker->health), text);
     }
     return event != LANE_IDLE;

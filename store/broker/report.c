@@ -33,8 +33,7 @@ static const char *state_of(const struct depot *depot)
 
 static json_t *report_depot(const struct depot *depot)
 {
-    uint64_t outbound = depot_count(depot, PLACE_TRANSMIT) + depot_count(depot, PLACE_PARKED) +
-                        depot_count(depot, PLACE_CONSIGNED);
+    uint64_t outbound = depot_count_outbound(depot);
     return json_pack("{ss ss ss so so sI so so so so so so so sI sb}", "name", depot->name, "node",
                      depot->broker->self->name, "state", state_of(depot), "waiting",
                      count_of(depot, PLACE_WAITING), "held", count_of(depot, PLACE_HELD),

@@ -65,8 +65,7 @@ static uint64_t own_room(const struct depot *depot)
 
 struct advert route_advert(const struct route *route, const struct depot *depot)
 {
-    uint64_t coming = depot_count(depot, PLACE_TRANSMIT) + depot_count(depot, PLACE_PARKED) +
-                      depot_count(depot, PLACE_CONSIGNED) +
+    uint64_t coming = depot_count_outbound(depot) +
                       (depot->consumers.length == 0 ? depot_count(depot, PLACE_WAITING) : 0);
     bool has_room = depot->own->host != NULL && !broker_is_full(depot->broker) &&
                     depot->broker->loose_bytes < LOOSE_SIZE_LIMIT;

@@ -13,7 +13,7 @@
 /* More changes than a dead node can have made unheard. */
 #define ABANDONING_LEAP (UINT64_C(1) << 16)
 
-void table_write(const struct depot *depot, struct buffer *buffer)
+void slots_write_table(const struct depot *depot, struct buffer *buffer)
 {
     for (const struct slot *slot = depot->slots; slot < depot->slots + SLOT_COUNT; slot++) {
         put_u64(buffer, slot->title.epoch);
@@ -32,7 +32,7 @@ static void note_change(struct depot *depot, bool is_stored)
         return;
     g_autofree char *key = note_key(NOTE_TABLE, depot->name, NULL);
     struct buffer table = {0};
-    table_write(depot, &table);
+    slots_write_table(depot, &table);
     note_set(depot->broker, key, buffer_slice(&table), true);
     buffer_free(&table);
 }
@@ -66,7 +66,7 @@ static bool may_change(const struct depot *depot, const struct route *teller, st
            (offered.donor == 0 || donates || is_host(depot, offered.donor));
 }
 
-void table_merge(struct depot *depot, struct reader *table, const struct route *teller)
+void slots_merge_table(struct depot *depot, struct reader *table, const struct route *teller)
 {
     bool has_changed = false;
     table->failed |= table->left != SLOT_COUNT * sizeof(struct title);
