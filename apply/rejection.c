@@ -3,7 +3,6 @@
 #include "apply/conflict/policy.h"
 #include "apply/conflict/record.h"
 #include "dataplane/base/lsn.h"
-#include "dataplane/message/row.h"
 
 enum {
     SHOWN_FIELD_LIMIT = 4096

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <jansson.h>
 
-#include "apply/conflict/policy.h"
 #include "dataplane/base/lsn.h"
 #include "dataplane/message/encoding.h"
 #include "dataplane/message/row.h"

@@ -1,8 +1,6 @@
 #include "apply/ddl/stripes.h"
 
 #include "dataplane/base/embed.h"
-#include "dataplane/base/lsn.h"
-#include "store/control/schema.h"
 
 EMBED_TEXT(stripe_sequences_sql, "apply/ddl/stripe_sequences.sql");
 

@@ -131,6 +131,3 @@ bool layout_blame(const struct layout *layout, const struct layout_column *colum
 
 /* Equal for layouts that a schema message would describe alike. */
 uint64_t layout_digest(const struct layout *layout);
-
-/* As Debezium makes a topic's name of any text, for g_free. */
-char *topic_name(const char *text);

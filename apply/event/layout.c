@@ -3,12 +3,12 @@
 #include "apply/event/dialect.h"
 
 enum {
-    TOPIC_LIMIT = 249,
     LARGEST_SHORT_CHARACTER = 0xFFFF
 };
 
-/* Debezium counts in UTF-16, where some characters are two. */
-char *topic_name(const char *text)
+/* As Debezium makes a topic's name of any text, for g_free. It counts in UTF-16, where some
+ * characters are two. */
+static char *topic_name(const char *text)
 {
     GString *topic = g_string_new(NULL);
     for (; *text != '\0'; text = g_utf8_next_char(text)) {
@@ -17,7 +17,7 @@ char *topic_name(const char *text)
         else
             g_string_append(topic, g_utf8_get_char(text) > LARGEST_SHORT_CHARACTER ? "__" : "_");
     }
-    return g_string_free(g_string_truncate(topic, TOPIC_LIMIT), FALSE);
+    return g_string_free(g_string_truncate(topic, TOPIC_NAME_LIMIT), FALSE);
 }
 
 static void name_table(struct layout *layout, const struct event_style *style)

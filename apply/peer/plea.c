@@ -20,6 +20,13 @@ char *plea_text(const char *node, const struct table *table, const struct slice 
     return text != NULL ? text : g_strdup("{}");
 }
 
+/* Borrowed from the plea. */
+static struct qualified_name plea_table(const json_t *plea)
+{
+    return (struct qualified_name){json_string_value(json_object_get(plea, "schema")),
+                                   json_string_value(json_object_get(plea, "table"))};
+}
+
 json_t *plea_read(const char *signal, const char *node)
 {
     json_auto_t *plea = g_str_has_prefix(signal, MARKER_PLEA)
@@ -31,12 +38,6 @@ json_t *plea_read(const char *signal, const char *node)
                    json_object_size(json_object_get(plea, "key")) > 0
                ? json_incref(plea)
                : NULL;
-}
-
-struct qualified_name plea_table(const json_t *plea)
-{
-    return (struct qualified_name){json_string_value(json_object_get(plea, "schema")),
-                                   json_string_value(json_object_get(plea, "table"))};
 }
 
 /* It gives nothing unless the plea has just the primary key of a table that is there. */

@@ -13,9 +13,6 @@ char *plea_text(const char *node, const struct table *table, const struct slice 
 /* A new reference if the signal is a plea to that node; otherwise NULL. */
 json_t *plea_read(const char *signal, const char *node);
 
-/* Borrowed from the plea. */
-struct qualified_name plea_table(const json_t *plea);
-
 /* In a transaction of its own, under the replica role. A row that `counts` is deleted and inserted,
  * since an update would carry only its deltas. */
 bool plea_answer(struct pg *pg, const json_t *plea, bool counts, struct error *error);

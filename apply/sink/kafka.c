@@ -28,7 +28,6 @@ enum {
     QUESTION_MILLISECONDS = 250,
     CLOSE_SECONDS = 1,
     WRITES_BETWEEN_POLLS = 64,
-    TOPIC_NAME_LIMIT = 249,
 };
 
 struct topic {

@@ -5,6 +5,10 @@
 #include "dataplane/base/bytes.h"
 #include "dataplane/base/error.h"
 
+enum {
+    TOPIC_NAME_LIMIT = 249 /* Kafka's own. */
+};
+
 /* All borrowed. A sink of lines takes only the value. */
 struct record {
     const char *topic;

@@ -1,7 +1,5 @@
 #include "store/control/cuts.h"
 
-#include "store/control/schema.h"
-
 bool cuts_store(struct pg *pg, const struct progress_key *key, const char *table, const json_t *cut,
                 struct error *error)
 {

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "dataplane/base/clock.h"
 #include "dataplane/message/log_format.h"
 #include "store/lmdb/folder.h"
 #include "store/mirror/adoption.h"
