@@ -17,8 +17,8 @@ enum share {
 
 /* Failures of our own, after which the batch is simply written again. */
 #define AGENT_AGAIN_SQLSTATE "TR002"
-#define AGENT_LATER_SQLSTATE \
-    "TR003" /* Once the other peers' streams have passed the step's change. */
+/* Once the other peers' streams have passed the step's change. */
+#define AGENT_LATER_SQLSTATE "TR003"
 
 enum agent_event_kind {
     AGENT_NOTHING,

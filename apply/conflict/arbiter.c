@@ -286,7 +286,7 @@ static void note_suspects(struct arbiter *arbiter)
     }
 }
 
-/* False likewise. */
+/* False if apply has to stop at the failure. */
 static bool after_look(struct arbiter *arbiter)
 {
     bool found = batch_step(arbiter->part, arbiter->part->steps->len - 1)->answer != NULL;

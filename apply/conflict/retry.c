@@ -116,12 +116,12 @@ bool retry_overwriting(struct retry *retry, struct slice change, counter_test is
     const struct table *described = retry->described;
     struct buffer whole = {0};
     struct buffer plain = {0};
-    struct reader old = reader_of(entry.old_row);
-    struct reader new = reader_of(entry.new_row);
-    for (size_t index = 0; index<described->shape.column_count &&new.left> 0; index++) {
-        struct slice former = read_field(&old);
-        struct slice field = read_field(&new);
-        put_slice(&whole, !old.failed && !new.failed &&field_word(field) == FIELD_UNCHANGED
+    struct reader old_row = reader_of(entry.old_row);
+    struct reader new_row = reader_of(entry.new_row);
+    for (size_t index = 0; index < described->shape.column_count && new_row.left > 0; index++) {
+        struct slice former = read_field(&old_row);
+        struct slice field = read_field(&new_row);
+        put_slice(&whole, !old_row.failed && !new_row.failed && field_word(field) == FIELD_UNCHANGED
                               ? former
                               : field);
         if (is_counter(context, described, described->shape.columns[index].name))

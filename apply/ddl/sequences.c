@@ -36,8 +36,8 @@ static const char passing_sql[] =
     "  UNION SELECT adrelid, adnum FROM pg_depend JOIN pg_attrdef d ON d.oid = objid"
     "   WHERE classid = 2604 AND refclassid = 1259 AND refobjid = seqrelid) filled (holder, place)"
     " JOIN pg_attribute ON attrelid = holder AND attnum = place"
-    " WHERE cluster = $1 AND $2 IN (subscription, '') AND seqincrement > 0 AND atttypid IN (20, "
-    "21, 23)"
+    " WHERE cluster = $1 AND $2 IN (subscription, '') AND seqincrement > 0"
+    " AND atttypid IN (20, 21, 23)"
     " AND has_sequence_privilege(seqrelid, 'UPDATE') AND has_sequence_privilege(seqrelid, 'SELECT')"
     " AND has_table_privilege(holder, 'SELECT')"
     " AND EXISTS (SELECT FROM pg_index WHERE indrelid = holder AND indkey[0] = place)";

@@ -38,7 +38,7 @@ static void end_merging(struct referee *referee)
     g_clear_pointer(&referee->merged, halt_free);
 }
 
-/* Returns whether they do. */
+/* Returns whether they hold, and fails the order if not. */
 static bool check_claims(struct referee *referee)
 {
     struct bench *bench = &referee->bench;

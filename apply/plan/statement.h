@@ -17,7 +17,8 @@ enum verb {
     VERB_UPDATE = 'u',
     VERB_DELETE = 'd',
     VERB_FIND = 'f', /* Only counts the rows that match. */
-    VERB_LOCK = 'l', /* Likewise, and keeps others from writing them. Among peers, so does that. */
+    /* Likewise, and keeps others from writing them. Among peers VERB_FIND does too. */
+    VERB_LOCK = 'l',
     /* An update that adds to each counter its new value, less any checked one. One row only. */
     VERB_MERGE = 'm',
     /* A delete and an insert, for the columns that UPDATE refuses to set. One row only. */

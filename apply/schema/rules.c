@@ -219,10 +219,10 @@ bool rules_add_to_sum(struct pg *pg, const struct conflict_policy *policy, uint6
         return true;
     g_autoptr(PGresult) found = pg_query_often(
         pg,
-        "SELECT sum(hashoid(k.oid)) FROM (SELECT oid, conrelid FROM pg_constraint WHERE contype = "
-        "'f'"
-        " UNION ALL SELECT indexrelid, indrelid FROM pg_index WHERE indisready AND (indisunique OR "
-        "indisexclusion)) k"
+        "SELECT sum(hashoid(k.oid)) FROM (SELECT oid, conrelid FROM pg_constraint"
+        " WHERE contype = 'f'"
+        " UNION ALL SELECT indexrelid, indrelid FROM pg_index"
+        " WHERE indisready AND (indisunique OR indisexclusion)) k"
         " JOIN pg_class c ON c.oid = conrelid WHERE relpersistence = 'p' AND relkind <> 't'",
         NULL, error);
     *sum += found != NULL ? (uint64_t)pg_number(found, 0, 0) : 0;

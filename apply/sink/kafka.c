@@ -11,6 +11,7 @@
 #include "apply/sink/kafka.h"
 
 #include <glib.h>
+#include <inttypes.h>
 
 #include "apply/sink/kafka_errors.h"
 #include "apply/sink/kafka_settings.h"
@@ -37,7 +38,7 @@ struct topic {
 };
 
 struct kafka {
-    struct sink sink;
+    struct sink interface;
     struct kafka_options options; /* With the settings as they were fetched. */
     const char *const *forms;
     uint64_t next_fetch;
@@ -101,7 +102,7 @@ static bool was_overtaken(struct topic *topic, const rd_kafka_message_t *message
 {
     unsigned partition = (unsigned)message->partition;
     if (topic->newest == NULL)
-        topic->newest = g_array_new(false, true, sizeof(uint64_t));
+        topic->newest = g_array_new(FALSE, TRUE, sizeof(uint64_t));
     if (partition >= topic->newest->len)
         g_array_set_size(topic->newest, partition + 1);
     uint64_t *newest = &g_array_index(topic->newest, uint64_t, partition);
@@ -284,7 +285,7 @@ static bool wait_a_moment(struct kafka *kafka, struct error *error)
         return false;
     if (kafka->grace_spent >= HALT_GRACE)
         return fail(error, ERROR_UNAVAILABLE,
-                    "stopping before Kafka has acknowledged %" G_GUINT64_FORMAT
+                    "stopping before Kafka has acknowledged %" PRIu64
                     " messages, which the next start sends again",
                     kafka->written - kafka->acknowledged);
     bool halted = halt_raised(kafka->options.halt);
@@ -442,7 +443,7 @@ struct sink *kafka_sink_open(const struct kafka_options *options, struct error *
     if (configuration == NULL)
         return NULL;
     struct kafka *kafka = g_new0(struct kafka, 1);
-    kafka->sink.operations = &operations;
+    kafka->interface.operations = &operations;
     kafka->options = fetched;
     kafka->forms = options->settings;
     kafka->idempotent = kafka_is_idempotent(configuration);
@@ -466,7 +467,7 @@ struct sink *kafka_sink_open(const struct kafka_options *options, struct error *
     settings = NULL; /* They are the sink's now. */
     rd_kafka_set_log_queue(kafka->producer, NULL);
     kafka->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_topic);
-    return &kafka->sink;
+    return &kafka->interface;
 }
 
 /* One refused connection does not end it: a name may have a second address that works. */

@@ -91,8 +91,8 @@ bool kafka_is_secret(const char *name)
         "extensions",
     };
     g_autofree char *lower = g_ascii_strdown(name, -1);
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-        if (strstr(lower, parts[i]) != NULL)
+    for (size_t index = 0; index < G_N_ELEMENTS(parts); index++)
+        if (strstr(lower, parts[index]) != NULL)
             return true;
     return false;
 }
@@ -110,7 +110,7 @@ char *kafka_mask_secrets(const char *const *settings, const char *text)
             if (strlen(*word) >= SECRET_WORD_SIZE)
                 g_string_replace(masked, *word, "***", 0);
     }
-    return g_string_free(masked, false);
+    return g_string_free(masked, FALSE);
 }
 
 /* Empty if it is not set, and cut if it is long. */
@@ -154,8 +154,8 @@ static void set_own(rd_kafka_conf_t *configuration, const char *name, const char
 static rd_kafka_conf_t *default_configuration(void)
 {
     rd_kafka_conf_t *configuration = rd_kafka_conf_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(defaults); i++)
-        set_own(configuration, defaults[i].name, defaults[i].value);
+    for (size_t index = 0; index < G_N_ELEMENTS(defaults); index++)
+        set_own(configuration, defaults[index].name, defaults[index].value);
     return configuration;
 }
 
@@ -181,20 +181,20 @@ static bool refuse(struct error *error, const char *name, const char *reason)
 
 static bool check_name(const char *name, struct error *error)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(forbidden); i++)
-        if (g_pattern_match_simple(forbidden[i].pattern, name))
-            return refuse(error, name, forbidden[i].reason);
-    for (size_t i = 0; i < G_N_ELEMENTS(java_names); i++)
-        if (g_pattern_match_simple(java_names[i].pattern, name))
+    for (size_t index = 0; index < G_N_ELEMENTS(forbidden); index++)
+        if (g_pattern_match_simple(forbidden[index].pattern, name))
+            return refuse(error, name, forbidden[index].reason);
+    for (size_t index = 0; index < G_N_ELEMENTS(java_names); index++)
+        if (g_pattern_match_simple(java_names[index].pattern, name))
             return fail(
                 error, ERROR_USAGE,
                 "kafka.%s is a setting of the Java client, and Tailrace uses librdkafka; %s", name,
-                java_names[i].advice);
+                java_names[index].advice);
     /* These take a pointer, and one of them would take the text's address for it. */
     static const char *const hooks[] = {
         "*_cb", "ut_*", "*opaque", "enabled_events", "enable_sasl_queue", "interceptors"};
-    for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
-        if (g_pattern_match_simple(hooks[i], name))
+    for (size_t index = 0; index < G_N_ELEMENTS(hooks); index++)
+        if (g_pattern_match_simple(hooks[index], name))
             return refuse(error, name, WHY_CODE);
     if (is_for_consumers(name))
         return refuse(error, name, "it is for consumers, and a publication only produces");
@@ -215,10 +215,10 @@ static bool has_lost_its_unit(const rd_kafka_conf_t *configuration, const char *
 static bool check_effect(const rd_kafka_conf_t *configuration, const char *name,
                          struct error *error)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(defaults); i++)
-        if (defaults[i].reason != NULL &&
-            !reads_as(configuration, defaults[i].name, defaults[i].value))
-            return refuse(error, name, defaults[i].reason);
+    for (size_t index = 0; index < G_N_ELEMENTS(defaults); index++)
+        if (defaults[index].reason != NULL &&
+            !reads_as(configuration, defaults[index].name, defaults[index].value))
+            return refuse(error, name, defaults[index].reason);
     if (reads_as(configuration, "partitioner", "random"))
         return refuse(error, name,
                       "a row's changes would go to any partition, and lose their order");

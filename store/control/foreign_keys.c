@@ -41,8 +41,8 @@ static const char due_sql[] =
     " (SELECT count(*) FROM pg_class WHERE oid IN (f.table_oid, referenced))"
     "  = 1 + (f.table_oid <> referenced)::int"
     " FROM tailrace.foreign_keys f WHERE cluster = $1 AND NOT EXISTS (SELECT FROM tailrace.tables t"
-    "  WHERE phase NOT IN ('active', 'gone', 'removed') AND to_regclass(nullif(target_name, '')) = "
-    "ANY (ARRAY("
+    "  WHERE phase NOT IN ('active', 'gone', 'removed')"
+    " AND to_regclass(nullif(target_name, '')) = ANY (ARRAY("
     "   SELECT relid FROM unnest(ARRAY[f.table_oid, referenced]) end_,"
     "   LATERAL (SELECT end_ AS relid UNION SELECT relid FROM pg_partition_tree(end_)) family)))"
     " ORDER BY 1, 2";
@@ -55,8 +55,8 @@ static const char orphan_sql[] =
     " (SELECT 'ONLY ' FROM pg_class WHERE oid = conrelid AND relkind = 'r'), conrelid::regclass,"
     " (SELECT 'ONLY ' FROM pg_class WHERE oid = confrelid AND relkind = 'r'), confrelid::regclass,"
     " string_agg(format('p.%I OPERATOR(%s.%s) c.%I%s', theirs.attname, oprnamespace::regnamespace,"
-    "  oprname, ours.attname, ' COLLATE ' || nullif(theirs.attcollation, 0)::regcollation), ' AND "
-    "'))"
+    "  oprname, ours.attname, ' COLLATE ' || nullif(theirs.attcollation, 0)::regcollation),"
+    " ' AND '))"
     " FROM pg_constraint, unnest(conkey, confkey, conpfeqop) pair (our, their, equality)"
     " JOIN pg_operator o ON o.oid = equality, pg_attribute ours, pg_attribute theirs"
     " WHERE conrelid = $1::oid AND conname = $2 AND contype = 'f' AND oprcanmerge"
@@ -77,8 +77,8 @@ bool checks_set_aside(struct pg *pg, const char *cluster, const char *tables, st
     g_autofree char *drops = pg_value(
         pg,
         "WITH listed AS (INSERT INTO tailrace.foreign_keys SELECT $1, conrelid, conname, conrelid,"
-        " format('ALTER TABLE %s ADD CONSTRAINT %I %s; COMMENT ON CONSTRAINT %2$I ON %1$s IS "
-        "%4$L;',"
+        " format('ALTER TABLE %s ADD CONSTRAINT %I %s;"
+        " COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L;',"
         "  conrelid::regclass, conname, pg_get_constraintdef(k.oid),"
         "  obj_description(k.oid, 'pg_constraint')),"
         /* A table that was made after its parent's check has that as valid. */

@@ -58,7 +58,7 @@ char *marker_read_origin(struct slice content, const char *cluster);
 /* For a mark to ignore: why, in words, for g_free. Otherwise NULL. */
 char *marker_read_ignore(struct slice content, const char *encoding);
 
-/* Any text but those three, in UTF-8 and for g_free; otherwise NULL. */
+/* Any text but a wait, an origin or a mark to ignore, in UTF-8 and for g_free; otherwise NULL. */
 char *marker_read_signal(struct slice content, const char *encoding);
 
 /* Puts such a text in the open transaction. A floor only moves the clock, and the rest is for the

@@ -168,9 +168,8 @@ static bool refuse_writer(const char *target, const PGresult *writers, int row, 
         "%s is already fed by subscription %s of cluster %s, and a table can have only one "
         "source unless each has a `filter` and `shared = yes`; exclude it from one of them, "
         "or `tailrace remove` it there, before this change is made. If that subscription is gone "
-        "for good, run DELETE "
-        "FROM tailrace.tables WHERE cluster = '%s' AND subscription = '%s' on the target, "
-        "and drop its source's slot unless another uses it",
+        "for good, run DELETE FROM tailrace.tables WHERE cluster = '%s' AND subscription = '%s' "
+        "on the target, and drop its source's slot unless another uses it",
         target, subscription, cluster, cluster, subscription);
 }
 

@@ -92,6 +92,6 @@ bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key,
                                 const struct table *table, struct shares *shares,
                                 struct error *error);
 
-/* Under no claim: deletes what is stored for a subscription that is gone, but for its exceptions
- * and ignored transactions. */
+/* Under no claim: deletes the progress, table states, roster, partial copies and skips of a
+ * subscription that is gone. Its exceptions and other records stay. */
 bool tables_forget_subscription(struct pg *pg, const struct progress_key *key, struct error *error);

@@ -60,8 +60,8 @@ enum pg_mode {
 struct pg *pg_connect(const struct database *database, enum pg_mode mode, const char *purpose,
                       struct error *error);
 
-/* That takes the primary, if the string names several hosts (hosts.h). This takes the given one,
- * whatever it is. */
+/* Of several hosts (hosts.h), pg_connect takes the primary. This takes the given one, whatever it
+ * is. */
 struct pg *pg_connect_host(const struct database *database, unsigned host, const char *purpose,
                            struct error *error);
 

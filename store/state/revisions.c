@@ -83,8 +83,7 @@ bool state_write(struct state *state, const char *name, store_work work, void *c
 
 /* ---- Exporting ---- */
 
-struct export
-{
+struct outgoing {
     GHashTable *written;
     GHashTable *kept; /* Of those, the ones that it has met. */
     uint64_t since;
@@ -94,29 +93,29 @@ struct export
 
 static int export_values(struct store_transaction *transaction, void *context)
 {
-    struct export *export = context;
+    struct outgoing *outgoing = context;
     struct slice key = FIRST_NAME;
     size_t size = 0;
     int code;
     while ((code = shelf_locate(transaction, SHELF_NAMED, &key, &size)) == 0) {
-        export->name.size = 0;
-        put_slice(&export->name, key);
-        put_u8(&export->name, 0);
-        const char *name = (const char *)export->name.bytes;
-        void *serial = g_hash_table_lookup(export->written, name);
+        outgoing->name.size = 0;
+        put_slice(&outgoing->name, key);
+        put_u8(&outgoing->name, 0);
+        const char *name = (const char *)outgoing->name.bytes;
+        void *serial = g_hash_table_lookup(outgoing->written, name);
         if (serial != NULL)
-            g_hash_table_insert(export->kept, g_strdup(name), serial);
-        bool is_new = export->since == 0 || GPOINTER_TO_SIZE(serial) > export->since;
-        put_string(export->changes, name);
-        put_u8(export->changes, is_new);
+            g_hash_table_insert(outgoing->kept, g_strdup(name), serial);
+        bool is_new = outgoing->since == 0 || GPOINTER_TO_SIZE(serial) > outgoing->since;
+        put_string(outgoing->changes, name);
+        put_u8(outgoing->changes, is_new);
         struct slice value;
         if (is_new && (code = shelf_get(transaction, SHELF_NAMED, key, &value)) != 0)
             return code;
         if (is_new) {
-            put_u32(export->changes, (uint32_t)value.size);
-            put_slice(export->changes, value);
+            put_u32(outgoing->changes, (uint32_t)value.size);
+            put_slice(outgoing->changes, value);
         }
-        key = buffer_slice(&export->name);
+        key = buffer_slice(&outgoing->name);
     }
     return code == MDB_NOTFOUND ? 0 : code;
 }
@@ -127,15 +126,15 @@ bool state_export(struct state *state, uint64_t since, struct buffer *changes, s
     pthread_mutex_lock(&revisions->lock);
     bool is_exported = true;
     if (since == 0 || revisions->last_write > since) {
-        struct export export = {revisions->written,
-                                g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                                since,
-                                changes,
-                                {0}};
-        is_exported = environment_read(state->environment, export_values, &export, error);
-        revisions->written = is_exported ? export.kept : export.written;
-        g_hash_table_unref(is_exported ? export.written : export.kept);
-        buffer_free(&export.name);
+        struct outgoing outgoing = {revisions->written,
+                                    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                                    since,
+                                    changes,
+                                    {0}};
+        is_exported = environment_read(state->environment, export_values, &outgoing, error);
+        revisions->written = is_exported ? outgoing.kept : outgoing.written;
+        g_hash_table_unref(is_exported ? outgoing.written : outgoing.kept);
+        buffer_free(&outgoing.name);
     }
     pthread_mutex_unlock(&revisions->lock);
     return is_exported;
@@ -143,7 +142,7 @@ bool state_export(struct state *state, uint64_t since, struct buffer *changes, s
 
 /* ---- Importing ---- */
 
-struct import {
+struct incoming {
     struct slice changes;
     GPtrArray *gone; /* Names. */
 };
@@ -158,11 +157,11 @@ static const char *read_change(struct reader *changes, struct slice *value)
 
 static int import_values(struct store_transaction *transaction, void *context)
 {
-    const struct import *import = context;
+    const struct incoming *incoming = context;
     int code = 0;
-    for (unsigned index = 0; code == 0 && index < import->gone->len; index++)
-        code = shelf_delete(transaction, SHELF_NAMED, slice_of_text(import->gone->pdata[index]));
-    for (struct reader changes = reader_of(import->changes); code == 0 && changes.left > 0;) {
+    for (unsigned index = 0; code == 0 && index < incoming->gone->len; index++)
+        code = shelf_delete(transaction, SHELF_NAMED, slice_of_text(incoming->gone->pdata[index]));
+    for (struct reader changes = reader_of(incoming->changes); code == 0 && changes.left > 0;) {
         struct slice value;
         const char *name = read_change(&changes, &value);
         if (value.bytes != NULL)
@@ -187,5 +186,5 @@ bool state_import(struct state *state, struct slice changes, struct error *error
         if (g_hash_table_contains(listed, gone->pdata[index]))
             g_ptr_array_remove_index_fast(gone, index);
     }
-    return state_write(state, NULL, import_values, &(struct import){changes, gone}, error);
+    return state_write(state, NULL, import_values, &(struct incoming){changes, gone}, error);
 }

@@ -64,8 +64,8 @@ bool topology_end_stream(struct state *state, const char *cluster, const char *n
 #define MARK_PEER "peer/" /* A subscription, a slash, and a node that has been a peer in it. */
 #define MARK_REALIGN "realign/" /* Nothing: the next start begins a stream that is repaired. */
 #define MARK_FENCE "fence/"     /* A subscription, whose fence this node's database may have. */
-#define MARK_BREACH \
-    "breach/"               /* A subscription, whose tables may have been written past its fence. */
+/* A subscription, whose tables may have been written past its fence. */
+#define MARK_BREACH "breach/"
 #define MARK_SPENT "spent/" /* A sender, whose target has gone on from the ordered position. */
 
 bool topology_has_mark(struct state *state, const char *kind, const char *name, bool *marked,
