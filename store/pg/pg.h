@@ -130,7 +130,7 @@ static inline void pg_put_parameter(struct buffer *parameters, struct slice fiel
         put_u8(parameters, 0);
 }
 
-/* Appends a text or a bytea as a parameter in binary. */
+/* Appends a parameter of the type text, in binary. */
 static inline void pg_put_text(struct buffer *parameters, const char *text)
 {
     size_t size = strlen(text);
