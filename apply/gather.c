@@ -256,8 +256,7 @@ static const struct known_table *find_table(struct gatherer *gatherer, uint32_t 
 
 static enum gathered refuse_descriptor(struct gatherer *gatherer, struct apply_outcome *obstacle)
 {
-    fail(&obstacle->error, ERROR_OPERATOR,
-         "a table's descriptor is malformed; run the same release of Tailrace on every node");
+    fail(&obstacle->error, ERROR_OPERATOR, "a table's descriptor is malformed; " FIX_SAME_RELEASE);
     return obstruct(gatherer, APPLY_FAILED, NULL, obstacle);
 }
 

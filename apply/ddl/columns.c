@@ -1,11 +1,6 @@
 /* The stage for what rows need: columns with their types, and labels. */
 #include "apply/ddl/fitter.h"
 
-enum {
-    TEXT_TYPE = 25,
-    VARCHAR_TYPE = 1043
-};
-
 bool part_is_column(const json_t *part)
 {
     return fact_is(part, "column") || fact_is(part, "attribute") || fact_is(part, "label");
@@ -14,8 +9,8 @@ bool part_is_column(const json_t *part)
 bool columns_are_alike(const json_t *one, const json_t *other)
 {
     json_int_t types[] = {fact_number(one, "type_key"), fact_number(other, "type_key")};
-    return types[0] == types[1] ||
-           (MIN(types[0], types[1]) == TEXT_TYPE && MAX(types[0], types[1]) == VARCHAR_TYPE);
+    return types[0] == types[1] || (MIN(types[0], types[1]) == BASE_TYPE_TEXT &&
+                                    MAX(types[0], types[1]) == BASE_TYPE_VARCHAR);
 }
 
 static char *spell_type(const struct visit *visit, const json_t *column)

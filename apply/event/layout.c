@@ -24,8 +24,7 @@ static void name_table(struct layout *layout, const struct event_style *style)
 {
     const struct table_shape *shape = &layout->table->shape;
     struct qualified_name own = shape->destination.name;
-    bool is_renamed =
-        strcmp(own.schema, shape->name.schema) != 0 || strcmp(own.name, shape->name.name) != 0;
+    bool is_renamed = !qualified_name_equal(own, shape->name);
     struct qualified_name shown =
         is_renamed || style->names_partitions || shape->ancestor_count == 0
             ? own

@@ -431,8 +431,8 @@ static bool read_by_rules(struct planner *planner, const struct planned_table *t
     const struct binding *binding = table->route.binding;
     if (!read_row_change(planner, table, change, row))
         return fail(error, ERROR_OPERATOR,
-                    "a change to %s at " LSN_FORMAT " does not match its descriptor; run the same "
-                    "release of Tailrace on every node",
+                    "a change to %s at " LSN_FORMAT
+                    " does not match its descriptor; " FIX_SAME_RELEASE,
                     binding->label, LSN_PARTS(row->position));
     if (!binding->rules.needs_old_rows)
         return true;

@@ -160,8 +160,7 @@ static void inspect_mode(struct inspection *inspection, struct inspected_site *a
                        subscription->name, subscription->stripes);
     g_autofree char *oids = source_tables_oids(inventory->tables);
     struct error fault;
-    if (subscription->policy.mode == MODE_PEERS &&
-        !rules_require_immediate(at->pg, oids, &fault))
+    if (subscription->policy.mode == MODE_PEERS && !rules_require_immediate(at->pg, oids, &fault))
         inspection_add(inspection, FINDING_PROBLEM, at, "%s", fault.text);
 }
 

@@ -244,7 +244,7 @@ static bool delete_queues(const char *data_dir, struct error *error)
 /* File by file, since the data_dir may be a folder that holds the user's files too. */
 bool removal_delete_files(const char *data_dir, struct error *error)
 {
-    g_autofree char *state = g_build_filename(data_dir, "state", NULL);
+    g_autofree char *state = g_build_filename(data_dir, STATE_FOLDER, NULL);
     if (!delete_queues(data_dir, error) || !folder_delete(state, error))
         return false;
     static const char *const ours[] = {

@@ -14,6 +14,11 @@ struct slice {
     size_t size;
 };
 
+static inline struct slice slice_of_text(const char *text)
+{
+    return (struct slice){(const uint8_t *)text, strlen(text)};
+}
+
 static inline bool slice_equal(struct slice left, struct slice right)
 {
     return left.size == right.size &&

@@ -3,11 +3,6 @@
 
 #include "dataplane/value/event_value.h"
 
-static inline struct slice slice_of_text(const char *text)
-{
-    return (struct slice){(const uint8_t *)text, strlen(text)};
-}
-
 static inline bool slice_spells(struct slice slice, const char *text)
 {
     return slice_equal(slice, slice_of_text(text));

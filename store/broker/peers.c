@@ -195,9 +195,8 @@ static bool hear_peer(struct broker *broker, struct peer *peer)
     if (event == LANE_OPENED || event == LANE_CLOSED) {
         forget_session(broker, peer);
     } else if (event == LANE_MESSAGE && !broker->is_damaged && !obey(broker, peer, message)) {
-        g_autofree char *text = g_strdup_printf(
-            "node %s sent what cannot be read; run the same release of Tailrace on every node",
-            peer->name);
+        g_autofree char *text =
+            g_strdup_printf("node %s sent what cannot be read; " FIX_SAME_RELEASE, peer->name);
         log_refusal(health_subject(broker->health), text);
     }
     return event != LANE_IDLE;

@@ -42,11 +42,6 @@ int shelf_delete(struct store_transaction *transaction, enum shelf shelf, struct
 /* Reads every value. */
 int shelf_verify(struct store_transaction *transaction, enum shelf shelf);
 
-static inline struct slice slice_of_text(const char *text)
-{
-    return (struct slice){(const uint8_t *)text, strlen(text)};
-}
-
 static inline MDB_val to_lmdb(struct slice slice)
 {
     return (MDB_val){slice.size, (void *)slice.bytes};

@@ -90,8 +90,7 @@ PGresult *matching_query(const struct matching *matching, const char *sql, const
         result = pg_query_fields(matching->pg, whole->str, types, buffer_slice(&parameters),
                                  encoding, error);
     else
-        fail(error, ERROR_OPERATOR,
-             "a list of keys is malformed; run the same release of Tailrace on every node");
+        fail(error, ERROR_OPERATOR, "a list of keys is malformed; " FIX_SAME_RELEASE);
     buffer_free(&parameters);
     return result;
 }

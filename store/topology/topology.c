@@ -1,5 +1,6 @@
 #include "store/topology/topology.h"
 
+#include "dataplane/base/counted_bytes.h"
 #include <inttypes.h>
 
 #define DEFINITION_PREFIX "definition/"
@@ -87,7 +88,7 @@ bool topology_stream(struct state *state, struct stream *stream, struct error *e
         *stream = (struct stream){.incarnation = new_incarnation()};
         return topology_set_stream(state, stream, error);
     }
-    struct reader reader = {g_bytes_get_data(stored, NULL), g_bytes_get_size(stored), false};
+    struct reader reader = reader_of(slice_of_bytes(stored));
     stream->incarnation = read_u64(&reader);
     stream->beginning = read_u8(&reader);
     stream->ordered_position = read_u64(&reader);

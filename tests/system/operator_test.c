@@ -96,7 +96,8 @@ Test(operator, a_support_bundle_has_the_log_but_no_secret_and_no_row)
     WEST(cluster)->database =
         text_of("postgresql://postgres:SECRET@/copy?host=%s", server_socket_folder(shop.server));
     web_enable(cluster, WEST(cluster), "http_token = SECRET-SECRET-SECRET");
-    shop_configure(&shop, "[queue jobs]\nnodes = west\ntrigger = true SECRET\n[alerts]\nfor = 1h\ncommand = true SECRET\n");
+    shop_configure(&shop, "[queue jobs]\nnodes = west\ntrigger = true SECRET\n[alerts]\nfor = "
+                          "1h\ncommand = true SECRET\n");
     shop_run_on_both(&shop, "CREATE TABLE keys (id text PRIMARY KEY)");
     sql_run(shop.source, "INSERT INTO keys VALUES ('SECRET key')");
     cluster_start(cluster, NULL);

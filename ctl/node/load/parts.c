@@ -97,7 +97,7 @@ static bool delete_keys(struct resumption *resumption, struct slice keys, struct
     g_autoptr(PGresult) deleted = matching_query(resumption->matching, sql, share_of(parcel), keys,
                                                  parcel->binding->table->shape.encoding, error);
     if (deleted != NULL)
-        resumption->rows -= g_ascii_strtoull(PQcmdTuples(deleted), NULL, 10);
+        resumption->rows -= pg_row_count(deleted);
     return deleted != NULL;
 }
 

@@ -10,10 +10,14 @@ static bool is_hidden(const char *argument)
 
 Test(secrets, no_secret_key_stays_among_the_arguments)
 {
-    static const char *const hidden[] = {
-        "http_token=x", "West.HTTP_TOKEN = x", "--set=jobs.trigger=x", "hooks.pause=x",
-        "kafka.ssl.key.pem=x", "--set=feed.kafka.sasl.oauthbearer.client.secret=x",
-        "database=host=a password=x", "postgresql://me:x@a/shop"};
+    static const char *const hidden[] = {"http_token=x",
+                                         "West.HTTP_TOKEN = x",
+                                         "--set=jobs.trigger=x",
+                                         "hooks.pause=x",
+                                         "kafka.ssl.key.pem=x",
+                                         "--set=feed.kafka.sasl.oauthbearer.client.secret=x",
+                                         "database=host=a password=x",
+                                         "postgresql://me:x@a/shop"};
     static const char *const shown[] = {"pause", "east.database=host=a", "--set=queue_limit=1GB",
                                         "kafka.linger.ms=5", "host=a dbname=shop"};
     for (size_t index = 0; index < G_N_ELEMENTS(hidden); index++)
