@@ -10,6 +10,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
 #include "tests/support/sql.h"
+#include "tests/support/text.h"
 
 enum {
     GOAL = 5,
@@ -83,11 +84,11 @@ static struct race prepare(const struct run *run, const struct workload *workloa
         workload->fill(race.source.server, address, size);
     race.cluster = cluster_new(ONE_PROCESS, address, address);
     race.cluster->node_count = 1;
-    EAST(race.cluster)->settings = scratch_keep(g_strdup_printf("log = %s", run->log));
+    EAST(race.cluster)->settings = text_of("log = %s", run->log);
     race.cluster->subscriptions =
-        scratch_keep(g_strdup_printf("[publication feed]\nsource = east\ntables = public.*\nsink = "
-                                     "file:%s\nrotate_size = unlimited\n",
-                                     scratch_path("events")));
+        text_of("[publication feed]\nsource = east\ntables = public.*\nsink = "
+                "file:%s\nrotate_size = unlimited\n",
+                scratch_path("events"));
     cluster_write(race.cluster);
     cluster_start(race.cluster, NULL);
     nodes_stop(race.cluster);

@@ -9,6 +9,7 @@
 #include "perf/contenders/courier.h"
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
+#include "tests/support/text.h"
 #include "tests/system/instances.h"
 
 #define SERVER "/usr/lib/rabbitmq/bin/rabbitmq-server"
@@ -62,7 +63,7 @@ static const char *setting(const char *name, const char *value)
 
 static const char *port_text(unsigned index)
 {
-    return scratch_keep(g_strdup_printf("%u", ports[index]));
+    return text_of("%u", ports[index]);
 }
 
 static pid_t start(void)

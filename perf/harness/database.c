@@ -8,6 +8,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
 #include "tests/support/sql.h"
+#include "tests/support/text.h"
 
 enum {
     SHORTEST_POLL_MICROSECONDS = 2000,
@@ -54,8 +55,8 @@ void database_listen(struct database *database)
     site_enter(database->site);
     server_restart(database->server);
     site_leave(database->site);
-    database->far_address = scratch_keep(
-        g_strdup_printf("host=%s port=5432 user=postgres dbname=postgres", database->site->host));
+    database->far_address =
+        text_of("host=%s port=5432 user=postgres dbname=postgres", database->site->host);
 }
 
 void database_end(const struct database *database)

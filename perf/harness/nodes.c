@@ -1,16 +1,13 @@
 #include "perf/harness/nodes.h"
 
-#include <glib.h>
-
-#include "tests/support/scratch.h"
+#include "tests/support/text.h"
 
 struct cluster *nodes_configure(const struct run *run, const struct database *source,
                                 const struct database *target, enum layout layout)
 {
     struct cluster *cluster = cluster_new(layout, source->address, target->address);
-    cluster->nodes[NODES_SOURCE].settings = scratch_keep(g_strdup_printf("log = %s\n", run->log));
-    cluster->subscriptions =
-        scratch_keep(g_strconcat(cluster->subscriptions, run->settings, "\n", NULL));
+    cluster->nodes[NODES_SOURCE].settings = text_of("log = %s\n", run->log);
+    cluster->subscriptions = text_of("%s%s\n", cluster->subscriptions, run->settings);
     if (source->site != NULL) {
         cluster->nodes[NODES_SOURCE].host = source->site->host;
         cluster->nodes[NODES_TARGET].host = target->site->host;

@@ -66,7 +66,7 @@ static struct table *create(struct rig *rig, const char *name, const char *type,
 
 static const char *row(int id, const char *value)
 {
-    return scratch_keep(g_strdup_printf("%d\t%s", id, value));
+    return text_of("%d\t%s", id, value);
 }
 
 static void require_rows(struct rig *rig, const char *table, const char *expected)
@@ -109,10 +109,8 @@ static void check_sample(struct rig *rig, size_t index)
         rig_change(rig, CHANGE_DELETE, keyless, row(0, "N"), NULL);
     rig_commit(rig);
     cr_assert(rig_apply(rig), "%s: %s", samples[index].type, rig->outcome.error.text);
-    require_rows(rig, keyed_name,
-                 scratch_keep(g_strdup_printf("0=;1=;3=%s;7=%s;", values[1], values[0])));
-    require_rows(rig, keyless_name,
-                 scratch_keep(g_strdup_printf("0=;1=%s;2=%s;", values[0], values[1])));
+    require_rows(rig, keyed_name, text_of("0=;1=;3=%s;7=%s;", values[1], values[0]));
+    require_rows(rig, keyless_name, text_of("0=;1=%s;2=%s;", values[0], values[1]));
 }
 
 /* As when the source of the log changes. */
@@ -123,9 +121,8 @@ static void check_both_forms(struct rig *rig)
     for (int round = 0; round < 6; round++) {
         rig->as_text = round % 2 == 1;
         for (int id = 1; id <= 2; id++)
-            rig_change(
-                rig, round == 0 ? CHANGE_INSERT : CHANGE_UPDATE, table, NULL,
-                scratch_keep(g_strdup_printf("%d%c%d", id, rig->as_text ? '\t' : ',', round)));
+            rig_change(rig, round == 0 ? CHANGE_INSERT : CHANGE_UPDATE, table, NULL,
+                       text_of("%d%c%d", id, rig->as_text ? '\t' : ',', round));
     }
     rig_commit(rig);
     cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);

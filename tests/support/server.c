@@ -16,6 +16,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
 #include "tests/support/sql.h"
+#include "tests/support/text.h"
 
 struct server {
     int version;
@@ -94,8 +95,7 @@ static const char *template_path(const struct server *server, GStrv initdb)
     g_autofree char *command = g_strjoinv(" ", initdb);
     g_autofree char *key = g_strdup_printf("%s %ld", command, status.st_mtime);
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, key, -1);
-    return scratch_keep(
-        g_strdup_printf("%s/%d-%.16s-%u", cache, server->version, hash, server->template_number));
+    return text_of("%s/%d-%.16s-%u", cache, server->version, hash, server->template_number);
 }
 
 static void make_cluster(const struct server *server, const char *const *options)
@@ -302,8 +302,8 @@ const char *server_connection_string(const struct server *server, const char *da
     g_autoptr(GString) name = g_string_new(database);
     guint escaped = g_string_replace(name, "\\", "\\\\", 0) + g_string_replace(name, "'", "\\'", 0);
     const char *quote = escaped > 0 || strpbrk(database, " \t\n") != NULL ? "'" : "";
-    return scratch_keep(g_strdup_printf("host=%s port=5432 user=postgres dbname=%s%s%s",
-                                        server->socket_folder, quote, name->str, quote));
+    return text_of("host=%s port=5432 user=postgres dbname=%s%s%s", server->socket_folder, quote,
+                   name->str, quote);
 }
 
 const char *server_create_database(const struct server *server, const char *database)

@@ -12,6 +12,7 @@
 #include "tests/support/settings.h"
 #include "tests/support/space.h"
 #include "tests/support/sql.h"
+#include "tests/support/text.h"
 
 /* Skips the test, giving the reason as for printf. Under CI=true it fails instead. */
 #define skip_test(...)                   \

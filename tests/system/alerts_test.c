@@ -37,9 +37,7 @@ static void add_channels(const struct shop *shop, const char *lines)
 
 static unsigned count_in(const char *channel, const char *text)
 {
-    g_auto(GStrv) parts =
-        g_strsplit(text_of(" %s", file_text(scratch_path("%s", channel))), text, -1);
-    return g_strv_length(parts) - 1;
+    return text_count(file_text(scratch_path("%s", channel)), text);
 }
 
 static void await_once(const struct shop *shop, const char *text)

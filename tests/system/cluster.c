@@ -13,6 +13,7 @@
 #include "tests/support/settings.h"
 #include "tests/support/space.h"
 #include "tests/support/sql.h"
+#include "tests/support/text.h"
 
 enum {
     LOG_TAIL_BYTES = 6000,
@@ -55,13 +56,12 @@ struct cluster_node *cluster_add_node(struct cluster *cluster, const char *name,
 {
     g_assert(cluster->node_count < CLUSTER_NODE_LIMIT);
     struct cluster_node *node = &cluster->nodes[cluster->node_count++];
-    *node = (struct cluster_node){
-        .name = name,
-        .database = database,
-        .data_dir = path_in(cluster, name),
-        .settings = "",
-        .host = scratch_keep(g_strdup_printf("127.0.0.%u", cluster->node_count)),
-        .port = cluster_free_port()};
+    *node = (struct cluster_node){.name = name,
+                                  .database = database,
+                                  .data_dir = path_in(cluster, name),
+                                  .settings = "",
+                                  .host = text_of("127.0.0.%u", cluster->node_count),
+                                  .port = cluster_free_port()};
     return node;
 }
 

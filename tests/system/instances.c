@@ -6,6 +6,7 @@
 
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
+#include "tests/support/text.h"
 
 void find_free_ports(unsigned *ports, unsigned count)
 {
@@ -45,7 +46,7 @@ unsigned etcd_start(void)
 unsigned cluster_add_etcd(struct cluster *cluster)
 {
     unsigned port = etcd_start();
-    cluster->settings = scratch_keep(g_strdup_printf("etcd = http://" SERVICE_HOST ":%u", port));
+    cluster->settings = text_of("etcd = http://" SERVICE_HOST ":%u", port);
     return port;
 }
 

@@ -8,8 +8,7 @@ static const char rewrite_orders[] = "ALTER TABLE orders ALTER amount TYPE int U
 
 static unsigned count_in_log(const struct shop *shop, const char *text)
 {
-    g_auto(GStrv) parts = g_strsplit(child_errors(WEST(shop->cluster)->process), text, -1);
-    return g_strv_length(parts) - 1;
+    return text_count(child_errors(WEST(shop->cluster)->process), text);
 }
 
 Test(loads, a_table_that_two_subscriptions_cover_is_fed_by_one)

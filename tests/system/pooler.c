@@ -6,8 +6,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
 #include "tests/support/sql.h"
-
-#define keep_text(...) ((const char *)scratch_keep(g_strdup_printf(__VA_ARGS__)))
+#include "tests/support/text.h"
 
 static const char script_text[] =
     "admin() {\n"
@@ -31,23 +30,23 @@ const char *pooler_start(const struct server *server, struct cluster *cluster)
     const char *folder = scratch_path("pooler");
     child_make_postgres_folder(folder);
     const char *script =
-        scratch_write("pooler.sh", keep_text(script_text, server_program(server, "psql"), folder,
-                                             EAST(cluster)->database, WEST(cluster)->database));
+        scratch_write("pooler.sh", text_of(script_text, server_program(server, "psql"), folder,
+                                           EAST(cluster)->database, WEST(cluster)->database));
     const char *settings = scratch_write(
         "pooler.ini",
-        keep_text("%%include %1$s/databases.ini\n[pgbouncer]\nunix_socket_dir = %1$s\n"
-                  "listen_port = 6432\nauth_type = any\nadmin_users = postgres\npool_mode = "
-                  "transaction\n",
-                  folder));
+        text_of("%%include %1$s/databases.ini\n[pgbouncer]\nunix_socket_dir = %1$s\n"
+                "listen_port = 6432\nauth_type = any\nadmin_users = postgres\npool_mode = "
+                "transaction\n",
+                folder));
     child_check(.arguments = STRINGS("chmod", "644", settings));
     child_check(.arguments = STRINGS("sh", script, "write"),
                 .environment = STRINGS("TAILRACE_TO=east"));
     child_start(.arguments = STRINGS(POOLER_PROGRAM, settings), .as_postgres = true);
-    cluster->subscriptions = keep_text("%1$s[hooks]\npause = sh %2$s pause\npoint = sh %2$s point\n"
-                                       "resume = sh %2$s resume\n",
-                                       cluster->subscriptions, script);
+    cluster->subscriptions = text_of("%1$s[hooks]\npause = sh %2$s pause\npoint = sh %2$s point\n"
+                                     "resume = sh %2$s resume\n",
+                                     cluster->subscriptions, script);
     cluster_write(cluster);
-    const char *address = keep_text("host=%s port=6432 user=postgres dbname=shop", folder);
+    const char *address = text_of("host=%s port=6432 user=postgres dbname=shop", folder);
     sql_await(address, "SELECT true");
     return address;
 }
@@ -60,9 +59,9 @@ struct pooled_load pooled_load_start(const struct server *server, const char *po
         child_start(.arguments =
                         STRINGS(server_program(server, "pgbench"), "--no-vacuum", "--client=4",
                                 "--time=86400", "--log", "--log-prefix", prefix, pooler,
-                                per_second > 0 ? keep_text("--rate=%u", per_second) : NULL),
+                                per_second > 0 ? text_of("--rate=%u", per_second) : NULL),
                     .environment = STRINGS("LC_ALL=C"));
-    return (struct pooled_load){pgbench, keep_text("%s.%d", prefix, child_pid(pgbench))};
+    return (struct pooled_load){pgbench, text_of("%s.%d", prefix, child_pid(pgbench))};
 }
 
 /* The alarm is how pgbench learns that its time is up. */

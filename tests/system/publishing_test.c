@@ -326,7 +326,7 @@ Test(publishing, a_snapshot_that_is_owed_follows_a_rename)
 Test(publishing, no_event_goes_into_a_deleted_file_or_one_of_other_text)
 {
     struct shop shop = events_shop(FEED_TO_FILE);
-    cr_assert(g_file_set_contents(events_path(&shop), "notes\n", -1, NULL));
+    file_write(events_path(&shop), "notes\n");
     assert_contains(cluster_command(shop.cluster, 0, "check"), "has other text than events");
     cluster_start(shop.cluster, NULL);
     shop_expect_stop(&shop, "has other text than events", "move it away");

@@ -109,27 +109,6 @@ void shop_expect_stop(const struct shop *shop, const char *cause, const char *fi
     assert_contains(cluster_command(shop->cluster, 1, "wait", "--timeout", "0.3"), cause);
 }
 
-const char *text_of(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    return scratch_keep(text);
-}
-
-const char *file_text(const char *path)
-{
-    char *text = NULL;
-    cr_assert(g_file_get_contents(path, &text, NULL, NULL), "cannot read %s", path);
-    return scratch_keep(text);
-}
-
-void file_write(const char *path, const char *text)
-{
-    cr_assert(g_file_set_contents(path, text, -1, NULL), "cannot write %s", path);
-}
-
 const char *node_give_disk(struct cluster_node *node, unsigned megabytes)
 {
     require_root();

@@ -54,10 +54,6 @@ void shop_trade(const struct shop *shop);
  * and that `wait` fails with it. */
 void shop_expect_stop(const struct shop *shop, const char *cause, const char *fix);
 
-const char *text_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
-const char *file_text(const char *path);
-void file_write(const char *path, const char *text);
-
 #define assert_value(database, expected, ...)                                    \
     cr_assert_str_eq(sql_value(database, __VA_ARGS__), expected, "%s is not %s", \
                      text_of(__VA_ARGS__), expected)

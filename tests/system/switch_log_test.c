@@ -143,8 +143,7 @@ Test(switch_log, a_transaction_that_spans_it_comes_once_and_the_file_does_not_un
         cluster_start(shop.cluster, NULL);
         node_expect_log(EAST(shop.cluster), "[log_kept]");
         cluster_wait(shop.cluster);
-        g_auto(GStrv) parts = g_strsplit(events_summary(&shop, 0), "c orders", -1);
-        cr_assert_eq(g_strv_length(parts), 3);
+        cr_assert_eq(text_count(events_summary(&shop, 0), "c orders"), 2);
         finish_without_reload(&shop, copy, ways[way][1]);
     }
 }

@@ -308,8 +308,7 @@ Test(kafka, close_does_not_wait_for_a_thread_that_is_stuck)
 {
     /* librdkafka runs this in the place of kinit, on a thread that rd_kafka_destroy joins. */
     const char *stuck = scratch_path("stuck");
-    const char *command = scratch_keep(
-        g_strdup_printf("touch %s; while [ -e %s ]; do sleep 0.1; done", stuck, stuck));
+    const char *command = text_of("touch %s; while [ -e %s ]; do sleep 0.1; done", stuck, stuck);
     open_sink(STRINGS("security.protocol", "sasl_plaintext", "sasl.kerberos.kinit.cmd", command));
     await_file(stuck);
     sink_close(g_steal_pointer(&sink));

@@ -186,7 +186,7 @@ json_t *mock_kafka_read(const struct mock_kafka *mock, const char *topic)
     return messages;
 }
 
-static const char *text_of(const json_t *value)
+static const char *string_or_null(const json_t *value)
 {
     return json_is_string(value) ? json_string_value(value) : "NULL";
 }
@@ -198,12 +198,12 @@ const char *mock_kafka_lines(const struct mock_kafka *mock, const char *topic)
     for (size_t i = 0; i < json_array_size(messages); i++) {
         const json_t *message = json_array_get(messages, i);
         g_string_append_printf(lines, "%d %s %s", (int)number_of(message, "partition"),
-                               text_of(json_object_get(message, "key")),
-                               text_of(json_object_get(message, "payload")));
+                               string_or_null(json_object_get(message, "key")),
+                               string_or_null(json_object_get(message, "payload")));
         const json_t *headers = json_object_get(message, "headers");
         for (size_t at = 0; at < json_array_size(headers); at += 2)
-            g_string_append_printf(lines, " %s=%s", text_of(json_array_get(headers, at)),
-                                   text_of(json_array_get(headers, at + 1)));
+            g_string_append_printf(lines, " %s=%s", string_or_null(json_array_get(headers, at)),
+                                   string_or_null(json_array_get(headers, at + 1)));
         g_string_append_c(lines, '\n');
     }
     json_decref(messages);

@@ -13,8 +13,8 @@ TestSuite(memif, .timeout = 600);
 
 static const char *device(const char *role)
 {
-    return scratch_keep(g_strdup_printf("net_memif0,role=%s,socket=%s,socket-abstract=no", role,
-                                        scratch_path("memif.sock")));
+    return text_of("net_memif0,role=%s,socket=%s,socket-abstract=no", role,
+                   scratch_path("memif.sock"));
 }
 
 /* No kernel sees these addresses. */

@@ -11,7 +11,7 @@ static const char *free_address(const char *host)
     cr_assert_eq(bind(descriptor, &address.any, size), 0);
     cr_assert_eq(getsockname(descriptor, &address.any, &size), 0);
     close(descriptor);
-    return scratch_keep(g_strdup_printf("%s:%u", host, ntohs(address.v4.sin_port)));
+    return text_of("%s:%u", host, ntohs(address.v4.sin_port));
 }
 
 Test(socket, carries_a_channel_between_processes_by_host_name)
