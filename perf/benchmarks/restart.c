@@ -4,8 +4,8 @@
 
 #include "perf/benchmarks/benchmark.h"
 #include "perf/harness/nodes.h"
+#include "tests/support/clients.h"
 #include "tests/support/settings.h"
-#include "tests/support/sql.h"
 
 enum {
     KILLS = 5,
@@ -59,11 +59,7 @@ static void measure_layout(const struct run *run, enum layout layout)
     struct child *load = tpcb_start_steady(source.server, source.address, TRANSACTIONS_PER_SECOND);
     time_restarts(run, (struct victim){cluster, NODES_SOURCE}, &source, &target);
     time_restarts(run, (struct victim){cluster, NODES_TARGET}, &source, &target);
-    if (child_wait(load, 0) != CHILD_RUNNING)
-        test_abort("the load ended early:\n%s", child_errors(load));
-    child_kill(load);
-    sql_await(source.address,
-              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'");
+    pgbench_stop(load, source.address);
 
     nodes_stop(cluster);
     database_verify(&target, database_digest(&source));

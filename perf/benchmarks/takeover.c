@@ -6,8 +6,8 @@
 #include "perf/benchmarks/benchmark.h"
 #include "perf/harness/nodes.h"
 #include "perf/harness/probes.h"
+#include "tests/support/clients.h"
 #include "tests/support/settings.h"
-#include "tests/support/sql.h"
 #include "tests/system/instances.h"
 
 enum {
@@ -124,9 +124,7 @@ static void measure(const struct run *run, unsigned node, bool is_mirrored)
                "takeover, %s, %s: slowest after a kill", spare, nodes_role(node));
     report_add(run->report, slowest(&pauses, HANDOVER_GOAL_MILLISECONDS),
                "takeover, %s, %s: longest pause of a handover", spare, nodes_role(node));
-    child_kill(load);
-    sql_await(scene.source.address,
-              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'");
+    pgbench_stop(load, scene.source.address);
     if (scene.standby != NULL)
         child_kill(scene.standby);
     nodes_stop(scene.cluster);

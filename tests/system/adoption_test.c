@@ -93,7 +93,7 @@ Test(adoption, a_promoted_standby_becomes_the_load)
     cluster_await(shop.cluster, "subscriptions/0/tables/awaited", "1");
     cluster_command(shop.cluster, 0, "loaded", "--subscription", "orders", "--yes");
     node_expect_log(WEST(shop.cluster), "0 rows were missing, 1 extra");
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     cluster_finish(shop.cluster);
     cr_assert_str_eq(shop_copy_number(&shop), copy);
 }

@@ -352,7 +352,7 @@ Test(backup, a_queue_moves_off_a_full_disk_while_it_runs)
     move_send_queue(cluster, EAST(cluster)->data_dir);
     cr_assert_not(exists(place));
     move_send_queue(cluster, large);
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     shop_await_release(&shop);
     cluster_command(cluster, 0, "queue", "purge", "send", "--yes");
     cluster_kill(cluster, EAST(cluster));

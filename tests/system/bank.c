@@ -110,9 +110,7 @@ void bank_open(struct bank *bank, enum layout layout, int version)
 
 void bank_close(struct bank *bank, unsigned sums_at_least)
 {
-    child_kill(bank->pgbench);
-    sql_await(bank->source,
-              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'");
+    pgbench_stop(bank->pgbench, bank->source);
     cluster_finish(bank->cluster);
     atomic_store(&bank->done, true);
     pthread_join(bank->sampler, NULL);

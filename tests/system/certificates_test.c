@@ -74,7 +74,7 @@ Test(certificates, replication_goes_on_while_they_and_their_authority_are_rotate
     node_expect_log(WEST(cluster), "put a new one there before then");
     trust(cluster, "next.crt", NULL);
     node_expect_log(EAST(cluster), "is no longer good");
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     shop_trade(&shop);
     cluster_converge(cluster);
     for (struct cluster_node *node = EAST(cluster); node <= WEST(cluster); node++)

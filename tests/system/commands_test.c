@@ -137,9 +137,7 @@ Test(commands, setup_prints_sql_that_a_dba_can_run)
         const char *sql = cluster_command(shop.cluster, 0, "-n", node->name, "setup", "--sql");
         if (index == 0)
             expect_untouched(&shop);
-        child_check(.arguments = STRINGS(server_program(shop.server, "psql"), "--no-psqlrc",
-                                         "--set=ON_ERROR_STOP=1", node->database),
-                    .input = sql);
+        psql_run(shop.server, node->database, sql);
     }
     run_unasked(&shop);
     cluster_command(shop.cluster, 0, "remove", "--yes");

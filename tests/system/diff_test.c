@@ -41,7 +41,7 @@ Test(diff, lag_makes_no_difference_and_a_repair_stops_no_writer)
     assert_contains(cluster_command(shop.cluster, 0, "repair", "--yes"), "and repaired these");
     assert_contains(cluster_command(shop.cluster, 0, "repair"), "found no difference");
     assert_value(shop.target, row, "SELECT xmin FROM calm WHERE id = 9");
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     cluster_finish(shop.cluster);
 }
 

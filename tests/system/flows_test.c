@@ -119,7 +119,7 @@ Test(flows, two_sources_share_a_table)
     cluster_wait(cluster);
     cluster_command(cluster, 0, "reload", "--subscription", "from_north", "--yes");
     for (int index = 0; index < 2; index++)
-        shop_stop_writing(writers[index], branches[index]);
+        pgbench_stop(writers[index], branches[index]);
     sql_run(branches[0], "TRUNCATE stock; INSERT INTO stock VALUES (1, 1, 5)");
     cluster_wait(cluster);
     assert_same_rows(branches[0], "TABLE stock", head, "SELECT * FROM stock WHERE branch = 1");
@@ -153,7 +153,7 @@ Test(flows, a_cascade_of_three)
     kill_each(shop.cluster, last, "SELECT coalesce(sum(total), 0) FROM sales");
     cluster_wait(shop.cluster);
     cluster_command(shop.cluster, 0, "reload", "orders", "--to", "west", "--yes");
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     cluster_wait(shop.cluster);
     cluster_require_equal(shop.cluster, shop.source, shop.target);
     assert_same_rows(shop.source, "SELECT id, amount FROM orders WHERE amount > 2", last,

@@ -108,7 +108,7 @@ Test(formats, running_nodes_keep_to_the_earlier_formats_until_they_are_migrated)
     assert_value(shop.target, "0",
                  "SELECT count(*) FROM pg_class WHERE relnamespace = 'tailrace'::regnamespace"
                  " AND relkind = 'r' AND obj_description(oid, 'pg_class') IS NULL");
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
 
     checkpoint_a_new_column(&shop, "later");
     cluster_stop(cluster, EAST(cluster));

@@ -204,7 +204,7 @@ Test(latency, the_source_knows_the_lag_of_a_target_that_gets_nothing)
     cr_assert_gt(
         number_at(cluster_await(shop.cluster, FLOW "lag_seconds", "."), FLOW "lag_seconds"), 2);
     assert_contains(cluster_command(shop.cluster, 0, "status"), "(full in ");
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     cluster_start(shop.cluster, WEST(shop.cluster));
     cluster_finish(shop.cluster);
 }

@@ -69,7 +69,7 @@ static void alter_at_random(const char *log)
         struct child *writer = shop_keep_writing(
             server, source, 1, "SELECT dice.write(), dice.write(), dice.write(), dice.write();");
         alter_among_kills(cluster, session, random);
-        shop_stop_writing(writer, source);
+        pgbench_stop(writer, source);
         schemas_converge(cluster);
     }
     PQfinish(session);

@@ -407,6 +407,6 @@ Test(mirrors, of_a_peer_take_over_among_conflicts)
     cluster_kill(cluster, WEST(cluster));
     cluster_await_instance(cluster, spare, "active");
     for (unsigned side = 0; side < 2; side++)
-        shop_stop_writing(writers[side], company.databases[side]);
+        pgbench_stop(writers[side], company.databases[side]);
     cluster_finish(cluster);
 }

@@ -210,7 +210,7 @@ Test(patroni, a_source_is_followed_as_its_leader_changes)
         await_promotable(&herd, second);
         node_expect_log(EAST(herd.cluster), "from timeline 2 to 3");
     }
-    shop_stop_writing(pgbench, herd.source);
+    pgbench_stop(pgbench, herd.source);
     cluster_wait(herd.cluster);
     cluster_require_equal(herd.cluster, herd.source, herd.target);
     cr_assert_null(strstr(child_errors(EAST(herd.cluster)->process), "is made again"));

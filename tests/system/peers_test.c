@@ -142,7 +142,7 @@ Test(peers, clashes_are_found_in_every_kind_of_index)
                                              "UPDATE t SET d = NULL WHERE id = 11");
     cluster_await_problem(company.cluster, "needs_operator",
                           "cannot see clashes on the deferrable constraint \"late_v_key\"");
-    shop_stop_writing(writer, company.databases[1]);
+    pgbench_stop(writer, company.databases[1]);
     cluster_stop(company.cluster, NULL);
 }
 
@@ -325,7 +325,7 @@ Test(peers, one_joins_a_group_that_is_writing_and_another_retires)
     sql_await(company.databases[0],
               "SELECT count(*) > 50 FROM ledger WHERE id %% 10 = 3 AND id > 1000");
     for (unsigned index = 0; index < 3; index++)
-        shop_stop_writing(writers[index], company.databases[index]);
+        pgbench_stop(writers[index], company.databases[index]);
     expect_true_sums(&company);
 
     cluster_stop(cluster, &cluster->nodes[2]);

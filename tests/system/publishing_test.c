@@ -76,7 +76,7 @@ Test(publishing, files_have_each_change_once_and_in_order_through_kills)
                                          test_light() ? "40" : "150", "-T", "600", "-f", script,
                                          shop.source));
     kill_often(shop.cluster, test_full() ? 60 : 12);
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     cluster_wait(shop.cluster);
     cluster_stop(shop.cluster, NULL);
     assert_value(shop.source, text_of("%ld", count_up(events_path(&shop), "ledger")),
@@ -108,7 +108,7 @@ Test(publishing, a_standby_and_then_a_mirror_go_on_in_the_same_file)
     cluster_kill(cluster, EAST(cluster));
     cluster_await_instance(cluster, mirror, "active");
     await_events(cluster, 200);
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     cluster_wait(cluster);
     cluster_stop(cluster, mirror);
     cluster_stop(cluster, WEST(cluster));
@@ -156,7 +156,7 @@ Test(publishing, snapshots_among_changes_rebuild_the_tables)
     sql_run(shop.source,
             "SELECT pg_logical_emit_message(true, 'tailrace', 'snapshot loose publication=feed')");
     cluster_wait(shop.cluster);
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     cluster_wait(shop.cluster);
     assert_contains(cluster_command(shop.cluster, 1, "snapshot", "feed", "lose"),
                     "matches no table");

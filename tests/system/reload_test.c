@@ -23,13 +23,6 @@ static struct child *start_writing(const struct shop *shop, const char *sql, con
                                             "3000", shop->source));
 }
 
-static void stop_writing(const struct shop *shop, struct child *writer)
-{
-    child_kill(writer);
-    sql_await(shop->source,
-              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'");
-}
-
 static void await_blocked(const struct shop *shop, const char *statement)
 {
     sql_await(shop->target,
@@ -206,7 +199,7 @@ Test(reload, a_spill_that_is_slow_for_each_transaction_still_joins)
     sql_await(shop.target, "SELECT amount > 1 FROM orders WHERE id = 1");
     cluster_command(shop.cluster, 0, "reload", "orders", "--yes");
     cluster_wait(shop.cluster);
-    stop_writing(&shop, writer);
+    pgbench_stop(writer, shop.source);
     cluster_finish(shop.cluster);
 }
 
@@ -255,7 +248,7 @@ Test(reload, is_exact_under_steady_writes_and_kills)
         spills += spilled;
         cluster_wait(shop.cluster);
     }
-    stop_writing(&shop, writer);
+    pgbench_stop(writer, shop.source);
     PQfinish(reader);
     cluster_finish(shop.cluster);
 }

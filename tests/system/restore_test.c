@@ -187,12 +187,6 @@ Test(restore, a_restored_target_is_mended_from_the_queues_then_the_wal_then_by_a
     cluster_finish(cluster);
 }
 
-static void restore_dump(const struct shop *shop, const char *dump)
-{
-    child_check(.arguments = STRINGS(server_program(shop->server, "psql"), "-v", "ON_ERROR_STOP=1",
-                                     "-f", scratch_write("dump.sql", dump), shop->target));
-}
-
 Test(restore, a_dump_of_the_target_takes_its_place_at_a_start)
 {
     struct shop shop = shop_running_apart(ONE_PROCESS, tables, "", "");
@@ -203,7 +197,7 @@ Test(restore, a_dump_of_the_target_takes_its_place_at_a_start)
     cluster_finish(cluster);
     struct server *server = server_new();
     shop.target = WEST(cluster)->database = server_create_database(server, "restored");
-    restore_dump(&shop, dump);
+    psql_run(shop.server, shop.target, dump);
     const char *copy = shop_copy_number(&shop);
     cluster_write(cluster);
     cluster_start(cluster, NULL);
@@ -214,7 +208,7 @@ Test(restore, a_dump_of_the_target_takes_its_place_at_a_start)
     const char *beside = server_connection_string(server, "postgres");
     sql_run(beside, "DROP DATABASE restored (FORCE)");
     sql_run(beside, "CREATE DATABASE restored");
-    restore_dump(&shop, dump);
+    psql_run(shop.server, shop.target, dump);
     shop_expect_stop(&shop, "replaced by a copy", "restart this node");
     cluster_stop(cluster, NULL);
     cluster_start(cluster, NULL);

@@ -96,7 +96,7 @@ Test(resume, a_killed_load_goes_on_under_key_changes_and_short_timeouts)
             "INSERT INTO big SELECT g, 'in a hole' FROM generate_series(500000, 500900) g");
     cluster_start(shop.cluster, NULL);
     node_expect_log(WEST(shop.cluster), "resumes public.big at");
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     finish(&shop);
     assert_not_recopied(&shop);
     assert_value(shop.target, "2", "SELECT count(*) FROM pg_stats WHERE tablename = 'big'");
@@ -181,7 +181,7 @@ Test(resume, a_long_load_shows_its_progress_and_lets_vacuum_on)
     assert_value(shop.target, "loading",
                  "SELECT state FROM tailrace.tables WHERE table_name = 'public.big'");
     node_expect_log(WEST(shop.cluster), "resumes public.big at");
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     finish(&shop);
     cr_assert_null(strstr(child_errors(WEST(shop.cluster)->process), "starts the copy"));
     cluster_stop(shop.cluster, NULL);
@@ -249,7 +249,7 @@ Test(resume, ignored_transactions_do_not_keep_a_load_from_ending)
     cluster_start(shop.cluster, NULL);
     node_expect_log(WEST(shop.cluster), "starts the copy of public.big again");
     finish(&shop);
-    shop_stop_writing(writer, shop.source);
+    pgbench_stop(writer, shop.source);
     cluster_stop(shop.cluster, NULL);
 }
 

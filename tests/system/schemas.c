@@ -75,9 +75,7 @@ void schemas_require_same_dump(const struct cluster *cluster, const struct serve
 {
     static unsigned count;
     const char *model = server_create_database(target, text_of("model%u", count++));
-    child_check(.arguments = STRINGS(server_program(target, "psql"), "--no-psqlrc",
-                                     "--set=ON_ERROR_STOP=1", model),
-                .input = dump_of(target, EAST(cluster)->database));
+    psql_run(target, model, dump_of(target, EAST(cluster)->database));
     require_same_text(cluster, dump_of(target, model), dump_of(target, WEST(cluster)->database));
 }
 

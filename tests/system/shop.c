@@ -82,15 +82,6 @@ struct child *shop_keep_writing(const struct server *server, const char *databas
                                    text_of("--random-seed=%u", test_seed() + count), database));
 }
 
-void shop_stop_writing(struct child *writer, const char *database)
-{
-    cr_assert_eq(child_wait(writer, 0), CHILD_RUNNING, "%s", child_errors(writer));
-    child_kill(writer);
-    sql_await(database,
-              "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'"
-              " AND datname = current_database()");
-}
-
 void shop_run_on_both(const struct shop *shop, const char *sql)
 {
     sql_run(shop->target, "%s", sql);

@@ -38,11 +38,10 @@ void shop_configure(const struct shop *shop, const char *lines);
 void assert_same_rows(const char *one, const char *query, const char *other,
                       const char *other_query);
 
-/* Runs the statements over and over, each in its own transaction, until the child is killed. They
+/* Runs the statements over and over, each in its own transaction, until pgbench_stop. They
  * can use :n, a random number from 1 to `range`. */
 struct child *shop_keep_writing(const struct server *server, const char *database, unsigned range,
                                 const char *statements);
-void shop_stop_writing(struct child *writer, const char *database);
 
 /* The target first, so that it never races with Tailrace. */
 void shop_run_on_both(const struct shop *shop, const char *sql);

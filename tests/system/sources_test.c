@@ -134,9 +134,7 @@ Test(sources, a_dba_can_set_up_pgoutput_and_the_wal_limit_by_hand)
     cluster_write(shop.cluster);
     const char *sql =
         cluster_command(shop.cluster, 0, "-n", "east", "setup", "--sql", "--limit-wal", "1GB");
-    child_check(.arguments = STRINGS(server_program(shop.server, "psql"), "--no-psqlrc",
-                                     "--set=ON_ERROR_STOP=1", shop.source),
-                .input = sql);
+    psql_run(shop.server, shop.source, sql);
     sql_await(shop.source, limit_sql, "1GB");
     cr_assert_str_eq(report_at(cluster_json(shop.cluster, 0, "-n", "east", "check"), "changes"),
                      "[]");

@@ -189,7 +189,7 @@ Test(standbys, a_source_is_followed_through_promotions_under_load)
     /* And back while the node is away, so that only the standby's slot holds the WAL. */
     server_remake_as_standby(pair.standby, pair.primary, STRINGS("cluster_name = spare"));
     await_slot_on(pair.standby);
-    shop_stop_writing(writer, pair.shop.source);
+    pgbench_stop(writer, pair.shop.source);
     converge(&pair);
     cluster_kill(cluster, NULL);
     sql_run(pair.shop.source, "INSERT INTO visits VALUES ('unseen')");
@@ -298,7 +298,7 @@ static void start_with_failover_slot(struct pair *pair)
                           "SELECT txid_current(); SELECT pg_log_standby_snapshot();");
     /* A reload ends the worker's nap, which doubles with each try. */
     sql_await(standby, "SELECT pg_reload_conf() AND NOT temporary FROM pg_replication_slots");
-    shop_stop_writing(mover, pair->shop.source);
+    pgbench_stop(mover, pair->shop.source);
     converge(pair);
 }
 
@@ -309,7 +309,7 @@ static void go_on_from_failover_slot(int version)
     struct child *writer = keep_writing(&pair);
     fail_over(&pair);
     child_kill(writer);
-    shop_stop_writing(keep_writing(&pair), pair.shop.source);
+    pgbench_stop(keep_writing(&pair), pair.shop.source);
     finish_without_reload(&pair);
 }
 
@@ -388,7 +388,7 @@ static void get_ahead_and_realign(const char *settings)
     struct child *writer = shop_keep_writing(shop->server, shop->source, 90, writes);
     cluster_command(shop->cluster, 0, "realign", "--yes");
     cluster_wait(shop->cluster);
-    shop_stop_writing(writer, shop->source);
+    pgbench_stop(writer, shop->source);
     finish_without_reload(&pair);
 }
 
@@ -434,7 +434,7 @@ Test(standbys, a_promoted_target_gets_what_it_lacks_from_the_queues)
         await_more_visits(&pair);
     fail_over_to_frozen(&pair);
     await_more_visits(&pair);
-    shop_stop_writing(writer, shop->source);
+    pgbench_stop(writer, shop->source);
     shop_await_release(shop);
     finish_without_reload(&pair);
 }

@@ -306,6 +306,6 @@ Test(switch_log, a_peer_goes_both_ways_among_the_others_writes)
     switch_to(company.cluster, "pgoutput");
     switch_to(company.cluster, "stream");
     for (unsigned index = 0; index < 2; index++)
-        shop_stop_writing(writers[index], company.databases[index]);
+        pgbench_stop(writers[index], company.databases[index]);
     cluster_finish(company.cluster);
 }

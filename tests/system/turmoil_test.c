@@ -215,7 +215,7 @@ static struct company trade_on_both(const char *counters)
     for (unsigned index = 0; index < 2; index++) {
         cr_assert_eq(child_wait(traders[index], 0), CHILD_RUNNING, "%s",
                      child_errors(traders[index]));
-        shop_stop_writing(traders[index], company.databases[index]);
+        pgbench_stop(traders[index], company.databases[index]);
     }
     cluster_finish(cluster);
     company_expect(&company,

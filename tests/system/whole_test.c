@@ -3,13 +3,6 @@
 
 #define NOT_REPLICATED "lending.searches,lending.deliveries"
 
-static void run_script(const struct server *server, const char *database, const char *script)
-{
-    child_check(.arguments = STRINGS(server_program(server, "psql"), "--no-psqlrc",
-                                     "--set=ON_ERROR_STOP=1", database),
-                .input = script);
-}
-
 struct library {
     struct server *server, *target_server;
     const char *source, *target, *migration;
@@ -24,7 +17,7 @@ static struct library library_new(int target_version)
     library.source = server_create_database(library.server, "library");
     library.target = server_create_database(library.target_server, "library");
     g_auto(GStrv) halves = g_strsplit(case_text("application.sql"), "-- migration\n", 2);
-    run_script(library.server, library.source, halves[0]);
+    psql_run(library.server, library.source, halves[0]);
     library.migration = text_of("%s", halves[1]);
     library.cluster = cluster_new(ONE_PROCESS, library.source, library.target);
     library.cluster->subscriptions = WHOLE_SUBSCRIPTION;
@@ -61,9 +54,9 @@ Test(whole, an_application_moves_from_15_to_18_under_load_and_through_a_migratio
         cluster_spawn(cluster, "run", "--from", library.source, "--to", library.target, "--yes");
     node_expect_log(EAST(cluster), "CREATE");
     cluster_wait(cluster);
-    run_script(library.server, library.source, library.migration);
+    psql_run(library.server, library.source, library.migration);
     cluster_wait(cluster);
-    shop_stop_writing(writer, library.source);
+    pgbench_stop(writer, library.source);
     require_same_library(&library);
 
     assert_value(library.target, "", "SELECT to_regrole('bystander')");
@@ -86,7 +79,7 @@ Test(whole, kills_while_it_is_created_and_a_migration_from_behind)
         sql_await(library.target, "%s", signs[index]);
         cluster_kill(library.cluster, NULL);
     }
-    run_script(library.server, library.source, library.migration);
+    psql_run(library.server, library.source, library.migration);
     cluster_start(library.cluster, NULL);
     require_same_library(&library);
     cluster_stop(library.cluster, NULL);
