@@ -24,11 +24,6 @@ static bool exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
-static void lose_data_dir(const struct cluster_node *node)
-{
-    child_check(.arguments = STRINGS("rm", "-r", node->data_dir));
-}
-
 static const char *restore(const struct cluster *cluster, const struct cluster_node *node,
                            int status, const char *backup)
 {
@@ -78,7 +73,7 @@ static void restore_under_pgbench(const char *log, bool keeps_wal)
     else
         remove_old_wal(bank.source);
     cluster_kill(cluster, EAST(cluster));
-    lose_data_dir(EAST(cluster));
+    node_delete_data_dir(EAST(cluster));
     assert_contains(restore(cluster, EAST(cluster), 0, backup), "slot has moved on");
     cluster_start(cluster, NULL);
     cluster_wait(cluster);
@@ -137,7 +132,7 @@ Test(backup, it_keeps_a_backlog_that_is_nowhere_else_and_a_killed_restore_can_be
 
     assert_contains(restore(cluster, EAST(cluster), 0, backup), "where it has been moved");
     cr_assert_str_eq(shell(text_of("ls %s | xargs", data_dir)), "lock queues standby state\n");
-    lose_data_dir(EAST(cluster));
+    node_delete_data_dir(EAST(cluster));
     kill_restore_at(cluster, backup, text_of("%s/queues/send/next.mdb", data_dir));
     assert_contains(restore(cluster, EAST(cluster), 0, backup), "goes into the data_dir");
     cluster_start(cluster, NULL);
@@ -209,8 +204,8 @@ Test(backup, a_restore_refuses_what_it_cannot_trust_and_undoes_no_later_pause_or
         cluster_converge(cluster);
         cluster_stop(cluster, NULL);
         add_bulk(primary, 10);
-        lose_data_dir(EAST(cluster));
-        lose_data_dir(WEST(cluster));
+        node_delete_data_dir(EAST(cluster));
+        node_delete_data_dir(WEST(cluster));
         assert_contains(cluster_command(cluster, 0, "restore", backup, "--yes"),
                         turn == 0 ? "its source is node west" : "its source is node east");
         cluster_start(cluster, NULL);
@@ -230,7 +225,7 @@ static void restore_after_later_stream(void)
     for (int round = 0; round < 2; round++) {
         cluster_stop(cluster, NULL);
         if (round == 0)
-            lose_data_dir(EAST(cluster));
+            node_delete_data_dir(EAST(cluster));
         else
             restore(cluster, EAST(cluster), 0, backup);
         add_bulk(shop.source, 10);
@@ -252,7 +247,7 @@ static void restore_after_failover(void)
     remove_old_wal(shop.source);
     cluster_stop(cluster, EAST(cluster));
     cluster_command(cluster, 0, "-n", "east", "backup", backup);
-    lose_data_dir(EAST(cluster));
+    node_delete_data_dir(EAST(cluster));
     server_stop(shop.server);
     cluster_start(cluster, WEST(cluster));
     cluster_await(cluster, "nodes/1/state", "running");

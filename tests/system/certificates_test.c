@@ -78,8 +78,7 @@ Test(certificates, replication_goes_on_while_they_and_their_authority_are_rotate
     shop_trade(&shop);
     cluster_converge(cluster);
     for (struct cluster_node *node = EAST(cluster); node <= WEST(cluster); node++)
-        cr_assert_null(strstr(child_errors(node->process), "refuse"), "%s",
-                       child_errors(node->process));
+        cr_assert_null(strstr(node_log(node), "refuse"), "%s", node_log(node));
     cluster_stop(cluster, NULL);
 }
 

@@ -104,7 +104,7 @@ Test(schema, drop_and_create_again)
                                  "INSERT INTO orders VALUES (1, 1, 'again')";
     sql_run(shop.source, "DROP TABLE orders");
     cluster_wait(shop.cluster);
-    assert_contains(child_errors(WEST(shop.cluster)->process), "public.orders is gone");
+    assert_contains(node_log(WEST(shop.cluster)), "public.orders is gone");
     assert_value(shop.target, "100", "SELECT count(*) FROM orders");
     sql_run(shop.source, "%s", create);
     cluster_finish(shop.cluster);

@@ -8,7 +8,7 @@ static const char rewrite_orders[] = "ALTER TABLE orders ALTER amount TYPE int U
 
 static unsigned count_in_log(const struct shop *shop, const char *text)
 {
-    return text_count(child_errors(WEST(shop->cluster)->process), text);
+    return text_count(node_log(WEST(shop->cluster)), text);
 }
 
 Test(loads, a_table_that_two_subscriptions_cover_is_fed_by_one)

@@ -361,7 +361,7 @@ Test(messages, a_damaged_journal_closes_the_queues_until_it_is_salvaged)
                         *word);
     cluster_command(cluster, 0, "backup", scratch_path("backup"));
     cluster_stop(cluster, NULL);
-    const char *path = text_of("%s/queues/@journal/data.mdb", EAST(cluster)->data_dir);
+    const char *path = node_queue_file(EAST(cluster), "@journal");
     g_autofree char *bytes = NULL;
     size_t size = 0;
     cr_assert(g_file_get_contents(path, &bytes, &size, NULL));

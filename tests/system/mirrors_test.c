@@ -71,11 +71,6 @@ static void expect_takeover(struct pair *pair)
     bank_await_new_sums(&pair->bank);
 }
 
-static void destroy_disk(const struct cluster_node *instance)
-{
-    child_check(.arguments = STRINGS("rm", "-r", instance->data_dir));
-}
-
 /* The first has kept its disk, and the second comes back with an empty one. */
 static void kill_each(struct pair *pair)
 {
@@ -84,7 +79,7 @@ static void kill_each(struct pair *pair)
     for (unsigned turn = 0; turn < 2; turn++) {
         cluster_kill(pair->cluster, pair->active);
         if (turn == 1)
-            destroy_disk(pair->active);
+            node_delete_data_dir(pair->active);
         expect_takeover(pair);
         cluster_start(pair->cluster, pair->mirror);
         cluster_await_instance(pair->cluster, pair->mirror, "synchronous");
@@ -167,7 +162,7 @@ static void expect_release(const struct pair *pair)
 static void expect_no_takeover(struct pair *pair)
 {
     g_usleep(3 * G_USEC_PER_SEC); /* Longer than a lease. */
-    cr_assert_null(strstr(child_errors(pair->mirror->process), "[taking_over]"));
+    cr_assert_null(strstr(node_log(pair->mirror), "[taking_over]"));
 }
 
 static void cut_one_and_the_other(struct pair *pair)
@@ -257,7 +252,7 @@ static void promote_by_hand(struct pair *pair)
 
     /* An empty data_dir must not pass for a new node, and wipe the copy. */
     cluster_kill(pair->cluster, pair->active);
-    destroy_disk(pair->active);
+    node_delete_data_dir(pair->active);
     child_signal(pair->mirror->process, SIGSTOP);
     cluster_start(pair->cluster, pair->active);
     node_expect_log(pair->active, "[mirroring]");
@@ -342,7 +337,7 @@ Test(mirrors, keep_the_direction_of_a_switchover_against_one_that_has_missed_it)
     EAST(cluster)->overrides[0] = text_of("spare.address=127.0.0.7:%u", cluster_free_port());
     cluster_start(cluster, EAST(cluster));
     node_expect_log(EAST(cluster), "[mirroring]");
-    cr_assert_null(strstr(child_errors(spare->process), "[slot_remade]"));
+    cr_assert_null(strstr(node_log(spare), "[slot_remade]"));
     cr_assert_str_eq(sql_value(shop.source, slots), slot);
     shop_trade(&shop);
     cluster_finish(cluster);

@@ -251,8 +251,8 @@ Test(networks, passwords_and_the_key_are_rotated_with_no_restart)
         write_key_file(node, new, "the one key");
         cluster_wait(cluster);
         bank_await_new_sums(&bank);
-        cr_assert_null(strstr(child_errors(node->process), "link_refused"));
-        cr_assert_null(strstr(child_errors(node->process), "swordfish"));
+        cr_assert_null(strstr(node_log(node), "link_refused"));
+        cr_assert_null(strstr(node_log(node), "swordfish"));
     }
     EAST(cluster)->database = bank.source;
     WEST(cluster)->database = bank.target;
@@ -280,7 +280,7 @@ Test(networks, check_names_what_else_stands_between_two_nodes)
     cluster_start(cluster, WEST(cluster));
     node_expect_log(WEST(cluster), "link to east");
     assert_check_says(cluster, 0, "east to west: answers by UDP");
-    cr_assert_null(strstr(child_errors(WEST(cluster)->process), "link_refused"));
+    cr_assert_null(strstr(node_log(WEST(cluster)), "link_refused"));
 
     cluster->settings = TCP;
     assert_check_says(cluster, 1, "uses UDP, and this file says TCP");

@@ -213,6 +213,6 @@ Test(patroni, a_source_is_followed_as_its_leader_changes)
     pgbench_stop(pgbench, herd.source);
     cluster_wait(herd.cluster);
     cluster_require_equal(herd.cluster, herd.source, herd.target);
-    cr_assert_null(strstr(child_errors(EAST(herd.cluster)->process), "is made again"));
+    cr_assert_null(strstr(node_log(EAST(herd.cluster)), "is made again"));
     cluster_stop(herd.cluster, NULL);
 }

@@ -129,7 +129,7 @@ Test(pause, a_pause_and_a_delay_outlast_the_targets_data_dir)
     cluster_command(cluster, 0, "pause", "apply");
     sql_run(shop.source, "DELETE FROM orders");
     cluster_kill(cluster, NULL);
-    child_check(.arguments = STRINGS("rm", "-r", WEST(cluster)->data_dir));
+    node_delete_data_dir(WEST(cluster));
     cluster_start(cluster, NULL);
     node_expect_log(WEST(cluster), "keeps the delay of 1h");
     cluster_await(cluster, "subscriptions/0/state", "paused");

@@ -83,7 +83,7 @@ static void expect_detach_and_drop(const struct shop *shop)
 
     sql_run(shop->source, "INSERT INTO fresh VALUES ('last'); DROP TABLE fresh");
     cluster_wait(shop->cluster);
-    assert_contains(child_errors(EAST(shop->cluster)->process), "public.fresh is gone");
+    assert_contains(node_log(EAST(shop->cluster)), "public.fresh is gone");
     assert_value(shop->target, "3", "SELECT count(*) FROM fresh");
     sql_run(shop->target, "DROP TABLE fresh");
 }
@@ -295,8 +295,8 @@ static void expect_reload(const struct shop *shop, const char *cause)
 {
     cluster_start(shop->cluster, EAST(shop->cluster));
     cluster_converge(shop->cluster);
-    assert_contains(child_errors(EAST(shop->cluster)->process), cause);
-    assert_contains(child_errors(EAST(shop->cluster)->process), "every table needs a reload");
+    assert_contains(node_log(EAST(shop->cluster)), cause);
+    assert_contains(node_log(EAST(shop->cluster)), "every table needs a reload");
     cluster_stop(shop->cluster, EAST(shop->cluster));
     shop_trade(shop);
 }

@@ -267,7 +267,7 @@ static struct shop shop_after_a_gap(const char *sections, bool loses_data_dir)
     cluster_stop(shop.cluster, NULL);
     sql_run(shop.source, "DELETE FROM orders WHERE id > 2");
     if (loses_data_dir) {
-        child_check(.arguments = STRINGS("rm", "-r", EAST(shop.cluster)->data_dir));
+        node_delete_data_dir(EAST(shop.cluster));
         cluster_start(shop.cluster, NULL);
     } else {
         EAST(shop.cluster)->process = WEST(shop.cluster)->process =

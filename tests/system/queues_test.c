@@ -13,11 +13,6 @@ static void add_bulk(const struct shop *shop, unsigned rows)
             "INSERT INTO bulk SELECT g, repeat('x', 1000) FROM generate_series(1, %u) g", rows);
 }
 
-static const char *queue_file(const struct cluster_node *node, const char *queue)
-{
-    return text_of("%s/queues/%s/data.mdb", node->data_dir, queue);
-}
-
 Test(queues, a_full_one_pushes_back_and_a_transaction_above_its_limit_gets_through)
 {
     struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
@@ -107,7 +102,7 @@ static void spoil_and_recover(const struct shop *shop, struct cluster_node *node
     queue_up(shop, part, queue, "precious");
     assert_contains(cluster_command(cluster, 0, "queue", "verify"), "sound");
     cluster_stop(cluster, node);
-    flip_bit_in(queue_file(node, queue), "precious");
+    flip_bit_in(node_queue_file(node, queue), "precious");
     assert_contains(cluster_command(cluster, 1, "queue", "verify"), "DAMAGED in 1 place");
     cluster_start(cluster, node);
     cluster_await(cluster, text_of("nodes/%d/state", node == WEST(cluster)), "running");
@@ -118,7 +113,7 @@ static void spoil_and_recover(const struct shop *shop, struct cluster_node *node
 
     queue_up(shop, part, queue, "dear");
     cluster_kill(cluster, node);
-    cr_assert_eq(truncate(queue_file(node, queue), 20000), 0);
+    cr_assert_eq(truncate(node_queue_file(node, queue), 20000), 0);
     assert_contains(cluster_command(cluster, 1, "-n", node->name, "queue", "verify"), "as a whole");
     cluster_command(cluster, 0, "resume");
     cluster_start(cluster, node);
@@ -138,7 +133,7 @@ Test(queues, a_damaged_or_purged_receive_queue_is_filled_again_by_the_sender)
     struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
     const char *copy = shop_copy_number(&shop);
     spoil_and_recover(&shop, WEST(shop.cluster), "apply", "receive-orders");
-    cr_assert_null(strstr(child_errors(EAST(shop.cluster)->process), "does not have"));
+    cr_assert_null(strstr(node_log(EAST(shop.cluster)), "does not have"));
     cr_assert_str_eq(shop_copy_number(&shop), copy);
     cluster_finish(shop.cluster);
 }
@@ -187,7 +182,7 @@ Test(queues, a_data_dir_that_is_deleted_in_use_is_written_again)
     struct shop shop = shop_running(OVER_SOCKETS);
     struct cluster *cluster = shop.cluster;
     const char *copy = shop_copy_number(&shop);
-    cr_assert_eq(unlink(queue_file(EAST(cluster), "send")), 0);
+    cr_assert_eq(unlink(node_queue_file(EAST(cluster), "send")), 0);
     assert_contains(cluster_command(cluster, 0, "queue", "list", "send"), "east");
     for (unsigned index = 0; index < 2; index++) {
         struct cluster_node *node = &cluster->nodes[index];
@@ -201,7 +196,7 @@ Test(queues, a_data_dir_that_is_deleted_in_use_is_written_again)
     shop_trade(&shop);
     cluster_start(cluster, NULL);
     cluster_converge(cluster);
-    cr_assert_null(strstr(child_errors(WEST(cluster)->process), "new stream"));
+    cr_assert_null(strstr(node_log(WEST(cluster)), "new stream"));
     cr_assert_str_eq(shop_copy_number(&shop), copy);
     cluster_finish(cluster);
 }

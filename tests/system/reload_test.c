@@ -63,7 +63,7 @@ Test(reload, changes_wait_in_the_spill_through_a_kill_while_others_flow)
     /* The source's queue has kept what the spill needs, so a lost data_dir costs no new copy. */
     g_usleep(G_USEC_PER_SEC / 2);
     cluster_kill(shop.cluster, NULL);
-    child_check(.arguments = STRINGS("rm", "-r", WEST(shop.cluster)->data_dir));
+    node_delete_data_dir(WEST(shop.cluster));
     cluster_start(shop.cluster, NULL);
     expect_other_flows(&shop);
     PQfinish(gates);

@@ -50,7 +50,7 @@ static void lose_source_state(const char *settings)
     sql_session_run(open, "COMMIT");
     PQfinish(open);
     cluster_kill(cluster, EAST(cluster));
-    remove_folder(EAST(cluster)->data_dir);
+    node_delete_data_dir(EAST(cluster));
     work(&shop);
     cluster_start(cluster, NULL);
     cluster_converge(cluster);
@@ -95,7 +95,7 @@ Test(restore, what_cannot_be_proved_is_named_and_reloaded)
     work(&shop);
     shop_run_on_both(&shop, "ALTER TABLE notes ADD line text");
     work(&shop);
-    remove_folder(EAST(cluster)->data_dir);
+    node_delete_data_dir(EAST(cluster));
     cluster_start(cluster, NULL);
     shop_expect_stop(&shop, "public.notes", "tailrace reload 'public.notes'");
     cluster_await(cluster, "subscriptions/0/tables/active", "2");
@@ -118,7 +118,7 @@ Test(restore, under_pgoutput_a_lost_data_dir_costs_a_reload)
     struct shop shop = shop_running_apart(ONE_PROCESS, tables, "log = pgoutput", "");
     cluster_stop(shop.cluster, NULL);
     work(&shop);
-    remove_folder(EAST(shop.cluster)->data_dir);
+    node_delete_data_dir(EAST(shop.cluster));
     cluster_start(shop.cluster, NULL);
     cluster_converge(shop.cluster);
     node_expect_log(EAST(shop.cluster), "every table needs a reload");
@@ -166,7 +166,7 @@ Test(restore, a_restored_target_is_mended_from_the_queues_then_the_wal_then_by_a
     PQfinish(restorer);
     cluster_converge(cluster);
     node_expect_log(WEST(cluster), "as when it is restored from a backup");
-    cr_assert_null(strstr(child_errors(EAST(cluster)->process), "does not have"));
+    cr_assert_null(strstr(node_log(EAST(cluster)), "does not have"));
 
     cluster_command(cluster, 0, "set", "retain", "0");
     shop_await_release(&shop);
@@ -237,7 +237,7 @@ static struct shop go_back_in_time(const char *settings, bool with_data_dir, con
     cluster_stop(cluster, east);
     put_back(shop.server, "backup");
     if (with_data_dir) {
-        remove_folder(east->data_dir);
+        node_delete_data_dir(east);
         copy_folder(scratch_path("east"), east->data_dir);
     }
     *fork = sql_value(shop.source, "SELECT pg_current_wal_lsn()");

@@ -183,7 +183,7 @@ Test(resume, a_long_load_shows_its_progress_and_lets_vacuum_on)
     node_expect_log(WEST(shop.cluster), "resumes public.big at");
     pgbench_stop(writer, shop.source);
     finish(&shop);
-    cr_assert_null(strstr(child_errors(WEST(shop.cluster)->process), "starts the copy"));
+    cr_assert_null(strstr(node_log(WEST(shop.cluster)), "starts the copy"));
     cluster_stop(shop.cluster, NULL);
 }
 

@@ -39,7 +39,7 @@ static void overflow_queue(const char *log)
     cluster_await_problem(shop.cluster, "retrying", "send queue: public.orders");
     cluster_start(shop.cluster, WEST(shop.cluster));
     cluster_converge(shop.cluster);
-    const char *said = child_errors(WEST(shop.cluster)->process);
+    const char *said = node_log(WEST(shop.cluster));
     assert_contains(said, "public.orders lost changes");
     cr_assert_null(strstr(said, "public.calm"), "%s", said);
     cluster_stop(shop.cluster, NULL);

@@ -228,7 +228,7 @@ Test(shared_queues, a_node_does_not_leave_the_file_with_its_messages_in_silence)
     cluster_write(cluster);
     cluster_start(cluster, NULL);
     mail_await(cluster, WEST(cluster), "jobs", "waiting", "3");
-    cr_assert_null(strstr(child_errors(WEST(cluster)->process), "leaves the file"));
+    cr_assert_null(strstr(node_log(WEST(cluster)), "leaves the file"));
     cluster_stop(cluster, NULL);
 }
 

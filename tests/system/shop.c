@@ -1,7 +1,5 @@
 #include "tests/system/shop.h"
 
-#include "tests/support/volume.h"
-
 struct shop shop_between(enum layout layout, struct server *source, struct server *target)
 {
     struct shop shop = {source, server_create_database(source, "shop"),
@@ -98,22 +96,6 @@ void shop_expect_stop(const struct shop *shop, const char *cause, const char *fi
 {
     assert_contains(cluster_await_problem(shop->cluster, "needs_operator", cause), fix);
     assert_contains(cluster_command(shop->cluster, 1, "wait", "--timeout", "0.3"), cause);
-}
-
-const char *node_give_disk(struct cluster_node *node, unsigned megabytes)
-{
-    require_root();
-    const char *disk = scratch_path("disk-%s", node->name);
-    if (!volume_mount(disk, megabytes))
-        skip_test("this machine does not allow mounts, even in a namespace");
-    node->data_dir = text_of("%s/data", disk);
-    return disk;
-}
-
-void node_expect_log(const struct cluster_node *node, const char *part)
-{
-    cr_assert(child_await_text(node->process, part, TEST_PATIENCE_SECONDS),
-              "\"%s\" is not in the log of %s:\n%s", part, node->name, child_errors(node->process));
 }
 
 const char *shop_copy_number(const struct shop *shop)

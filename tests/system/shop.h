@@ -4,6 +4,7 @@
 
 #include "tests/support/test.h"
 #include "tests/system/cluster.h"
+#include "tests/system/node.h"
 
 struct shop {
     struct server *server; /* The source's. */
@@ -56,11 +57,6 @@ void shop_expect_stop(const struct shop *shop, const char *cause, const char *fi
 #define assert_value(database, expected, ...)                                    \
     cr_assert_str_eq(sql_value(database, __VA_ARGS__), expected, "%s is not %s", \
                      text_of(__VA_ARGS__), expected)
-
-/* Moves the node's data_dir to a disk of its own (tests/support/volume.h), and returns that. */
-const char *node_give_disk(struct cluster_node *node, unsigned megabytes);
-
-void node_expect_log(const struct cluster_node *node, const char *part);
 
 /* A number that changes if the target's table `orders` is loaded again. */
 const char *shop_copy_number(const struct shop *shop);

@@ -40,7 +40,7 @@ static const char *queue_name(const struct trial *trial)
 
 static const char *queue_file(const struct trial *trial)
 {
-    return text_of("%s/queues/%s/data.mdb", trial->node->data_dir, queue_name(trial));
+    return node_queue_file(trial->node, queue_name(trial));
 }
 
 /* ---- Faults that a node lives through ---- */

@@ -225,7 +225,7 @@ Test(standbys, a_node_that_is_lost_with_the_primary_needs_no_reload)
     start(&pair);
     await_slot_on(pair.standby);
     finish_without_reload(&pair);
-    child_check(.arguments = STRINGS("rm", "-r", EAST(cluster)->data_dir));
+    node_delete_data_dir(EAST(cluster));
     sql_run(pair.shop.source, "INSERT INTO visits VALUES ('unseen')");
     sql_await(server_connection_string(pair.standby, "shop"), "SELECT true FROM visits");
     fail_over(&pair);

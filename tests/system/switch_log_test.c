@@ -182,7 +182,7 @@ Test(switch_log, a_commit_that_was_replicated_to_the_source_is_no_fork)
     PGconn *worker = sql_connect(shop.source);
     sql_session_run(worker, "SELECT pg_replication_origin_session_setup('upstream')");
     PQfinish(held.lock);
-    while (strstr(child_errors(EAST(shop.cluster)->process), "[log_switched]") == NULL)
+    while (strstr(node_log(EAST(shop.cluster)), "[log_switched]") == NULL)
         sql_session_run(worker, "SELECT pg_replication_origin_xact_setup('0/1', now() - interval"
                                 " '1 hour'); UPDATE orders SET amount = amount + 1 WHERE id = 2;"
                                 " SELECT pg_sleep(0.005)");

@@ -233,7 +233,8 @@ Test(switchover, outlasts_the_data_dirs_and_remove_takes_the_fence_away)
     cluster_command(cluster, 0, TO_WEST);
     journey_await_writes(journey, journey->west);
     cluster_stop(cluster, NULL);
-    child_check(.arguments = STRINGS("rm", "-r", EAST(cluster)->data_dir, WEST(cluster)->data_dir));
+    node_delete_data_dir(EAST(cluster));
+    node_delete_data_dir(WEST(cluster));
     cluster_start(cluster, NULL);
     journey_finish(journey, WEST(cluster));
     cluster_command(cluster, 0, "remove", "--yes");

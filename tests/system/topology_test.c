@@ -133,7 +133,7 @@ Test(topology, the_stored_direction_overrides_the_file)
     assert_value(shop.target, "101", "SELECT count(*) FROM orders");
     json_t *status = cluster_json(shop.cluster, 0, "status");
     cr_assert_str_eq(report_at(status, "subscriptions/0/source"), "east");
-    assert_contains(child_errors(WEST(shop.cluster)->process), "stays east");
+    assert_contains(node_log(WEST(shop.cluster)), "stays east");
     cr_assert_str_eq(report_at(cluster_json(shop.cluster, 0, "check"), "changes"), "[]");
     cluster_stop(shop.cluster, NULL);
     cluster_command(shop.cluster, 0, "remove", "--yes");

@@ -23,7 +23,7 @@ static struct shop open_shop(struct server *server, const char *log, const char 
 
 static void close_shop(const struct shop *shop)
 {
-    cr_assert(g_utf8_validate(child_errors(EAST(shop->cluster)->process), -1, NULL));
+    cr_assert(g_utf8_validate(node_log(EAST(shop->cluster)), -1, NULL));
     cluster_stop(shop->cluster, NULL);
     cluster_command(shop->cluster, 0, "remove", "--yes");
 }

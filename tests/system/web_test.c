@@ -107,7 +107,7 @@ Test(web, tells_liveness_from_readiness_with_no_token_and_takes_a_changed_one)
 
     await_token(port, "0123456789abcdef");
     scratch_write("token", "short\n");
-    while (strstr(child_errors(EAST(shop.cluster)->process), "[token_kept]") == NULL)
+    while (strstr(node_log(EAST(shop.cluster)), "[token_kept]") == NULL)
         await_token(port, "0123456789abcdef");
     scratch_write("token", "fedcba9876543210\n");
     await_token(port, "fedcba9876543210");
