@@ -101,7 +101,7 @@ Test(adoption, a_promoted_standby_becomes_the_load)
 Test(adoption, an_old_dump_becomes_the_load)
 {
     struct shop shop = shop_new(ONE_PROCESS);
-    const char *dump = text_of("%s/shop.dump", shop.cluster->folder);
+    const char *dump = cluster_path(shop.cluster, "shop.dump");
     child_check(.arguments = STRINGS(server_program(shop.server, "pg_dump"), "--format=custom",
                                      "--file", dump, shop.source));
     sql_run(shop.source,

@@ -105,13 +105,12 @@ static void run_line(struct trial *trial, const char *line)
 
 static void check_events(struct cluster *cluster)
 {
-    const char *json = text_of("%s/events.jsonl", cluster->folder);
+    const char *json = cluster_path(cluster, "events.jsonl");
     cluster_wait(cluster);
     cluster_stop(cluster, NULL);
     events_replay(json, WEST(cluster)->database, REPLAY_STRICTLY);
     cluster_require_equal(cluster, EAST(cluster)->database, WEST(cluster)->database);
-    cr_assert_geq(events_check_xml(text_of("%s/events.xml", cluster->folder)),
-                  events_check_json(json));
+    cr_assert_geq(events_check_xml(cluster_path(cluster, "events.xml")), events_check_json(json));
 }
 
 static void check_outcome(const struct case_book *book, const struct trial *trial, const char *text,

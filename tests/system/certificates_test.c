@@ -11,11 +11,6 @@ TestSuite(certificates, .timeout = 300);
 #define NEW_KEY "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"
 #define AS_CA "ca", "-config", "ca.cnf", "-cert", "ca.crt", "-keyfile", "ca.key"
 
-static const char *path_of(const struct cluster *cluster, const char *name)
-{
-    return text_of("%s/%s", cluster->folder, name);
-}
-
 static void make_authority(const struct cluster *cluster, const char *name)
 {
     openssl(cluster, "req", "-x509", NEW_KEY, "-days", "3650", "-subj", "/CN=shop CA", "-keyout",
@@ -34,9 +29,9 @@ static void issue(const struct cluster *cluster, const char *authority, const ch
 
 static void trust(const struct cluster *cluster, const char *first, const char *second)
 {
-    file_write(path_of(cluster, "authority.pem"),
-               text_of("%s%s", file_text(path_of(cluster, first)),
-                       second != NULL ? file_text(path_of(cluster, second)) : ""));
+    file_write(cluster_path(cluster, "authority.pem"),
+               text_of("%s%s", file_text(cluster_path(cluster, first)),
+                       second != NULL ? file_text(cluster_path(cluster, second)) : ""));
 }
 
 static struct shop shop_with_certificates(void)
@@ -86,9 +81,10 @@ Test(certificates, a_revoked_node_is_cut_off_until_it_has_a_new_one)
 {
     struct shop shop = shop_with_certificates();
     struct cluster *cluster = shop.cluster;
-    file_write(path_of(cluster, "ca.cnf"), "[ca]\ndefault_ca = own\n[own]\ndatabase = ca.index\n"
-                                           "default_md = sha256\ndefault_crl_days = 3650\n");
-    file_write(path_of(cluster, "ca.index"), "");
+    file_write(cluster_path(cluster, "ca.cnf"),
+               "[ca]\ndefault_ca = own\n[own]\ndatabase = ca.index\n"
+               "default_md = sha256\ndefault_crl_days = 3650\n");
+    file_write(cluster_path(cluster, "ca.index"), "");
     openssl(cluster, AS_CA, "-gencrl", "-out", "revoked.pem");
     cluster->settings = "authority = authority.pem\nrevoked = revoked.pem";
     cluster_write(cluster);
@@ -113,7 +109,7 @@ Test(certificates, commands_check_the_files_that_this_machine_needs)
     struct shop shop = shop_with_certificates();
     struct cluster *cluster = shop.cluster;
     cluster_command(cluster, 0, "check");
-    cr_assert_eq(unlink(path_of(cluster, "west.key")), 0);
+    cr_assert_eq(unlink(cluster_path(cluster, "west.key")), 0);
     assert_contains(cluster_command(cluster, 1, "check"), "cannot read `private_key`");
     assert_contains(cluster_command(cluster, 1, "run", "west", "--yes"), "west.key");
     assert_contains(cluster_command(cluster, 1, "run", "west", "--standby"), "west.key");
@@ -142,7 +138,7 @@ Test(certificates, a_mirror_is_linked_and_a_second_process_is_refused)
     struct child *second =
         cluster_spawn(cluster, "run", "west", "--yes", "--set",
                       text_of("west.address=127.0.0.3:%u", cluster_free_port()), "--set",
-                      text_of("west.data_dir=%s", path_of(cluster, "second")));
+                      text_of("west.data_dir=%s", cluster_path(cluster, "second")));
     node_expect_log(EAST(cluster), "a second process claims to be node west");
     /* On a busy machine the first may miss its probe, and be the one that is refused. */
     for (int64_t started = g_get_monotonic_time();

@@ -24,7 +24,7 @@ Test(check, remove_spares_the_users_files_in_a_data_dir)
 
 Test(check, two_nodes_with_one_address)
 {
-    struct cluster *cluster = cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
+    struct cluster *cluster = cluster_without_databases();
     EAST(cluster)->settings = WEST(cluster)->settings = "address = 127.0.0.1:7400";
     cluster_write(cluster);
     assert_contains(cluster_command(cluster, 2, "check"),
@@ -34,7 +34,7 @@ Test(check, two_nodes_with_one_address)
 /* Root may read and write anything, and another user may not reach the build folder. */
 static struct child_result check_unprivileged(const struct cluster *cluster, const char *option)
 {
-    const char *program = text_of("%s/tailrace", cluster->folder);
+    const char *program = cluster_path(cluster, "tailrace");
     child_check(.arguments = STRINGS("install", TAILRACE_PROGRAM, program));
     return child_run(.arguments =
                          STRINGS(program, "--json", "-c", cluster->config_path, "check", option),
@@ -43,8 +43,8 @@ static struct child_result check_unprivileged(const struct cluster *cluster, con
 
 Test(check, files_and_folders_that_this_user_may_not_use)
 {
-    struct cluster *cluster = cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
-    const char *closed = text_of("%s/closed", cluster->folder);
+    struct cluster *cluster = cluster_without_databases();
+    const char *closed = cluster_path(cluster, "closed");
     cr_assert_eq(mkdir(closed, 0555), 0);
     EAST(cluster)->data_dir = text_of("%s/data/east", closed);
     cluster_write(cluster);

@@ -46,9 +46,9 @@ unsigned cluster_free_port(void)
     return ntohs(address.sin_port);
 }
 
-static const char *path_in(const struct cluster *cluster, const char *name)
+const char *cluster_path(const struct cluster *cluster, const char *name)
 {
-    return scratch_keep(g_build_filename(cluster->folder, name, NULL));
+    return text_of("%s/%s", cluster->folder, name);
 }
 
 struct cluster_node *cluster_add_node(struct cluster *cluster, const char *name,
@@ -58,7 +58,7 @@ struct cluster_node *cluster_add_node(struct cluster *cluster, const char *name,
     struct cluster_node *node = &cluster->nodes[cluster->node_count++];
     *node = (struct cluster_node){.name = name,
                                   .database = database,
-                                  .data_dir = path_in(cluster, name),
+                                  .data_dir = cluster_path(cluster, name),
                                   .settings = "",
                                   .host = text_of("127.0.0.%u", cluster->node_count),
                                   .port = cluster_free_port()};
@@ -73,17 +73,22 @@ struct cluster *cluster_new(enum layout layout, const char *source, const char *
     cluster->folder = scratch_path("cluster%u", made++);
     if (mkdir(cluster->folder, 0755) != 0)
         test_abort("cannot make %s: %s", cluster->folder, g_strerror(errno));
-    cluster->config_path = path_in(cluster, "tailrace.conf");
+    cluster->config_path = cluster_path(cluster, "tailrace.conf");
     cluster->subscriptions =
         "[subscription orders]\nsource = east\ntarget = west\ntables = public.*\n";
     cluster_add_node(cluster, "east", source);
     cluster_add_node(cluster, "west", target);
     if (layout != ONE_PROCESS) {
-        cluster->key_file = path_in(cluster, "key");
+        cluster->key_file = cluster_path(cluster, "key");
         cluster_command(cluster, 0, "keygen", cluster->key_file);
     }
     cluster_write(cluster);
     return cluster;
+}
+
+struct cluster *cluster_without_databases(void)
+{
+    return cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
 }
 
 void cluster_write(const struct cluster *cluster)

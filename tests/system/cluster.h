@@ -46,12 +46,19 @@ struct cluster {
 /* Writes a configuration in which node `east` sends public.* to node `west` by the subscription
  * `orders`. Starts nothing. */
 struct cluster *cluster_new(enum layout layout, const char *source, const char *target);
+
+/* The same in one process, with databases that cannot be reached. */
+struct cluster *cluster_without_databases(void);
+
 #define EAST(cluster) (&(cluster)->nodes[0])
 #define WEST(cluster) (&(cluster)->nodes[1])
 
 struct cluster_node *cluster_add_node(struct cluster *cluster, const char *name,
                                       const char *database);
 void cluster_write(const struct cluster *cluster);
+
+/* A path in the cluster's folder. Makes nothing. */
+const char *cluster_path(const struct cluster *cluster, const char *name);
 
 /* A UDP port that nothing has on the loopback interface. */
 unsigned cluster_free_port(void);

@@ -5,7 +5,7 @@
 
 Test(cluster, a_node_that_dies_fails_the_test, .signal = SIGABRT)
 {
-    struct cluster *cluster = cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
+    struct cluster *cluster = cluster_without_databases();
     cluster_start(cluster, NULL);
     child_signal(EAST(cluster)->process, SIGKILL);
     child_wait(EAST(cluster)->process, TEST_PATIENCE_SECONDS);
@@ -14,7 +14,7 @@ Test(cluster, a_node_that_dies_fails_the_test, .signal = SIGABRT)
 
 Test(cluster, a_sanitizer_report_fails_the_test_whatever_the_status, .signal = SIGABRT)
 {
-    struct cluster *cluster = cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
+    struct cluster *cluster = cluster_without_databases();
     cluster_collect(cluster, child_start(.arguments = STRINGS("echo", "WARNING: ThreadSanitizer")),
                     0);
 }

@@ -35,11 +35,6 @@ static unsigned mode_of(const char *path)
     return facts.st_mode & 0777;
 }
 
-static struct cluster *cluster_without_databases(void)
-{
-    return cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
-}
-
 Test(commands, help_and_wrong_usage)
 {
     struct cluster *cluster = cluster_without_databases();

@@ -38,7 +38,7 @@ static struct shop shop_paused(enum layout layout)
 
 Test(errors, a_mistyped_key_gets_its_file_line_and_nearest_name)
 {
-    struct cluster *cluster = cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
+    struct cluster *cluster = cluster_without_databases();
     file_write(cluster->config_path, "[node east]\ndatabase = host=/nowhere\ndata_dri = east\n");
     const char *commands[] = {"check", "setup", "run", "status", "wait", "remove"};
     for (size_t index = 0; index < G_N_ELEMENTS(commands); index++) {

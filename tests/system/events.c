@@ -21,7 +21,7 @@ void events_start(const struct shop *shop)
 
 const char *events_path(const struct shop *shop)
 {
-    return text_of("%s/events", shop->cluster->folder);
+    return cluster_path(shop->cluster, "events");
 }
 
 static char *whole_text(const char *path)

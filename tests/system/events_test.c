@@ -269,8 +269,8 @@ Test(events, hold_any_text_in_either_format)
     cluster_wait(shop.cluster);
     cluster_stop(shop.cluster, NULL);
     cr_assert_eq(events_check_json(events_path(&shop)), 164);
-    cr_assert_eq(events_check_xml(text_of("%s/whole", shop.cluster->folder)), 1);
-    cr_assert_geq(events_check_xml(text_of("%s/xml", shop.cluster->folder)), 164);
+    cr_assert_eq(events_check_xml(cluster_path(shop.cluster, "whole")), 1);
+    cr_assert_geq(events_check_xml(cluster_path(shop.cluster, "xml")), 164);
 
     const json_t *events = events_read(events_path(&shop));
     for (size_t code = 1; code <= 160; code++) {
@@ -283,10 +283,9 @@ Test(events, hold_any_text_in_either_format)
         {"string(/*/*[1]/*/*[1][@encoding='base64'])", "AQ==\n"},
         {"string(/*/*[1]/@table)", "<a>\"_x0001_\n&_x005F_x0041_\n"}};
     for (size_t index = 0; index < G_N_ELEMENTS(readings); index++)
-        cr_assert_str_eq(
-            child_check(.arguments = STRINGS("xmllint", "--xpath", readings[index][0],
-                                             text_of("%s/whole", shop.cluster->folder))),
-            readings[index][1]);
+        cr_assert_str_eq(child_check(.arguments = STRINGS("xmllint", "--xpath", readings[index][0],
+                                                          cluster_path(shop.cluster, "whole"))),
+                         readings[index][1]);
 }
 
 Test(events, are_in_utf8_whatever_the_source_is_in)

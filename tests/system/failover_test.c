@@ -180,7 +180,7 @@ Test(failover, a_primary_that_is_lost_is_forgotten_and_replaced)
     cluster_await(cluster, "subscriptions/0/state", "stranded");
     cluster_command(cluster, 0, "forget", "east", "--yes");
     EAST(cluster)->name = "north";
-    EAST(cluster)->data_dir = text_of("%s/north", cluster->folder);
+    EAST(cluster)->data_dir = cluster_path(cluster, "north");
     EAST(cluster)->database = server_create_database(server_new(), "fresh");
     cluster->subscriptions =
         "[subscription orders]\nsource = west\ntarget = north\ntables = public.*\nfence = yes\n";

@@ -11,18 +11,13 @@
 #define UNMIGRATED "6 6 6 6 7"
 #define MIGRATED "7 7 7 7 8"
 
-static const char *path_in(const struct shop *shop, const char *path)
-{
-    return text_of("%s/%s", shop->cluster->folder, path);
-}
-
 /* Of the four folders, and of the control schema. */
 static const char *versions_of(const struct shop *shop)
 {
-    return text_of("%s %s %s %s %s", file_text(path_in(shop, "east/state/format")),
-                   file_text(path_in(shop, "east/queues/send/format")),
-                   file_text(path_in(shop, "west/state/format")),
-                   file_text(path_in(shop, "west/queues/receive-orders/format")),
+    return text_of("%s %s %s %s %s", file_text(cluster_path(shop->cluster, "east/state/format")),
+                   file_text(cluster_path(shop->cluster, "east/queues/send/format")),
+                   file_text(cluster_path(shop->cluster, "west/state/format")),
+                   file_text(cluster_path(shop->cluster, "west/queues/receive-orders/format")),
                    sql_value(shop->target, "SELECT string_agg(version::text, ',') FROM"
                                            " tailrace.format"));
 }
@@ -144,7 +139,7 @@ Test(formats, stopped_nodes_are_migrated_although_the_command_is_killed)
                     "need this release too: neighbour");
 
     /* As after a kill between two folders. */
-    file_write(path_in(&shop, "east/state/format"), "7");
+    file_write(cluster_path(shop.cluster, "east/state/format"), "7");
     kill_a_migration_that_waits(&shop);
     assert_contains(cluster_command(cluster, 0, "migrate", "--yes"), "Migrated:\n  - west");
     cr_assert_str_eq(versions_of(&shop), MIGRATED);
@@ -220,7 +215,7 @@ Test(formats, a_mirror_takes_the_version_of_its_node)
 {
     struct shop shop = shop_of_earlier_release(OVER_SOCKETS);
     struct cluster *cluster = shop.cluster;
-    const char *copy = path_in(&shop, "spare");
+    const char *copy = cluster_path(shop.cluster, "spare");
     cluster_stop(cluster, NULL);
     shop_configure(&shop, text_of("[mirror spare]\nnode = east\nmode = asynchronous\n"
                                   "data_dir = %s\naddress = 127.0.0.1:%u\n",
@@ -281,7 +276,7 @@ static void expect_untouched(const struct shop *shop, const char *const *command
 static void expect_file_refused(const struct shop *shop, const char *name, const char *text,
                                 const char *cause)
 {
-    const char *path = path_in(shop, name);
+    const char *path = cluster_path(shop->cluster, name);
     const char *before = g_file_test(path, G_FILE_TEST_EXISTS) ? file_text(path) : NULL;
     file_write(path, text);
     expect_untouched(shop, EVERY_COMMAND, cause);

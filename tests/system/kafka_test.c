@@ -234,7 +234,7 @@ Test(to_kafka, a_message_that_is_too_large_stops_it_until_that_is_mended)
                      "{'id':1} u orders\n{'id':2} u orders\n{'id':3} u orders\n");
 
     cluster_command(shop.cluster, 0, "support-bundle", "bundle");
-    const char *bundle = file_text(text_of("%s/bundle", shop.cluster->folder));
+    const char *bundle = file_text(cluster_path(shop.cluster, "bundle"));
     assert_contains(bundle, "kafka.sasl.password");
     cr_assert_null(strstr(bundle, "swordfish"));
     cluster_stop(shop.cluster, NULL);

@@ -239,13 +239,13 @@ Test(messages, triggers_start_on_the_first_on_each_and_at_a_depth)
     mail_put_lines(cluster, EAST(cluster), "each", mail_numbers(10, 21), 0);
     mail_await(cluster, EAST(cluster), "first", "got", "2");
     mail_await(cluster, EAST(cluster), "each", "got", "12");
-    cr_assert_str_eq(file_text(text_of("%s/runs", cluster->folder)), "run\n");
-    cr_assert_str_eq(file_text(text_of("%s/first", cluster->folder)), "a\nb\n");
-    cr_assert_eq(strlen(file_text(text_of("%s/each", cluster->folder))), 12 * 3);
+    cr_assert_str_eq(file_text(cluster_path(cluster, "runs")), "run\n");
+    cr_assert_str_eq(file_text(cluster_path(cluster, "first")), "a\nb\n");
+    cr_assert_eq(strlen(file_text(cluster_path(cluster, "each"))), 12 * 3);
     cr_assert_str_eq(mail_fact(cluster, EAST(cluster), "deep", "waiting"), "2");
     cluster_command(cluster, 0, "queue", "put", "deep", "z");
     mail_await(cluster, EAST(cluster), "deep", "got", "3");
-    cr_assert_str_eq(file_text(text_of("%s/deep", cluster->folder)), "3\nx\ny\nz\n");
+    cr_assert_str_eq(file_text(cluster_path(cluster, "deep")), "3\nx\ny\nz\n");
     cluster_command(cluster, 0, "queue", "put", "broken", "$(touch hurt)");
     node_expect_log(EAST(cluster), "the trigger of queue broken failed");
     mail_await(cluster, EAST(cluster), "broken.dead", "waiting", "1");

@@ -237,7 +237,7 @@ Test(networks, passwords_and_the_key_are_rotated_with_no_restart)
     cluster_await(cluster, "problems", "[]");
 
     cluster_command(cluster, 0, "keygen", "new.key");
-    const char *new = file_text(text_of("%s/new.key", cluster->folder));
+    const char *new = file_text(cluster_path(cluster, "new.key"));
     write_key_file(EAST(cluster), text_of("%s%s", old, new), "the two keys");
     const char *const check[] = {"-n", "east", "check", "--set", EAST(cluster)->overrides[0], NULL};
     assert_contains(

@@ -82,7 +82,7 @@ Test(publishing, files_have_each_change_once_and_in_order_through_kills)
     assert_value(shop.source, text_of("%ld", count_up(events_path(&shop), "ledger")),
                  "SELECT n FROM tally");
     assert_value(shop.source,
-                 text_of("%ld", count_up(text_of("%s/whole", shop.cluster->folder), "ledger")),
+                 text_of("%ld", count_up(cluster_path(shop.cluster, "whole"), "ledger")),
                  "SELECT n FROM tally");
     cr_assert_gt(count_files(text_of("%s.*", events_path(&shop))), 3);
 }
@@ -185,9 +185,9 @@ Test(publishing, a_broken_sink_holds_back_only_itself)
     cr_assert_str_eq(report_at(cluster_poll_status(shop.cluster), "publications/0/state"),
                      "stopped");
 
-    cr_assert_eq(mkdir(text_of("%s/absent", shop.cluster->folder), 0755), 0);
+    cr_assert_eq(mkdir(cluster_path(shop.cluster, "absent"), 0755), 0);
     cluster_finish(shop.cluster);
-    cr_assert_eq(events_check_json(text_of("%s/absent/events", shop.cluster->folder)), 3);
+    cr_assert_eq(events_check_json(cluster_path(shop.cluster, "absent/events")), 3);
 }
 
 Test(publishing, a_full_disk_loses_and_repeats_nothing)
@@ -306,7 +306,7 @@ Test(publishing, a_snapshot_truncates_a_partitioned_table_once_and_by_its_name)
     cluster_command(shop.cluster, 0, "snapshot", "bare", "p2");
     cr_assert_str_eq(events_summary(&shop, 0),
                      "t p null null\nr p null {'n':1}\nr p null {'n':2}\n");
-    cr_assert_eq(events_check_json(text_of("%s/bare", shop.cluster->folder)), 1);
+    cr_assert_eq(events_check_json(cluster_path(shop.cluster, "bare")), 1);
     cluster_stop(shop.cluster, NULL);
 }
 
@@ -537,10 +537,10 @@ Test(publishing, a_switchover_does_not_wait_for_a_broken_sink)
     journey_await_writes(journey, journey->west);
     cluster_await(journey->cluster, "publications/1/state", "awaiting");
     cluster_kill(journey->cluster, NULL);
-    cr_assert_eq(mkdir(text_of("%s/absent", journey->cluster->folder), 0755), 0);
+    cr_assert_eq(mkdir(cluster_path(journey->cluster, "absent"), 0755), 0);
     cluster_start(journey->cluster, NULL);
     finish_with_each_write_once(journey, WEST(journey->cluster),
-                                text_of("%s/absent/events", journey->cluster->folder));
+                                cluster_path(journey->cluster, "absent/events"));
 }
 
 Test(publishing, a_switchover_that_would_leave_its_tables_behind_is_refused)

@@ -81,8 +81,8 @@ Test(switchover, a_hook_that_fails_takes_it_back_unless_it_has_turned)
         text_of("[hooks]\npause = " HOOK "point = " HOOK "resume = " HOOK, cluster->folder));
     journey_start(journey);
     journey_start_client(journey);
-    const char *point = text_of("%s/point", cluster->folder);
-    const char *resume = text_of("%s/resume", cluster->folder);
+    const char *point = cluster_path(cluster, "point");
+    const char *resume = cluster_path(cluster, "resume");
     file_write(point, "");
     assert_contains(cluster_command(cluster, 1, TO_WEST), "All was taken back");
     journey_await_writes(journey, journey->east);
@@ -90,7 +90,7 @@ Test(switchover, a_hook_that_fails_takes_it_back_unless_it_has_turned)
     assert_contains(cluster_command(cluster, 1, TO_WEST), "past the point of no return");
     cr_assert_eq(unlink(resume), 0);
     cluster_command(cluster, 0, TO_WEST);
-    cr_assert_str_eq(file_text(text_of("%s/calls", cluster->folder)),
+    cr_assert_str_eq(file_text(cluster_path(cluster, "calls")),
                      "pause-west\npoint-west\npoint-east\nresume-east\n"
                      "pause-west\npoint-west\nresume-west\nresume-west\n");
     journey_finish(journey, WEST(cluster));
@@ -214,7 +214,7 @@ Test(switchover, several_databases_move_together)
     journey_start_client(journey);
     journey_kill_after(journey, "fence", "switchover", "--to", "west,west2", "--yes");
     cluster_command(cluster, 0, TO_WEST);
-    cr_assert_str_eq(file_text(text_of("%s/calls", cluster->folder)), "orders,stock\n");
+    cr_assert_str_eq(file_text(cluster_path(cluster, "calls")), "orders,stock\n");
     journey_await_writes(journey, journey->west);
     journey_stop_client(journey);
     assert_fenced(east, "DELETE FROM parts");
