@@ -36,6 +36,14 @@ static inline void require_pgvector(const char *database)
         skip_test("pgvector is not installed; run deploy/install --tests");
 }
 
+/* By its path, or by its name on PATH. */
+static inline void require_program(const char *name)
+{
+    g_autofree char *path = g_find_program_in_path(name);
+    if (path == NULL)
+        skip_test("%s is not installed; run deploy/install --tests", name);
+}
+
 static inline void require_root(void)
 {
     if (geteuid() != 0)

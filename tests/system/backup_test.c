@@ -5,15 +5,6 @@
 #include "tests/system/bank.h"
 #include "tests/system/company.h"
 
-/* With no key, a repeat would show. */
-static const char bulk_table[] = "CREATE TABLE bulk (n int, filler text)";
-
-static void add_bulk(const char *database, unsigned rows)
-{
-    sql_run(database, "INSERT INTO bulk SELECT g, repeat('x', 1000) FROM generate_series(1, %u) g",
-            rows);
-}
-
 static const char *shell(const char *script)
 {
     return child_check(.arguments = STRINGS("sh", "-ec", script));
@@ -113,7 +104,7 @@ static void kill_restore_at(const struct cluster *cluster, const char *backup, c
 /* Under pgoutput nothing is captured twice, so only the backup can have those rows. */
 Test(backup, it_keeps_a_backlog_that_is_nowhere_else_and_a_killed_restore_can_be_run_again)
 {
-    struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "log = pgoutput\n", "");
+    struct shop shop = shop_running_apart(OVER_SOCKETS, BULK_TABLE, "log = pgoutput\n", "");
     struct cluster *cluster = shop.cluster;
     const char *copy = shop_copy_number(&shop);
     const char *data_dir = EAST(cluster)->data_dir;
@@ -177,7 +168,7 @@ static void expect_refusals(struct cluster *cluster)
 
 Test(backup, a_restore_refuses_what_it_cannot_trust_and_undoes_no_later_pause_or_switchover)
 {
-    struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
+    struct shop shop = shop_running_apart(OVER_SOCKETS, BULK_TABLE, "", "");
     struct cluster *cluster = shop.cluster;
     const char *backup = scratch_path("backup");
     cr_assert_str_eq(report_at(cluster_json(cluster, 0, "backup", backup), "backups/1/node"),
@@ -218,7 +209,7 @@ Test(backup, a_restore_refuses_what_it_cannot_trust_and_undoes_no_later_pause_or
 /* The target goes on with the stream of a data_dir that was made in place of the lost one. */
 static void restore_after_later_stream(void)
 {
-    struct shop shop = shop_running_apart(ONE_PROCESS, bulk_table, "", "");
+    struct shop shop = shop_running_apart(ONE_PROCESS, BULK_TABLE, "", "");
     struct cluster *cluster = shop.cluster;
     const char *backup = scratch_path("backup");
     cluster_command(cluster, 0, "-n", "east", "backup", backup);
@@ -239,7 +230,7 @@ static void restore_after_later_stream(void)
 
 static void restore_after_failover(void)
 {
-    struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
+    struct shop shop = shop_running_apart(OVER_SOCKETS, BULK_TABLE, "", "");
     struct cluster *cluster = shop.cluster;
     const char *backup = scratch_path("stranded");
     cluster_stop(cluster, WEST(cluster));
@@ -316,7 +307,7 @@ Test(backup, a_queue_moves_off_a_full_disk_while_it_runs)
 {
     struct shop shop = shop_new(OVER_SOCKETS);
     struct cluster *cluster = shop.cluster;
-    shop_run_on_both(&shop, bulk_table);
+    shop_run_on_both(&shop, BULK_TABLE);
     const char *full = node_give_disk(EAST(cluster), 100);
     const char *small = scratch_path("small");
     /* So long that the link to it needs a block. */

@@ -141,8 +141,7 @@ Test(schema, a_dropped_partition)
                             "CREATE TABLE late PARTITION OF days FOR VALUES FROM (10) TO (20)");
     sql_run(shop.source, "INSERT INTO days SELECT generate_series(1, 15)");
     shop_configure(&shop, "ddl = ignore\n");
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     sql_run(shop.source, "DROP TABLE early; INSERT INTO days VALUES (16)");
     shop_expect_stop(&shop, "partition public.early was dropped", "do the same on the target");
     mend_target(&shop, "DROP TABLE early");
@@ -158,8 +157,7 @@ Test(schema, an_undecoded_type_stops_capture)
     const char *text = cluster_command(shop.cluster, 1, "check");
     assert_contains(text, "column \"wanted\" of public.searches");
     shop_run_on_both(&shop, "ALTER TABLE searches DROP wanted");
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
 
     shop_run_on_both(&shop, "ALTER TABLE searches ADD wanted regclass");
     sql_run(shop.source, "INSERT INTO searches VALUES (1, 'pg_class')");
@@ -167,9 +165,7 @@ Test(schema, an_undecoded_type_stops_capture)
     shop_expect_stop(&shop, "wanted", "searches");
     cluster_await(shop.cluster, "nodes/0/capture/state", "stopped");
     cluster_stop(shop.cluster, NULL);
-    shop.cluster->subscriptions =
-        text_of("%sexclude = public.searches\n", shop.cluster->subscriptions);
-    cluster_write(shop.cluster);
+    shop_configure(&shop, "exclude = public.searches\n");
     shop_run_on_both(&shop, "TRUNCATE searches");
     cluster_start(shop.cluster, NULL);
     cluster_finish(shop.cluster);

@@ -116,7 +116,7 @@ Test(check, a_pair_is_not_run_again_from_another_folder)
     cr_assert(remove(shop.cluster->config_path) == 0 && remove(other->config_path) == 0);
     const char *const *words = STRINGS("run", "--yes", "--from", shop.source, "--to", shop.target);
     struct child *first = cluster_spawn_with(shop.cluster, words);
-    cr_assert(child_await_text(first, "running, with its data", 60));
+    cr_assert(child_await_text(first, "running, with its data", TEST_PATIENCE_SECONDS));
     cluster_wait(shop.cluster);
     assert_contains(cluster_collect(other, cluster_spawn_with(other, words), 1), "already fed by");
     assert_value(shop.source, "1", "SELECT count(*) FROM pg_replication_slots");

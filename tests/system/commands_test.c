@@ -273,7 +273,7 @@ Test(commands, sigterm_stops_a_node_whatever_it_waits_for)
         sql_session_run(holder, "BEGIN; LOCK orders IN SHARE MODE");
         shop_trade(&shop);
         cluster_start(shop.cluster, NULL);
-        sql_await(shop.target, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
+        await_lock_wait(shop.target);
         cluster_stop(shop.cluster, NULL);
         PQfinish(holder);
         cluster_start(shop.cluster, NULL);
@@ -288,7 +288,7 @@ Test(commands, setting_an_identity_gives_way_to_the_application)
     PGconn *reader = sql_connect(shop.source);
     sql_session_run(reader, "BEGIN; SELECT FROM visits");
     cluster_start(shop.cluster, NULL);
-    sql_await(shop.source, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
+    await_lock_wait(shop.source);
     sql_run(shop.source, "SET lock_timeout = '30s'; INSERT INTO visits VALUES ('meanwhile')");
     cluster_await_problem(shop.cluster, "retrying", "public.visits");
     PQfinish(reader);

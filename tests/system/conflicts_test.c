@@ -7,8 +7,7 @@ static struct shop shop_with(enum layout layout, const char *policy)
 {
     struct shop shop = shop_new(layout);
     shop_run_on_both(&shop, other_table);
-    shop.cluster->subscriptions = text_of("%s%s\n", shop.cluster->subscriptions, policy);
-    cluster_write(shop.cluster);
+    shop_configure(&shop, text_of("%s\n", policy));
     cluster_start(shop.cluster, NULL);
     cluster_wait(shop.cluster);
     sql_run(shop.target, "ALTER TABLE orders ADD CONSTRAINT small CHECK (amount < 1000)");

@@ -130,8 +130,7 @@ Test(diff, row_level_security_hides_nothing_in_silence)
     EAST(shop.cluster)->database = text_of("%s user=plain", shop.source);
     WEST(shop.cluster)->database = text_of("%s user=plain", shop.target);
     cluster_write(shop.cluster);
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     static const char *const hidings[] = {"FORCE ROW LEVEL SECURITY", "OWNER TO postgres"};
     for (int turn = 0; turn < 4; turn++) {
         const char *database = turn < 2 ? shop.source : shop.target;

@@ -1,5 +1,6 @@
 /* Each mistake gets its cause and its fix, and after the fix nothing is missing. */
 #include "store/control/schema.h"
+#include "tests/system/pooler.h"
 #include "tests/system/shop.h"
 
 /* Neither `check` nor a first `run` gets past it. */
@@ -152,7 +153,7 @@ static const char *start_pooler(const struct shop *shop, const char *mode)
                 "listen_port = 6432\nauth_type = any\npool_mode = %s\n",
                 server_socket_folder(shop->server), folder, mode));
     child_check(.arguments = STRINGS("chmod", "644", settings));
-    child_start(.arguments = STRINGS("/usr/sbin/pgbouncer", settings), .as_postgres = true);
+    child_start(.arguments = STRINGS(POOLER_PROGRAM, settings), .as_postgres = true);
     const char *address = text_of("host=%s port=6432 user=postgres", folder);
     sql_await(text_of("%s dbname=shop", address), "SELECT true");
     return address;
@@ -160,8 +161,7 @@ static const char *start_pooler(const struct shop *shop, const char *mode)
 
 Test(errors, a_connection_through_a_pooler)
 {
-    if (access("/usr/sbin/pgbouncer", X_OK) != 0)
-        skip_test("pgbouncer is not installed; run deploy/install --tests");
+    require_program(POOLER_PROGRAM);
     struct shop shop = shop_new(ONE_PROCESS);
     EAST(shop.cluster)->database = text_of("%s dbname=shop", start_pooler(&shop, "transaction"));
     cluster_write(shop.cluster);

@@ -31,8 +31,7 @@ static struct shop shop_of_earlier_release(enum layout layout)
         cr_assert_eq(g_mkdir_with_parents(state, 0700), 0);
         file_write(text_of("%s/format", state), "6");
     }
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     cr_assert_str_eq(versions_of(&shop), UNMIGRATED);
     return shop;
 }
@@ -121,7 +120,7 @@ static void kill_a_migration_that_waits(const struct shop *shop)
     PGconn *holder = sql_connect(shop->target);
     sql_session_run(holder, "BEGIN; LOCK tailrace.merged");
     struct child *command = cluster_spawn(shop->cluster, "migrate", "--yes");
-    sql_await(shop->target, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
+    await_lock_wait(shop->target);
     child_kill(command);
     cr_assert_str_eq(versions_of(shop), "7 7 6 6 7");
     assert_value(shop->target, "", "SELECT obj_description('tailrace.progress'::regclass)");

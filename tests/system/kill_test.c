@@ -233,7 +233,7 @@ Test(kill, a_frozen_apply_is_replaced_and_doubles_nothing)
     bank_await_new_sums(&bank);
     PGconn *holder = sql_connect(bank.target);
     sql_session_run(holder, "BEGIN; LOCK pgbench_history IN SHARE MODE");
-    sql_await(bank.target, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
+    await_lock_wait(bank.target);
     struct child *frozen = g_steal_pointer(&WEST(cluster)->process);
     child_signal(frozen, SIGSTOP);
     PQfinish(holder);

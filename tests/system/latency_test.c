@@ -79,7 +79,7 @@ static void delay_by_lock(const struct shop *shop)
     PGconn *holder = sql_connect(shop->target);
     sql_session_run(holder, "BEGIN; SELECT FROM orders WHERE id = 1 FOR UPDATE");
     shop_trade(shop);
-    sql_await(shop->target, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
+    await_lock_wait(shop->target);
     delay();
     cr_assert_geq(number_at(cluster_json(shop->cluster, 0, "status"), FLOW "lag_seconds"),
                   DELAY_SECONDS);

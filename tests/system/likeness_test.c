@@ -123,8 +123,7 @@ static void change_schema(const char *log)
                             " stored int GENERATED ALWAYS AS (n * 2) STORED,"
                             " virtual int GENERATED ALWAYS AS (n * 2))");
     sql_run(shop.source, "INSERT INTO sums VALUES (1, '2020-01-01', (1, 2))");
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     if (!test_light())
         alter_definitions(&shop, strcmp(log, "pgoutput") == 0);
     add_columns(&shop);

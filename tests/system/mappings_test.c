@@ -14,12 +14,6 @@ static void finish(const struct shop *shop)
     cluster_stop(shop->cluster, NULL);
 }
 
-static void change(const struct shop *shop, const char *sql)
-{
-    sql_run(shop->source, "%s", sql);
-    cluster_wait(shop->cluster);
-}
-
 Test(mappings, columns_names_a_key_and_kept_rows)
 {
     struct shop shop = shop_new(ONE_PROCESS);
@@ -32,12 +26,13 @@ Test(mappings, columns_names_a_key_and_kept_rows)
             "CREATE TABLE contacts (\"E-Mail\" text PRIMARY KEY, name text, seen int DEFAULT 7)");
     start(&shop, "[table people]\ncolumns = mail AS \"E-Mail\", name\nkey = mail\ninto = contacts\n"
                  "[table public.*]\ninto = \"Old\".*\ndeletes = suppress\n");
-    change(&shop, "UPDATE people SET mail = 'c@x' WHERE id = 1; DELETE FROM people WHERE id = 2;"
-                  "INSERT INTO people (mail) VALUES ('b@x');"
-                  "DELETE FROM orders WHERE id > 10; INSERT INTO orders VALUES (11, 0, 'again')");
+    shop_change(&shop,
+                "UPDATE people SET mail = 'c@x' WHERE id = 1; DELETE FROM people WHERE id = 2;"
+                "INSERT INTO people (mail) VALUES ('b@x');"
+                "DELETE FROM orders WHERE id > 10; INSERT INTO orders VALUES (11, 0, 'again')");
     assert_value(shop.target, "(b@x,,7)(c@x,Ann,7)",
                  "SELECT string_agg(c::text, '' ORDER BY c) FROM contacts c");
-    change(&shop, "TRUNCATE orders");
+    shop_change(&shop, "TRUNCATE orders");
     assert_value(shop.target, "100 again",
                  "SELECT count(*) || ' ' || min(note) FROM \"Old\".orders");
     cluster_command(shop.cluster, 0, "reload", "orders", "--yes");
@@ -59,10 +54,10 @@ Test(mappings, an_update_sends_only_what_changed)
                          "FROM generate_series(1, 30) g)");
     start(&shop, "[table orders]\nomit = visits\n");
     const char *copy = shop_copy_number(&shop);
-    change(&shop, "UPDATE orders SET visits = 1; UPDATE orders SET amount = amount");
+    shop_change(&shop, "UPDATE orders SET visits = 1; UPDATE orders SET amount = amount");
     cr_assert_str_eq(shop_copy_number(&shop), copy);
     long before = count_of(&shop, "nodes/0/capture/sending/0/bytes");
-    change(&shop, "UPDATE orders SET amount = -amount");
+    shop_change(&shop, "UPDATE orders SET amount = -amount");
     cr_assert_lt(count_of(&shop, "nodes/0/capture/sending/0/bytes") - before, 10000,
                  "the notes are 96 kB");
     assert_same_rows(shop.source, "SELECT id, amount, note FROM orders", shop.target,
@@ -134,7 +129,7 @@ Test(mappings, histories_and_procedures_get_each_change_once)
             "INSERT INTO orders VALUES (3, 0); UPDATE orders SET amount = 5 WHERE id = 3");
     cluster_kill(shop.cluster, NULL);
     cluster_start(shop.cluster, NULL);
-    change(&shop, "DELETE FROM orders WHERE id = 2");
+    shop_change(&shop, "DELETE FROM orders WHERE id = 2");
     static const char changes[] = "insert:3:0 update:3:5 delete:2:2";
     cr_assert_str_eq(events(&shop, "whole", "id, amount, before_amount"),
                      "load:1:1 load:2:2 insert:3:0 update:3:5:0 delete:2:2:2");
@@ -151,7 +146,7 @@ Test(mappings, histories_and_procedures_get_each_change_once)
                     "never gets the changes that are still waiting");
     cluster_wait(shop.cluster);
     assert_contains(events(&shop, "whole", "id"), "delete:2 truncate load:1 load:3");
-    change(&shop, "TRUNCATE orders");
+    shop_change(&shop, "TRUNCATE orders");
     cr_assert_str_eq(events(&shop, "calls", "id, amount"), text_of("%s truncate", changes));
     assert_value(shop.target, "3",
                  "SELECT count(*) FROM latest WHERE tailrace_operation = 'delete'");
@@ -238,7 +233,7 @@ Test(mappings, an_index_on_a_column_with_nulls_finds_keyless_rows)
     sql_run(shop.source,
             "INSERT INTO events SELECT nullif(g, 5), 'a' FROM generate_series(1, 20000) g");
     start(&shop, "");
-    change(&shop, "UPDATE events SET what = 'b' WHERE at IS NULL OR at > 19990");
+    shop_change(&shop, "UPDATE events SET what = 'b' WHERE at IS NULL OR at > 19990");
     cluster_finish(shop.cluster);
     sql_await(shop.target,
               "SELECT idx_scan >= 11 FROM pg_stat_user_tables WHERE relname = 'events'");
@@ -263,7 +258,7 @@ Test(mappings, a_shared_table_keeps_its_sources_rows_apart)
 
     shop.cluster->subscriptions = plain;
     start(&shop, "[table orders]\nfilter = amount < 10\nshared = yes\ndeletes = suppress\n");
-    change(&shop, "DELETE FROM orders WHERE id = 2; INSERT INTO orders VALUES (2, 0)");
+    shop_change(&shop, "DELETE FROM orders WHERE id = 2; INSERT INTO orders VALUES (2, 0)");
     sql_run(shop.source, "INSERT INTO orders VALUES (1, 1)");
     cluster_await_problem(shop.cluster, "needs_operator", "a row from another source");
     assert_value(shop.target, "500 0",

@@ -65,7 +65,7 @@ Test(messages, units_priorities_selection_and_browsing)
     cr_assert_str_eq(cluster_collect(cluster, waiter, 0), "late\n");
 
     waiter = cluster_spawn(cluster, "queue", "get", "answers", "--wait", "forever", "--json");
-    cr_assert(child_await_text(waiter, "later", 60));
+    cr_assert(child_await_text(waiter, "later", TEST_PATIENCE_SECONDS));
     child_signal(waiter, SIGINT);
     json_auto_t *taken = json_loads(cluster_collect(cluster, waiter, 0), 0, NULL);
     cr_assert_str_eq(report_at(taken, "messages/0/body"), "later");

@@ -5,12 +5,6 @@
 #define ITEMS "CREATE TABLE items (id int PRIMARY KEY)"
 #define SIGNAL(text) "SELECT pg_logical_emit_message(true, 'tailrace', '" text "');"
 
-static void change(const struct shop *shop, const char *sql)
-{
-    sql_run(shop->source, "%s", sql);
-    cluster_wait(shop->cluster);
-}
-
 static const char *items_of(const struct shop *shop)
 {
     return sql_value(shop->target, "SELECT string_agg(id::text, ' ' ORDER BY id) FROM items");
@@ -38,7 +32,7 @@ Test(orders, one_table_is_stopped_started_and_removed_while_the_rest_run)
     cluster_kill(shop.cluster, NULL);
     cluster_start(shop.cluster, NULL);
     shop_trade(&shop);
-    change(&shop, "INSERT INTO items VALUES (4)");
+    shop_change(&shop, "INSERT INTO items VALUES (4)");
     cr_assert_str_eq(items_of(&shop), "1 2");
     cr_assert_str_eq(state_of_items(&shop), "inactive");
     assert_same_rows(shop.source, "TABLE orders", shop.target, "TABLE orders");
@@ -51,7 +45,8 @@ Test(orders, one_table_is_stopped_started_and_removed_while_the_rest_run)
     assert_value(shop.target, row, "SELECT xmin FROM items WHERE id = 2");
 
     cluster_command(shop.cluster, 0, "remove", "items", "--yes");
-    change(&shop, "INSERT INTO items VALUES (5);" SIGNAL("repair items") SIGNAL("loaded items"));
+    shop_change(&shop,
+                "INSERT INTO items VALUES (5);" SIGNAL("repair items") SIGNAL("loaded items"));
     cr_assert_str_eq(items_of(&shop), "2 3 4");
     cr_assert_str_eq(state_of_items(&shop), "");
     cluster_command(shop.cluster, 0, "check");
@@ -67,7 +62,7 @@ Test(orders, a_whole_subscription_stops_with_its_future_tables)
     struct shop shop = shop_running_apart(ONE_PROCESS, ITEMS, "", "");
     cluster_command(shop.cluster, 0, "stop", "--subscription", "orders", "--yes");
     shop_run_on_both(&shop, "CREATE TABLE later (id int PRIMARY KEY)");
-    change(&shop, "INSERT INTO items VALUES (1); INSERT INTO later VALUES (1)");
+    shop_change(&shop, "INSERT INTO items VALUES (1); INSERT INTO later VALUES (1)");
     assert_value(shop.target, "0", "SELECT count(*) FROM (TABLE items UNION TABLE later) t");
     assert_contains(cluster_command(shop.cluster, 0, "status"), "stopped, until `tailrace start`");
     cluster_command(shop.cluster, 0, "start", "--subscription", "orders", "--yes");
@@ -79,7 +74,7 @@ Test(orders, a_removed_subscription_leaves_its_rows_to_the_user)
     struct shop shop = shop_running_apart(ONE_PROCESS, ITEMS, "", "");
     sql_run(shop.source, "INSERT INTO items VALUES (1)");
     cluster_command(shop.cluster, 0, "remove", "--subscription", "orders", "--yes");
-    change(&shop, "INSERT INTO items VALUES (2)");
+    shop_change(&shop, "INSERT INTO items VALUES (2)");
     cr_assert_str_eq(items_of(&shop), "1");
     cr_assert_str_eq(state_of_items(&shop), "");
     cr_assert_str_eq(
@@ -114,7 +109,7 @@ static void signal_by_sql(const char *log)
     sql_run(shop.source, "SELECT pg_logical_emit_message(false, 'tailrace', 'ignore'); INSERT INTO "
                          "items VALUES (2)");
     sql_run(shop.source, "INSERT INTO items VALUES (3);" SIGNAL("STOP public.items"));
-    change(&shop, "INSERT INTO items VALUES (4)");
+    shop_change(&shop, "INSERT INTO items VALUES (4)");
     cr_assert_str_eq(items_of(&shop), "1 2", "a signal covers all of its own transaction");
     node_expect_log(EAST(shop.cluster), "true as its first argument");
     assert_contains(cluster_command(shop.cluster, 1, "repair", "items", "--yes"), "it is stopped");
@@ -124,7 +119,7 @@ static void signal_by_sql(const char *log)
 
     sql_run(shop.source, "DELETE FROM items;" SIGNAL(
                              "ignore the yearly purge") "DELETE FROM orders WHERE id < 11");
-    change(&shop, "INSERT INTO items VALUES (5)");
+    shop_change(&shop, "INSERT INTO items VALUES (5)");
     cr_assert_str_eq(items_of(&shop), "1 2 3 4 5");
     assert_value(shop.target, "public.items 4, public.orders 10",
                  "SELECT string_agg(table_name || ' ' || changes, ', ' ORDER BY table_name) FROM "
@@ -179,7 +174,7 @@ static void reconfigure(enum layout layout)
     const char *copy = shop_copy_number(&shop);
     const char *plain = cluster->subscriptions;
     sql_run(shop.target, "CREATE TABLE twin (LIKE items INCLUDING ALL)");
-    change(&shop, "INSERT INTO items SELECT generate_series(1, 4)");
+    shop_change(&shop, "INSERT INTO items SELECT generate_series(1, 4)");
     assert_contains(cluster_command(cluster, 0, "reconfigure"), "have this configuration already");
     shop_configure(&shop, "[table items]\nfilter = nope > 2\n");
     assert_contains(cluster_command(cluster, 1, "reconfigure", "--yes"),
@@ -194,7 +189,7 @@ static void reconfigure(enum layout layout)
         cluster_await(cluster, "warnings/0", "the configurations of nodes east and west differ in");
     }
     cluster_command(cluster, 0, "reconfigure", "--yes");
-    change(&shop, "INSERT INTO items VALUES (0), (5)");
+    shop_change(&shop, "INSERT INTO items VALUES (0), (5)");
     cr_assert_str_eq(items_of(&shop), "3 4 5");
     assert_same_rows(shop.source, "TABLE items", shop.target, "TABLE twin");
 

@@ -59,13 +59,6 @@ static const char adopter[] =
     "  parameters: {unix_socket_directories: %5$s, fsync: 'off', shared_buffers: 32MB,\n"      \
     "               dynamic_shared_memory_type: mmap}\n"
 
-static void require_program(const char *name)
-{
-    g_autofree char *path = g_find_program_in_path(name);
-    if (path == NULL)
-        skip_test("%s is not installed; run deploy/install --tests", name);
-}
-
 static void start_member(struct member *member)
 {
     member->process = child_start(.arguments = STRINGS("/usr/bin/python3", "-c", adopter, "patroni",

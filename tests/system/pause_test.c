@@ -77,8 +77,7 @@ Test(pause, a_delay_gives_time_to_skip_a_mistake)
     assert_value(shop.target, "t", "SELECT now() - '%s' >= '2s'", before);
 
     cluster_stop(cluster, NULL);
-    cluster->subscriptions = text_of("%sdelay = 1h\n", cluster->subscriptions);
-    cluster_write(cluster);
+    shop_configure(&shop, "delay = 1h\n");
     sql_run(shop.source, "DELETE FROM orders");
     sql_run(shop.source, "INSERT INTO orders VALUES (0)");
     cluster_start(cluster, NULL);

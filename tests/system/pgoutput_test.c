@@ -18,12 +18,6 @@ static struct shop open_simple_shop(int version)
     return open_shop(server, server, ONE_PROCESS, "");
 }
 
-static void start(const struct shop *shop)
-{
-    cluster_start(shop->cluster, NULL);
-    cluster_converge(shop->cluster);
-}
-
 /* ---- Schema changes ---- */
 
 static const char schema_sql[] =
@@ -97,7 +91,7 @@ static void run_schema_changes(int version, unsigned behind_parity)
     sql_run(shop.source,
             "INSERT INTO moods VALUES (1, ARRAY[('sad', 5)::pair]);"
             "INSERT INTO stock SELECT g, g * 10, g * 100 FROM generate_series(1, 5) g");
-    start(&shop);
+    shop_start(&shop);
     const char *versions = orders_versions(&shop);
     for (size_t index = 0; index < G_N_ELEMENTS(changes); index++) {
         bool behind = index % 2 == behind_parity && !test_light();
@@ -108,8 +102,7 @@ static void run_schema_changes(int version, unsigned behind_parity)
             sql_run(shop.target, "%s", changes[index].target);
         sql_run(shop.source, "%s", changes[index].source);
         if (behind)
-            cluster_start(shop.cluster, NULL);
-        cluster_converge(shop.cluster);
+            shop_start(&shop);
     }
     expect_detach_and_drop(&shop);
 
@@ -159,7 +152,7 @@ Test(pgoutput, a_supplied_publication_and_slot_are_judged_and_left_alone)
 #define OURS "PUBLICATION \"It's \"\"ours\"\"\" "
     sql_run(shop.source, "CREATE " OURS "FOR TABLE orders");
     sql_run(shop.source, "SELECT pg_create_logical_replication_slot('theirs', 'pgoutput')");
-    start(&shop);
+    shop_start(&shop);
 
     static const char *const faults[][3] = {
         {"SET TABLE orders WHERE (id > 1)", "has a row filter", "SET TABLE orders"},
@@ -179,7 +172,7 @@ Test(pgoutput, a_supplied_publication_and_slot_are_judged_and_left_alone)
     sql_run(shop.source, "ALTER TABLE orders SET UNLOGGED");
     shop_trade(&shop);
     sql_run(shop.source, "ALTER TABLE orders SET LOGGED");
-    start(&shop);
+    shop_start(&shop);
     cluster_stop(shop.cluster, NULL);
     assert_contains(cluster_command(shop.cluster, 0, "remove", "--yes"), "theirs is yours");
     assert_value(shop.source, "1 theirs",
@@ -219,7 +212,7 @@ Test(pgoutput, an_owner_with_replication_is_enough)
     assert_contains(cluster_command(cluster, 1, "check"),
                     "GRANT CREATE ON DATABASE shop TO keeper");
     sql_run(shop.source, "GRANT CREATE ON DATABASE shop TO keeper");
-    start(&shop);
+    shop_start(&shop);
     cluster_await(cluster, "nodes/0/capture/log_reason",
                   "lacks the privilege to copy the catalogs");
     sql_run(shop.source, "INSERT INTO sums VALUES (1), (2); UPDATE sums SET n = 3 WHERE n = 1");
@@ -239,7 +232,7 @@ Test(pgoutput, a_new_table_that_is_in_use_is_waited_for_and_holds_up_no_other)
 {
     struct shop shop = open_simple_shop(15);
     shop_run_on_both(&shop, "CREATE SCHEMA attic; CREATE TABLE attic.busy (n int)");
-    start(&shop);
+    shop_start(&shop);
     cluster_stop(shop.cluster, NULL);
     shop_run_on_both(&shop, "ALTER TABLE attic.busy SET SCHEMA public");
     PGconn *writer = sql_connect(shop.source);
@@ -318,7 +311,7 @@ Test(pgoutput, the_slot_follows_the_queue_and_one_that_is_moved_or_lost_costs_a_
     struct server *server = server_new(.settings = STRINGS("wal_sender_timeout = 200ms"));
     struct shop shop = open_shop(server, server, OVER_SOCKETS, "");
     struct cluster *cluster = shop.cluster;
-    start(&shop);
+    shop_start(&shop);
     cluster_stop(cluster, WEST(cluster));
     shop_trade(&shop);
     await_slot_past_now(&shop);
@@ -348,8 +341,8 @@ Test(pgoutput, large_transactions_survive_a_full_queue_a_shutdown_and_kills)
     struct server *server = server_new();
     struct shop shop = open_shop(server, server_new(), OVER_SOCKETS, "queue_limit = 1MB");
     struct cluster *cluster = shop.cluster;
-    shop_run_on_both(&shop, "CREATE TABLE bulk (n int, filler text)");
-    start(&shop);
+    shop_run_on_both(&shop, BULK_TABLE);
+    shop_start(&shop);
     cluster_stop(cluster, WEST(cluster));
     static const char fill[] =
         "INSERT INTO bulk SELECT g, repeat('x', 1500) FROM generate_series(1, %d) g";

@@ -4,27 +4,18 @@
 #include "tests/support/volume.h"
 #include "tests/system/shop.h"
 
-/* With no key, a repeat would show. */
-static const char bulk_table[] = "CREATE TABLE bulk (n int, filler text)";
-
-static void add_bulk(const struct shop *shop, unsigned rows)
-{
-    sql_run(shop->source,
-            "INSERT INTO bulk SELECT g, repeat('x', 1000) FROM generate_series(1, %u) g", rows);
-}
-
 Test(queues, a_full_one_pushes_back_and_a_transaction_above_its_limit_gets_through)
 {
-    struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
+    struct shop shop = shop_running_apart(OVER_SOCKETS, BULK_TABLE, "", "");
     struct cluster *cluster = shop.cluster;
     assert_contains(cluster_command(cluster, 2, "set", "queue_limit=1MB"), "as two words");
     assert_contains(cluster_command(cluster, 0, "set", "queue_limit", "1MB"), "32GB");
-    add_bulk(&shop, 5000);
+    add_bulk(shop.source, 5000);
     cluster_converge(cluster);
 
     cluster_command(cluster, 0, "pause", "apply");
     for (int round = 0; round < 12; round++)
-        add_bulk(&shop, 2000);
+        add_bulk(shop.source, 2000);
     assert_contains(cluster_await_problem(cluster, "retrying", "is full"), "set queue_limit");
     cluster_await(cluster, "nodes/0/capture/queue/full", "true");
     cluster_stop(cluster, EAST(cluster));
@@ -42,7 +33,7 @@ Test(queues, a_full_disk_pushes_back_and_work_resumes_when_space_returns)
 {
     struct shop shop = shop_new(OVER_SOCKETS);
     struct cluster *cluster = shop.cluster;
-    shop_run_on_both(&shop, bulk_table);
+    shop_run_on_both(&shop, BULK_TABLE);
     const char *disks[] = {node_give_disk(EAST(cluster), 200), node_give_disk(WEST(cluster), 200)};
     cluster_write(cluster);
     cluster_start(cluster, NULL);
@@ -52,7 +43,7 @@ Test(queues, a_full_disk_pushes_back_and_work_resumes_when_space_returns)
         cluster_command(cluster, 0, "pause", "apply");
         volume_fill(disks[index]);
         for (int round = 0; round < 20; round++)
-            add_bulk(&shop, 2000);
+            add_bulk(shop.source, 2000);
         assert_contains(cluster_await_problem(cluster, "needs_operator", "No space left"),
                         "goes on by itself");
         cluster_kill(cluster, &cluster->nodes[index]);
@@ -86,9 +77,9 @@ static void queue_up(const struct shop *shop, const char *part, const char *queu
 {
     shop_await_release(shop);
     cluster_command(shop->cluster, 0, "pause", part);
-    add_bulk(shop, 300);
+    add_bulk(shop->source, 300);
     sql_run(shop->source, "UPDATE orders SET note = '%s' WHERE id = 5", note);
-    add_bulk(shop, 300);
+    add_bulk(shop->source, 300);
     const char *show = "";
     for (int look = 0; look < TEST_PATIENCE_SECONDS * 10 && strstr(show, note) == NULL; look++)
         show = cluster_command(shop->cluster, 0, "queue", "show", queue, "--limit", "400");
@@ -130,7 +121,7 @@ static void spoil_and_recover(const struct shop *shop, struct cluster_node *node
 
 Test(queues, a_damaged_or_purged_receive_queue_is_filled_again_by_the_sender)
 {
-    struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
+    struct shop shop = shop_running_apart(OVER_SOCKETS, BULK_TABLE, "", "");
     const char *copy = shop_copy_number(&shop);
     spoil_and_recover(&shop, WEST(shop.cluster), "apply", "receive-orders");
     cr_assert_null(strstr(node_log(EAST(shop.cluster)), "does not have"));
@@ -140,7 +131,7 @@ Test(queues, a_damaged_or_purged_receive_queue_is_filled_again_by_the_sender)
 
 Test(queues, a_damaged_or_purged_send_queue_is_captured_again_from_the_wal)
 {
-    struct shop shop = shop_running_apart(OVER_SOCKETS, bulk_table, "", "");
+    struct shop shop = shop_running_apart(OVER_SOCKETS, BULK_TABLE, "", "");
     const char *copy = shop_copy_number(&shop);
     spoil_and_recover(&shop, EAST(shop.cluster), "link", "send");
     cr_assert_str_eq(shop_copy_number(&shop), copy);
@@ -149,12 +140,12 @@ Test(queues, a_damaged_or_purged_send_queue_is_captured_again_from_the_wal)
 
 Test(queues, they_are_listed_and_shown_whether_their_nodes_run_or_not)
 {
-    struct shop shop = shop_running_apart(ONE_PROCESS, bulk_table, "retain = 1 hour", "");
+    struct shop shop = shop_running_apart(ONE_PROCESS, BULK_TABLE, "retain = 1 hour", "");
     struct cluster *cluster = shop.cluster;
     sql_run(shop.source,
             "UPDATE orders SET id = -1, note = E'it''s\\n\\033[2J' WHERE id = 1;"
             "DELETE FROM orders WHERE id = 2; INSERT INTO bulk VALUES (1); TRUNCATE bulk");
-    add_bulk(&shop, 70);
+    add_bulk(shop.source, 70);
     shop_await_release(&shop);
     for (int stopped = 0; stopped < 2; stopped++) {
         const json_t *list = cluster_json(cluster, 0, "queue", "list");

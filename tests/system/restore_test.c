@@ -27,13 +27,6 @@ static void drop_slot(const struct shop *shop)
               "SELECT pg_drop_replication_slot(slot_name) IS NOT NULL FROM pg_replication_slots");
 }
 
-static void recycle_wal(const struct shop *shop)
-{
-    for (int round = 0; round < 2; round++)
-        sql_run(shop->source,
-                "SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal(); CHECKPOINT");
-}
-
 /* ---- A source's own state ---- */
 
 static void lose_source_state(const char *settings)
@@ -106,7 +99,7 @@ Test(restore, what_cannot_be_proved_is_named_and_reloaded)
     cluster_stop(cluster, NULL);
     work(&shop);
     drop_slot(&shop);
-    recycle_wal(&shop);
+    recycle_wal(shop.source);
     cluster_start(cluster, NULL);
     shop_expect_stop(&shop, "3 tables are not being replicated", "tailrace reload");
     cluster_command(cluster, 0, "reload", "public.*", "--yes");
@@ -119,8 +112,7 @@ Test(restore, under_pgoutput_a_lost_data_dir_costs_a_reload)
     cluster_stop(shop.cluster, NULL);
     work(&shop);
     node_delete_data_dir(EAST(shop.cluster));
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     node_expect_log(EAST(shop.cluster), "every table needs a reload");
     cluster_finish(shop.cluster);
 }
@@ -176,11 +168,11 @@ Test(restore, a_restored_target_is_mended_from_the_queues_then_the_wal_then_by_a
     node_expect_log(EAST(cluster), "again, from the WAL");
     cr_assert_str_eq(shop_copy_number(&shop), copy);
 
-    recycle_wal(&shop);
+    recycle_wal(shop.source);
     const char *end = sql_value(shop.source, "SELECT pg_current_wal_lsn()");
     shop_await_release(&shop);
     sql_await(shop.source, "SELECT restart_lsn >= '%s' FROM pg_replication_slots", end);
-    recycle_wal(&shop);
+    recycle_wal(shop.source);
     put_back(target, "backup");
     cluster_converge(cluster);
     node_expect_log(EAST(cluster), "every table needs a reload");

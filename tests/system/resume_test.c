@@ -68,10 +68,12 @@ Test(resume, wait_draws_a_bar_on_a_terminal)
                                          "\"$TAILRACE\" wait", "/dev/null"),
                     .environment = STRINGS("TAILRACE=" TAILRACE_PROGRAM),
                     .folder = shop.cluster->folder);
-    cr_assert(child_await_text(terminal, "orders on west [#", 60), "%s", child_output(terminal));
-    cr_assert(child_await_text(terminal, " left", 60), "%s", child_output(terminal));
+    cr_assert(child_await_text(terminal, "orders on west [#", TEST_PATIENCE_SECONDS), "%s",
+              child_output(terminal));
+    cr_assert(child_await_text(terminal, " left", TEST_PATIENCE_SECONDS), "%s",
+              child_output(terminal));
     finish(&shop);
-    cr_assert_eq(child_wait(terminal, 60), 0);
+    cr_assert_eq(child_wait(terminal, TEST_PATIENCE_SECONDS), 0);
     cluster_stop(shop.cluster, NULL);
 }
 

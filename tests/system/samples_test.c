@@ -82,8 +82,7 @@ static struct shop start_shop(const char *log)
     struct shop shop = shop_between(ONE_PROCESS, server_new(), server_new());
     EAST(shop.cluster)->settings = WEST(shop.cluster)->settings = text_of("log = %s", log);
     shop_configure(&shop, "on_conflict = ignore\n");
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     return shop;
 }
 

@@ -17,11 +17,16 @@ struct shop shop_new(enum layout layout)
     return shop_between(layout, server, server);
 }
 
+void shop_start(const struct shop *shop)
+{
+    cluster_start(shop->cluster, NULL);
+    cluster_converge(shop->cluster);
+}
+
 struct shop shop_running(enum layout layout)
 {
     struct shop shop = shop_new(layout);
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     return shop;
 }
 
@@ -29,8 +34,7 @@ struct shop shop_running_by_hand(enum layout layout)
 {
     struct shop shop = shop_new(layout);
     shop_configure(&shop, "ddl = ignore\n");
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     return shop;
 }
 
@@ -86,6 +90,12 @@ void shop_run_on_both(const struct shop *shop, const char *sql)
     sql_run(shop->source, "%s", sql);
 }
 
+void shop_change(const struct shop *shop, const char *sql)
+{
+    sql_run(shop->source, "%s", sql);
+    cluster_wait(shop->cluster);
+}
+
 void shop_trade(const struct shop *shop)
 {
     sql_run(shop->source, "INSERT INTO orders (id, amount) SELECT max(id) + 1, 0 FROM orders;"
@@ -113,4 +123,22 @@ void shop_await_release(const struct shop *shop)
         g_usleep(G_USEC_PER_SEC / 20);
     }
     cr_assert_fail("the send queue never emptied");
+}
+
+void add_bulk(const char *database, unsigned rows)
+{
+    sql_run(database, "INSERT INTO bulk SELECT g, repeat('x', 1000) FROM generate_series(1, %u) g",
+            rows);
+}
+
+void recycle_wal(const char *database)
+{
+    for (int round = 0; round < 2; round++)
+        sql_run(database,
+                "SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal(); CHECKPOINT");
+}
+
+void await_lock_wait(const char *database)
+{
+    sql_await(database, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
 }

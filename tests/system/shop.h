@@ -21,6 +21,9 @@ enum {
 struct shop shop_new(enum layout layout);
 struct shop shop_between(enum layout layout, struct server *source, struct server *target);
 
+/* Starts the nodes, and requires that the copies become equal. */
+void shop_start(const struct shop *shop);
+
 /* A new shop that has been started and loaded. */
 struct shop shop_running(enum layout layout);
 
@@ -47,6 +50,9 @@ struct child *shop_keep_writing(const struct server *server, const char *databas
 /* The target first, so that it never races with Tailrace. */
 void shop_run_on_both(const struct shop *shop, const char *sql);
 
+/* Runs it on the source, and waits until the target has it. */
+void shop_change(const struct shop *shop, const char *sql);
+
 /* Commits an insert of one row, and an update, on the source. */
 void shop_trade(const struct shop *shop);
 
@@ -63,3 +69,15 @@ const char *shop_copy_number(const struct shop *shop);
 
 /* Until the source has heard that the target has flushed all that is committed now. */
 void shop_await_release(const struct shop *shop);
+
+/* With no key, a repeat would show. */
+#define BULK_TABLE "CREATE TABLE bulk (n int, filler text)"
+
+/* Commits that many rows of a kilobyte to it. */
+void add_bulk(const char *database, unsigned rows);
+
+/* Makes the server let go of the WAL so far, unless a slot holds it. */
+void recycle_wal(const char *database);
+
+/* Until some session of that server waits for a lock. */
+void await_lock_wait(const char *database);

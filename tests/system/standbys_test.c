@@ -161,13 +161,6 @@ static void fail_over_to_frozen(struct pair *pair)
     fail_over(pair);
 }
 
-static void recycle_wal(const char *database)
-{
-    for (int round = 0; round < 2; round++)
-        sql_run(database,
-                "SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal(); CHECKPOINT");
-}
-
 /* ---- Sources ---- */
 
 Test(standbys, a_source_is_followed_through_promotions_under_load)

@@ -40,8 +40,7 @@ static void check_extensions(struct server *server, const char *log)
                      "CREATE TABLE early (id citext, h hstore[], q tsquery, v int2vector, x xml);"
                      "ALTER TABLE early REPLICA IDENTITY FULL");
     sql_run(shop.source, fill_early, 1, 5, 1);
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
 
     sql_run(shop.source, fill_early, 6, 9, 2);
     sql_run(shop.source, "UPDATE early SET id = upper(id)");
@@ -69,8 +68,7 @@ static void check_extensions(struct server *server, const char *log)
             " generate_series(1, 2000)), ROW('[1,0.5]', ARRAY['{2:1}/9'::far.sparsevec])::both_ways"
             " FROM generate_series(1, 3) n; UPDATE live SET j = '$'; DELETE FROM live WHERE "
             "id::text = 'n.2'");
-    cluster_start(shop.cluster, NULL);
-    cluster_converge(shop.cluster);
+    shop_start(&shop);
     /* The output function, which pgoutput calls, drops the declaration from rows that it sends. */
     assert_value(shop.target, g_str_equal(log, "files") ? "9" : "5",
                  "SELECT count(*) FROM early WHERE x::text LIKE '<?xml%%'");

@@ -31,8 +31,7 @@ static void await_writes(const char *pooler, int version)
 static void upgrade_and_return(bool is_managed)
 {
     require_postgresql(SERVER_NEWEST_VERSION);
-    if (access(POOLER_PROGRAM, X_OK) != 0)
-        skip_test("pgbouncer is not installed; run deploy/install --tests");
+    require_program(POOLER_PROGRAM);
     struct server *old = server_new();
     struct cluster *cluster =
         cluster_new(is_managed ? ONE_PROCESS : OVER_SOCKETS, make_database(old, is_managed),
