@@ -43,7 +43,7 @@ static void remove_old_wal(const char *database)
 /* The source goes back while its target lacks changes that the backup has never seen. */
 static void restore_under_pgbench(const char *log, bool keeps_wal)
 {
-    struct bank bank = {0};
+    struct bank bank;
     bank_open(&bank, OVER_SOCKETS, SERVER_OLDEST_VERSION);
     struct cluster *cluster = bank.cluster;
     const char *backup = scratch_path("backup-%s-%d", log, keeps_wal);

@@ -89,6 +89,7 @@ void bank_start_pgbench(struct bank *bank)
 void bank_open(struct bank *bank, enum layout layout, int version)
 {
     require_postgresql(version);
+    *bank = (struct bank){0};
     bank->random = g_rand_new_with_seed(test_seed() + (guint32)version * 4 + layout);
     bank->source_server = server_new(.version = version);
     bank->target_server = server_new();

@@ -152,7 +152,7 @@ static void require_overlaps_yields_and_replays(struct bank *bank)
  * being recovered from. */
 static void run_kills(enum layout layout, int version)
 {
-    struct bank bank = {0};
+    struct bank bank;
     bank_open(&bank, layout, version);
     build_gate(&bank);
     cluster_start(bank.cluster, NULL);
@@ -197,7 +197,7 @@ Test(kill, over_memif)
 
 Test(kill, under_pgoutput)
 {
-    struct bank bank = {0};
+    struct bank bank;
     bank_open(&bank, OVER_SOCKETS, test_seed() % 2 == 0 ? 18 : 15);
     EAST(bank.cluster)->settings = "log = pgoutput";
     cluster_write(bank.cluster);
@@ -226,7 +226,7 @@ static void wake_until_it_notices(struct child *frozen)
 /* A lock holds the apply process's transaction open, so it is frozen with work in hand. */
 Test(kill, a_frozen_apply_is_replaced_and_doubles_nothing)
 {
-    struct bank bank = {0};
+    struct bank bank;
     bank_open(&bank, OVER_SOCKETS, 15);
     struct cluster *cluster = bank.cluster;
     cluster_start(cluster, NULL);

@@ -110,7 +110,11 @@ void shop_expect_stop(const struct shop *shop, const char *cause, const char *fi
 
 const char *shop_copy_number(const struct shop *shop)
 {
-    return sql_value(shop->target, "SELECT xmin FROM orders WHERE id = %d", SHOP_FIRST_ROWS);
+    const char *number =
+        sql_value(shop->target, "SELECT xmin FROM orders WHERE id = %d", SHOP_FIRST_ROWS);
+    /* Without the row, any two copies would look the same. */
+    cr_assert_str_not_empty(number, "the target has no order %d", SHOP_FIRST_ROWS);
+    return number;
 }
 
 void shop_await_release(const struct shop *shop)

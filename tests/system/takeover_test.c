@@ -13,7 +13,7 @@ static void kill_for(struct cluster *cluster, struct cluster_node *node, struct 
 
 static void follow_with_standbys(enum layout layout)
 {
-    struct bank bank = {0};
+    struct bank bank;
     bank_open(&bank, layout, 15);
     struct cluster *cluster = bank.cluster;
     assert_contains(cluster_command(cluster, 1, "run", "east", "--standby"),

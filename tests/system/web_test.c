@@ -80,7 +80,9 @@ static void await_token(unsigned port, const char *token)
 {
     const char *url = text_of("http://ann:%s@127.0.0.1:%u/dashboard.css", token, port);
     for (int64_t start = g_get_monotonic_time();
-         child_run(.arguments = STRINGS("curl", "--silent", "--fail", url)).status != 0;)
+         child_run(.arguments =
+                       STRINGS("curl", "--disable", "--silent", "--noproxy", "*", "--fail", url))
+             .status != 0;)
         cr_assert(cluster_pause_within(start));
 }
 
