@@ -21,8 +21,8 @@ struct courier {
     const char *name;
     pid_t (*start)(void);
     /* Each makes a connection of its own, and returns once the broker has confirmed all. */
-    void (*produce)(struct haul run);
-    void (*consume)(struct haul run);
+    void (*produce)(struct haul haul);
+    void (*consume)(struct haul haul);
     void (*stop)(void);
 };
 

@@ -216,7 +216,8 @@ void server_start(struct server *server)
     while (PQping(connection_string) != PQPING_OK) {
         if (child_wait(server->postmaster, 0.01) != CHILD_RUNNING ||
             g_get_monotonic_time() > deadline)
-            test_abort("PostgreSQL %d does not start:\n%s", server->version, server_log(server));
+            test_abort("PostgreSQL %d does not start:\n%s", server->version,
+                       child_errors(server->postmaster));
     }
 }
 
@@ -224,7 +225,8 @@ static void stop_by(struct server *server, int signal)
 {
     child_signal(server->postmaster, signal);
     if (child_wait(server->postmaster, TEST_PATIENCE_SECONDS) == CHILD_RUNNING)
-        test_abort("PostgreSQL %d does not stop:\n%s", server->version, server_log(server));
+        test_abort("PostgreSQL %d does not stop:\n%s", server->version,
+                   child_errors(server->postmaster));
 }
 
 void server_stop(struct server *server)
@@ -290,11 +292,6 @@ const char *server_data_folder(const struct server *server)
 const char *server_socket_folder(const struct server *server)
 {
     return server->socket_folder;
-}
-
-const char *server_log(const struct server *server)
-{
-    return child_errors(server->postmaster);
 }
 
 const char *server_connection_string(const struct server *server, const char *database)

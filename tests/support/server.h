@@ -59,9 +59,6 @@ const char *server_socket_folder(const struct server *server);
 /* The path of "pgbench", "psql" and the like. */
 const char *server_program(const struct server *server, const char *name);
 
-/* What it has logged since it last started. */
-const char *server_log(const struct server *server);
-
 /* A connection string, as the superuser. The database "postgres" always exists. */
 const char *server_connection_string(const struct server *server, const char *database);
 

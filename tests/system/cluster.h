@@ -1,7 +1,7 @@
 /* Nodes of the `tailrace` program, driven as a user does. Free of Criterion, so that benchmarks can
- * link it; it needs jansson, and TAILRACE_PROGRAM defined. As in tests/support, a failure aborts
- * (showing the nodes' logs), and all that is returned lasts as long as the process. So does a crash
- * or a sanitizer's report in any process that was started here. */
+ * link it; it needs jansson, and TAILRACE_PROGRAM defined. As in tests/support, all that is
+ * returned lasts as long as the process, and a failure aborts (showing the nodes' logs). So does a
+ * crash or a sanitizer's report in any process that was started here. */
 #pragma once
 
 #include <jansson.h>
@@ -118,7 +118,6 @@ void cluster_converge(const struct cluster *cluster);
 void cluster_finish(struct cluster *cluster);
 
 /* The value at a path such as "subscriptions/0/state": a string as it is, anything else as JSON,
- * and
- * "" if there is none. */
+ * and "" if there is none. */
 const char *report_at(const json_t *report, const char *path);
 json_t *report_parse(const char *text);

@@ -24,7 +24,7 @@ char **events_lines(const char *path);
 json_t *events_read(const char *path);
 
 /* Waits, and gives a line for each event of the shop's file from that one on, as
- * `u orders {"id":1} {"id":2}`. */
+ * `u orders {'id':1} {'id':2}`. */
 const char *events_summary(const struct shop *shop, unsigned first);
 
 /* These require that jq, or xmllint with docs/events.xsd, takes every line. They return how many.

@@ -8,11 +8,11 @@ enum {
     WRITE_MICROSECONDS = 15000
 };
 
-struct journey *journey_between(enum layout layout, int east_version, int west_version)
+struct journey *journey_new(enum layout layout)
 {
     struct journey *journey = scratch_keep(g_new0(struct journey, 1));
-    journey->servers[0] = server_new(.version = east_version);
-    journey->servers[1] = server_new(.version = west_version);
+    journey->servers[0] = server_new();
+    journey->servers[1] = server_new();
     journey->shop = shop_between(layout, journey->servers[0], journey->servers[1]);
     journey->cluster = journey->shop.cluster;
     journey->east = journey->shop.source;
@@ -22,11 +22,6 @@ struct journey *journey_between(enum layout layout, int east_version, int west_v
                            "INSERT INTO tally VALUES (1, 0)");
     shop_configure(&journey->shop, "fence = yes\n");
     return journey;
-}
-
-struct journey *journey_new(enum layout layout)
-{
-    return journey_between(layout, SERVER_OLDEST_VERSION, SERVER_OLDEST_VERSION);
 }
 
 void await_fence(const char *database)

@@ -22,7 +22,6 @@ struct journey {
 
 /* Each database has its own server. Nothing is started, so the cluster can be changed first. */
 struct journey *journey_new(enum layout layout);
-struct journey *journey_between(enum layout layout, int east_version, int west_version);
 
 /* Starts the nodes, and returns once the target is loaded and fenced. */
 void journey_start(struct journey *journey);

@@ -18,11 +18,6 @@ static void schedule(struct node *node, const struct node *from, struct slice by
     g_queue_insert_after(&node->arrivals, before, arrival);
 }
 
-void node_inject(struct node *node, const struct node *from, struct slice bytes)
-{
-    schedule(node, from, bytes, node->simulation->now);
-}
-
 void simulation_inject_garbage(struct simulation *simulation, const GPtrArray *recording)
 {
     GRand *random = simulation->random;
@@ -37,9 +32,8 @@ void simulation_inject_garbage(struct simulation *simulation, const GPtrArray *r
     for (size_t index = place; index < end; index++)
         bytes[index] = (uint8_t)g_rand_int(random);
     int target = g_rand_int_range(random, 0, 2);
-    node_inject(&simulation->nodes[target],
-                &simulation->nodes[g_rand_boolean(random) ? 2 : !target],
-                (struct slice){bytes, kind == 2 ? place : size});
+    schedule(&simulation->nodes[target], &simulation->nodes[g_rand_boolean(random) ? 2 : !target],
+             (struct slice){bytes, kind == 2 ? place : size}, simulation->now);
 }
 
 static void carry(struct node *from, struct node *to, struct slice bytes)

@@ -69,9 +69,6 @@ struct node *simulation_start(struct simulation *simulation, unsigned index,
 void node_stop(struct node *node);
 void node_kill(struct node *node);
 
-/* Delivers any bytes, as if from `from`. */
-void node_inject(struct node *node, const struct node *from, struct slice bytes);
-
 /* Delivers to node 0 or 1 a packet that was really sent: whole, cut short, with a byte changed, or
  * mostly noise. */
 void simulation_inject_garbage(struct simulation *simulation, const GPtrArray *recording);

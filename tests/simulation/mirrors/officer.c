@@ -41,7 +41,7 @@ static void find_role(struct instance *instance)
     process_attach(instance);
 }
 
-void officer_refresh_tenure(struct process *process)
+static void refresh_tenure(struct process *process)
 {
     uint32_t latest = process->office.tenure.latest;
     process->office.tenure = process->tenure;
@@ -53,7 +53,7 @@ static bool watch(struct instance *instance, const struct sibling *siblings)
     struct process *process = &instance->process;
     unsigned heard = 1;
     bool knows_of_data = false;
-    officer_refresh_tenure(process);
+    refresh_tenure(process);
     uint32_t previous = process->tenure.epoch;
     process->is_heir = false;
     for (const struct sibling *sibling = siblings; sibling < siblings + scene.count; sibling++) {
@@ -78,7 +78,7 @@ static bool watch(struct instance *instance, const struct sibling *siblings)
 static bool promote(struct instance *instance)
 {
     struct process *process = &instance->process;
-    officer_refresh_tenure(process);
+    refresh_tenure(process);
     uint32_t previous = process->tenure.epoch;
     process->is_promoted = true;
     bool is_seized = office_seize(&process->office, process->is_forced, wall_of(instance));

@@ -162,8 +162,6 @@ void officer_run(void *argument);
 /* In the officer's fiber. It returns at once in a process that is dead. */
 void officer_block(struct instance *instance, uint64_t span);
 
-void officer_refresh_tenure(struct process *process);
-
 /* ---- greetings.c ---- */
 
 void greetings_exchange(struct instance *instance);
