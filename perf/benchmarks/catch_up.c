@@ -7,7 +7,6 @@
 #include "tests/support/sql.h"
 
 enum {
-    QUICK_DIVISOR = 50,
     PGLOGICAL_DIVISOR = 10,
     PGLOGICAL_VERSION = 15
 };
@@ -24,12 +23,6 @@ static const struct chart pglogical_chart = {
 static bool is_chosen(const struct run *run, const struct workload *workload)
 {
     return run->workload == NULL || run->workload == workload;
-}
-
-static unsigned size_of(const struct run *run, const struct workload *workload, unsigned divisor)
-{
-    return run->backlog != 0 ? run->backlog
-                             : workload->size / (run->quick ? QUICK_DIVISOR : divisor);
 }
 
 static void add_ceiling(struct report *report, const struct field *field, const char *name,
@@ -81,7 +74,7 @@ void benchmark_catch_up(const struct run *run)
         if (run->quick && workload.create_fewer != NULL)
             workload.create = workload.create_fewer;
         if (is_chosen(run, workloads[index]))
-            race_builtin(run, &workload, size_of(run, &workload, 1));
+            race_builtin(run, &workload, run_backlog(run, &workload, 1));
     }
 }
 
@@ -123,6 +116,6 @@ void benchmark_pglogical(const struct run *run)
         bool spared = run->quick && run->workload == NULL && index > 0;
         if (is_chosen(run, workloads[index]) && !spared)
             race_pglogical(run, workloads[index],
-                           size_of(run, workloads[index], PGLOGICAL_DIVISOR));
+                           run_backlog(run, workloads[index], PGLOGICAL_DIVISOR));
     }
 }

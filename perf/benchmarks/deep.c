@@ -128,8 +128,5 @@ void benchmark_deep_backlog(const struct run *run)
         report_add(run->report,
                    (struct figure){.unit = "MB", .value = process_peak_megabytes(pids[node])},
                    "deep backlog: %s's peak with mapped files", nodes_role(node));
-    nodes_stop(cluster);
-    database_verify(&target, database_digest(&source));
-    database_end(&target);
-    database_end(&source);
+    nodes_finish(cluster, &source, &target);
 }

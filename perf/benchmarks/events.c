@@ -14,7 +14,6 @@
 
 enum {
     GOAL = 5,
-    QUICK_DIVISOR = 50,
     WAL2JSON_VERSION = SERVER_OLDEST_VERSION /* Debian builds it for its own server. */
 };
 
@@ -98,8 +97,7 @@ static struct race prepare(const struct run *run, const struct workload *workloa
 static void race_on(const struct run *run, const struct workload *workload)
 {
     static void (*const turns[])(struct race *) = {take_our_turn, take_their_turn};
-    unsigned size =
-        run->backlog != 0 ? run->backlog : workload->size / (run->quick ? QUICK_DIVISOR : 1);
+    unsigned size = run_backlog(run, workload, 1);
     report_progress("events, %s (%u)", workload->name, size);
     struct race race = prepare(run, workload, size);
     const char *address = race.source.address;

@@ -63,10 +63,7 @@ static void measure_layout(const struct run *run, enum layout layout)
     cluster_wait(cluster);
     watch(run, cluster, "backlog");
 
-    nodes_stop(cluster);
-    database_verify(&target, database_digest(&source));
-    database_end(&target);
-    database_end(&source);
+    nodes_finish(cluster, &source, &target);
 }
 
 void benchmark_idle(const struct run *run)

@@ -56,10 +56,7 @@ static double replicate(const struct run *run, const char *name, const char *sql
     double seconds = database_time_arrival(&target, mark, start_watched, &watch);
     double peaks[NODES_COUNT];
     heap_watch_finish(watch.heaps, peaks);
-    nodes_stop(watch.cluster);
-    database_verify(&target, database_digest(&source));
-    database_end(&target);
-    database_end(&source);
+    nodes_finish(watch.cluster, &source, &target);
 
     report_add(run->report, (struct figure){.unit = "s", .decimals = 2, .value = seconds},
                "%s: time", name);

@@ -161,8 +161,5 @@ void benchmark_diff(const struct run *run)
                          GOAL_UNDER, DIFF_GOAL_PERCENT),
                "diff, one byte in %u rows: share of what their load sent", shape.rows);
     cluster_command(cluster, 0, "repair", "--yes");
-    nodes_stop(cluster);
-    database_verify(&target, database_digest(&source));
-    database_end(&target);
-    database_end(&source);
+    nodes_finish(cluster, &source, &target);
 }

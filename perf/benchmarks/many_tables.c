@@ -68,10 +68,7 @@ void benchmark_many_tables(const struct run *run)
     double seconds = database_time_arrival(&target, database_mark(&source), start_nodes, cluster);
     add_time(run, tables, "restart, until a commit arrives", seconds, GOAL_UNDER);
     for_each_table(&source, tables, "INSERT INTO t%1$s (id) VALUES (%1$s)");
-    nodes_stop(cluster);
-    database_verify(&target, database_digest(&source));
-    database_end(&target);
-    database_end(&source);
+    nodes_finish(cluster, &source, &target);
 }
 
 /* The time ends when a row that was added to every table after the load has arrived. */
@@ -100,8 +97,5 @@ void benchmark_create(const struct run *run)
     report_add(run->report, with_goal(figure, GOAL_UNDER, CREATION_GOAL_SECONDS),
                "%u tables: created, loaded, indexed and following", tables);
     cluster_command(cluster, 0, "diff", "--schema");
-    nodes_stop(cluster);
-    database_verify(&target, database_digest(&source));
-    database_end(&target);
-    database_end(&source);
+    nodes_finish(cluster, &source, &target);
 }

@@ -8,8 +8,7 @@
 #define GOAL 1.5
 
 enum {
-    DIVISOR = 2,
-    QUICK_DIVISOR = 50
+    DIVISOR = 2
 };
 
 static const struct {
@@ -36,8 +35,7 @@ static struct field *enter(const struct run *run, const struct workload *workloa
 
 static void race(const struct run *run, const struct workload *workload)
 {
-    unsigned size =
-        run->backlog != 0 ? run->backlog : workload->size / (run->quick ? QUICK_DIVISOR : DIVISOR);
+    unsigned size = run_backlog(run, workload, DIVISOR);
     unsigned count = run->alone ? BUILTIN : ENTRY_COUNT;
     struct field *fields[ENTRY_COUNT];
     struct samples rates[ENTRY_COUNT] = {0};

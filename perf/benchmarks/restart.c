@@ -61,10 +61,7 @@ static void measure_layout(const struct run *run, enum layout layout)
     time_restarts(run, (struct victim){cluster, NODES_TARGET}, &source, &target);
     pgbench_stop(load, source.address);
 
-    nodes_stop(cluster);
-    database_verify(&target, database_digest(&source));
-    database_end(&target);
-    database_end(&source);
+    nodes_finish(cluster, &source, &target);
 }
 
 void benchmark_restart(const struct run *run)

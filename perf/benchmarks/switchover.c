@@ -82,8 +82,5 @@ void benchmark_switchover(const struct run *run)
     report_add(run->report, (struct figure){.unit = "tx/s", .value = count / seconds},
                "switchover: load");
 
-    nodes_stop(cluster);
-    database_verify(&target, database_digest(&source));
-    database_end(&target);
-    database_end(&source);
+    nodes_finish(cluster, &source, &target);
 }

@@ -127,10 +127,7 @@ static void measure(const struct run *run, unsigned node, bool is_mirrored)
     pgbench_stop(load, scene.source.address);
     if (scene.standby != NULL)
         child_kill(scene.standby);
-    nodes_stop(scene.cluster);
-    database_verify(&scene.target, database_digest(&scene.source));
-    database_end(&scene.target);
-    database_end(&scene.source);
+    nodes_finish(scene.cluster, &scene.source, &scene.target);
 }
 
 void benchmark_takeover(const struct run *run)

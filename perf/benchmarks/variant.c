@@ -2,15 +2,10 @@
 
 #include "perf/contenders/backlog.h"
 
-enum {
-    QUICK_DIVISOR = 50
-};
-
 static void race(const struct run *run, const struct variant *variant,
                  const struct workload *workload)
 {
-    unsigned size =
-        run->backlog != 0 ? run->backlog : workload->size / (run->quick ? QUICK_DIVISOR : 1);
+    unsigned size = run_backlog(run, workload, 1);
     report_progress("%s, %s (%u)", variant->benchmark, workload->name, size);
     struct run both = *run;
     both.alone = false;

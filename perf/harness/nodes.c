@@ -31,6 +31,15 @@ void nodes_stop(struct cluster *cluster)
     cluster_stop(cluster, NULL);
 }
 
+void nodes_finish(struct cluster *cluster, const struct database *source,
+                  const struct database *target)
+{
+    nodes_stop(cluster);
+    database_verify(target, database_digest(source));
+    database_end(target);
+    database_end(source);
+}
+
 const char *nodes_port(enum layout layout)
 {
     return layout == OVER_MEMIF ? "memif" : "socket";

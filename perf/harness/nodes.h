@@ -22,6 +22,10 @@ struct cluster *nodes_new(const struct run *run, const struct database *source,
 /* Waits until the target has everything, and stops both. */
 void nodes_stop(struct cluster *cluster);
 
+/* The same, and then verifies the copy and ends both databases. */
+void nodes_finish(struct cluster *cluster, const struct database *source,
+                  const struct database *target);
+
 /* Words for the names of figures. */
 const char *nodes_port(enum layout layout);
 const char *nodes_role(unsigned node);

@@ -15,3 +15,16 @@ struct run {
     const char *settings;            /* More lines for the subscription's section. */
     struct report *report;
 };
+
+enum {
+    RUN_QUICK_DIVISOR = 50
+};
+
+/* The size of a backlog of that workload: its own over the divisor, unless the run asks for
+ * another. */
+static inline unsigned run_backlog(const struct run *run, const struct workload *workload,
+                                   unsigned divisor)
+{
+    return run->backlog != 0 ? run->backlog
+                             : workload->size / (run->quick ? RUN_QUICK_DIVISOR : divisor);
+}

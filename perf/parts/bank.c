@@ -75,8 +75,7 @@ struct bank *bank_new(int version, unsigned transactions)
 
 void bank_free(struct bank *bank)
 {
-    server_stop_immediately(bank->server);
-    child_check(.arguments = STRINGS("rm", "-rf", server_data_folder(bank->server)));
+    server_discard(bank->server);
     state_close(bank->database.state);
     selection_free(bank->selection);
     g_ptr_array_unref(bank->messages);
