@@ -1,5 +1,6 @@
 /* Capture against the server's own decoder. */
 #include "dataplane/base/clock.h"
+#include "tests/capture/oracle.h"
 #include "tests/capture/rig.h"
 
 TestSuite(decoding, .timeout = 300);

@@ -42,6 +42,12 @@ static void await_ready(struct rig *rig)
         halt_pause(NULL, 5 * MILLISECOND);
 }
 
+static void await_health(struct rig *rig)
+{
+    for (struct error problem; health_read(capture_health(rig->capture), &problem);)
+        halt_pause(NULL, 5 * MILLISECOND);
+}
+
 static const char *slot_position(struct rig *rig)
 {
     return sql_value(rig->source, "SELECT restart_lsn FROM pg_replication_slots");
@@ -303,8 +309,7 @@ static void damage_and_mend(struct rig *rig)
     cr_expect_eq(rig_await_problem(rig, damage), ERROR_OPERATOR);
     cr_expect_str_eq(rig_queued(rig), "insert public.t (sound)\n");
     flip_bit(path, lsn_parse(record) + 40);
-    for (struct error problem; health_read(capture_health(rig->capture), &problem);)
-        halt_pause(NULL, 5 * MILLISECOND);
+    await_health(rig);
     cr_expect_str_eq(rig_changes(rig), "insert public.t (damaged)\ninsert public.t (later)\n");
     rig_free(rig);
 }
@@ -360,8 +365,7 @@ static void follow_own_promotion(enum log_source log)
     server_restart(rig->server);
     cr_expect_eq(rig_await_problem(rig, "is a standby"), ERROR_OPERATOR);
     sql_run(rig->source, "SELECT pg_promote()");
-    for (struct error problem; health_read(capture_health(rig->capture), &problem);)
-        halt_pause(NULL, 5 * MILLISECOND);
+    await_health(rig);
     rig_expect(rig, "INSERT INTO t VALUES ('promoted')", "insert public.t (promoted)\n");
     rig_stop(rig);
     rig_start(rig);
@@ -418,8 +422,7 @@ Test(recovery, the_privileges_that_are_asked_for_are_enough)
         for (unsigned index = 0; index < problems->len; index++)
             sql_run(rig->source, "%s", strstr(problems->pdata[index], ", run ") + 6);
         await_ready(rig);
-        for (struct error problem; health_read(capture_health(rig->capture), &problem);)
-            halt_pause(NULL, 5 * MILLISECOND);
+        await_health(rig);
         rig_expect(rig, "INSERT INTO t VALUES ('a')", "insert public.t (a)\n");
         g_autoptr(GPtrArray) left = list_problems(&rig->database);
         cr_expect_eq(left->len, 0, "%s", left->len > 0 ? (char *)left->pdata[0] : "");

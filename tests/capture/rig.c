@@ -170,7 +170,7 @@ enum error_kind rig_await_problem(struct rig *rig, const char *text)
     }
 }
 
-static void show_value(GString *text, struct slice value)
+void rig_show_value(GString *text, struct slice value)
 {
     for (size_t index = 0; index < value.size; index++) {
         if (g_ascii_isprint(value.bytes[index]))
@@ -194,7 +194,7 @@ static void show_row(GString *text, const char *label, const struct table *table
         separator = ",";
         if (field_word(field) >= FIELD_UNCHANGED)
             g_string_append_c(text, field_word(field) == FIELD_NULL ? '~' : '?');
-        show_value(text, (struct slice){field.bytes + 4, field.size - 4});
+        rig_show_value(text, (struct slice){field.bytes + 4, field.size - 4});
     }
     g_string_append(text, reader_finished(&reader) ? ")" : " MALFORMED)");
 }
@@ -319,76 +319,6 @@ const char *rig_descriptor(struct rig *rig, const char *table)
         log_reader_clear(&reader);
     }
     pthread_mutex_unlock(&rig->lock);
-    return scratch_keep(g_string_free(text, FALSE));
-}
-
-void oracle_start(const char *source)
-{
-    sql_run(source, "CREATE PUBLICATION oracle FOR ALL TABLES");
-    sql_run(source, "SELECT pg_create_logical_replication_slot('oracle', 'pgoutput')");
-}
-
-static void show_oracle_row(GString *text, struct reader *message)
-{
-    uint8_t role = read_u8(message);
-    g_string_append(text, role == 'N' ? " (" : role == 'K' ? " key(" : " old(");
-    for (size_t count = read_be16(message); count > 0; count--) {
-        uint8_t form = read_u8(message);
-        if (form == 'n' || form == 'u')
-            g_string_append_c(text, form == 'n' ? '~' : '?');
-        else
-            show_value(text, read_slice(message, read_be32(message)));
-        if (count > 1)
-            g_string_append_c(text, ',');
-    }
-    g_string_append_c(text, ')');
-}
-
-static void show_oracle_message(GString *text, GHashTable *names, struct reader message)
-{
-    uint8_t kind = read_u8(&message);
-    uint32_t number = read_be32(&message);
-    if (kind == 'R') {
-        const char *schema = read_string(&message);
-        g_hash_table_insert(names, GUINT_TO_POINTER(number),
-                            g_strconcat(schema, ".", read_string(&message), NULL));
-    } else if (kind == 'T') {
-        for (read_u8(&message); number > 0; number--)
-            g_string_append_printf(
-                text, "truncate %s\n",
-                (char *)g_hash_table_lookup(names, GUINT_TO_POINTER(read_be32(&message))));
-    } else if (strchr("IUD", kind) != NULL) {
-        g_string_append(text, kind == 'I' ? "insert " : kind == 'U' ? "update " : "delete ");
-        g_string_append(text, g_hash_table_lookup(names, GUINT_TO_POINTER(number)));
-        while (message.left > 0 && !message.failed)
-            show_oracle_row(text, &message);
-        g_string_append_c(text, '\n');
-    }
-}
-
-PGresult *oracle_messages(const char *source)
-{
-    PGconn *session = sql_connect(source);
-    PGresult *result =
-        PQexecParams(session,
-                     "SELECT data FROM pg_logical_slot_get_binary_changes('oracle', NULL, NULL,"
-                     " 'proto_version', '1', 'publication_names', 'oracle', 'binary', 'true',"
-                     " 'messages', 'true')",
-                     0, NULL, NULL, NULL, NULL, 1);
-    cr_assert_eq(PQresultStatus(result), PGRES_TUPLES_OK, "%s", PQerrorMessage(session));
-    PQfinish(session);
-    return result;
-}
-
-const char *oracle_changes(const char *source)
-{
-    g_autoptr(PGresult) result = oracle_messages(source);
-    g_autoptr(GHashTable) names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    GString *text = g_string_new(NULL);
-    for (int row = 0; row < PQntuples(result); row++)
-        show_oracle_message(text, names,
-                            reader_of((struct slice){(const uint8_t *)PQgetvalue(result, row, 0),
-                                                     (size_t)PQgetlength(result, row, 0)}));
     return scratch_keep(g_string_free(text, FALSE));
 }
 

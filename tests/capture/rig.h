@@ -69,14 +69,8 @@ void rig_expect(struct rig *rig, const char *sql, const char *changes);
 /* The last descriptor queued for this table, as `name:type:modifier:flags ... < ancestors`. */
 const char *rig_descriptor(struct rig *rig, const char *table);
 
-/* The server's own decoder, on a publication of all tables, from now on. */
-void oracle_start(const char *source);
-
-/* What it has decoded since the last call, a message in each row, for PQclear. */
-PGresult *oracle_messages(const char *source);
-
-/* The same, in the form of `rig_changes`. */
-const char *oracle_changes(const char *source);
+/* Appends a value as the changes have it. */
+void rig_show_value(GString *text, struct slice value);
 
 /* Shows the first line that differs. */
 void assert_same_changes(const char *captured, const char *expected);

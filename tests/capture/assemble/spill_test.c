@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include "capture/assemble/merge.h"
+#include "tests/capture/oracle.h"
 #include "tests/capture/rig.h"
 
 TestSuite(spill, .timeout = 300);

@@ -3,6 +3,7 @@
 #include "capture/pgoutput/parser.h"
 #include "tests/capture/differential/fates.h"
 #include "tests/capture/differential/schema.h"
+#include "tests/capture/oracle.h"
 #include "tests/capture/rig.h"
 
 enum {
