@@ -21,7 +21,7 @@ Test(apply, changes_to_one_row_fold_into_one_write_and_keep_an_unchanged_value)
         rig_write(rig, CHANGE_UPDATE, table, NULL, "2,2,U");
         rig_write(rig, CHANGE_UPDATE, table, NULL, "3,2,U");
     }
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,2,new) (2,2,old) (3,2,fresh)");
     cr_assert_str_eq(sql_value(rig->target, "SELECT max(ctid) FROM t"), "(0,5)");
     cr_assert_eq(rig_count(rig, replays), 0);
@@ -65,7 +65,7 @@ Test(apply, all_before_a_bad_transaction_commits_and_nothing_of_it)
     cr_assert_eq(stored_position(rig), last_good);
 
     sql_run(rig->target, "INSERT INTO t VALUES (9, 'back')");
-    cr_assert(rig_apply(rig));
+    rig_apply_all(rig);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,a) (2,b) (3,c) (4,d) (9,missing)");
     rig_free(rig);
 }
@@ -81,7 +81,7 @@ Test(apply, halts_exactly_before_a_change_that_the_target_cannot_take)
     cr_assert_eq(rig->outcome.kind, APPLY_UNBOUND);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,a)");
     sql_run(rig->target, "ALTER TABLE t RENAME doc TO renamed");
-    cr_assert(rig_apply(rig));
+    rig_apply_all(rig);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,a) (2,b)");
     rig_free(rig);
 }
@@ -94,7 +94,7 @@ Test(apply, keeps_the_order_of_one_table_under_two_descriptors)
     rig_write(rig, CHANGE_INSERT, narrow, NULL, "1,a");
     rig_write(rig, CHANGE_UPDATE, wide, NULL, "1,b,7");
     rig_write(rig, CHANGE_UPDATE, narrow, NULL, "1,c");
-    cr_assert(rig_apply(rig));
+    rig_apply_all(rig);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,c,7)");
     cr_assert_eq(rig_count(rig, replays), 0);
     rig_free(rig);
@@ -127,7 +127,7 @@ Test(apply, pieces_are_never_visible_and_abandoned_ones_are_rolled_back)
     log_writer_abandon(rig->writer);
     begin_large(rig, table, 20000);
     rig_commit(rig);
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_str_eq(sql_value(rig->target, "SELECT count(*) FROM t"), "20001");
     rig_free(rig);
 }
@@ -159,7 +159,7 @@ Test(apply, a_claim_ends_an_earlier_connection_that_holds_the_progress_row)
                      " UPDATE tailrace.progress SET position = '0/FFFF'",
                      NULL, &error));
     rig_write(rig, CHANGE_INSERT, rig_table(rig, "t", plain_columns), NULL, "1,a");
-    cr_assert(rig_apply(rig));
+    rig_apply_all(rig);
     cr_assert_not(pg_run(frozen, "COMMIT", NULL, &error));
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,a)");
     rig_free(rig);
@@ -188,7 +188,7 @@ Test(apply, a_huge_value_arrives_whole_and_then_the_connection_is_renewed)
     row[0] = '1';
     row[1] = ',';
     rig_write(rig, CHANGE_INSERT, table, NULL, row);
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_str_eq(sql_value(rig->target, "SELECT doc = repeat('x', 30000000) FROM t"), "t");
     for (int step = 0; step < 1000 && rig->running && rig_step(rig); step++)
         continue;
@@ -213,7 +213,7 @@ Test(apply, can_be_interrupted_while_a_large_value_is_stuck_on_its_way)
     apply_interrupt(rig->apply);
     cr_assert_not(rig_step(rig));
     PQfinish(blocker);
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_str_eq(sql_value(rig->target, "SELECT length(doc) FROM t"), "5000000");
     rig_free(rig);
 }
@@ -224,7 +224,7 @@ Test(apply, an_interval_with_no_rows_is_stored_before_a_transaction_in_pieces)
     struct rig *rig = rig_new(plain_schema);
     struct table *table = rig_table(rig, "t", plain_columns);
     rig_write(rig, CHANGE_INSERT, table, NULL, "1,a");
-    cr_assert(rig_apply(rig));
+    rig_apply_all(rig);
     rig_begin(rig);
     rig_commit(rig);
     uint64_t empty = rig->position;
@@ -249,7 +249,7 @@ Test(apply, a_batch_locks_no_more_tables_than_the_server_has_room_for)
         g_autofree char *name = g_strdup_printf("t%d", number);
         rig_write(rig, CHANGE_INSERT, rig_table(rig, name, "id:int4"), NULL, "1");
     }
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_eq(rig_count(rig, batches), 2);
     rig_free(rig);
 }

@@ -64,7 +64,7 @@ static void finish(const struct line *line, const char *rows, uint64_t yields, u
 {
     struct rig *rig = line->rig;
     PQfinish(line->keeper);
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_str_eq(rig_rows(rig, "t"), rows);
     cr_assert_eq(rig_count(rig, batches), 2);
     cr_assert_eq(rig_count(rig, replays), 0);
@@ -188,7 +188,7 @@ Test(parallel, a_deadlock_with_another_session_is_retried)
     cr_assert(PQsendQuery(other, "LOCK gate IN SHARE MODE; COMMIT"));
     rig_await(rig, "count(*) = 2 FROM pg_locks WHERE NOT granted");
     PQfinish(line.keeper);
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert(rig->running);
     cr_assert_eq(rig_count(rig, retries), 1);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,11)");
@@ -206,7 +206,7 @@ Test(parallel, serialization_failures_are_retried_and_shown_if_they_last)
     cr_assert_not(rig_apply(rig));
     cr_assert_eq(rig->outcome.error.kind, ERROR_UNAVAILABLE);
     assert_contains(rig->outcome.error.text, "40001");
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_eq(rig_count(rig, retries), 7);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,10)");
     rig_free(rig);

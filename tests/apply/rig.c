@@ -227,6 +227,11 @@ bool rig_apply(struct rig *rig)
     return rig_count(rig, position) >= log_writer_position(rig->writer);
 }
 
+void rig_apply_all(struct rig *rig)
+{
+    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+}
+
 const char *rig_rows(struct rig *rig, const char *table)
 {
     return sql_value(rig->target, "SELECT string_agg(r::text, ' ' ORDER BY r) FROM %s r", table);

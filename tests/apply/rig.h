@@ -67,6 +67,9 @@ void rig_await(struct rig *rig, const char *condition);
  * ends. */
 bool rig_apply(struct rig *rig);
 
+/* The same, but the run must not end before all is applied. */
+void rig_apply_all(struct rig *rig);
+
 /* Reads one of struct apply_counters. */
 #define rig_count(rig, name) counter_read(&apply_counters((rig)->apply)->name)
 

@@ -15,11 +15,6 @@ static void write_rows(struct rig *rig, enum change_kind kind, struct table *tab
     }
 }
 
-static void apply_all(struct rig *rig)
-{
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
-}
-
 static const char *tally(struct rig *rig, const char *column)
 {
     return sql_value(rig->target,
@@ -40,7 +35,7 @@ Test(sets, inserts_go_alone_by_arrays_or_by_copy_as_their_number_grows)
             rig_change(rig, CHANGE_INSERT, table, NULL, row);
         }
         rig_commit(rig);
-        apply_all(rig);
+        rig_apply_all(rig);
     }
     cr_assert_str_eq(tally(rig, "via"), "COPY 2100, INSE 100, WITH 1");
     cr_assert_str_eq(tally(rig, "doc"), " 1100, text 1101");
@@ -70,7 +65,7 @@ Test(sets, a_copy_converts_its_rows_and_keeps_its_names)
         .name = {"public", "t"}, .columns = described, .column_count = 2, .encoding = "LATIN1"});
     g_ptr_array_add(rig->tables, table);
     write_rows(rig, CHANGE_INSERT, table, 1, 2100, "\xff");
-    apply_all(rig);
+    rig_apply_all(rig);
     cr_assert_str_eq(tally(rig, "via || \"é\""), "COPYÿ 2100");
     rig_free(rig);
 }
@@ -87,7 +82,7 @@ Test(sets, many_updates_in_any_order_reach_their_own_rows)
         rig_change(rig, CHANGE_UPDATE, table, NULL, row);
     }
     rig_commit(rig);
-    apply_all(rig);
+    rig_apply_all(rig);
     cr_assert_str_eq(tally(rig, "doc = id::text"), "t 20007");
     cr_assert_eq(rig_count(rig, replays), 0);
     rig_free(rig);
@@ -104,7 +99,7 @@ Test(sets, a_row_that_is_deleted_and_inserted_keeps_nothing_of_the_old_one)
         rig_write(rig, CHANGE_DELETE, tables[index], "1,N", NULL);
         rig_write(rig, CHANGE_INSERT, tables[index], NULL, "1,N");
     }
-    apply_all(rig);
+    rig_apply_all(rig);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,,0)");
     cr_assert_str_eq(rig_rows(rig, "u"), "(1,)");
     rig_free(rig);
@@ -166,7 +161,7 @@ Test(sets, each_key_is_looked_up_though_the_server_expects_one_row)
         g_autofree char *row = g_strdup_printf("%d,N", id);
         rig_write(rig, CHANGE_DELETE, table, row, NULL);
     }
-    apply_all(rig);
+    rig_apply_all(rig);
     cr_assert_str_eq(tally(rig, "doc"), "changed 50");
     const char *target = rig->target;
     rig_free(rig);
@@ -189,7 +184,7 @@ Test(sets, changes_that_cannot_be_folded_commit_a_thousand_at_a_time)
         g_autofree char *row = g_strdup_printf("1,%d", turn);
         rig_write(rig, CHANGE_UPDATE, table, NULL, row);
     }
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_geq(rig_count(rig, batches), 5);
     cr_assert_str_eq(rig_rows(rig, "t"), "(1,5000)");
     rig_free(rig);

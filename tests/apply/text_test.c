@@ -125,7 +125,7 @@ static void check_both_forms(struct rig *rig)
                        text_of("%d%c%d", id, rig->as_text ? '\t' : ',', round));
     }
     rig_commit(rig);
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     require_rows(rig, "mixed", "1=5;2=5;");
 }
 
@@ -135,7 +135,7 @@ static void check_unprinted_bits(struct rig *rig)
     struct table *table = create(rig, "signed", "float8", false);
     sql_run(rig->target, "INSERT INTO signed VALUES (1, -'NaN'::float8)");
     rig_write(rig, CHANGE_DELETE, table, "1\tNaN", NULL);
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     require_rows(rig, "signed", "");
 }
 

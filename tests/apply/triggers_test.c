@@ -33,7 +33,7 @@ static void require_every_state_seen(struct rig *rig)
     rig_begin(rig);
     log_writer_truncate(rig->writer, table);
     rig_commit(rig);
-    cr_assert(rig_apply(rig), "%s", rig->outcome.error.text);
+    rig_apply_all(rig);
     cr_assert_str_eq(rig_rows(rig, "seen"), "(1,a) (2,b) (3,bc)");
     rig_free(rig);
 }

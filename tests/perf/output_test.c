@@ -54,9 +54,7 @@ Test(output, the_file_gives_the_same_table_and_charts_again)
     cr_assert(json_equal(document, report_document(report)));
     cr_assert(chart_write_all(document, scratch_path("new/charts"), NULL));
     g_autofree char *first = chart_draw(report_document(report), "race");
-    g_autofree char *again = NULL;
-    cr_assert(g_file_get_contents(scratch_path("new/charts/race.svg"), &again, NULL, NULL));
-    cr_assert_str_eq(again, first);
+    cr_assert_str_eq(file_text(scratch_path("new/charts/race.svg")), first);
     json_decref(document);
     report_free(report);
 }

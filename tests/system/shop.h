@@ -42,8 +42,8 @@ void shop_configure(const struct shop *shop, const char *lines);
 void assert_same_rows(const char *one, const char *query, const char *other,
                       const char *other_query);
 
-/* Runs the statements over and over, each in its own transaction, until pgbench_stop. They
- * can use :n, a random number from 1 to `range`. */
+/* Runs the statements over and over, each in its own transaction, until pgbench_stop. They can use
+ * :n, a random number from 1 to `range`. */
 struct child *shop_keep_writing(const struct server *server, const char *database, unsigned range,
                                 const char *statements);
 

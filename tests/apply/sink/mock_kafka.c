@@ -5,6 +5,7 @@
 
 #include "tests/support/child.h"
 #include "tests/support/scratch.h"
+#include "tests/support/text.h"
 
 struct mock_kafka {
     rd_kafka_t *host; /* The cluster lives in a client, which is given no brokers. */
@@ -97,10 +98,7 @@ const char *mock_kafka_guard(struct mock_kafka *mock, struct mock_guard guard)
 
 const char *mock_kafka_guard_log(void)
 {
-    char *text = NULL;
-    if (!g_file_get_contents(scratch_path("gate.log"), &text, NULL, NULL))
-        g_error("the mock Kafka cluster has no guard");
-    return scratch_keep(text);
+    return file_text(scratch_path("gate.log"));
 }
 
 void mock_kafka_create_topic(struct mock_kafka *mock, const char *topic, int partition_count)

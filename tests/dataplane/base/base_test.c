@@ -107,8 +107,7 @@ Test(log, a_name_cannot_forge_a_line)
     dup2(open(path, O_WRONLY), STDERR_FILENO);
     log_warning("code", "east", "table %s", "a\nb\bc\302\233d");
     dup2(saved, STDERR_FILENO);
-    g_autofree char *text = NULL;
-    cr_assert(g_file_get_contents(path, &text, NULL, NULL));
+    const char *text = file_text(path);
     cr_assert(
         g_regex_match_simple("^[-0-9]{10}T[:.0-9]{12}Z warning east: table a b c  d \\[code]\n\\z",
                              text, 0, 0),
