@@ -30,12 +30,18 @@ Test(namespace, af_packet_crosses_a_gateway_with_a_small_mtu)
     peers_exercise(&bypass, &kernel);
 }
 
-Test(namespace, kernel_sockets_speak_ipv6)
+static struct child *space_with_ipv6(void)
 {
     struct child *space = space_new();
     if (access("/proc/net/if_inet6", F_OK) != 0)
         skip_test("this kernel has no IPv6");
     space_run(space, "ip link set lo up");
+    return space;
+}
+
+Test(namespace, kernel_sockets_speak_ipv6)
+{
+    struct child *space = space_with_ipv6();
     peers_exercise(&(struct peer){"send", "[::1]:7400", "[::1]:7401", .space = space},
                    &(struct peer){"receive", "[::1]:7401", "[::1]:7400", .space = space});
     peers_exercise(&(struct peer){"send", "[::1]:7400", "[::1]:7401", "tcp", .space = space},
@@ -44,10 +50,7 @@ Test(namespace, kernel_sockets_speak_ipv6)
 
 Test(namespace, a_socket_on_all_of_ipv6_dials_and_answers_ipv4_too)
 {
-    struct child *space = space_new();
-    if (access("/proc/net/if_inet6", F_OK) != 0)
-        skip_test("this kernel has no IPv6");
-    space_run(space, "ip link set lo up");
+    struct child *space = space_with_ipv6();
     for (unsigned way = 0; way < 4; way++) {
         const char *kind = way < 2 ? NULL : "tcp";
         bool dials = way % 2 == 0;

@@ -81,9 +81,8 @@ Test(credentials, a_check_names_the_file_at_fault)
     };
     for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
         struct error error;
-        g_autofree char *sound = NULL;
         cr_assert(credentials_check(files, &error), "%s", error.text);
-        cr_assert(g_file_get_contents(cases[index][0], &sound, NULL, NULL));
+        const char *sound = file_text(cases[index][0]);
         unlink(cases[index][0]);
         if (cases[index][1] != NULL)
             papers_write(cases[index][0], cases[index][1]);

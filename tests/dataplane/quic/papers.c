@@ -5,6 +5,7 @@
 #include "dataplane/base/log.h"
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
+#include "tests/support/text.h"
 
 static GString *logged;
 
@@ -80,8 +81,5 @@ void log_keep(void)
 
 unsigned log_count(const char *part)
 {
-    unsigned count = 0;
-    for (const char *at = logged->str; (at = strstr(at, part)) != NULL; at++)
-        count++;
-    return count;
+    return text_count(logged->str, part);
 }
