@@ -452,8 +452,9 @@ static enum tailrace_status send_commit(struct tailrace *self, const char *bookm
     struct reader answer = {0};
     status = line_ask(&self->line, &self->request, deadline_after(self, clock_now()), &answer);
     if (status == TAILRACE_OK && bookmark[0] != '\0') {
-        g_autofree char *earlier = self->bookmark;
+        char *earlier = self->bookmark; /* It may be the argument. */
         self->bookmark = g_strdup(bookmark);
+        g_free(earlier);
     }
     self->doubted_at = status == TAILRACE_UNAVAILABLE ? clock_wall() : 0;
     return status;

@@ -105,12 +105,27 @@ static void read_details(struct reader *reader, struct column *columns, size_t c
     }
 }
 
-/* A descriptor has only one spelling, since its fingerprint stands for it. */
-static bool are_spelt_so(const struct table_shape *shape, struct slice details)
+/* All that follows the columns. */
+static void put_tail(struct buffer *buffer, const struct table_shape *shape)
+{
+    put_string(buffer, shape->encoding != NULL ? shape->encoding : ENCODING_UTF8);
+    size_t defined = shape->definitions != NULL ? shape->column_count : 0;
+    put_u16(buffer, (uint16_t)defined);
+    for (size_t index = 0; index < defined; index++) {
+        put_string(buffer, shape->definitions[index].types);
+        put_string(buffer, shape->definitions[index].expression);
+    }
+    put_destination(buffer, &shape->destination);
+    put_details(buffer, shape);
+}
+
+/* A descriptor has only one spelling, since its fingerprint stands for it. What comes before the
+ * tail can have no other. */
+static bool is_spelt_so(const struct table_shape *shape, struct slice tail)
 {
     struct buffer again = {0};
-    put_details(&again, shape);
-    bool is_same = slice_equal(buffer_slice(&again), details);
+    put_tail(&again, shape);
+    bool is_same = slice_equal(buffer_slice(&again), tail);
     buffer_free(&again);
     return is_same;
 }
@@ -131,15 +146,7 @@ struct table *table_new(const struct table_shape *shape)
         put_u8(&buffer, column->flags);
         put_u16(&buffer, (uint16_t)column->base_type);
     }
-    put_string(&buffer, shape->encoding != NULL ? shape->encoding : ENCODING_UTF8);
-    size_t defined = shape->definitions != NULL ? shape->column_count : 0;
-    put_u16(&buffer, (uint16_t)defined);
-    for (size_t index = 0; index < defined; index++) {
-        put_string(&buffer, shape->definitions[index].types);
-        put_string(&buffer, shape->definitions[index].expression);
-    }
-    put_destination(&buffer, &shape->destination);
-    put_details(&buffer, shape);
+    put_tail(&buffer, shape);
     struct table *table = table_decode(buffer_slice(&buffer));
     assert(table != NULL);
     buffer_free(&buffer);
@@ -199,14 +206,14 @@ struct table *table_decode(struct slice encoded)
     table->shape.name = read_name(&reader);
     read_ancestors(&reader, &table->shape);
     struct column *columns = read_columns(&reader, &table->shape);
+    struct slice tail = {reader.at, reader.left};
     table->shape.encoding = encoding_find(read_string(&reader));
     read_definitions(&reader, &table->shape);
     read_destination(&reader, &table->shape);
     table->outline = table_fingerprint((struct slice){encoded.bytes, encoded.size - reader.left});
-    struct slice details = {reader.at, reader.left};
     read_details(&reader, columns, table->shape.column_count);
-    if (reader_finished(&reader) && are_spelt_so(&table->shape, details) &&
-        table->shape.encoding != NULL)
+    if (reader_finished(&reader) && table->shape.encoding != NULL &&
+        is_spelt_so(&table->shape, tail))
         return table;
     table_release(table);
     return NULL;

@@ -90,6 +90,28 @@ Test(table, recipes_follow_the_bytes_of_a_descriptor_without_them)
     table_release(table);
 }
 
+Test(table, has_one_spelling_whichever_byte_is_changed)
+{
+    const struct column column = {"id", {"app", "mood"}, -1, COLUMN_KEY, 23, .recipe = "hstore;"};
+    struct table *table = table_new(
+        &(struct table_shape){.name = {"app", "t"},
+                              .columns = &column,
+                              .column_count = 1,
+                              .destination = {.name = {"app", "u"}, .share = "", .mapping = 1}});
+    for (size_t change = 0; change < table->encoded.size * 256; change++) {
+        g_autofree uint8_t *bytes = g_memdup2(table->encoded.bytes, table->encoded.size);
+        bytes[change / 256] = (uint8_t)change;
+        struct table *changed = table_decode((struct slice){bytes, table->encoded.size});
+        if (changed == NULL)
+            continue;
+        struct table *again = table_new(&changed->shape);
+        cr_assert(slice_equal(again->encoded, changed->encoded), "byte %zu", change / 256);
+        table_release(again);
+        table_release(changed);
+    }
+    table_release(table);
+}
+
 Test(table, names_are_quoted_only_where_they_must_be)
 {
     g_autofree char *plain = qualified_name_text((struct qualified_name){"public", "t_1"});

@@ -205,7 +205,10 @@ void seed_wal(GPtrArray *seeds, bool few)
         struct recording recording = {
             .source = {&operations, -1},
             .session = session,
-            .identity = {system, 1, 1U << SEGMENT_BITS, (uint32_t)version},
+            .identity = {.system_identifier = system,
+                         .timeline = 1,
+                         .segment_size = 1U << SEGMENT_BITS,
+                         .version = (uint32_t)version},
             .plan = {.system_identifier = system,
                      .tablespace = DEFAULT_TABLESPACE,
                      .database = (uint32_t)ask_number(
