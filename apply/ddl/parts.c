@@ -116,7 +116,7 @@ static bool drop_part(const struct visit *visit, const json_t *part)
 
 /* A table that leaves its parent keeps the columns that we gave to that ahead of the stream, though
  * the source may have added them later. In the roster, they go as any other that the source lacks.
- */
+ * The same holds for longer types. */
 static void note_early_columns(const struct visit *visit, const json_t *link)
 {
     const struct fitting *fitting = visit->fitter->fitting;
@@ -129,16 +129,22 @@ static void note_early_columns(const struct visit *visit, const json_t *link)
     json_auto_t *parents = roster_read(fitting->pg, fitting->key, keys->str, visit->fitter->error);
     json_auto_t *ours = facts_by_identity(fact_parts(json_object_get(parents, parent_key)));
     json_auto_t *wanted = facts_by_identity(fact_parts(revision->want));
+    json_auto_t *held = facts_by_identity(fact_parts(revision->base));
     visit->fitter->has_failed |= parents == NULL;
     const char *identity = NULL;
     json_t *have = NULL;
     json_object_foreach(visit->have_parts, identity, have)
     {
-        if (!fact_is(have, "column") || !fact_has(have, "inherited") || !fact_has(ours, identity) ||
-            fact_has(wanted, identity) || is_held(revision, have))
+        const json_t *given = json_object_get(ours, identity);
+        json_t *own = json_object_get(held, identity);
+        if (!fact_is(have, "column") || !fact_has(have, "inherited") || given == NULL)
             continue;
+        if (own != NULL && columns_are_alike(own, given) &&
+            facts_agree(fact_properties(have), fact_properties(given), "type"))
+            column_take_type(own, given);
         g_autofree char *key = g_strconcat("a:", fact_text(have, "name"), NULL);
-        json_object_set_new(fact_parts(revision->base), key, json_deep_copy(have));
+        if (own == NULL && !fact_has(wanted, identity))
+            json_object_set_new(fact_parts(revision->base), key, json_deep_copy(have));
     }
 }
 
@@ -170,13 +176,18 @@ void fit_lost_parents(struct visit *visit)
 }
 
 /* A parent that was loosened for its own rows has passed that on. */
-static void note_loosened_columns(const struct visit *visit)
+static void note_loosenings(const struct visit *visit)
 {
     const struct revision *revision = visit->revision;
     const char *key = NULL;
     json_t *part = NULL;
-    json_object_foreach(fact_parts(revision->base), key, part)
+    void *next = NULL;
+    json_object_foreach_safe(fact_parts(revision->base), next, key, part)
     {
+        if (is_index(part) && !revision->is_patch && visit_find_part(visit, part) == NULL) {
+            json_object_del(fact_parts(revision->base), key);
+            continue;
+        }
         if (!fact_is(part, "column") ||
             fact_has(fact_properties(visit_find_part(visit, part)), "not null"))
             continue;
@@ -197,7 +208,7 @@ static void note_bequests(const struct visit *visit)
     json_t *have = NULL;
     if (before == NULL || !is_visited(visit))
         return;
-    note_loosened_columns(visit);
+    note_loosenings(visit);
     json_object_foreach(visit->have_parts, identity, have)
     {
         if (fact_has(before, identity) || is_held(revision, have) ||

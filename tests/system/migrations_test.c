@@ -107,6 +107,27 @@ Test(migrations, a_partition_keeps_only_what_its_parent_gave_it_on_the_source)
     cluster_stop(cluster, NULL);
 }
 
+/* The parent is loosened for its next row, while the target still has the partition attached. */
+Test(migrations, a_detached_partition_keeps_what_its_parent_lost_afterwards)
+{
+    struct server *server = server_new();
+    const char *source = server_create_database(server, "source");
+    sql_run(source, "CREATE TABLE t (id int PRIMARY KEY, v varchar(3) NOT NULL CHECK (id <> 13),"
+                    " CONSTRAINT pair UNIQUE (v, id)) PARTITION BY RANGE (id);"
+                    "CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);"
+                    "CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20);"
+                    "CREATE INDEX by_v ON t (v); INSERT INTO t VALUES (1, 'low'), (11, 'up')");
+    struct cluster *cluster =
+        follow_whole(source, server_create_database(server, "target"), "pgoutput");
+    cluster_stop(cluster, NULL);
+    sql_run(source, "ALTER TABLE t DETACH PARTITION low; DROP INDEX by_v;"
+                    "ALTER TABLE t ALTER v TYPE text, ALTER v DROP NOT NULL, DROP CONSTRAINT pair,"
+                    " DROP CONSTRAINT t_id_check; INSERT INTO t VALUES (12, 'longer'), (13, NULL)");
+    cluster_start(cluster, NULL);
+    schemas_converge(cluster);
+    cluster_stop(cluster, NULL);
+}
+
 /* ---- Real tools ---- */
 
 static void migrate(const struct server *server, const char *application, const char *migration)
