@@ -99,7 +99,7 @@ static json_t *describe_change(const char *title, const char *key, const json_t 
 {
     const char *old = json_string_value(json_object_get(before, key));
     const char *new = json_string_value(json_object_get(after, key));
-    if (key_is_secret(key))
+    if (setting_is_secret(key, old) || setting_is_secret(key, new))
         return json_sprintf("%s: `%s` changes", title, key);
     if (old == NULL || new == NULL)
         return json_sprintf("%s: %s `%s = %s`", title, old == NULL ? "gains" : "loses", key,

@@ -5,15 +5,21 @@
 
 #include "apply/sink/kafka.h"
 #include "ctl/config/keys.h"
+#include "dataplane/runtime/secret.h"
 
 #define MASK "********"
 
-bool key_is_secret(const char *key)
+static bool key_is_secret(const char *key)
 {
     static const char *const keys[] = {"database", "http_token", "webhook", "smtp",    "command",
                                        "pause",    "point",      "resume",  "trigger", NULL};
     return g_strv_contains(keys, key) || (g_str_has_prefix(key, KAFKA_KEY_PREFIX) &&
                                           kafka_is_secret(key + strlen(KAFKA_KEY_PREFIX)));
+}
+
+bool setting_is_secret(const char *key, const char *value)
+{
+    return key_is_secret(key) || (value != NULL && secret_has_command(value));
 }
 
 /* Only what is known to be harmless is kept. */
@@ -35,9 +41,9 @@ static char *mask_database(const char *value)
 
 char *secret_mask(const char *key, const char *value)
 {
-    if (strcmp(key, "database") == 0)
+    if (strcmp(key, "database") == 0 && !secret_has_command(value))
         return mask_database(value);
-    return g_strdup(key_is_secret(key) ? MASK : value);
+    return g_strdup(setting_is_secret(key, value) ? MASK : value);
 }
 
 /* As [--set=][SECTION.]KEY=VALUE. A `database` stays in sight unless it has a password. */
@@ -56,8 +62,9 @@ static bool sets_secret(const char *word)
 void secrets_hide_arguments(char **words)
 {
     for (char **word = words + 1; *word != NULL; word++) {
-        if (sets_secret(*word) || g_regex_match_simple("password *=|://[^/]*:.*@", *word,
-                                                       G_REGEX_RAW | G_REGEX_CASELESS, 0))
+        bool has_password = g_regex_match_simple("password *=|://[^/]*:.*@", *word,
+                                                 G_REGEX_RAW | G_REGEX_CASELESS, 0);
+        if (has_password || sets_secret(*word) || secret_has_command(*word))
             memset(*word, '*', strlen(*word));
     }
 }

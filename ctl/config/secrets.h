@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-/* Whether the key's value may hold one. */
-bool key_is_secret(const char *key);
+/* Whether the value, which may be NULL, may hold one. */
+bool setting_is_secret(const char *key, const char *value);
 
 /* As much of a value as may be shown, for g_free. */
 char *secret_mask(const char *key, const char *value);

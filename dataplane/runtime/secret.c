@@ -47,9 +47,14 @@ static char *text_inside(struct reference reference)
     return g_strndup(reference.inside, (size_t)(reference.end - 1 - reference.inside));
 }
 
+bool secret_has_command(const char *form)
+{
+    return strstr(form, "${" COMMAND_WORD) != NULL;
+}
+
 bool secret_varies(const char *form)
 {
-    return strstr(form, "${" FILE_WORD) != NULL || strstr(form, "${" COMMAND_WORD) != NULL;
+    return strstr(form, "${" FILE_WORD) != NULL || secret_has_command(form);
 }
 
 bool secret_is_well_formed(const char *form)

@@ -8,6 +8,9 @@
 #include "dataplane/base/error.h"
 #include "dataplane/runtime/halt.h"
 
+/* If so it may not be shown, since a command may have a token in it. */
+bool secret_has_command(const char *form);
+
 /* Whether it names a file or a command. */
 bool secret_varies(const char *form);
 
