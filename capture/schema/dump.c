@@ -1,10 +1,13 @@
 #include "capture/schema/dump.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "capture/schema/archive.h"
+
+#define SERVICE "tailrace"
 
 enum {
     TABLES_A_RUN = 500,
@@ -77,16 +80,22 @@ char *dump_find_program(struct pg *pg, const char *configured, struct error *err
 
 /* ---- Running it ---- */
 
-/* Where the connection has got to. The password goes by the environment, which others cannot read.
- */
+static bool is_secret(const PQconninfoOption *option)
+{
+    return strcmp(option->dispchar, "*") == 0;
+}
+
+/* Where the connection has got to, without its secrets, since others can read arguments. */
 static char *describe_connection(PGconn *connection)
 {
-    static const char *const left_out[] = {"password", "sslpassword",     "replication", "host",
-                                           "hostaddr", "client_encoding", "port",        NULL};
+    static const char *const left_out[] = {"replication", "client_encoding", "service",
+                                           "servicefile", NULL};
     PQconninfoOption *options = PQconninfo(connection);
     GString *text = g_string_new("--dbname=");
     for (const PQconninfoOption *option = options; option->keyword != NULL; option++) {
-        const char *value = g_strv_contains(left_out, option->keyword) ? NULL : option->val;
+        if (is_secret(option) || g_strv_contains(left_out, option->keyword))
+            continue;
+        const char *value = option->val;
         value = strcmp(option->keyword, "host") == 0       ? PQhost(connection)
                 : strcmp(option->keyword, "hostaddr") == 0 ? PQhostaddr(connection)
                 : strcmp(option->keyword, "port") == 0     ? PQport(connection)
@@ -101,6 +110,46 @@ static char *describe_connection(PGconn *connection)
     }
     PQconninfoFree(options);
     return g_string_free(text, FALSE);
+}
+
+/* Only the password has a variable, so the other secrets, such as `sslpassword`, go in a service
+ * file in memory. Returns its descriptor, or -1 if there are none. */
+static int write_service_file(PGconn *connection)
+{
+    int descriptor = -1;
+    PQconninfoOption *options = PQconninfo(connection);
+    for (const PQconninfoOption *option = options; option->keyword != NULL; option++) {
+        if (!is_secret(option) || option->val == NULL || strcmp(option->keyword, "password") == 0)
+            continue;
+        if (descriptor < 0) {
+            descriptor = memfd_create("service", MFD_CLOEXEC);
+            dprintf(descriptor, "[" SERVICE "]\n");
+        }
+        dprintf(descriptor, "%s=%s\n", option->keyword, option->val);
+    }
+    PQconninfoFree(options);
+    return descriptor;
+}
+
+static bool start(PGconn *connection, char **words, GPid *process, int pipes[2],
+                  struct error *error)
+{
+    g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LC_ALL", "C", TRUE);
+    if (PQpass(connection)[0] != '\0')
+        environment = g_environ_setenv(environment, "PGPASSWORD", PQpass(connection), TRUE);
+    int service_file = write_service_file(connection);
+    if (service_file >= 0) {
+        environment = g_environ_setenv(environment, "PGSERVICE", SERVICE, TRUE);
+        environment = g_environ_setenv(environment, "PGSERVICEFILE", "/proc/self/fd/0", TRUE);
+    }
+    g_autoptr(GError) problem = NULL;
+    bool started = g_spawn_async_with_pipes_and_fds(
+        NULL, (const char *const *)words, (const char *const *)environment,
+        G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, service_file, -1, -1, NULL, NULL, 0, process, NULL,
+        &pipes[0], &pipes[1], &problem);
+    if (service_file >= 0)
+        close(service_file);
+    return started || fail(error, ERROR_OPERATOR, "%s", problem->message);
 }
 
 /* Reads both pipes to their ends, and closes them. False on the halt. */
@@ -138,16 +187,10 @@ static bool fail_to_dump(struct buffer *complaint, struct error *error)
 
 static bool run(struct pg *pg, char **words, json_t *statements, struct error *error)
 {
-    g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LC_ALL", "C", TRUE);
-    const char *password = PQpass(pg_connection(pg));
-    if (password[0] != '\0')
-        environment = g_environ_setenv(environment, "PGPASSWORD", password, TRUE);
-    g_autoptr(GError) problem = NULL;
     GPid process = 0;
-    int pipes[2];
-    if (!g_spawn_async_with_pipes(NULL, words, environment, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
-                                  &process, NULL, &pipes[0], &pipes[1], &problem))
-        return fail(error, ERROR_OPERATOR, "%s", problem->message);
+    int pipes[2] = {-1, -1};
+    if (!start(pg_connection(pg), words, &process, pipes, error))
+        return false;
     struct buffer outputs[2] = {0};
     int status = 0;
     if (!drain(pipes, outputs, pg_database(pg)->halt))
