@@ -106,11 +106,13 @@ static bool check_protocols(const struct card *card, struct version_range own, s
 {
     if (version_range_agree(card->protocols, own) != 0)
         return true;
+    /* The answer to a probe is addressed to no node. */
+    const char *older = card->protocols.newest < own.newest ? card->from : card->to;
     return fail(error, ERROR_OPERATOR,
-                "node %s speaks protocol %s, and this node %s; upgrade Tailrace on node %s, to a "
+                "node %s speaks protocol %s, and this node %s; upgrade Tailrace on %s%s, to a "
                 "release that shares a version with the other",
                 card->from, version_range_text(card->protocols).text, version_range_text(own).text,
-                card->protocols.newest < own.newest ? card->from : card->to);
+                older[0] != '\0' ? "node " : "this node", older);
 }
 
 bool card_check(const struct card *card, const struct card *expected, const struct keyring *keys,

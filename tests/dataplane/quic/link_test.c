@@ -221,6 +221,23 @@ Test(link, a_card_proves_its_versions_and_a_later_one_may_have_more_members)
     buffer_free(&bytes);
 }
 
+Test(link, a_newer_peers_answer_to_a_probe_asks_to_upgrade_this_node)
+{
+    struct card answer = card_of_west((struct version_range){3, 4});
+    answer.to = "";
+    struct card expected = answer;
+    expected.protocols = (struct version_range){1, 1};
+    const struct keyring keys = {.count = 1};
+    struct buffer bytes = {0};
+    struct card read;
+    struct error error;
+    card_write(&answer, &keys, &bytes);
+    cr_assert(card_read(buffer_slice(&bytes), &read));
+    cr_assert_not(card_check(&read, &expected, &keys, &error));
+    assert_contains(error.text, "upgrade Tailrace on this node, to a release");
+    buffer_free(&bytes);
+}
+
 static struct node *start_speaking(struct simulation *simulation, unsigned index, unsigned dialling,
                                    struct version_range protocols)
 {
