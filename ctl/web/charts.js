@@ -4,6 +4,8 @@
 /** @typedef {Node | string | null | undefined | false} Child */
 /** @typedef {number | null | undefined} Figure */
 
+const SVG = "http://www.w3.org/2000/svg";
+
 /** @param {string} tag @param {string} classes @param {...Child} children @returns {HTMLElement} */
 export function element(tag, classes, ...children) {
   const made = document.createElement(tag);
@@ -52,7 +54,7 @@ function trace(times, line, length, top) {
     const place = `${(1000 * (1 + times[index] / length)).toFixed(1)} ${(100 * (1 - value / top)).toFixed(1)}`;
     return line.values[index - 1] == null || times[index - 1] < -length ? `M${place}h0` : `L${place}`;
   });
-  const path = document.createElementNS("http://www.w3.org/2000/svg", "path");
+  const path = document.createElementNS(SVG, "path");
   path.setAttribute("class", line.tone);
   path.setAttribute("d", steps.join(""));
   return path;
@@ -63,7 +65,7 @@ function trace(times, line, length, top) {
  * @param {(value: Figure) => string} format @returns {HTMLElement} */
 export function chart(title, times, length, lines, format) {
   const top = Math.max(0, ...lines.flatMap((line) => line.values.map((value) => value ?? 0)));
-  const plot = document.createElementNS("http://www.w3.org/2000/svg", "svg");
+  const plot = document.createElementNS(SVG, "svg");
   plot.setAttribute("viewBox", "0 0 1000 100");
   plot.setAttribute("preserveAspectRatio", "none");
   plot.setAttribute("role", "img");

@@ -14,7 +14,8 @@ const STAGES = [["capture", "Capture"], ["capture_transaction", "Transaction"], 
 /** @type {Record<string, string>} */
 const TONES = {
   capturing: "good", replicating: "good", publishing: "good", active: "good", up: "good", local: "good",
-  loading: "busy", snapshotting: "busy", awaiting: "busy", closing: "busy", starting: "busy", paused: "warn", retrying: "warn", inactive: "plain",
+  loading: "busy", snapshotting: "busy", awaiting: "busy", closing: "busy", starting: "busy", paused: "warn", retrying: "warn",
+  hosted: "good", drained: "warn", unconfigured: "warn", remote: "plain", inactive: "plain", forgotten: "plain",
 };
 
 /** @type {{overview?: Report, history: Report[], historyTime: number, range: number}} */
@@ -64,7 +65,7 @@ function troublesOf(overview) {
   for (const { part: name, kind, message } of overview.problems)
     troubles.push([kind === "retrying" ? "warn" : "bad", name, message + (kind === "retrying" ? " (retrying)" : "")]);
   for (const node of overview.nodes)
-    if (node.state === "unreachable") troubles.push(["bad", node.name, "does not answer; check that it is running"]);
+    if (node.state === "unreachable" && !node.forgotten) troubles.push(["bad", node.name, "does not answer; check that it is running"]);
   for (const { node, name } of overview.paused)
     troubles.push(["warn", node, `${name} is paused, until \`tailrace resume\``]);
   for (const { name, subject, message } of overview.alerts) troubles.push(["warn", `Alert ${name}`, `${subject}: ${message}`]);
@@ -88,7 +89,8 @@ function storeGauge(label, store) {
 }
 
 /** @param {Report} flow @returns {HTMLElement | undefined} */
-function progressGauge({ load, state: name, tables }) {
+function progressGauge({ lead, load, state: name, tables }) {
+  if (lead) return undefined; // Its tables are counted once, with the flow that leads it.
   if (load && name === "loading") {
     const left = load.seconds_left != null && load.percent < 100 ? `, about ${span(load.seconds_left)} left` : "";
     return gauge("Load", `${load.percent}% of ${size(load.total_bytes)}${left}`, "busy", load.percent / 100);
@@ -222,7 +224,7 @@ function showQueues({ queues }) {
   show("queues",
     element("div", "heading", element("h2", "", "Application queues")),
     table(["Name", "State", "Waiting", "Held", "Consumers", "Outbound"], shown.map((/** @type {Report} */ each) =>
-      [`${each.name} on ${each.node}`, each.state, count(each.waiting), count(each.held), count(each.consumers), count(each.outbound)])));
+      [`${each.name} on ${each.node}`, badge(each.state), count(each.waiting), count(each.held), count(each.consumers), count(each.outbound)])));
 }
 
 /** @returns {void} */

@@ -250,3 +250,20 @@ Test(web, the_dashboard_through_a_load_a_stall_and_a_rejected_row)
               "%s", page);
     cluster_stop(shop.cluster, NULL);
 }
+
+Test(web, a_lost_node_is_a_trouble_on_the_dashboard_until_it_is_forgotten)
+{
+    struct shop shop = shop_between(OVER_SOCKETS, server_new(), server_new());
+    struct cluster *cluster = shop.cluster;
+    unsigned port = web_enable(cluster, WEST(cluster), "");
+    shop_start(&shop);
+    cluster_stop(cluster, EAST(cluster));
+    server_stop(shop.server);
+    cluster_command(cluster, 0, "failover", "--to", "west", "--force", "--yes");
+    assert_contains(draw_dashboard(port), "does not answer; check that it is running");
+    cluster_command(cluster, 0, "forget", "east", "--yes");
+    const char *page = draw_dashboard(port);
+    assert_contains(page, "badge plain\">forgotten<");
+    cr_assert_null(strstr(page, "does not answer; check that it is running"), "%s", page);
+    cluster_stop(cluster, NULL);
+}
