@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ctl/config/values.h"
 #include "ctl/monitor/grid.h"
 #include "ctl/monitor/status.h"
 #include "ctl/monitor/trend.h"
@@ -31,18 +32,11 @@ static bool reaches(double value, struct threshold threshold, double limit)
     return threshold.amount != 0 && value >= (double)threshold.amount;
 }
 
-/* In ASCII, which a mail's subject must be. */
-static char *size_of(const json_t *store, const char *name)
-{
-    g_autofree char *size = g_format_size_full(member_count(store, name), G_FORMAT_SIZE_IEC_UNITS);
-    return g_utf8_normalize(size, -1, G_NORMALIZE_ALL);
-}
-
 static void judge_store(const struct judge *judge, const char *name, struct threshold threshold,
                         const json_t *store, const char *noun)
 {
-    g_autofree char *size = size_of(store, "bytes");
-    g_autofree char *limit = size_of(store, "limit");
+    g_autofree char *size = size_rounded(member_count(store, "bytes"));
+    g_autofree char *limit = size_rounded(member_count(store, "limit"));
     bool has_limit = member_count(store, "limit") != 0;
     if (store != NULL)
         add(judge, name,

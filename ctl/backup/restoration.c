@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "ctl/config/courses.h"
+#include "ctl/config/values.h"
 #include "ctl/errand/errand.h"
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
@@ -167,7 +168,7 @@ static bool check_room(const struct restoration *restoration, struct error *erro
         if (statvfs(folder, &disk) != 0)
             continue;
         uint64_t room = disk.f_bavail * disk.f_frsize + count_freed(restoration, device);
-        g_autofree char *lack = room < needed ? g_format_size(needed - room) : NULL;
+        g_autofree char *lack = room < needed ? size_rounded(needed - room) : NULL;
         if (lack != NULL)
             return fail(error, ERROR_OPERATOR,
                         "the disk of %s lacks %s for the backup; free some space there", folder,

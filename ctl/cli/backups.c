@@ -7,6 +7,7 @@
 #include "ctl/backup/outlook.h"
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
+#include "ctl/config/values.h"
 #include "ctl/node/report.h"
 #include "ctl/socket/socket.h"
 #include "dataplane/base/log.h"
@@ -159,7 +160,7 @@ bool run_backup(const struct invocation *invocation, struct outcome *outcome)
                                     : take_stopped(scope.config, node, folder, error);
         if (manifest == NULL)
             return fail_within(error, "the backup in %s is not whole: node %s", parent, node->name);
-        g_autofree char *size = g_format_size(manifest_size(manifest));
+        g_autofree char *size = size_rounded(manifest_size(manifest));
         g_string_append_printf(outcome->text, "Node %s is backed up in %s (%s).\n", node->name,
                                folder, size);
         json_array_append_new(backups, summarize(manifest, folder));
@@ -199,7 +200,7 @@ static bool open_restorations(const struct scope *scope, const char *parent,
 static void show_plan(const json_t *summary)
 {
     const json_t *sentences = json_object_get(summary, "outlook");
-    g_autofree char *size = g_format_size(member_count(summary, "bytes"));
+    g_autofree char *size = size_rounded(member_count(summary, "bytes"));
     fprintf(stderr, "Tailrace will restore node %s from its backup of %s (%s):\n",
             member_text(summary, "node"), member_text(summary, "time"), size);
     for (size_t index = 0; index < json_array_size(sentences); index++)

@@ -5,6 +5,7 @@
 #include "ctl/cli/links.h"
 #include "ctl/cli/plan.h"
 #include "ctl/cli/scope.h"
+#include "ctl/config/values.h"
 #include "ctl/monitor/grid.h"
 #include "ctl/node/network.h"
 #include "ctl/node/report.h"
@@ -60,7 +61,7 @@ static void report_loads(const struct inspection *inspection, struct outcome *ou
     g_string_append(outcome->text, json_array_size(loads) > 0 ? "Loads, roughly:\n" : "");
     for (size_t index = 0; index < json_array_size(loads); index++) {
         const json_t *load = json_array_get(loads, index);
-        g_autofree char *disk = g_format_size(member_count(load, "disk_bytes"));
+        g_autofree char *disk = size_rounded(member_count(load, "disk_bytes"));
         g_autofree char *time =
             rough_span_text(json_number_value(json_object_get(load, "seconds")));
         uint64_t tables = member_count(load, "tables");

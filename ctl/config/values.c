@@ -97,6 +97,16 @@ char *size_text(uint64_t bytes)
     return g_strdup_printf("%" PRIu64 "%s", bytes >> (large ? 30 : 20), large ? "GB" : "MB");
 }
 
+char *size_rounded(uint64_t bytes)
+{
+    g_autofree char *binary = g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *ascii = g_utf8_normalize(binary, -1, G_NORMALIZE_ALL);
+    GString *text = g_string_new(ascii);
+    g_string_replace(text, "KiB", "kB", 1);
+    g_string_replace(text, "iB", "B", 1);
+    return g_string_free(text, FALSE);
+}
+
 bool parse_limit(const char *text, uint64_t *bytes, struct error *error)
 {
     *bytes = 0;

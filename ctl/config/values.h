@@ -36,6 +36,9 @@ char *limit_text(uint64_t bytes);
 char *rate_text(uint64_t rate);
 char *span_text(uint64_t span);
 
+/* For people to read, as "1.5 GB", in the same units and in ASCII. For g_free. */
+char *size_rounded(uint64_t bytes);
+
 /* "23001 23503", for g_strfreev; NULL on failure. */
 char **parse_sqlstates(const char *text, struct error *error);
 

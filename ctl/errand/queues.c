@@ -334,8 +334,8 @@ static void render_purge(const json_t *items, GString *text)
 {
     for (size_t index = 0; index < json_array_size(items); index++) {
         const json_t *item = json_array_get(items, index);
-        g_autofree char *waiting = g_format_size(member_count(item, "bytes"));
-        g_autofree char *retained = g_format_size(member_count(item, "retained_bytes"));
+        g_autofree char *waiting = size_rounded(member_count(item, "bytes"));
+        g_autofree char *retained = size_rounded(member_count(item, "retained_bytes"));
         const char *name = member_text(item, "name");
         g_string_append_printf(text, "  %s of node %s: ", name, member_text(item, "node"));
         if (json_object_get(item, "state") != NULL)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ctl/config/values.h"
 #include "ctl/node/report.h"
 
 enum {
@@ -33,7 +34,7 @@ void grid_add_member(struct grid *grid, const json_t *object, const char *name)
 
 void grid_add_size(struct grid *grid, const json_t *bytes)
 {
-    grid_add(grid, json_is_integer(bytes) ? g_format_size((guint64)json_integer_value(bytes))
+    grid_add(grid, json_is_integer(bytes) ? size_rounded((guint64)json_integer_value(bytes))
                                           : g_strdup("-"));
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ctl/config/values.h"
 #include "ctl/monitor/grid.h"
 #include "ctl/monitor/status.h"
 #include "ctl/monitor/trend.h"
@@ -81,7 +82,7 @@ static void draw_chart(const struct canvas *canvas, const char *label, char *val
 
 static char *describe_store(const json_t *store)
 {
-    g_autofree char *size = g_format_size(member_count(store, "bytes"));
+    g_autofree char *size = size_rounded(member_count(store, "bytes"));
     g_autofree char *outlook = outlook_text(store);
     return store != NULL ? g_strconcat(size, outlook[0] != '\0' ? ", " : "", outlook, NULL)
                          : g_strdup("-");

@@ -1,6 +1,7 @@
 /* The status report as aligned tables. */
 #include <inttypes.h>
 
+#include "ctl/config/values.h"
 #include "ctl/monitor/grid.h"
 #include "ctl/monitor/readiness.h"
 #include "ctl/monitor/status.h"
@@ -14,7 +15,7 @@ enum {
 
 static void add_queue(struct grid *grid, const json_t *queue)
 {
-    g_autofree char *size = g_format_size(member_count(queue, "bytes"));
+    g_autofree char *size = size_rounded(member_count(queue, "bytes"));
     g_autofree char *outlook = outlook_text(queue);
     grid_add(grid, queue == NULL
                        ? g_strdup("-")
@@ -85,7 +86,7 @@ static void render_links(const json_t *links, GString *text)
 static void add_state(struct grid *grid, const json_t *subscription)
 {
     const char *state = member_text(subscription, "state");
-    g_autofree char *loaded = g_format_size(member_count(subscription, "loaded_bytes"));
+    g_autofree char *loaded = size_rounded(member_count(subscription, "loaded_bytes"));
     g_autofree char *delay = report_delay_text(subscription);
     const char *halted = member_text(json_object_get(subscription, "tables"), "halted");
     if (halted[0] != '\0' && strcmp(state, "replicating") == 0) {
@@ -257,7 +258,7 @@ void status_render_loads(const json_t *status, GString *text)
         uint64_t percent = MIN(member_count(load, "percent"), 100);
         const json_t *left = json_object_get(load, "seconds_left");
         g_autofree char *bar = g_strnfill(percent * BAR_WIDTH / 100, '#');
-        g_autofree char *total = g_format_size(member_count(load, "total_bytes"));
+        g_autofree char *total = size_rounded(member_count(load, "total_bytes"));
         g_autofree char *time = rough_span_text(json_number_value(left));
         g_string_append_printf(text, "%s on %s [%-*s] %" PRIu64 "%% of %s",
                                member_text(subscription, "name"),

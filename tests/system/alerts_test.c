@@ -107,7 +107,7 @@ Test(alerts, one_that_is_muted_or_refused_is_told_later)
     cluster_command(shop.cluster, 0, "set", "mute", "0");
     cluster_await(shop.cluster, "warnings/0", "cannot send an alert: `webhook`");
     unlink(scratch_path("refuse"));
-    await_once(&shop, "queue_depth firing for east (the send queue holds 2.0 MiB of 32.0 GiB)");
+    await_once(&shop, "queue_depth firing for east (the send queue holds 2.0 MB of 32.0 GB)");
     cluster_command(shop.cluster, 0, "resume");
     await_once(&shop, "queue_depth cleared for east");
     cluster_finish(shop.cluster);
