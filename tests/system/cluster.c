@@ -266,6 +266,18 @@ json_t *cluster_await(const struct cluster *cluster, const char *path, const cha
     }
 }
 
+void cluster_await_above(const struct cluster *cluster, const char *path, uint64_t count)
+{
+    for (gint64 started = g_get_monotonic_time();;) {
+        json_t *report = cluster_poll_status(cluster);
+        if (g_ascii_strtoull(report_at(report, path), NULL, 10) > count)
+            return;
+        if (!cluster_pause_within(started))
+            give_up(cluster, "status never had over %" G_GUINT64_FORMAT " at %s: %s", count, path,
+                    report_at(report, ""));
+    }
+}
+
 const char *cluster_await_problem(const struct cluster *cluster, const char *kind, const char *part)
 {
     for (gint64 started = g_get_monotonic_time();;) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 #include "tests/support/child.h"
 
@@ -102,6 +103,9 @@ bool cluster_pause_within(int64_t started);
 /* Polls `status --json` until the value at the path, as text, contains `part`. Returns the report.
  */
 json_t *cluster_await(const struct cluster *cluster, const char *path, const char *part);
+
+/* The same, until the number there is over `count`. */
+void cluster_await_above(const struct cluster *cluster, const char *path, uint64_t count);
 
 /* Polls until there is a problem of that kind ("retrying" or "needs_operator") whose message
  * contains `part`. Returns the message. */

@@ -41,10 +41,7 @@ static size_t count_files(const char *pattern)
 
 static void await_events(const struct cluster *cluster, unsigned long count)
 {
-    for (int64_t start = g_get_monotonic_time();
-         strtoul(report_at(cluster_poll_status(cluster), "publications/0/events"), NULL, 10) <
-         count;)
-        cr_assert(cluster_pause_within(start), "too few events come");
+    cluster_await_above(cluster, "publications/0/events", count - 1);
 }
 
 static void kill_often(struct cluster *cluster, unsigned kills)

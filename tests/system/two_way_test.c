@@ -145,15 +145,22 @@ Test(two_way, checked_foreign_keys_order_parallel_batches)
         "CREATE TABLE parents (id int PRIMARY KEY, v text);"
         "CREATE TABLE children (id int PRIMARY KEY, parent int NOT NULL REFERENCES parents ON "
         "DELETE CASCADE)");
-    company_cross(&company, NULL,
-                  text_of("DO $$ BEGIN SET synchronous_commit = off; FOR n IN 1..%d LOOP INSERT "
-                          "INTO parents VALUES (n, repeat('x', 1000));"
-                          " INSERT INTO children VALUES (n, n - n %% 3 / 2); DELETE FROM parents "
-                          "WHERE id = n - 100 AND n %% 2 = 0; COMMIT; END LOOP; END $$",
-                          test_light() ? 6000 : 30000));
+    cluster_command(company.cluster, 0, "pause", "apply", "orders");
+    sql_run(company.databases[1],
+            "DO $$ BEGIN SET synchronous_commit = off; FOR n IN 1..%d LOOP"
+            " INSERT INTO parents VALUES (n, repeat('x', 1000));"
+            " INSERT INTO children VALUES (n, n - n %% 3 / 2);"
+            " DELETE FROM parents WHERE id = n - 100 AND n %% 2 = 0; COMMIT; END LOOP; END $$",
+            test_light() ? 6000 : 30000);
+    /* The first batch waits for this, so that the next overlaps it however slowly it is planned. */
+    PGconn *blocker = sql_connect(company.databases[0]);
+    sql_session_run(blocker, "BEGIN; LOCK children IN SHARE MODE");
+    cluster_command(company.cluster, 0, "resume");
+    cluster_await_above(company.cluster, "subscriptions/0/foreign_key_dependencies", 0);
+    PQfinish(blocker);
+    cluster_wait(company.cluster);
     json_t *status = cluster_json(company.cluster, 0, "status");
     cr_assert_str_eq(report_at(status, "subscriptions/0/replays"), "0");
-    cr_assert_str_neq(report_at(status, "subscriptions/0/foreign_key_dependencies"), "0");
     company_expect(&company, "0", "SELECT count(*) FROM tailrace.exceptions");
     cluster_finish(company.cluster);
 }
