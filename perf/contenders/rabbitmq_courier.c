@@ -7,6 +7,7 @@
 #include <signal.h>
 
 #include "perf/contenders/courier.h"
+#include "tests/support/ports.h"
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
 #include "tests/support/text.h"
@@ -68,7 +69,8 @@ static const char *port_text(unsigned index)
 
 static pid_t start(void)
 {
-    find_free_ports(ports, G_N_ELEMENTS(ports));
+    for (unsigned index = 0; index < G_N_ELEMENTS(ports); index++)
+        ports[index] = free_port();
     name_server =
         child_start(.arguments = STRINGS("epmd", "-address", "127.0.0.1", "-port", port_text(2)));
     g_autofree char *text = g_strdup_printf("listeners.tcp.1 = " SERVICE_HOST

@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "tests/support/ports.h"
 #include "tests/support/process_tree.h"
 #include "tests/support/test.h"
 
@@ -76,4 +77,17 @@ Test(support, digest_sees_rows_but_not_their_order)
     cr_assert_str_eq(sql_digest(old, "public"), sql_digest(new, "public"));
     sql_run(new, "UPDATE t SET b = '' WHERE a = 2");
     cr_assert_str_neq(sql_digest(old, "public"), sql_digest(new, "public"));
+}
+
+/* So many random ports would all but surely hold one twice. */
+Test(support, a_free_port_is_given_once_and_is_none_that_a_connection_may_take)
+{
+    g_autofree char *range = NULL;
+    cr_assert(g_file_get_contents("/proc/sys/net/ipv4/ip_local_port_range", &range, NULL, NULL));
+    g_autoptr(GHashTable) given = g_hash_table_new(NULL, NULL);
+    for (unsigned count = 0; count < 600; count++) {
+        unsigned port = free_port();
+        cr_assert_lt(port, strtoul(range, NULL, 10));
+        cr_assert(g_hash_table_add(given, GUINT_TO_POINTER(port)), "%u again", port);
+    }
 }

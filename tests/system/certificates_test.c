@@ -1,6 +1,7 @@
 /* Nodes that know each other by certificates, made with the commands of docs/certificates.md. */
 #include <signal.h>
 
+#include "tests/support/ports.h"
 #include "tests/system/instances.h"
 #include "tests/system/shop.h"
 
@@ -135,10 +136,9 @@ Test(certificates, a_mirror_is_linked_and_a_second_process_is_refused)
     cluster_start(cluster, NULL);
     cluster_await_instance(cluster, mirror, "synchronous");
     cluster_converge(cluster);
-    struct child *second =
-        cluster_spawn(cluster, "run", "west", "--yes", "--set",
-                      text_of("west.address=127.0.0.3:%u", cluster_free_port()), "--set",
-                      text_of("west.data_dir=%s", cluster_path(cluster, "second")));
+    struct child *second = cluster_spawn(
+        cluster, "run", "west", "--yes", "--set", text_of("west.address=127.0.0.3:%u", free_port()),
+        "--set", text_of("west.data_dir=%s", cluster_path(cluster, "second")));
     node_expect_log(EAST(cluster), "a second process claims to be node west");
     /* On a busy machine the first may miss its probe, and be the one that is refused. */
     for (int64_t started = g_get_monotonic_time();

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <glib.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tests/support/ports.h"
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
 #include "tests/support/space.h"
@@ -34,18 +34,6 @@ void cluster_show_logs(const struct cluster *cluster)
 
 #define give_up(cluster, ...) (cluster_show_logs(cluster), test_abort(__VA_ARGS__))
 
-unsigned cluster_free_port(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    int descriptor = socket(AF_INET, SOCK_DGRAM, 0);
-    if (descriptor < 0 || bind(descriptor, (struct sockaddr *)&address, size) != 0 ||
-        getsockname(descriptor, (struct sockaddr *)&address, &size) != 0)
-        test_abort("cannot find a free port: %s", g_strerror(errno));
-    close(descriptor);
-    return ntohs(address.sin_port);
-}
-
 const char *cluster_path(const struct cluster *cluster, const char *name)
 {
     return text_of("%s/%s", cluster->folder, name);
@@ -61,7 +49,7 @@ struct cluster_node *cluster_add_node(struct cluster *cluster, const char *name,
                                   .data_dir = cluster_path(cluster, name),
                                   .settings = "",
                                   .host = text_of("127.0.0.%u", cluster->node_count),
-                                  .port = cluster_free_port()};
+                                  .port = free_port()};
     return node;
 }
 

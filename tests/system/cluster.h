@@ -61,9 +61,6 @@ void cluster_write(const struct cluster *cluster);
 /* A path in the cluster's folder. Makes nothing. */
 const char *cluster_path(const struct cluster *cluster, const char *name);
 
-/* A UDP port that nothing has on the loopback interface. */
-unsigned cluster_free_port(void);
-
 /* Each acts on the node's process, or with NULL on all. Starting is `run --yes`, and waits for
  * nothing. Stopping is SIGTERM, and requires exit status 0. */
 void cluster_start(struct cluster *cluster, struct cluster_node *node);

@@ -1,4 +1,5 @@
 /* A source that is reached only over TLS, with a client certificate. */
+#include "tests/support/ports.h"
 #include "tests/system/schemas.h"
 #include "tests/system/web.h"
 
@@ -22,7 +23,7 @@ static void make_certificate(const char *folder)
 static const char *demand_certificate(struct server *server)
 {
     const char *folder = server_data_folder(server);
-    unsigned port = web_free_port();
+    unsigned port = free_port();
     server_stop(server);
     make_certificate(folder);
     const char *rules = scratch_write("rules", "hostssl all,replication all 127.0.0.0/8 cert\n");

@@ -6,6 +6,7 @@
 #include "dataplane/base/clock.h"
 #include "store/lmdb/format.h"
 #include "store/state/state.h"
+#include "tests/support/ports.h"
 #include "tests/system/shop.h"
 
 #define UNMIGRATED "6 6 6 6 7"
@@ -218,7 +219,7 @@ Test(formats, a_mirror_takes_the_version_of_its_node)
     cluster_stop(cluster, NULL);
     shop_configure(&shop, text_of("[mirror spare]\nnode = east\nmode = asynchronous\n"
                                   "data_dir = %s\naddress = 127.0.0.1:%u\n",
-                                  copy, cluster_free_port()));
+                                  copy, free_port()));
     cluster_start(cluster, NULL);
     cluster_wait(cluster);
     assert_contains(cluster_command(cluster, 0, "migrate", "--dry-run"),

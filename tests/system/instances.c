@@ -1,34 +1,15 @@
 #include "tests/system/instances.h"
 
-#include <arpa/inet.h>
 #include <glib.h>
-#include <unistd.h>
 
+#include "tests/support/ports.h"
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
 #include "tests/support/text.h"
 
-void find_free_ports(unsigned *ports, unsigned count)
-{
-    g_autofree int *descriptors = g_new(int, count);
-    for (unsigned index = 0; index < count; index++) {
-        struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {inet_addr(SERVICE_HOST)}};
-        socklen_t size = sizeof address;
-        descriptors[index] = socket(AF_INET, SOCK_STREAM, 0);
-        if (descriptors[index] < 0 ||
-            bind(descriptors[index], (struct sockaddr *)&address, size) != 0 ||
-            getsockname(descriptors[index], (struct sockaddr *)&address, &size) != 0)
-            test_abort("cannot find a free port");
-        ports[index] = ntohs(address.sin_port);
-    }
-    for (unsigned index = 0; index < count; index++)
-        close(descriptors[index]);
-}
-
 unsigned etcd_start(void)
 {
-    unsigned ports[2];
-    find_free_ports(ports, G_N_ELEMENTS(ports));
+    const unsigned ports[] = {free_port(), free_port()};
     g_autofree char *clients = g_strdup_printf("http://" SERVICE_HOST ":%u", ports[0]);
     g_autofree char *peers = g_strdup_printf("http://" SERVICE_HOST ":%u", ports[1]);
     g_autofree char *members = g_strconcat("default=", peers, NULL);

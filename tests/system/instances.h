@@ -3,11 +3,8 @@
 
 #include "tests/system/cluster.h"
 
-/* Not 127.0.0.1, whose free ports any outgoing connection may take. */
+/* An address that no node has. */
 #define SERVICE_HOST "127.0.0.9"
-
-/* TCP ports that nothing has there. */
-void find_free_ports(unsigned *ports, unsigned count);
 
 /* Returns its client port on SERVICE_HOST, once it serves. */
 unsigned etcd_start(void);

@@ -1,6 +1,7 @@
 /* pgbench runs while the nodes and the servers are killed, and the target is watched throughout. */
 #include <signal.h>
 
+#include "tests/support/ports.h"
 #include "tests/system/bank.h"
 
 enum victim {
@@ -239,7 +240,7 @@ Test(kill, a_frozen_apply_is_replaced_and_doubles_nothing)
     PQfinish(holder);
 
     WEST(cluster)->data_dir = scratch_path("successor");
-    WEST(cluster)->port = cluster_free_port();
+    WEST(cluster)->port = free_port();
     cluster_write(cluster);
     cluster_start(cluster, WEST(cluster));
     cluster_wait(cluster);

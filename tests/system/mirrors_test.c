@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "dataplane/base/lsn.h"
+#include "tests/support/ports.h"
 #include "tests/system/bank.h"
 #include "tests/system/company.h"
 #include "tests/system/instances.h"
@@ -131,7 +132,7 @@ static struct paths lay_paths(struct pair *pair)
     pair->active->overrides[0] = text_of("spare.address=%s", paths.mirror.address);
     pair->active->overrides[1] = text_of("etcd=http://%s", paths.etcd.address);
     pair->mirror->overrides[0] =
-        text_of("%s.address=%s:%u", pair->active->name, pair->active->host, cluster_free_port());
+        text_of("%s.address=%s:%u", pair->active->name, pair->active->host, free_port());
     return paths;
 }
 
@@ -320,7 +321,7 @@ Test(mirrors, keep_the_direction_of_a_switchover_against_one_that_has_missed_it)
     struct shop shop = shop_between(OVER_SOCKETS, server_new(), server_new());
     struct cluster *cluster = shop.cluster;
     struct cluster_node *spare = cluster_add_mirror(cluster, EAST(cluster), "spare");
-    spare->overrides[0] = text_of("east.address=127.0.0.7:%u", cluster_free_port());
+    spare->overrides[0] = text_of("east.address=127.0.0.7:%u", free_port());
     cluster_start(cluster, NULL);
     cluster_wait(cluster);
     cluster_command(cluster, 0, "switchover", "--to", "west", "--yes");
@@ -334,7 +335,7 @@ Test(mirrors, keep_the_direction_of_a_switchover_against_one_that_has_missed_it)
 
     static const char slots[] = "SELECT slot_name FROM pg_replication_slots WHERE NOT temporary";
     const char *slot = sql_value(shop.source, slots);
-    EAST(cluster)->overrides[0] = text_of("spare.address=127.0.0.7:%u", cluster_free_port());
+    EAST(cluster)->overrides[0] = text_of("spare.address=127.0.0.7:%u", free_port());
     cluster_start(cluster, EAST(cluster));
     node_expect_log(EAST(cluster), "[mirroring]");
     cr_assert_null(strstr(node_log(spare), "[slot_remade]"));

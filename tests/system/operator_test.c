@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "tests/support/ports.h"
 #include "tests/system/web.h"
 
 static struct child_result answer_init(const struct cluster *cluster, const char *answers)
@@ -19,7 +20,7 @@ Test(operator, init_writes_files_that_work_in_one_process_and_in_two)
     assert_contains(answer_init(cluster, "dbnme=shop\n").errors, "libpq cannot read");
     assert_contains(answer_init(cluster, "shop\ncopy\n").errors, "ended early");
     cr_assert_not(g_file_test(cluster->config_path, G_FILE_TEST_EXISTS));
-    unsigned port = web_free_port();
+    unsigned port = free_port();
     cr_assert_eq(answer_init(cluster, text_of("%s\r\n%s\r\n\r\n\r\n\r\n127.0.0.1:%u\r\n",
                                               shop.source, shop.target, port))
                      .status,
@@ -110,7 +111,7 @@ Test(operator, a_support_bundle_has_the_log_but_no_secret_and_no_row)
     sql_run(shop.source, "UPDATE orders SET note = 'SECRET row'");
     cluster_command(cluster, 0, "skip", "--yes");
     cluster_await_problem(cluster, "needs_operator", "SECRET row");
-    shop_configure(&shop, text_of("webhook = http://127.0.0.1:%u/SECRET\n", web_free_port()));
+    shop_configure(&shop, text_of("webhook = http://127.0.0.1:%u/SECRET\n", free_port()));
     cr_assert_null(strstr(cluster_command(cluster, 2, "reconfigure"), "SECRET"));
 
     for (int round = 0; round < 2; round++) {

@@ -1,14 +1,14 @@
 /* A source that Patroni runs, with etcd, on an address of the loopback interface. */
 #include <signal.h>
 
+#include "tests/support/ports.h"
 #include "tests/system/instances.h"
 #include "tests/system/shop.h"
 
 #define HOST SERVICE_HOST
 
 enum {
-    MEMBER_COUNT = 2,
-    PORT_COUNT = 2 * MEMBER_COUNT
+    MEMBER_COUNT = 2
 };
 
 struct member {
@@ -83,8 +83,7 @@ static void await_standby(const struct herd *herd, const struct member *member)
 
 static struct herd herd_new(void)
 {
-    unsigned ports[PORT_COUNT];
-    find_free_ports(ports, PORT_COUNT);
+    const unsigned ports[MEMBER_COUNT] = {free_port(), free_port()};
     unsigned etcd = etcd_start();
     struct herd herd = {.target_server = server_new()};
     for (unsigned index = 0; index < MEMBER_COUNT; index++) {
@@ -96,8 +95,8 @@ static struct herd herd_new(void)
         member->database = text_of("host=" HOST " port=%u user=postgres dbname=postgres", port);
         member->config_path = text_of("%s/patroni.yml", folder);
         file_write(member->config_path,
-                   text_of(MEMBER_CONFIG, member->name, etcd, ports[MEMBER_COUNT + index], port,
-                           folder, server_program(herd.target_server, "")));
+                   text_of(MEMBER_CONFIG, member->name, etcd, free_port(), port, folder,
+                           server_program(herd.target_server, "")));
         start_member(member);
         expect_log(member, index == 0 ? "initialized a new cluster" : "bootstrapped from leader");
     }

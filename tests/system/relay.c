@@ -1,10 +1,12 @@
 #include "tests/system/relay.h"
 
+#include "tests/support/ports.h"
 #include "tests/system/instances.h"
 #include "tests/system/shop.h"
 
-static struct relay start(const char *protocol, unsigned own_port, const char *host, unsigned port)
+static struct relay start(const char *protocol, const char *host, unsigned port)
 {
+    unsigned own_port = free_port();
     const char *const arguments[] = {
         "socat", text_of("%s-LISTEN:%u,bind=" SERVICE_HOST ",reuseaddr,fork", protocol, own_port),
         text_of("%s:%s:%u", protocol, host, port), NULL};
@@ -16,14 +18,12 @@ static struct relay start(const char *protocol, unsigned own_port, const char *h
 
 struct relay relay_for_udp(const char *host, unsigned port)
 {
-    return start("UDP4", cluster_free_port(), host, port);
+    return start("UDP4", host, port);
 }
 
 struct relay relay_for_tcp(const char *host, unsigned port)
 {
-    unsigned own_port = 0;
-    find_free_ports(&own_port, 1);
-    return start("TCP4", own_port, host, port);
+    return start("TCP4", host, port);
 }
 
 void relay_cut(struct relay *relay)

@@ -1,6 +1,7 @@
 /* A standby on the same data_dir, and the four scenarios for shared queues and shared disks. */
 #include <signal.h>
 
+#include "tests/support/ports.h"
 #include "tests/system/bank.h"
 #include "tests/system/instances.h"
 
@@ -72,7 +73,7 @@ Test(takeover, peers_find_a_node_at_any_of_its_addresses)
     struct cluster_node *west = WEST(cluster);
     unsigned taken = EAST(cluster)->port;
     west->host = text_of("%s:%u, %s", EAST(cluster)->host, taken, west->host);
-    west->overrides[0] = text_of("east.address=127.0.0.7:%u", cluster_free_port());
+    west->overrides[0] = text_of("east.address=127.0.0.7:%u", free_port());
     cluster_write(cluster);
     cluster_start(cluster, EAST(cluster));
     cluster_await(cluster, "nodes/0/state", "running");

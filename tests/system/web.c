@@ -1,20 +1,8 @@
 #include "tests/system/web.h"
 
-#include <netinet/in.h>
+#include "tests/support/ports.h"
 
-unsigned web_free_port(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    /* Below the ports that the kernel hands out, so that no client takes it meanwhile. */
-    for (;;) {
-        address.sin_port = htons((uint16_t)g_random_int_range(10000, 32000));
-        int descriptor = socket(AF_INET, SOCK_STREAM, 0);
-        bool is_free = bind(descriptor, (struct sockaddr *)&address, sizeof address) == 0;
-        close(descriptor);
-        if (is_free)
-            return ntohs(address.sin_port);
-    }
-}
+#include <netinet/in.h>
 
 int web_connect(unsigned port)
 {
@@ -30,7 +18,7 @@ int web_connect(unsigned port)
 
 unsigned web_enable(const struct cluster *cluster, struct cluster_node *node, const char *lines)
 {
-    unsigned port = web_free_port();
+    unsigned port = free_port();
     node->settings = text_of("%s\nhttp = 127.0.0.1:%u\n%s", node->settings, port, lines);
     cluster_write(cluster);
     return port;
@@ -74,7 +62,7 @@ const char *web_await(unsigned port, const char *path, unsigned status)
 
 unsigned web_stand_in(const char *name, const char *script)
 {
-    unsigned port = web_free_port();
+    unsigned port = free_port();
     struct child *server =
         child_start(.arguments =
                         STRINGS("socat", "-d", "-d",

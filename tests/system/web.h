@@ -3,9 +3,6 @@
 
 #include "tests/system/shop.h"
 
-/* A TCP port that nothing has. */
-unsigned web_free_port(void);
-
 /* Gives the node's section `http` and those lines, and returns the port. */
 unsigned web_enable(const struct cluster *cluster, struct cluster_node *node, const char *lines);
 
