@@ -193,7 +193,7 @@ static bool bridge_gap(struct keeper *keeper, struct log_writer *log, struct err
     if (tables == NULL)
         return false;
     log_writer_note_unlisted(log); /* After a restore, a target may be past the queue's end. */
-    loss_write(log, tables, REASON_LOSS " changes while capture could not go on",
+    loss_write(log, tables, REASON_LOSS " changes while capture was stopped",
                keeper->checkpoint.start);
     return true;
 }

@@ -32,6 +32,8 @@ double backlog_time(const struct backlog *backlog, struct contender *contender)
 
 void backlog_finish(const struct backlog *backlog, struct contender *contender)
 {
+    if (contender->cluster != NULL)
+        nodes_require_no_reload(contender->cluster);
     database_verify(&contender->target, backlog->digest);
     contender->kind->stop(contender);
     database_settle(&contender->target);

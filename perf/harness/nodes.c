@@ -1,11 +1,17 @@
 #include "perf/harness/nodes.h"
 
+#include <string.h>
+
+#include "tests/support/settings.h"
 #include "tests/support/text.h"
 
 struct cluster *nodes_configure(const struct run *run, const struct database *source,
                                 const struct database *target, enum layout layout)
 {
+    static unsigned made;
     struct cluster *cluster = cluster_new(layout, source->address, target->address);
+    /* Or two contenders with one source would share a slot, and let go of each other's WAL. */
+    cluster->name = text_of("race%u", made++);
     cluster->nodes[NODES_SOURCE].settings = text_of("log = %s\n", run->log);
     cluster->subscriptions = text_of("%s%s\n", cluster->subscriptions, run->settings);
     if (source->site != NULL) {
@@ -23,6 +29,16 @@ struct cluster *nodes_new(const struct run *run, const struct database *source,
     cluster_start(cluster, NULL);
     cluster_wait(cluster);
     return cluster;
+}
+
+void nodes_require_no_reload(const struct cluster *cluster)
+{
+    for (unsigned node = 0; node < cluster->node_count; node++) {
+        struct child *process = cluster->nodes[node].process;
+        if (process != NULL && strstr(child_errors(process), "[table_reload]") != NULL)
+            test_abort("a table was reloaded, so the figure would be no catch-up's:\n%s",
+                       child_errors(process));
+    }
 }
 
 void nodes_stop(struct cluster *cluster)

@@ -19,6 +19,9 @@ struct cluster *nodes_configure(const struct run *run, const struct database *so
 struct cluster *nodes_new(const struct run *run, const struct database *source,
                           const struct database *target, enum layout layout);
 
+/* Aborts if a running node has told of one. */
+void nodes_require_no_reload(const struct cluster *cluster);
+
 /* Waits until the target has everything, and stops both. */
 void nodes_stop(struct cluster *cluster);
 

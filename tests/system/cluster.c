@@ -58,6 +58,7 @@ struct cluster *cluster_new(enum layout layout, const char *source, const char *
     static atomic_uint made;
     struct cluster *cluster = scratch_keep(g_new0(struct cluster, 1));
     cluster->layout = layout;
+    cluster->name = "shop";
     cluster->folder = scratch_path("cluster%u", made++);
     if (mkdir(cluster->folder, 0755) != 0)
         test_abort("cannot make %s: %s", cluster->folder, g_strerror(errno));
@@ -81,7 +82,8 @@ struct cluster *cluster_without_databases(void)
 
 void cluster_write(const struct cluster *cluster)
 {
-    g_autoptr(GString) text = g_string_new("[cluster]\nname = shop\n");
+    g_autoptr(GString) text = g_string_new("");
+    g_string_append_printf(text, "[cluster]\nname = %s\n", cluster->name);
     if (cluster->settings != NULL)
         g_string_append_printf(text, "%s\n", cluster->settings);
     if (cluster->key_file != NULL)

@@ -35,6 +35,7 @@ struct cluster_node {
 /* Change any field, and then call cluster_write. */
 struct cluster {
     enum layout layout;
+    const char *name;   /* `shop`. Two clusters with one source need a name each. */
     const char *folder; /* Where commands run, and so find the file. */
     const char *config_path;
     const char *key_file;

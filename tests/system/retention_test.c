@@ -96,3 +96,41 @@ Test(retained_wal, what_was_dropped_while_capture_was_stuck_does_not_stay_active
     cluster_command(shop.cluster, 0, "reload", "*", "--yes");
     cluster_finish(shop.cluster);
 }
+
+/* Runs a second cluster on the source while the first is stopped, and returns whether the first
+ * then has to reload. Either way its copy must become right. */
+static bool reloads_beside(const char *other_name)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    const char *copy_number = shop_copy_number(&shop);
+    cluster_stop(shop.cluster, NULL);
+    shop_trade(&shop);
+
+    struct cluster *other =
+        cluster_new(ONE_PROCESS, shop.source, server_create_database(shop.server, "other"));
+    other->name = other_name;
+    cluster_write(other);
+    recycle_wal(shop.source);
+    const char *later = sql_value(shop.source, "SELECT pg_current_wal_flush_lsn()");
+    cluster_start(other, NULL);
+    cluster_converge(other);
+    sql_await(shop.source,
+              "SELECT max(restart_lsn) >= '%s' FROM pg_replication_slots WHERE NOT temporary",
+              later);
+    cluster_stop(other, NULL);
+    recycle_wal(shop.source);
+
+    cluster_start(shop.cluster, NULL);
+    cluster_finish(shop.cluster);
+    return !g_str_equal(shop_copy_number(&shop), copy_number);
+}
+
+Test(retained_wal, a_cluster_of_another_name_leaves_our_wal_alone)
+{
+    cr_assert_not(reloads_beside("annex"));
+}
+
+Test(retained_wal, a_cluster_of_the_same_name_costs_a_reload_and_no_row)
+{
+    cr_assert(reloads_beside("shop"));
+}

@@ -76,8 +76,8 @@ Test(audit, a_mirror_that_differs_stops_capture_and_is_copied_afresh)
     cr_expect_str_eq(rig_queued(rig), "insert public.t (before,~)\n");
     rig_start(rig);
     cr_expect_str_eq(rig_changes(rig),
-                     "reload tailrace.all_tables lost changes while capture could not go on\n"
-                     "reload public.t lost changes while capture could not go on\n");
+                     "reload tailrace.all_tables lost changes while capture was stopped\n"
+                     "reload public.t lost changes while capture was stopped\n");
     assert_contains(rig_descriptor(rig, "t"), "inmistakable");
     rig_free(rig);
 }

@@ -145,11 +145,11 @@ Test(retention, a_stopped_capture_gives_up_its_wal_and_reloads_every_table)
     rig_start(rig);
     cr_expect_str_eq(
         distinct(rig_changes(rig)),
-        "reload public.a" LOST "reload public.a lost changes while capture could not go on\n"
-        "reload public.b" LOST "reload public.b lost changes while capture could not go on\n"
-        "reload public.c" LOST "reload public.d lost changes while capture could not go on\n"
+        "reload public.a" LOST "reload public.a lost changes while capture was stopped\n"
+        "reload public.b" LOST "reload public.b lost changes while capture was stopped\n"
+        "reload public.c" LOST "reload public.d lost changes while capture was stopped\n"
         "reload tailrace.all_tables" LOST
-        "reload tailrace.all_tables lost changes while capture could not go on\n");
+        "reload tailrace.all_tables lost changes while capture was stopped\n");
     rig_expect(rig, "INSERT INTO d VALUES ('again')", "insert public.d (again)\n");
     rig_free(rig);
 }
