@@ -1,7 +1,6 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "tests/support/ports.h"
 #include "tests/support/process_tree.h"
 #include "tests/support/test.h"
 

@@ -8,6 +8,7 @@
 #include "dataplane/base/error.h"
 #include "tests/support/child.h"
 #include "tests/support/clients.h"
+#include "tests/support/ports.h"
 #include "tests/support/scratch.h"
 #include "tests/support/server.h"
 #include "tests/support/settings.h"

@@ -1,7 +1,6 @@
 /* Nodes that know each other by certificates, made with the commands of docs/certificates.md. */
 #include <signal.h>
 
-#include "tests/support/ports.h"
 #include "tests/system/instances.h"
 #include "tests/system/shop.h"
 

@@ -1,5 +1,4 @@
 /* A source that is reached only over TLS, with a client certificate. */
-#include "tests/support/ports.h"
 #include "tests/system/schemas.h"
 #include "tests/system/web.h"
 

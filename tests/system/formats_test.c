@@ -6,7 +6,6 @@
 #include "dataplane/base/clock.h"
 #include "store/lmdb/format.h"
 #include "store/state/state.h"
-#include "tests/support/ports.h"
 #include "tests/system/shop.h"
 
 #define UNMIGRATED "6 6 6 6 7"

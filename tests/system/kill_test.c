@@ -1,7 +1,6 @@
 /* pgbench runs while the nodes and the servers are killed, and the target is watched throughout. */
 #include <signal.h>
 
-#include "tests/support/ports.h"
 #include "tests/system/bank.h"
 
 enum victim {

@@ -2,7 +2,6 @@
 #include <signal.h>
 
 #include "dataplane/base/lsn.h"
-#include "tests/support/ports.h"
 #include "tests/system/bank.h"
 #include "tests/system/company.h"
 #include "tests/system/instances.h"

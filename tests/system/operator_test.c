@@ -2,7 +2,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "tests/support/ports.h"
 #include "tests/system/web.h"
 
 static struct child_result answer_init(const struct cluster *cluster, const char *answers)

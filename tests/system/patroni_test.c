@@ -1,7 +1,6 @@
 /* A source that Patroni runs, with etcd, on an address of the loopback interface. */
 #include <signal.h>
 
-#include "tests/support/ports.h"
 #include "tests/system/instances.h"
 #include "tests/system/shop.h"
 

@@ -1,6 +1,5 @@
 #include "tests/system/relay.h"
 
-#include "tests/support/ports.h"
 #include "tests/system/instances.h"
 #include "tests/system/shop.h"
 

@@ -1,7 +1,6 @@
 /* A standby on the same data_dir, and the four scenarios for shared queues and shared disks. */
 #include <signal.h>
 
-#include "tests/support/ports.h"
 #include "tests/system/bank.h"
 #include "tests/system/instances.h"
 

@@ -1,7 +1,5 @@
 #include "tests/system/web.h"
 
-#include "tests/support/ports.h"
-
 #include <netinet/in.h>
 
 int web_connect(unsigned port)
