@@ -134,3 +134,25 @@ Test(retained_wal, a_cluster_of_the_same_name_costs_a_reload_and_no_row)
 {
     cr_assert(reloads_beside("shop"));
 }
+
+Test(retained_wal, two_clusters_of_one_name_are_parted_as_the_runbook_says)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    cluster_stop(shop.cluster, NULL);
+    const char *copy = server_create_database(shop.server, "other");
+    struct cluster *other = cluster_new(ONE_PROCESS, shop.source, copy);
+    cluster_start(other, NULL);
+    cluster_finish(other);
+    shop_trade(&shop);
+
+    cluster_command(other, 0, "remove", "--yes");
+    other->name = "annex";
+    cluster_write(other);
+    sql_run(copy, "TRUNCATE orders");
+    cluster_start(other, NULL);
+    cluster_start(shop.cluster, NULL);
+    shop_trade(&shop);
+    cluster_finish(other);
+    cluster_finish(shop.cluster);
+    assert_value(shop.source, "2", "SELECT count(*) FROM pg_replication_slots WHERE NOT temporary");
+}
