@@ -96,6 +96,39 @@ Test(mirrors, take_over_from_one_that_is_killed_or_loses_its_disk)
     vary(kill_each, 0);
 }
 
+static void await_empty_send_queue(const struct pair *pair)
+{
+    for (gint64 started = g_get_monotonic_time(); !g_str_equal(
+             report_at(cluster_poll_status(pair->cluster), "nodes/0/capture/queue/messages"), "0");)
+        cr_assert(cluster_pause_within(started), "the send queue never emptied");
+}
+
+/* A mirror that needs none of its queue's messages deletes the file, and then writes a new one.
+ * This is what a kill or a full disk between the two leaves. */
+static void leave_a_blank_queue(struct pair *pair)
+{
+    cluster_add_etcd(pair->cluster);
+    start(pair, "synchronous");
+    cluster_command(pair->cluster, 0, "pause", "capture");
+    await_empty_send_queue(pair);
+    cluster_kill(pair->cluster, pair->active);
+    cluster_kill(pair->cluster, pair->mirror);
+    const char *queue = is_source(pair) ? "send" : "receive-orders";
+    cr_assert_eq(unlink(node_queue_file(pair->mirror, queue)), 0);
+    cluster_start(pair->cluster, pair->mirror);
+    cluster_await_instance(pair->cluster, pair->mirror, "active");
+    cluster_command(pair->cluster, 0, "resume");
+    expect_takeover(pair);
+    cluster_start(pair->cluster, pair->mirror);
+    cluster_await_instance(pair->cluster, pair->mirror, "synchronous");
+    assert_no_reload(pair);
+}
+
+Test(mirrors, one_that_died_as_it_began_a_queue_again_takes_over_with_no_reload)
+{
+    vary(leave_a_blank_queue, 0);
+}
+
 static void freeze(struct pair *pair)
 {
     cluster_add_etcd(pair->cluster);

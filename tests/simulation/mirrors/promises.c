@@ -90,6 +90,14 @@ void promises_note_failed_handover(const struct instance *instance)
     find_takeover(instance->process.tenure.epoch)->has_failed_handover = true;
 }
 
+/* A mirror that dies as it begins a queue again leaves a blank one. Capture then goes on from its
+ * checkpoint, which skips nothing if the target has come as far. */
+static bool is_checkpoint_ahead(const struct process *process, const struct queue_report *report)
+{
+    uint64_t end = MAX(report->position, report->start);
+    return process->checkpoint > (end != 0 ? end : scene.applied[SEND_QUEUE]);
+}
+
 void promises_check_start(struct instance *instance)
 {
     struct process *process = &instance->process;
@@ -99,7 +107,7 @@ void promises_check_start(struct instance *instance)
     for (unsigned kind = 0; kind < QUEUE_COUNT; kind++)
         queue_digest(process->streams[kind].queue, 0);
     struct queue_report report = queue_report(process->streams[SEND_QUEUE].queue);
-    bool is_ahead = process->checkpoint > MAX(report.position, report.start);
+    bool is_ahead = is_checkpoint_ahead(process, &report);
     if (is_ahead && takeover->origin == ORIGIN_PROMOTION && !takeover->has_started)
         scene.excused_gaps = scene.ends[SEND_QUEUE];
     if (is_ahead && process->checkpoint > scene.excused_gaps)
