@@ -153,7 +153,8 @@ static void note_work(struct feeder *feeder, uint64_t work, uint64_t now)
         counter_set(&feeder->counters.progress_at, now);
 }
 
-/* The positions of a replica that has yet to begin a queue again are of the old one. */
+/* The positions of a replica that has yet to begin a queue again are of the old one. One that has
+ * just begun it has no position, but needs nothing from before the start that it was given. */
 static void take_standing(struct feeder *feeder, struct reader *body, uint64_t now)
 {
     struct round *round = &feeder->round;
@@ -163,7 +164,7 @@ static void take_standing(struct feeder *feeder, struct reader *body, uint64_t n
     for (struct copy *copy = feeder->copies; copy < feeder->copies + feeder->copy_count; copy++) {
         uint64_t position = read_u64(body);
         if (is_current && copy->phase == COPY_FLOWING)
-            copy->stored = position;
+            copy->stored = MAX(copy->stored, position);
     }
     note_work(feeder, work, now);
     if (round->phase != ROUND_SENT || number != round->number || body->failed)
