@@ -188,7 +188,7 @@ static void run(struct instance *instance)
     greetings_exchange(instance);
     if (process->is_active)
         serve(instance);
-    else
+    else if (process->stops_at == 0) /* The copy stays as it is from the decision to take over. */
         keep_copy(instance);
     if (process->stops_at != 0 && world_now() >= process->stops_at)
         stop(instance);
