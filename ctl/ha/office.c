@@ -136,6 +136,13 @@ static bool is_entitled(const struct office *office, const struct charter *seen)
            tenure->epoch == seen->epoch && tenure->is_whole;
 }
 
+/* If a sibling has data of our epoch, then we were not cut short: we ran, and lost ours. And with
+ * no data at all, we would replace whatever a sibling has. `newest` is the siblings' epoch. */
+static bool has_lost_data(const struct office *office, const struct charter *seen, uint32_t newest)
+{
+    return newest >= seen->epoch || (office->tenure.epoch == 0 && newest != 0);
+}
+
 /* The word may be old, and the handover given up since. Only the charter can tell, and it names
  * only the synchronous mirrors of a synchronous instance. */
 static bool inherit(struct office *office, int64_t wall)
@@ -175,7 +182,7 @@ bool office_watch(struct office *office, const struct sibling *siblings, bool ha
         return false;
     if (office->self == 0 && tenure->latest == 0)
         return take_over(office, office->registry != NULL ? &seen : NULL, wall);
-    /* If a sibling has data of our epoch, then we were not cut short: we ran, and lost ours. */
     return office->registry != NULL && seen.epoch != 0 && is_entitled(office, &seen) &&
-           (seen.active != office->self || newest < seen.epoch) && take_over(office, &seen, wall);
+           (seen.active != office->self || !has_lost_data(office, &seen, newest)) &&
+           take_over(office, &seen, wall);
 }
