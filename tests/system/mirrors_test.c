@@ -96,13 +96,6 @@ Test(mirrors, take_over_from_one_that_is_killed_or_loses_its_disk)
     vary(kill_each, 0);
 }
 
-static void await_empty_send_queue(const struct pair *pair)
-{
-    for (gint64 started = g_get_monotonic_time(); !g_str_equal(
-             report_at(cluster_poll_status(pair->cluster), "nodes/0/capture/queue/messages"), "0");)
-        cr_assert(cluster_pause_within(started), "the send queue never emptied");
-}
-
 /* A mirror that needs none of its queue's messages deletes the file, and then writes a new one.
  * This is what a kill or a full disk between the two leaves. */
 static void leave_a_blank_queue(struct pair *pair)
@@ -110,7 +103,7 @@ static void leave_a_blank_queue(struct pair *pair)
     cluster_add_etcd(pair->cluster);
     start(pair, "synchronous");
     cluster_command(pair->cluster, 0, "pause", "capture");
-    await_empty_send_queue(pair);
+    await_empty_send_queue(pair->cluster);
     cluster_kill(pair->cluster, pair->active);
     cluster_kill(pair->cluster, pair->mirror);
     const char *queue = is_source(pair) ? "send" : "receive-orders";

@@ -117,16 +117,21 @@ const char *shop_copy_number(const struct shop *shop)
     return number;
 }
 
-void shop_await_release(const struct shop *shop)
+void await_empty_send_queue(const struct cluster *cluster)
 {
-    cluster_wait(shop->cluster);
     for (int look = 0; look < TEST_PATIENCE_SECONDS * 20; look++) {
-        const json_t *status = cluster_json(shop->cluster, 0, "status");
+        const json_t *status = cluster_json(cluster, 0, "status");
         if (g_str_equal(report_at(status, "nodes/0/capture/queue/messages"), "0"))
             return;
         g_usleep(G_USEC_PER_SEC / 20);
     }
     cr_assert_fail("the send queue never emptied");
+}
+
+void shop_await_release(const struct shop *shop)
+{
+    cluster_wait(shop->cluster);
+    await_empty_send_queue(shop->cluster);
 }
 
 void add_bulk(const char *database, unsigned rows)

@@ -67,6 +67,9 @@ void shop_expect_stop(const struct shop *shop, const char *cause, const char *fi
 /* A number that changes if the target's table `orders` is loaded again. */
 const char *shop_copy_number(const struct shop *shop);
 
+/* Until all that the first node has captured is released. */
+void await_empty_send_queue(const struct cluster *cluster);
+
 /* Until the source has heard that the target has flushed all that is committed now. */
 void shop_await_release(const struct shop *shop);
 
