@@ -62,8 +62,12 @@ void doze_withdraw_news(struct doze *doze)
 
 uint64_t doze_span(const struct doze *doze, uint64_t now)
 {
+    /* The longest sleeps are kept for the gaps. Right after a burst, the sender may be waiting for
+     * its acknowledgement, and ngtcp2 sizes the window for the shortest round trip that it has
+     * seen.
+     */
     if (now - doze->last_bulk < BULK_GAP && doze->last_bulk - doze->bulk_since >= BULK_SPAN)
-        return LONGEST_SLEEP;
+        return CLAMP(now - doze->last_bulk, FLOODED_SLEEP, LONGEST_SLEEP);
     uint64_t span =
         MIN((now - doze->last_traffic) / SILENCE_DIVISOR, (now - doze->last_news) / NEWS_DIVISOR);
     uint64_t least = is_flooded(doze, now) ? FLOODED_SLEEP : SHORTEST_SLEEP;

@@ -1,8 +1,8 @@
 /* How long a thread may sleep on a port that no interrupt tells of a frame.
  *
  * Each wake costs several microseconds, and each sleep is latency. So sleeps are short while single
- * messages are arriving, longer in a backlog, and longest in silence or in a long flood. Zeroed
- * memory is silence. */
+ * messages are arriving, longer in a backlog, and longest in silence or in the gaps of a long
+ * flood. Zeroed memory is silence. */
 #pragma once
 
 #include "dataplane/port/port.h"

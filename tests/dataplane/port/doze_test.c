@@ -24,17 +24,43 @@ Test(doze, only_single_messages_keep_the_sleeps_short)
     cr_assert_eq(span_after(DATAGRAM_SIZE_LIMIT, PORT_BURST_LIMIT, 10 * MILLISECOND), MILLISECOND);
 }
 
-Test(doze, a_long_flood_gets_the_longest_sleeps_until_it_ends)
+Test(doze, the_gaps_of_a_long_flood_get_the_longest_sleeps_until_it_ends)
 {
     struct doze doze = {0};
     uint64_t now = START;
     for (; now < START + SECOND; now += 4 * MILLISECOND) {
         doze_note_traffic(&doze, PORT_BURST_LIMIT, now);
-        cr_assert_eq(doze_span(&doze, now) == MILLISECOND, now >= START + 200 * MILLISECOND);
+        cr_assert_eq(doze_span(&doze, now + MILLISECOND) == MILLISECOND,
+                     now >= START + 200 * MILLISECOND);
     }
     now += 50 * MILLISECOND;
     doze_note_received(&doze, &(struct datagram){.size = 300}, 1, now);
     cr_assert_lt(doze_span(&doze, now), 100 * MICROSECOND);
+}
+
+/* Each end sleeps as it is told. One sends a window whenever it has heard that the last arrived. */
+static unsigned windows_in_a_second(unsigned packets)
+{
+    struct doze ends[2] = {0};
+    uint64_t wakes[2] = {START, START + 100 * MICROSECOND};
+    unsigned awaited = 0;
+    unsigned passes = 0;
+    while (wakes[0] < START + SECOND) {
+        unsigned end = wakes[1] < wakes[0];
+        if (end == awaited) {
+            doze_note_traffic(&ends[end], packets, wakes[end]);
+            awaited = 1 - end;
+            passes++;
+        }
+        wakes[end] += doze_span(&ends[end], wakes[end]);
+    }
+    return passes / 2;
+}
+
+Test(doze, a_sender_that_its_window_holds_back_is_answered_soon)
+{
+    for (unsigned packets = 1; packets <= PORT_BURST_LIMIT; packets++)
+        cr_assert_gt(windows_in_a_second(packets), 3500, "with %u packets", packets);
 }
 
 Test(doze, a_routine_message_neither_shortens_the_sleeps_nor_hides_news)
