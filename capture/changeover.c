@@ -275,19 +275,20 @@ static bool finish(const struct database *database, const struct record *record,
                    struct log_plan *plan, struct error *error)
 {
     const struct log_plan spare = changeover_spare_plan(&record->next);
+    struct log_plan next = record->next;
+    log_plan_enter(&next, database->epoch); /* The spare's name has no room for an epoch. */
     g_autoptr(pg_handle) pg = pg_connect(database, PG_MODE_SQL, "changeover", error);
     struct error leftover;
     if (pg != NULL && !twins_drop(database, &record->former, &leftover))
         log_warning("standby_slot", database->node, "%s", leftover.text);
     if (pg == NULL || !move_spare_up(pg, record, error) ||
-        !slot_replace(pg, &record->next, spare.slot, error) ||
-        !log_plan_save(database->state, &record->next, error) ||
+        !slot_replace(pg, &next, spare.slot, error) ||
+        !log_plan_save(database->state, &next, error) ||
         !remove_remains(pg, &record->former, error))
-        return fail_within(error, "cannot finish the switch to %s",
-                           log_source_name(record->next.source));
+        return fail_within(error, "cannot finish the switch to %s", log_source_name(next.source));
     if (record->former.slot_supplied)
         log_warning("slot_left", database->node, CHANGEOVER_OWN_SLOT, record->former.slot);
-    *plan = record->next;
+    *plan = next;
     log_info("log_switched", database->node, "now has the log source %s",
              log_source_name(plan->source));
     return true;

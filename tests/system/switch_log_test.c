@@ -1,4 +1,5 @@
 /* `switch-log`, between the WAL and pgoutput. */
+#include "store/mirror/tenure.h"
 #include "tests/system/bank.h"
 #include "tests/system/company.h"
 #include "tests/system/events.h"
@@ -240,6 +241,33 @@ Test(switch_log, is_finished_after_a_kill_past_the_point_of_no_return)
     cluster_await_problem(shop.cluster, "retrying", "cannot finish the switch to stream");
     server_start(shop.server);
     finish_without_reload(&shop, copy, "stream");
+}
+
+/* As when its mirrors have been taken out of the file. */
+static void give_epoch(const struct cluster_node *node, uint32_t epoch)
+{
+    struct error error;
+    struct state *state = state_open(node->data_dir, &error);
+    require(state != NULL, &error);
+    struct tenure tenure = {"east", epoch, epoch, .is_active = true, .is_whole = true};
+    require(tenure_save(state, &tenure, &error), &error);
+    state_close(state);
+}
+
+Test(switch_log, keeps_the_epoch_in_the_name_of_the_slot)
+{
+    struct shop shop = shop_of_sundries("files");
+    const char *copy = shop_copy_number(&shop);
+    cluster_stop(shop.cluster, NULL);
+    give_epoch(EAST(shop.cluster), 0x2a);
+    for (size_t way = 0; way < G_N_ELEMENTS(ways); way++) {
+        cluster_start(shop.cluster, NULL);
+        cluster_wait(shop.cluster);
+        switch_to(shop.cluster, ways[way][1]);
+        finish_without_reload(&shop, copy, ways[way][1]);
+        assert_value(shop.source, "_e0000002a",
+                     "SELECT string_agg(right(slot_name, 10), ' ') FROM pg_replication_slots");
+    }
 }
 
 Test(switch_log, remove_takes_what_one_that_was_cut_short_has_left)
