@@ -1,5 +1,7 @@
 #include "ctl/config/sections.h"
 
+#include "dataplane/runtime/secret.h"
+
 #include <ini.h>
 #include <string.h>
 
@@ -123,7 +125,7 @@ static gboolean append_variable(const GMatchInfo *match, GString *result, void *
 {
     struct setting *setting = context;
     g_autofree char *name = g_match_info_fetch(match, 1);
-    const char *value = g_getenv(name);
+    g_autofree char *value = secret_variable(name);
     if (value != NULL)
         g_string_append(result, value);
     else if (setting->missing_variable == NULL)

@@ -85,11 +85,31 @@ char *secret_anchor(const char *form, const char *folder)
 
 /* ---- The three sources ---- */
 
-static char *fetch_variable(const char *name, struct error *error)
+/* Line ends after it, and a byte order mark before, are an editor's and no part of it. */
+static struct slice trim(struct slice bytes)
+{
+    if (bytes.size >= 3 && memcmp(bytes.bytes, "\xEF\xBB\xBF", 3) == 0)
+        bytes = (struct slice){bytes.bytes + 3, bytes.size - 3};
+    while (bytes.size > 0 &&
+           (bytes.bytes[bytes.size - 1] == '\n' || bytes.bytes[bytes.size - 1] == '\r'))
+        bytes.size--;
+    return bytes;
+}
+
+char *secret_variable(const char *name)
 {
     if (g_getenv(name) == NULL)
+        return NULL;
+    struct slice value = trim(slice_of_text(g_getenv(name)));
+    return g_strndup((const char *)value.bytes, value.size);
+}
+
+static char *fetch_variable(const char *name, struct error *error)
+{
+    char *value = secret_variable(name);
+    if (value == NULL)
         fail(error, ERROR_UNAVAILABLE, "${%s} is not set; export that variable", name);
-    return g_strdup(g_getenv(name));
+    return value;
 }
 
 static char *resolve_path(const char *form, struct error *error)
@@ -125,14 +145,8 @@ static bool read_file(const char *form, struct buffer *bytes, struct error *erro
            fail(error, ERROR_UNAVAILABLE, "it is larger than 64 kB; name the right file");
 }
 
-/* Line ends after it, and a byte order mark before, are an editor's and no part of it. */
 static char *take_text(struct slice bytes, struct error *error)
 {
-    if (bytes.size >= 3 && memcmp(bytes.bytes, "\xEF\xBB\xBF", 3) == 0)
-        bytes = (struct slice){bytes.bytes + 3, bytes.size - 3};
-    while (bytes.size > 0 &&
-           (bytes.bytes[bytes.size - 1] == '\n' || bytes.bytes[bytes.size - 1] == '\r'))
-        bytes.size--;
     if (bytes.size == 0)
         fail(error, ERROR_UNAVAILABLE, "it gives nothing; have it give the value alone");
     else if (memchr(bytes.bytes, '\0', bytes.size) != NULL)
@@ -158,7 +172,7 @@ static char *fetch_one(struct reference reference, const struct halt *halt, stru
     struct buffer bytes = {0};
     const struct subprocess job = {argument, .output = &bytes, COMMAND_PATIENCE, halt};
     char *value = (is_file ? read_file(argument, &bytes, error) : subprocess_run(&job, error))
-                      ? take_text(buffer_slice(&bytes), error)
+                      ? take_text(trim(buffer_slice(&bytes)), error)
                       : NULL;
     buffer_free(&bytes);
     if (value == NULL)

@@ -20,6 +20,9 @@ bool secret_is_well_formed(const char *form);
 /* The same form, with relative paths starting from that folder. For g_free, as are the next. */
 char *secret_anchor(const char *form, const char *folder);
 
+/* What ${NAME} stands for, or NULL if it is not set. */
+char *secret_variable(const char *name);
+
 /* Blocks. NULL on failure, which is ERROR_UNAVAILABLE and never quotes what was fetched. */
 char *secret_fetch(const char *form, const struct halt *halt, struct error *error);
 

@@ -55,13 +55,15 @@ Test(secret, a_mistyped_reference_is_told_from_a_value)
     cr_assert(secret_is_well_formed("$5 {} ${A} ${file:${A}/b} ${command:echo ${A:-b}}"));
 }
 
-Test(secret, a_file_reads_the_same_however_it_was_saved)
+Test(secret, a_value_reads_the_same_however_it_was_saved)
 {
     for (const char *const *text =
              STRINGS(" a b ", " a b \n", " a b \r\n\r\n", "\xEF\xBB\xBF a b \r\n");
          *text != NULL; text++) {
         scratch_write("word", *text);
         assert_gives("<${file:word}>", "< a b >");
+        g_setenv("WORD", *text, TRUE);
+        assert_gives("<${WORD}>", "< a b >");
     }
     cr_assert(g_file_set_contents(scratch_path("word"), "\xFF\xFEs\0w\0", 6, NULL));
     assert_fails("${file:word}", "UTF-16");
