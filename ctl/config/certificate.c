@@ -35,16 +35,13 @@ char *http_fetch_token(const struct http_config *http, const struct halt *halt, 
     return NULL;
 }
 
-bool http_read_secrets(const struct http_config *http, char **certificate, char **key,
-                       struct error *error)
+bool http_prepare(const struct http_config *http, char **certificate, char **key,
+                  struct error *error)
 {
     if (http->token_problem.kind != ERROR_NONE) {
         *error = http->token_problem;
         return false;
     }
-    g_autofree char *token = http->token != NULL ? http_fetch_token(http, NULL, error) : NULL;
-    if (http->token != NULL && token == NULL)
-        return false;
     return http->key == NULL ||
            (read_pem(http->certificate, certificate, error) && read_pem(http->key, key, error) &&
             check_pair(*certificate, *key, error));
@@ -54,5 +51,10 @@ bool http_check(const struct http_config *http, struct error *error)
 {
     g_autofree char *certificate = NULL;
     g_autofree char *key = NULL;
-    return http->host == NULL || http_read_secrets(http, &certificate, &key, error);
+    if (http->host == NULL)
+        return true;
+    if (!http_prepare(http, &certificate, &key, error))
+        return false;
+    g_autofree char *token = http->token != NULL ? http_fetch_token(http, NULL, error) : NULL;
+    return http->token == NULL || token != NULL;
 }

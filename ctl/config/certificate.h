@@ -8,10 +8,10 @@
 char *http_fetch_token(const struct http_config *http, const struct halt *halt,
                        struct error *error);
 
-/* Checks that the token can be had, and reads the two PEM files, for g_free even on failure. Both
- * stay NULL without TLS. */
-bool http_read_secrets(const struct http_config *http, char **certificate, char **key,
-                       struct error *error);
+/* Fails if the token's setting cannot be used, and reads the two PEM files, for g_free even on
+ * failure. Both stay NULL without TLS. */
+bool http_prepare(const struct http_config *http, char **certificate, char **key,
+                  struct error *error);
 
-/* Only whether that would work. True for a node with no web server. */
+/* Only whether both would work. True for a node with no web server. */
 bool http_check(const struct http_config *http, struct error *error);

@@ -150,7 +150,7 @@ static bool start(struct web_server *server, struct error *error)
     g_clear_pointer(&server->certificate, g_free);
     g_clear_pointer(&server->key, g_free);
     int descriptor = -1;
-    if (!http_read_secrets(http, &server->certificate, &server->key, error) ||
+    if (!http_prepare(http, &server->certificate, &server->key, error) ||
         (descriptor = listen_at(server->node, error)) < 0)
         return false;
     bool has_tls = server->key != NULL;
@@ -170,17 +170,19 @@ static bool start(struct web_server *server, struct error *error)
     return true;
 }
 
-/* Whether it is to be tried again. */
+/* Whether it is to be tried again. The probes do not wait for the token, or a store of secrets that
+ * is away would have a sound node killed. */
 static bool try_to_start(struct web_server *server)
 {
     struct error error;
-    bool started = start(server, &error);
+    bool is_up = server->daemon != NULL || start(server, &error);
+    bool is_open = is_up && (server->token == NULL || token_fetch_first(server->token, &error));
+    const char *state = is_up ? "has a web server for probes only" : "has no web server";
     g_autofree char *warning =
-        started ? NULL
-                : g_strdup_printf("node %s has no web server: %s", server->node->name, error.text);
-    if (watch_warn(server->watch, warning) && !started)
-        log_error("web_failed", server->node->name, "has no web server; %s", error.text);
-    return !started;
+        is_open ? NULL : g_strdup_printf("node %s %s: %s", server->node->name, state, error.text);
+    if (watch_warn(server->watch, warning) && !is_open)
+        log_error("web_failed", server->node->name, "%s; %s", state, error.text);
+    return !is_open;
 }
 
 static void *keep_trying(void *argument)

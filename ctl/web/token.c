@@ -38,13 +38,24 @@ static void renew(struct token *token)
     struct error problem = {0};
     g_autofree char *text = http_fetch_token(&token->node->http, token->halt, &problem);
     token->good_until = clock_now() + TOKEN_LIFE;
-    if (text == NULL && strcmp(problem.text, token->told.text) != 0)
+    if (text == NULL && token->digest != NULL && strcmp(problem.text, token->told.text) != 0)
         log_warning("token_kept", token->node->name, "keeps its earlier token: %s", problem.text);
     token->told = problem;
     if (text == NULL)
         return;
     g_free(token->digest);
     token->digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+}
+
+bool token_fetch_first(struct token *token, struct error *error)
+{
+    pthread_mutex_lock(&token->lock);
+    if (token->digest == NULL)
+        renew(token);
+    bool is_fetched = token->digest != NULL;
+    *error = token->told;
+    pthread_mutex_unlock(&token->lock);
+    return is_fetched;
 }
 
 bool token_is(struct token *token, const char *given)

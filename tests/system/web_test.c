@@ -89,11 +89,13 @@ static void await_token(unsigned port, const char *token)
 Test(web, tells_liveness_from_readiness_with_no_token_and_takes_a_changed_one)
 {
     struct shop shop = shop_between(OVER_SOCKETS, server_new(), server_new());
-    scratch_write("token", "0123456789abcdef\n");
     unsigned port = web_enable(shop.cluster, EAST(shop.cluster), "http_token = ${file:../token}");
     server_stop(shop.server);
     cluster_start(shop.cluster, EAST(shop.cluster));
     web_await(port, "/livez", 200);
+    node_expect_log(EAST(shop.cluster), "has a web server for probes only");
+    web_fetch(401, text_of("http://ann:@127.0.0.1:%u/", port));
+    scratch_write("token", "0123456789abcdef\n");
     cr_assert_str_eq(web_get(port, "/readyz", 503), "no\n");
     web_get(port, "/healthz", 401);
     server_start(shop.server);
