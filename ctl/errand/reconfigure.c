@@ -60,7 +60,8 @@ static bool check_node(const struct errand *errand, struct config *config, struc
 {
     const struct site *site = errand->site;
     const char *name = site->node->name;
-    bool alone = network_is_remote(node_host(errand->node)->network);
+    const struct network *network = node_host(errand->node)->network;
+    bool alone = network_is_remote(network);
     bool was_source = site_is_source(site);
     const struct node_config *node = config_node(config, name, error);
     if (node != NULL && !site_impose_directions(site, config, node, error))
@@ -95,7 +96,7 @@ static bool check_node(const struct errand *errand, struct config *config, struc
     g_autoptr(pg_handle) pg =
         moves ? pg_connect(&later.database, PG_MODE_SQL, "check", error) : NULL;
     return (pg != NULL || !moves) && (!later.has_chosen || site_follow_config(&later, error)) &&
-           (!alone || network_check(config, node, error));
+           (!alone || network_check_successor(network, config, node, error));
 }
 
 static bool retire_subscriptions(const struct errand *errand, const struct config *config,

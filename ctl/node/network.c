@@ -1,5 +1,7 @@
 #include "ctl/node/network.h"
 
+#include <unistd.h>
+
 struct network {
     GHashTable *lanes; /* By "NODE PEER NAME", and a sibling's by a number. */
     GHashTable *links; /* By struct node_config. */
@@ -110,13 +112,60 @@ static const char *listening_addresses(const struct node_config *node)
     return node->listen != NULL ? node->listen : node->address;
 }
 
-bool network_find_own(const struct node_config *node, union address *own, struct error *error)
+static bool find_own(const struct node_config *node, union address *own, struct error *error)
 {
     return find_host(listening_addresses(node), own) ||
            fail(error, ERROR_OPERATOR,
                 "it cannot listen on %s, which is not this machine's; run it where that is, or "
                 "behind NAT or in a container set `listen = 0.0.0.0`",
                 listening_addresses(node));
+}
+
+static bool check_family(const struct node_config *peer, unsigned place, int family,
+                         struct error *error)
+{
+    const char *addresses = node_instance(peer, place)->address;
+    g_auto(GStrv) texts = g_strsplit(addresses != NULL ? addresses : "", ",", -1);
+    for (char **text = texts; *text != NULL; text++) {
+        if (!address_check_family(g_strstrip(*text), family, error))
+            return false;
+    }
+    return true;
+}
+
+bool network_check_port(const struct config *config, const struct node_config *node,
+                        union address *own, struct error *error)
+{
+    if (node->device != NULL ? !port_check_dpdk(error) : !find_own(node, own, error))
+        return false;
+    int family = node->device != NULL ? AF_INET : kernel_family(config->transport, own);
+    for (unsigned index = 0; index < config->nodes->len; index++) {
+        const struct node_config *peer = config->nodes->pdata[index];
+        for (unsigned place = 0; place < peer->instances->len; place++) {
+            bool is_itself = peer == node && place == node->instance;
+            if (!is_itself && !check_family(peer, place, family, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Its present port is in the way of a trial on the same number, and shows that it can be had. */
+bool network_check_successor(const struct network *network, const struct config *config,
+                             const struct node_config *node, struct error *error)
+{
+    union address own = {0};
+    if (!network_check(config, node, error) || !network_check_port(config, node, &own, error))
+        return false;
+    if (node->device != NULL ||
+        (network->node->device == NULL && network->config->transport == config->transport &&
+         address_port(&network->port->address) == address_port(&own)))
+        return true;
+    g_autofree char *text = address_text(&own);
+    int descriptor = kernel_listen(config->transport, text, &own, error);
+    if (descriptor >= 0)
+        close(descriptor);
+    return descriptor >= 0;
 }
 
 static bool open_credentials(struct network *network, struct error *error)

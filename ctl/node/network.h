@@ -27,8 +27,15 @@ bool network_check_certificate(const struct config *config, const struct node_co
 /* Whether one of the node's addresses is this machine's. May block on the name service. */
 bool network_has_address(const struct node_config *node);
 
-/* Where it would listen, on the kernel's sockets. Fails unless it can. May block likewise. */
-bool network_find_own(const struct node_config *node, union address *own, struct error *error);
+/* Fails unless its port could be on this machine, and could dial the IP version of each peer. Sets
+ * where it would listen, unless it has a device. May block likewise. */
+bool network_check_port(const struct config *config, const struct node_config *node,
+                        union address *own, struct error *error);
+
+/* Fails unless this network could be opened again with that configuration: all of the above, and
+ * that a new port number is free. A device is not tried. */
+bool network_check_successor(const struct network *network, const struct config *config,
+                             const struct node_config *node, struct error *error);
 
 /* Opens the node's port. The config is borrowed. */
 struct network *network_open(const struct config *config, const struct node_config *node,

@@ -29,7 +29,7 @@ enum load_step {
     LOAD_FACTS,
     LOAD_STATEMENTS,
     LOAD_LARGE_OBJECT, /* Its answer is its bytes. */
-    /* These two are for a move of the writing role (ctl/node/provider/handover.c), likewise. */
+    /* These two are for a move of the writing role (ctl/node/provider/move.c), likewise. */
     LOAD_PORTRAIT,
     LOAD_BACKLOG,
     LOAD_CANCEL,

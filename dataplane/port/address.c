@@ -27,6 +27,18 @@ bool address_is_any(const union address *address)
                                               : address->v4.sin_addr.s_addr == INADDR_ANY;
 }
 
+bool address_is_loopback(const union address *address)
+{
+    return address->any.sa_family == AF_INET6
+               ? IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr)
+               : ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+uint16_t address_port(const union address *address)
+{
+    return ntohs(address->any.sa_family == AF_INET6 ? address->v6.sin6_port : address->v4.sin_port);
+}
+
 void address_unmap(union address *address)
 {
     if (address->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
@@ -99,6 +111,19 @@ bool address_parse(const char *text, union address *address)
     bool is_number = look_up(text, AF_UNSPEC, AI_NUMERICHOST, &list) == 0;
     *address = list.items[0];
     return is_number;
+}
+
+bool address_check_family(const char *text, int family, struct error *error)
+{
+    union address address = {0};
+    if (!address_check(text, error))
+        return false;
+    return family == AF_UNSPEC || !address_parse(text, &address) ||
+           address.any.sa_family == family ||
+           fail(error, ERROR_USAGE,
+                "%s and this node's own address are of different IP versions; give all nodes IPv4 "
+                "addresses, or all IPv6, or give this node both with `listen = [::]`",
+                text);
 }
 
 bool address_resolve_all(const char *text, int family, struct address_list *list,

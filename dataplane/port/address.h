@@ -18,6 +18,9 @@ bool address_equal(const union address *left, const union address *right);
 /* Whether its host stands for all of a machine's. */
 bool address_is_any(const union address *address);
 
+bool address_is_loopback(const union address *address);
+uint16_t address_port(const union address *address);
+
 /* An IPv6 socket shows an IPv4 peer in a form of its own. This makes it plain. */
 void address_unmap(union address *address);
 
@@ -29,6 +32,9 @@ bool address_check(const char *text, struct error *error);
 
 /* Never blocks. False unless the host is written as a number, of any family. */
 bool address_parse(const char *text, union address *address);
+
+/* As address_check, and a number must be of that family, unless it is AF_UNSPEC. */
+bool address_check_family(const char *text, int family, struct error *error);
 
 enum {
     ADDRESS_LIST_LIMIT = 8

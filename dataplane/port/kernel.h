@@ -24,6 +24,12 @@ static inline bool kernel_reaches_both(enum transport transport, const union add
     return address_is_any(own) && (transport == TRANSPORT_TCP || own->any.sa_family == AF_INET6);
 }
 
+/* The family of the peers that it reaches: AF_UNSPEC for both. */
+static inline int kernel_family(enum transport transport, const union address *own)
+{
+    return kernel_reaches_both(transport, own) ? AF_UNSPEC : own->any.sa_family;
+}
+
 /* On "host:port", which it resolves into `own`. -1 on failure. */
 int kernel_listen(enum transport transport, const char *address, union address *own,
                   struct error *error);

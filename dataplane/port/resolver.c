@@ -66,17 +66,10 @@ static void *run(void *argument)
 
 struct resolver *resolver_new(const char *text, int family, struct error *error)
 {
-    if (!address_check(text, error))
+    if (!address_check_family(text, family, error))
         return NULL;
     union address address = {0};
     bool numeric = address_parse(text, &address);
-    if (numeric && family != AF_UNSPEC && address.any.sa_family != family) {
-        fail(error, ERROR_USAGE,
-             "%s and this node's own address are of different IP versions; give all nodes IPv4 "
-             "addresses, or all IPv6, or give this node both with `listen = [::]`",
-             text);
-        return NULL;
-    }
     struct resolver *resolver = g_new(struct resolver, 1);
     *resolver = (struct resolver){.text = g_strdup(text),
                                   .family = family,

@@ -172,6 +172,12 @@ static void explain_failure(const struct probe *probe, const union address *peer
                  "nothing listens on %s %s; start the node, or if it runs, check its `listen` and "
                  "the firewall",
                  name, probe->address);
+    else if (address_is_loopback(&probe->own) && !address_is_loopback(peer))
+        conclude(result, PROBE_BLOCKED,
+                 "this node listens on a loopback address, from which %s cannot be reached; "
+                 "/etc/hosts often gives a machine's own name such an address, so set `listen = "
+                 "0.0.0.0`",
+                 probe->address);
     else
         explain_block(probe, own, &second, result);
 }
@@ -180,8 +186,7 @@ struct probe_result probe_run(const struct probe *probe)
 {
     struct probe_result best = {.outcome = PROBE_BLOCKED};
     struct address_list peers;
-    int family =
-        kernel_reaches_both(probe->transport, &probe->own) ? AF_UNSPEC : probe->own.any.sa_family;
+    int family = kernel_family(probe->transport, &probe->own);
     if (!address_resolve_all(probe->address, family, &peers, &best.cause))
         return best;
     for (unsigned index = 0; index < peers.count && best.outcome != PROBE_ANSWERED; index++) {
@@ -192,7 +197,8 @@ struct probe_result probe_run(const struct probe *probe)
             judge_card(probe, &exchange, &result);
         else
             explain_failure(probe, &peers.items[index], &exchange, &result);
-        best = index == 0 || result.outcome == PROBE_ANSWERED ? result : best;
+        bool is_from_node = result.outcome == PROBE_ANSWERED || result.outcome == PROBE_MISMATCH;
+        best = index == 0 || is_from_node ? result : best;
     }
     return best;
 }

@@ -259,6 +259,40 @@ Test(networks, passwords_and_the_key_are_rotated_with_no_restart)
     bank_close(&bank, 4 * SUMS_BETWEEN_KILLS);
 }
 
+static void assert_not_reconfigured(const struct cluster *cluster, const char *cause)
+{
+    cluster_write(cluster);
+    const char *const words[] = {"-n", "east", "reconfigure", "--yes", NULL};
+    assert_contains(
+        cluster_collect(cluster, cluster_spawn_in(cluster, EAST(cluster)->space, words), 1), cause);
+}
+
+Test(networks, reconfigure_refuses_a_port_that_the_node_could_not_open)
+{
+    require_root();
+    struct cluster *cluster = shop_new(OVER_SOCKETS).cluster;
+    lay_out(cluster, NULL);
+    WEST(cluster)->space = EAST(cluster)->space;
+    WEST(cluster)->host = EAST_HOST;
+    WEST(cluster)->port = 7401;
+    cluster_write(cluster);
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    EAST(cluster)->settings = "listen = 10.9.0.1";
+    assert_not_reconfigured(cluster, "cannot listen on 10.9.0.1:7400");
+    EAST(cluster)->settings = "listen = 0.0.0.0:7401";
+    assert_not_reconfigured(cluster, "Address already in use");
+    EAST(cluster)->settings = "listen = [fd01::2]";
+    assert_not_reconfigured(cluster, "are of different IP versions");
+    for (const char *const *listen = STRINGS("0.0.0.0", "[::]:7402"); *listen != NULL; listen++) {
+        EAST(cluster)->settings = text_of("listen = %s", *listen);
+        cluster_write(cluster);
+        cluster_command(cluster, 0, "reconfigure", "--yes");
+        cluster_wait(cluster);
+    }
+    cluster_finish(cluster);
+}
+
 static void assert_check_says(const struct cluster *cluster, int status, const char *part)
 {
     cluster_write(cluster);
@@ -296,6 +330,22 @@ Test(networks, check_names_what_else_stands_between_two_nodes)
     EAST(cluster)->host = EAST_HOST;
     WEST(cluster)->host = "10.9.0.2";
     assert_check_says(cluster, 0, "UDP cannot reach 10.9.0.2:7400: Network is unreachable");
+    WEST(cluster)->host = "[fd02::2]";
+    assert_check_says(cluster, 1, "are of different IP versions");
+    WEST(cluster)->host = WEST_HOST;
+
+    const char *hosts = scratch_write(
+        "hosts", "127.0.1.1 east.invalid\n10.9.0.2 west.invalid\n" WEST_HOST " west.invalid\n");
+    space_run(EAST(cluster)->space,
+              "mount --bind '%s' /etc/hosts && mount --bind '%s' /etc/host.conf", hosts,
+              scratch_write("host.conf", "multi on\nreorder off\n"));
+    EAST(cluster)->host = "east.invalid";
+    assert_check_says(cluster, 1, "this node listens on a loopback address");
+    EAST(cluster)->host = EAST_HOST;
+    WEST(cluster)->host = "west.invalid";
+    cluster->key_file = scratch_path("other.key");
+    assert_check_says(cluster, 1, "node west has a different key");
+    cluster->key_file = key;
     WEST(cluster)->host = WEST_HOST;
 
     drop_packets_over(1000);
