@@ -12,8 +12,6 @@ x-database: &database
   environment:
     POSTGRES_DB: shop
     POSTGRES_PASSWORD_FILE: /secrets/password
-  volumes:
-    - secrets:/secrets:ro
   depends_on: &secrets-made
     secrets:
       condition: service_completed_successfully
@@ -47,8 +45,18 @@ services:
     volumes:
       - secrets:/secrets
 
-  east-db: *database
-  west-db: *database
+  # A node's volume belongs to its database, so the two last equally long.
+  east-db:
+    <<: *database
+    volumes:
+      - secrets:/secrets:ro
+      - east-db:/var/lib/postgresql/data
+
+  west-db:
+    <<: *database
+    volumes:
+      - secrets:/secrets:ro
+      - west-db:/var/lib/postgresql/data
 
   east:
     <<: *node
@@ -89,4 +97,6 @@ services:
 volumes:
   secrets:
   east:
+  east-db:
   west:
+  west-db:
