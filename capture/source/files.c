@@ -229,9 +229,10 @@ struct wal_source *wal_files_open(const char *directory, const struct wal_identi
     if (code < 0) {
         g_free(files);
         fail(error, ERROR_OPERATOR,
-             "the kernel refuses io_uring, with which capture reads the WAL: %s; set the sysctl "
-             "kernel.io_uring_disabled to 0, and in a container allow the io_uring system calls in "
-             "its seccomp profile",
+             "the kernel refuses io_uring, with which capture reads the WAL: %s; set `log = "
+             "stream`, "
+             "or set the sysctl kernel.io_uring_disabled to 0, and in a container allow the "
+             "io_uring system calls in its seccomp profile",
              strerror(-code));
         return NULL;
     }
