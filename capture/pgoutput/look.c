@@ -27,21 +27,21 @@ static const char digest_sql[] =
 // clang-format on
 
 /* The catalogs, as of one snapshot. */
-struct survey {
+struct catalogs {
     struct publication *publication;
     GPtrArray *inventories;
     GPtrArray *tables; /* Those of them all, each once, by OID. */
 };
 
-static void clear_survey(struct survey *survey)
+static void clear_catalogs(struct catalogs *catalogs)
 {
-    publication_free(survey->publication);
-    g_clear_pointer(&survey->tables, g_ptr_array_unref);
-    g_clear_pointer(&survey->inventories, g_ptr_array_unref);
+    publication_free(catalogs->publication);
+    g_clear_pointer(&catalogs->tables, g_ptr_array_unref);
+    g_clear_pointer(&catalogs->inventories, g_ptr_array_unref);
 }
 
-typedef struct survey survey_handle;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(survey_handle, clear_survey)
+typedef struct catalogs catalogs_handle;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(catalogs_handle, clear_catalogs)
 
 static void free_inventory(void *inventory)
 {
@@ -55,45 +55,46 @@ static int compare_oids(const void *left, const void *right)
     return (one > other) - (one < other);
 }
 
-static bool take_survey(struct survey *survey, struct pg *pg, const struct capture_options *options,
-                        struct error *error)
+static bool read_catalogs(struct catalogs *catalogs, struct pg *pg,
+                          const struct capture_options *options, struct error *error)
 {
-    survey->inventories = g_ptr_array_new_with_free_func(free_inventory);
-    survey->tables = g_ptr_array_new();
-    survey->publication = publication_read(pg, options->plan, error);
-    if (survey->publication == NULL || !publication_check(survey->publication, error))
+    catalogs->inventories = g_ptr_array_new_with_free_func(free_inventory);
+    catalogs->tables = g_ptr_array_new();
+    catalogs->publication = publication_read(pg, options->plan, error);
+    if (catalogs->publication == NULL || !publication_check(catalogs->publication, error))
         return false;
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (size_t index = 0; index < options->selection_count; index++) {
         struct inventory *inventory = inventory_take(pg, options->selections[index], error);
         if (inventory == NULL)
             return false;
-        publication_adapt(survey->publication, inventory);
-        g_ptr_array_add(survey->inventories, inventory);
+        publication_adapt(catalogs->publication, inventory);
+        g_ptr_array_add(catalogs->inventories, inventory);
         for (unsigned at = 0; at < inventory->tables->len; at++) {
             struct source_table *source = inventory->tables->pdata[at];
             if (g_hash_table_add(seen, GUINT_TO_POINTER(source->oid)))
-                g_ptr_array_add(survey->tables, source);
+                g_ptr_array_add(catalogs->tables, source);
         }
     }
-    g_ptr_array_sort(survey->tables, compare_oids);
+    g_ptr_array_sort(catalogs->tables, compare_oids);
     return true;
 }
 
 /* ---- Mending ---- */
 
-static bool needs_mending(const struct survey *survey, const struct source_table *source)
+static bool needs_mending(const struct catalogs *catalogs, const struct source_table *source)
 {
-    return !source->identity_usable || publication_member(survey->publication, source->oid) == NULL;
+    return !source->identity_usable ||
+           publication_member(catalogs->publication, source->oid) == NULL;
 }
 
 /* The statement that takes the tables that are no longer selected out of our publication, or "". */
-static char *unpublish_sql(struct pg *pg, const struct survey *survey, struct error *error)
+static char *unpublish_sql(struct pg *pg, const struct catalogs *catalogs, struct error *error)
 {
-    const struct log_plan *plan = survey->publication->plan;
+    const struct log_plan *plan = catalogs->publication->plan;
     if (plan->publication_supplied)
         return g_strdup("");
-    g_autofree char *oids = source_tables_oids(survey->tables);
+    g_autofree char *oids = source_tables_oids(catalogs->tables);
     return pg_value(pg,
                     "SELECT format('ALTER PUBLICATION %I DROP TABLE %s', pubname,"
                     " string_agg('ONLY ' || prrelid::regclass, ', ')) FROM pg_publication p"
@@ -103,54 +104,55 @@ static char *unpublish_sql(struct pg *pg, const struct survey *survey, struct er
 }
 
 /* One table's failure does not hold up the others. The last is left in `*failure`. */
-static void mend_tables(struct pg *pg, const struct survey *survey, struct error *failure)
+static void mend_tables(struct pg *pg, const struct catalogs *catalogs, struct error *failure)
 {
     const struct database *database = pg_database(pg);
-    for (unsigned index = 0; index < survey->tables->len && !halt_raised(database->halt); index++) {
-        const struct source_table *source = survey->tables->pdata[index];
+    for (unsigned index = 0; index < catalogs->tables->len && !halt_raised(database->halt);
+         index++) {
+        const struct source_table *source = catalogs->tables->pdata[index];
         struct error ignored;
-        if (needs_mending(survey, source) &&
-            publication_check_table(survey->publication, source, &ignored) &&
+        if (needs_mending(catalogs, source) &&
+            publication_check_table(catalogs->publication, source, &ignored) &&
             identity_ensure_table(pg, database->state, source, database->node, failure) &&
-            publication_member(survey->publication, source->oid) == NULL &&
-            publication_add(pg, survey->publication, source, failure))
+            publication_member(catalogs->publication, source->oid) == NULL &&
+            publication_add(pg, catalogs->publication, source, failure))
             log_info("table_published", database->node, "added %s to the publication %s",
-                     source->label, survey->publication->plan->publication);
+                     source->label, catalogs->publication->plan->publication);
     }
 }
 
 /* ---- Looking ---- */
 
-static void judge(struct look *look, const struct survey *survey)
+static void judge(struct look *look, const struct catalogs *catalogs)
 {
     look->fault.kind = ERROR_NONE;
     look->needs_mending = false;
-    for (unsigned index = 0; index < survey->tables->len; index++) {
-        const struct source_table *source = survey->tables->pdata[index];
-        if (publication_check_table(survey->publication, source, &look->fault))
-            look->needs_mending |= needs_mending(survey, source);
+    for (unsigned index = 0; index < catalogs->tables->len; index++) {
+        const struct source_table *source = catalogs->tables->pdata[index];
+        if (publication_check_table(catalogs->publication, source, &look->fault))
+            look->needs_mending |= needs_mending(catalogs, source);
     }
     if (look->needs_mending && look->fault.kind == ERROR_NONE)
         look->fault = look->failure;
 }
 
 static bool look_closely(struct look *look, struct pg *pg, const struct capture_options *options,
-                         struct survey *survey, struct error *error)
+                         struct catalogs *catalogs, struct error *error)
 {
-    if (!take_survey(survey, pg, options, error))
+    if (!read_catalogs(catalogs, pg, options, error))
         return false;
-    GBytes *view = view_take(pg, survey->tables, survey->publication, error);
+    GBytes *view = view_take(pg, catalogs->tables, catalogs->publication, error);
     if (view == NULL)
         return false;
     g_bytes_unref(look->view);
     look->view = view;
-    judge(look, survey);
+    judge(look, catalogs);
     return true;
 }
 
-/* Fills the survey only if the catalogs have changed, or if `insist`. */
+/* Reads the catalogs only if they have changed, or if `insist`. */
 static bool look_once(struct look *look, struct pg *pg, const struct capture_options *options,
-                      bool insist, struct survey *survey, struct error *error)
+                      bool insist, struct catalogs *catalogs, struct error *error)
 {
     g_autofree char *snapshot =
         pg_value(pg, SQL_BEGIN_SNAPSHOT "; SELECT pg_current_snapshot()", NULL, error);
@@ -160,7 +162,7 @@ static bool look_once(struct look *look, struct pg *pg, const struct capture_opt
                                   ? g_strdup(look->digest)
                                   : pg_value(pg, digest_sql, NULL, error);
     if (digest == NULL || ((insist || g_strcmp0(digest, look->digest) != 0) &&
-                           !look_closely(look, pg, options, survey, error)))
+                           !look_closely(look, pg, options, catalogs, error)))
         return false;
     g_free(look->snapshot);
     g_free(look->digest);
@@ -172,24 +174,24 @@ static bool look_once(struct look *look, struct pg *pg, const struct capture_opt
 bool look_again(struct look *look, struct pg *pg, const struct capture_options *options, bool mend,
                 struct error *error)
 {
-    g_auto(survey_handle) survey = {0};
+    g_auto(catalogs_handle) catalogs = {0};
     /* A fault can also be mended by a grant, which the digest does not show. */
     bool insist = mend && (look->needs_mending || look->fault.kind != ERROR_NONE);
     if (!logical_check_not_synchronous(pg, error) ||
-        !look_once(look, pg, options, insist, &survey, error))
+        !look_once(look, pg, options, insist, &catalogs, error))
         return false;
-    if (survey.tables == NULL || !mend)
+    if (catalogs.tables == NULL || !mend)
         return true;
     /* Leaving them in costs only the decoding of their rows. */
     struct error ignored;
-    g_autofree char *unpublish = unpublish_sql(pg, &survey, &ignored);
+    g_autofree char *unpublish = unpublish_sql(pg, &catalogs, &ignored);
     if (unpublish != NULL && unpublish[0] != '\0')
         pg_run_briefly(pg, unpublish, &ignored);
     if (!look->needs_mending)
         return true;
     look->failure.kind = ERROR_NONE;
-    mend_tables(pg, &survey, &look->failure);
-    g_auto(survey_handle) mended = {0};
+    mend_tables(pg, &catalogs, &look->failure);
+    g_auto(catalogs_handle) mended = {0};
     return look_once(look, pg, options, true, &mended, error);
 }
 

@@ -245,7 +245,7 @@ static void check_switchback(const struct briefing *briefing)
              "the changes of node %s have not been kept, or node %s has been refreshed in part; "
              "use --merge secondary, or --discard",
              move->donor, move->heir);
-    if (course->handover.is_short_of_rows && move->kind != MOVE_MERGE_PRIMARY)
+    if (course->junction.is_short_of_rows && move->kind != MOVE_MERGE_PRIMARY)
         note(
             briefing, OBJECTIONS,
             "node %s took over with tables that were not complete, and this way takes from node %s "

@@ -218,15 +218,15 @@ static void tell_of_failover(const struct conductor *conductor, const struct leg
                              json_t *entry)
 {
     const struct course *course = &leg->course;
-    const struct handover *handover = &course->handover;
+    const struct junction *junction = &course->junction;
     json_object_set_new(entry, "last_commit",
-                        json_pack("{so so}", "position", report_position(handover->parting), "time",
-                                  report_time((int64_t)handover->parted_at)));
+                        json_pack("{so so}", "position", report_position(junction->parting), "time",
+                                  report_time((int64_t)junction->parted_at)));
     const char *time = member_text(json_object_get(entry, "last_commit"), "time");
     g_string_append_printf(conductor->text,
                            "The last commit of node %s that it has is at " LSN_FORMAT "%s%s. Any "
                            "later ones are stranded there.\n",
-                           course->home, LSN_PARTS(handover->parting),
+                           course->home, LSN_PARTS(junction->parting),
                            time[0] != '\0' ? ", of " : "", time);
     if (course_keeps_changes_for(course, course->home))
         g_string_append_printf(conductor->text,

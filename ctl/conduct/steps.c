@@ -332,8 +332,8 @@ static bool seal(const struct stepping *at, const json_t *marks, struct error *e
         if (outcome == NULL)
             return false;
         if (strcmp(node, at->move->heir) == 0)
-            course->move.handover =
-                (struct handover){.parting = member_position(marks, name),
+            course->move.junction =
+                (struct junction){.parting = member_position(marks, name),
                                   .opening = member_position(outcome, "opening")};
     }
     return true;
@@ -396,8 +396,8 @@ static bool cut(const struct stepping *at, struct error *error)
     json_auto_t *outcome = ask(at, at->move->heir, "cut", NULL, error);
     pass_on_notes(at, outcome);
     uint64_t parting = member_position(outcome, "parting");
-    course->move.handover =
-        (struct handover){parting != 0 ? parting : course->handover.opening,
+    course->move.junction =
+        (struct junction){parting != 0 ? parting : course->junction.opening,
                           member_count(outcome, "parted_at"),
                           parting != 0 ? member_count(outcome, "incarnation") : 0,
                           member_position(outcome, "opening"),

@@ -149,7 +149,7 @@ static bool give_list(const struct duty *duty, const struct backlog *backlog, st
 bool duty_read_backlog(const struct duty *duty, struct error *error)
 {
     const char *node = duty->site->node->name;
-    const struct handover *handover = &duty->course.handover;
+    const struct junction *junction = &duty->course.junction;
     struct source *source = node_source(duty->node);
     if (source == NULL)
         return fail(error, ERROR_OPERATOR, "node %s no longer has its send queue", node);
@@ -158,8 +158,8 @@ bool duty_read_backlog(const struct duty *duty, struct error *error)
         json_object_set_new(duty->outcome, "incomplete", json_string(lag.text));
     const struct backlog backlog = {
         g_hash_table_lookup(node_host(duty->node)->queues, SITE_SEND_QUEUE),
-        duty->subscription->selection, duty->course.source, handover->incarnation,
-        MAX(handover->parting, member_position(duty->request, "after"))};
+        duty->subscription->selection, duty->course.source, junction->incarnation,
+        MAX(junction->parting, member_position(duty->request, "after"))};
     return (member_flag(duty->request, "sql") ? give_script(duty, &backlog, error)
                                               : give_list(duty, &backlog, error)) ||
            fail_within(error, "node %s", node);

@@ -48,7 +48,7 @@ bool duty_seal(const struct duty *duty, struct error *error);
 /* For a failover's heir: until all that it has received is applied. */
 bool duty_empty(const struct duty *duty, struct error *error);
 
-/* And then: moves the sequences, and gives the members of struct handover, and "notes". */
+/* And then: moves the sequences, and gives the members of struct junction, and "notes". */
 bool duty_cut(const struct duty *duty, struct error *error);
 
 /* Not a duty, but a part of that one and of a merge. It gives "notes". */

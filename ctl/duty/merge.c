@@ -1,4 +1,4 @@
-/* The secondary's side of a merge. ctl/node/provider/handover.c has the primary's. */
+/* The secondary's side of a merge. ctl/node/provider/move.c has the primary's. */
 #include "apply/conflict/integrity.h"
 #include "apply/conflict/merger.h"
 #include "apply/session.h"
@@ -49,10 +49,10 @@ static bool take_bytes(void *context, struct slice bytes, struct error *error)
 static bool pour(const struct duty *duty, struct pg *pg, struct surveyor *surveyor,
                  bool only_judges, struct error *error)
 {
-    const struct handover *handover = &duty->course.handover;
+    const struct junction *junction = &duty->course.junction;
     uint64_t merged = 0;
     g_autoptr(merger_handle) merger =
-        merger_new(&(struct merger_options){pg, &duty->key, surveyor->source, handover->first_xid,
+        merger_new(&(struct merger_options){pg, &duty->key, surveyor->source, junction->first_xid,
                                             only_judges},
                    error);
     if (merger == NULL || !moves_read_merged(pg, &duty->key, &merged, error))
@@ -60,8 +60,8 @@ static bool pour(const struct duty *duty, struct pg *pg, struct surveyor *survey
     struct intake intake = {.merger = merger};
     bool is_poured =
         image_request(surveyor, LOAD_BACKLOG,
-                      json_pack("{so sI}", "after", report_position(MAX(merged, handover->parting)),
-                                "incarnation", (json_int_t)handover->incarnation),
+                      json_pack("{so sI}", "after", report_position(MAX(merged, junction->parting)),
+                                "incarnation", (json_int_t)junction->incarnation),
                       error) &&
         surveyor_pour(surveyor, take_bytes, &intake, error);
     surveyor_cancel(surveyor);

@@ -164,7 +164,7 @@ static void turn(struct course *course)
     bool returns = !move_is_failover(move->kind) && is_named(course->home, move->heir);
     g_strlcpy(course->home, returns ? "" : move->donor, sizeof course->home);
     g_strlcpy(course->source, move->heir, sizeof course->source);
-    course->handover = move->handover;
+    course->junction = move->junction;
     course->is_for_good = move->kind == MOVE_FAILOVER_FOR_GOOD;
     course->turned_by = move->ticket;
     course->term += move_is_failover(move->kind) ? 2 : 1;

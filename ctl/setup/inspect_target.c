@@ -78,30 +78,35 @@ static bool is_moving_in(const struct subscription_config *subscription,
     return member != NULL && (member->ticket != 0 || subscription->course.move.kind != MOVE_NONE);
 }
 
-static GArray *list_feeds(const struct inspection *inspection, const struct inspected_site *at)
+static GArray *list_tributaries(const struct inspection *inspection,
+                                const struct inspected_site *at)
 {
-    GArray *feeds = g_array_new(FALSE, FALSE, sizeof(struct feed));
+    GArray *tributaries = g_array_new(FALSE, FALSE, sizeof(struct tributary));
     const GPtrArray *subscriptions = at->site->config->subscriptions;
     for (unsigned index = 0; index < subscriptions->len; index++) {
         for (unsigned place = 0; place < inspection->sites->len; place++) {
-            struct feed feed = {subscriptions->pdata[index], inspection->sites->pdata[place], NULL};
-            feed.inventory = g_hash_table_lookup(feed.source->inventories, feed.subscription);
-            if (feed.inventory != NULL && feed.subscription->lead == NULL &&
-                feed.source->pg != NULL && !is_moving_in(feed.subscription, at) &&
-                subscription_has_target(feed.subscription, at->site->node))
-                g_array_append_val(feeds, feed);
+            struct tributary tributary = {subscriptions->pdata[index],
+                                          inspection->sites->pdata[place], NULL};
+            tributary.inventory =
+                g_hash_table_lookup(tributary.source->inventories, tributary.subscription);
+            if (tributary.inventory != NULL && tributary.subscription->lead == NULL &&
+                tributary.source->pg != NULL && !is_moving_in(tributary.subscription, at) &&
+                subscription_has_target(tributary.subscription, at->site->node))
+                g_array_append_val(tributaries, tributary);
         }
     }
-    return feeds;
+    return tributaries;
 }
 
 /* Clones share a system identifier and their OIDs, but not the moment that they started. */
-static bool require_apart(const struct inspected_site *at, const GArray *feeds, struct error *error)
+static bool require_apart(const struct inspected_site *at, const GArray *tributaries,
+                          struct error *error)
 {
     static const char sql[] =
         "SELECT extract(epoch FROM pg_postmaster_start_time()) || current_database()";
-    for (unsigned index = 0; index < feeds->len; index++) {
-        const struct inspected_site *source = g_array_index(feeds, struct feed, index).source;
+    for (unsigned index = 0; index < tributaries->len; index++) {
+        const struct inspected_site *source =
+            g_array_index(tributaries, struct tributary, index).source;
         if (source == at)
             continue;
         g_autofree char *ours = pg_value(at->pg, sql, NULL, error);
@@ -119,9 +124,9 @@ static bool require_apart(const struct inspected_site *at, const GArray *feeds, 
     return true;
 }
 
-/* A feed, and what is gathered of its tables. */
+/* A tributary, and what is gathered of its tables. */
 struct intake {
-    const struct feed *feed;
+    const struct tributary *tributary;
     GHashTable *settled;
     GPtrArray *to_copy;
     GString *awaited_oids;
@@ -134,7 +139,7 @@ static bool note_table(const struct target *target, struct intake *intake,
                        struct error *error)
 {
     const struct destination *destination = destination_of(source);
-    enum first_load load = intake->feed->subscription->load;
+    enum first_load load = intake->tributary->subscription->load;
     if (!destination_only_grows(destination) && !binding_finds_by_index(binding))
         g_ptr_array_add(intake->unindexed, g_strdup(binding->target_label));
     if (binding->overwrites && binding_has_hand_overs(binding))
@@ -166,7 +171,7 @@ static bool note_table(const struct target *target, struct intake *intake,
 /* Returns whether Tailrace will mend it. */
 static bool note_misfit(struct intake *intake, const struct source_table *source, enum fit fit)
 {
-    const struct subscription_config *subscription = intake->feed->subscription;
+    const struct subscription_config *subscription = intake->tributary->subscription;
     const struct table *table = source->projection->table;
     bool creates = mappings_keep_shape(&subscription->mappings, &table->shape) &&
                    (subscription->ddl == DDL_APPLY || g_hash_table_size(intake->settled) == 0);
@@ -180,14 +185,15 @@ static bool note_misfit(struct intake *intake, const struct source_table *source
 
 static void note_following(const struct target *target, const struct intake *intake)
 {
-    const struct subscription_config *subscription = intake->feed->subscription;
+    const struct subscription_config *subscription = intake->tributary->subscription;
     struct error fault;
-    g_autofree char *program =
-        intake->missing > 0
-            ? dump_find_program(intake->feed->source->pg, subscription->source->pg_dump, &fault)
-            : NULL;
+    g_autofree char *program = intake->missing > 0
+                                   ? dump_find_program(intake->tributary->source->pg,
+                                                       subscription->source->pg_dump, &fault)
+                                   : NULL;
     if (intake->missing > 0 && program == NULL)
-        inspection_add(target->inspection, FINDING_PROBLEM, intake->feed->source, "%s", fault.text);
+        inspection_add(target->inspection, FINDING_PROBLEM, intake->tributary->source, "%s",
+                       fault.text);
     if (intake->missing > 0)
         inspection_add(target->inspection, FINDING_CHANGE, target->at,
                        "create %u table%s of subscription %s, with all that %s", intake->missing,
@@ -211,7 +217,7 @@ static bool inspect_table(struct target *target, struct intake *intake,
                           const struct source_table *source, struct error *error)
 {
     struct pg *pg = target->at->pg;
-    const struct subscription_config *subscription = intake->feed->subscription;
+    const struct subscription_config *subscription = intake->tributary->subscription;
     const struct progress_key key = {target->at->site->config->cluster, subscription->name};
     struct table *table = source->projection->table;
     g_autoptr(binding_handle) binding = NULL;
@@ -258,46 +264,50 @@ static bool inspect_foreign_keys(const struct target *target, const char *oids, 
     return keys != NULL;
 }
 
-static bool inspect_feed(struct target *target, const struct feed *feed, struct error *error)
+static bool inspect_tributary(struct target *target, const struct tributary *tributary,
+                              struct error *error)
 {
     g_autofree char *warning = NULL;
-    if (!conversion_check(target->at->pg, pg_identity(feed->source->pg)->encoding, &warning, error))
+    if (!conversion_check(target->at->pg, pg_identity(tributary->source->pg)->encoding, &warning,
+                          error))
         return false;
     if (warning != NULL)
         inspection_add(target->inspection, FINDING_WARNING, target->at, "%s", warning);
     g_autoptr(GHashTable) settled =
-        settled_tables(target->at, feed->subscription, target->has_schema, error);
+        settled_tables(target->at, tributary->subscription, target->has_schema, error);
     if (settled == NULL)
         return false;
     g_autoptr(GString) awaited = g_string_new("{0");
     g_autoptr(GPtrArray) unindexed = g_ptr_array_new_with_free_func(g_free);
-    struct planned_load load = {feed->subscription, feed->source, target->at, g_ptr_array_new()};
+    struct planned_load load = {tributary->subscription, tributary->source, target->at,
+                                g_ptr_array_new()};
     g_array_append_val(target->inspection->loads, load);
-    struct intake intake = {feed, settled, load.tables, awaited, unindexed, 0};
-    for (unsigned index = 0; index < feed->inventory->tables->len; index++) {
-        const struct source_table *source = feed->inventory->tables->pdata[index];
+    struct intake intake = {tributary, settled, load.tables, awaited, unindexed, 0};
+    for (unsigned index = 0; index < tributary->inventory->tables->len; index++) {
+        const struct source_table *source = tributary->inventory->tables->pdata[index];
         const struct settled *stored = g_hash_table_lookup(settled, source->label);
         if (source->projection != NULL && !g_hash_table_contains(target->contested, source) &&
             (stored == NULL || !stored->is_halted) &&
             !inspect_table(target, &intake, source, error))
             return false;
     }
-    occupied_compare(target->occupied, feed->source->pg, feed->inventory);
+    occupied_compare(target->occupied, tributary->source->pg, tributary->inventory);
     warn_of_scans(target, unindexed);
     note_following(target, &intake);
-    return feed->subscription->load != FIRST_LOAD_MANUAL ||
+    return tributary->subscription->load != FIRST_LOAD_MANUAL ||
            inspect_foreign_keys(target, g_string_append_c(awaited, '}')->str, error);
 }
 
-static bool inspect_feeds(struct inspection *inspection, struct inspected_site *at,
-                          const GArray *feeds, bool has_schema, struct error *error)
+static bool inspect_tributaries(struct inspection *inspection, struct inspected_site *at,
+                                const GArray *tributaries, bool has_schema, struct error *error)
 {
-    g_autoptr(GHashTable) contested = overlap_inspect(inspection, at, feeds);
+    g_autoptr(GHashTable) contested = overlap_inspect(inspection, at, tributaries);
     g_autoptr(GHashTable) refusals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(occupied_handle) occupied = occupied_new(at);
     struct target target = {inspection, at, has_schema, contested, refusals, occupied};
-    for (unsigned index = 0; index < feeds->len; index++) {
-        if (!inspect_feed(&target, &g_array_index(feeds, struct feed, index), error))
+    for (unsigned index = 0; index < tributaries->len; index++) {
+        if (!inspect_tributary(&target, &g_array_index(tributaries, struct tributary, index),
+                               error))
             return false;
     }
     return occupied_report(occupied, inspection, error);
@@ -305,7 +315,7 @@ static bool inspect_feeds(struct inspection *inspection, struct inspected_site *
 
 bool inspect_target(struct inspection *inspection, struct inspected_site *at, struct error *error)
 {
-    g_autoptr(GArray) feeds = list_feeds(inspection, at);
+    g_autoptr(GArray) tributaries = list_tributaries(inspection, at);
     g_autofree char *standby = pg_value(at->pg, "SELECT pg_is_in_recovery()", NULL, error);
     if (standby == NULL)
         return false;
@@ -315,7 +325,7 @@ bool inspect_target(struct inspection *inspection, struct inspected_site *at, st
             "the target is a standby, which takes no writes; point `database` at a primary");
     bool has_schema = false;
     bool is_source = site_is_source(at->site);
-    if (!require_apart(at, feeds, error) ||
+    if (!require_apart(at, tributaries, error) ||
         (!is_source && !inspect_standbys(inspection, at, false, error)) ||
         !side_effects_on_target(inspection, at, error) ||
         !inspect_control_schema(inspection, at, &has_schema, error))
@@ -325,5 +335,5 @@ bool inspect_target(struct inspection *inspection, struct inspected_site *at, st
             return false;
         inspection_add(inspection, FINDING_PROBLEM, at, "%s", error->text);
     }
-    return inspect_feeds(inspection, at, feeds, has_schema, error);
+    return inspect_tributaries(inspection, at, tributaries, has_schema, error);
 }

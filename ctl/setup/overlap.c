@@ -1,7 +1,7 @@
 #include "ctl/setup/overlap.h"
 
 struct claimant {
-    const struct feed *feed;
+    const struct tributary *tributary;
     const struct source_table *source;
 };
 
@@ -27,29 +27,29 @@ static void claim(struct overlap *overlap, struct claimant ours, GHashTable *rep
             continue;
         g_hash_table_add(overlap->contested, (void *)ours.source);
         g_hash_table_add(overlap->contested, (void *)theirs.source);
-        if (!g_hash_table_add(reported, (void *)theirs.feed))
+        if (!g_hash_table_add(reported, (void *)theirs.tributary))
             return;
-        bool same = theirs.feed == ours.feed;
+        bool same = theirs.tributary == ours.tributary;
         inspection_add(
             overlap->inspection, FINDING_PROBLEM, overlap->at,
             "%s %s and %s would both write %s, and a table can have only one, unless each "
             "has a `filter` of its own and `shared = yes`; exclude all the tables that "
             "they share from one of them",
             same ? "tables" : "subscriptions",
-            same ? theirs.source->label : theirs.feed->subscription->name,
-            same ? ours.source->label : ours.feed->subscription->name, label);
+            same ? theirs.source->label : theirs.tributary->subscription->name,
+            same ? ours.source->label : ours.tributary->subscription->name, label);
         return;
     }
     g_array_append_val(claimants, ours);
 }
 
-static void claim_tables(struct overlap *overlap, const struct feed *feed)
+static void claim_tables(struct overlap *overlap, const struct tributary *tributary)
 {
     g_autoptr(GHashTable) reported = g_hash_table_new(NULL, NULL);
-    for (unsigned index = 0; index < feed->inventory->tables->len; index++) {
-        const struct source_table *source = feed->inventory->tables->pdata[index];
+    for (unsigned index = 0; index < tributary->inventory->tables->len; index++) {
+        const struct source_table *source = tributary->inventory->tables->pdata[index];
         if (source->projection != NULL && destination_of(source)->kind != DESTINATION_PROCEDURE)
-            claim(overlap, (struct claimant){feed, source}, reported);
+            claim(overlap, (struct claimant){tributary, source}, reported);
     }
 }
 
@@ -64,27 +64,27 @@ static void inspect_echoes(const struct overlap *overlap,
         if (claimants == NULL || source->projection == NULL)
             continue;
         struct claimant first = g_array_index(claimants, struct claimant, 0);
-        const struct node_config *origin = first.feed->subscription->source;
+        const struct node_config *origin = first.tributary->subscription->source;
         g_autofree char *label = qualified_name_text(destination_of(source)->name);
         if (subscription_has_target(subscription, origin) &&
             strcmp(label, first.source->label) != 0)
             inspection_add(overlap->inspection, FINDING_PROBLEM, overlap->at,
                            "subscription %s would not pass on what subscription %s writes to %s, "
                            "since nothing is sent back to node %s; have it take %s there instead",
-                           subscription->name, first.feed->subscription->name, source->label,
+                           subscription->name, first.tributary->subscription->name, source->label,
                            origin->name, first.source->label);
     }
 }
 
 GHashTable *overlap_inspect(struct inspection *inspection, const struct inspected_site *at,
-                            const GArray *feeds)
+                            const GArray *tributaries)
 {
     g_autoptr(GHashTable) writers =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
     struct overlap overlap = {inspection, at, writers, g_hash_table_new(NULL, NULL)};
     const GPtrArray *subscriptions = at->site->config->subscriptions;
-    for (unsigned index = 0; index < feeds->len; index++)
-        claim_tables(&overlap, &g_array_index(feeds, struct feed, index));
+    for (unsigned index = 0; index < tributaries->len; index++)
+        claim_tables(&overlap, &g_array_index(tributaries, struct tributary, index));
     for (unsigned index = 0; index < subscriptions->len; index++)
         inspect_echoes(&overlap, subscriptions->pdata[index]);
     return overlap.contested;

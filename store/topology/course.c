@@ -37,12 +37,13 @@ const struct member *course_member(const struct course *course, const char *node
 
 /* ---- As JSON ---- */
 
-static json_t *encode_handover(const struct handover *handover)
+/* It is stored under "handover". */
+static json_t *encode_junction(const struct junction *junction)
 {
-    return json_pack("[I I I I I b]", (json_int_t)handover->parting,
-                     (json_int_t)handover->parted_at, (json_int_t)handover->incarnation,
-                     (json_int_t)handover->opening, (json_int_t)handover->first_xid,
-                     handover->is_short_of_rows);
+    return json_pack("[I I I I I b]", (json_int_t)junction->parting,
+                     (json_int_t)junction->parted_at, (json_int_t)junction->incarnation,
+                     (json_int_t)junction->opening, (json_int_t)junction->first_xid,
+                     junction->is_short_of_rows);
 }
 
 json_t *course_encode(const struct course *course)
@@ -58,10 +59,10 @@ json_t *course_encode(const struct course *course)
     return json_pack("{sI sI sI ss ss so so s[s s b b b I s s o] so*}", "term",
                      (json_int_t)course->term, "turned_by", (json_int_t)course->turned_by, "serial",
                      (json_int_t)course->serial, "source", course->source, "home", course->home,
-                     "handover", encode_handover(&course->handover), "members", members, "move",
+                     "handover", encode_junction(&course->junction), "members", members, "move",
                      kind_names[move->kind], step_names[move->step], move->is_undone,
                      move->has_hooks_run, move->was_heir_forgotten, (json_int_t)move->ticket,
-                     move->donor, move->heir, encode_handover(&move->handover), "for_good",
+                     move->donor, move->heir, encode_junction(&move->junction), "for_good",
                      course->is_for_good ? json_true() : NULL);
 }
 
@@ -108,14 +109,14 @@ static bool copy_name(const json_t *text, char name[COURSE_NAME_SIZE])
            g_strlcpy(name, json_string_value(text), COURSE_NAME_SIZE) < COURSE_NAME_SIZE;
 }
 
-static void decode_handover(struct decoding parts, struct handover *handover)
+static void decode_junction(struct decoding parts, struct junction *junction)
 {
-    handover->parting = take_number(&parts);
-    handover->parted_at = take_number(&parts);
-    handover->incarnation = take_number(&parts);
-    handover->opening = take_number(&parts);
-    handover->first_xid = take_number(&parts);
-    handover->is_short_of_rows = take_flag(&parts);
+    junction->parting = take_number(&parts);
+    junction->parted_at = take_number(&parts);
+    junction->incarnation = take_number(&parts);
+    junction->opening = take_number(&parts);
+    junction->first_xid = take_number(&parts);
+    junction->is_short_of_rows = take_flag(&parts);
 }
 
 static void decode_member(struct decoding parts, struct member *member)
@@ -137,7 +138,7 @@ static void decode_move(struct decoding parts, struct move *move)
     move->was_heir_forgotten = take_flag(&parts);
     move->ticket = take_number(&parts);
     bool is_named = copy_name(take(&parts), move->donor) && copy_name(take(&parts), move->heir);
-    decode_handover((struct decoding){take(&parts), 0, parts.failed}, &move->handover);
+    decode_junction((struct decoding){take(&parts), 0, parts.failed}, &move->junction);
     *parts.failed |= !is_named;
 }
 
@@ -153,8 +154,8 @@ bool course_decode(const json_t *encoded, struct course *course)
     bool failed = json_array_size(members) > COURSE_MEMBER_LIMIT ||
                   !copy_name(json_object_get(encoded, "source"), course->source) ||
                   !copy_name(json_object_get(encoded, "home"), course->home);
-    decode_handover((struct decoding){json_object_get(encoded, "handover"), 0, &failed},
-                    &course->handover);
+    decode_junction((struct decoding){json_object_get(encoded, "handover"), 0, &failed},
+                    &course->junction);
     for (unsigned index = 0; index < course->member_count; index++)
         decode_member((struct decoding){json_array_get(members, index), 0, &failed},
                       &course->members[index]);

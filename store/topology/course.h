@@ -78,7 +78,7 @@ enum move_step {
 };
 
 /* Where one node's log stops counting, and another's begins. */
-struct handover {
+struct junction {
     uint64_t parting;      /* In the donor's: the heir has all up to here. */
     uint64_t parted_at;    /* The time of the last commit there, or 0. */
     uint64_t incarnation;  /* Of the donor's stream. */
@@ -96,7 +96,7 @@ struct move {
     uint64_t ticket; /* The time of its command. Subscriptions that move together share it. */
     char donor[COURSE_NAME_SIZE]; /* The source as it began. */
     char heir[COURSE_NAME_SIZE];
-    struct handover handover; /* As far as it is known. */
+    struct junction junction; /* As far as it is known. */
 };
 
 struct course {
@@ -105,7 +105,7 @@ struct course {
     uint64_t turned_by; /* The ticket of the move that began the term. */
     char source[COURSE_NAME_SIZE];
     char home[COURSE_NAME_SIZE]; /* Where a switchback goes, or "". */
-    struct handover handover;    /* To the source. */
+    struct junction junction;    /* To the source. */
     bool is_for_good;            /* That was a failover to a node that cannot capture. */
     struct member members[COURSE_MEMBER_LIMIT];
     unsigned member_count;

@@ -150,7 +150,7 @@ static enum answer ask_node(struct publisher *publisher, const struct node_confi
         member_count(report, "term") < course->term)
         return ANSWER_NOT_YET;
     json_t *agenda = json_object_get(report, "agenda");
-    if (agenda == NULL || member_position(report, "position") < course->handover.parting)
+    if (agenda == NULL || member_position(report, "position") < course->junction.parting)
         return ANSWER_NOTHING;
     json_object_update(publisher->standing.agenda, agenda);
     return ANSWER_WHOLE;

@@ -5,7 +5,7 @@
 #include "capture/capture.h"
 #include "ctl/node/post/post.h"
 #include "ctl/node/publisher/agenda.h"
-#include "ctl/node/publisher/feed.h"
+#include "ctl/node/publisher/inlet.h"
 #include "ctl/node/publisher/publisher.h"
 #include "ctl/node/publisher/standing.h"
 #include "ctl/node/trail.h"
@@ -35,7 +35,7 @@ struct publisher {
 
     struct queue *queue; /* These two are NULL where it has nothing to publish. */
     struct cursor *cursor;
-    struct feed *feed; /* NULL unless the node captures for it. */
+    struct inlet *inlet; /* NULL unless the node captures for it. */
 
     struct circumstances circumstances;
     struct standing standing;
@@ -61,7 +61,7 @@ bool publisher_store(struct publisher *publisher, bool is_busy, struct error *er
 /* Lets the queues forget what is published, as far as the mirrors know that it is. */
 void publisher_release(struct publisher *publisher);
 
-/* Has the feed go on from the anchor. It fails only if the halt is raised. */
+/* Has the inlet go on from the anchor. It fails only if the halt is raised. */
 bool publisher_order_feed(struct publisher *publisher, struct error *error);
 
 /* For changes that are lost: a snapshot, or else a problem. NULL is for all tables. */

@@ -52,7 +52,7 @@ void publisher_release(struct publisher *publisher)
                                             counter_read(&publisher->position));
     cursor_release(publisher->cursor, position);
     if (publisher->standing.phase == PUBLISHER_FLOWING)
-        receiver_release(feed_receiver(publisher->feed), position);
+        receiver_release(inlet_receiver(publisher->inlet), position);
 }
 
 bool publisher_order_feed(struct publisher *publisher, struct error *error)
@@ -62,14 +62,14 @@ bool publisher_order_feed(struct publisher *publisher, struct error *error)
     /* What was released may be of another log. */
     if (publisher->needs_refill)
         cursor_release(publisher->cursor, 0);
-    feed_order(publisher->feed,
-               &(struct receiver_order){.incarnation = standing->incarnation,
-                                        .anchor = standing->anchor,
-                                        .refill = publisher->needs_refill},
-               standing->whole_from);
+    inlet_order(publisher->inlet,
+                &(struct receiver_order){.incarnation = standing->incarnation,
+                                         .anchor = standing->anchor,
+                                         .refill = publisher->needs_refill},
+                standing->whole_from);
     publisher->needs_refill = false;
     for (waker_arm(publisher->waker);
-         !receiver_has_started(feed_receiver(publisher->feed)) && !halt_raised(halt);
+         !receiver_has_started(inlet_receiver(publisher->inlet)) && !halt_raised(halt);
          waker_arm(publisher->waker))
         halt_sleep(halt, publisher->waker, clock_now() + ORDER_PAUSE);
     return !halt_raised(halt) || fail(error, ERROR_UNAVAILABLE, "stopping");
@@ -220,8 +220,8 @@ static bool find_circumstances(struct publisher *publisher, struct error *error)
         .is_source = is_source,
         .is_stranded = !is_source && member != NULL && member->membership != MEMBER_FOLLOWS,
         .term = course.term,
-        .opening = course.is_for_good ? 0 : course.handover.opening,
-        .parting = course.handover.parting,
+        .opening = course.is_for_good ? 0 : course.junction.opening,
+        .parting = course.junction.parting,
         .incarnation = stream.incarnation,
         .definition = XXH3_64bits(definition, strlen(definition)),
         .is_stream_new =
@@ -245,8 +245,8 @@ static bool open_queue(struct publisher *publisher, struct error *error)
         return false;
     publisher->cursor = queue_cursor(publisher->queue, "sink", publisher->waker);
     if (is_fed)
-        publisher->feed = feed_new(host, source, publisher->publication->flow, publisher->queue,
-                                   publisher->waker);
+        publisher->inlet = inlet_new(host, source, publisher->publication->flow, publisher->queue,
+                                     publisher->waker);
     return true;
 }
 
@@ -304,8 +304,8 @@ void publisher_start(struct publisher *publisher)
 {
     if (publisher->queue != NULL)
         queue_start(publisher->queue);
-    if (publisher->feed != NULL)
-        feed_start(publisher->feed);
+    if (publisher->inlet != NULL)
+        inlet_start(publisher->inlet);
     atomic_store(&publisher->is_resting, false);
     thread_start(&publisher->thread, "publisher", run, publisher);
 }
@@ -328,7 +328,7 @@ void publisher_stop(struct publisher *publisher)
 void publisher_free(void *publisher)
 {
     struct publisher *self = publisher;
-    feed_free(self->feed);
+    inlet_free(self->inlet);
     queue_close(self->queue);
     standing_clear(&self->standing);
     for (size_t index = 0; index < TROUBLE_COUNT; index++)
@@ -366,7 +366,7 @@ static const char *find_state(struct publisher *publisher, const char *shown, bo
 /* A move asks often while it waits for the queue to be on disk. */
 static void report_work(struct publisher *publisher, json_t *report, json_t *problems)
 {
-    bool is_cut_off = publisher->feed != NULL && feed_report(publisher->feed, report, problems);
+    bool is_cut_off = publisher->inlet != NULL && inlet_report(publisher->inlet, report, problems);
     for (size_t index = 0; index < TROUBLE_COUNT; index++) {
         struct error problem;
         /* A table's fault stops both its snapshot and its identity. */

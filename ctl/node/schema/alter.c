@@ -47,9 +47,9 @@ static bool fit_outline(const struct clerk *clerk, bool of_tables, bool *has_act
         outline != NULL ? roster_read(clerk->pg, clerk->key, keys->str, error) : NULL;
     if (bases == NULL)
         return false;
-    g_auto(sitting_handle) sitting;
-    sitting_start(&sitting, clerk, counter_read(&tailor->options.stream->position), false);
-    sitting.fitting.statements = outline->statements;
+    g_auto(booking_handle) booking;
+    booking_start(&booking, clerk, counter_read(&tailor->options.stream->position), false);
+    booking.fitting.statements = outline->statements;
     json_object_foreach(outline->facts, key, object)
     {
         struct revision *revision =
@@ -58,13 +58,13 @@ static bool fit_outline(const struct clerk *clerk, bool of_tables, bool *has_act
                 : patch_to_loosen(key, json_object_get(bases, key), object, of_tables);
         if (revision != NULL)
             revision->is_dry = clerk->subscription->ddl == DDL_STOP;
-        sitting_admit(&sitting, revision);
+        booking_admit(&booking, revision);
     }
-    if (!sitting_run(&sitting, error))
+    if (!booking_run(&booking, error))
         return false;
     tailor->loosened = of_tables ? outline->digest : tailor->loosened;
     tailor->has_exact_log = outline->has_exact_log;
-    *has_acted = sitting.fitting.statement_count > 0;
+    *has_acted = booking.fitting.statement_count > 0;
     return true;
 }
 
@@ -131,10 +131,10 @@ static bool settle_image(const struct clerk *clerk, const struct apply_outcome *
     return true;
 }
 
-static bool plan(struct sitting *sitting, json_t *alterations, bool *lacks_type,
+static bool plan(struct booking *booking, json_t *alterations, bool *lacks_type,
                  struct error *error)
 {
-    struct fitting *fitting = &sitting->fitting;
+    struct fitting *fitting = &booking->fitting;
     g_ptr_array_set_size(fitting->revisions, 0);
     if (!patches_from_log(fitting, alterations, lacks_type, error))
         return false;
@@ -142,17 +142,17 @@ static bool plan(struct sitting *sitting, json_t *alterations, bool *lacks_type,
     g_autofree struct revision **revisions =
         (struct revision **)g_ptr_array_steal(fitting->revisions, &count);
     for (gsize index = 0; index < count; index++) {
-        revisions[index]->is_dry = sitting->clerk->subscription->ddl == DDL_STOP;
-        mason_cancel(sitting->clerk->tailor->mason, revisions[index]->key);
-        sitting_admit(sitting, revisions[index]);
+        revisions[index]->is_dry = booking->clerk->subscription->ddl == DDL_STOP;
+        mason_cancel(booking->clerk->tailor->mason, revisions[index]->key);
+        booking_admit(booking, revisions[index]);
     }
     return true;
 }
 
 /* A label's new name holds for every table, or for none. */
-static bool have_types_held(const struct sitting *sitting, json_t *alterations)
+static bool have_types_held(const struct booking *booking, json_t *alterations)
 {
-    const GPtrArray *revisions = sitting->fitting.revisions;
+    const GPtrArray *revisions = booking->fitting.revisions;
     unsigned count = 0;
     const char *key = NULL;
     json_t *entry = NULL;
@@ -172,11 +172,11 @@ static void excuse(struct verdicts *verdicts, enum change_kind kind, const char 
 }
 
 /* A filter goes by the table's name, so under another it may have another. */
-static void judge(const struct sitting *sitting, json_t *alterations, struct verdicts *verdicts)
+static void judge(const struct booking *booking, json_t *alterations, struct verdicts *verdicts)
 {
-    const struct clerk *clerk = sitting->clerk;
-    const GPtrArray *revisions = sitting->fitting.revisions;
-    bool types_held = have_types_held(sitting, alterations);
+    const struct clerk *clerk = booking->clerk;
+    const GPtrArray *revisions = booking->fitting.revisions;
+    bool types_held = have_types_held(booking, alterations);
     for (unsigned index = 0; index < revisions->len; index++) {
         const struct revision *revision = revisions->pdata[index];
         const json_t *entry = json_object_get(alterations, revision->key);
@@ -205,21 +205,21 @@ static void judge(const struct sitting *sitting, json_t *alterations, struct ver
 static bool make_alterations(const struct clerk *clerk, uint64_t position, json_t *alterations,
                              struct verdicts *verdicts, struct error *error)
 {
-    g_auto(sitting_handle) sitting;
+    g_auto(booking_handle) booking;
     bool lacks_type = false;
     bool has_acted = false;
-    sitting_start(&sitting, clerk, position, true);
-    if (!plan(&sitting, alterations, &lacks_type, error))
+    booking_start(&booking, clerk, position, true);
+    if (!plan(&booking, alterations, &lacks_type, error))
         return false;
     /* Without the type the table is reloaded, which is no reason to wait for the source. */
     bool is_sound = !lacks_type || fit_outline(clerk, false, &has_acted, error) ||
                     PQtransactionStatus(pg_connection(clerk->pg)) == PQTRANS_IDLE;
     if (lacks_type)
         surveyor_cancel(clerk->surveyor);
-    if (!is_sound || (has_acted && !plan(&sitting, alterations, &lacks_type, error)) ||
-        !sitting_run(&sitting, error))
+    if (!is_sound || (has_acted && !plan(&booking, alterations, &lacks_type, error)) ||
+        !booking_run(&booking, error))
         return false;
-    judge(&sitting, alterations, verdicts);
+    judge(&booking, alterations, verdicts);
     return true;
 }
 

@@ -88,9 +88,9 @@ static json_t *read_index(const struct clerk *clerk, struct error *error)
 }
 
 /* Sets `*is_partial` if the operator has stopped some table that needs a revision. */
-static bool plan(struct sitting *sitting, bool *is_partial, struct error *error)
+static bool plan(struct booking *booking, bool *is_partial, struct error *error)
 {
-    const struct clerk *clerk = sitting->clerk;
+    const struct clerk *clerk = booking->clerk;
     const struct image *image = clerk->tailor->image;
     json_auto_t *index = read_index(clerk, error);
     json_auto_t *keys = json_copy(image->facts);
@@ -111,13 +111,13 @@ static bool plan(struct sitting *sitting, bool *is_partial, struct error *error)
     json_object_foreach(bases != NULL ? keys : NULL, key, value)
     {
         *is_partial |=
-            !sitting_admit(sitting, revise(clerk->tailor, key, json_object_get(bases, key),
+            !booking_admit(booking, revise(clerk->tailor, key, json_object_get(bases, key),
                                            json_object_get(index, key)));
     }
-    sitting->fitting.facts = image->facts;
-    sitting->fitting.statements = image->statements;
-    sitting->fitting.fault = image->fault;
-    sitting->fitting.only_creates =
+    booking->fitting.facts = image->facts;
+    booking->fitting.statements = image->statements;
+    booking->fitting.fault = image->fault;
+    booking->fitting.only_creates =
         clerk->subscription->ddl != DDL_APPLY && !atomic_load(&clerk->tailor->has_begun);
     return bases != NULL;
 }
@@ -233,10 +233,10 @@ static bool store_cover(const struct clerk *clerk, bool is_complete, bool has_be
                         is_complete ? tailor->image->digest ^ tailor->salt : 0, error);
 }
 
-static bool conclude(const struct sitting *sitting, bool is_deferred, struct error *error)
+static bool conclude(const struct booking *booking, bool is_deferred, struct error *error)
 {
-    struct tailor *tailor = sitting->clerk->tailor;
-    const struct fitting *fitting = &sitting->fitting;
+    struct tailor *tailor = booking->clerk->tailor;
+    const struct fitting *fitting = &booking->fitting;
     json_auto_t *notes = json_array();
     for (unsigned index = 0; index < fitting->revisions->len; index++) {
         const struct revision *revision = fitting->revisions->pdata[index];
@@ -248,11 +248,11 @@ static bool conclude(const struct sitting *sitting, bool is_deferred, struct err
     bool has_failures = json_array_size(notes) > 0;
     bool has_begun = atomic_load(&tailor->has_begun) || tailor->image->fault == NULL;
     add_standing_notes(tailor->image->facts, notes);
-    if (!store_cover(sitting->clerk, json_array_size(notes) == 0 && !is_deferred, has_begun, error))
+    if (!store_cover(booking->clerk, json_array_size(notes) == 0 && !is_deferred, has_begun, error))
         return false;
     publish_notes(tailor, notes);
     /* What a table has failed for may just have been made. */
-    if (book_count(sitting->clerk->book, PHASE_FAILED) > 0)
+    if (book_count(booking->clerk->book, PHASE_FAILED) > 0)
         porter_hurry(tailor->options.porter);
     atomic_store(&tailor->has_begun, has_begun);
     atomic_store(&tailor->has_failures, has_failures);
@@ -278,21 +278,21 @@ static bool conclude(const struct sitting *sitting, bool is_deferred, struct err
 bool tailor_try_image(const struct clerk *clerk, uint64_t position, bool *is_due,
                       struct error *error)
 {
-    g_auto(sitting_handle) sitting;
+    g_auto(booking_handle) booking;
     bool is_partial = false;
-    sitting_start(&sitting, clerk, position, false);
-    if (!plan(&sitting, &is_partial, error))
+    booking_start(&booking, clerk, position, false);
+    if (!plan(&booking, &is_partial, error))
         return false;
-    *is_due |= sitting.fitting.revisions->len > 0;
-    return sitting.fitting.revisions->len > 0 || conclude(&sitting, is_partial, error);
+    *is_due |= booking.fitting.revisions->len > 0;
+    return booking.fitting.revisions->len > 0 || conclude(&booking, is_partial, error);
 }
 
 bool tailor_fit_image(const struct clerk *clerk, uint64_t position, struct error *error)
 {
-    g_auto(sitting_handle) sitting;
+    g_auto(booking_handle) booking;
     bool is_partial = false;
-    sitting_start(&sitting, clerk, position, false);
-    bool fitted = plan(&sitting, &is_partial, error) && sitting_run(&sitting, error);
+    booking_start(&booking, clerk, position, false);
+    bool fitted = plan(&booking, &is_partial, error) && booking_run(&booking, error);
     clerk->tailor->is_blocked = !fitted && error->kind == ERROR_OPERATOR;
-    return fitted && conclude(&sitting, is_partial, error);
+    return fitted && conclude(&booking, is_partial, error);
 }

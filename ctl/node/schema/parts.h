@@ -86,7 +86,7 @@ void tailor_collect_image(struct tailor *tailor);
 void tailor_drop_image(struct tailor *tailor);
 
 /* One fitting's link to the book. */
-struct sitting {
+struct booking {
     const struct clerk *clerk;
     uint64_t position; /* Of the alterations; or else the stream's. */
     bool is_of_log;
@@ -94,15 +94,15 @@ struct sitting {
 };
 
 /* Clear it whatever happens. */
-void sitting_start(struct sitting *sitting, const struct clerk *clerk, uint64_t position,
+void booking_start(struct booking *booking, const struct clerk *clerk, uint64_t position,
                    bool is_of_log);
-void sitting_clear(struct sitting *sitting);
+void booking_clear(struct booking *booking);
 
 /* Takes over the revision, unless that is NULL, and tells it how its table stands. One that the
  * operator has stopped is left out, and then the result is false. */
-bool sitting_admit(struct sitting *sitting, struct revision *revision);
+bool booking_admit(struct booking *booking, struct revision *revision);
 
-bool sitting_run(struct sitting *sitting, struct error *error);
+bool booking_run(struct booking *booking, struct error *error);
 
 bool tailor_fit_image(const struct clerk *clerk, uint64_t position, struct error *error);
 
@@ -111,5 +111,5 @@ bool tailor_fit_image(const struct clerk *clerk, uint64_t position, struct error
 bool tailor_try_image(const struct clerk *clerk, uint64_t position, bool *is_due,
                       struct error *error);
 
-typedef struct sitting sitting_handle;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sitting_handle, sitting_clear)
+typedef struct booking booking_handle;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(booking_handle, booking_clear)

@@ -76,15 +76,15 @@ static bool settle_spill(struct attempt *attempt, struct error *error)
 static bool carry_out_orders(const struct attempt *attempt, struct error *error)
 {
     const struct subscriber *subscriber = attempt->subscriber;
-    const struct standing standing = {subscriber->queue, attempt->progress.position,
-                                      subscriber->stuck_at};
+    const struct main_stream main_stream = {subscriber->queue, attempt->progress.position,
+                                            subscriber->stuck_at};
     for (;;) {
         json_auto_t *request = mailbox_take(subscriber->orders);
         if (request == NULL)
             return true;
         json_t *outcome = json_object_get(request, "skip") != NULL
-                              ? order_skip(&attempt->clerk, &standing, request, error)
-                              : order_tables(&attempt->clerk, &standing, request, error);
+                              ? order_skip(&attempt->clerk, &main_stream, request, error)
+                              : order_tables(&attempt->clerk, &main_stream, request, error);
         mailbox_settle(subscriber->orders, request, outcome);
         if (outcome == NULL)
             return false;

@@ -153,7 +153,7 @@ static json_t *list_caveats(const struct clerk *clerk, const struct survey *surv
     return caveats;
 }
 
-json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
+json_t *order_tables(const struct clerk *clerk, const struct main_stream *main_stream,
                      const json_t *request, struct error *error)
 {
     const struct signal signal = {
@@ -173,18 +173,18 @@ json_t *order_tables(const struct clerk *clerk, const struct standing *standing,
         selection != NULL ? selection_unmatched(selection, survey->tables) : NULL;
     json_auto_t *caveats = list_caveats(clerk, survey, signal.verb, labels);
     bool obeys = member_flag(request, "confirmed") &&
-                 (!member_flag(request, "by_log") || standing->position == 0);
+                 (!member_flag(request, "by_log") || main_stream->position == 0);
     if (labels->len > 0 && !check_verb(clerk, signal.verb, error))
         return json_pack("{ss}", "error", error->text);
     if (obeys && !(book_begin(clerk->book, clerk->pg, error) &&
-                   note_verb(clerk, survey, &signal, labels, standing->position, error) &&
+                   note_verb(clerk, survey, &signal, labels, main_stream->position, error) &&
                    book_commit(clerk->book, clerk->pg, error)))
         return NULL;
     bool has_vanished =
         labels->len > 0 && !g_hash_table_contains(survey->by_label, labels->pdata[labels->len - 1]);
     return json_pack("{so sO so sb}", "tables", report_texts(labels), "caveats", caveats,
                      "unmatched", report_texts(has_vanished ? NULL : unmatched), "stuck",
-                     standing->stuck_at > standing->position);
+                     main_stream->stuck_at > main_stream->position);
 }
 
 /* ---- Skips ---- */
@@ -213,14 +213,14 @@ static bool look_for_transaction(void *context, struct message *message)
 }
 
 /* Lists those that are still to come. With a position, only that one, which is taken back. */
-static json_t *review_skips(const struct clerk *clerk, const struct standing *standing,
+static json_t *review_skips(const struct clerk *clerk, const struct main_stream *main_stream,
                             uint64_t cancelled, struct error *error)
 {
     g_autoptr(GArray) skips = skips_read(clerk->pg, clerk->key, error);
     json_auto_t *list = json_array();
     for (unsigned index = 0; skips != NULL && index < skips->len; index++) {
         uint64_t position = g_array_index(skips, uint64_t, index);
-        if (position <= standing->position || (cancelled != 0 && position != cancelled))
+        if (position <= main_stream->position || (cancelled != 0 && position != cancelled))
             continue;
         if (cancelled != 0 && !skips_cancel(clerk->pg, clerk->key, position, error))
             return NULL;
@@ -229,21 +229,21 @@ static json_t *review_skips(const struct clerk *clerk, const struct standing *st
     return skips != NULL ? json_pack("{sO}", "skipped", list) : NULL;
 }
 
-json_t *order_skip(const struct clerk *clerk, const struct standing *standing,
+json_t *order_skip(const struct clerk *clerk, const struct main_stream *main_stream,
                    const json_t *request, struct error *error)
 {
     struct search search = {.position = member_position(request, "skip")};
     if (member_flag(request, "reviews"))
-        return review_skips(clerk, standing, search.position, error);
+        return review_skips(clerk, main_stream, search.position, error);
     if (search.position == 0)
-        search.position = standing->stuck_at;
-    if (search.position == 0 &&
-        !exceptions_first_stop(clerk->pg, clerk->key, standing->position, &search.position, error))
+        search.position = main_stream->stuck_at;
+    if (search.position == 0 && !exceptions_first_stop(clerk->pg, clerk->key, main_stream->position,
+                                                       &search.position, error))
         return NULL;
     const struct queue_visitor visitor = {.visit = look_for_transaction, .context = &search};
     uint64_t latest = member_position(request, "through");
-    if (search.position > standing->position && (latest == 0 || search.position <= latest) &&
-        !queue_browse(standing->queue, search.position - 1, &visitor, error))
+    if (search.position > main_stream->position && (latest == 0 || search.position <= latest) &&
+        !queue_browse(main_stream->queue, search.position - 1, &visitor, error))
         return json_pack("{ss}", "error", error->text);
     json_auto_t *found = search.found;
     if (found != NULL && member_flag(request, "confirmed")) {

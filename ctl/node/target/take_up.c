@@ -104,7 +104,7 @@ bool clerk_take_up(const struct clerk *clerk, struct progress *progress, struct 
     const struct subscription_config *subscription = clerk->subscription;
     const struct member *member = find_member(clerk);
     bool is_exact = member->entry == ENTRY_AS_IT_IS && progress->seal == member->ticket;
-    uint64_t position = is_exact ? subscription->course.handover.opening : 0;
+    uint64_t position = is_exact ? subscription->course.junction.opening : 0;
     g_autoptr(survey_handle) survey = surveyor_ask(clerk->surveyor, false, error);
     if (survey == NULL || !clerk_check_definition(subscription, survey, error))
         return false;

@@ -8,60 +8,60 @@ static bool is_known(struct table_life life)
 }
 
 /* All that the log has before the fitting is accounted for up to here. */
-static uint64_t last_position(const struct sitting *sitting)
+static uint64_t last_position(const struct booking *booking)
 {
-    return sitting->position - sitting->is_of_log;
+    return booking->position - booking->is_of_log;
 }
 
 /* A load that is on goes by the old names, and a copy that is newer than the alteration was made to
  * fit those. */
-static bool note_reshaping(const struct sitting *sitting, const char *label, struct error *error)
+static bool note_reshaping(const struct booking *booking, const char *label, struct error *error)
 {
-    const struct clerk *clerk = sitting->clerk;
+    const struct clerk *clerk = booking->clerk;
     struct table_life life = book_find(clerk->book, label).life;
     if (!is_known(life))
         return true;
-    if (table_in_main_stream(life.phase) && life.position <= last_position(sitting))
-        return !sitting->is_of_log || clerk_note(clerk, label, error, .event = TABLE_ALTERED,
-                                                 .position = last_position(sitting));
-    return clerk_doubt(clerk, label, MAX(life.position, sitting->position),
+    if (table_in_main_stream(life.phase) && life.position <= last_position(booking))
+        return !booking->is_of_log || clerk_note(clerk, label, error, .event = TABLE_ALTERED,
+                                                 .position = last_position(booking));
+    return clerk_doubt(clerk, label, MAX(life.position, booking->position),
                        "was altered on the source during its load", error);
 }
 
-static bool note_name(const struct sitting *sitting, const struct fitting_event *event,
+static bool note_name(const struct booking *booking, const struct fitting_event *event,
                       struct error *error)
 {
-    const struct clerk *clerk = sitting->clerk;
+    const struct clerk *clerk = booking->clerk;
     struct table_life life = book_find(clerk->book, event->label).life;
-    uint64_t position = MAX(sitting->position, book_find(clerk->book, event->other).life.position);
+    uint64_t position = MAX(booking->position, book_find(clerk->book, event->other).life.position);
     if (life.phase == PHASE_UNKNOWN || strcmp(event->label, event->other) == 0)
         return true;
     if (!book_rename(clerk->book, clerk->pg, event->label, event->other, error) ||
         !clerk_note(clerk, event->label, error, .event = TABLE_GONE,
-                    .position = last_position(sitting), .detail = "was renamed"))
+                    .position = last_position(booking), .detail = "was renamed"))
         return false;
-    return sitting->is_of_log && is_known(life)
-               ? note_reshaping(sitting, event->other, error)
+    return booking->is_of_log && is_known(life)
+               ? note_reshaping(booking, event->other, error)
                : clerk_doubt(clerk, event->other, position, "was renamed on the source", error);
 }
 
-static bool note_column(const struct sitting *sitting, const struct fitting_event *event,
+static bool note_column(const struct booking *booking, const struct fitting_event *event,
                         struct error *error)
 {
-    const struct clerk *clerk = sitting->clerk;
+    const struct clerk *clerk = booking->clerk;
     g_autoptr(GString) names = g_string_new(NULL);
     pg_list_add(names, event->text);
     return (event->other[0] == '\0'
                 ? tables_store_columns(clerk->pg, clerk->key, event->label, names->str, true, error)
                 : tables_rename_column(clerk->pg, clerk->key, event->label, event->other,
                                        event->text, error)) &&
-           note_reshaping(sitting, event->label, error);
+           note_reshaping(booking, event->label, error);
 }
 
-static bool note_event(const struct sitting *sitting, const struct fitting_event *event,
+static bool note_event(const struct booking *booking, const struct fitting_event *event,
                        struct error *error)
 {
-    const struct clerk *clerk = sitting->clerk;
+    const struct clerk *clerk = booking->clerk;
     const char *label = event->label;
     struct table_life life = book_find(clerk->book, label).life;
     switch (event->kind) {
@@ -69,16 +69,16 @@ static bool note_event(const struct sitting *sitting, const struct fitting_event
         return (event->text == NULL || clerk_note(clerk, label, error, .event = TABLE_EXCHANGED)) &&
                clerk_note(clerk, label, error, .event = TABLE_LISTED);
     case FITTED_NAME:
-        return note_name(sitting, event, error);
+        return note_name(booking, event, error);
     case FITTED_AWAY:
         return life.phase == PHASE_UNKNOWN ||
                (clerk_note(clerk, label, error, .event = TABLE_DESELECTED) &&
                 clerk_note(clerk, label, error, .event = TABLE_GONE,
-                           .position = last_position(sitting), .detail = "was dropped"));
+                           .position = last_position(booking), .detail = "was dropped"));
     case FITTED_COLUMN:
-        return note_column(sitting, event, error);
+        return note_column(booking, event, error);
     case FITTED_VALUES:
-        return !is_known(life) || clerk_doubt(clerk, label, sitting->position, event->text, error);
+        return !is_known(life) || clerk_doubt(clerk, label, booking->position, event->text, error);
     default:
         return !is_known(life) ||
                clerk_note(clerk, label, error, .event = TABLE_STOPPED, .detail = event->text);
@@ -88,7 +88,7 @@ static bool note_event(const struct sitting *sitting, const struct fitting_event
 /* A node that is a source too passes the change on under the name of the first. */
 static bool begin(void *context, struct error *error)
 {
-    const struct clerk *clerk = ((struct sitting *)context)->clerk;
+    const struct clerk *clerk = ((struct booking *)context)->clerk;
     g_autofree char *marker = marker_origin(clerk->key->cluster, clerk->subscription->source->name);
     return pg_run(clerk->pg, "BEGIN", NULL, error) &&
            pg_run(clerk->pg, MARKER_EMIT_SQL, PG_ARGUMENTS(marker), error);
@@ -97,8 +97,8 @@ static bool begin(void *context, struct error *error)
 /* The book is locked last, as a load locks it. */
 static bool commit(void *context, const GArray *events, struct error *error)
 {
-    const struct sitting *sitting = context;
-    const struct clerk *clerk = sitting->clerk;
+    const struct booking *booking = context;
+    const struct clerk *clerk = booking->clerk;
     const struct tailor_options *options = &clerk->tailor->options;
     bool fences = false;
     if (!book_lock(clerk->book, clerk->pg, error))
@@ -109,7 +109,7 @@ static bool commit(void *context, const GArray *events, struct error *error)
         fences |= event->kind != FITTED_TABLE &&
                   (table_needs_copy(phase) || phase == PHASE_FAILED) &&
                   porter_is_busy(options->porter);
-        if (!note_event(sitting, event, error))
+        if (!note_event(booking, event, error))
             return false;
     }
     return (!fences || tables_raise_epoch(clerk->pg, clerk->key, error)) &&
@@ -128,11 +128,11 @@ static bool has_loading_tables(const struct book *book)
     return count > 0;
 }
 
-void sitting_start(struct sitting *sitting, const struct clerk *clerk, uint64_t position,
+void booking_start(struct booking *booking, const struct clerk *clerk, uint64_t position,
                    bool is_of_log)
 {
     const struct subscription_config *subscription = clerk->subscription;
-    *sitting = (struct sitting){clerk,
+    *booking = (struct booking){clerk,
                                 position,
                                 is_of_log,
                                 {.pg = clerk->pg,
@@ -144,18 +144,18 @@ void sitting_start(struct sitting *sitting, const struct clerk *clerk, uint64_t 
                                  .may_empty = !subscription->manual_reload,
                                  .begin = begin,
                                  .commit = commit,
-                                 .context = sitting,
+                                 .context = booking,
                                  .subject = health_subject(clerk->tailor->health)}};
 }
 
-void sitting_clear(struct sitting *sitting)
+void booking_clear(struct booking *booking)
 {
-    g_clear_pointer(&sitting->fitting.revisions, g_ptr_array_unref);
+    g_clear_pointer(&booking->fitting.revisions, g_ptr_array_unref);
 }
 
-bool sitting_admit(struct sitting *sitting, struct revision *revision)
+bool booking_admit(struct booking *booking, struct revision *revision)
 {
-    const struct clerk *clerk = sitting->clerk;
+    const struct clerk *clerk = booking->clerk;
     if (revision == NULL)
         return true;
     const json_t *object = revision->base != NULL ? revision->base : revision->want;
@@ -175,8 +175,8 @@ bool sitting_admit(struct sitting *sitting, struct revision *revision)
     revision->holds_copy |= life.contents == CONTENTS_OURS;
     revision->is_unclaimed = holds_rows && life.contents < CONTENTS_PARTIAL &&
                              revision->base != NULL && !fact_has(revision->base, "made");
-    sitting->fitting.is_loading |= revision->is_loading && revision->base == NULL;
-    g_ptr_array_add(sitting->fitting.revisions, revision);
+    booking->fitting.is_loading |= revision->is_loading && revision->base == NULL;
+    g_ptr_array_add(booking->fitting.revisions, revision);
     return true;
 }
 
@@ -186,14 +186,14 @@ static void cancel_chores(void *mason)
 }
 
 /* A statement that has to wait may be waiting for a chore. */
-bool sitting_run(struct sitting *sitting, struct error *error)
+bool booking_run(struct booking *booking, struct error *error)
 {
-    struct mason *mason = sitting->clerk->tailor->mason;
-    if (sitting->fitting.revisions->len == 0)
+    struct mason *mason = booking->clerk->tailor->mason;
+    if (booking->fitting.revisions->len == 0)
         return true;
     mason_hold(mason);
-    pg_watch_delays(sitting->fitting.pg, cancel_chores, mason);
-    bool ran = fitting_run(&sitting->fitting, error);
-    pg_watch_delays(sitting->fitting.pg, NULL, NULL);
+    pg_watch_delays(booking->fitting.pg, cancel_chores, mason);
+    bool ran = fitting_run(&booking->fitting, error);
+    pg_watch_delays(booking->fitting.pg, NULL, NULL);
     return ran;
 }
