@@ -19,12 +19,21 @@ Test(simulation, every_promise_is_kept_under_faults)
                     "kept every promise");
 }
 
+/* The last line is left out, since it names the first seed. */
+static const char *event_counts(const char *report)
+{
+    const char *end = g_strrstr_len(report, (gssize)strlen(report) - 1, "\n");
+    cr_assert_not_null(end, "%s", report);
+    return text_of("%.*s", (int)(end - report), report);
+}
+
 static void assert_repeatable(const char *program, unsigned count)
 {
     g_autofree char *jobs = g_strdup_printf("--jobs=%u", count);
     const char *together = simulate(program, test_seed() % 100000, count, "--jobs=1");
     cr_assert_str_eq(together, simulate(program, test_seed() % 100000, count, jobs));
-    cr_assert_str_neq(together, simulate(program, test_seed() % 100000 + 1, count, "--jobs=1"));
+    const char *shifted = simulate(program, test_seed() % 100000 + 1, count, "--jobs=1");
+    cr_assert_str_neq(event_counts(together), event_counts(shifted));
 }
 
 Test(simulation, a_seed_runs_the_same_whatever_ran_before_it)
