@@ -1,5 +1,6 @@
 #include "store/broker/journal.h"
 
+#include "tests/store/queue/labelled.h"
 #include "tests/support/test.h"
 
 struct book {
@@ -14,22 +15,11 @@ static bool note_operation(void *replayed, struct slice bytes, const struct jour
     return bytes.bytes[bytes.size - 1] == place->kind;
 }
 
-static struct queue *open_queue(const char *name)
-{
-    struct error error;
-    struct queue *queue = queue_open(
-        &(struct queue_options){scratch_path("%s", name), name, UINT64_MAX, NULL}, &error);
-    cr_assert_not_null(queue, "%s", error.text);
-    queue_start(queue);
-    return queue;
-}
-
 static struct book open_book(const char *name, const char *expected)
 {
     struct error error;
     struct book book = {.replayed = g_string_new(NULL)};
-    book.queue = queue_open(
-        &(struct queue_options){scratch_path("%s", name), name, UINT64_MAX, NULL}, &error);
+    book.queue = open_queue(scratch_path("%s", name), UINT64_MAX);
     book.journal = journal_new(&(struct journal_options){.queue = book.queue});
     queue_start(book.queue);
     cr_assert(journal_replay(book.journal, note_operation, book.replayed, &error), "%s",
@@ -75,7 +65,8 @@ Test(broker_journal, what_lies_between_two_seals_counts_whole_or_not_at_all)
         append(&book, 'b', 200 << 10, &items[index]);
     cr_assert(!journal_is_safe(book.journal, items[1].record));
     settle(&book);
-    struct queue *torn = open_queue("torn");
+    struct queue *torn = open_queue(scratch_path("torn"), UINT64_MAX);
+    queue_start(torn);
     struct error error;
     cr_assert(queue_browse(book.queue, 0, &(struct queue_visitor){copy_three, NULL, torn}, &error));
     queue_close(torn);

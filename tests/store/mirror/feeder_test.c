@@ -4,6 +4,7 @@
 #include "store/mirror/feeder.h"
 #include "store/mirror/replica.h"
 #include "store/queue/queue.h"
+#include "tests/store/queue/labelled.h"
 #include "tests/support/test.h"
 
 struct rig {
@@ -33,8 +34,7 @@ static struct rig open_rig(uint64_t start)
                   (rig.states[1] = state_open(scratch_path("mirror"), &error)) != NULL &&
                   queue_begin_at(directory, &(struct queue_extent){.start = start}, &error),
               "%s", error.text);
-    rig.queue = queue_open(&(struct queue_options){directory, "test", 1, NULL}, &error);
-    cr_assert_not_null(rig.queue, "%s", error.text);
+    rig.queue = open_queue(directory, 1);
     rig.reader = queue_disk_cursor(rig.queue, "reader", NULL);
     g_hash_table_insert(rig.queues, "send", rig.queue);
     g_ptr_array_add(rig.far, lane_new("mirror"));

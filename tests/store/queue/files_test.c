@@ -8,6 +8,7 @@
 #include "dataplane/runtime/thread.h"
 #include "store/lmdb/folder.h"
 #include "store/queue/files.h"
+#include "tests/store/queue/labelled.h"
 #include "tests/support/test.h"
 
 static const struct copy_interest always = {NULL, -1};
@@ -21,32 +22,18 @@ struct rig {
     _Atomic uint64_t *durable; /* May be NULL. */
 };
 
-static struct queue *open_queue(const char *directory)
-{
-    struct error error;
-    struct queue *queue =
-        queue_open(&(struct queue_options){directory, "test", UINT64_MAX, NULL}, &error);
-    cr_assert_not_null(queue, "%s", error.text);
-    return queue;
-}
-
-static void put(struct queue *queue, size_t size)
+static void put_next(struct queue *queue)
 {
     struct appender *appender = queue_appender(queue);
     uint64_t position = appender_position(appender) + 1;
-    struct message *message = message_allocate(size);
-    memset(message->bytes, 'p', size);
-    store_u64(message->bytes, position);
-    while (!appender_has_room(appender))
-        halt_pause(NULL, 100 * MICROSECOND);
-    appender->operations->append(appender, message, (struct log_mark){position, true, true});
+    append_labelled(appender, position, 20000, (struct log_mark){position, true, true});
 }
 
 static void *keep_writing(void *argument)
 {
     struct rig *rig = argument;
     while (!atomic_load(&rig->done)) {
-        put(rig->queue, 20000);
+        put_next(rig->queue);
         struct queue_report report = queue_report(rig->queue);
         if (report.position > rig->kept)
             cursor_release(rig->cursor, report.position - rig->kept);
@@ -59,11 +46,11 @@ static void *keep_writing(void *argument)
 
 static void start_rig(struct rig *rig, const char *directory)
 {
-    rig->queue = open_queue(directory);
+    rig->queue = open_queue(directory, UINT64_MAX);
     rig->cursor = queue_disk_cursor(rig->queue, "reader", NULL);
     queue_start(rig->queue);
     while (queue_report(rig->queue).position < rig->kept)
-        put(rig->queue, 20000);
+        put_next(rig->queue);
     thread_start(&rig->writer, "writer", keep_writing, rig);
 }
 
@@ -86,7 +73,7 @@ static bool require_next(void *last, struct message *message)
 /* Requires each message from the queue's start to its end, and returns that. */
 static uint64_t read_whole(const char *directory)
 {
-    struct queue *queue = open_queue(directory);
+    struct queue *queue = open_queue(directory, UINT64_MAX);
     struct queue_report report = queue_report(queue);
     uint64_t last = report.start;
     struct error error;
@@ -244,7 +231,7 @@ Test(queue_files, a_moved_queue_stays_there_until_it_is_removed)
     cr_assert_not(folder_delete(directory, &error));
     cr_assert_eq(rename(scratch_path("away"), scratch_path("disk")), 0);
 
-    struct queue *other = open_queue(scratch_path("queues/other"));
+    struct queue *other = open_queue(scratch_path("queues/other"), UINT64_MAX);
     cr_assert_not(queue_move(other, place, NULL, &error));
     assert_contains(error.text, "is already there");
     queue_close(other);

@@ -2,6 +2,7 @@
 #include "dataplane/runtime/halt.h"
 #include "dataplane/runtime/thread.h"
 #include "store/queue/queue.h"
+#include "tests/store/queue/labelled.h"
 #include "tests/support/test.h"
 
 #define AWAIT(condition)                                                               \
@@ -19,11 +20,7 @@ struct rig {
 
 static struct rig open_rig(uint64_t quota)
 {
-    struct error error;
-    struct rig rig = {
-        .queue = queue_open(&(struct queue_options){scratch_path("queue"), "test", quota, NULL},
-                            &error)};
-    cr_assert_not_null(rig.queue, "%s", error.text);
+    struct rig rig = {.queue = open_queue(scratch_path("queue"), quota)};
     rig.appender = queue_appender(rig.queue);
     rig.first = queue_cursor(rig.queue, "first", NULL);
     rig.second = queue_cursor(rig.queue, "second", NULL);
@@ -33,20 +30,9 @@ static struct rig open_rig(uint64_t quota)
     return rig;
 }
 
-/* The payload is its label, padded to the size. */
-static void put(struct rig *rig, uint64_t label, size_t size, struct log_mark mark)
-{
-    struct message *message = message_allocate(size);
-    memset(message->bytes, 'p', size);
-    store_u64(message->bytes, label);
-    while (!appender_has_room(rig->appender))
-        halt_pause(NULL, 100 * MICROSECOND);
-    rig->appender->operations->append(rig->appender, message, mark);
-}
-
 static void put_whole(struct rig *rig, uint64_t position, size_t size)
 {
-    put(rig, position, size, (struct log_mark){position, true, true});
+    append_labelled(rig->appender, position, size, (struct log_mark){position, true, true});
 }
 
 /* 0 if there is nothing now. */
@@ -65,10 +51,7 @@ static uint64_t get(struct cursor *cursor)
 
 Test(queue, a_message_is_readable_before_it_is_on_disk)
 {
-    struct error error;
-    struct rig rig = {
-        .queue = queue_open(&(struct queue_options){scratch_path("queue"), "test", 1 << 20, NULL},
-                            &error)};
+    struct rig rig = {.queue = open_queue(scratch_path("queue"), 1 << 20)};
     rig.appender = queue_appender(rig.queue);
     rig.first = queue_cursor(rig.queue, "first", NULL);
     cursor_seek(rig.first, 0);
@@ -181,10 +164,10 @@ Test(queue, unfinished_pieces_are_discarded)
 {
     struct rig rig = open_rig(UINT64_MAX);
     put_whole(&rig, 10, 100);
-    put(&rig, 901, 100, (struct log_mark){90, true, false});
-    put(&rig, 902, 100, (struct log_mark){90, false, false});
+    append_labelled(rig.appender, 901, 100, (struct log_mark){90, true, false});
+    append_labelled(rig.appender, 902, 100, (struct log_mark){90, false, false});
     put_whole(&rig, 50, 100);
-    put(&rig, 903, 100, (struct log_mark){90, true, false});
+    append_labelled(rig.appender, 903, 100, (struct log_mark){90, true, false});
     cr_assert_eq(appender_position(rig.appender), 50);
     queue_close(rig.queue);
 
@@ -200,7 +183,7 @@ Test(queue, the_quota_pushes_back_but_never_against_the_oldest_transaction)
 {
     struct rig rig = open_rig(10000);
     for (int piece = 0; piece < 30; piece++)
-        put(&rig, 1, 1000, (struct log_mark){10, piece == 0, piece == 29});
+        append_labelled(rig.appender, 1, 1000, (struct log_mark){10, piece == 0, piece == 29});
     cr_assert_not(appender_has_room(rig.appender));
     cr_assert(queue_report(rig.queue).full);
     cursor_release(rig.first, 10);
