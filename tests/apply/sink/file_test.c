@@ -27,8 +27,7 @@ static struct sink *open_at(struct file_mark mark, const struct rotation *rotati
 static struct file_mark settle_line(struct sink *sink, const char *line)
 {
     struct error error;
-    cr_assert(sink_write(sink, &(struct record){.value = {(const uint8_t *)line, strlen(line)}},
-                         &error) &&
+    cr_assert(sink_write(sink, &(struct record){.value = slice_of_text(line)}, &error) &&
               sink_settle(sink, &error));
     return file_sink_mark(sink);
 }

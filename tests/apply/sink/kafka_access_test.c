@@ -1,7 +1,4 @@
 /* How the Kafka sink gets in: its settings, TLS and SASL. */
-#include <arpa/inet.h>
-#include <sys/socket.h>
-
 #include "apply/sink/kafka.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
@@ -118,16 +115,9 @@ Test(kafka_access, a_secret_that_librdkafka_quotes_is_masked)
 Test(kafka_access, the_probe_tells_a_live_cluster_from_a_closed_port)
 {
     cr_assert(probe(mock_kafka_brokers(mock), NULL), "%s", error.text);
-    /* Bound, so that it stays ours, and not listening. */
-    int closed = socket(AF_INET, SOCK_STREAM, 0);
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t size = sizeof address;
-    cr_assert_eq(bind(closed, (struct sockaddr *)&address, size), 0);
-    cr_assert_eq(getsockname(closed, (struct sockaddr *)&address, &size), 0);
-    g_autofree char *brokers = g_strdup_printf("127.0.0.1:%u", ntohs(address.sin_port));
+    const char *brokers = text_of("127.0.0.1:%u", free_port());
     cr_assert_not(probe_within(brokers, NULL, SECOND));
     assert_failure(&error, ERROR_UNAVAILABLE, STRINGS("Kafka cannot be reached", brokers));
-    close(closed);
 }
 
 Test(kafka_access, tls_verifies_the_broker_and_presents_a_certificate)

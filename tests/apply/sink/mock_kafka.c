@@ -5,6 +5,7 @@
 
 #include "tests/support/child.h"
 #include "tests/support/scratch.h"
+#include "tests/support/settings.h"
 #include "tests/support/text.h"
 
 struct mock_kafka {
@@ -18,7 +19,7 @@ struct mock_kafka {
 static void check(rd_kafka_resp_err_t code)
 {
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
-        g_error("the mock Kafka cluster says: %s", rd_kafka_err2str(code));
+        test_abort("the mock Kafka cluster says: %s", rd_kafka_err2str(code));
 }
 
 struct mock_kafka *mock_kafka_new(int broker_count)
@@ -29,10 +30,10 @@ struct mock_kafka *mock_kafka_new(int broker_count)
     char reason[256];
     mock->host = rd_kafka_new(RD_KAFKA_PRODUCER, configuration, reason, sizeof reason);
     if (mock->host == NULL)
-        g_error("cannot start librdkafka: %s", reason);
+        test_abort("cannot start librdkafka: %s", reason);
     mock->cluster = rd_kafka_mock_cluster_new(mock->host, broker_count);
     if (mock->cluster == NULL)
-        g_error("cannot start the mock Kafka cluster");
+        test_abort("cannot start the mock Kafka cluster");
     mock->broker_count = broker_count;
     return mock;
 }
@@ -58,7 +59,7 @@ static const char *start_gate(const char *broker_port, bool wants_certificate)
     g_autofree char *program = g_strconcat("EXEC:./kafka_gate ", broker_port, NULL);
     struct child *gate = child_start(.arguments = STRINGS("socat", "-d", "-d", listener, program));
     if (!child_await_text(gate, "listening on", 120))
-        g_error("socat does not listen: %s", child_errors(gate));
+        test_abort("socat does not listen: %s", child_errors(gate));
     const char *port = strchr(strstr(child_errors(gate), "listening on"), ':') + 1;
     return scratch_keep(g_strndup(port, strcspn(port, "\n")));
 }
@@ -173,7 +174,7 @@ json_t *mock_kafka_read(const struct mock_kafka *mock, const char *topic)
         json_error_t problem;
         json_t *message = json_loadb(line, size, JSON_ALLOW_NUL, &problem);
         if (message == NULL)
-            g_error("kcat's output is not JSON: %s", problem.text);
+            test_abort("kcat's output is not JSON: %s", problem.text);
         g_ptr_array_add(found, message);
         line += size + 1;
     }

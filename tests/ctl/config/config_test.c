@@ -36,12 +36,11 @@ static const char *summary(const char *text)
     const struct node_config *east = config->nodes->pdata[0];
     const struct subscription_config *orders = config->subscriptions->pdata[0];
     const struct node_config *target = orders->targets->pdata[0];
-    return scratch_keep(
-        g_strdup_printf("%s|%s|%s|%s|%u cores to %d|%lu|%s>%s|%s|%s|%s", config->cluster,
-                        config->key_file, east->database, east->data_dir, east->cores->len,
-                        g_array_index(east->cores, int, east->cores->len - 1),
-                        east->queue_limit >> 30, orders->source->name, target->name,
-                        target->database, target->data_dir, selection_text(orders->selection)));
+    return text_of("%s|%s|%s|%s|%u cores to %d|%lu|%s>%s|%s|%s|%s", config->cluster,
+                   config->key_file, east->database, east->data_dir, east->cores->len,
+                   g_array_index(east->cores, int, east->cores->len - 1), east->queue_limit >> 30,
+                   orders->source->name, target->name, target->database, target->data_dir,
+                   selection_text(orders->selection));
 }
 
 static const char *complaint(const char *text)
@@ -66,8 +65,8 @@ static const char *limits(const char *text)
     g_autoptr(config_handle) config = config_parse("t.conf", text, &error);
     cr_assert_not_null(config, "%s", error.text);
     const struct subscription_config *orders = config->subscriptions->pdata[0];
-    return scratch_keep(g_strdup_printf("%u %lu %lu", orders->agents, orders->apply_memory >> 20,
-                                        orders->source->capture_memory >> 20));
+    return text_of("%u %lu %lu", orders->agents, orders->apply_memory >> 20,
+                   orders->source->capture_memory >> 20);
 }
 
 Test(config, reads_the_limits_on_agents_and_memory)
@@ -307,8 +306,8 @@ Test(config, gives_each_target_that_writes_a_return)
 
 static const char *with_mirror(const char *lines)
 {
-    return edited("[node west]", scratch_keep(g_strconcat("address = a:1\ndevice = net_null0\n",
-                                                          lines, "[node west]", NULL)));
+    return edited("[node west]",
+                  text_of("address = a:1\ndevice = net_null0\n%s[node west]", lines));
 }
 
 #define MIRROR(name) "[mirror " name "]\nnode = east\naddress = " name ":1\n"

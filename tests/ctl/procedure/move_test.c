@@ -96,7 +96,7 @@ Test(move, a_failover_outranks_a_switchover_that_the_lost_node_has_finished)
 
 Test(move, a_damaged_file_of_courses_is_refused)
 {
-    const char *folder = scratch_path(".");
+    const char *folder = scratch_folder();
     struct error error;
     json_auto_t *courses =
         json_pack("{so}", "orders", course_encode(&(struct course){.serial = 1, .source = "west"}));
@@ -104,8 +104,7 @@ Test(move, a_damaged_file_of_courses_is_refused)
     cr_assert(courses_write(folder, "shop", courses, &error));
     cr_assert(courses_read(folder, "shop", found, &error) && json_equal(found, courses));
     cr_assert_not(courses_read(folder, "another", found, &error));
-    g_autofree char *text = NULL;
-    cr_assert(g_file_get_contents(scratch_path(COURSES_FILE), &text, NULL, NULL));
+    g_autofree char *text = g_strdup(file_text(scratch_path(COURSES_FILE)));
     *strstr(text, "west") = 'b';
     scratch_write(COURSES_FILE, text);
     cr_assert_not(courses_read(folder, "shop", found, &error));

@@ -69,7 +69,7 @@ Test(pg, a_session_inherits_nothing_harmful)
 
 Test(pg, a_failure_to_connect_is_retried_only_if_that_can_help)
 {
-    struct server *server = server_new(0);
+    struct server *server = server_new();
     struct database database = database_of(server, "postgres");
     sql_run(database.connection_string, "CREATE ROLE plain LOGIN");
     assert_refused(database, "dbname=nowhere", PG_MODE_SQL, ERROR_OPERATOR, "create the database");
@@ -83,7 +83,7 @@ Test(pg, a_failure_to_connect_is_retried_only_if_that_can_help)
 
 Test(pg, a_failed_query_is_retried_only_if_that_can_help)
 {
-    struct server *server = server_new(0);
+    struct server *server = server_new();
     struct database database = database_of(server, "postgres");
     g_autoptr(pg_handle) pg = connect_to(&database, PG_MODE_SQL);
     assert_fails(pg, "SELECT 1; SELECT 1 / 0; SELECT 2", ERROR_OPERATOR, "22012");
@@ -106,7 +106,7 @@ Test(pg, a_failed_query_is_retried_only_if_that_can_help)
 
 Test(pg, copies_in_and_out_under_an_awkward_name)
 {
-    struct database database = database_of(server_new(0), "postgres");
+    struct database database = database_of(server_new(), "postgres");
     g_autoptr(pg_handle) pg = connect_to(&database, PG_MODE_SQL);
     g_autoptr(GString) name = g_string_new("");
     sql_append_name(name, (struct qualified_name){"public", "a\"; b"});
@@ -123,8 +123,7 @@ Test(pg, copies_in_and_out_under_an_awkward_name)
     cr_assert(pg_run(pg, create, NULL, &error) && pg_run(pg, in, NULL, &error) &&
               pg_copy_write(pg, sent, &error) && pg_copy_end(pg, &rows, &error));
     cr_assert_eq(rows, 100000);
-    cr_assert(pg_run(pg, in, NULL, &error) &&
-              pg_copy_write(pg, (struct slice){(const uint8_t *)"x\n", 2}, &error));
+    cr_assert(pg_run(pg, in, NULL, &error) && pg_copy_write(pg, slice_of_text("x\n"), &error));
     cr_assert_not(pg_copy_end(pg, &rows, &error));
     cr_assert_str_eq(pg_sqlstate(pg), "22P02");
 
@@ -152,7 +151,7 @@ static void *halt_the_sleeper(void *argument)
 
 Test(pg, a_halt_ends_a_query_and_the_server_gives_it_up)
 {
-    struct database database = database_of(server_new(0), "postgres");
+    struct database database = database_of(server_new(), "postgres");
     struct interruption interruption = {database.connection_string, halt_new()};
     database.halt = interruption.halt;
     struct pg *pg = connect_to(&database, PG_MODE_SQL);
@@ -169,7 +168,7 @@ Test(pg, a_halt_ends_a_query_and_the_server_gives_it_up)
 
 Test(pg, refuses_a_pooler_before_setting_anything)
 {
-    struct server *server = server_new(0);
+    struct server *server = server_new();
     const char *folder = server_socket_folder(server);
     g_autofree char *settings = g_strdup_printf(
         "[databases]\npostgres = host=%s port=5432 user=postgres\n[pgbouncer]\nlisten_port = 6432\n"
@@ -187,7 +186,7 @@ Test(pg, refuses_a_pooler_before_setting_anything)
 
 Test(pg, a_data_dir_belongs_to_one_database_whatever_its_name)
 {
-    struct server *server = server_new(0);
+    struct server *server = server_new();
     server_create_database(server, "shop");
     struct error error;
     struct database database = database_of(server, "shop");
@@ -199,7 +198,7 @@ Test(pg, a_data_dir_belongs_to_one_database_whatever_its_name)
                    "belongs to another database: \"shop\"");
 
     /* The same name and OID, on another server. */
-    assert_refused(database, server_create_database(server_new(0), "shop"), PG_MODE_SQL,
+    assert_refused(database, server_create_database(server_new(), "shop"), PG_MODE_SQL,
                    ERROR_OPERATOR, "belongs to another database");
 
     sql_run(server_connection_string(server, "postgres"), "ALTER DATABASE shop RENAME TO store");
@@ -210,24 +209,20 @@ Test(pg, a_data_dir_belongs_to_one_database_whatever_its_name)
 
 Test(pg, a_copy_speaks_its_own_encoding_even_after_one_that_failed)
 {
-    struct server *server = server_new();
-    struct database database = {.node = "west",
-                                .connection_string = server_connection_string(server, "postgres")};
+    struct database database = database_of(server_new(), "postgres");
     sql_run(database.connection_string, "CREATE TABLE é (v text PRIMARY KEY)");
     struct error error;
-    g_autoptr(pg_handle) pg = pg_connect(&database, PG_MODE_SQL, "test", &error);
+    g_autoptr(pg_handle) pg = connect_to(&database, PG_MODE_SQL);
     static const char *const data[] = {"\xe9\n", "\xe9\n", "\xc3\xa9\n"};
     for (size_t index = 0; index < G_N_ELEMENTS(data); index++) {
         uint64_t rows = 0;
         cr_assert(pg_copy_begin(pg, "COPY public.é FROM STDIN", "LATIN1", &error), "%s",
                   error.text);
-        cr_assert(pg_copy_write(
-            pg, (struct slice){(const uint8_t *)data[index], strlen(data[index])}, &error));
+        cr_assert(pg_copy_write(pg, slice_of_text(data[index]), &error));
         cr_assert_eq(pg_copy_end(pg, &rows, &error), index != 1);
         if (index == 1)
             assert_contains(error.text, "(v)=(é) already exists");
     }
-    g_autofree char *all =
-        pg_value(pg, "SELECT string_agg(v, ' ' ORDER BY v) FROM public.é", NULL, &error);
+    const char *all = value_of(pg, "SELECT string_agg(v, ' ' ORDER BY v) FROM public.é", NULL);
     cr_assert_str_eq(all, "Ã© é");
 }
