@@ -1,8 +1,6 @@
 /* What the servers do, to write the WAL of the seeds. */
 #pragma once
 
-#include <stdbool.h>
-
 struct wal_script {
     /* Run in turn, once the schema `s` has been made. NULL follows the last. */
     const char *statements[12];

@@ -16,6 +16,11 @@ void check_readable(struct slice bytes)
         (void)(watched[0] + watched[bytes.size - 1]);
 }
 
+void check_text(const char *text)
+{
+    check_readable((struct slice){(const uint8_t *)text, strlen(text) + 1});
+}
+
 static bool row_fits(struct slice row, size_t count)
 {
     static struct slice fields[TABLE_COLUMN_LIMIT];

@@ -7,8 +7,9 @@
 /* A refusal has a kind, and a text that can be logged. Always returns false. */
 bool check_refusal(const struct error *error);
 
-/* Reads the bytes, so that a sanitizer sees whether they are there. */
+/* These read the first byte and the last, so that a sanitizer sees whether they are there. */
 void check_readable(struct slice bytes);
+void check_text(const char *text);
 
 /* Whether the change's rows have a field for each of the table's columns. This does not abort. */
 bool rows_fit(const struct change *change, const struct table *table);

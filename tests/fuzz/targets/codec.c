@@ -66,20 +66,14 @@ static bool find_field(void *types, uint32_t type, size_t index, struct field_fa
     return !rest.failed;
 }
 
-static struct slice read_text(struct reader *reader)
-{
-    const char *text = read_string(reader);
-    return (struct slice){(const uint8_t *)text, strlen(text)};
-}
-
 static bool find_function(void *types, uint32_t function, struct function_facts *send)
 {
     struct type_facts facts;
     struct reader rest;
     if (!find_part(types, function, &facts, &rest))
         return false;
-    send->library = read_text(&rest);
-    send->symbol = read_text(&rest);
+    send->library = slice_of_text(read_string(&rest));
+    send->symbol = slice_of_text(read_string(&rest));
     return !rest.failed;
 }
 

@@ -69,14 +69,13 @@ static bool take_descriptor(struct slice encoded)
 static bool take_change(const struct log_reader *reader, const struct change *change)
 {
     if (change->kind == CHANGE_BEGIN) {
-        const char *origin = change->transaction.origin;
-        check_readable((struct slice){(const uint8_t *)origin, strlen(origin) + 1});
+        check_text(change->transaction.origin);
         return true;
     }
     g_assert(change->kind >= CHANGE_INSERT && change->kind <= CHANGE_ALTERED);
     g_assert(change->table < log_reader_table_count(reader));
     if (change->kind >= CHANGE_RELOAD)
-        check_readable((struct slice){(const uint8_t *)change->reason, strlen(change->reason) + 1});
+        check_text(change->reason);
     struct table *table = table_decode(log_reader_table(reader, change->table));
     bool fits = table != NULL && rows_fit(change, table);
     table_release(table);

@@ -46,11 +46,6 @@ static bool take_view(struct stream *stream, struct slice bytes)
     return true;
 }
 
-static void check_text(const char *text)
-{
-    check_readable((struct slice){(const uint8_t *)text, strlen(text) + 1});
-}
-
 static void check_tuple(struct pgoutput_tuple tuple)
 {
     struct reader values = reader_of(tuple.values);
