@@ -170,6 +170,12 @@ static void come_to_rest(void)
     }
 }
 
+static bool is_same(struct row left, struct row right)
+{
+    return left.is_present == right.is_present && left.amount == right.amount &&
+           left.note == right.note;
+}
+
 static void check_peer(struct peer *peer)
 {
     for (unsigned index = 0; index + 1 < group.count; index++) {
@@ -181,17 +187,15 @@ static void check_peer(struct peer *peer)
     if (queue_report(peer->queue).messages > 0)
         group_fail("a write is kept although every peer has passed it");
     for (unsigned place = 0; place < TABLE_COUNT * KEY_COUNT; place++) {
-        struct row ours = peer->rows[place / KEY_COUNT][place % KEY_COUNT];
-        struct row theirs = group.peers[0].rows[place / KEY_COUNT][place % KEY_COUNT];
-        if (ours.is_present != theirs.is_present || ours.amount != theirs.amount ||
-            ours.note != theirs.note)
-            group_fail(place < KEY_COUNT ? "the peers differ" : "the peers' counted rows differ");
-        struct row latest = group.latest[place / KEY_COUNT][place % KEY_COUNT];
-        if (group.is_polite && group.writes[place / KEY_COUNT][place % KEY_COUNT] > 0 &&
-            (ours.is_present != latest.is_present || ours.amount != latest.amount ||
-             ours.note != latest.note))
+        unsigned table = place / KEY_COUNT;
+        unsigned key = place % KEY_COUNT;
+        struct row ours = peer->rows[table][key];
+        if (!is_same(ours, group.peers[0].rows[table][key]))
+            group_fail(table == PLAIN ? "the peers differ" : "the peers' counted rows differ");
+        if (group.is_polite && group.writes[table][key] > 0 &&
+            !is_same(ours, group.latest[table][key]))
             group_fail("a write is lost although nothing crossed it");
-        if (place / KEY_COUNT == ENDURING && ours.amount != group.sums[place % KEY_COUNT])
+        if (table == ENDURING && ours.amount != group.sums[key])
             group_fail("a counter is not the sum of its deltas");
     }
 }
