@@ -223,6 +223,14 @@ const char *report_at(const json_t *report, const char *path)
                                   : scratch_keep(json_dumps(report, JSON_ENCODE_ANY));
 }
 
+double report_number_at(const json_t *report, const char *path)
+{
+    const char *text = report_at(report, path);
+    if (text[0] == '\0')
+        test_abort("there is no %s in %s", path, report_at(report, ""));
+    return g_ascii_strtod(text, NULL);
+}
+
 json_t *cluster_json_with(const struct cluster *cluster, int status, const char *const *words)
 {
     struct child *command = cluster_spawn_with(cluster, words);

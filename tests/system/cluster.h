@@ -122,4 +122,8 @@ void cluster_finish(struct cluster *cluster);
 /* The value at a path such as "subscriptions/0/state": a string as it is, anything else as JSON,
  * and "" if there is none. */
 const char *report_at(const json_t *report, const char *path);
+
+/* The number there. Aborts if the path leads nowhere, which would pass for 0 under any limit. */
+double report_number_at(const json_t *report, const char *path);
+
 json_t *report_parse(const char *text);

@@ -203,7 +203,7 @@ Test(commands, wait_times_out_on_a_slow_target_and_fails_on_a_stopped_one)
     shop_trade(&shop);
     assert_contains(cluster_command(shop.cluster, 1, "wait", "--timeout", "0.5"), "timed out");
     json_t *status = cluster_json(shop.cluster, 0, "status");
-    cr_assert_gt(strtol(report_at(status, "subscriptions/0/lag_bytes"), NULL, 10), 0);
+    cr_assert_gt(report_number_at(status, "subscriptions/0/lag_bytes"), 0);
     sql_session_run(holder, "COMMIT");
     PQfinish(holder);
     json_t *report = cluster_json(shop.cluster, 1, "wait");

@@ -32,7 +32,7 @@ Test(diff, lag_makes_no_difference_and_a_repair_stops_no_writer)
     const json_t *report = cluster_json(shop.cluster, 1, "diff");
     cr_assert_str_eq(counts(report, "public.calm"), "2 missing, 0 extra, 1 changed");
     cr_assert_str_eq(counts(report, "public.orders"), "0 missing, 1 extra, 0 changed");
-    cr_assert_lt(strtol(report_at(report, "comparisons/0/bytes_received"), NULL, 10), 100000,
+    cr_assert_lt(report_number_at(report, "comparisons/0/bytes_received"), 100000,
                  "the rows are 2 MB");
     assert_contains(cluster_command(shop.cluster, 2, "repair", "calm"), "changed id=4242  in note");
     assert_contains(cluster_command(shop.cluster, 1, "diff", "nope"),

@@ -10,17 +10,11 @@
 
 static const char *const stages[] = {"capture", "capture_transaction", "queue", "apply"};
 
-static double number_at(const json_t *report, const char *path)
-{
-    cr_assert_str_not_empty(report_at(report, path), "there is no %s", path);
-    return g_ascii_strtod(report_at(report, path), NULL);
-}
-
 static double gain(const json_t *before, const json_t *after, const char *latency,
                    const char *member)
 {
     const char *path = text_of(FLOW "latencies/%s/%s", latency, member);
-    return number_at(after, path) - number_at(before, path);
+    return report_number_at(after, path) - report_number_at(before, path);
 }
 
 static const json_t *settled_status(const struct shop *shop)
@@ -81,7 +75,7 @@ static void delay_by_lock(const struct shop *shop)
     shop_trade(shop);
     await_lock_wait(shop->target);
     delay();
-    cr_assert_geq(number_at(cluster_json(shop->cluster, 0, "status"), FLOW "lag_seconds"),
+    cr_assert_geq(report_number_at(cluster_json(shop->cluster, 0, "status"), FLOW "lag_seconds"),
                   DELAY_SECONDS);
     PQfinish(holder);
     expect_delay_in(shop, before, 3);
@@ -139,14 +133,15 @@ Test(latency, clocks_that_differ_are_corrected_for)
     shift_clock(NULL);
     cluster_start(shop.cluster, WEST(shop.cluster));
     for (int look = 0;
-         fabs(number_at(settled_status(&shop), FLOW "clock_offset_seconds") - 1000) > 0.1; look++) {
+         fabs(report_number_at(settled_status(&shop), FLOW "clock_offset_seconds") - 1000) > 0.1;
+         look++) {
         cr_assert_lt(look, TEST_PATIENCE_SECONDS);
         g_usleep(G_USEC_PER_SEC / 2);
     }
     shop_trade(&shop);
     delay_by_pause(&shop);
     delay_by_lock(&shop);
-    cr_assert_lt(number_at(settled_status(&shop), FLOW "latencies/total/sum_seconds"), 100);
+    cr_assert_lt(report_number_at(settled_status(&shop), FLOW "latencies/total/sum_seconds"), 100);
     cluster_finish(shop.cluster);
 }
 
@@ -174,13 +169,13 @@ Test(latency, an_idle_source_beats_and_the_history_keeps_what_it_should)
 
     const json_t *recent = cluster_json(shop.cluster, 0, "history", "--limit", "1");
     cr_assert_str_eq(report_at(recent, "history/0/rows"), "6");
-    cr_assert_gt(number_at(recent, "history/0/total_99_seconds"), 0);
+    cr_assert_gt(report_number_at(recent, "history/0/total_99_seconds"), 0);
     const char *then =
         sql_value(shop.target, "SELECT to_char(now() + interval '1 h', 'YYYY-MM-DD HH24:MI+02')");
     const json_t *old = cluster_json(shop.cluster, 0, "history", "--since", "1 day", "--until",
                                      then, "--limit", "1");
     cr_assert_str_eq(report_at(old, "history/0/rows"), "1400");
-    cr_assert_eq(number_at(old, "history/0/total_seconds"), 4);
+    cr_assert_eq(report_number_at(old, "history/0/total_seconds"), 4);
     assert_contains(cluster_command(shop.cluster, 0, "history"), "PEAK LAG");
     assert_contains(cluster_command(shop.cluster, 0, "history", "--since", "2001-02-02", "--until",
                                     "2001-02-03"),
@@ -199,10 +194,11 @@ Test(latency, the_source_knows_the_lag_of_a_target_that_gets_nothing)
     const char *path = "nodes/0/capture/queue/seconds_until_full";
     double seconds = 100000;
     for (int tries = 0; tries < 100 && seconds >= 100000; tries++, g_usleep(100000))
-        seconds = number_at(cluster_await(shop.cluster, path, "."), path);
+        seconds = report_number_at(cluster_await(shop.cluster, path, "."), path);
     cr_assert(seconds > 100 && seconds < 100000, "%f", seconds);
     cr_assert_gt(
-        number_at(cluster_await(shop.cluster, FLOW "lag_seconds", "."), FLOW "lag_seconds"), 2);
+        report_number_at(cluster_await(shop.cluster, FLOW "lag_seconds", "."), FLOW "lag_seconds"),
+        2);
     assert_contains(cluster_command(shop.cluster, 0, "status"), "(full in ");
     pgbench_stop(writer, shop.source);
     cluster_start(shop.cluster, WEST(shop.cluster));
@@ -239,8 +235,8 @@ Test(latency, each_counter_counts_its_own)
     for (size_t index = 0; index < G_N_ELEMENTS(counts); index++)
         cr_expect_str_eq(report_at(status, counts[index][0]), counts[index][1], "%s is %s",
                          counts[index][0], report_at(status, counts[index][0]));
-    cr_assert_gt(number_at(status, FLOW "serialized_transactions"), 0);
-    cr_assert_gt(number_at(status, FLOW "idle_seconds"), 0);
+    cr_assert_gt(report_number_at(status, FLOW "serialized_transactions"), 0);
+    cr_assert_gt(report_number_at(status, FLOW "idle_seconds"), 0);
     assert_value(shop.source, "t", "SELECT '%s' BETWEEN now() - interval '1 min' AND now()",
                  report_at(status, FLOW "applied_as_of"));
     cluster_stop(shop.cluster, NULL);

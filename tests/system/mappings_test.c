@@ -41,9 +41,9 @@ Test(mappings, columns_names_a_key_and_kept_rows)
     finish(&shop);
 }
 
-static long count_of(const struct shop *shop, const char *path)
+static double count_of(const struct shop *shop, const char *path)
 {
-    return strtol(report_at(cluster_json(shop->cluster, 0, "status"), path), NULL, 10);
+    return report_number_at(cluster_json(shop->cluster, 0, "status"), path);
 }
 
 Test(mappings, an_update_sends_only_what_changed)
@@ -56,7 +56,7 @@ Test(mappings, an_update_sends_only_what_changed)
     const char *copy = shop_copy_number(&shop);
     shop_change(&shop, "UPDATE orders SET visits = 1; UPDATE orders SET amount = amount");
     cr_assert_str_eq(shop_copy_number(&shop), copy);
-    long before = count_of(&shop, "nodes/0/capture/sending/0/bytes");
+    double before = count_of(&shop, "nodes/0/capture/sending/0/bytes");
     shop_change(&shop, "UPDATE orders SET amount = -amount");
     cr_assert_lt(count_of(&shop, "nodes/0/capture/sending/0/bytes") - before, 10000,
                  "the notes are 96 kB");
@@ -221,9 +221,9 @@ Test(mappings, check_warns_and_estimates)
     sql_run(shop.target, "CREATE INDEX ON events (at)");
     const json_t *report = cluster_json(shop.cluster, 0, "check");
     cr_assert_null(strstr(report_at(report, "warnings"), "no usable index"));
-    cr_assert_float_eq(strtod(report_at(report, "loads/0/rows"), NULL), 50100, 5000);
-    cr_assert_float_eq(strtod(report_at(report, "loads/0/disk_bytes"), NULL), 5.5e6, 1e6);
-    cr_assert_gt(strtod(report_at(report, "loads/0/seconds"), NULL), 4);
+    cr_assert_float_eq(report_number_at(report, "loads/0/rows"), 50100, 5000);
+    cr_assert_float_eq(report_number_at(report, "loads/0/disk_bytes"), 5.5e6, 1e6);
+    cr_assert_gt(report_number_at(report, "loads/0/seconds"), 4);
 }
 
 Test(mappings, an_index_on_a_column_with_nulls_finds_keyless_rows)

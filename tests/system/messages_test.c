@@ -408,9 +408,8 @@ Test(messages, one_that_stays_keeps_no_waste_and_outlasts_its_queue)
     }
     tailrace_close(client);
     cluster_stop(cluster, NULL);
-    const char *bytes =
-        report_at(cluster_json(cluster, 0, "queue", "list", "@journal"), "queues/0/bytes");
-    cr_assert_lt(g_ascii_strtoull(bytes, NULL, 10), 45 << 20);
+    const json_t *list = cluster_json(cluster, 0, "queue", "list", "@journal");
+    cr_assert_lt(report_number_at(list, "queues/0/bytes"), 45 << 20);
     const char *both = cluster->subscriptions;
     cluster->subscriptions = JOBS;
     cluster_write(cluster);

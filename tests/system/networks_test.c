@@ -76,9 +76,9 @@ static void start_flowing(struct bank *bank)
     bank_await_new_sums(bank);
 }
 
-static long packet_size(const struct cluster *cluster)
+static double packet_size(const struct cluster *cluster)
 {
-    return strtol(report_at(cluster_poll_status(cluster), "links/0/packet_size"), NULL, 10);
+    return report_number_at(cluster_poll_status(cluster), "links/0/packet_size");
 }
 
 Test(networks, ipv6_with_an_mtu_of_1280_and_no_io_uring)

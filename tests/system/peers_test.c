@@ -183,8 +183,7 @@ Test(peers, a_write_made_after_seeing_another_beats_it_whatever_the_clocks_say)
     company_expect(&company, "1 one west, 2 two after the load", USERS);
     company_expect(&company, "0", "SELECT count(*) FROM tailrace.exceptions");
     json_t *status = cluster_await(company.cluster, "warnings/0", "s ahead of node west's");
-    cr_assert_float_eq(
-        g_ascii_strtod(report_at(status, "subscriptions/1/clock_skew_seconds"), NULL), 3600, 1);
+    cr_assert_float_eq(report_number_at(status, "subscriptions/1/clock_skew_seconds"), 3600, 1);
     cluster_stop(company.cluster, NULL);
 }
 

@@ -151,7 +151,7 @@ Test(queues, they_are_listed_and_shown_whether_their_nodes_run_or_not)
         const json_t *list = cluster_json(cluster, 0, "queue", "list");
         cr_assert_str_eq(report_at(list, "queues/0/name"), "send");
         cr_assert_str_eq(report_at(list, "queues/0/retain_seconds"), "3600.0");
-        cr_assert_str_neq(report_at(list, "queues/0/retained_bytes"), "0");
+        cr_assert_gt(report_number_at(list, "queues/0/retained_bytes"), 0);
         cr_assert_str_eq(report_at(list, "queues/1/node"), "west");
         assert_contains(cluster_command(cluster, 0, "queue", "show", "send"), "has no changes");
         const char *shown = cluster_command(cluster, 0, "queue", "show", "send", "--all");

@@ -192,7 +192,7 @@ Test(limits, a_full_receive_queue_pushes_back)
         write_kilobyte_rows(&shop, 200);
     cluster_await(shop.cluster, "nodes/0/capture/rows", "12000");
     json_t *status = cluster_await(shop.cluster, "subscriptions/0/queue/full", "true");
-    cr_assert_lt(strtol(report_at(status, "subscriptions/0/queue/bytes"), NULL, 10), 4 << 20);
+    cr_assert_lt(report_number_at(status, "subscriptions/0/queue/bytes"), 4 << 20);
     PQfinish(holder);
     cluster_finish(shop.cluster);
 }
@@ -206,8 +206,8 @@ Test(limits, compression_at_one_end_shrinks_what_the_other_sends)
     write_kilobyte_rows(&shop, 2000);
     cluster_wait(shop.cluster);
     json_t *status = cluster_await(shop.cluster, "nodes/0/capture/rows", "2000");
-    cr_assert_lt(strtol(report_at(status, "links/0/bytes_sent"), NULL, 10), 500 << 10);
-    cr_assert_lt(strtol(report_at(status, "links/0/bytes_received"), NULL, 10), 500 << 10);
+    cr_assert_lt(report_number_at(status, "links/0/bytes_sent"), 500 << 10);
+    cr_assert_lt(report_number_at(status, "links/0/bytes_received"), 500 << 10);
     cluster_finish(shop.cluster);
 }
 
