@@ -276,6 +276,6 @@ Test(mappings, new_tables_that_want_one_target_hold_up_no_other)
             "CREATE TABLE part_1 (id int PRIMARY KEY); CREATE TABLE part_2 (id int PRIMARY KEY);"
             "CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1)");
     cluster_await(shop.cluster, "subscriptions/0/tables/list/public.part_2", "failed");
-    cluster_await(shop.cluster, "subscriptions/0/tables/list/public.other", "active");
+    cluster_await(shop.cluster, "subscriptions/0/tables/list", "\"public.other\": \"active\"");
     cluster_stop(shop.cluster, NULL);
 }

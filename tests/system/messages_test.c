@@ -249,6 +249,7 @@ Test(messages, triggers_start_on_the_first_on_each_and_at_a_depth)
     cluster_command(cluster, 0, "queue", "put", "broken", "$(touch hurt)");
     node_expect_log(EAST(cluster), "the trigger of queue broken failed");
     mail_await(cluster, EAST(cluster), "broken.dead", "waiting", "1");
+    cr_assert_not(g_file_test(cluster_path(cluster, "hurt"), G_FILE_TEST_EXISTS));
     cluster_stop(cluster, NULL);
 }
 

@@ -97,7 +97,7 @@ Test(reload, mends_a_table_that_has_stopped_apply)
     json_t *report = cluster_json(shop.cluster, 0, "reload", "orders", "--to", "west", "--yes");
     cr_assert_str_eq(report_at(report, "reloads/0/tables/0"), "public.orders");
     cluster_converge(shop.cluster);
-    cluster_await(shop.cluster, TABLES "list/public.orders", "active");
+    cluster_await(shop.cluster, TABLES "list", "\"public.orders\": \"active\"");
     cluster_finish(shop.cluster);
 }
 

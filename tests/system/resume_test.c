@@ -206,8 +206,8 @@ Test(resume, a_killed_reload_goes_on_too)
     node_expect_log(WEST(shop.cluster), "resumes public.big at");
     finish(&shop);
     assert_value(shop.target, "",
-                 "SELECT relname FROM pg_class WHERE relnamespace = 'tailrace'::regnamespace AND "
-                 "relpages > 100");
+                 "SELECT relname FROM pg_class WHERE relnamespace = 'tailrace'::regnamespace"
+                 " AND pg_relation_size(oid) > 100 * 8192");
     cluster_stop(shop.cluster, NULL);
 }
 

@@ -60,9 +60,7 @@ Test(switchover, is_taken_back_from_any_step_before_the_turn)
         cluster_await(journey->cluster, "warnings", "--abort takes it back");
         journey_stumble(journey, 0, "switchover", "--abort", "--yes");
         journey_await_writes(journey, journey->east);
-        assert_value(journey->east, "",
-                     "SELECT to_regnamespace('tailrace') WHERE EXISTS"
-                     " (SELECT FROM pg_trigger WHERE tgname ~ 'fence')");
+        assert_value(journey->east, "0", "SELECT count(*) FROM pg_trigger WHERE tgname ~ 'fence'");
     }
     journey_kill_after(journey, "point", TO_WEST);
     assert_contains(cluster_command(journey->cluster, 1, "switchover", "--abort", "--yes"),
