@@ -1,5 +1,4 @@
 /* Capture against the server's own decoder. */
-#include "dataplane/base/clock.h"
 #include "tests/capture/oracle.h"
 #include "tests/capture/rig.h"
 
@@ -184,7 +183,7 @@ Test(decoding, every_version_at_every_pace)
         }
     }
     if (!test_full() && !server_version_installed(16) && !server_version_installed(17))
-        cr_skip_test("PostgreSQL 16 and 17 are not installed, and TAILRACE_TEST_FULL is not set");
+        skip_test("PostgreSQL 16 and 17 are not installed, and TAILRACE_TEST_FULL is not set");
 }
 
 Test(decoding, pgbench_through_restarts)
