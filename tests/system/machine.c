@@ -174,9 +174,8 @@ const char *machine_appliance_with(int status, const char *const *words)
     do
         g_ptr_array_add(arguments, (char *)*words);
     while (*words++ != NULL);
-    struct child_result result =
-        child_run(.arguments = (const char *const *)arguments->pdata,
-                  .environment = STRINGS("TAILRACE_CONFIG", "LAST_CORE=6", "UNSET"));
+    struct child_result result = child_run(.arguments = (const char *const *)arguments->pdata,
+                                           .environment = STRINGS("LAST_CORE=6", "UNSET"));
     const char *text = text_of("%s%s", result.output, result.errors);
     cr_assert_eq(result.status, status, "the status is %d: %s", result.status, text);
     return text;

@@ -8,7 +8,7 @@ static struct child_result answer_init(const struct cluster *cluster, const char
 {
     unlink(cluster->config_path);
     return child_run(.arguments = STRINGS(TAILRACE_PROGRAM, "init"), .folder = cluster->folder,
-                     .input = answers, .environment = STRINGS("TAILRACE_CONFIG"));
+                     .input = answers);
 }
 
 Test(operator, init_writes_files_that_work_in_one_process_and_in_two)

@@ -219,10 +219,9 @@ Test(publishing, stdout_gets_the_lines_and_one_that_is_not_read_stops_nothing_el
 
     const char *pipe = scratch_path("pipe");
     cr_assert_eq(mkfifo(pipe, 0600), 0);
-    struct child *node =
-        child_start(.arguments =
-                        STRINGS("sh", "-c", "exec \"$0\" run 1<>\"$1\"", TAILRACE_PROGRAM, pipe),
-                    .folder = shop.cluster->folder, .environment = STRINGS("TAILRACE_CONFIG"));
+    struct child *node = child_start(.arguments = STRINGS("sh", "-c", "exec \"$0\" run 1<>\"$1\"",
+                                                          TAILRACE_PROGRAM, pipe),
+                                     .folder = shop.cluster->folder);
     sql_run(shop.source, "INSERT INTO orders SELECT generate_series(1001, 3000)");
     sql_await(shop.target, "SELECT count(*) = 2097 FROM orders");
     assert_contains(cluster_command(shop.cluster, 1, "wait", "--timeout", "1"), "publication feed");

@@ -37,6 +37,8 @@ __attribute__((constructor)) static void set_environment(void)
     setenv("ASAN_OPTIONS", SANITIZER_OPTIONS, false);
     setenv("UBSAN_OPTIONS", UNDEFINED_OPTIONS, false);
     setenv("TSAN_OPTIONS", SANITIZER_OPTIONS, false);
+    /* It would lead the commands that a test runs to the user's own cluster. */
+    unsetenv("TAILRACE_CONFIG");
 }
 
 #if defined(__SANITIZE_THREAD__) && defined(__x86_64__)
