@@ -157,22 +157,31 @@ static bool is_chosen(const struct cluster *cluster, const struct cluster_node *
     return node == NULL || node == each || cluster->layout == ONE_PROCESS;
 }
 
+struct child *cluster_start_as_with(struct cluster *cluster, const char *const *words)
+{
+    g_assert(cluster->layout == ONE_PROCESS && EAST(cluster)->process == NULL);
+    struct child *process = cluster_spawn_with(cluster, words);
+    for (unsigned index = 0; index < cluster->node_count; index++)
+        cluster->nodes[index].process = process;
+    return process;
+}
+
 void cluster_start(struct cluster *cluster, struct cluster_node *node)
 {
-    struct child *shared =
-        cluster->layout == ONE_PROCESS ? cluster_spawn(cluster, "run", "--yes") : NULL;
+    if (cluster->layout == ONE_PROCESS) {
+        cluster_start_as(cluster, "run", "--yes");
+        return;
+    }
     for (unsigned index = 0; index < cluster->node_count; index++) {
         struct cluster_node *each = &cluster->nodes[index];
         if (!is_chosen(cluster, each, node))
             continue;
         g_assert(each->process == NULL);
         const char *const *sets = each->overrides;
-        each->process = shared
-                            ? shared
-                            : cluster_spawn_in(cluster, each->space,
-                                               STRINGS("run", each->name, "--yes",
-                                                       sets[0] != NULL ? "--set" : NULL, sets[0],
-                                                       sets[1] != NULL ? "--set" : NULL, sets[1]));
+        each->process =
+            cluster_spawn_in(cluster, each->space,
+                             STRINGS("run", each->name, "--yes", sets[0] != NULL ? "--set" : NULL,
+                                     sets[0], sets[1] != NULL ? "--set" : NULL, sets[1]));
     }
 }
 

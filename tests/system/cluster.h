@@ -68,6 +68,10 @@ void cluster_start(struct cluster *cluster, struct cluster_node *node);
 void cluster_stop(struct cluster *cluster, struct cluster_node *node);
 void cluster_kill(struct cluster *cluster, struct cluster_node *node);
 
+/* Starts the one process of ONE_PROCESS with those words in place of `run --yes`. Returns it. */
+#define cluster_start_as(cluster, ...) cluster_start_as_with(cluster, STRINGS(__VA_ARGS__))
+struct child *cluster_start_as_with(struct cluster *cluster, const char *const *words);
+
 /* Starts `tailrace` with those words, in the cluster's folder. */
 #define cluster_spawn(cluster, ...) cluster_spawn_with(cluster, STRINGS(__VA_ARGS__))
 #define cluster_spawn_with(cluster, words) cluster_spawn_in(cluster, NULL, words)

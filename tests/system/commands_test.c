@@ -96,8 +96,7 @@ Test(commands, nothing_changes_on_a_check_or_without_consent)
 /* With nothing left to change, `run` needs no consent. */
 static void run_unasked(const struct shop *shop)
 {
-    struct child *run = cluster_spawn(shop->cluster, "run");
-    EAST(shop->cluster)->process = WEST(shop->cluster)->process = run;
+    struct child *run = cluster_start_as(shop->cluster, "run");
     cluster_wait(shop->cluster);
     sql_run(shop->source, "UPDATE visits SET page = page || '!'");
     shop_trade(shop);
@@ -152,9 +151,8 @@ Test(commands, run_from_to_writes_a_private_file_and_resumes)
     for (int round = 0; round < 2; round++) {
         sql_run(shop.source, "INSERT INTO other.t VALUES (%d)", round);
         struct child *run =
-            cluster_spawn(cluster, "run", "--yes", "--from", shop.source, "--to", shop.target);
+            cluster_start_as(cluster, "run", "--yes", "--from", shop.source, "--to", shop.target);
         cr_assert(child_await_text(run, "running", TEST_PATIENCE_SECONDS), "%s", child_errors(run));
-        EAST(cluster)->process = WEST(cluster)->process = run;
         shop_trade(&shop);
         cluster_converge(cluster);
         cluster_command(cluster, 0, "-n", "target", "status");

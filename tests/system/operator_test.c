@@ -54,9 +54,9 @@ Test(operator, settings_are_overridden_at_the_start_and_changed_live)
                     "--set: there is no `agents = 0`");
     assert_contains(cluster_command(cluster, 2, "run", "--set", "north.retain=1h"),
                     "there is no [node north]");
-    struct child *run = EAST(cluster)->process = WEST(cluster)->process =
-        cluster_spawn(cluster, "run", "--yes", "--set", "log_format=json", "--set",
-                      "West.queue_limit=5 GiB", "--set", "latency=5min");
+    struct child *run =
+        cluster_start_as(cluster, "run", "--yes", "--set", "log_format=json", "--set",
+                         "West.queue_limit=5 GiB", "--set", "latency=5min");
     cluster_wait(cluster);
     shop_configure(&shop, "agents = 3\n");
     cluster_command(cluster, 0, "reconfigure", "--yes");
@@ -143,9 +143,9 @@ Test(operator, no_password_shows_in_a_message_or_in_ps)
     cr_assert_null(
         strstr(cluster_command(shop.cluster, 2, "check", "--form=password=SECRET"), "RET"));
     unlink(shop.cluster->config_path);
-    struct child *run = EAST(shop.cluster)->process = WEST(shop.cluster)->process =
-        cluster_spawn(shop.cluster, "run", "--yes", "--from",
-                      text_of("%s password=SECRET", shop.source), "--to", shop.target);
+    struct child *run =
+        cluster_start_as(shop.cluster, "run", "--yes", "--from",
+                         text_of("%s password=SECRET", shop.source), "--to", shop.target);
     cluster_wait(shop.cluster);
     const char *words =
         child_check(.arguments = STRINGS("cat", "-v", text_of("/proc/%d/cmdline", child_pid(run))));

@@ -266,8 +266,7 @@ static struct shop shop_after_a_gap(const char *sections, bool loses_data_dir)
         node_delete_data_dir(EAST(shop.cluster));
         cluster_start(shop.cluster, NULL);
     } else {
-        EAST(shop.cluster)->process = WEST(shop.cluster)->process =
-            cluster_spawn(shop.cluster, "run", "--cold", "--yes");
+        cluster_start_as(shop.cluster, "run", "--cold", "--yes");
     }
     return shop;
 }

@@ -465,8 +465,7 @@ static void upgrade_in_place(const char *log)
             : sql_value(shop.source, "SELECT pg_current_wal_flush_lsn()");
     shop_trade(&shop);
     assert_contains(cluster_command(cluster, 1, "run", "--yes"), "belongs to another database");
-    EAST(cluster)->process = WEST(cluster)->process =
-        cluster_spawn(cluster, "run", "--from-lsn", position, "--yes");
+    cluster_start_as(cluster, "run", "--from-lsn", position, "--yes");
     cluster_converge(cluster);
     sql_run(shop.source, "ALTER TABLE visits ADD hits int; INSERT INTO visits VALUES ('new', 1)");
     cluster_finish(cluster);

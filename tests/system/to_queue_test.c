@@ -68,8 +68,7 @@ Test(to_queue, rows_can_be_groups_and_one_that_is_too_large_stops_it)
     sql_run(shop.source, "INSERT INTO notes VALUES (3, ''), (4, repeat('x', 5000)), (5, '')");
     cluster_await_problem(shop.cluster, "needs_operator", "raise its `max_size`");
     cluster_stop(shop.cluster, NULL);
-    EAST(shop.cluster)->process = cluster_spawn(shop.cluster, "run", "--set", "max_size=1MB");
-    WEST(shop.cluster)->process = EAST(shop.cluster)->process;
+    cluster_start_as(shop.cluster, "run", "--set", "max_size=1MB");
     g_auto(GStrv) events = take_events(consumer, 3, false);
     g_autofree char *joined = g_strjoinv(",", events);
     cr_assert_str_eq(joined, "c 3,c 4,c 5");

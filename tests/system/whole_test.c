@@ -50,8 +50,7 @@ Test(whole, an_application_moves_from_15_to_18_under_load_and_through_a_migratio
     struct cluster *cluster = library.cluster;
     unlink(cluster->config_path);
     struct child *writer = shop_keep_writing(library.server, library.source, 500, "CALL lend(:n);");
-    EAST(cluster)->process = WEST(cluster)->process =
-        cluster_spawn(cluster, "run", "--from", library.source, "--to", library.target, "--yes");
+    cluster_start_as(cluster, "run", "--from", library.source, "--to", library.target, "--yes");
     node_expect_log(EAST(cluster), "CREATE");
     cluster_wait(cluster);
     psql_run(library.server, library.source, library.migration);
