@@ -21,21 +21,11 @@ static const char *restore(const struct cluster *cluster, const struct cluster_n
     return cluster_command(cluster, status, "-n", node->name, "restore", backup, "--yes");
 }
 
-/* Until the slot has passed all that is committed now. */
-static void await_slot(const char *database)
-{
-    const char *end = sql_value(database, "SELECT pg_current_wal_lsn()");
-    sql_await(database,
-              "SELECT bool_and(coalesce(confirmed_flush_lsn, restart_lsn) >= '%s')"
-              " FROM pg_replication_slots WHERE NOT temporary",
-              end);
-}
-
 static void remove_old_wal(const char *database)
 {
     for (int round = 0; round < 2; round++) {
         sql_run(database, "SELECT pg_switch_wal()");
-        await_slot(database);
+        await_slots(database);
         sql_run(database, "CHECKPOINT");
     }
 }
@@ -60,7 +50,7 @@ static void restore_under_pgbench(const char *log, bool keeps_wal)
 
     cluster_kill(cluster, WEST(cluster));
     if (keeps_wal)
-        await_slot(bank.source);
+        await_slots(bank.source);
     else
         remove_old_wal(bank.source);
     cluster_kill(cluster, EAST(cluster));
@@ -111,7 +101,7 @@ Test(backup, it_keeps_a_backlog_that_is_nowhere_else_and_a_killed_restore_can_be
     const char *backup = scratch_path("backup");
     cluster_stop(cluster, WEST(cluster));
     add_bulk(shop.source, 20000);
-    await_slot(shop.source);
+    await_slots(shop.source);
     cluster_stop(cluster, EAST(cluster));
     shell(text_of("cd %s; touch tenure adopted.conf standby", data_dir));
     cluster_command(cluster, 0, "-n", "east", "queue", "move", "send", scratch_path("."));
@@ -319,7 +309,7 @@ Test(backup, a_queue_moves_off_a_full_disk_while_it_runs)
     const char *copy = shop_copy_number(&shop);
     cluster_command(cluster, 0, "pause", "apply");
     add_bulk(shop.source, 3000);
-    await_slot(shop.source);
+    await_slots(shop.source);
     volume_fill(full);
     add_bulk(shop.source, 3000);
     cluster_await_problem(cluster, "needs_operator", "No space left");

@@ -8,8 +8,7 @@ static const char tables[] =
 static void lose_both_queues(const struct shop *shop)
 {
     struct cluster *cluster = shop->cluster;
-    const char *end = sql_value(shop->source, "SELECT pg_current_wal_lsn()");
-    sql_await(shop->source, "SELECT restart_lsn >= '%s' FROM pg_replication_slots", end);
+    await_slots(shop->source);
     cluster_kill(cluster, NULL);
     for (unsigned index = 0; index < 2; index++)
         child_check(.arguments =

@@ -94,11 +94,7 @@ static void leave_backlog(const struct shop *shop, const char *source)
     sql_run(source, "UPDATE orders SET id = 1002 WHERE id = 1001; DELETE FROM orders WHERE id = 3");
     sql_run(source, "ALTER TABLE orders ADD later date; TRUNCATE orders");
     sql_run(source, "INSERT INTO orders (id, note) VALUES (1, 'last')");
-    const char *end = sql_value(source, "SELECT pg_current_wal_lsn()");
-    sql_await(source,
-              "SELECT bool_and(coalesce(confirmed_flush_lsn, restart_lsn) >= '%s')"
-              " FROM pg_replication_slots",
-              end);
+    await_slots(source);
     cluster_stop(shop->cluster, NULL);
 }
 

@@ -140,6 +140,15 @@ void add_bulk(const char *database, unsigned rows)
             rows);
 }
 
+void await_slots(const char *database)
+{
+    const char *end = sql_value(database, "SELECT pg_current_wal_lsn()");
+    sql_await(database,
+              "SELECT bool_and(coalesce(confirmed_flush_lsn, restart_lsn) >= '%s')"
+              " FROM pg_replication_slots WHERE NOT temporary",
+              end);
+}
+
 void recycle_wal(const char *database)
 {
     for (int round = 0; round < 2; round++)

@@ -79,6 +79,9 @@ void shop_await_release(const struct shop *shop);
 /* Commits that many rows of a kilobyte to it. */
 void add_bulk(const char *database, unsigned rows);
 
+/* Until the lasting slots of that server have passed all that is committed now. */
+void await_slots(const char *database);
+
 /* Makes the server let go of the WAL so far, unless a slot holds it. */
 void recycle_wal(const char *database);
 
