@@ -5,22 +5,13 @@ TestSuite(socket, .timeout = 300);
 
 static const char *free_address(const char *host)
 {
-    union address address = {.v4 = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}}};
-    socklen_t size = sizeof address.v4;
-    int descriptor = socket(AF_INET, SOCK_DGRAM, 0);
-    cr_assert_eq(bind(descriptor, &address.any, size), 0);
-    cr_assert_eq(getsockname(descriptor, &address.any, &size), 0);
-    close(descriptor);
-    return text_of("%s:%u", host, ntohs(address.v4.sin_port));
+    return text_of("%s:%u", host, free_port());
 }
 
 Test(socket, carries_a_channel_between_processes_by_host_name)
 {
     const char *east = free_address("localhost");
-    const char *west;
-    do {
-        west = free_address("localhost");
-    } while (strcmp(east, west) == 0);
+    const char *west = free_address("localhost");
     peers_exercise(&(struct peer){"send", east, .calls = west},
                    &(struct peer){"receive", west, .calls = east});
 }

@@ -13,21 +13,11 @@ static void tear_down(void)
 
 TestSuite(tcp, .fini = tear_down, .timeout = 300);
 
-static const char *free_address(void)
-{
-    union address address = {.v4 = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}}};
-    int descriptor = socket(AF_INET, SOCK_STREAM, 0);
-    cr_assert_eq(bind(descriptor, &address.any, sizeof address.v4), 0);
-    cr_assert_eq(getsockname(descriptor, &address.any, &(socklen_t){sizeof address}), 0);
-    close(descriptor);
-    return scratch_keep(address_text(&address));
-}
-
 static int call_port(void)
 {
     struct error error;
     if (port == NULL)
-        port = port_open_tcp(free_address(), &error);
+        port = port_open_tcp(text_of("127.0.0.1:%u", free_port()), &error);
     cr_assert_not_null(port, "%s", error.text);
     int descriptor = socket(AF_INET, SOCK_STREAM, 0);
     cr_assert_eq(connect(descriptor, &port->address.any, address_size(&port->address)), 0);
@@ -63,8 +53,9 @@ static void assert_hung_up(int caller)
 Test(tcp, carries_a_channel_between_processes_through_kills_whoever_dials)
 {
     for (unsigned dialling = 1; dialling <= 3; dialling++) {
-        const char *east = free_address();
-        const char *west = scratch_keep(g_strconcat("127.0.0.2", strchr(east, ':'), NULL));
+        unsigned number = free_port();
+        const char *east = text_of("127.0.0.1:%u", number);
+        const char *west = text_of("127.0.0.2:%u", number);
         peers_exercise(
             &(struct peer){"send", east, dialling & 1 ? west : NULL, .device = "tcp"},
             &(struct peer){"receive", west, dialling & 2 ? east : NULL, .device = "tcp"});
