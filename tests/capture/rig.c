@@ -194,7 +194,7 @@ static void show_row(GString *text, const char *label, const struct table *table
         separator = ",";
         if (field_word(field) >= FIELD_UNCHANGED)
             g_string_append_c(text, field_word(field) == FIELD_NULL ? '~' : '?');
-        rig_show_value(text, (struct slice){field.bytes + 4, field.size - 4});
+        rig_show_value(text, field_value(field));
     }
     g_string_append(text, reader_finished(&reader) ? ")" : " MALFORMED)");
 }

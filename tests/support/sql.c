@@ -6,12 +6,7 @@
 
 #include "tests/support/scratch.h"
 #include "tests/support/settings.h"
-
-#define FORMAT_INTO(text, format)                 \
-    va_list arguments;                            \
-    va_start(arguments, format);                  \
-    (text) = g_strdup_vprintf(format, arguments); \
-    va_end(arguments)
+#include "tests/support/text.h"
 
 static void ignore_notice(void *unused, const char *message)
 {

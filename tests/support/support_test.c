@@ -81,8 +81,7 @@ Test(support, digest_sees_rows_but_not_their_order)
 /* So many random ports would all but surely hold one twice. */
 Test(support, a_free_port_is_given_once_and_is_none_that_a_connection_may_take)
 {
-    g_autofree char *range = NULL;
-    cr_assert(g_file_get_contents("/proc/sys/net/ipv4/ip_local_port_range", &range, NULL, NULL));
+    const char *range = file_text("/proc/sys/net/ipv4/ip_local_port_range");
     g_autoptr(GHashTable) given = g_hash_table_new(NULL, NULL);
     for (unsigned count = 0; count < 600; count++) {
         unsigned port = free_port();

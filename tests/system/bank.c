@@ -100,8 +100,7 @@ void bank_open(struct bank *bank, enum layout layout, int version)
     child_check(.arguments = STRINGS(pgbench, "--initialize", "--init-steps=dtp", bank->target));
     sql_run(bank->source, "%s; %s", tables_sql, hand_over_sql);
     sql_run(bank->target, "%s", tables_sql);
-    bank->script = scratch_path("trade.sql");
-    file_write(bank->script, script);
+    bank->script = scratch_write("trade.sql", script);
     bank->cluster = cluster_new(layout, bank->source, bank->target);
     bank->cluster->subscriptions = text_of("%sagents = 8\n", bank->cluster->subscriptions);
     cluster_write(bank->cluster);

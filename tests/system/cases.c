@@ -25,6 +25,11 @@ struct trial {
     GHashTable *source_versions, *target_versions;
 };
 
+const char *case_text(const char *name)
+{
+    return file_text(text_of(TAILRACE_SOURCE_DIR "/tests/cases/%s", name));
+}
+
 /* From each stored version of a row, to its table and contents. */
 static GHashTable *row_versions(const char *database)
 {

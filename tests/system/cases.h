@@ -16,5 +16,8 @@ struct case_book {
     bool by_events; /* The target is not subscribed, but rebuilt from a publication's file. */
 };
 
+/* A file of tests/cases. */
+const char *case_text(const char *name);
+
 /* In full, a share is every case on one version of the source. */
 void cases_run_share(const struct case_book *book, unsigned share);

@@ -1,6 +1,7 @@
 /* A source that is reached only over TLS, with a client certificate. */
+#include <signal.h>
+
 #include "tests/system/schemas.h"
-#include "tests/system/web.h"
 
 #define PASSPHRASE "it's # swordfish"
 

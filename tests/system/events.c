@@ -2,7 +2,7 @@
 
 #include <glob.h>
 
-#include "tests/system/schemas.h"
+#include "tests/system/cases.h"
 
 struct shop events_shop(const char *sections)
 {

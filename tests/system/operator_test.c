@@ -240,7 +240,7 @@ static const char *complete(const char *script, const char *words)
 
 Test(operator, the_man_page_and_completion_have_every_command)
 {
-    struct cluster *cluster = cluster_new(ONE_PROCESS, "host=/nowhere", "host=/nowhere");
+    struct cluster *cluster = cluster_without_databases();
     struct child_result page =
         child_run(.arguments = STRINGS(
                       "man", "--warnings", "-l",

@@ -1,7 +1,7 @@
 #include "tests/system/relay.h"
 
+#include "tests/support/test.h"
 #include "tests/system/instances.h"
-#include "tests/system/shop.h"
 
 static struct relay start(const char *protocol, const char *host, unsigned port)
 {

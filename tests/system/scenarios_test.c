@@ -1,4 +1,5 @@
 /* The scenarios of tests/cases/conflicts.json. Each has a schema of its own. */
+#include "tests/system/cases.h"
 #include "tests/system/company.h"
 
 enum {
@@ -85,7 +86,7 @@ static unsigned count_misses(const char *database, const json_t *scenario, const
 
 static const json_t *read_book(void)
 {
-    return report_parse(file_text(TAILRACE_SOURCE_DIR "/tests/cases/conflicts.json"));
+    return report_parse(case_text("conflicts.json"));
 }
 
 static void play_two_way(const char *log, bool together)

@@ -1,10 +1,5 @@
 #include "tests/system/schemas.h"
 
-const char *case_text(const char *name)
-{
-    return file_text(text_of(TAILRACE_SOURCE_DIR "/tests/cases/%s", name));
-}
-
 /* Only version 18 has NOT NULL among its constraints. */
 static const char shapes_sql[] =
     "SET search_path = ''; SELECT string_agg(line, E'\\n' ORDER BY line) FROM pg_class c, LATERAL ("

@@ -5,9 +5,6 @@
 
 #define WHOLE_SUBSCRIPTION "[subscription orders]\nsource = east\ntarget = west\ntables = *\n"
 
-/* A file of tests/cases. */
-const char *case_text(const char *name);
-
 /* Waits. Then requires the same tables on both sides, with the same rows,
  * columns, defaults, constraints and indexes; and that `diff --schema` agrees. */
 void schemas_converge(const struct cluster *cluster);

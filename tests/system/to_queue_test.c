@@ -80,11 +80,10 @@ Test(to_queue, goes_on_in_order_across_a_switchover)
 {
     struct journey *journey = journey_new(OVER_SOCKETS);
     struct cluster *cluster = journey->cluster;
-    cluster->subscriptions = text_of(
-        "%s[publication feed]\nsource = east\ntables = public.numbers\nsink = queue:changes\n"
-        "[queue changes]\nnodes = west\n",
-        cluster->subscriptions);
-    cluster_write(cluster);
+    shop_configure(
+        &journey->shop,
+        "[publication feed]\nsource = east\ntables = public.numbers\nsink = queue:changes\n"
+        "[queue changes]\nnodes = west\n");
     sql_run(journey->east, "CREATE TABLE numbers (id int PRIMARY KEY)");
     journey_start(journey);
     sql_run(journey->east, "INSERT INTO numbers SELECT generate_series(1, 500)");

@@ -1,4 +1,5 @@
 /* Whole databases, moved to empty ones. */
+#include "tests/system/cases.h"
 #include "tests/system/schemas.h"
 
 #define NOT_REPLICATED "lending.searches,lending.deliveries"

@@ -2,12 +2,6 @@
 
 #include <stdarg.h>
 
-#define FORMAT_INTO(text, format)                 \
-    va_list arguments;                            \
-    va_start(arguments, format);                  \
-    (text) = g_strdup_vprintf(format, arguments); \
-    va_end(arguments)
-
 /* Any other error is a fault in the workload. */
 static const char *const refusals[][2] = {
     {"55P03", "refused: a lock is held"},
