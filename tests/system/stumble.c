@@ -10,6 +10,7 @@
 enum {
     LINE_SIZE = 4096,
     NODE_KILL_ODDS = 6,
+    REPEAT_LIMIT = 6, /* Of one step. */
     MIDWAY_MICROSECONDS = 8000
 };
 
@@ -153,7 +154,7 @@ const char *journey_stumble_with(struct journey *journey, int status, const char
         }
         const char *said = text_of("%s", leash.said->str);
         int found = leash_end(&leash, true);
-        cr_assert(repeats < NODE_KILL_ODDS, "stuck after %s: %s", steps, said);
+        cr_assert(repeats < REPEAT_LIMIT, "stuck after %s: %s", steps, said);
         if (WIFEXITED(found)) {
             cr_assert_eq(WEXITSTATUS(found), status, "after %s: %s", steps, said);
             return steps;

@@ -165,8 +165,9 @@ Test(web, takes_a_token_and_tls_and_needs_the_token_off_loopback)
     cluster_await(shop.cluster, "warnings/0", "node west has no web server");
     assert_contains(cluster_command(shop.cluster, 1, "reconfigure"), "correct `http_certificate`");
     cr_assert_eq(rename(aside, key), 0);
-    while (strstr(cluster_command(shop.cluster, 0, "status"), "no web server") != NULL)
-        g_usleep(G_USEC_PER_SEC / 5);
+    for (int64_t start = g_get_monotonic_time();
+         strstr(cluster_command(shop.cluster, 0, "status"), "no web server") != NULL;)
+        cr_assert(cluster_pause_within(start), "the web server never starts");
     static const char *const paths[] = {"",           "metrics",      "healthz",
                                         "api/status", "dashboard.js", "nothing"};
     for (size_t index = 0; index < G_N_ELEMENTS(paths); index++)

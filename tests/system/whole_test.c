@@ -190,9 +190,10 @@ Test(whole, a_standby_that_catches_up_without_its_source_can_take_its_place)
     sql_run(shop.source, "INSERT INTO tickets SELECT FROM generate_series(1, 40)");
     g_usleep(2 * G_USEC_PER_SEC);
     sql_run(shop.source, "INSERT INTO tickets SELECT FROM generate_series(1, 460)");
-    while (report_at(cluster_json(cluster, 0, "queue", "show", "receive-orders"),
-                     "queues/0/transactions/1/position")[0] == '\0')
-        g_usleep(G_USEC_PER_SEC / 20);
+    for (int64_t start = g_get_monotonic_time();
+         report_at(cluster_json(cluster, 0, "queue", "show", "receive-orders"),
+                   "queues/0/transactions/1/position")[0] == '\0';)
+        cr_assert(cluster_pause_within(start), "the second insert is never queued");
     cluster_kill(cluster, EAST(cluster));
     server_kill(shop.server);
     g_usleep(3 * G_USEC_PER_SEC);
