@@ -21,6 +21,60 @@ static void expect_exceptions(const struct shop *shop, const char *expected)
                  " ORDER BY id) FROM tailrace.exceptions");
 }
 
+/* The three transactions wait together, so that apply meets them in one batch. */
+static void expect_conflict(const char *damage, const char *change, const char *exception,
+                            const char *fix, const char *mend)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    cluster_stop(shop.cluster, NULL);
+    sql_run(shop.target, "%s", damage);
+    sql_run(shop.source, "INSERT INTO orders VALUES (201, 0, 'before')");
+    sql_run(shop.source, "INSERT INTO orders VALUES (202, 0, 'with'); %s", change);
+    sql_run(shop.source, "INSERT INTO orders VALUES (203, 0, 'after')");
+    for (int start = 0; start < 2; start++) {
+        cluster_stop(shop.cluster, NULL);
+        cluster_start(shop.cluster, NULL);
+        shop_expect_stop(&shop, "public.orders, committed on the source at", fix);
+    }
+    cluster_await(shop.cluster, "subscriptions/0/state", "stopped");
+    assert_value(shop.target, "before", "SELECT string_agg(note, ' ') FROM orders WHERE id > 200");
+    sql_run(shop.target, "%s", mend);
+    cluster_finish(shop.cluster);
+    assert_value(shop.target, exception,
+                 "SELECT string_agg(concat_ws(' ', operation, reason, applied), ', ')"
+                 " FROM tailrace.exceptions");
+}
+
+Test(conflicts, a_duplicate_row)
+{
+    expect_conflict("INSERT INTO orders VALUES (150)", "INSERT INTO orders VALUES (150, 1)",
+                    "insert duplicate f", "delete the target's conflicting row",
+                    "DELETE FROM orders WHERE id = 150");
+}
+
+Test(conflicts, an_update_of_a_missing_row)
+{
+    expect_conflict("DELETE FROM orders WHERE id = 5", "UPDATE orders SET amount = 0 WHERE id = 5",
+                    "update notfound f", "put the row back",
+                    "INSERT INTO orders VALUES (5, 5, 'first')");
+}
+
+Test(conflicts, a_delete_of_a_missing_row)
+{
+    expect_conflict("DELETE FROM orders WHERE id = 5", "DELETE FROM orders WHERE id = 5",
+                    "delete notfound f", "put the row back", "INSERT INTO orders VALUES (5)");
+}
+
+Test(conflicts, a_missing_row_is_named_by_its_key)
+{
+    struct shop shop = shop_running(ONE_PROCESS);
+    sql_run(shop.target, "DELETE FROM orders WHERE id = 30");
+    sql_run(shop.source, "UPDATE orders SET note = 'changed' WHERE id = 30");
+    shop_expect_stop(&shop, "Key (id)=(30)", "SET session_replication_role = replica");
+    sql_run(shop.target, "INSERT INTO orders (id) VALUES (30)");
+    cluster_finish(shop.cluster);
+}
+
 static void cause_conflicts(const struct shop *shop)
 {
     sql_run(shop->target, "INSERT INTO orders VALUES (201, 1, 'theirs'), (204, 4, 'theirs');"
