@@ -125,11 +125,6 @@ Test(runner, refuses_a_core_that_is_not_there)
     runner_free(runner);
 }
 
-static void *pause_long(void *halt)
-{
-    return halt_pause(halt, 3600 * SECOND) ? halt : NULL;
-}
-
 Test(rest, descriptors_past_its_room_are_polled_by_timer)
 {
     struct rest rest;
@@ -140,6 +135,12 @@ Test(rest, descriptors_past_its_room_are_polled_by_timer)
     rest_watch(&rest, 0, POLLIN);
     cr_assert_eq(rest.count, REST_DESCRIPTOR_LIMIT - 1);
     cr_assert_leq(rest.deadline, clock_now() + MILLISECOND);
+}
+
+static void *pause_long(void *halt)
+{
+    halt_pause(halt, 3600 * SECOND);
+    return NULL;
 }
 
 Test(halt, ends_every_pause_and_stays_raised)
