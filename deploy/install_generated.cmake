@@ -1,5 +1,6 @@
 # Run by `cmake --install`, with the variables that CMakeLists.txt sets: installs what the program
-# prints about itself, and the units and the library's description, which name the folders that they are installed under.
+# prints about itself, and the units and the library's description, which name the folders that they
+# are installed under.
 cmake_policy(VERSION 3.22)
 set(UNITDIR lib/systemd/system)
 cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)

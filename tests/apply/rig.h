@@ -36,7 +36,8 @@ struct rig *rig_new(const char *schema);
 struct rig *rig_new_within(const char *schema, uint64_t memory);
 void rig_free(struct rig *rig);
 
-/* A table in public, with columns as "id:int4:key doc:text". Types are int4, text and _int4. */
+/* A table in public, with columns as "id:int4:key doc:text". Unless rows are written `as_text`, the
+ * types are int4, text and _int4. */
 struct table *rig_table(struct rig *rig, const char *name, const char *columns);
 
 void rig_begin(struct rig *rig);

@@ -16,14 +16,15 @@ static struct config *config_with(const char *lines, struct error *error)
 }
 
 static const char status_text[] =
-    "{\"nodes\": [{\"name\": \"a\", \"recent_errors\": 2, \"capture\": {\"queue\": {\"bytes\": 79, "
-    "\"limit\": 100},"
-    " \"retained_wal\": {\"bytes\": 2097152, \"limit\": null}}}, {\"name\": \"c\", \"state\": "
-    "\"unreachable\"}],"
-    " \"subscriptions\": [{\"name\": \"s\", \"source\": \"a\", \"target\": \"b\", \"lag_seconds\": "
-    "3659, \"delay_seconds\": 3600,"
-    " \"open_exceptions\": 3, \"queue\": {\"bytes\": 80, \"limit\": 100}, \"tables\": "
-    "{\"outdated\": 1}}]}";
+    "{\"nodes\": ["
+    "  {\"name\": \"a\", \"recent_errors\": 2,"
+    "   \"capture\": {\"queue\": {\"bytes\": 79, \"limit\": 100},"
+    "                 \"retained_wal\": {\"bytes\": 2097152, \"limit\": null}}},"
+    "  {\"name\": \"c\", \"state\": \"unreachable\"}],"
+    " \"subscriptions\": ["
+    "  {\"name\": \"s\", \"source\": \"a\", \"target\": \"b\","
+    "   \"lag_seconds\": 3659, \"delay_seconds\": 3600, \"open_exceptions\": 3,"
+    "   \"queue\": {\"bytes\": 80, \"limit\": 100}, \"tables\": {\"outdated\": 1}}]}";
 
 static const char *holding(const char *lines)
 {

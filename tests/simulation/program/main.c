@@ -1,5 +1,5 @@
-/* `simulate`: runs seeds of the deterministic simulation (world.h), each worker in a process of its
- * own, so that the seed is named however it fails. */
+/* `simulate` and `simulate_mirrors`: run seeds of a deterministic simulation (world.h), each worker
+ * in a process of its own, so that the seed is named however it fails. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>

@@ -58,7 +58,7 @@ static inline uint64_t span_within(uint64_t limit)
 /* Adds to the trace, and with --verbose prints. */
 void world_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* A promise is broken: says which and for what seed, and exits. */
+/* A promise is broken: says which, and ends the worker. Its parent names the seed. */
 _Noreturn void world_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Runs the seed that is set, to its end. The folder is its own, and is left empty. */
