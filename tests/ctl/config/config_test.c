@@ -231,6 +231,8 @@ Test(config, takes_variables_and_needs_a_password_only_where_it_is_used)
 {
     g_setenv("TAILRACE_TEST_NAME", "sh", TRUE);
     cr_assert_str_eq(summary(edited("= shop", "= ${TAILRACE_TEST_NAME}op")), summary(clean));
+    g_setenv("TAILRACE_TEST_NAME", "sh\r\n", TRUE);
+    cr_assert_str_eq(summary(edited("= shop", "= ${TAILRACE_TEST_NAME}op")), summary(clean));
 
     struct error error;
     g_autoptr(config_handle) config =
