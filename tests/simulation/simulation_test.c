@@ -55,7 +55,7 @@ Test(simulation, mirrors_take_over_with_nothing_lost)
 Test(simulation, peers_end_equal_in_any_order_of_events)
 {
     g_autofree char *seed = g_strdup_printf("%u", test_seed() % 20000 * 100000);
-    assert_contains(child_check(.arguments = STRINGS(PEERS_PROGRAM, seed,
+    assert_contains(child_check(.arguments = STRINGS(PEERS_PROGRAM, "--seed", seed, "--seeds",
                                                      test_full()    ? "20000"
                                                      : test_light() ? "60"
                                                                     : "600")),

@@ -1,4 +1,4 @@
-/* `simulate_peers FIRST COUNT`: runs those seeds of a group (group.h). */
+/* `simulate_peers`: runs seeds of a group (group.h). */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -212,13 +212,25 @@ static void run_seed(const struct selection *all, GPtrArray *no_mappings)
     dissolve_group();
 }
 
+static bool parse(int count, char **words, int *first, int *seeds)
+{
+    const GOptionEntry entries[] = {
+        {"seed", 0, 0, G_OPTION_ARG_INT, first, "The first seed (1)", "N"},
+        {"seeds", 0, 0, G_OPTION_ARG_INT, seeds, "How many (1000)", "N"},
+        {NULL, 0, 0, 0, NULL, NULL, NULL},
+    };
+    g_autoptr(GOptionContext) context = g_option_context_new("- simulate peers under faults");
+    g_option_context_add_main_entries(context, entries, NULL);
+    return g_option_context_parse(context, &count, &words, NULL) && count == 1 && *first >= 0 &&
+           *seeds > 0;
+}
+
 int main(int count, char **words)
 {
-    guint64 first = 0;
-    guint64 seeds = 0;
-    if (count != 3 || !g_ascii_string_to_unsigned(words[1], 10, 0, INT32_MAX, &first, NULL) ||
-        !g_ascii_string_to_unsigned(words[2], 10, 1, INT32_MAX, &seeds, NULL)) {
-        fprintf(stderr, "usage: %s FIRST_SEED COUNT\n", words[0]);
+    int first = 1;
+    int seeds = 1000;
+    if (!parse(count, words, &first, &seeds)) {
+        fprintf(stderr, "usage: simulate_peers [--seed N] [--seeds N]\n");
         return 2;
     }
     struct error error;
@@ -226,7 +238,7 @@ int main(int count, char **words)
     g_autoptr(GPtrArray) no_mappings = g_ptr_array_new();
     group.random = g_rand_new();
     describe_tables();
-    for (group.seed = (uint32_t)first; group.seed < first + seeds; group.seed++)
+    for (group.seed = (uint32_t)first; group.seed < (uint32_t)first + (uint32_t)seeds; group.seed++)
         run_seed(all, no_mappings);
     bool is_telling = true;
 #define REPORT(name)                                        \
@@ -234,7 +246,7 @@ int main(int count, char **words)
     is_telling &= group.events.name > 0 || seeds < TELLING_COUNT;
     GROUP_EVENTS(REPORT)
 #undef REPORT
-    printf("%s seeds from %s kept every promise%s\n", words[2], words[1],
+    printf("%d seeds from %d kept every promise%s\n", seeds, first,
            is_telling ? "" : ", but some kind of event never happened");
     return is_telling ? EXIT_SUCCESS : EXIT_FAILURE;
 }
