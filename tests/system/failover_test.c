@@ -167,6 +167,7 @@ Test(failover, a_second_that_knows_nothing_of_the_first_erases_nothing)
     await_fence(shop.target);
     cluster_await(cluster, "warnings", "node west is out of orders");
     sql_run(north->database, "INSERT INTO orders VALUES (801)");
+    g_usleep(G_USEC_PER_SEC); /* Or a row that was on its way would be missed. */
     assert_value(shop.target, "701", "SELECT max(id) FROM orders");
     cluster_stop(cluster, NULL);
 }
