@@ -253,9 +253,10 @@ Test(operator, the_man_page_and_completion_have_every_command)
     cr_assert_gt(g_strv_length(names), 25);
     for (char **name = names; **name != '\0'; name++) {
         assert_contains(page.output, text_of(" %s", *name));
-        cr_assert(g_regex_match_simple(text_of("^\\| [^|]*`(\\w+ \\\\\\| )*%s\\b", *name),
-                                       reference, G_REGEX_MULTILINE, 0),
-                  "%s has no row in the table of commands", *name);
+        const char *pattern =
+            **name == '-' ? *name : text_of("^\\| [^|]*`(\\w+ \\\\\\| )*%s\\b", *name);
+        cr_assert(g_regex_match_simple(pattern, reference, G_REGEX_MULTILINE, 0),
+                  "docs/commands.md lacks %s", *name);
     }
     cr_assert_str_eq(complete(script, "-n east qu"), "queue\n");
     cr_assert_str_eq(complete(script, "-n status queue ver"), "verify\n");

@@ -248,9 +248,9 @@ static void give_epoch(const struct cluster_node *node, uint32_t epoch)
 {
     struct error error;
     struct state *state = state_open(node->data_dir, &error);
-    require(state != NULL, &error);
+    cr_assert_not_null(state, "%s", error.text);
     struct tenure tenure = {"east", epoch, epoch, .is_active = true, .is_whole = true};
-    require(tenure_save(state, &tenure, &error), &error);
+    cr_assert(tenure_save(state, &tenure, &error), "%s", error.text);
     state_close(state);
 }
 
