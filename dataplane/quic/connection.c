@@ -11,6 +11,11 @@
 /* On a short path ngtcp2 acknowledges every packet at once. That costs each end a system call and a
  * wake, just when the message is on its way to the database. */
 #define QUIET_SPAN (2 * MILLISECOND)
+/* The Cubic of ngtcp2 0.12 lets its window grow only to what the shortest round trip holds, at the
+ * best rate so far. Two ends that sleep in turns never show it a good one. So on a local port, a
+ * sender that the window holds back soon looks for the answer, for a while. */
+#define HELD_SLEEP (40 * MICROSECOND)
+#define HELD_SPAN MILLISECOND
 
 enum {
     QUIET_PACKETS = 3, /* Fewer than the smallest congestion window that BBR uses. */
@@ -43,7 +48,8 @@ struct connection {
     size_t opened_streams;
     size_t turn; /* The stream that is first in the next packet. */
     uint64_t deadline;
-    uint64_t paced_until;   /* When all that was written will have left, at the pacing rate. */
+    uint64_t paced_until; /* When all that was written will have left, at the pacing rate. */
+    uint64_t last_sent;
     uint64_t stalled_since; /* NEVER while no data is in flight, and after any progress. */
 };
 
@@ -501,6 +507,12 @@ static void pace(struct connection *connection, uint64_t size, double rate, uint
             MIN(connection->paced_until + (uint64_t)((double)size / rate), now + PACING_SPAN_LIMIT);
 }
 
+static bool is_held_by_window(const struct connection *connection, uint64_t now)
+{
+    return connection->host->outbox.port->is_local && now - connection->last_sent < HELD_SPAN &&
+           ngtcp2_conn_get_cwnd_left(connection->quic) == 0;
+}
+
 static unsigned write_burst(struct connection *connection, bool alone, uint64_t now)
 {
     struct connection_state *state = &connection->state;
@@ -519,7 +531,10 @@ static unsigned write_burst(struct connection *connection, bool alone, uint64_t 
     pace(connection, state->bytes_sent - sent_before, estimate.pacing_rate, now);
     connection->unanswered = 0;
     connection->may_write = count == PORT_BURST_LIMIT;
+    connection->last_sent = count > 0 ? now : connection->last_sent;
     connection->deadline = ngtcp2_conn_get_expiry(connection->quic);
+    if (is_held_by_window(connection, now))
+        connection->deadline = MIN(connection->deadline, now + HELD_SLEEP);
     if (streams_in_flight(state->streams) > 0)
         connection->stalled_since = MIN(connection->stalled_since, now);
     state->round_trip = estimate.round_trip;
