@@ -194,6 +194,31 @@ Test(switch_log, a_commit_that_was_replicated_to_the_source_is_no_fork)
                     "has been switched since");
 }
 
+/* The slot is put back to the switch, and has no commit since by which to know the log. */
+Test(switch_log, a_crash_of_the_machine_before_the_next_commit_is_no_fork)
+{
+    for (size_t way = 0; way < G_N_ELEMENTS(ways); way++) {
+        struct shop shop = shop_of_sundries(ways[way][0]);
+        const char *copy = shop_copy_number(&shop);
+        const char *elsewhere = server_connection_string(shop.server, "postgres");
+        struct held held = hold_switch(&shop, ways[way][1]);
+        PQfinish(held.lock);
+        while (strstr(node_log(EAST(shop.cluster)), "[log_switched]") == NULL)
+            sql_run(elsewhere, "CREATE TABLE busy (); DROP TABLE busy");
+        cluster_collect(shop.cluster, held.command, 0);
+        const char *end =
+            sql_value(elsewhere, "CREATE TABLE later (); SELECT pg_current_wal_insert_lsn()");
+        sql_await(shop.source,
+                  "SELECT coalesce(confirmed_flush_lsn, '%s') >= '%s' FROM pg_replication_slots",
+                  end, end);
+        cluster_kill(shop.cluster, NULL);
+        server_stop_immediately(shop.server);
+        server_start(shop.server);
+        cluster_start(shop.cluster, NULL);
+        finish_without_reload(&shop, copy, ways[way][1]);
+    }
+}
+
 Test(switch_log, a_slot_that_could_not_be_dropped_goes_once_the_source_is_back)
 {
     struct shop shop = shop_of_sundries("files");
