@@ -85,12 +85,13 @@ bool serve_handover(struct node *node, const struct invocation *invocation, int 
     (void)client;
     const struct node_config *own = node_site(node)->node;
     const char *heir = "standby";
+    bool is_alone = network_is_remote(node_host(node)->network);
     if (invocation->to == NULL && standby_is_waiting(own->data_dir))
         node_order_handover(node);
     else if (node_instance_running(node) == NULL)
         return fail(&outcome->error, ERROR_OPERATOR,
-                    "node %s has no standby or mirror; start one with `tailrace run %s --standby`",
-                    own->name, own->name);
+                    "node %s has no standby or mirror; start one with `tailrace run %s%s--standby`",
+                    own->name, is_alone ? own->name : "", is_alone ? " " : "");
     else
         heir = instance_hand_over(node_instance_running(node), invocation->to, &outcome->error);
     json_object_update_new(outcome->report, json_pack("{ss ss?}", "node", own->name, "to", heir));

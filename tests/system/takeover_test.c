@@ -20,7 +20,8 @@ static void follow_with_standbys(enum layout layout)
                     "without --standby first");
     cluster_start(cluster, NULL);
     bank_await_new_sums(&bank);
-    assert_contains(cluster_command(cluster, 1, "handover"), "has no standby or mirror");
+    assert_contains(cluster_command(cluster, 1, "-n", "west", "handover"),
+                    "start one with `tailrace run west --standby`");
     for (struct cluster_node *node = cluster->nodes; node < cluster->nodes + 2; node++) {
         struct child *standby = cluster_start_standby(cluster, node);
         assert_contains(cluster_command(cluster, 0, "status"), "(standby)");
