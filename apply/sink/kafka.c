@@ -55,6 +55,7 @@ struct kafka {
     struct buffer refused_key;
 
     struct error trouble; /* With connections. It may pass. */
+    bool is_login_new;    /* It has been renewed in that trouble. */
     uint64_t waiting_since;
     uint64_t acknowledged_at_review;
     uint64_t next_question;
@@ -243,8 +244,14 @@ static void renew_login(struct kafka *kafka)
     kafka->options.settings = (const char *const *)settings;
     const char *user = value_of(kafka->options.settings, "sasl.username");
     const char *password = value_of(kafka->options.settings, "sasl.password");
-    if (user != NULL && password != NULL && is_new)
-        rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(kafka->producer, user, password));
+    if (user == NULL || password == NULL || !is_new)
+        return;
+    rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(kafka->producer, user, password));
+    /* Each broker is tried again in its own time, and the old refusal says nothing of that. */
+    kafka->is_login_new = true;
+    fail(&kafka->trouble, ERROR_UNAVAILABLE,
+         "Kafka at %s has refused the earlier login, and is being tried with the new one",
+         kafka->options.brokers);
 }
 
 /* Takes in librdkafka's reports, and brings the health up to date. */
@@ -257,7 +264,9 @@ static void review(struct kafka *kafka)
     bool alive = kafka->acknowledged != kafka->acknowledged_at_review;
     kafka->acknowledged_at_review = kafka->acknowledged;
     bool troubled = kafka->trouble.kind != ERROR_NONE;
-    if (kafka->trouble.kind == ERROR_OPERATOR && now >= kafka->next_fetch)
+    /* librdkafka keeps quiet for a while about a refusal that is like the last. */
+    kafka->is_login_new &= troubled;
+    if ((kafka->trouble.kind == ERROR_OPERATOR || kafka->is_login_new) && now >= kafka->next_fetch)
         renew_login(kafka);
     /* librdkafka does not say when a broker is back, and with nothing to send we would not see it.
      */
