@@ -115,7 +115,8 @@ Test(certificates, commands_check_the_files_that_this_machine_needs)
     assert_contains(cluster_command(cluster, 1, "run", "west", "--standby"), "west.key");
     cluster_command(cluster, 0, "-n", "east", "check");
     /* No machine has this address, and nothing can be sent to it from the loopback's. */
-    cluster_command(cluster, 0, "check", "--set", "west.address=240.0.0.1:7400");
+    cluster_command(cluster, 0, "check", "--set", "west.address=240.0.0.1:7400", "--set",
+                    "east.listen=127.0.0.1");
 
     issue(cluster, "ca", "west", "365");
     cluster_start(cluster, NULL);
