@@ -35,7 +35,8 @@ bool logical_prepare(struct logical *logical, const struct log_plan *plan, uint6
                      struct error *error);
 
 /* For a slot that is behind the anchor: sets `*forked` if it has other commits up to there than the
- * anchor says. An anchor's restart is just before the end of its commit. */
+ * anchor says. An anchor's restart is just before the end of its commit, or, if the WAL's reader
+ * wrote it, before where a switch to pgoutput has put the slot. */
 bool logical_find_fork(struct logical *logical, const struct log_plan *plan, uint64_t confirmed,
                        struct anchor anchor, bool *forked, struct error *error);
 

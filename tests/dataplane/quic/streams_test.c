@@ -95,6 +95,29 @@ Test(streams, a_full_lane_or_a_one_sided_lane_holds_up_no_other)
     cr_assert_not(opens(west->lanes[2]));
 }
 
+/* How often a sender wakes in the span after its window has filled, while no answer comes. */
+static uint64_t wakes_behind_window(bool is_local, uint64_t span)
+{
+    g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
+    simulation->nodes[0].port.is_local = simulation->nodes[1].port.is_local = is_local;
+    struct node *east = simulation_start(simulation, 0, EAST);
+    struct node *west = simulation_start(simulation, 1, WEST);
+    struct flow flow = open_flow(simulation, east->lanes[0], west->lanes[0]);
+    simulation_run(simulation, 100 * MILLISECOND);
+    west->frozen = true;
+    send_up_to(&flow, 2000);
+    simulation->wakes = 0;
+    simulation_run(simulation, span);
+    return simulation->wakes;
+}
+
+Test(streams, a_full_window_on_a_local_port_shortens_sleeps_for_a_while)
+{
+    cr_assert_gt(wakes_behind_window(true, 5 * MILLISECOND), 15);
+    cr_assert_lt(wakes_behind_window(true, SECOND), 500);
+    cr_assert_lt(wakes_behind_window(false, 5 * MILLISECOND), 10);
+}
+
 Test(streams, the_largest_and_smallest_messages_pass_a_full_lane)
 {
     g_autoptr(simulation_handle) simulation = simulation_new(test_seed());
