@@ -261,11 +261,17 @@ bool cluster_pause_within(int64_t started)
     return g_get_monotonic_time() - started < (gint64)TEST_PATIENCE_SECONDS * G_USEC_PER_SEC;
 }
 
+static bool shows(const char *value, const char *part)
+{
+    bool is_number = part[strspn(part, "0123456789")] == '\0';
+    return is_number ? g_str_equal(value, part) : strstr(value, part) != NULL;
+}
+
 json_t *cluster_await(const struct cluster *cluster, const char *path, const char *part)
 {
     for (gint64 started = g_get_monotonic_time();;) {
         json_t *report = cluster_poll_status(cluster);
-        if (strstr(report_at(report, path), part) != NULL)
+        if (shows(report_at(report, path), part))
             return report;
         if (!cluster_pause_within(started))
             give_up(cluster, "status never had \"%s\" at %s: %s", part, path,

@@ -102,8 +102,8 @@ json_t *cluster_poll_status(const struct cluster *cluster);
 /* Pauses between two polls. False once patience has run out since that monotonic time. */
 bool cluster_pause_within(int64_t started);
 
-/* Polls `status --json` until the value at the path, as text, contains `part`. Returns the report.
- */
+/* Polls `status --json` until the value at the path, as text, contains `part`; a number must be
+ * all of it. Returns the report. */
 json_t *cluster_await(const struct cluster *cluster, const char *path, const char *part);
 
 /* The same, until the number there is over `count`. */

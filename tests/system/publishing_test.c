@@ -365,7 +365,7 @@ Test(publishing, one_that_a_start_was_without_comes_back_with_its_queue_and_a_ga
     events_start(&shop);
     cluster_command(shop.cluster, 0, "pause", "publication");
     sql_run(shop.source, "DELETE FROM orders WHERE id = 1");
-    cluster_await(shop.cluster, "publications/0/queue/messages", "1");
+    cluster_await_above(shop.cluster, "publications/0/queue/messages", 0);
     sql_await(shop.target, "SELECT count(*) = 99 FROM orders");
     cluster_stop(shop.cluster, NULL);
     shop.cluster->subscriptions = without;

@@ -22,7 +22,8 @@ Test(queues, a_full_one_pushes_back_and_a_transaction_above_its_limit_gets_throu
     cluster_start(cluster, EAST(cluster));
     cluster_await(cluster, "nodes/0/capture/queue/limit", "1048576");
     cluster_command(cluster, 0, "-n", "east", "set", "queue_limit", "default");
-    json_t *status = cluster_await(cluster, "nodes/0/capture/rows", "000");
+    cluster_await_above(cluster, "nodes/0/capture/rows", 999);
+    json_t *status = cluster_poll_status(cluster);
     cr_assert_str_eq(report_at(status, "nodes/0/capture/queue/full"), "false");
     cr_assert_str_eq(report_at(status, "subscriptions/0/queue/limit"), "1048576");
     cluster_command(cluster, 0, "resume");
