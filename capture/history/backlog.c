@@ -37,6 +37,14 @@ static bool fail_gap(struct walk *walk, uint64_t through)
                 LSN_PARTS(walk->reached), LSN_PARTS(through));
 }
 
+/* Whether the walk has come that far, or may leave out what lies between. */
+static bool reach(struct walk *walk, uint64_t position)
+{
+    if (walk->backlog->is_followed && position <= queue_released_by_all(walk->backlog->queue))
+        walk->reached = MAX(walk->reached, position);
+    return position <= walk->reached;
+}
+
 static bool is_of_interest(const struct walk *walk, const struct change *change)
 {
     const struct table *table = walk->tables->pdata[change->table];
@@ -73,7 +81,7 @@ static bool open_message(struct walk *walk, struct message *message)
     if (!log_reader_open(&walk->reader, message, walk->error))
         return false;
     uint64_t incarnation = walk->backlog->incarnation;
-    if (header->after > walk->reached || (incarnation != 0 && header->incarnation != incarnation))
+    if (!reach(walk, header->after) || (incarnation != 0 && header->incarnation != incarnation))
         return fail_gap(walk, MAX(header->after, walk->reached));
     g_ptr_array_set_size(walk->tables, 0);
     for (uint32_t index = 0; index < log_reader_table_count(&walk->reader); index++) {
@@ -121,7 +129,7 @@ bool backlog_walk(const struct backlog *backlog, backlog_visitor visit, void *co
                      &(struct queue_visitor){.visit = visit_message, .context = &walk}, error);
     if (browsed && !walk.is_over && walk.is_open)
         walk.is_over = !tell(&walk, BACKLOG_ABANDON, NULL);
-    if (browsed && !walk.is_over && walk.reached < end)
+    if (browsed && !walk.is_over && !reach(&walk, end))
         fail_gap(&walk, end);
     log_reader_clear(&walk.reader);
     return error->kind == ERROR_NONE;

@@ -13,6 +13,8 @@ struct backlog {
     const char *successor; /* What has come from there since does not count. */
     uint64_t incarnation;  /* Of the stream that it followed; 0 for any. */
     uint64_t after;
+    /* The successor has gone on applying, and so has what the queue has deleted on its word. */
+    bool is_followed;
 };
 
 enum backlog_event {

@@ -431,8 +431,9 @@ static bool audit(const struct stepping *at, struct error *error)
 {
     const char *donor = at->move->donor;
     const char *name = at->leg->subscription->name;
+    json_auto_t *more = json_pack("{sb}", "followed", true);
     json_auto_t *outcome =
-        envoy_ask(at->conductor, &(struct request){donor, name, "read_backlog", NULL}, error);
+        envoy_ask(at->conductor, &(struct request){donor, name, "read_backlog", more}, error);
     uint64_t count = member_count(outcome, "transactions");
     if (outcome == NULL || json_object_get(outcome, "incomplete") != NULL)
         conductor_warn(at->conductor,

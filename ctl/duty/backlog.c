@@ -158,8 +158,11 @@ bool duty_read_backlog(const struct duty *duty, struct error *error)
         json_object_set_new(duty->outcome, "incomplete", json_string(lag.text));
     const struct backlog backlog = {
         g_hash_table_lookup(node_host(duty->node)->queues, SITE_SEND_QUEUE),
-        duty->subscription->selection, duty->course.source, junction->incarnation,
-        MAX(junction->parting, member_position(duty->request, "after"))};
+        duty->subscription->selection,
+        duty->course.source,
+        junction->incarnation,
+        MAX(junction->parting, member_position(duty->request, "after")),
+        member_flag(duty->request, "followed")};
     return (member_flag(duty->request, "sql") ? give_script(duty, &backlog, error)
                                               : give_list(duty, &backlog, error)) ||
            fail_within(error, "node %s", node);

@@ -30,7 +30,7 @@ static uint64_t held_bytes(const struct ledger_summary *summary)
     return summary->stored.bytes - summary->deleted.bytes;
 }
 
-static uint64_t released_by_all(const struct queue *queue)
+uint64_t queue_released_by_all(const struct queue *queue)
 {
     uint64_t lowest = UINT64_MAX;
     bool has_readers = false;
@@ -198,7 +198,7 @@ static bool commit(struct queue *queue, unsigned count, uint64_t keep_bytes, str
     struct committer *committer = &queue->committer;
     struct ledger_commit order = {.entries = group_entries(committer),
                                   .entry_count = count,
-                                  .released = released_by_all(queue),
+                                  .released = queue_released_by_all(queue),
                                   .keep_bytes = keep_bytes,
                                   .step_bytes = committer->step_bytes};
     order.expired = expired(queue, order.released);
@@ -246,7 +246,7 @@ static uint64_t make_room(struct queue *queue, uint64_t now)
 static bool has_work(struct queue *queue)
 {
     const struct committer *committer = &queue->committer;
-    uint64_t released = released_by_all(queue);
+    uint64_t released = queue_released_by_all(queue);
     if (committer->group->len > 0 || ring_peek(queue->unwritten) != NULL || committer->more ||
         released != counter_read(&queue->released) || is_to_be_cleared(queue))
         return true;

@@ -87,6 +87,9 @@ struct slice queue_last_head(const struct queue *queue);
 struct queue_report queue_report(const struct queue *queue);
 struct health *queue_health(struct queue *queue);
 
+/* Unlike the report's, this is never behind a deletion that a release has allowed. */
+uint64_t queue_released_by_all(const struct queue *queue);
+
 /* Has what was appended committed now. */
 void queue_hurry(struct queue *queue);
 

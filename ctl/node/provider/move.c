@@ -50,9 +50,12 @@ static bool send_backlog(struct provider *provider, struct slice request, struct
 {
     const struct provider_options *options = &provider->options;
     json_auto_t *asked = json_loadb((const char *)request.bytes, request.size, 0, NULL);
-    const struct backlog backlog = {options->queue, options->subscription->selection,
-                                    options->target->name, member_count(asked, "incarnation"),
-                                    member_position(asked, "after")};
+    const struct backlog backlog = {options->queue,
+                                    options->subscription->selection,
+                                    options->target->name,
+                                    member_count(asked, "incarnation"),
+                                    member_position(asked, "after"),
+                                    .is_followed = false};
     return backlog_walk(&backlog, send_item, provider, error) ||
            fail_within(error, "node %s", options->database->node);
 }
