@@ -56,8 +56,8 @@ bool run_switch_log(const struct invocation *invocation, struct outcome *outcome
                     "node %s has not started again; `tailrace status` or its log says why", name);
     if (strcmp(log, member_text(order, "to")) != 0)
         return fail(error, ERROR_OPERATOR,
-                    "node %s keeps %s, as when a table is altered or truncated during the switch; "
-                    "its log has the cause. Run this again",
+                    "the switch was undone, and node %s still has the log source %s. Its log has "
+                    "the cause, under log_kept; run this again",
                     name, log);
     advise(config_node(scope.config, name, error), order, outcome->text);
     return true;

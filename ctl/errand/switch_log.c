@@ -29,8 +29,9 @@ static bool check_node(const struct site *site, enum log_source wanted, struct e
     if (node->log != LOG_SOURCE_AUTO && node->log != wanted &&
         log_sources_share_slot(node->log, wanted))
         return fail(error, ERROR_OPERATOR,
-                    "its file says `log = %s`; change that, and run `tailrace reconfigure`",
-                    log_source_name(node->log));
+                    "its file says `log = %s`, which would undo the switch; change that, and run "
+                    "`tailrace reconfigure`%s",
+                    log_source_name(node->log), changes_slot ? " and then this again" : "");
     if (changes_slot && node_has_mirrors(node))
         return fail(error, ERROR_OPERATOR,
                     "it has mirrors; take them out of the file for the switch, and add them again "
@@ -116,7 +117,7 @@ static bool try_log(const struct errand *errand, enum log_source wanted, json_t 
     bool keeps_slot = log_sources_share_slot(site->plan.source, wanted);
     struct log_plan next = keeps_slot ? site->plan : site_plan_for(site, wanted, at->pg);
     next.source = wanted;
-    g_strlcpy(next.reason, "`tailrace switch-log` has chosen it", sizeof next.reason);
+    g_strlcpy(next.reason, SITE_REASON_SWITCHED, sizeof next.reason);
     trial.plan = keeps_slot ? next : changeover_spare_plan(&next);
     if (!inspect_source(inspection, at, error))
         return false;

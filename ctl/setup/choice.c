@@ -6,6 +6,9 @@
 #define decide(plan, chosen, ...) \
     ((plan)->source = (chosen), g_snprintf((plan)->reason, sizeof(plan)->reason, __VA_ARGS__))
 
+/* The name of the log source that switch-log had chosen when the node last was a source. */
+static const char wish_name[] = "log wish";
+
 /* Adds the first column whose type the WAL sources do not decode. */
 static bool find_undecoded(struct inspected_site *at, GPtrArray *obstacles, struct error *error)
 {
@@ -26,18 +29,41 @@ static bool find_undecoded(struct inspected_site *at, GPtrArray *obstacles, stru
     return asked;
 }
 
+bool choice_remember(const struct site *site, struct error *error)
+{
+    const struct log_plan *plan = &site->plan;
+    bool is_switched = strcmp(plan->reason, SITE_REASON_SWITCHED) == 0;
+    return plan->source == LOG_SOURCE_AUTO ||
+           state_put_text(site->database.state, wish_name,
+                          log_source_name(is_switched ? plan->source : LOG_SOURCE_AUTO), error);
+}
+
+static bool recall(const struct site *site, enum log_source *wish, struct error *error)
+{
+    g_autofree char *name = NULL;
+    if (site->database.state != NULL &&
+        !state_get_text(site->database.state, wish_name, &name, error))
+        return false;
+    *wish = name != NULL ? log_source_parse(name) : LOG_SOURCE_AUTO;
+    return true;
+}
+
 static bool choose(struct inspected_site *at, struct error *error)
 {
+    enum log_source wish = LOG_SOURCE_AUTO;
     g_autoptr(GPtrArray) of_stream = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) of_files = g_ptr_array_new_with_free_func(g_free);
     bool has_standbys = false;
-    if (!inspection_finds_standbys(at, &has_standbys, error) ||
+    if (!recall(at->site, &wish, error) || !inspection_finds_standbys(at, &has_standbys, error) ||
         !capture_find_obstacles(at->pg, LOG_SOURCE_STREAM, of_stream, error) ||
         (of_stream->len == 0 && !find_undecoded(at, of_stream, error)) ||
         (of_stream->len == 0 && !capture_find_obstacles(at->pg, LOG_SOURCE_FILES, of_files, error)))
         return false;
     struct log_plan *plan = &at->site->plan;
-    if (of_stream->len > 0)
+    if (wish == LOG_SOURCE_PGOUTPUT || (wish == LOG_SOURCE_STREAM && of_stream->len == 0) ||
+        (wish == LOG_SOURCE_FILES && of_stream->len + of_files->len == 0))
+        decide(plan, wish, SITE_REASON_SWITCHED);
+    else if (of_stream->len > 0)
         decide(plan, LOG_SOURCE_PGOUTPUT, "neither files nor stream would work: %s",
                (const char *)of_stream->pdata[0]);
     else if (has_standbys)

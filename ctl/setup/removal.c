@@ -1,10 +1,10 @@
 #include "ctl/setup/removal.h"
 
-#include "apply/ddl/sequences.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "apply/ddl/sequences.h"
 #include "capture/changeover.h"
 #include "capture/snapshot/identity.h"
 #include "capture/standby/twins.h"
@@ -13,6 +13,7 @@
 #include "ctl/ha/standby.h"
 #include "ctl/node/post/post.h"
 #include "ctl/node/report.h"
+#include "ctl/setup/choice.h"
 #include "ctl/setup/wal_limit.h"
 #include "ctl/socket/socket.h"
 #include "dataplane/base/clock.h"
@@ -329,7 +330,7 @@ bool removal_end_capture(const struct site *site, struct pg *pg, struct error *e
     if (done && !twins_drop(&site->database, &source.plan, &leftover))
         log_warning("standby_slot", site->node->name, "%s", leftover.text);
     g_autofree char *queue = site_queue_directory(site, SITE_SEND_QUEUE);
-    return done && folder_remove(queue, error) &&
+    return done && folder_remove(queue, error) && choice_remember(&source, error) &&
            topology_end_stream(site->database.state, site->config->cluster, site->node->name,
                                error);
 }

@@ -21,6 +21,7 @@ struct site {
 };
 
 #define SITE_REASON_CONFIGURED "the configuration names it"
+#define SITE_REASON_SWITCHED "`tailrace switch-log` has chosen it"
 
 enum site_access {
     SITE_CREATE,   /* Open the data_dir, making it if it is missing. */

@@ -179,6 +179,43 @@ Test(switchover, an_owner_does_not_write_past_the_fence_unnoticed)
     journey_finish(journey, WEST(cluster));
 }
 
+/* The lock keeps the drain going until there is more in the log than it waits for. */
+Test(switchover, what_the_heir_takes_past_the_drain_is_no_gap_behind_the_fence)
+{
+    struct journey *journey = journey_new(ONE_PROCESS);
+    struct cluster *cluster = journey->cluster;
+    shop_configure(&journey->shop, "[hooks]\nresume = sleep 2\n");
+    journey_start(journey);
+    journey_start_client(journey);
+    journey_kill_after(journey, "pause", TO_WEST);
+    PGconn *lock = sql_connect(journey->west);
+    sql_session_run(lock, "BEGIN; LOCK orders IN SHARE MODE");
+    sql_run(journey->east, "DELETE FROM orders WHERE id = 2");
+    struct child *command = cluster_spawn(cluster, TO_WEST);
+    await_fence(journey->east);
+    cluster_command(cluster, 1, "wait", "--timeout", "1");
+    cluster_command(cluster, 1, "wait", "--timeout", "1");
+    PQfinish(lock);
+    const char *said = cluster_collect(cluster, command, 0);
+    cr_assert_null(strstr(said, "past its fence"), "%s", said);
+    journey_finish(journey, WEST(cluster));
+}
+
+Test(switchover, a_switched_log_source_holds_again_on_the_way_back)
+{
+    struct journey *journey = start_busy(ONE_PROCESS, "");
+    struct cluster *cluster = journey->cluster;
+    cluster_command(cluster, 0, "-n", "east", "switch-log", "pgoutput", "--yes");
+    for (int round = 0; round < 2; round++) {
+        cluster_command(cluster, 0, TO_WEST);
+        cluster_command(cluster, 0, "switchback", "--yes");
+        cluster_await(cluster, "nodes/0/capture/log", "pgoutput");
+    }
+    sql_run(journey->east, "CREATE TABLE names (id int PRIMARY KEY, name regclass);"
+                           "INSERT INTO names VALUES (1, 'pg_class')");
+    journey_finish(journey, EAST(cluster));
+}
+
 Test(switchover, another_target_follows_the_new_source)
 {
     struct journey *journey = journey_new(OVER_SOCKETS);
