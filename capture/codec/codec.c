@@ -17,9 +17,9 @@ enum {
     EMPTY_VECTOR_SIZE = 20,
 };
 
-#define FIX_UNDECODED                                                                         \
-    "set `log = pgoutput` for the source node (after set-up, that means starting again), or " \
-    "exclude the table"
+#define FIX_UNDECODED                                                                   \
+    "exclude the table, or use the log source pgoutput: by `log` before set-up, or by " \
+    "`tailrace switch-log` while capture works"
 #define TOO_LONG "a value is 1 GB or longer as it is sent"
 
 /* Where a type lies in the tree. */

@@ -234,6 +234,25 @@ Test(switch_log, a_slot_that_could_not_be_dropped_goes_once_the_source_is_back)
     finish_without_reload(&shop, copy, "files");
 }
 
+Test(switch_log, gets_back_a_table_whose_type_has_stopped_capture)
+{
+    struct shop shop = shop_running_apart(ONE_PROCESS, SUNDRY, "log = files", "");
+    struct cluster *cluster = shop.cluster;
+    const char *whole = cluster->subscriptions;
+    sql_run(shop.source, "ALTER TABLE sundry ADD kind regclass;"
+                         "INSERT INTO sundry (id, kind) VALUES (1, 'pg_class')");
+    cluster_await_problem(cluster, "needs_operator", "`tailrace switch-log` while capture works");
+    shop_configure(&shop, "exclude = public.sundry\n");
+    cluster_command(cluster, 0, "reconfigure", "--yes");
+    cluster_wait(cluster);
+    switch_to(cluster, "pgoutput");
+    sql_run(shop.target, "ALTER TABLE sundry ADD kind regclass");
+    cluster->subscriptions = whole;
+    cluster_write(cluster);
+    cluster_command(cluster, 0, "reconfigure", "--yes");
+    cluster_finish(cluster);
+}
+
 Test(switch_log, names_the_users_own_slot_that_it_leaves)
 {
     struct shop shop = shop_between(ONE_PROCESS, server_new(), server_new());

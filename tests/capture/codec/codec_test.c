@@ -349,7 +349,7 @@ Test(codec, names_the_type_that_it_refuses)
 {
     static const char *const cases[][2] = {
         {"tsquery[]", "type tsquery[] is not decoded from the WAL, since it holds tsquery"},
-        {"seg", "type seg is not decoded from the WAL; set `log = pgoutput`"},
+        {"seg", "type seg is not decoded from the WAL; exclude the table, or use the log"},
         {"vector", "type vector is not decoded"},
         {"regclass", "type regclass is not decoded"},
         {"aclitem[]", "in type aclitem[]: type aclitem is not decoded"},
