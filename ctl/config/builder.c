@@ -93,8 +93,9 @@ char *builder_secret(struct builder *builder, const char *key, struct error *pro
         return NULL;
     const char *form = setting->line != 0 ? setting->typed : setting->value;
     builder_require(builder, secret_is_well_formed(form), key,
-                    "has a ${ that begins none of ${NAME}, ${file:PATH} and ${command:COMMAND}; "
-                    "correct it, or keep a value that has those characters in a file");
+                    "has a ${ that begins none of ${NAME}, ${file:PATH} and ${command:COMMAND}, or "
+                    "lacks its }, as when ; or # after a space starts a comment; correct it, or "
+                    "keep a value that has those characters in a file");
     return secret_anchor(form, folder);
 }
 

@@ -51,6 +51,10 @@ static char *build_listen(struct builder *builder, const char *address)
         "takes one host; for all of the machine's, write 0.0.0.0, or [::] for IPv6 too");
     builder_require(builder, text[strspn(text, G_CSET_DIGITS)] != '\0', "listen",
                     "needs a host before the port; write it as 0.0.0.0:7400");
+    builder_require(builder, text[0] == '[' || strchr(text, ':') == strrchr(text, ':'), "listen",
+                    "needs brackets around an IPv6 address; write it as [::] or [::]:7400");
+    builder_require(builder, !lacks_port || port != NULL, "listen",
+                    "needs a port, since the node has no `address`; write it as 0.0.0.0:7400");
     if (!builder->failed && !address_check(whole, builder->error))
         builder_blame(builder, "listen");
     return whole;

@@ -36,7 +36,7 @@ static void build_database(struct builder *builder, struct node_config *node)
 {
     node->database = builder_secret(builder, "database", &node->database_problem);
     g_autofree char *preview = secret_preview(node->database);
-    if (preview != NULL && !check_connection_string(preview, builder->error))
+    if (!builder->failed && preview != NULL && !check_connection_string(preview, builder->error))
         builder_blame(builder, "database");
     const char *promotable = builder_optional(builder, "promotable");
     if (promotable != NULL && g_ascii_strcasecmp(promotable, "all") != 0)

@@ -23,6 +23,7 @@ struct reference {
     const char *start; /* NULL if there is none. */
     const char *end;
     const char *inside;
+    bool is_closed;
 };
 
 /* Braces nest, as in a path that has a variable, or in awk's program. */
@@ -35,9 +36,10 @@ static struct reference find_reference(const char *form)
             !g_str_has_prefix(inside, COMMAND_WORD))
             continue;
         const char *end = inside;
-        for (int depth = 1; depth > 0 && *end != '\0'; end++)
+        int depth = 1;
+        for (; depth > 0 && *end != '\0'; end++)
             depth += (*end == '{') - (*end == '}');
-        return (struct reference){start, end, inside};
+        return (struct reference){start, end, inside, depth == 0};
     }
     return (struct reference){0};
 }
@@ -61,7 +63,7 @@ bool secret_is_well_formed(const char *form)
 {
     for (const char *start; (start = strstr(form, "${")) != NULL;) {
         struct reference next = find_reference(start);
-        if (next.start != start)
+        if (next.start != start || !next.is_closed)
             return false;
         form = next.end;
     }
@@ -159,7 +161,7 @@ static char *take_text(struct slice bytes, struct error *error)
 /* A command is not quoted in an error, since it may have a token in it. */
 static char *fetch_one(struct reference reference, const struct halt *halt, struct error *error)
 {
-    if (reference.end[-1] != '}') {
+    if (!reference.is_closed) {
         fail(error, ERROR_UNAVAILABLE,
              "a ${ has no } after it; note that ; or # after a space starts a comment");
         return NULL;

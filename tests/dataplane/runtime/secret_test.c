@@ -115,6 +115,7 @@ Test(secret, a_failure_names_its_cause_and_shows_no_secret)
     assert_fails("${command:yes swordfish}", "more than 64 kB");
     assert_fails("${command:echo swordfish", "has no }");
     assert_fails("${command:", "has no }");
+    assert_fails("${command:echo ${HOME}", "has no }");
 }
 
 Test(secret, a_halt_ends_a_command_that_hangs)
