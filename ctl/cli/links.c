@@ -101,8 +101,11 @@ static void judge_block(struct link_check *link_check, const struct trial *trial
     const char *name = trial->instance->name;
     const char *cause = trial->result.cause.text;
     if (strcmp(state, "up") == 0) {
-        g_autofree char *words = g_strconcat("is up by another way, though ", cause, NULL);
+        g_autofree char *words = g_strconcat("is up, though a call from here fails: ", cause, NULL);
         add_line(link_check, name, "blocked", words);
+        if (trial->result.is_too_narrow)
+            inspection_add(link_check->inspection, FINDING_WARNING, link_check->at,
+                           "its link to %s is about to fail: %s", name, cause);
         return;
     }
     bool is_certain = state[0] != '\0' || !can_be_dialled(link_check->at->site->node, trial);

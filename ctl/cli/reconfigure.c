@@ -79,6 +79,21 @@ static json_t *ask(const struct scope *scope, const struct invocation *invocatio
     return scope_ask(scope, line, NEVER, error);
 }
 
+/* A line for each node that cannot be reached. Returns whether there are any. */
+static bool render_absent(const struct config *config, const json_t *plan, const char *before,
+                          const char *after, GString *text)
+{
+    size_t length = text->len;
+    const json_t *absent = json_object_get(plan, "absent");
+    for (size_t index = 0; index < json_array_size(absent); index++) {
+        const char *name = json_string_value(json_array_get(absent, index));
+        struct error ignored;
+        if (config_node(config, name, &ignored) != NULL)
+            g_string_append_printf(text, "%s%s%s\n", before, name, after);
+    }
+    return text->len > length;
+}
+
 /* Each sentence once. Returns whether there are any. */
 static bool render_changes(const struct config *config, const json_t *plan, GString *text)
 {
@@ -93,15 +108,22 @@ static bool render_changes(const struct config *config, const json_t *plan, GStr
                 g_string_append_printf(text, "  - %s\n", shown);
         }
     }
-    const json_t *absent = json_object_get(plan, "absent");
-    for (size_t index = 0; index < json_array_size(absent); index++) {
-        const char *name = json_string_value(json_array_get(absent, index));
-        struct error ignored;
-        if (config_node(config, name, &ignored) != NULL)
-            g_string_append_printf(
-                text, "  - node %s cannot be reached, and reads its file when it starts\n", name);
-    }
+    render_absent(config, plan, "  - node ", " cannot be reached, and is left as it is", text);
     return g_hash_table_size(seen) > 0;
+}
+
+static void render_result(const struct scope *scope, const struct invocation *invocation,
+                          const json_t *plan, const char *what, GString *text)
+{
+    bool lacks_some = render_absent(scope->config, plan, "Node ",
+                                    " was not reached. If it runs, run `tailrace reconfigure` on "
+                                    "its machine; if not, it reads its file when it starts.",
+                                    text);
+    if (scope->whole)
+        g_string_append_printf(text, "The %snodes have %s.\n", lacks_some ? "other " : "", what);
+    else
+        g_string_append_printf(text, "Node %s has %s. No other was asked.\n", invocation->node,
+                               what);
 }
 
 static bool confirm(struct scope *scope, const struct invocation *invocation, const char *changes,
@@ -170,7 +192,7 @@ bool run_reconfigure(const struct invocation *invocation, struct outcome *outcom
     json_object_update(outcome->report, plan);
     g_autoptr(GString) changes = g_string_new("In the configuration:\n");
     if (!render_changes(scope.config, plan, changes)) {
-        g_string_append(outcome->text, "The running nodes have this configuration already.\n");
+        render_result(&scope, invocation, plan, "this configuration already", outcome->text);
         return true;
     }
     if (!confirm(&scope, invocation, changes->str, outcome))
@@ -180,6 +202,6 @@ bool run_reconfigure(const struct invocation *invocation, struct outcome *outcom
     if (answer == NULL || !await_restarts(&scope, plan, digests, error))
         return false;
     json_object_update(outcome->report, answer);
-    g_string_append(outcome->text, "The nodes run with the new configuration.\n");
+    render_result(&scope, invocation, plan, "the new configuration", outcome->text);
     return true;
 }

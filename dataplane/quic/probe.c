@@ -151,6 +151,7 @@ static void explain_failure(const struct probe *probe, const union address *peer
         conclude(result, PROBE_BLOCKED,
                  "the path to %s does not pass packets of 1280 bytes; raise its MTU to that",
                  probe->address);
+        result->is_too_narrow = true;
         return;
     }
     if (own->code == FOREIGN || own->is_connected) {

@@ -33,6 +33,7 @@ enum probe_outcome {
 struct probe_result {
     enum probe_outcome outcome;
     struct error cause; /* With its fix, unless it was answered. */
+    bool is_too_narrow; /* Blocked for large packets, which a call from the peer needs too. */
     uint64_t round_trip;
     unsigned shared_keys;
 };

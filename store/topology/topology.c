@@ -1,7 +1,8 @@
 #include "store/topology/topology.h"
 
-#include "dataplane/base/counted_bytes.h"
 #include <inttypes.h>
+
+#include "dataplane/base/counted_bytes.h"
 
 #define DEFINITION_PREFIX "definition/"
 #define OPENING_PREFIX "opening/"

@@ -69,6 +69,13 @@ static const char *check_at(const struct cluster *cluster, const struct cluster_
         status);
 }
 
+static const char *reconfigure_at(const struct cluster *cluster, const struct cluster_node *node,
+                                  int status)
+{
+    const char *const words[] = {"-n", node->name, "reconfigure", "--yes", NULL};
+    return cluster_collect(cluster, cluster_spawn_in(cluster, node->space, words), status);
+}
+
 static void start_flowing(struct bank *bank)
 {
     cluster_start(bank->cluster, NULL);
@@ -126,6 +133,24 @@ Test(networks, large_packets_are_dropped_in_silence_under_tcp)
     replicate_through_a_black_hole(TCP);
 }
 
+/* Small packets keep it up for some seconds more, which a slow machine may miss. */
+Test(networks, check_does_not_pass_a_link_whose_path_has_become_too_narrow)
+{
+    require_root();
+    struct cluster *cluster = shop_new(OVER_SOCKETS).cluster;
+    lay_out(cluster, NULL);
+    cluster_start(cluster, NULL);
+    cluster_wait(cluster);
+    drop_packets_over(1000);
+    struct child *check =
+        cluster_spawn_in(cluster, EAST(cluster)->space, STRINGS("-n", "east", "check"));
+    int status = child_wait(check, TEST_PATIENCE_SECONDS) == 1 ? 1 : 0;
+    assert_contains(cluster_collect(cluster, check, status),
+                    status == 0 ? "link to west is about to fail: the path to"
+                                : "has no link to west: the path to");
+    cluster_stop(cluster, NULL);
+}
+
 Test(networks, check_names_blocked_udp_and_tcp_gets_through)
 {
     struct bank bank;
@@ -138,10 +163,13 @@ Test(networks, check_names_blocked_udp_and_tcp_gets_through)
     cluster_await_problem(cluster, "retrying", "`tailrace check` tells what blocks");
     assert_contains(check_at(cluster, EAST(cluster), 1), "set `transport = tcp`");
 
-    cluster_stop(cluster, NULL);
     cluster->settings = TCP;
     cluster_write(cluster);
-    start_flowing(&bank);
+    assert_contains(reconfigure_at(cluster, EAST(cluster), 0), "No other was asked");
+    assert_contains(cluster_command(cluster, 0, "reconfigure"), "Node west was not reached");
+    reconfigure_at(cluster, WEST(cluster), 0);
+    cluster_wait(cluster);
+    bank_await_new_sums(&bank);
     assert_contains(check_at(cluster, WEST(cluster), 0), "west to east: answers by TCP");
     cr_assert_str_eq(report_at(cluster_poll_status(cluster), "links/0/port"), "tcp");
 
@@ -262,9 +290,7 @@ Test(networks, passwords_and_the_key_are_rotated_with_no_restart)
 static void assert_not_reconfigured(const struct cluster *cluster, const char *cause)
 {
     cluster_write(cluster);
-    const char *const words[] = {"-n", "east", "reconfigure", "--yes", NULL};
-    assert_contains(
-        cluster_collect(cluster, cluster_spawn_in(cluster, EAST(cluster)->space, words), 1), cause);
+    assert_contains(reconfigure_at(cluster, EAST(cluster), 1), cause);
 }
 
 Test(networks, reconfigure_refuses_a_port_that_the_node_could_not_open)
