@@ -173,6 +173,8 @@ static bool refuse_writer(const char *target, const PGresult *writers, int row, 
         target, subscription, cluster, cluster, subscription);
 }
 
+/* Before a first load all names are empty. If the server analyzes them then, it plans = as a scan
+ * of the whole table, while a range still goes by the index. */
 bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key,
                                 const struct table *table, struct shares *shares,
                                 struct error *error)
@@ -184,7 +186,7 @@ bool tables_require_sole_writer(struct pg *pg, const struct progress_key *key,
         pg_query_often(pg,
                        "SELECT cluster, subscription, share,"
                        " (cluster, subscription, table_name) = ($1, $2, $3) FROM tailrace.tables"
-                       " WHERE target_name = $4 AND " CONTROL_OWNED_TABLE,
+                       " WHERE target_name BETWEEN $4 AND $4 AND " CONTROL_OWNED_TABLE,
                        PG_ARGUMENTS(key->cluster, key->subscription, label, target), error);
     g_autoptr(GString) others = g_string_new("(false");
     const char *former = "false";

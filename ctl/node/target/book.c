@@ -21,6 +21,7 @@ struct book {
     pthread_mutex_t lock; /* For changes and reports. The thread that changes reads without it. */
     GHashTable *pages;
     unsigned counts[PHASE_COUNT];
+    unsigned shown[PHASE_COUNT]; /* Of those, what reports count. */
     char *blamed;
     char *blame;
 };
@@ -49,13 +50,22 @@ static const struct page *find_page(const struct book *book, const char *table)
     return g_hash_table_lookup(book->pages, table);
 }
 
+/* One that is gone and was never ours came and went before it could be loaded. */
+static bool is_shown(const char *table, struct table_life life)
+{
+    return life.phase != PHASE_REMOVED && !label_is_bookmark(table) &&
+           (life.phase != PHASE_GONE || life.contents == CONTENTS_OURS);
+}
+
 /* With the mutex. The detail may be the old page's. */
 static void put_page(struct book *book, const char *table, struct book_entry entry,
                      const char *detail)
 {
     const struct page *old = find_page(book, table);
-    if (old != NULL)
+    if (old != NULL) {
         book->counts[old->entry.life.phase]--;
+        book->shown[old->entry.life.phase] -= is_shown(table, old->entry.life);
+    }
     if (entry.life.phase == PHASE_UNKNOWN) {
         g_hash_table_remove(book->pages, table);
         return;
@@ -65,6 +75,7 @@ static void put_page(struct book *book, const char *table, struct book_entry ent
     page->entry = entry;
     memcpy(page->detail, detail, size);
     book->counts[entry.life.phase]++;
+    book->shown[entry.life.phase] += is_shown(table, entry.life);
     g_hash_table_insert(book->pages, g_strdup(table), page);
 }
 
@@ -76,6 +87,7 @@ static bool read_pages(struct book *book, struct pg *pg, struct error *error)
     pthread_mutex_lock(&book->lock);
     g_hash_table_remove_all(book->pages);
     memset(book->counts, 0, sizeof book->counts);
+    memset(book->shown, 0, sizeof book->shown);
     for (int row = 0; row < PQntuples(rows); row++) {
         const struct book_entry entry = {
             .life = {table_phase_parse(PQgetvalue(rows, row, STORED_PHASE)),
@@ -340,31 +352,58 @@ static json_t *describe(const struct page *page)
     return report_text(text);
 }
 
+static bool is_unready(enum table_phase phase)
+{
+    return phase != PHASE_ACTIVE && phase != PHASE_GONE;
+}
+
+static bool is_blamed(const struct book *book, const char *table, enum table_phase phase)
+{
+    return table_in_main_stream(phase) && g_strcmp0(table, book->blamed) == 0;
+}
+
+static void add_to_count(json_t *report, enum table_phase phase, json_int_t more)
+{
+    json_t *count = json_object_get(report, table_state_name(phase));
+    json_integer_set(count, json_integer_value(count) + more);
+}
+
+/* Returns how many are unready. */
+static unsigned report_counts(const struct book *book, json_t *report)
+{
+    unsigned unready = 0;
+    for (enum table_phase phase = 0; phase < PHASE_COUNT; phase++) {
+        add_to_count(report, phase, book->shown[phase]);
+        unready += is_unready(phase) ? book->shown[phase] : 0;
+    }
+    const struct page *page = book->blamed != NULL ? find_page(book, book->blamed) : NULL;
+    if (page != NULL && is_shown(book->blamed, page->entry.life) &&
+        is_blamed(book, book->blamed, page->entry.life.phase)) {
+        add_to_count(report, page->entry.life.phase, -1);
+        add_to_count(report, PHASE_FAILED, 1);
+    }
+    return unready;
+}
+
 static void report_page(const struct book *book, const char *table, const struct page *page,
                         json_t *report)
 {
     struct table_life life = page->entry.life;
-    if (life.phase == PHASE_REMOVED || label_is_bookmark(table))
-        return;
-    if (life.phase == PHASE_GONE && life.contents != CONTENTS_OURS)
-        return; /* It came and went before it could be loaded. */
-    bool blamed = table_in_main_stream(life.phase) && g_strcmp0(table, book->blamed) == 0;
-    const char *state = table_state_name(blamed ? PHASE_FAILED : life.phase);
-    json_t *count = json_object_get(report, state);
-    json_integer_set(count, json_integer_value(count) + 1);
     json_t *unready = json_object_get(report, "unready");
-    if (life.phase != PHASE_ACTIVE && life.phase != PHASE_GONE &&
-        json_array_size(unready) < UNREADY_LIMIT)
+    if (is_unready(life.phase) && json_array_size(unready) < UNREADY_LIMIT)
         json_array_append_new(unready, json_string(table));
     json_t *list = json_object_get(report, "list");
     if (list == NULL)
         return;
-    json_object_set_new(list, table, json_string(state));
+    bool blamed = is_blamed(book, table, life.phase);
+    json_object_set_new(list, table,
+                        json_string(table_state_name(blamed ? PHASE_FAILED : life.phase)));
     if (blamed || life.phase != PHASE_ACTIVE)
         json_object_set_new(json_object_get(report, "details"), table,
                             blamed ? report_text(book->blame) : describe(page));
 }
 
+/* `wait` asks fifty times a second, so without names it goes through no more pages than it must. */
 json_t *book_report(struct book *book, bool names)
 {
     json_t *report = json_pack("{si si si si s[]}", "inactive", 0, "loading", 0, "active", 0,
@@ -381,9 +420,15 @@ json_t *book_report(struct book *book, bool names)
     json_object_set_new(report, "halted",
                         table_is_halted(newcomers) ? json_string(table_phase_name(newcomers))
                                                    : json_null());
+    unsigned unready = report_counts(book, report);
+    const json_t *named = json_object_get(report, "unready");
     g_hash_table_iter_init(&walk, book->pages);
-    while (g_hash_table_iter_next(&walk, &table, &page))
-        report_page(book, table, page, report);
+    while ((names || json_array_size(named) < MIN(unready, UNREADY_LIMIT)) &&
+           g_hash_table_iter_next(&walk, &table, &page)) {
+        const struct table_life life = ((const struct page *)page)->entry.life;
+        if ((names || is_unready(life.phase)) && is_shown(table, life))
+            report_page(book, table, page, report);
+    }
     pthread_mutex_unlock(&book->lock);
     return report;
 }
