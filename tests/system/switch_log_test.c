@@ -157,7 +157,7 @@ Test(switch_log, is_undone_by_a_schema_change_or_a_kill)
         struct held held = hold_switch(&shop, ways[way][1]);
         sql_run(shop.source, "ALTER TABLE sundry ADD due date");
         PQfinish(held.lock);
-        assert_contains(cluster_collect(shop.cluster, held.command, 1), "Run this again");
+        assert_contains(cluster_collect(shop.cluster, held.command, 1), "the switch was undone");
         node_expect_log(EAST(shop.cluster), "altered or truncated meanwhile");
         assert_only(shop.source, ways[way][0]);
         cluster_wait(shop.cluster);
